@@ -1,0 +1,59 @@
+"""Which values differ between work-items, and which constructs they may run differently."""
+
+from collections.abc import Callable, Iterable
+
+from ..ir import Construct, Op, Region
+
+
+class Divergence:
+    """A construct is divergent if it is an `if` on a varying condition, or a jump out of a divergent one reaches it.
+
+    A value that is not `varying` is the same in all work-items that compute it together. `leaky` constructs have
+    a jump to a label outside them.
+    """
+
+    def __init__(self, function: Construct, varying: Iterable[Op], is_source: Callable[[Op], bool]) -> None:
+        self.varying = set(varying)
+        self.divergent: set[Op] = set()
+        self.leaky: set[Op] = set()
+        self.is_source = is_source
+        self.back_edges: dict[Op, list[Op]] = {}
+        self.paths: dict[Op, list[Op]] = {}
+        self.has_loops = False
+        while True:
+            before = len(self.varying), len(self.divergent)
+            self._visit(function.body, [function])
+            if not self.has_loops or before == (len(self.varying), len(self.divergent)):
+                break
+
+    def _visit(self, region: Region, around: list[Op]) -> None:
+        varying = self.varying
+        for op in region:
+            if op.name in ("exit", "continue"):
+                self._jump(op, around)
+            elif isinstance(op, Construct):
+                self.has_loops |= op.name == "loop"
+                if self.is_source(op) or (op.name == "if" and op.args[0] in varying):
+                    self.divergent.add(op)
+                varying.update(param for param, arg in zip(op.params, op.args, strict=False) if arg in varying)
+                around.append(op)
+                for inner in op.regions:
+                    self._visit(inner, around)
+                around.pop()
+                if op in self.divergent:
+                    varying.update(op.results, () if self.back_edges.get(op) == op.body[-1:] else op.params)
+            elif not varying.isdisjoint(op.args) or self.is_source(op):
+                varying.add(op)
+
+    def _jump(self, op: Op, around: list[Op]) -> None:
+        label = op.attr
+        if op not in self.paths:
+            self.paths[op] = around[around.index(label) :]
+            self.leaky.update(self.paths[op][1:])
+            if op.name == "continue":
+                self.back_edges.setdefault(label, []).append(op)
+        path = self.paths[op]
+        innermost = next((depth for depth in range(len(path) - 1, 0, -1) if path[depth] in self.divergent), 0)
+        self.divergent.update(path[:innermost])
+        targets = label.results if op.name == "exit" else label.params
+        self.varying.update(target for target, arg in zip(targets, op.args, strict=True) if arg in self.varying)

@@ -1,0 +1,108 @@
+"""Integers as sums of other values, which is how addresses are compared."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..ir import I64, Builder, Op, Range, Type, const
+from . import ranges
+
+_DEPTH = 24
+
+
+class Linear(NamedTuple):
+    """`constant` plus each term times its factor, on unbounded integers."""
+
+    terms: dict[Op, int]
+    constant: int = 0
+
+    def plus(self, other: Linear, factor: int = 1) -> Linear:
+        terms = dict(self.terms)
+        for term, weight in other.terms.items():
+            terms[term] = terms.get(term, 0) + weight * factor
+            if not terms[term]:
+                del terms[term]
+        return Linear(terms, self.constant + other.constant * factor)
+
+    def shifted(self, amount: int) -> Linear:
+        return Linear(self.terms, self.constant + amount)
+
+    def times(self, factor: int) -> Linear:
+        return ZERO.plus(self, factor)
+
+    def reduced(self, bits: int) -> Linear:
+        """Return the form with the smallest numbers that is equal modulo `2**bits`."""
+        half, mask = 1 << bits - 1, (1 << bits) - 1
+        terms = {term: (factor + half & mask) - half for term, factor in self.terms.items() if factor & mask}
+        return Linear(terms, (self.constant + half & mask) - half)
+
+    @property
+    def key(self) -> frozenset[tuple[Op, int]]:
+        """Equal for forms that differ by a constant."""
+        return frozenset(self.terms.items())
+
+    @property
+    def range(self) -> Range:
+        low = high = self.constant
+        for term, factor in self.terms.items():
+            low += factor * term.range[factor < 0]
+            high += factor * term.range[factor > 0]
+        return low, high
+
+    def build(self, b: Builder, type: Type = I64) -> Op:
+        """Compute it, with the oldest terms first, so that a loop can hoist the early sums."""
+        total = None
+        for term in sorted(self.terms, key=lambda term: term.serial):
+            part = b.mul(b.convert(term, type), self.terms[term])
+            total = part if total is None else b.add(total, part)
+        return const(type, self.constant) if total is None else b.add(total, self.constant)
+
+
+ZERO = Linear({})
+
+
+def ring_parts(op: Op) -> list[tuple[Op, int]] | None:
+    """Return the operands and factors of an operation that is a weighted sum of them."""
+    if op.name in ("add", "sub"):
+        return [(op.args[0], 1), (op.args[1], 1 if op.name == "add" else -1)]
+    if op.name in ("mul", "shl") and (k := op.args[1].constant) is not None:
+        return [(op.args[0], k if op.name == "mul" else 1 << k % op.type.bits)]
+    return None
+
+
+def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -> Linear:
+    """Return a form that equals an integer value modulo `2**bits`. `known` remembers earlier answers."""
+    known = {} if known is None else known
+    if op in known:
+        return known[op]
+    form = Linear({op: 1})
+    if op.constant is not None:
+        form = Linear({}, op.constant)
+    elif depth and (parts := ring_parts(op)):
+        form = ZERO
+        for part, factor in parts:
+            form = form.plus(linear(part, known, depth - 1), factor)
+        form = form.reduced(op.type.bits) if len(form.terms) <= _DEPTH else Linear({op: 1})
+    elif depth and op.name == "convert" and op.args[0].type.is_int and (not op.attr.saturate or ranges.cannot_wrap(op)):
+        source = op.args[0].type
+        inner = linear(op.args[0], known, depth - 1)
+        form = inner if op.type.bits <= source.bits or source.holds(inner.range) else Linear({op.args[0]: 1})
+    known[op] = form
+    return form
+
+
+def known_factor(op: Op, depth: int = 8) -> int:
+    """Return a power of two that divides every lane of an integer."""
+    most = 1 << op.type.bits
+    if op.name == "const":
+        return min(lane & -lane or most for lane in op.attr)
+    if not depth or not op.args or op.args[-1].type.is_float or ranges.saturates(op):
+        return 1
+    if op.name in ("add", "sub", "min", "max", "or", "xor", "convert", "splat", "select"):
+        return min(most, *(known_factor(arg, depth - 1) for arg in op.args[op.name == "select" :]))
+    if op.name in ("mul", "shl", "and"):
+        first, second = (known_factor(arg, depth - 1) for arg in op.args)
+        if op.name == "and":
+            return max(first, second)
+        return min(most, first * second if op.name == "mul" else first << (op.args[1].constant or 0) % op.type.bits)
+    return 1

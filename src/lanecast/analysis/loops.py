@@ -1,0 +1,81 @@
+"""Guards, induction variables and trip counts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..ir import PURE, Construct, Op, evaluate, walk
+from ..ir.ops import Lanes
+
+
+def is_guard(op: Op) -> bool:
+    """A guard is an `if` whose first arm jumps away and whose second is empty. The simplifier makes them so."""
+    if not isinstance(op, Construct) or op.name != "if" or op.results:
+        return False
+    leaving, staying = op.regions
+    if len(staying) != 1 or staying[0].attr is not op:
+        return False
+    return not any(inner.attr is op for inner in walk(leaving))
+
+
+def back_edge(loop: Construct) -> Op | None:
+    """Return the loop's `continue`, if it has just one, at the end of its body."""
+    edges = [op for op in walk(loop.body) if op.name == "continue" and op.attr is loop]
+    return edges[0] if edges == loop.body[-1:] else None
+
+
+class Counter(NamedTuple):
+    """A loop's parameter that moves by `step` while it is short of `bound` or, if `inclusive`, at it."""
+
+    position: int
+    step: int
+    bound: Op
+    inclusive: bool
+    guard: Construct
+
+
+def counters(loop: Construct) -> list[Counter]:
+    edge, found = back_edge(loop), []
+    for guard in loop.body if edge else []:
+        if not isinstance(guard, Construct) or not is_guard(guard) or guard.args[0].name not in ("lt", "le"):
+            continue
+        leaves_when = guard.args[0]
+        for side, param in enumerate(leaves_when.args):
+            if param.name == "param" and param.attr is loop and param.type.is_int and edge:
+                index = loop.params.index(param)
+                following = edge.args[index]
+                step = following.args[1].constant if following.name == "add" and following.args[0] is param else None
+                if step and ((step := param.type.as_int(signed=True).wrap(step)) > 0) == bool(side):
+                    found.append(Counter(index, step, leaves_when.args[1 - side], leaves_when.name == "lt", guard))
+    return found
+
+
+def trip_count(loop: Construct, outer: Callable[[Op], Op], most: int) -> int | None:
+    """Return the most times that the loop can start, if constants decide it. `outer` maps values from outside."""
+    edge = back_edge(loop)
+    exits = [op.args[0] for op in loop.body if is_guard(op)]
+    if not edge or not exits:
+        return None
+    inside = {op for op in loop.body if op.name in PURE}
+    local = {*walk(loop.body), *(result for op in loop.body if isinstance(op, Construct) for result in op.results)}
+    known: dict[Op, Lanes | None] = {}
+
+    def value(op: Op, depth: int = 12) -> Lanes | None:
+        if op not in known:
+            if op in inside and depth:
+                args = [lanes for arg in op.args if (lanes := value(arg, depth - 1))]
+                is_known = len(args) == len(op.args)
+                known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args) if is_known else None
+            else:
+                known[op] = outer(op).attr if op not in local and outer(op).name == "const" else None
+        return known[op]
+
+    state = [value(arg) for arg in loop.args]
+    for trips in range(1, most + 2):
+        known = dict(zip(loop.params, state, strict=True))
+        verdicts = [value(condition) for condition in exits]
+        if (1,) in verdicts:
+            return trips
+        if not any(verdicts):
+            return None
+        state = [value(arg) for arg in edge.args]
+    return None

@@ -1,0 +1,196 @@
+"""Value ranges: the least and greatest value of any lane. A result that may wrap gets its type's whole range."""
+
+from collections.abc import Callable, Sequence
+
+from ..ir import Op, Range, Type
+from ..ir.numbers import divide
+
+Transfer = Callable[..., Range]
+_EXACT: dict[str, Transfer] = {}
+SATURATING = frozenset({"add_sat", "sub_sat", "mad_sat", "shl_sat"})
+
+
+def saturates(op: Op) -> bool:
+    return op.name in SATURATING or (op.name in ("convert", "mul_fix", "div_fix") and op.attr.saturate)
+
+
+def exact(op: Op, operands: Sequence[Range] | None = None) -> Range | None:
+    """Return the range of an integer operation's result before it is wrapped or clamped, if it is known."""
+    transfer = _EXACT.get(op.name)
+    if transfer is None or not op.type.is_int or (op.args[-1].type.is_float and op.name != "select"):
+        return None
+    return transfer(op, *(operands or [arg.range for arg in op.args]))
+
+
+def infer(op: Op, operands: Sequence[Range]) -> Range:
+    type, found = op.type, exact(op, operands)
+    if found is None:
+        return type.range
+    low, high = found
+    if type.min <= low and high <= type.max:
+        return found
+    if saturates(op):
+        return type.clamp(low), type.clamp(high)
+    wrapped = type.wrap(low)
+    return (wrapped, wrapped + high - low) if wrapped + high - low <= type.max else type.range
+
+
+def cannot_wrap(op: Op) -> bool:
+    found = exact(op)
+    return found is not None and op.type.holds(found)
+
+
+def union(*ranges: Range) -> Range:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+def _transfer(*names: str) -> Callable[[Transfer], Transfer]:
+    def register(transfer: Transfer) -> Transfer:
+        _EXACT.update(dict.fromkeys(names, transfer))
+        return transfer
+
+    return register
+
+
+def _corners(function: Callable[[int, int], int], a: Range, b: Range) -> Range:
+    values = function(a[0], b[0]), function(a[0], b[1]), function(a[1], b[0]), function(a[1], b[1])
+    return min(values), max(values)
+
+
+def _counts(type: Type, n: Range) -> Range:
+    return n if n[0] >= 0 and n[1] < type.bits else (0, type.bits - 1)
+
+
+@_transfer("add", "add_sat")
+def _add(_op: Op, a: Range, b: Range) -> Range:
+    return a[0] + b[0], a[1] + b[1]
+
+
+@_transfer("sub", "sub_sat")
+def _sub(_op: Op, a: Range, b: Range) -> Range:
+    return a[0] - b[1], a[1] - b[0]
+
+
+@_transfer("mul")
+def _mul(op: Op, a: Range, b: Range) -> Range:
+    low, high = _corners(int.__mul__, a, b)
+    return max(low, 0) if op.args[0] is op.args[1] else low, high
+
+
+@_transfer("mad_sat")
+def _mad(op: Op, a: Range, b: Range, c: Range) -> Range:
+    return _add(op, _mul(op, a, b), c)
+
+
+@_transfer("mul_fix")
+def _mul_fix(op: Op, a: Range, b: Range) -> Range:
+    return _corners(lambda x, y: divide(x * y, 1 << op.attr.frac, op.attr.mode), a, b)
+
+
+@_transfer("div", "div_fix")
+def _div(op: Op, a: Range, b: Range) -> Range:
+    mode, frac = (op.attr.mode, op.attr.frac) if op.attr else ("rtz", 0)
+    sides = [side for side in ((b[0], min(b[1], -1)), (max(b[0], 1), b[1])) if side[0] <= side[1]]
+    quotients = [_corners(lambda x, y: divide(x << frac, y, mode), a, side) for side in sides]
+    return union(*quotients, *[(0, 0)] * (b[0] <= 0 <= b[1]))
+
+
+@_transfer("rem")
+def _rem(_op: Op, a: Range, b: Range) -> Range:
+    most = max(-b[0], b[1], 1) - 1
+    return max(min(a[0], 0), -most), min(max(a[1], 0), most)
+
+
+@_transfer("min")
+def _min(_op: Op, a: Range, b: Range) -> Range:
+    return min(a[0], b[0]), min(a[1], b[1])
+
+
+@_transfer("max")
+def _max(_op: Op, a: Range, b: Range) -> Range:
+    return max(a[0], b[0]), max(a[1], b[1])
+
+
+@_transfer("abs")
+def _abs(_op: Op, a: Range) -> Range:
+    return max(a[0], -a[1], 0), max(-a[0], a[1])
+
+
+@_transfer("abs_diff")
+def _abs_diff(op: Op, a: Range, b: Range) -> Range:
+    return _abs(op, _sub(op, a, b))
+
+
+@_transfer("average")
+def _average(op: Op, a: Range, b: Range) -> Range:
+    return _corners(lambda x, y: divide(x + y, 2, op.attr.mode), a, b)
+
+
+@_transfer("or", "xor")
+def _any_bits(_op: Op, a: Range, b: Range) -> Range:
+    size = 1 << max(a[1], b[1], ~a[0], ~b[0], 0).bit_length()
+    return -size if min(a[0], b[0]) < 0 else 0, size - 1
+
+
+@_transfer("and")
+def _and(op: Op, a: Range, b: Range) -> Range:
+    tops = [high for low, high in (a, b) if low >= 0]
+    return (0, min(tops)) if tops else _any_bits(op, a, b)
+
+
+@_transfer("shl", "shl_sat")
+def _shl(op: Op, a: Range, n: Range) -> Range:
+    return _corners(int.__lshift__, a, _counts(op.type, n))
+
+
+@_transfer("shr", "shr_round")
+def _shr(op: Op, a: Range, n: Range) -> Range:
+    return _corners(lambda x, y: divide(x, 1 << y, op.attr.mode if op.attr else "rtn"), a, _counts(op.type, n))
+
+
+@_transfer("clz", "popcount")
+def _bit_count(op: Op, _a: Range) -> Range:
+    return 0, op.type.bits
+
+
+def _verdict(op: Op, always: bool, never: bool) -> Range:
+    true = op.type.wrap(-1)
+    return (true, true) if always else (0, 0) if never else (min(true, 0), max(true, 0))
+
+
+@_transfer("lt")
+def _lt(op: Op, a: Range, b: Range) -> Range:
+    return _verdict(op, a[1] < b[0], a[0] >= b[1] or op.args[0] is op.args[1])
+
+
+@_transfer("le")
+def _le(op: Op, a: Range, b: Range) -> Range:
+    return _verdict(op, a[1] <= b[0] or op.args[0] is op.args[1], a[0] > b[1])
+
+
+@_transfer("eq", "ne")
+def _eq(op: Op, a: Range, b: Range) -> Range:
+    same, apart = op.args[0] is op.args[1], a[1] < b[0] or b[1] < a[0]
+    return _verdict(op, same, apart) if op.name == "eq" else _verdict(op, apart, same)
+
+
+@_transfer("select")
+def _select(_op: Op, _mask: Range, a: Range, b: Range) -> Range:
+    return union(a, b)
+
+
+@_transfer("convert", "splat", "shuffle")
+def _same(_op: Op, *sources: Range) -> Range:
+    return sources[0] if len(sources) == 1 else union(*sources)
+
+
+@_transfer("sum")
+def _sum(op: Op, a: Range) -> Range:
+    return a[0] * op.args[0].type.lanes, a[1] * op.args[0].type.lanes
+
+
+@_transfer("dot")
+def _dot(op: Op, a: Range, b: Range) -> Range:
+    low, high = _mul(op, a, b)
+    run = op.args[0].type.lanes // op.type.lanes
+    return run * low, run * high

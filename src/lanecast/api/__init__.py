@@ -1,0 +1,1 @@
+"""The public classes and functions. `lanecast` itself exports them."""

@@ -1,0 +1,102 @@
+"""A kernel, whichever language it was written in."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import Any
+
+from .. import ir, pipeline
+from ..diagnostics import ArgumentTypeError, ArgumentValueError
+from ..ir.printer import print_kernel
+from ..llvm import backend
+from ..llvm.cpu_kernel import write_module
+from ..passes.inline import Assumptions
+from ..pipeline import Recipe
+from ..runtime.choice import find_target, make_runner
+from ..runtime.compiled import compiling
+from ..runtime.definition import Definition
+from ..runtime.runner import Launch, Runner
+
+TargetName = str | os.PathLike[str]
+CHECKS = ("bounds", "all", "none")
+_RANGES_KEPT = 256
+
+
+def check_settings(target: TargetName, checks: str) -> str:
+    """Return the target's name."""
+    if checks not in CHECKS:
+        raise ArgumentValueError(f"checks must be one of {', '.join(map(repr, CHECKS))}, not {checks!r}")
+    if not isinstance(target, str | os.PathLike):
+        raise ArgumentTypeError(f"target must be a name or a path, not {target!r}")
+    find_target(os.fspath(target))
+    return os.fspath(target)
+
+
+class Kernel:
+    """Launch it with `kernel[range](arguments..., local_size=None, global_offset=None)`."""
+
+    def __init__(self, definition: Definition, target: str, recipe: Recipe) -> None:
+        self.name = definition.signature.name
+        self.target = target
+        self._definition, self._recipe = definition, recipe
+        self._launchers: dict[Any, Launch] = {}
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(
+            f"{p.spelling} {p.name}".replace("* ", "*") for p in self._definition.signature.parameters
+        )
+        return f"<kernel {self.name}({parameters}) for {self.target}>"
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return make_runner(self._definition, self.target, self._recipe)
+
+    def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
+        try:
+            launch = self._launchers[range_]
+            # 4.0 equals 4, but is not a range.
+            if type(range_) is int or (type(range_) is tuple and type(sum(range_)) is int):
+                return launch
+        except (KeyError, TypeError):
+            pass
+        launch = self._runner.launcher(range_)
+        if len(self._launchers) > _RANGES_KEPT:
+            self._launchers = {}
+        if isinstance(range_, int | tuple):
+            self._launchers[range_] = launch
+        return launch
+
+    def __call__(self, *_arguments: Any, **_keywords: Any) -> None:
+        raise ArgumentTypeError(
+            f"a launch needs its range: write {self.name}[n](...) or {self.name}[width, height](...)"
+        )
+
+    def on(self, target: TargetName) -> Kernel:
+        """Return the same kernel for another target."""
+        return Kernel(self._definition, check_settings(target, self._recipe.checks), self._recipe)
+
+    def _stage(self, name: str) -> ir.Kernel:
+        """Listings show the usual launch: buffers that do not overlap, and ids below 2**30."""
+        recipe = self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
+        return pipeline.run(self._definition.build(), find_target(self.target), recipe, until=name)
+
+    def ir(self, stage: str = "optimise") -> str:
+        """Return the IR after a pass; by default, the optimised code of one work-item."""
+        if stage not in pipeline.STAGES:
+            raise ArgumentValueError(f"stage must be one of {', '.join(map(repr, pipeline.STAGES))}, not {stage!r}")
+        with compiling():
+            return print_kernel(self._stage(stage))
+
+    def llvm(self) -> str:
+        with compiling():
+            return write_module(self._stage("legalise"), find_target(self.target)).text
+
+    def asm(self) -> str:
+        return backend.compile_text(self.llvm(), find_target(self.target), assembly=True).decode()
+
+    def explain(self) -> str:
+        """Return how the kernel was vectorised, and each gather or scalar fallback with its cause."""
+        with compiling():
+            remarks = self._stage("vectorise").remarks
+        return "".join(dict.fromkeys(f"{span.source.name}:{span.line}: {text}\n" for span, text in remarks))

@@ -1,0 +1,108 @@
+"""Programs in OpenCL C."""
+
+import difflib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .. import ir
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic, Error
+from ..frontend import opencl
+from ..pipeline import Recipe
+from ..runtime import cache
+from ..runtime.compiled import compiling
+from ..runtime.definition import Definition, Signature
+from .kernel import Kernel, TargetName, check_settings
+
+
+class NoSuchKernel(Error, AttributeError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Program:
+    """Checks a whole source, or raises `CompileError`. Each kernel's machine code is made when it is first used."""
+
+    def __init__(
+        self,
+        source: str,
+        options: str | Sequence[str] = "",
+        target: TargetName = "host",
+        checks: str = "bounds",
+        *,
+        file: str = "<source>",
+    ) -> None:
+        if not isinstance(source, str):
+            raise ArgumentTypeError(f"the source must be text, not {type(source).__name__}; for a file, use lc.load")
+        self.target, self.checks = check_settings(target, checks), checks
+        self._source, self._options = opencl.make_source(file, source), opencl.parse_options(options)
+        key = "program", file, cache.digest(self._source.text), self._options
+        self._files = opencl.Files()
+        manifest = cache.read(key)
+        if manifest is None or self._digests(manifest[0]) != manifest[0]:
+            manifest = self._check()
+            cache.write(key, manifest)
+        included, signatures = manifest
+        identity = cache.digest(key, included)
+        self.kernels: dict[str, Kernel] = {}
+        for signature in map(Signature.from_plain, signatures):
+            definition = Definition(signature, identity, partial(self._build, signature.name))
+            self.kernels[signature.name] = Kernel(definition, self.target, Recipe(checks))
+
+    @cached_property
+    def _unit(self) -> opencl.Unit:
+        with compiling():
+            return opencl.Unit(self._source, self._options, self._files)
+
+    def _check(self) -> tuple[dict[str, str], list[Any]]:
+        if self._options.warnings_are_errors and self.warnings:
+            raise CompileError([replace(warning, severity="error") for warning in self.warnings])
+        signatures = [Signature.of(kernel).plain() for kernel in self._unit.kernels.values()]
+        return self._digests(list(self._files)), signatures
+
+    def _digests(self, paths: Iterable[str]) -> dict[str, str]:
+        return {path: cache.digest(getattr(self._files[path], "text", None)) for path in paths}
+
+    def _build(self, name: str) -> ir.Kernel:
+        return self._unit.kernels[name]
+
+    @cached_property
+    def warnings(self) -> list[Diagnostic]:
+        return [] if self._options.no_warnings else self._unit.warnings
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """Return the NumPy dtype of a struct, a union or any other named type."""
+        type = self._unit.named(name)
+        if type is None or not type.is_complete:
+            raise ArgumentValueError(f"the program defines no type '{name}'")
+        dtype: np.dtype[Any] = np.dtype(opencl.dtype_of(type))
+        return dtype
+
+    def __getitem__(self, name: str) -> Kernel:
+        kernels = self.__dict__.get("kernels", {})
+        if name not in kernels:
+            known = difflib.get_close_matches(str(name), kernels) or list(kernels)[:20]
+            raise NoSuchKernel(f"the program has no kernel {name!r}; it has {', '.join(known) or 'none'}")
+        return self.kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        kernel = self.__dict__[name] = self[name]
+        return kernel
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self.kernels})
+
+    def __repr__(self) -> str:
+        return f"<program {self._source.name} for {self.target}: {', '.join(self.kernels)}>"
+
+
+def load(
+    path: str | os.PathLike[str], options: str | Sequence[str] = "", target: TargetName = "host", checks: str = "bounds"
+) -> Program:
+    """Read a file as a `Program`. Its includes are looked for beside it."""
+    source = opencl.read_source(os.fspath(path))
+    return Program(source.text, options, target, checks, file=source.name)

@@ -1,0 +1,66 @@
+"""The integer builtins."""
+
+from functools import partial
+
+from ..ir import Builder, Op, Rounding
+from .table import Call, generic, special
+
+
+def _operation(name: str, how: Rounding | None, b: Builder, *operands: Op) -> Op:
+    return b.emit(name, operands[0].type, operands, how)
+
+
+for _name, _signature, _op, _how in [
+    ("add_sat", "T T", "add_sat", None),
+    ("sub_sat", "T T", "sub_sat", None),
+    ("mad_sat", "T T T", "mad_sat", None),
+    ("hadd", "T T", "average", Rounding("rtn")),
+    ("rhadd", "T T", "average", Rounding("rhu")),
+    ("mul24", "T T", "mul", None),
+    ("clz", "T", "clz", None),
+    ("popcount", "T", "popcount", None),
+]:
+    generic(_name, _signature, "integers")(partial(_operation, _op, _how))
+
+
+@generic("abs", "T", "integers")
+def absolute(b: Builder, x: Op) -> Op:
+    return b.convert(b.unary("abs", x), x.type.as_int(signed=False)) if x.type.signed else x
+
+
+@generic("abs_diff", "T T", "integers")
+def abs_diff(b: Builder, x: Op, y: Op) -> Op:
+    return b.emit("abs_diff", x.type.as_int(signed=False), (x, y))
+
+
+@generic("mul_hi", "T T", "integers")
+def mul_hi(b: Builder, x: Op, y: Op) -> Op:
+    return b.binary("mul_fix", x, y, Rounding("rtn", frac=x.type.bits))
+
+
+@generic("mad_hi", "T T T", "integers")
+def mad_hi(b: Builder, x: Op, y: Op, z: Op) -> Op:
+    return b.add(mul_hi(b, x, y), z)
+
+
+@generic("mad24", "T T T", "integers")
+def mad24(b: Builder, x: Op, y: Op, z: Op) -> Op:
+    return b.add(b.mul(x, y), z)
+
+
+@generic("rotate", "T T", "integers")
+def rotate(b: Builder, x: Op, count: Op) -> Op:
+    unsigned = x.type.as_int(signed=False)
+    bits, count = b.convert(x, unsigned), b.convert(count, unsigned)
+    return b.convert(b.or_(b.shl(bits, count), b.shr(bits, b.neg(count))), x.type)
+
+
+@special("upsample")
+def upsample(call: Call) -> Op:
+    call.expect_count(2)
+    b, high, low = call.b, call.number(0), call.number(1)
+    unsigned = high.type.as_int(signed=False)
+    if high.type.is_float or high.type.bits == 64 or (low.type is not unsigned and unsigned.lanes + low.type.lanes > 2):
+        raise call.mismatch("it joins an integer of up to 32 bits with an unsigned one of the same size")
+    wide = high.type.with_bits(2 * high.type.bits)
+    return b.or_(b.shl(b.convert(high, wide), high.type.bits), b.convert(b.convert(low, unsigned), wide))

@@ -1,0 +1,34 @@
+"""The `lanecast` command. Each subcommand has a module of its own."""
+
+import sys
+
+import click
+
+from ..diagnostics import CompileError, Error
+from .check import check
+from .compile import compile_
+from .targets import targets
+
+
+@click.group(commands=[compile_, check, targets], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="lanecast")
+def lanecast() -> None:
+    """Compile and run exact SIMD and fixed-point kernels.
+
+    \b
+    Examples:
+      lanecast run blur.cl --global 640,480 src=photo.png dst=zeros:480,640 w=640 h=480 --save dst=out.png
+      lanecast compile blur.cl --target avx2 --emit asm
+      lanecast check blur.cl -DRADIUS=2
+    """
+
+
+def main() -> None:
+    try:
+        lanecast()
+    except CompileError as problem:
+        sys.exit(str(problem))
+    except Error as problem:
+        sys.exit(f"error: {problem}")
+    except OSError as problem:
+        sys.exit(f"error: {problem.filename}: {problem.strerror}" if problem.filename else f"error: {problem}")

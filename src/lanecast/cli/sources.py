@@ -1,0 +1,56 @@
+"""The options that name a source file and a kernel in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import click
+
+from ..api.kernel import CHECKS, Kernel
+from ..api.program import Program, load
+from ..frontend.opencl.options import split_options
+
+kernel_option = click.option("-k", "--kernel", "kernel_name", metavar="NAME", help="The kernel, if there are several.")
+target_option = click.option("--target", default="host", show_default=True, help="See `lanecast targets`.")
+
+
+@dataclass
+class SourceFile:
+    path: str
+    options: list[str]
+    checks: str
+
+    def program(self, target: str = "host") -> Program:
+        return load(self.path, self.options, target, self.checks)
+
+    def kernels(self, target: str, name: str | None) -> list[Kernel]:
+        """Return the named kernel, or all of them."""
+        program = self.program(target)
+        if not program.kernels:
+            raise click.ClickException(f"{self.path} has no kernel")
+        return [program[name]] if name else list(program.kernels.values())
+
+    def kernel(self, target: str, name: str | None) -> Kernel:
+        first, *others = kernels = self.kernels(target, name)
+        if others:
+            raise click.UsageError(f"choose a kernel with -k: {', '.join(kernel.name for kernel in kernels)}")
+        return first
+
+
+def takes_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Add FILE and the build options to a command, which gets them as its first argument."""
+
+    @click.argument("file", type=click.Path(exists=True, dir_okay=False))
+    @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
+    @click.option("-I", "folders", multiple=True, metavar="FOLDER", help="Look for includes here.")
+    @click.option("--options", default="", metavar="TEXT", help="More build options, such as '-fvec3=widen -Werror'.")
+    @click.option("--checks", type=click.Choice(CHECKS), default="bounds", show_default=True)
+    @wraps(command)
+    def with_source(
+        file: str, defines: tuple[str, ...], folders: tuple[str, ...], options: str, checks: str, **others: Any
+    ) -> None:
+        words = [*(f"-D{define}" for define in defines), *(f"-I{folder}" for folder in folders)]
+        command(SourceFile(file, [*words, *split_options(options)], checks), **others)
+
+    return with_source

@@ -1,0 +1,45 @@
+"""The stated limits. Input past one of them is refused at once, with the code `limit`."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+SOURCE_BYTES = 16 << 20
+NESTING = 1024
+INCLUDE_DEPTH = 64
+INCLUDES = 10_000
+MACRO_TOKENS = 2_000_000
+ERRORS = 20
+INLINED_OPERATIONS = 500_000
+PRIVATE_BYTES = 16 << 20
+LOCAL_BYTES = 64 << 20
+GROUP_ITEMS = 4096
+RANGE_ITEMS = 1 << 47
+
+_FRAMES = 200_000
+_lock = threading.Lock()
+_users = 0
+_previous = 0
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Lift Python's recursion limit, so that `NESTING` alone decides how deep a source may be.
+
+    Long chains (sums, `else if`) are walked in loops; only true nesting recurses, and calls between
+    Python functions take no C stack.
+    """
+    global _users, _previous
+    with _lock:
+        if not _users:
+            _previous = sys.getrecursionlimit()
+            sys.setrecursionlimit(max(_previous, _FRAMES))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                sys.setrecursionlimit(_previous)

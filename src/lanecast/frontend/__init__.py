@@ -1,0 +1,1 @@
+"""The front ends: source text to IR."""

@@ -1,0 +1,142 @@
+"""Calls of the program's functions, of builtins, and of the library."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from ... import builtins, ir
+from ...diagnostics import Span, error
+from ...ir import pointers
+from . import syntax as s
+from . import types
+from .context import Function
+from .conversions import is_null
+from .expressions import Expressions
+from .types import CType, Number, PointerType, StructType
+from .values import NOTHING, Value, of
+
+_IMPOSSIBLE = 1000
+
+
+def _distance(value: Value, to: CType) -> int:
+    """Return how far an argument is from a parameter's type. Overloads are chosen by the sum."""
+    source = value.type
+    if source == to:
+        return 0
+    if isinstance(source, Number) and isinstance(to, Number) and not source.ir.is_vector:
+        if to.ir.is_vector:
+            return 20 + _distance(value, to.lane)
+        if to is types.promote(source) or (source.ir.is_float and to.ir.is_float and to.size > source.size):
+            return 2 + (to.size > 2 * source.size and to.ir.is_float)
+        return 6 if to is types.FLOAT else 7
+    if isinstance(source, PointerType) and isinstance(to, PointerType) and source.space == to.space:
+        return 1 if source.target == to.target else 7 if to.target is types.VOID else 50
+    return 7 if isinstance(to, PointerType) and is_null(value) else _IMPOSSIBLE
+
+
+def _spell(arguments: Sequence[Value]) -> str:
+    return ", ".join(str(argument.type) for argument in arguments)
+
+
+class Calls(Expressions):
+    @abstractmethod
+    def library_functions(self, name: str) -> list[Function]: ...
+
+    def call(self, node: s.Call) -> Value:
+        name, span = node.name, node.span
+        symbol = self.lookup(name)
+        if symbol is not None and not isinstance(symbol, list):
+            raise error("not-function", span, f"'{name}' is not a function")
+        arguments = [self.value(argument) for argument in node.arguments]
+        self.b.span = span
+        if symbol:
+            function = self._overload(symbol, arguments, span) if symbol[0].overloadable else symbol[0]
+            # A prototype of a builtin, or overloads that do not fit, leave the builtin in force.
+            if function and (function.definition or not builtins.exists(name)):
+                return self._call(function, arguments, [argument.span for argument in node.arguments], span)
+        if builtin := builtins.find(name):
+            return self._builtin(builtin, arguments, node)
+        if overloads := self.library_functions(name):
+            return self._lane_by_lane(overloads, arguments, span)
+        if symbol:
+            raise error("no-overload", span, f"no version of '{name}' takes ({_spell(arguments)})")
+        raise error("undeclared", span, f"call of undeclared function '{name}'", self.suggest(name, builtins.names()))
+
+    def _overload(self, overloads: list[Function], arguments: list[Value], span: Span) -> Function | None:
+        ranked = sorted(
+            (sum(map(_distance, arguments, function.type.parameters)), index)
+            for index, function in enumerate(overloads)
+            if len(function.type.parameters) == len(arguments)
+        )
+        if not ranked or ranked[0][0] >= _IMPOSSIBLE:
+            return None
+        if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
+            message = f"the call of '{overloads[0].name}' with ({_spell(arguments)}) fits several versions"
+            raise error("ambiguous-call", span, message, "cast the arguments to one type")
+        return overloads[ranked[0][1]]
+
+    def _call(self, function: Function, arguments: list[Value], spans: list[Span], span: Span) -> Value:
+        result, parameters = function.type.result, function.type.parameters
+        if len(arguments) != len(parameters):
+            message = f"'{function.name}' takes {len(parameters)} arguments, but was given {len(arguments)}"
+            raise error("argument-count", span, message)
+        ops = [op for triple in zip(arguments, parameters, spans, strict=True) for op in self.coerce(*triple).ops]
+        if function.build:
+            function.build()
+        if self.function and not self.unevaluated:
+            self.function.callees.setdefault(function, span)
+        self.b.span = span
+        if isinstance(result, StructType):
+            returned = self.allocate(f"the result of {function.name}", result).pointer
+            self.b.emit("clear", ir.VOID, (returned.buffer,))
+            self.b.call(function.code, [*ops, *returned])
+            return Value(result, returned)
+        return Value(result, tuple(self.b.call(function.code, ops)))
+
+    def _builtin(self, builtin: builtins.Builtin, arguments: list[Value], node: s.Call) -> Value:
+        operands: list[builtins.Argument] = []
+        for argument, written in zip(arguments, node.arguments, strict=True):
+            if isinstance(type := argument.type, PointerType):
+                target = type.target.ir if isinstance(type.target, Number) else None
+                operands.append(builtins.TypedPointer(argument.pointer, target, type.space, type.const))
+            elif isinstance(type, Number):
+                operands.append(
+                    self.coerce(argument, types.INT, written.span).op if type is types.BOOL else argument.op
+                )
+            else:
+                raise error("no-overload", written.span, f"'{node.name}' does not take a '{type}'")
+        result = builtin(builtins.Call(self.b, node.name, operands, node.span, _spell(arguments), node.contract))
+        if result is None:
+            return NOTHING
+        if result.type.lane is ir.BOOL:
+            return self.verdict(result, max((a.op.type for a in arguments), key=lambda type: type.lanes))
+        return of(result)
+
+    def _lane_by_lane(self, overloads: list[Function], arguments: list[Value], span: Span) -> Value:
+        """Call a library function, which is written for scalars, on each lane."""
+        shapes = [a.type.target if isinstance(a.type, PointerType) else a.type for a in arguments]
+        vectors = [shape for shape in shapes if isinstance(shape, Number) and shape.ir.is_vector]
+        rows = [[self._lane_of(a, lane) for a in arguments] for lane in range(vectors[0].ir.lanes if vectors else 1)]
+        fitting = [
+            function
+            for function in overloads
+            if all(
+                not types.is_vector(shape) or _distance(lane, parameter) <= 1
+                for shape, lane, parameter in zip(shapes, rows[0], function.type.parameters, strict=False)
+            )
+        ]
+        function = len({vector.ir.lanes for vector in vectors}) <= 1 and self._overload(fitting, rows[0], span)
+        if not function:
+            raise error("no-overload", span, f"no version of '{overloads[0].name}' takes ({_spell(arguments)})")
+        results = [self._call(function, row, [span] * len(row), span) for row in rows]
+        return of(self.b.concat([result.op for result in results])) if vectors else results[0]
+
+    def _lane_of(self, value: Value, lane: int) -> Value:
+        type = value.type
+        if isinstance(type, Number):
+            return of(self.b.extract(value.op, min(lane, type.ir.lanes - 1)))
+        if isinstance(type, PointerType) and isinstance(type.target, Number) and type.space != "constant":
+            target = type.target.lane
+            return Value(
+                PointerType(target, const=type.const), pointers.advance(self.b, value.pointer, lane, target.size)
+            )
+        return value

@@ -1,0 +1,145 @@
+"""The checker's state. It checks types and builds IR in one walk of the syntax tree.
+
+Its parts are classes that each build on the one before: `Context`, `Conversions`, `Operators`, `TypeResolver`,
+`Expressions`, `Calls`, `Initialisers`, `Declarations`, `Statements` and `Unit`.
+"""
+
+from __future__ import annotations
+
+import difflib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ... import ir
+from ...diagnostics import CompileError, Diagnostic, Span, error, limits
+from . import syntax as s
+from . import types
+from .options import Options
+from .types import CType, FunctionType, Qualified
+from .values import Emitter, Memory, Place, Value
+
+
+@dataclass
+class Object:
+    """A variable. `known` is the value of a `const` one whose initialiser is constant."""
+
+    place: Place
+    known: Value | None = None
+
+
+@dataclass(eq=False)
+class Function:
+    """`build` fills in `code`, where that is still to be done."""
+
+    name: str
+    type: FunctionType
+    code: ir.Construct
+    overloadable: bool
+    definition: s.FunctionDefinition | None = None
+    is_kernel: bool = False
+    build: Callable[[], None] | None = None
+    local_size: tuple[int, int, int] | None = None
+    callees: dict[Function, Span] = field(default_factory=dict)
+
+
+class Broken:
+    """A name whose declaration had an error. Its uses are passed over in silence."""
+
+
+Symbol = Object | Value | Qualified | list[Function] | Broken
+
+
+class Context(ABC):
+    def __init__(self, options: Options, diagnostics: list[Diagnostic]) -> None:
+        self.options = options
+        self.diagnostics = diagnostics
+        self.errors = 0
+        self.b = Emitter()
+        self.b.widen_vec3 = options.widen_vec3
+        self.scopes: list[dict[str, Symbol]] = [{name: Qualified(type) for name, type in types.NAMED.items()}, {}]
+        self.function: Function | None = None
+        self.unevaluated = False
+
+    @abstractmethod
+    def evaluate(self, node: s.Expression) -> Value | Place: ...
+
+    def value(self, node: s.Expression) -> Value:
+        return self.read(self.evaluate(node), node.span)
+
+    def read(self, result: Value | Place, span: Span) -> Value:
+        if isinstance(result, Value):
+            return result
+        if not result.type.is_complete and not isinstance(result.type, types.ArrayType):
+            raise error("incomplete-type", span, f"cannot read a value of the incomplete type '{result.type}'")
+        self.b.span = span
+        return result.read(self.b)
+
+    def integer_constant(self, node: s.Expression, what: str) -> int:
+        with self.detached():
+            value = self.value(node)
+        if not types.is_integer(value.type) or value.op.constant is None:
+            raise error("not-constant", node.span, f"{what} must be an integer constant")
+        return value.op.constant
+
+    def allocate(self, name: str, type: CType, space: str = "private", const: bool = False) -> Memory:
+        limit = limits.LOCAL_BYTES if space == "local" else limits.PRIVATE_BYTES
+        if type.size > limit:
+            raise error("limit", self.b.span, f"'{name}' takes {type.size:,} bytes; the limit is {limit:,}")
+        buffer = ir.Buffer(name, space, type.size, types.innermost(type).size or 1)
+        return Memory(type, const, ir.Pointer(buffer.ref, ir.pointers.ZERO), space)
+
+    @contextmanager
+    def detached(self) -> Iterator[ir.Region]:
+        """Build code into a list of its own, to place later or never."""
+        outer, self.b.ops = self.b.ops, []
+        try:
+            yield self.b.ops
+        finally:
+            self.b.ops = outer
+
+    # Names
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self.scopes.append({})
+        try:
+            yield
+        finally:
+            self.scopes.pop()
+
+    def lookup(self, name: str) -> Symbol | None:
+        for scope in reversed(self.scopes):
+            if name in scope:
+                if isinstance(scope[name], Broken):
+                    raise CompileError([])
+                return scope[name]
+        return None
+
+    def declare(self, name: str, symbol: Symbol, span: Span) -> None:
+        earlier = self.scopes[-1].get(name, Broken())
+        if not isinstance(earlier, Broken) and not (isinstance(symbol, Qualified) and earlier == symbol):
+            raise error("redefinition", span, f"'{name}' is already declared in this scope")
+        self.scopes[-1][name] = symbol
+
+    def suggest(self, name: str, more: Iterable[str] = ()) -> str | None:
+        close = difflib.get_close_matches(name, [*(known for scope in self.scopes for known in scope), *more], 1)
+        return f"did you mean '{close[0]}'?" if close else None
+
+    # Diagnostics
+
+    def warn(self, code: str, span: Span, message: str, hint: str | None = None) -> None:
+        self.diagnostics.append(Diagnostic("warning", code, span, message, hint))
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        """Note an error and go on with what follows, so that one run reports several."""
+        try:
+            yield
+        except CompileError as problem:
+            if self.errors < limits.ERRORS:
+                self.errors += len(problem.diagnostics)
+                self.diagnostics += problem.diagnostics
+            if self.errors >= limits.ERRORS:
+                raise

@@ -1,0 +1,121 @@
+"""Implicit conversions, casts, `convert_*` and `as_*`."""
+
+from ... import ir
+from ...diagnostics import Span, error
+from ...ir import Op, const, pointers
+from . import types
+from .context import Context
+from .types import CType, Number, PointerType
+from .values import NOTHING, Value, of
+
+
+def is_null(value: Value) -> bool:
+    if isinstance(value.type, PointerType):
+        return value.type.target is types.VOID and value.pointer == pointers.NULL_POINTER
+    return types.is_integer(value.type) and value.op.constant == 0
+
+
+class Conversions(Context):
+    def truth(self, value: Value, span: Span) -> Op:
+        """Return whether a scalar is not zero."""
+        if isinstance(value.type, PointerType):
+            return self.b.not_(self.same_pointer(value.pointer, pointers.NULL_POINTER))
+        if not isinstance(value.type, Number) or types.is_vector(value.type):
+            hint = "reduce it with any() or all()" if types.is_vector(value.type) else None
+            raise error("not-scalar", span, f"a condition must be a scalar, not '{value.type}'", hint)
+        return value.op if value.type is types.BOOL else self.b.ne(value.op, 0)
+
+    def same_pointer(self, p: ir.Pointer, q: ir.Pointer) -> Op:
+        b = self.b
+        return b.and_(b.eq(self._identity(p.buffer), self._identity(q.buffer)), b.eq(p.offset, q.offset))
+
+    def _identity(self, buffer: Op) -> Op:
+        # A parameter that was given None compares equal to NULL.
+        return self.b.emit("identity", ir.U32, (buffer,))
+
+    def coerce(self, value: Value, to: CType, span: Span) -> Value:
+        """Convert as assignment does."""
+        source = value.type
+        if source == to:
+            return value
+        if isinstance(source, Number) and isinstance(to, Number) and not source.ir.is_vector:
+            return self._from_scalar(value, to, span)
+        if isinstance(source, PointerType) and to is types.BOOL:
+            return of(self.truth(value, span))
+        if isinstance(to, PointerType) and is_null(value):
+            return Value(to, pointers.NULL_POINTER)
+        if isinstance(source, PointerType) and isinstance(to, PointerType):
+            self._check_space(source, to, span)
+            if source.target != to.target and types.VOID not in (source.target, to.target):
+                self.warn("incompatible-pointer", span, f"'{source}' is used as '{to}'", "add a cast")
+            elif source.const and not to.const and to.space != "constant":
+                self.warn("discards-const", span, f"using '{source}' as '{to}' drops 'const'")
+            return Value(to, value.ops)
+        hint = None
+        if isinstance(source, Number) and isinstance(to, Number) and source.ir.lanes == to.ir.lanes:
+            hint = f"vectors never convert by themselves: use convert_{to}, or as_{to} to keep the bits"
+        raise error("type-mismatch", span, f"cannot convert '{source}' to '{to}'", hint)
+
+    def _from_scalar(self, value: Value, to: Number, span: Span) -> Value:
+        b = self.b
+        b.span = span
+        if to is types.BOOL:
+            return of(self.truth(value, span))
+        lane = b.convert(value.op, to.ir.lane)
+        if value.type is types.BOOL and to.ir.is_vector and to.ir.is_int:
+            lane = b.neg(lane)
+        return of(b.splat(lane, to.ir))
+
+    def _check_space(self, source: PointerType, to: PointerType, span: Span) -> None:
+        if source.space != to.space:
+            message = f"cannot convert '{source}' to '{to}': the address spaces differ"
+            hint = f"add '{source.space}' to the pointer's type" if to.space == "private" else None
+            raise error("address-space", span, message, hint)
+
+    def cast(self, value: Value, to: CType, span: Span) -> Value:
+        source = value.type
+        self.b.span = span
+        if to is types.VOID:
+            return NOTHING
+        if isinstance(to, PointerType) and not is_null(value):
+            if isinstance(source, PointerType):
+                self._check_space(source, to, span)
+                return Value(to, value.ops)
+            if types.is_integer(source):
+                return Value(to, pointers.from_integer(self.b, value.op))
+        if isinstance(source, PointerType) and types.is_integer(to) and to is not types.BOOL:
+            address = ir.Pointer(self._identity(value.pointer.buffer), value.pointer.offset)
+            value = of(pointers.to_integer(self.b, value.pointer if is_null(value) else address))
+        return self.coerce(value, to, span)
+
+    def convert(self, value: Value, to: CType, mode: str | None, saturate: bool, span: Span) -> Value:
+        source = value.type
+        if not isinstance(source, Number) or not isinstance(to, Number) or to is types.BOOL:
+            raise error("convert-type", span, f"cannot convert '{source}' to '{to}'")
+        if source.ir.lanes != to.ir.lanes:
+            message = f"convert_{to} needs {to.ir.lanes} lanes, but '{source}' has {source.ir.lanes}"
+            hint = f"did you mean convert_{types.number(source.ir.with_lane(to.ir))}?"
+            raise error("convert-lanes", span, message, hint)
+        if saturate and to.ir.is_float:
+            raise error("convert-sat-float", span, f"a conversion to '{to}' cannot saturate", "drop '_sat'")
+        self.b.span = span
+        return of(self.b.convert(value.op, to.ir, mode, saturate))
+
+    def reinterpret(self, value: Value, to: CType, span: Span) -> Value:
+        source, b = value.type, self.b
+        if not isinstance(source, Number) or not isinstance(to, Number) or types.BOOL in (source, to):
+            raise error("astype-type", span, f"cannot reinterpret '{source}' as '{to}'")
+        if source.size != to.size:
+            message = f"as_{to} needs an operand of {to.size} bytes, but '{source}' has {source.size}"
+            hint = f"to convert the values, use convert_{to}" if source.ir.lanes == to.ir.lanes else None
+            raise error("astype-size", span, message, hint)
+        b.span = span
+        bits = value.op
+        if source.ir.size == to.ir.size:
+            return of(b.astype(bits, to.ir))
+        if source.ir.lanes == 3:
+            if to.ir.lanes != 3:
+                self.warn("astype-padding", span, f"as_{to} reads the padding of '{source}', as zero")
+            bits = b.concat([bits, const(bits.type.lane, 0)])
+        bits = b.astype(bits, to.ir.with_lanes(to.stored_lanes))
+        return of(b.shuffle([bits], range(3)) if to.ir.lanes == 3 else bits)

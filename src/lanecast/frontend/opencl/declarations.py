@@ -1,0 +1,153 @@
+"""Declarations of variables, types and functions."""
+
+from ... import ir
+from ...diagnostics import Diagnostic, Span, error, limits
+from ...ir import const, pointers
+from . import syntax as s
+from . import types
+from .context import Broken, Function, Object
+from .initialisers import Initialisers, Pieces
+from .options import Options
+from .types import ArrayType, CType, FunctionType, Number, PointerType, Qualified, StructType
+from .values import Memory, Place, Register, Value, of
+
+
+def zero(type: CType) -> Value:
+    if isinstance(type, Number):
+        return of(const(type.ir, 0))
+    return Value(type, () if type is types.VOID else pointers.NULL_POINTER)
+
+
+class Declarations(Initialisers):
+    """`prelude`, while set, collects what makes a block's variables exist even if a jump passes them."""
+
+    def __init__(self, options: Options, diagnostics: list[Diagnostic]) -> None:
+        super().__init__(options, diagnostics)
+        self.addressed: set[str] = set()
+        self.prelude: ir.Region | None = None
+
+    def declaration(self, node: s.Declaration) -> None:
+        for declarator in node.declarators:
+            self.scopes[-1].setdefault(declarator.name or "", Broken())
+        base = self.base_type(node.specifiers)
+        for declarator in node.declarators:
+            name, span = declarator.name or "", declarator.span
+            declared = self.derived_type(base, declarator)
+            self.b.span = span
+            if "typedef" in node.specifiers.flags:
+                if isinstance(declared.type, StructType):
+                    declared.type.name = declared.type.name or name
+                self.declare(name, declared, span)
+            elif isinstance(declared.type, FunctionType):
+                self.declare_function(declared.type, node.specifiers, declarator)
+            elif "extern" not in node.specifiers.flags or declarator.initialiser:
+                self._variable(name, declared, declarator, "static" in node.specifiers.flags)
+            elif isinstance(self.scopes[-1][name], Broken):
+                del self.scopes[-1][name]
+
+    def _variable(self, name: str, declared: Qualified, declarator: s.Declarator, static: bool) -> None:
+        type, space, is_const = declared
+        span, initialiser = declarator.span, declarator.initialiser
+        lasting = static or not self.function
+        if space == "global" or (lasting and space != "constant" and (space or not is_const)):
+            where = "a variable that outlives a call must be 'constant'" if lasting else "a variable cannot be 'global'"
+            raise error("address-space", span, where, "pass writable memory as a kernel's argument")
+        if not (isinstance(type, ArrayType) and initialiser):
+            self.require_complete(type, span, f"variable '{name}'")
+        if space == "local":
+            if initialiser or not (self.function and self.function.is_kernel):
+                raise error("address-space", span, "a local variable must stand in a kernel, with no initialiser")
+            self.declare(name, Object(self.allocate(name, type, "local", is_const)), span)
+        elif lasting or space == "constant":
+            if not initialiser:
+                raise error("initialiser", span, f"constant '{name}' needs an initialiser")
+            with self.detached():
+                found = self._constant(name, *self.flatten(type, initialiser), space or "private")
+            if not found:
+                raise error("not-constant", initialiser.span, f"the initialiser of '{name}' must be constant")
+            self.declare(name, found, span)
+        else:
+            self._private(name, type, is_const, initialiser, span)
+
+    def _private(self, name: str, type: CType, is_const: bool, initialiser: s.Expression | None, span: Span) -> None:
+        is_table = isinstance(type, ArrayType) and (is_const or not type.is_complete)
+        # A variable is in scope in its own initialiser, as in `int n = sizeof(n)`.
+        symbol = None if is_table and initialiser else self.new_variable(name, type, is_const, span)
+        if not initialiser:
+            return
+        type, pieces = self.flatten(type, initialiser)
+        self.b.span = span
+        if not symbol and is_const and (table := self._constant(name, type, pieces, "private")):
+            self.declare(name, table, span)
+            return
+        symbol = symbol or self.new_variable(name, type, is_const, span)
+        for offset, value in pieces:
+            place = symbol.place
+            (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
+            if is_const and isinstance(type, Number) and value.op.name == "const":
+                symbol.known = value
+
+    def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
+        if type.size > limits.LOCAL_BYTES:
+            raise error("limit", self.b.span, f"'{name}' takes more than {limits.LOCAL_BYTES:,} bytes")
+        known = pieces[0][1] if pieces and isinstance(type, Number | PointerType) else None
+        if known and isinstance(type, PointerType) and all(op.name in ir.LEAVES for op in known.ops):
+            return Object(Register(type, True, []), known)
+        data = self.as_bytes(type, pieces)
+        return None if data is None else Object(self.table(name, type, data, space), known)
+
+    def new_variable(self, name: str, type: CType, is_const: bool, span: Span) -> Object:
+        """Declare a private variable, which starts as zero."""
+        place: Place
+        with self.detached() as start:
+            reachable, self.b.reachable = self.b.reachable, True
+            if isinstance(type, Number | PointerType) and name not in self.addressed:
+                place = Register(type, is_const, [self.b.variable(name, op) for op in zero(type).ops])
+            else:
+                place = self.allocate(name, type, const=is_const)
+                self.initialise(place, [])
+            self.b.reachable = reachable
+        for op in start:
+            self.b.append(op)
+            if self.prelude is not None:
+                self.prelude.append(ir.Op(op.name, op.type, op.args, op.attr, op.span))
+        symbol = Object(place)
+        self.declare(name, symbol, span)
+        return symbol
+
+    def declare_function(self, type: FunctionType, specifiers: s.Specifiers, declarator: s.Declarator) -> Function:
+        name, span = declarator.name or "", declarator.span
+        attributes = {a.name: a for a in specifiers.attributes + declarator.attributes}
+        if isinstance(self.scopes[-1].get(name), Broken):
+            del self.scopes[-1][name]
+        overloads = self.scopes[1].setdefault(name, [])
+        if not isinstance(overloads, list):
+            raise error("redefinition", span, f"'{name}' is already declared, and not as a function")
+        self.scopes[-1][name] = overloads
+        overloadable = "overloadable" in attributes
+        function = next((f for f in overloads if f.type.parameters == type.parameters or not overloadable), None)
+        if function is None:
+            function = Function(name, type, _signature(name, type, span), overloadable)
+            overloads.append(function)
+        elif function.type != type:
+            raise error("redefinition", span, f"'{name}' was declared as '{function.type}', and now as '{type}'")
+        function.is_kernel |= "kernel" in specifiers.flags
+        if required := attributes.get("reqd_work_group_size"):
+            sizes = [self.integer_constant(size, "a group's size") for size in required.arguments]
+            if len(sizes) != 3 or min(sizes) < 1 or sizes[0] * sizes[1] * sizes[2] > limits.GROUP_ITEMS:
+                message = f"reqd_work_group_size takes 3 sizes, for 1 to {limits.GROUP_ITEMS} work-items in all"
+                raise error("attribute", required.span, message)
+            function.local_size = sizes[0], sizes[1], sizes[2]
+        return function
+
+
+def _signature(name: str, type: FunctionType, span: Span) -> ir.Construct:
+    """A struct is returned through a last parameter that points to room for it."""
+    code = ir.Construct("function", (), name, span)
+    returns_struct = isinstance(type.result, StructType)
+    for parameter in [*type.parameters, *[type.result] * returns_struct]:
+        for register in types.registers(parameter):
+            code.add_param(register)
+    for register in [] if returns_struct else types.registers(type.result):
+        code.add_result(register)
+    return code

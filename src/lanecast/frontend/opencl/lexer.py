@@ -1,0 +1,77 @@
+"""Source text to preprocessing tokens, each with its place in the file as saved."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+
+from ...diagnostics import Source, Span, error, limits
+
+_TOKEN = re.compile(
+    r"""(?P<blank>(?:[^\S\n]+|//[^\n]*|/\*.*?\*/)*+)
+    (?: (?P<name>(?:[^\W\d]|\$)[\w$]*)
+      | (?P<newline>\n)
+      | (?P<number>\.?[0-9](?:[eEpP][+-]|[\w.])*+)
+      | (?P<unclosed>/\*)
+      | (?P<symbol><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|[-+*/%&|^<>=!~?:;,.(){}\[\]\#])
+      | (?P<string>"(?:[^"\\\n]|\\[^\n])*+")
+      | (?P<char>'(?:[^'\\\n]|\\[^\n])++')
+      | (?P<stray>.)
+      | (?P<end>\Z) )""",
+    re.VERBOSE | re.DOTALL,
+)
+_SPLICE = re.compile(r"\\[ \t]*\n")
+_NO_MACROS: frozenset[str] = frozenset()
+
+
+class Token:
+    """`spaced`: white space came before it. `hidden`: the macros that it came from, which it cannot call."""
+
+    __slots__ = ("hidden", "kind", "spaced", "span", "starts_line", "text")
+
+    def __init__(
+        self,
+        kind: str,
+        text: str,
+        span: Span,
+        spaced: bool = False,
+        starts_line: bool = False,
+        hidden: frozenset[str] = _NO_MACROS,
+    ) -> None:
+        self.kind = kind
+        self.text = text
+        self.span = span
+        self.spaced = spaced
+        self.starts_line = starts_line
+        self.hidden = hidden
+
+
+def make_source(name: str, text: str) -> Source:
+    return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def tokenise(source: Source) -> list[Token]:
+    """Return the tokens, the last of kind `end`."""
+    if len(source.text) > limits.SOURCE_BYTES:
+        raise error("limit", Span(source, 0, 0), f"the source is over {limits.SOURCE_BYTES >> 20} MiB long")
+    # Lines are joined first, so a token may cross a backslash. Lines are counted where they started.
+    pieces = _SPLICE.split(source.text)
+    text = "".join(pieces)
+    joins = list(accumulate(map(len, pieces[:-1])))
+    line_starts = sorted([0, *joins, *(match.end() for match in re.finditer("\n", text))])
+    tokens, starts_line = [], True
+    for match in _TOKEN.finditer(text):
+        kind = match.lastgroup or ""
+        if kind == "newline":
+            starts_line = True
+            continue
+        start, end = match.span(kind)
+        line = bisect_right(line_starts, start)
+        span = Span(source, line, start - line_starts[line - 1] + 1, end - start)
+        if kind == "unclosed":
+            raise error("syntax", span, "this comment never ends", "close it with */")
+        spaced = starts_line or start > match.start()
+        tokens.append(Token(kind, text[start:end], span, spaced, starts_line or kind == "end"))
+        starts_line = False
+        if kind == "end":
+            break
+    return tokens

@@ -1,0 +1,83 @@
+"""OpenCL's build options."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ...diagnostics import Source, Span, error
+
+# These permit less exact code, or ask for what lanecast always does.
+_WITHOUT_EFFECT = frozenset(
+    {
+        "-cl-denorms-are-zero",
+        "-cl-finite-math-only",
+        "-cl-fp32-correctly-rounded-divide-sqrt",
+        "-cl-kernel-arg-info",
+        "-cl-no-signed-zeros",
+        "-cl-opt-disable",
+        "-cl-strict-aliasing",
+        "-g",
+    }
+)
+_CONTRACTING = frozenset({"-cl-mad-enable", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"})
+_VERSIONS = {"-cl-std=CL1.0": "100", "-cl-std=CL1.1": "110", "-cl-std=CL1.2": "120"}
+
+
+@dataclass
+class Options:
+    definitions: dict[str, str] = field(default_factory=dict)
+    undefined: list[str] = field(default_factory=list)
+    include_folders: list[str] = field(default_factory=list)
+    contract: bool = False
+    single_precision_constants: bool = False
+    widen_vec3: bool = False
+    no_warnings: bool = False
+    warnings_are_errors: bool = False
+
+
+def _whole(text: str) -> Span:
+    return Span(Source("<options>", text), 1, 1, len(text))
+
+
+def split_options(text: str) -> list[str]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # Windows paths keep their backslashes.
+    try:
+        return list(lexer)
+    except ValueError:
+        raise error("option", _whole(text), "a quotation mark in the build options is not closed") from None
+
+
+def parse_options(options: str | Sequence[str]) -> Options:
+    words = iter(split_options(options) if isinstance(options, str) else options)
+    where = _whole(options if isinstance(options, str) else " ".join(options))
+    parsed = Options()
+    for word in words:
+        if word[:2] in ("-D", "-U", "-I"):
+            value = word[2:] or next(words, "")
+            if not value or "\n" in value:
+                raise error("option", where, f"{word[:2]} needs a value, on one line")
+            name, equals, definition = value.partition("=")
+            if word[1] == "D":
+                parsed.definitions[name] = definition if equals else "1"
+            else:
+                (parsed.undefined if word[1] == "U" else parsed.include_folders).append(value)
+        elif word in _CONTRACTING:
+            parsed.contract = True
+            if word == "-cl-fast-relaxed-math":
+                parsed.definitions["__FAST_RELAXED_MATH__"] = "1"
+        elif word in _VERSIONS:
+            parsed.definitions["__OPENCL_C_VERSION__"] = _VERSIONS[word]
+        elif word.startswith("-cl-std="):
+            raise error("unsupported", where, f"{word} is not supported", "lanecast compiles OpenCL C 1.2")
+        elif word in ("-fvec3=preserve", "-fvec3=widen"):
+            parsed.widen_vec3 = word == "-fvec3=widen"
+        elif word == "-cl-single-precision-constant":
+            parsed.single_precision_constants = True
+        elif word == "-w":
+            parsed.no_warnings = True
+        elif word == "-Werror":
+            parsed.warnings_are_errors = True
+        elif word not in _WITHOUT_EFFECT:
+            raise error("option", where, f"unknown build option '{word}'")
+    return parsed

@@ -1,0 +1,44 @@
+"""How a kernel's parameters look from NumPy."""
+
+from typing import Any
+
+from ... import ir
+from ...diagnostics import Span, error
+from . import types
+from .types import ArrayType, CType, Number, PointerType, StructType
+
+
+def dtype_of(type: CType) -> Any:
+    """Return what `numpy.dtype` takes to describe a type."""
+    if isinstance(type, Number):
+        lane = "?" if type is types.BOOL else f"{type.ir.kind}{type.ir.lane.size}"
+        return (lane, (type.stored_lanes,)) if type.ir.is_vector else lane
+    if isinstance(type, ArrayType):
+        return dtype_of(type.element), (type.length,)
+    if not isinstance(type, StructType):
+        return "u8"
+    return {
+        "names": [field.name or f"_{index}" for index, field in enumerate(type.fields)],
+        "formats": [dtype_of(field.type) for field in type.fields],
+        "offsets": [field.offset for field in type.fields],
+        "itemsize": type.size,
+    }
+
+
+def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
+    if isinstance(type, Number):
+        if type is types.BOOL:
+            raise error("kernel-signature", span, "a kernel's parameter cannot be bool", "use int or uchar")
+        return ir.Parameter(name, ir.argument(type.ir, name), str(type), dtype_of(type.lane), type.ir.lanes)
+    if not isinstance(type, PointerType):
+        buffer = ir.Buffer(name, "constant", None, type.size or 1)
+        return ir.Parameter(name, buffer.ref, str(type), dtype_of(type), by_value=True)
+    if type.space == "private":
+        message = f"kernel parameter '{name}' must point to global, constant or local memory"
+        raise error("kernel-signature", span, message, f"write 'global {type}'")
+    element = types.innermost(type.target)
+    buffer = ir.Buffer(name, type.space, None, element.size or 1)
+    buffer.read_only |= type.const
+    if isinstance(element, Number):
+        return ir.Parameter(name, buffer.ref, str(type), dtype_of(element.lane), element.ir.lanes)
+    return ir.Parameter(name, buffer.ref, str(type), dtype_of(element) if element.is_complete else None)

@@ -1,0 +1,179 @@
+"""The grammar of types and declarations."""
+
+import difflib
+
+from ...diagnostics import error
+from . import syntax as s
+from .cursor import FLAGS, KEYWORDS, TYPE_WORDS
+from .lexer import Token
+from .parse_expressions import ExpressionParser
+
+
+class DeclarationParser(ExpressionParser):
+    def type_name(self) -> s.TypeName:
+        specifiers = self.specifiers()
+        declarator = self.declarator()
+        return s.TypeName(specifiers, declarator, span=declarator.span if declarator.name else specifiers.span)
+
+    def specifiers(self) -> s.Specifiers:
+        found = s.Specifiers(span=self.token.span)
+        self.descend()
+        while self.token.kind == "name":
+            text = self.token.text
+            if text in FLAGS:
+                found.flags.add(FLAGS[self.take().text])
+            elif text == "__attribute__":
+                found.attributes += self.attributes()
+            elif text in TYPE_WORDS:
+                found.words.append(self.take().text)
+            elif found.words or found.other:
+                break
+            elif text in ("struct", "union"):
+                found.other = self._struct()
+            elif text == "enum":
+                found.other = self._enum()
+            elif text in ("__typeof__", "__typeof"):
+                self.take()
+                self.expect("(")
+                found.other = self.type_name() if self.starts_type(self.token) else self.expression()
+                self.expect(")")
+            elif self.meaning(text):
+                found.words.append(self.take().text)
+            else:
+                known = [name for scope in self.scopes for name, is_type in scope.items() if is_type]
+                close = difflib.get_close_matches(text, known, 1)
+                hint = f"did you mean '{close[0]}'?" if close else None
+                raise error("unknown-type", self.token.span, f"unknown type name '{text}'", hint)
+        if not (found.words or found.other):
+            raise self.unexpected("a type")
+        self.depth -= 1
+        return found
+
+    def attributes(self) -> list[s.Attribute]:
+        found = []
+        while self.accept("__attribute__"):
+            self.expect("(")
+            self.expect("(")
+            while self.token.kind == "name":
+                name = self.take()
+                text = name.text.strip("_")
+                has_values = self.token.text == "(" and text in ("aligned", "reqd_work_group_size")
+                found.append(s.Attribute(text, self.arguments() if has_values else [], name.span))
+                if self.token.text == "(":
+                    self._skip_brackets()
+                self.accept(",")
+            self.expect(")")
+            self.expect(")")
+        return found
+
+    def _skip_brackets(self) -> None:
+        depth = 0
+        while self.token.kind != "end":
+            depth += {"(": 1, ")": -1}.get(self.take().text, 0)
+            if not depth:
+                return
+
+    def _tag(self) -> str | None:
+        if self.token.text == "{":
+            return None
+        return self.identifier("a name or '{'").text
+
+    def _struct(self) -> s.StructSpecifier:
+        keyword = self.take()
+        attributes = self.attributes()
+        tag, members = self._tag(), None
+        if self.accept("{"):
+            members = []
+            self.scopes.append({})
+            while not self.accept("}"):
+                if not self.accept(";"):
+                    members.append(self.declaration(self.specifiers()))
+            self.scopes.pop()
+            attributes += self.attributes()
+        return s.StructSpecifier(keyword.text, tag, members, attributes, span=keyword.span)
+
+    def _enum(self) -> s.EnumSpecifier:
+        span = self.take().span
+        self.attributes()
+        tag = self._tag()
+        if not self.accept("{"):
+            return s.EnumSpecifier(tag, None, span=span)
+        members: list[tuple[Token, s.Expression | None]] = []
+        while not self.accept("}"):
+            name = self.identifier("an enumerator")
+            members.append((name, self.conditional() if self.accept("=") else None))
+            self.scopes[-1][name.text] = False
+            if self.token.text != "}":
+                self.expect(",", "or '}'")
+        return s.EnumSpecifier(tag, members, span=span)
+
+    def declarator(self) -> s.Declarator:
+        """Parse a declarator, which may lack its name."""
+        depth = self.depth
+        steps: list[s.PointerTo | s.ArrayOf | s.FunctionOf] = []
+        attributes = self.attributes()
+        while self.accept("*"):
+            self.descend()
+            flags = set()
+            while self.token.text in FLAGS:
+                flags.add(FLAGS[self.take().text])
+            steps.append(s.PointerTo(flags))
+            attributes += self.attributes()
+        inner = s.Declarator(None, [], [], span=self.token.span)
+        if self.token.kind == "name" and self.token.text not in KEYWORDS:
+            inner.name = self.take().text
+        elif self.token.text == "(" and not self.starts_type(self.peek()) and self.peek().text != ")":
+            self.descend()
+            self.take()
+            inner = self.declarator()
+            self.expect(")")
+        suffixes: list[s.ArrayOf | s.FunctionOf] = []
+        while self.token.text in ("[", "("):
+            self.descend()
+            suffixes.append(self._array_suffix() if self.take().text == "[" else self._parameters())
+        self.depth = depth
+        attributes += inner.attributes + self.attributes()
+        return s.Declarator(inner.name, [*steps, *reversed(suffixes), *inner.steps], attributes, span=inner.span)
+
+    def _array_suffix(self) -> s.ArrayOf:
+        while self.token.text in FLAGS:
+            self.take()
+        length = None if self.token.text == "]" else self.assignment()
+        self.expect("]")
+        return s.ArrayOf(length)
+
+    def _parameters(self) -> s.FunctionOf:
+        parameters: list[s.TypeName] = []
+        if (self.token.text, self.peek().text) == ("void", ")"):
+            self.take()
+        while not self.accept(")"):
+            if parameters:
+                self.expect(",", "or ')'")
+            if self.token.text == "...":
+                raise error("unsupported", self.token.span, "OpenCL C has no variadic functions")
+            parameters.append(self.type_name())
+        return s.FunctionOf(parameters)
+
+    def named_declarator(self, specifiers: s.Specifiers) -> s.Declarator:
+        declarator = self.declarator()
+        if declarator.name is None:
+            raise self.unexpected("a name")
+        is_typedef = self.scopes[-1][declarator.name] = "typedef" in specifiers.flags
+        if is_typedef and self.names_vector(s.TypeName(specifiers, declarator, span=declarator.span)):
+            self.vector_typedefs.add(declarator.name)
+        return declarator
+
+    def declaration(self, specifiers: s.Specifiers, first: s.Declarator | None = None) -> s.Declaration:
+        declarators = []
+        if first or self.token.text != ";":
+            while True:
+                declarators.append(first or self.named_declarator(specifiers))
+                if self.token.text == ":":
+                    raise error("unsupported", self.token.span, "OpenCL C has no bit-fields")
+                if self.accept("="):
+                    declarators[-1].initialiser = self.initialiser()
+                first = None
+                if not self.accept(","):
+                    break
+        self.expect(";", "after the declaration")
+        return s.Declaration(specifiers, declarators, span=specifiers.span)

@@ -1,0 +1,96 @@
+"""The macros that every program starts with."""
+
+import math
+
+_LIMITS = {
+    "CHAR_BIT": "8",
+    "CHAR_MAX": "127",
+    "CHAR_MIN": "(-128)",
+    "SCHAR_MAX": "127",
+    "SCHAR_MIN": "(-128)",
+    "UCHAR_MAX": "255",
+    "SHRT_MAX": "32767",
+    "SHRT_MIN": "(-32768)",
+    "USHRT_MAX": "65535",
+    "INT_MAX": "2147483647",
+    "INT_MIN": "(-2147483647 - 1)",
+    "UINT_MAX": "0xffffffff",
+    "LONG_MAX": "0x7fffffffffffffffL",
+    "LONG_MIN": "(-0x7fffffffffffffffL - 1)",
+    "ULONG_MAX": "0xffffffffffffffffUL",
+    "MAXFLOAT": "0x1.fffffep127f",
+    "HUGE_VALF": "(1.0f / 0.0f)",
+    "HUGE_VAL": "(1.0l / 0.0l)",
+    "INFINITY": "(1.0f / 0.0f)",
+    "NAN": "as_float(0x7fffffff)",
+    "FP_ILOGB0": "(-2147483647 - 1)",
+    "FP_ILOGBNAN": "2147483647",
+}
+
+_CONSTANTS = {
+    "E": math.e,
+    "LOG2E": 1 / math.log(2),
+    "LOG10E": 0.4342944819032518,
+    "LN2": math.log(2),
+    "LN10": math.log(10),
+    "PI": math.pi,
+    "PI_2": math.pi / 2,
+    "PI_4": math.pi / 4,
+    "1_PI": 1 / math.pi,
+    "2_PI": 2 / math.pi,
+    "2_SQRTPI": 2 / math.sqrt(math.pi),
+    "SQRT2": math.sqrt(2),
+    "SQRT1_2": math.sqrt(0.5),
+}
+
+EXTENSIONS = (
+    "cl_khr_fp64",
+    "cl_khr_fp16",
+    "cl_khr_byte_addressable_store",
+    "cl_khr_global_int32_base_atomics",
+    "cl_khr_global_int32_extended_atomics",
+    "cl_khr_local_int32_base_atomics",
+    "cl_khr_local_int32_extended_atomics",
+    "cl_khr_int64_base_atomics",
+    "cl_khr_int64_extended_atomics",
+)
+
+
+def _float_macros(prefix: str, suffix: str, tag: str, digits: int, max_exponent: int) -> dict[str, str]:
+    min_exponent = 3 - max_exponent
+    macros = {
+        "RADIX": 2,
+        "MANT_DIG": digits,
+        "DIG": int((digits - 1) * math.log10(2)),
+        "MAX_EXP": max_exponent,
+        "MIN_EXP": f"({min_exponent})",
+        "MAX_10_EXP": int(max_exponent * math.log10(2)),
+        "MIN_10_EXP": f"({int((min_exponent - 1) * math.log10(2))})",
+        "MAX": f"0x{(1 << digits) - 1:x}p{max_exponent - digits}{suffix}",
+        "MIN": f"0x1p{min_exponent - 1}{suffix}",
+        "EPSILON": f"0x1p{1 - digits}{suffix}",
+    }
+    return {f"{prefix}_{name}": str(value) for name, value in macros.items()} | {
+        f"M_{name}{tag}": f"{value!r}{suffix}" for name, value in _CONSTANTS.items()
+    }
+
+
+PREDEFINED = {
+    "__LANECAST__": "1",
+    "__OPENCL_VERSION__": "120",
+    "__OPENCL_C_VERSION__": "120",
+    "CL_VERSION_1_0": "100",
+    "CL_VERSION_1_1": "110",
+    "CL_VERSION_1_2": "120",
+    "__ENDIAN_LITTLE__": "1",
+    "CLK_LOCAL_MEM_FENCE": "1",
+    "CLK_GLOBAL_MEM_FENCE": "2",
+    "NULL": "((void *)0)",
+    "__kernel_exec(n,T)": "__kernel __attribute__((work_group_size_hint(n, 1, 1), vec_type_hint(T)))",
+    "kernel_exec(n,T)": "__kernel_exec(n, T)",
+    **dict.fromkeys(EXTENSIONS, "1"),
+    **_LIMITS,
+    **_float_macros("HALF", "h", "_H", 11, 16),
+    **_float_macros("FLT", "f", "_F", 24, 128),
+    **_float_macros("DBL", "", "", 53, 1024),
+}

@@ -1,0 +1,217 @@
+"""Directives: includes, definitions, conditions and pragmas."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+
+from ...diagnostics import Diagnostic, Source, Span, error, limits
+from . import conditions, literals
+from .lexer import Token, make_source, tokenise
+from .macros import Expander, Macro, parse_definition
+from .options import Options
+from .predefined import PREDEFINED
+
+
+@dataclass
+class _Condition:
+    directive: Token
+    taken: bool
+    seen_else: bool = False
+
+
+def read_source(path: str) -> Source:
+    """Raises `OSError`. Bytes that are not UTF-8 matter only outside comments, where they are an error."""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return make_source(path, file.read(limits.SOURCE_BYTES + 1))
+
+
+class Files(dict[str, Source | OSError | None]):
+    """Every path that an `#include` has tried. Each is read once, so a later edit cannot change a program."""
+
+    def __missing__(self, path: str) -> Source | OSError | None:
+        try:
+            self[path] = read_source(path) if os.path.isfile(path) else None
+        except OSError as problem:
+            self[path] = problem
+        return self[path]
+
+
+def _define(name: str, definitions: dict[str, str]) -> dict[str, Macro]:
+    source = Source(name, "\n".join(f"{key} {value}" for key, value in definitions.items()))
+    pending = tokenise(source)[::-1]
+    macros = []
+    while pending[-1].kind != "end":
+        first = pending.pop()
+        macros.append(parse_definition(first, [first, *_rest_of_line(pending)]))
+    return {macro.name: macro for macro in macros}
+
+
+@cache
+def _predefined() -> dict[str, Macro]:
+    return _define("<built-in>", PREDEFINED)
+
+
+def _rest_of_line(pending: list[Token]) -> list[Token]:
+    line = []
+    while not pending[-1].starts_line:
+        line.append(pending.pop())
+    return line
+
+
+class Preprocessor:
+    def __init__(self, options: Options, files: Files, warnings: list[Diagnostic]) -> None:
+        self.options = options
+        self.warnings = warnings
+        self.macros = _predefined() | _define("<options>", options.definitions)
+        for name in options.undefined:
+            self.macros.pop(name, None)
+        self.expander = Expander(self.macros)
+        self.files = files
+        self.once: set[str] = set()
+        self.includes = 0
+        self.output: list[Token] = []
+
+    def run(self, source: Source) -> list[Token]:
+        end = self._file(source, 0)
+        return [*self.output, end]
+
+    def _file(self, source: Source, depth: int) -> Token:
+        pending = tokenise(source)[::-1]
+        open_conditions: list[_Condition] = []
+        while (token := pending.pop()).kind != "end":
+            if token.kind == "name":
+                if token.text == "_Pragma":
+                    self._pragma_operator(token, pending)
+                elif not self.expander.expand(token, pending):
+                    self.output.append(token)
+            elif token.text != "#" or not token.starts_line:
+                self.output.append(token)
+            elif line := _rest_of_line(pending):
+                if line[0].text in ("if", "ifdef", "ifndef", "elif", "else", "endif"):
+                    if not self._conditional(line[0], line[1:], open_conditions):
+                        _skip_branch(pending)
+                else:
+                    self._directive(line[0], line[1:], depth)
+        if open_conditions:
+            raise error("directive", open_conditions[-1].directive.span, "this condition has no #endif")
+        return token
+
+    def _conditional(self, name: Token, line: list[Token], stack: list[_Condition]) -> bool:
+        """Return whether the lines that follow are kept."""
+        if name.text.startswith("if"):
+            stack.append(_Condition(name, taken=False))
+        elif not stack:
+            raise error("directive", name.span, f"#{name.text} without #if")
+        if name.text == "endif":
+            stack.pop()
+            return True
+        condition = stack[-1]
+        if condition.seen_else:
+            raise error("directive", name.span, f"#{name.text} after #else")
+        condition.seen_else = name.text == "else"
+        if condition.taken:
+            return False
+        if name.text in ("ifdef", "ifndef"):
+            condition.taken = self.expander.is_defined(_macro_name(name, line)) == (name.text == "ifdef")
+        else:
+            condition.taken = name.text == "else" or conditions.holds(name, self._expand_condition(line))
+        return condition.taken
+
+    def _expand_condition(self, line: list[Token]) -> list[Token]:
+        pending, done = line[::-1], []
+        while pending:
+            token = pending.pop()
+            if token.text == "defined":
+                bracketed = len(pending) > 2 and (pending[-1].text, pending[-3].text) == ("(", ")")
+                operand = [pending.pop() for _ in range(3)][1:] if bracketed else pending[-1:]
+                is_defined = self.expander.is_defined(_macro_name(token, operand))
+                if not bracketed:
+                    pending.pop()
+                done.append(Token("number", str(int(is_defined)), token.span))
+            elif token.kind != "name" or not self.expander.expand(token, pending):
+                done.append(token)
+        return done
+
+    def _directive(self, name: Token, line: list[Token], depth: int) -> None:
+        match name.text:
+            case "define":
+                macro = parse_definition(name, line)
+                if self.macros.get(macro.name, macro).spelling() != macro.spelling():
+                    self._warn("macro-redefined", line[0].span, f"macro '{macro.name}' is redefined")
+                self.macros[macro.name] = macro
+            case "undef":
+                self.macros.pop(_macro_name(name, line), None)
+            case "include":
+                self._include(name, line, depth)
+            case "pragma":
+                self._pragma(name, line)
+            case "error":
+                raise error("error-directive", name.span, _spell(line) or "#error")
+            case "warning":
+                self._warn("warning-directive", name.span, _spell(line))
+            case _ if name.text == "line" or name.kind == "number":
+                pass  # Diagnostics point at the text that was really read.
+            case _:
+                raise error("directive", name.span, f"unknown directive '#{name.text}'")
+
+    def _include(self, directive: Token, line: list[Token], depth: int) -> None:
+        span = (line or [directive])[0].span
+        spelt = _spell(self.expander.expand_all(line) if line and line[0].kind == "name" else line)
+        if spelt[:1] + spelt[-1:] not in ('""', "<>") or len(spelt) < 3 or "\0" in spelt:
+            raise error("include", span, 'expected "FILE" or <FILE> after #include')
+        self.includes += 1
+        if depth >= limits.INCLUDE_DEPTH or self.includes > limits.INCLUDES:
+            message = f"#include is nested over {limits.INCLUDE_DEPTH} deep or used over {limits.INCLUDES:,} times"
+            raise error("limit", span, message, "does a file include itself?")
+        beside = [os.path.dirname(directive.span.source.name)] if spelt[0] == '"' else []
+        for folder in [*beside, *self.options.include_folders]:
+            path = os.path.join(folder, spelt[1:-1])
+            if isinstance(source := self.files[path], OSError):
+                raise error("include", span, f"cannot read '{path}': {source.strerror}")
+            if source:
+                if os.path.realpath(path) not in self.once:
+                    self._file(source, depth + 1)
+                return
+        raise error("include", span, f"'{spelt[1:-1]}' was not found", "name its folder with -I")
+
+    def _pragma_operator(self, keyword: Token, pending: list[Token]) -> None:
+        tokens: list[Token] = []
+        while len(tokens) < 3 and pending[-1].kind != "end":
+            token = pending.pop()
+            if token.kind != "name" or not self.expander.expand(token, pending):
+                tokens.append(token)
+        if [token.text if token.kind != "string" else "" for token in tokens] != ["(", "", ")"]:
+            raise error("directive", keyword.span, "_Pragma takes one string in brackets")
+        self._pragma(keyword, tokenise(Source("<pragma>", literals.string(tokens[1]).decode("latin-1")))[:-1])
+
+    def _pragma(self, directive: Token, line: list[Token]) -> None:
+        match [token.text for token in line]:
+            case ["once"]:
+                self.once.add(os.path.realpath(directive.span.source.name))
+            case ["OPENCL" | "STDC", "FP_CONTRACT", state]:
+                self.output.append(Token("contract", f"#{state}", directive.span))
+
+    def _warn(self, code: str, span: Span, message: str) -> None:
+        self.warnings.append(Diagnostic("warning", code, span, message))
+
+
+def _macro_name(directive: Token, line: list[Token]) -> str:
+    if not line or line[0].kind != "name":
+        raise error("directive", directive.span, f"'{directive.text}' needs a macro's name")
+    return line[0].text
+
+
+def _spell(line: list[Token]) -> str:
+    return "".join(" " * token.spaced + token.text for token in line).strip()
+
+
+def _skip_branch(pending: list[Token]) -> None:
+    """Drop tokens up to the `#elif`, `#else` or `#endif` that ends a branch."""
+    depth = 0
+    while (token := pending[-1]).kind != "end":
+        if token.text == "#" and token.starts_line and not pending[-2].starts_line:
+            name = pending[-2].text
+            if not depth and name in ("elif", "else", "endif"):
+                return
+            depth += (name in ("if", "ifdef", "ifndef")) - (name == "endif")
+        pending.pop()

@@ -1,0 +1,293 @@
+"""The syntax tree. It has no types yet: those come with the checker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...diagnostics import Span
+from .lexer import Token
+
+ARITHMETIC = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem",
+    "&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr",
+}  # fmt: skip
+COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+
+
+@dataclass(eq=False)
+class Node:
+    span: Span = field(kw_only=True)
+
+
+class Expression(Node):
+    pass
+
+
+class Statement(Node):
+    pass
+
+
+# Types and declarations
+
+
+class Attribute(NamedTuple):
+    name: str
+    arguments: list[Expression]
+    span: Span
+
+
+@dataclass(eq=False)
+class StructSpecifier(Node):
+    keyword: str
+    tag: str | None
+    members: list[Declaration] | None
+    attributes: list[Attribute]
+
+
+@dataclass(eq=False)
+class EnumSpecifier(Node):
+    tag: str | None
+    members: list[tuple[Token, Expression | None]] | None
+
+
+@dataclass(eq=False)
+class Specifiers(Node):
+    """`words` are the type keywords, or one typedef name. `flags` are qualifiers and storage classes."""
+
+    words: list[str] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    other: StructSpecifier | EnumSpecifier | Expression | TypeName | None = None
+    attributes: list[Attribute] = field(default_factory=list)
+
+
+class PointerTo(NamedTuple):
+    flags: set[str]
+
+
+class ArrayOf(NamedTuple):
+    length: Expression | None
+
+
+class FunctionOf(NamedTuple):
+    parameters: list[TypeName]
+
+
+@dataclass(eq=False)
+class Declarator(Node):
+    """`steps` lead from the specifiers' type to the name's."""
+
+    name: str | None
+    steps: list[PointerTo | ArrayOf | FunctionOf]
+    attributes: list[Attribute]
+    initialiser: Expression | None = None
+
+
+@dataclass(eq=False)
+class TypeName(Node):
+    specifiers: Specifiers
+    declarator: Declarator
+
+
+@dataclass(eq=False)
+class Declaration(Statement):
+    specifiers: Specifiers
+    declarators: list[Declarator]
+
+
+@dataclass(eq=False)
+class FunctionDefinition(Statement):
+    """`addressed` holds the names that stand under a unary `&`: those variables need memory."""
+
+    specifiers: Specifiers
+    declarator: Declarator
+    body: Compound
+    addressed: set[str]
+
+
+# Expressions
+
+
+@dataclass(eq=False)
+class Literal(Expression):
+    token: Token
+
+
+@dataclass(eq=False)
+class String(Expression):
+    data: bytes
+
+
+@dataclass(eq=False)
+class Name(Expression):
+    name: str
+
+
+@dataclass(eq=False)
+class Unary(Expression):
+    operator: str
+    operand: Expression
+
+
+@dataclass(eq=False)
+class Increment(Expression):
+    operator: str
+    operand: Expression
+    postfix: bool
+
+
+class Link(NamedTuple):
+    operator: str
+    operand: Expression
+    span: Span
+    contract: bool
+
+
+@dataclass(eq=False)
+class Chain(Expression):
+    """Binary operators that apply from left to right. A long sum is one flat node."""
+
+    first: Expression
+    links: list[Link]
+
+
+@dataclass(eq=False)
+class Assign(Expression):
+    """The link's operator is empty for plain `=`."""
+
+    target: Expression
+    link: Link
+
+
+@dataclass(eq=False)
+class Conditional(Expression):
+    condition: Expression
+    then: Expression
+    otherwise: Expression
+
+
+@dataclass(eq=False)
+class Subscript(Expression):
+    base: Expression
+    index: Expression
+
+
+@dataclass(eq=False)
+class Member(Expression):
+    base: Expression
+    name: str
+
+
+@dataclass(eq=False)
+class Call(Expression):
+    name: str
+    arguments: list[Expression]
+    contract: bool
+
+
+@dataclass(eq=False)
+class Cast(Expression):
+    type: TypeName
+    operand: Expression
+
+
+@dataclass(eq=False)
+class VectorLiteral(Expression):
+    type: TypeName
+    parts: list[Expression]
+
+
+@dataclass(eq=False)
+class Convert(Expression):
+    type: TypeName
+    operand: Expression
+    mode: str | None
+    saturate: bool
+
+
+@dataclass(eq=False)
+class AsType(Expression):
+    type: TypeName
+    operand: Expression
+
+
+@dataclass(eq=False)
+class Measure(Expression):
+    """`sizeof`, `__alignof__` or `vec_step`. The operand is not evaluated."""
+
+    what: str
+    operand: Expression | TypeName
+
+
+@dataclass(eq=False)
+class Braces(Expression):
+    """An initialiser list. Each item has its designators: member names and index expressions."""
+
+    items: list[tuple[list[str | Expression], Expression]]
+
+
+@dataclass(eq=False)
+class CompoundLiteral(Expression):
+    type: TypeName
+    braces: Braces
+
+
+# Statements
+
+
+@dataclass(eq=False)
+class Compound(Statement):
+    statements: list[Statement]
+
+
+@dataclass(eq=False)
+class Evaluate(Statement):
+    expression: Expression
+
+
+@dataclass(eq=False)
+class If(Statement):
+    """A whole chain of `else if`, flat."""
+
+    branches: list[tuple[Expression, Statement]]
+    otherwise: Statement | None
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    condition: Expression | None
+    body: Statement
+    step: Expression | None = None
+    tests_first: bool = True
+
+
+@dataclass(eq=False)
+class Switch(Statement):
+    selector: Expression
+    body: Compound
+
+
+@dataclass(eq=False)
+class Case(Statement):
+    """The label alone; `default` has no value."""
+
+    value: Expression | None
+
+
+@dataclass(eq=False)
+class Label(Statement):
+    name: str
+    is_loop: bool = False
+
+
+@dataclass(eq=False)
+class Jump(Statement):
+    """`break`, `continue`, or `goto` with a label."""
+
+    keyword: str
+    label: str | None = None
+
+
+@dataclass(eq=False)
+class Return(Statement):
+    value: Expression | None

@@ -1,0 +1,176 @@
+"""From the syntax of types to types."""
+
+from ... import ir
+from ...diagnostics import Span, error
+from . import syntax as s
+from . import types
+from .operators import Operators
+from .types import ArrayType, CType, Field, FunctionType, PointerType, Qualified, StructType
+from .values import of
+
+SPACES = frozenset({"global", "local", "constant", "private"})
+_INTEGERS = {"": "int", "char": "char", "short": "short", "long": "long", "long long": "long"}
+_KNOWN_ATTRIBUTES = frozenset(
+    [
+        *("aligned", "packed", "reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "overloadable"),
+        *("always_inline", "noinline", "const", "pure", "unused", "used", "endian", "opencl_unroll_hint"),
+    ]
+)
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+class TypeResolver(Operators):
+    def named_type(self, node: s.TypeName) -> Qualified:
+        return self.derived_type(self.base_type(node.specifiers), node.declarator)
+
+    def base_type(self, node: s.Specifiers) -> Qualified:
+        self._check_attributes(node.attributes)
+        match node.other:
+            case None:
+                base = self._from_words(node.words, node.span)
+            case _ if node.words:
+                raise error("invalid-type", node.span, f"'{node.words[0]}' cannot be combined with another type")
+            case s.StructSpecifier():
+                base = Qualified(self._struct(node.other))
+            case s.EnumSpecifier():
+                base = Qualified(self._enum(node.other))
+            case s.TypeName():
+                base = self.named_type(node.other)
+            case _:
+                base = Qualified(self.type_of(node.other))
+        return self._qualify(base, node.flags, node.span)
+
+    def type_of(self, node: s.Expression) -> CType:
+        outer, self.unevaluated = self.unevaluated, True
+        try:
+            with self.detached():
+                return self.evaluate(node).type
+        finally:
+            self.unevaluated = outer
+
+    def _qualify(self, base: Qualified, flags: set[str], span: Span) -> Qualified:
+        spaces = sorted(flags & SPACES | ({base.space} if base.space else set()))
+        if len(spaces) > 1:
+            raise error("address-space", span, f"a type cannot be both {spaces[0]} and {spaces[1]}")
+        return Qualified(base.type, spaces[0] if spaces else None, base.const or "const" in flags)
+
+    def _from_words(self, words: list[str], span: Span) -> Qualified:
+        if len(words) == 1 and isinstance(symbol := self.lookup(words[0].replace("_Bool", "bool")), Qualified):
+            return symbol
+        size = " ".join(word for word in words if word not in ("signed", "unsigned", "int"))
+        if size not in _INTEGERS or {"signed", "unsigned"} <= set(words):
+            raise error("invalid-type", span, f"'{' '.join(words)}' is not a type")
+        return Qualified(types.NAMED["u" * ("unsigned" in words) + _INTEGERS[size]])
+
+    def derived_type(self, declared: Qualified, declarator: s.Declarator) -> Qualified:
+        span = declarator.span
+        self._check_attributes(declarator.attributes)
+        for step in declarator.steps:
+            type = declared.type
+            if isinstance(type, FunctionType):
+                raise error("unsupported", span, "OpenCL C has no pointers to functions")
+            if isinstance(step, s.PointerTo):
+                pointer = PointerType(type, declared.space or "private", declared.const)
+                declared = self._qualify(Qualified(pointer), step.flags, span)
+            elif isinstance(step, s.ArrayOf):
+                self.require_complete(type, span, "an array's element")
+                length = self.integer_constant(step.length, "an array's length") if step.length else None
+                if length is not None and not 0 <= length * (type.size or 1) < 1 << 40:
+                    raise error("array-length", span, f"an array cannot have {length} elements")
+                declared = declared._replace(type=ArrayType(type, length))
+            elif isinstance(type, ArrayType):
+                raise error("invalid-type", span, "a function cannot return an array")
+            else:
+                declared = Qualified(FunctionType(type, tuple(self.parameter(p).type for p in step.parameters)))
+        return declared
+
+    def parameter(self, node: s.TypeName) -> Qualified:
+        type, space, const = declared = self.named_type(node)
+        if isinstance(type, ArrayType):
+            return Qualified(PointerType(type.element, space or "private", const))
+        self.require_complete(type, node.span, "a parameter")
+        if space not in (None, "private"):
+            raise error("address-space", node.span, f"a parameter cannot itself be {space}", "is a '*' missing?")
+        return declared
+
+    def require_complete(self, type: CType, span: Span, what: str) -> None:
+        if not type.is_complete:
+            raise error("incomplete-type", span, f"{what} has the incomplete type '{type}'")
+
+    def _check_attributes(self, attributes: list[s.Attribute]) -> None:
+        for name, _, span in attributes:
+            if name in ("ext_vector_type", "vector_size"):
+                raise error("unsupported", span, f"the attribute '{name}' is not supported", "use int4 and its kin")
+            if name not in _KNOWN_ATTRIBUTES:
+                self.warn("unknown-attribute", span, f"unknown attribute '{name}' is ignored")
+
+    def _alignment(self, attributes: list[s.Attribute], natural: int) -> int:
+        for name, arguments, span in attributes:
+            if name == "aligned":
+                asked = self.integer_constant(arguments[0], "an alignment") if arguments else 16
+                if not 0 < asked <= 1 << 16 or asked & asked - 1:
+                    raise error("attribute", span, "an alignment must be a power of two, up to 65536")
+                natural = max(natural, asked)
+        return natural
+
+    def _struct(self, node: s.StructSpecifier) -> StructType:
+        key = f"tag {node.tag}"
+        found = None if node.tag is None else self.lookup(key) if node.members is None else self.scopes[-1].get(key)
+        struct = found.type if isinstance(found, Qualified) else StructType(node.keyword, node.tag)
+        if not isinstance(struct, StructType) or struct.keyword != node.keyword:
+            raise error("redefinition", node.span, f"'{node.tag}' was not declared as a {node.keyword}")
+        if node.tag and not found:
+            self.scopes[-1][key] = Qualified(struct)
+        if node.members is not None:
+            if struct.is_complete:
+                raise error("redefinition", node.span, f"'{struct}' is defined twice")
+            self._lay_out(struct, node.members, node.attributes)
+        return struct
+
+    def _lay_out(self, struct: StructType, members: list[s.Declaration], outer: list[s.Attribute]) -> None:
+        size, alignment = 0, self._alignment(outer, 1)
+        names: set[str | None] = set()
+        for member in members:
+            base = self.base_type(member.specifiers)
+            anonymous = [s.Declarator(None, [], [], span=member.span)] if isinstance(base.type, StructType) else []
+            for declarator in member.declarators or anonymous:
+                type, _, const = self.derived_type(base, declarator)
+                self.require_complete(type, declarator.span, f"member '{declarator.name}'")
+                if declarator.name and declarator.name in names:
+                    raise error("redefinition", declarator.span, f"member '{declarator.name}' is declared twice")
+                if declarator.initialiser:
+                    raise error("syntax", declarator.span, "a member cannot have an initialiser")
+                names.add(declarator.name)
+                attributes = member.specifiers.attributes + declarator.attributes
+                packed = any(attribute.name == "packed" for attribute in outer + attributes)
+                aligned = self._alignment(attributes, 1 if packed else type.alignment)
+                offset = _round_up(size, aligned) if struct.keyword == "struct" else 0
+                struct.fields.append(Field(declarator.name or "", type, offset, const))
+                size, alignment = max(size, offset + type.size), max(alignment, aligned)
+        struct.layout = _round_up(size, alignment), alignment
+
+    def _enum(self, node: s.EnumSpecifier) -> CType:
+        key = f"tag {node.tag}"
+        if node.members is None:
+            found = self.lookup(key)
+            if not isinstance(found, Qualified) or not types.is_integer(found.type):
+                raise error("undeclared", node.span, f"'enum {node.tag}' is not declared")
+            return found.type
+        values = [-1]
+        for name, given in node.members:
+            values.append(self.integer_constant(given, "an enumerator") if given else values[-1] + 1)
+            lane = next(
+                lane
+                for lane in (ir.I32, ir.U32, ir.I64, ir.U64)
+                if lane is ir.U64 or lane.clamp(values[-1]) == values[-1]
+            )
+            self.declare(name.text, of(ir.const(lane, values[-1])), name.span)
+        # As in Clang, an enum with no negative value is unsigned.
+        span = min(values[1:], default=0), max(values[1:], default=0)
+        type = types.number(next((lane for lane in (ir.U32, ir.I32, ir.U64) if lane.holds(span)), ir.I64))
+        if node.tag:
+            self.declare(key, Qualified(type), node.span)
+        return type

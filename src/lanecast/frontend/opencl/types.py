@@ -1,0 +1,214 @@
+"""OpenCL C's types, and their layout in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from ... import ir
+
+LANE_COUNTS = (2, 3, 4, 8, 16)
+LANE_NAMES = {
+    ir.BOOL: "bool", ir.I8: "char", ir.U8: "uchar", ir.I16: "short", ir.U16: "ushort", ir.I32: "int",
+    ir.U32: "uint", ir.I64: "long", ir.U64: "ulong", ir.F16: "half", ir.F32: "float", ir.F64: "double",
+}  # fmt: skip
+
+
+class CType:
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def alignment(self) -> int:
+        return self.size
+
+    @property
+    def is_complete(self) -> bool:
+        return True
+
+
+class Void(CType):
+    def __str__(self) -> str:
+        return "void"
+
+    @property
+    def is_complete(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Number(CType):
+    """A scalar or a vector. Interned by `number`."""
+
+    ir: ir.Type
+
+    def __str__(self) -> str:
+        return LANE_NAMES[self.ir.lane] + (str(self.ir.lanes) if self.ir.is_vector else "")
+
+    @property
+    def stored_lanes(self) -> int:
+        return 4 if self.ir.lanes == 3 else self.ir.lanes
+
+    @property
+    def size(self) -> int:
+        return self.ir.lane.size * self.stored_lanes
+
+    @property
+    def lane(self) -> Number:
+        return number(self.ir.lane)
+
+
+@cache
+def number(type: ir.Type) -> Number:
+    return Number(type)
+
+
+class Qualified(NamedTuple):
+    """A type as declared. A `space` of None was not written."""
+
+    type: CType
+    space: str | None = None
+    const: bool = False
+
+
+@dataclass(frozen=True)
+class PointerType(CType):
+    target: CType
+    space: str = "private"
+    const: bool = False
+
+    def __str__(self) -> str:
+        space = "" if self.space == "private" else f"{self.space} "
+        return f"{space}{'const ' * self.const}{self.target} *"
+
+    @property
+    def size(self) -> int:
+        return 8
+
+
+@dataclass(frozen=True)
+class ArrayType(CType):
+    element: CType
+    length: int | None
+
+    def __str__(self) -> str:
+        inner, bracket, rest = str(self.element).partition("[")
+        return f"{inner}[{'' if self.length is None else self.length}]{bracket}{rest}"
+
+    @property
+    def size(self) -> int:
+        return self.element.size * (self.length or 0)
+
+    @property
+    def alignment(self) -> int:
+        return self.element.alignment
+
+    @property
+    def is_complete(self) -> bool:
+        return self.length is not None
+
+
+class Field(NamedTuple):
+    """An anonymous struct or union is a field with no name."""
+
+    name: str
+    type: CType
+    offset: int
+    const: bool = False
+
+
+@dataclass(eq=False)
+class StructType(CType):
+    keyword: str
+    name: str | None
+    fields: list[Field] = field(default_factory=list)
+    layout: tuple[int, int] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.keyword} {self.name or '(unnamed)'}"
+
+    @property
+    def size(self) -> int:
+        return self.layout[0] if self.layout else 0
+
+    @property
+    def alignment(self) -> int:
+        return self.layout[1] if self.layout else 1
+
+    @property
+    def is_complete(self) -> bool:
+        return self.layout is not None
+
+    def path_to(self, name: str) -> list[int]:
+        """Return the indices of the fields that lead to a member, or nothing."""
+        for index, member in enumerate(self.fields):
+            if member.name == name:
+                return [index]
+            if not member.name and isinstance(member.type, StructType) and (rest := member.type.path_to(name)):
+                return [index, *rest]
+        return []
+
+
+@dataclass(frozen=True)
+class FunctionType(CType):
+    result: CType
+    parameters: tuple[CType, ...]
+
+    def __str__(self) -> str:
+        return f"{self.result} ({', '.join(map(str, self.parameters))})"
+
+    @property
+    def is_complete(self) -> bool:
+        return False
+
+
+VOID = Void()
+BOOL, CHAR, INT, UINT, LONG, ULONG, FLOAT = map(number, (ir.BOOL, ir.I8, ir.I32, ir.U32, ir.I64, ir.U64, ir.F32))
+
+NAMED: dict[str, CType] = {
+    **{name: number(lane) for lane, name in LANE_NAMES.items()},
+    **{
+        f"{name}{lanes}": number(lane.vector(lanes))
+        for lane, name in LANE_NAMES.items()
+        for lanes in LANE_COUNTS
+        if lane is not ir.BOOL
+    },
+    "void": VOID,
+    "size_t": ULONG,
+    "uintptr_t": ULONG,
+    "ptrdiff_t": LONG,
+    "intptr_t": LONG,
+    "cl_mem_fence_flags": UINT,
+}
+
+
+def is_integer(type: CType) -> bool:
+    return isinstance(type, Number) and type.ir.is_int and not type.ir.is_vector
+
+
+def is_vector(type: CType) -> bool:
+    return isinstance(type, Number) and type.ir.is_vector
+
+
+def innermost(type: CType) -> CType:
+    while isinstance(type, ArrayType):
+        type = type.element
+    return type
+
+
+def promote(type: Number) -> Number:
+    return INT if type.ir.is_int and type.ir.bits < 32 and not type.ir.is_vector else type
+
+
+def rank(type: ir.Type) -> tuple[bool, int, bool]:
+    """Of two scalars, the usual arithmetic conversions pick the one of higher rank."""
+    return type.is_float, type.bits, not type.signed
+
+
+def registers(type: CType) -> list[ir.Type]:
+    """Return the IR values that carry a C value. A struct is carried as a pointer to its bytes."""
+    if isinstance(type, Number):
+        return [type.ir]
+    return [] if type is VOID else [ir.U32, ir.I64]

@@ -1,0 +1,148 @@
+"""A whole program: its functions, and the kernels among them."""
+
+from functools import cache, partial
+from itertools import islice
+
+from ... import builtins, ir
+from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
+from . import syntax as s
+from . import types
+from .context import Function
+from .declarations import zero
+from .options import Options
+from .parameters import kernel_parameter
+from .parser import Parser
+from .preprocessor import Files, Preprocessor, read_source
+from .statements import Statements
+from .types import FunctionType, Qualified
+from .values import Value
+
+
+class Unit(Statements):
+    """Checks a program, or raises `CompileError`. A library's functions are checked when first called."""
+
+    def __init__(self, source: Source, options: Options, files: Files, is_library: bool = False) -> None:
+        super().__init__(options, [])
+        self.is_library = is_library
+        self.kernels: dict[str, ir.Kernel] = {}
+        self.functions: list[Function] = []
+        program = Parser(Preprocessor(options, files, self.diagnostics).run(source), options.contract).program()
+        try:
+            for item in program:
+                with self.recovering():
+                    self._external(item)
+            self._check_calls()
+        except CompileError:
+            assert self.errors  # There were too many to go on.
+        self._raise_errors()
+
+    def _raise_errors(self) -> None:
+        if self.errors:
+            raise CompileError([d for d in self.diagnostics if d.severity == "error"])
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return list(dict.fromkeys(self.diagnostics))
+
+    def named(self, name: str) -> types.CType | None:
+        """Return the type that a typedef or a struct's tag names."""
+        symbol = self.scopes[1].get(name) or self.scopes[1].get(f"tag {name.split()[-1]}") or self.scopes[0].get(name)
+        return symbol.type if isinstance(symbol, Qualified) else None
+
+    def _external(self, item: s.Statement) -> None:
+        if isinstance(item, s.Declaration):
+            self.declaration(item)
+        elif isinstance(item, s.FunctionDefinition):
+            type = self.derived_type(self.base_type(item.specifiers), item.declarator).type
+            assert isinstance(type, FunctionType)
+            function = self.declare_function(type, item.specifiers, item.declarator)
+            if function.definition:
+                raise error("redefinition", item.span, f"'{function.name}' is defined twice")
+            function.definition = item
+            self.functions.append(function)
+            function.build = partial(self._build, function)
+            if not self.is_library:
+                function.build()
+            if function.is_kernel:
+                self.kernels[function.name] = self._kernel(function, item)
+
+    def _build(self, function: Function) -> None:
+        assert function.definition
+        function.build = None
+        b, code, definition = self.b, function.code, function.definition
+        saved = self.function, self.addressed, self.scopes, self.jumps, self.prelude, self.unevaluated, b.reachable
+        self.function, self.addressed, self.scopes = function, definition.addressed, [*self.scopes[:2], {}]
+        self.jumps, self.prelude, self.unevaluated, b.reachable = {}, None, False, True
+        try:
+            with b.inside(code):
+                self._bind_parameters(function, definition)
+                self.sequence(definition.body.statements)
+                b.exit(code, zero(function.type.result).ops if code.results else ())
+        finally:
+            self.function, self.addressed, self.scopes, self.jumps, self.prelude, self.unevaluated, b.reachable = saved
+        if self.is_library:
+            self._raise_errors()
+            for op in ir.walk(code.body):
+                op.span = NOWHERE  # Inlining gives it the span of the user's call.
+
+    def _bind_parameters(self, function: Function, definition: s.FunctionDefinition) -> None:
+        registers = iter(function.code.params)
+        for written, type in zip(_parameters(definition), function.type.parameters, strict=True):
+            value = Value(type, tuple(islice(registers, len(types.registers(type)))))
+            if name := written.declarator.name:
+                self.b.span = written.span
+                is_const = self.parameter(written).const
+                self.new_variable(name, type, is_const, written.span).place.write(self.b, value)
+
+    def _kernel(self, function: Function, definition: s.FunctionDefinition) -> ir.Kernel:
+        if function.type.result is not types.VOID:
+            raise error("kernel-signature", definition.span, "a kernel must return void")
+        parameters = [
+            kernel_parameter(written.declarator.name or f"argument {index}", type, written.span)
+            for index, (written, type) in enumerate(zip(_parameters(definition), function.type.parameters, strict=True))
+        ]
+        b = ir.Builder(definition.span)
+        with b.function(function.name) as entry:
+            b.call(function.code, [op for p in parameters for op in (p.value, ir.pointers.ZERO)[: 1 + bool(p.buffer)]])
+        return ir.Kernel(function.name, parameters, entry, function.local_size)
+
+    def _check_calls(self) -> None:
+        """Refuse recursion, and calls that a kernel reaches but that have no body."""
+        finished: set[Function] = set()
+        for root in self.functions:
+            path = {root: iter(root.callees.items())} if root.is_kernel else {}
+            while path:
+                caller = next(reversed(path))
+                for callee, span in path[caller]:
+                    with self.recovering():
+                        if callee in path:
+                            cycle = [function.name for function in path][list(path).index(callee) :]
+                            message = f"recursion is not allowed: {' -> '.join([*cycle, callee.name])}"
+                            raise error("recursion", span, message, "write it as a loop")
+                        if not callee.definition:
+                            raise error("undefined", span, f"'{callee.name}' is declared but never defined")
+                        if callee not in finished:
+                            path[callee] = iter(callee.callees.items())
+                            break
+                else:
+                    finished.add(path.popitem()[0])
+
+    def library_functions(self, name: str) -> list[Function]:
+        path = builtins.library_file(name)
+        if path is None:
+            return []
+        library = _library(path)
+        overloads = library.scopes[1][name]
+        assert isinstance(overloads, list)
+        return overloads
+
+
+def _parameters(definition: s.FunctionDefinition) -> list[s.TypeName]:
+    signature = definition.declarator.steps[-1]
+    assert isinstance(signature, s.FunctionOf)
+    return signature.parameters
+
+
+@cache
+def _library(path: str) -> Unit:
+    return Unit(read_source(path), Options(), Files(), is_library=True)

@@ -1,0 +1,179 @@
+"""What an expression gives: a value, or a place that holds one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ... import ir
+from ...ir import Builder, Op, Pointer, const, pointers
+from . import types
+from .types import ArrayType, CType, Number, PointerType, StructType
+
+COPIED_BY_FIELD = 256
+
+
+class Value(NamedTuple):
+    type: CType
+    ops: tuple[Op, ...]
+
+    @property
+    def op(self) -> Op:
+        return self.ops[0]
+
+    @property
+    def pointer(self) -> Pointer:
+        return Pointer(*self.ops)
+
+
+def of(op: Op) -> Value:
+    return Value(types.number(op.type), (op,))
+
+
+NOTHING = Value(types.VOID, ())
+
+
+class Emitter(Builder):
+    """A builder that knows how 3-vectors are stored."""
+
+    widen_vec3 = False
+
+
+@dataclass
+class Place(ABC):
+    type: CType
+    const: bool
+
+    @abstractmethod
+    def read(self, b: Emitter) -> Value: ...
+
+    @abstractmethod
+    def write(self, b: Emitter, value: Value) -> None: ...
+
+
+@dataclass
+class Register(Place):
+    """A variable whose address is never taken."""
+
+    variables: list[ir.Variable]
+
+    def read(self, b: Emitter) -> Value:
+        return Value(self.type, tuple([b.get(variable) for variable in self.variables]))
+
+    def write(self, b: Emitter, value: Value) -> None:
+        for variable, op in zip(self.variables, value.ops, strict=True):
+            b.set(variable, op)
+
+
+@dataclass
+class Memory(Place):
+    pointer: Pointer
+    space: str
+
+    def part(self, b: Builder, type: CType, offset: int) -> Memory:
+        return Memory(type, self.const, pointers.advance(b, self.pointer, offset), self.space)
+
+    def read(self, b: Emitter) -> Value:
+        type = self.type
+        if isinstance(type, ArrayType):
+            return Value(PointerType(type.element, self.space, self.const), self.pointer)
+        if isinstance(type, PointerType):
+            return Value(type, pointers.from_integer(b, b.load(ir.U64, *self.pointer)))
+        if not isinstance(type, Number):
+            return Value(type, self.pointer)
+        if type is types.BOOL:
+            return of(b.ne(b.load(ir.U8, *self.pointer), 0))
+        if type.ir.lanes == 3 and b.widen_vec3:
+            return of(b.shuffle([b.load(type.ir.vector(4), *self.pointer)], range(3)))
+        return of(b.load(type.ir, *self.pointer))
+
+    def write(self, b: Emitter, value: Value) -> None:
+        if isinstance(self.type, StructType):
+            _copy(b, self.type, value.pointer, self.pointer)
+        else:
+            b.store(*self.pointer, stored_form(b, value))
+
+
+def stored_form(b: Emitter, value: Value) -> Op:
+    """Return the bits that stand in memory for a number or a pointer."""
+    if isinstance(value.type, PointerType):
+        return pointers.to_integer(b, value.pointer)
+    if value.op.type.lanes == 3 and b.widen_vec3:
+        return b.concat([value.op, const(value.op.type.lane, 0)])
+    return b.convert(value.op, ir.U8) if value.type is types.BOOL else value.op
+
+
+def _copy(b: Builder, type: StructType, source: Pointer, target: Pointer) -> None:
+    if type.size <= COPIED_BY_FIELD:
+        loaded = [(at, b.load(kind, *pointers.advance(b, source, at))) for at, kind in _leaves(type, 0)]
+        for at, op in loaded:
+            b.store(*pointers.advance(b, target, at), op)
+        return
+    word = ir.int_type(8 * min(type.size & -type.size, 8), signed=False)
+    with b.counting(pointers.ZERO, type.size, word.size) as index:
+        b.store(*pointers.advance(b, target, index), b.load(word, *pointers.advance(b, source, index)))
+
+
+def _leaves(type: CType, offset: int) -> Iterator[tuple[int, ir.Type]]:
+    if isinstance(type, ArrayType):
+        for index in range(type.length or 0 if type.size else 0):
+            yield from _leaves(type.element, offset + index * type.element.size)
+    elif isinstance(type, StructType) and type.keyword == "struct":
+        for field in type.fields:
+            yield from _leaves(field.type, offset + field.offset)
+    elif isinstance(type, Number) and type is not types.BOOL:
+        yield offset, type.ir
+    elif type.size:
+        word = ir.int_type(8 * min(type.size & -type.size, type.alignment, 8), signed=False)
+        for at in range(0, type.size, word.size):
+            yield offset + at, word
+
+
+def pick_lanes(b: Builder, vector: Op, indices: list[int]) -> Op:
+    """Swizzle. The fourth lane of a 3-vector, which `.hi` and `.odd` reach, reads as zero."""
+    padding = [const(vector.type.lane, 0)] if max(indices) >= vector.type.lanes else []
+    return b.shuffle([vector, *padding], indices)
+
+
+@dataclass
+class Lanes(Place):
+    """Some lanes of a vector. In memory the others are not touched, as other work-items may own them."""
+
+    vector: Place
+    indices: list[int]
+
+    def read(self, b: Emitter) -> Value:
+        return of(pick_lanes(b, self.vector.read(b).op, self.indices))
+
+    def write(self, b: Emitter, value: Value) -> None:
+        assert isinstance(self.vector.type, Number)
+        whole = self.vector.type.ir
+        moves = {lane: source for source, lane in enumerate(self.indices) if lane < whole.lanes}
+        if isinstance(self.vector, Memory):
+            for lane, source in moves.items():
+                b.store(*pointers.advance(b, self.vector.pointer, lane, whole.lane.size), b.extract(value.op, source))
+        else:
+            indices = [whole.lanes + moves[lane] if lane in moves else lane for lane in range(whole.lanes)]
+            self.vector.write(b, of(b.shuffle([self.vector.read(b).op, value.op], indices)))
+
+
+@dataclass
+class ChosenLane(Place):
+    """`v[i]`, with `i` known only at run time and already checked."""
+
+    vector: Place
+    index: Op
+
+    def read(self, b: Emitter) -> Value:
+        vector = self.vector.read(b).op
+        result = b.extract(vector, 0)
+        for lane in range(1, vector.type.lanes):
+            result = b.select(b.eq(self.index, lane), b.extract(vector, lane), result)
+        return of(result)
+
+    def write(self, b: Emitter, value: Value) -> None:
+        vector = self.vector.read(b).op
+        lanes = [b.select(b.eq(self.index, i), value.op, b.extract(vector, i)) for i in range(vector.type.lanes)]
+        self.vector.write(b, of(b.concat(lanes)))

@@ -1,0 +1,50 @@
+"""Runs a kernel over a range, group by group."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from ..diagnostics import deep_recursion
+from ..ir import NULL, Fault, Grid, Kernel, numbers
+from .machine import Code, Faulted, Machine, Memory, Shared
+
+
+def run(kernel: Kernel, grid: Grid, arguments: Sequence[Memory]) -> Fault | None:
+    """Run a kernel whose calls are inlined. Each argument is the bytes of a buffer or of a value."""
+    with deep_recursion():
+        shared = Shared(Code(kernel.function), {}, {}, [NULL])
+    for parameter, argument in zip(kernel.parameters, arguments, strict=True):
+        if parameter.buffer:
+            shared.memory[parameter.buffer] = argument
+            shared.buffers.append(parameter.buffer)
+        else:
+            shared.values[parameter.value] = numbers.from_bytes(parameter.value.type, argument)
+    queries: dict[str, Sequence[int]] = {**grid._asdict(), "num_groups": grid.num_groups, "work_dim": [grid.work_dim]}
+    try:
+        if kernel.unit == "item":
+            for group in _indices(grid.num_groups):
+                _run_group(kernel, shared, grid, queries | {"group_id": group})
+        elif count := grid.count(kernel.unit):
+            _finish([Machine(shared, queries).run(kernel.function, (0, count))])
+    except Faulted as faulted:
+        return faulted.fault
+    return None
+
+
+def _indices(sizes: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    return (index[::-1] for index in product(*map(range, reversed(sizes))))
+
+
+def _run_group(kernel: Kernel, shared: Shared, grid: Grid, queries: dict[str, Sequence[int]]) -> None:
+    shared.local = {}
+    first = [o + g * n for o, g, n in zip(grid.global_offset, queries["group_id"], grid.local_size, strict=True)]
+    machines = (
+        Machine(shared, queries | {"local_id": local, "global_id": [a + b for a, b in zip(first, local, strict=True)]})
+        for local in _indices(grid.local_size)
+    )
+    _finish([machine.run(kernel.function) for machine in machines])
+
+
+def _finish(running: list[Iterator[None]]) -> None:
+    """Let each work-item run to its next barrier, in turn, until all have returned."""
+    while running:
+        running = [item for item in running if next(item, True) is None]

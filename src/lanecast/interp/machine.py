@@ -1,0 +1,182 @@
+"""Runs one work-item, or one slice of a vectorised kernel."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..ir import NULL, PURE, Buffer, Check, Construct, Fault, Op, Region, Site, Type, evaluate, numbers
+from ..ir.ops import Lanes, atomic_result, is_on
+
+Memory = bytearray | memoryview
+
+
+class Faulted(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Code:
+    """A function's operations in one list, with the positions that its jumps go to."""
+
+    def __init__(self, function: Construct) -> None:
+        self.ops: Region = []
+        self.starts: dict[Op, list[int]] = {}
+        self.ends: dict[Op, int] = {}
+        self._add(function)
+
+    def _add(self, construct: Construct) -> None:
+        starts = self.starts[construct] = []
+        for region in construct.regions:
+            starts.append(len(self.ops))
+            for op in region:
+                self.ops.append(op)
+                if isinstance(op, Construct):
+                    self._add(op)
+        self.ends[construct] = len(self.ops)
+
+
+@dataclass
+class Shared:
+    """What all work-items of a launch share. `buffers` is indexed by the numbers in pointers."""
+
+    code: Code
+    values: dict[Op, Lanes]
+    memory: dict[Buffer, Memory]
+    buffers: list[Buffer]
+    local: dict[Buffer, Memory] = field(default_factory=dict)
+
+
+class Machine:
+    def __init__(self, shared: Shared, queries: dict[str, Sequence[int]]) -> None:
+        self.shared = shared
+        self.queries = queries
+        self.values = dict(shared.values)
+        self.variables: dict[object, Lanes] = {}
+        self.private: dict[Buffer, Memory] = {}
+
+    def read(self, op: Op) -> Lanes:
+        lanes = self.values.get(op)
+        if lanes is None:
+            lanes = self.values[op] = self._leaf(op)
+        return lanes
+
+    def _leaf(self, op: Op) -> Lanes:
+        if op.name == "const":
+            return tuple(op.attr)
+        if op.name == "item":
+            return (self.queries[op.attr.what][op.attr.axis],)
+        if op.name == "size":
+            return (len(self._memory(op.attr)),)
+        buffers = self.shared.buffers
+        if op.attr not in buffers:
+            buffers.append(op.attr)
+        return (buffers.index(op.attr),)
+
+    def _memory(self, buffer: Buffer) -> Memory:
+        shared = self.shared
+        owner = (
+            self.private if buffer.space == "private" else shared.local if buffer.space == "local" else shared.memory
+        )
+        if buffer not in owner:
+            size = len(shared.memory[buffer]) if buffer.byte_count is None else buffer.byte_count
+            owner[buffer] = bytearray(buffer.data or size)
+        return owner[buffer]
+
+    def run(self, function: Construct, arguments: Sequence[int] = ()) -> Iterator[None]:
+        """Run to the end, pausing at each barrier."""
+        code, values, read = self.shared.code, self.values, self.read
+        values.update(zip(function.params, [(argument,) for argument in arguments], strict=True))
+        position = 0
+        while position < len(code.ops):
+            op = code.ops[position]
+            position += 1
+            name, args = op.name, [read(arg) for arg in op.args]
+            if name in PURE:
+                values[op] = evaluate(name, op.type, op.args[0].type, op.attr, args)
+            elif name == "exit":
+                values.update(zip(op.attr.results, args, strict=True))
+                position = code.ends[op.attr]
+            elif name == "continue":
+                values.update(zip(op.attr.params, args, strict=True))
+                position = code.starts[op.attr][0]
+            elif name == "if":
+                position = code.starts[op][1 - args[0][0]]
+            elif isinstance(op, Construct):
+                values.update(zip(op.params, args, strict=True))
+            elif name == "barrier":
+                yield
+            else:
+                values[op] = getattr(self, f"_{name}")(op, *args)
+
+    def _buffer(self, number: Lanes) -> Buffer:
+        buffers = self.shared.buffers
+        return buffers[number[0]] if number[0] < len(buffers) else NULL
+
+    def _bytes(self, op: Op, number: Lanes, offset: int, type: Type) -> memoryview:
+        """Every access is checked here, whatever its `attr`: an unchecked one that is outside is a bug to see."""
+        buffer = self._buffer(number)
+        memory = memoryview(self._memory(buffer))
+        if op.name in ("store", "atomic") and (memory.readonly or buffer.space == "constant"):
+            buffer, memory = NULL, memoryview(b"")
+        if not 0 <= offset <= len(memory) - type.size:
+            self._fail(Check("bounds", buffer=buffer), op, offset, len(memory))
+        return memory[offset : offset + type.size]
+
+    def _fail(self, check: Check, op: Op, detail: int, extent: int, work_item: Sequence[int] = ()) -> None:
+        ids = tuple(work_item or self.queries.get("global_id", (-1, -1, -1)))
+        raise Faulted(Fault(Site.of(check, op.span), detail, extent, ids))
+
+    def _load(self, op: Op, buffer: Lanes, offset: Lanes) -> Lanes:
+        return numbers.from_bytes(op.type, self._bytes(op, buffer, offset[0], op.type))
+
+    def _store(self, op: Op, buffer: Lanes, offset: Lanes, value: Lanes) -> None:
+        type = op.args[2].type
+        self._bytes(op, buffer, offset[0], type)[:] = numbers.to_bytes(type, value)
+
+    def _load_first(self, op: Op, buffer: Lanes, offset: Lanes) -> Lanes:
+        type = op.type.vector(op.attr)
+        return (numbers.from_bytes(type, self._bytes(op, buffer, offset[0], type)) * op.type.lanes)[: op.type.lanes]
+
+    def _store_first(self, op: Op, buffer: Lanes, offset: Lanes, value: Lanes) -> None:
+        type = op.args[2].type.vector(op.attr)
+        self._bytes(op, buffer, offset[0], type)[:] = numbers.to_bytes(type, value[: op.attr])
+
+    def _masked_store(self, op: Op, buffer: Lanes, offset: Lanes, value: Lanes, mask: Lanes) -> None:
+        lane = op.args[2].type.lane
+        for index, bits in enumerate(value):
+            if is_on(op.args[3].type, mask[index]):
+                self._bytes(op, buffer, offset[0] + index * lane.size, lane)[:] = numbers.to_bytes(lane, (bits,))
+
+    def _gather(self, op: Op, buffer: Lanes, offset: Lanes, indices: Lanes) -> Lanes:
+        lane = op.type.lane
+        return tuple(
+            [numbers.from_bytes(lane, self._bytes(op, buffer, offset[0] + i * op.attr, lane))[0] for i in indices]
+        )
+
+    def _atomic(self, op: Op, buffer: Lanes, offset: Lanes, *operands: Lanes) -> Lanes:
+        old = self._load(op, buffer, offset)
+        self._store(op, buffer, offset, (atomic_result(op.attr[0], op.type, old[0], *[x[0] for x in operands]),))
+        return old
+
+    def _clear(self, _op: Op, buffer: Lanes) -> None:
+        memory = self._memory(self._buffer(buffer))
+        memory[:] = bytes(len(memory))
+
+    def _identity(self, _op: Op, number: Lanes) -> Lanes:
+        buffer = self._buffer(number)
+        return (0,) if buffer.byte_count is None and not self._memory(buffer) else number
+
+    def _require(self, op: Op, condition: Lanes, detail: Lanes, extent: Lanes, *work_item: Lanes) -> None:
+        if not condition[0]:
+            self._fail(op.attr, op, detail[0], extent[0], [lanes[0] for lanes in work_item])
+
+    def _get(self, op: Op) -> Lanes:
+        return self.variables[op.attr]
+
+    def _set(self, op: Op, value: Lanes) -> None:
+        self.variables[op.attr] = value
+
+    def _poll(self, _op: Op) -> None:
+        """Python looks for signals by itself."""
+
+    def _fence(self, _op: Op) -> None:
+        """Work-items take turns, so every access is in order already."""

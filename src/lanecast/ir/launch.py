@@ -1,0 +1,62 @@
+"""What a launch covers, and how it can fail. The interpreter and the runtime share these."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..diagnostics import BoundsError, CheckError, Error, Span
+from .nodes import Check
+
+Triple = tuple[int, int, int]
+
+
+class Grid(NamedTuple):
+    global_size: Triple
+    local_size: Triple
+    global_offset: Triple = (0, 0, 0)
+    work_dim: int = 1
+
+    @property
+    def num_groups(self) -> Triple:
+        x, y, z = (size // local for size, local in zip(self.global_size, self.local_size, strict=True))
+        return x, y, z
+
+    def count(self, unit: str) -> int:
+        """Return how many `items` or `groups` there are."""
+        return math.prod(self.num_groups if unit == "groups" else self.global_size)
+
+
+class Site(NamedTuple):
+    """A check in the source, as plain data that is cached beside the machine code."""
+
+    kind: str
+    text: str
+    stride: int
+    file: str
+    line: int
+    source: str
+
+    @staticmethod
+    def of(check: Check, span: Span) -> Site:
+        text, stride = (check.buffer.name, check.buffer.stride) if check.buffer else (check.text, 1)
+        return Site(check.kind, text, stride, span.source.name, span.line, "\n".join(span.excerpt()))
+
+
+class Fault(NamedTuple):
+    site: Site
+    detail: int
+    extent: int
+    work_item: tuple[int, ...]
+
+    def error(self, work_dim: int) -> Error:
+        kind, text, stride, file, line, source = self.site
+        work_item = self.work_item[:work_dim]
+        where = f"in work-item ({', '.join(map(str, work_item))})\n{source}".rstrip()
+        if kind not in ("bounds", "index"):
+            return CheckError(f"{file}:{line}: {text}, {where}", file, line, work_item)
+        # An access that starts inside an array is reported at its first element outside.
+        index = (self.detail if self.detail < 0 else max(self.detail, self.extent)) // stride
+        length = f"has {self.extent // stride} elements" if self.extent else "is empty or null"
+        message = f"{file}:{line}: index {index} is outside '{text}', which {length}, {where}"
+        return BoundsError(message, file, line, work_item, text, index)

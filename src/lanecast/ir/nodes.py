@@ -1,0 +1,248 @@
+"""The nodes of the IR: typed SSA in nested regions.
+
+An `Op` is an operation and the value that it makes. A region is a list of them that ends in a jump (`exit` or
+`continue`), or in a construct that nothing exits. A value is visible from its definition to the end of its
+region. Leaves (constants, buffers, arguments, work-item queries) stand in no region and are visible everywhere.
+
+There is no pointer type: an access takes a buffer and a byte offset.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from ..diagnostics import NOWHERE, Span, limits
+from . import numbers
+from .types import I64, U32, VOID, Range, Type
+
+_serial = itertools.count()
+COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
+BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
+LEAVES = frozenset({"const", "buffer", "size", "argument", "item"})
+
+
+class Op:
+    """`attr` holds what is fixed at compile time; `range` bounds every lane of an integer value."""
+
+    __slots__ = ("args", "attr", "name", "range", "serial", "span", "type")
+
+    def __init__(
+        self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None, span: Span = NOWHERE
+    ) -> None:
+        self.name = name
+        self.type = type
+        self.args = args
+        self.attr = attr
+        self.span = span
+        self.range: Range = type.range
+        self.serial = next(_serial)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.type} #{self.serial}>"
+
+    @property
+    def constant(self) -> int | None:
+        """The value of a constant whose lanes are all alike."""
+        return self.range[0] if self.name == "const" and self.range[0] == self.range[1] else None
+
+
+Region = list[Op]
+
+
+class Construct(Op):
+    """A `block`, `loop`, `if` or `function`; also the label that jumps name in their `attr`.
+
+    `exit` leaves it and gives its `results`. `continue` restarts a loop and gives its `params`, which the
+    loop's `args` start. Each `result` and `param` has its construct as its `attr`.
+    """
+
+    __slots__ = ("params", "regions", "results")
+
+    def __init__(self, name: str, args: tuple[Op, ...] = (), attr: Any = None, span: Span = NOWHERE) -> None:
+        super().__init__(name, VOID, args, attr, span)
+        self.regions: list[Region] = [[], []] if name == "if" else [[]]
+        self.params: list[Op] = []
+        self.results: list[Op] = []
+
+    @property
+    def body(self) -> Region:
+        return self.regions[0]
+
+    def add_param(self, type: Type, range: Range | None = None) -> Op:
+        """A range given here is a promise, which later passes keep."""
+        self.params.append(Op("param", type, (), self, self.span))
+        self.params[-1].range = range or type.range
+        return self.params[-1]
+
+    def add_result(self, type: Type) -> Op:
+        self.results.append(Op("result", type, (), self, self.span))
+        return self.results[-1]
+
+
+def walk(region: Region) -> Iterator[Op]:
+    """Yield every operation of a region in program order, each construct before its contents."""
+    pending = [iter(region)]
+    while pending:
+        for op in pending[-1]:
+            yield op
+            if isinstance(op, Construct):
+                pending += map(iter, reversed(op.regions))
+                break
+        else:
+            pending.pop()
+
+
+def jumps_by_label(region: Region) -> dict[Op, list[Op]]:
+    jumps: dict[Op, list[Op]] = {}
+    for op in walk(region):
+        if op.name in ("exit", "continue"):
+            jumps.setdefault(op.attr, []).append(op)
+    return jumps
+
+
+class Rounding(NamedTuple):
+    """How an exact result becomes a lane: divided by `2**frac`, rounded once, then clamped or wrapped."""
+
+    mode: str = "rtz"
+    saturate: bool = False
+    frac: int = 0
+
+
+WRAP, SATURATE = Rounding(), Rounding(saturate=True)
+
+
+class Check(NamedTuple):
+    """What a failed `require` reports.
+
+    Kind `bounds` has a buffer, and its detail and extent are bytes. Kind `index` has an array's name in `text`,
+    and they count elements. Any other kind is a `CheckError` whose message is `text`.
+    """
+
+    kind: str
+    text: str = ""
+    buffer: Buffer | None = None
+
+
+@dataclass(eq=False)
+class Variable:
+    """A mutable value for `get` and `set`, visible from its first `set` to the end of that region."""
+
+    name: str
+    type: Type
+    range: Range | None = None
+
+
+class Buffer:
+    """Untyped bytes in the space `global`, `constant`, `local` or `private`.
+
+    `byte_count` is None where the launch decides it. `stride` is the size of the elements that errors count in.
+    `data` fills a table. `frozen`: nothing changes the bytes during a launch. `apart`: no other buffer that is
+    written overlaps it. `exclusive`: only this thread uses it, so bytes may be read and written back.
+    """
+
+    def __init__(
+        self, name: str, space: str, byte_count: int | None, stride: int = 1, data: bytes | None = None
+    ) -> None:
+        self.name = name
+        self.space = space
+        self.byte_count = byte_count
+        self.stride = stride
+        self.data = data
+        self.frozen = data is not None
+        self.apart = byte_count is not None or space == "local"
+        self.exclusive = space in ("local", "private")
+        self.read_only = space == "constant"
+        self.ref = Op("buffer", U32, (), self)
+        self.size = Op("size", I64, (), self) if byte_count is None else const(I64, byte_count)
+        if byte_count is None:
+            self.size.range = (0, 1 << 56)
+
+    def __repr__(self) -> str:
+        return f"<buffer {self.name}>"
+
+    def copy(self) -> Buffer:
+        twin = Buffer(self.name, self.space, self.byte_count, self.stride, self.data)
+        twin.read_only = self.read_only
+        return twin
+
+
+@dataclass(eq=False)
+class Parameter:
+    """A kernel's parameter: a buffer, or a value of an IR type.
+
+    `spelling` is its type in the source. `dtype` describes one element to NumPy; None admits any buffer.
+    A struct passed `by_value` arrives as a buffer of its bytes.
+    """
+
+    name: str
+    value: Op
+    spelling: str = ""
+    dtype: Any = None
+    lanes: int = 1
+    by_value: bool = False
+
+    @property
+    def buffer(self) -> Buffer | None:
+        return self.value.attr if self.value.name == "buffer" else None
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A function and how to launch it.
+
+    `unit` says what one run of the function does: one work-`item`, or, once vectorised, the slice from its first
+    to its second parameter of the range's `items` (x fastest) or `groups`.
+    """
+
+    name: str
+    parameters: list[Parameter]
+    function: Construct
+    local_size: tuple[int, int, int] | None = None
+    unit: str = "item"
+    lanes: int = 1
+    remarks: list[tuple[Span, str]] = field(default_factory=list)
+
+
+@lru_cache(maxsize=1 << 14)
+def const_lanes(type: Type, lanes: tuple[int, ...]) -> Op:
+    op = Op("const", type, (), lanes)
+    op.range = (min(lanes), max(lanes))
+    return op
+
+
+def const(type: Type, value: float | Sequence[int]) -> Op:
+    """Return a number in every lane, wrapped or rounded to the type; or a sequence of raw lanes."""
+    if not isinstance(value, int | float):
+        return const_lanes(type, tuple([type.wrap(lane) for lane in value]))
+    lane = numbers.from_float(type.lane, value) if type.is_float else type.wrap(int(value))
+    return const_lanes(type, (lane,) * type.lanes)
+
+
+def argument(type: Type, name: str) -> Op:
+    return Op("argument", type, (), name)
+
+
+QUERIES = ("global_id", "local_id", "group_id", "global_size", "local_size", "num_groups", "global_offset")
+
+
+class Query(NamedTuple):
+    """One of `QUERIES` or `work_dim`, along an axis, in a launch whose ids are all below `limit`."""
+
+    what: str
+    axis: int
+    limit: int
+
+
+@cache
+def item(what: str, axis: int = 0, limit: int = limits.RANGE_ITEMS) -> Op:
+    op = Op("item", I64, (), Query(what, axis, limit))
+    top = 3 if what == "work_dim" else min(limit, limits.GROUP_ITEMS) if what.startswith("local") else limit
+    op.range = (0, top - 1) if what.endswith(("_id", "offset")) else (1, top)
+    return op
+
+
+NULL = Buffer("NULL", "constant", 0, data=b"")

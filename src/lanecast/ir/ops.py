@@ -1,0 +1,361 @@
+"""What each pure operation means. The constant folder and the interpreter both call these definitions.
+
+Nothing is undefined: integers wrap, shift counts are taken modulo the lane's bits, division by zero gives 0.
+A definition gets the result's lane type, the first operand's lane type, the `attr` and the operands' lanes.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from . import numbers
+from .native import Instruction
+from .nodes import Rounding
+from .numbers import divide, from_float, from_ratio, to_float
+from .types import Type
+
+Lanes = tuple[int, ...]
+
+
+class Definition(NamedTuple):
+    """`shape` is the rule for types that the verifier applies; `whole` meanings see all lanes at once."""
+
+    meaning: Callable[..., Any]
+    arity: int
+    shape: str
+    commutative: bool
+    whole: bool
+
+
+PURE: dict[str, Definition] = {}
+
+# The other operations, with their operands. Those on memory fault outside the buffer if `attr` is true.
+EFFECTS = {
+    "load": "buffer, offset",
+    "store": "buffer, offset, value",
+    "load_first": "buffer, offset: only the first attr lanes, and the others repeat them; never checked",
+    "store_first": "buffer, offset, value: only its first attr lanes; never checked",
+    "masked_store": "buffer, offset, value, mask: never checked",
+    "gather": "buffer, offset, indices: lane i is at offset + indices[i] * attr; never checked",
+    "atomic": "buffer, offset, value, and for cmpxchg the expected value; attr is (operation, checked)",
+    "clear": "buffer: every byte becomes zero",
+    "identity": "buffer: its number, or 0 if the launch gave it None",
+    "barrier": "none",
+    "fence": "none: orders this work-item's accesses as others see them",
+    "require": "condition, detail, extent, and the work-item's three ids once they are explicit; attr is a Check",
+    "print": "values; attr is the format",
+    "poll": "none: lets the host stop a long launch",
+    "intrinsic": "any; attr is an Intrinsic",
+    "call": "arguments; attr is the function",
+    "get": "none; attr is a Variable",
+    "set": "value; attr is a Variable",
+}
+ACCESSES = frozenset({"load", "store", "load_first", "store_first", "masked_store", "gather", "atomic", "clear"})
+WRITES = frozenset({"store", "store_first", "masked_store", "atomic", "clear"})
+COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
+
+
+def op(
+    shape: str = "same", commutative: bool = False, whole: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(meaning: Callable[..., Any]) -> Callable[..., Any]:
+        arity = -1 if shape in ("shuffle", "variadic") else meaning.__code__.co_argcount - 3
+        PURE[meaning.__name__.rstrip("_")] = Definition(meaning, arity, shape, commutative, whole)
+        return meaning
+
+    return register
+
+
+def evaluate(name: str, type: Type, source: Type, attr: Any, args: Sequence[Lanes]) -> Lanes:
+    """Apply a pure operation whose first operand has the type `source`."""
+    definition = PURE[name]
+    meaning = definition.meaning
+    if definition.whole:
+        return tuple(meaning(type, source, attr, *args))
+    return tuple([meaning(type.lane, source.lane, attr, *lanes) for lanes in zip(*args, strict=True)])
+
+
+def _fit(t: Type, value: int, how: Rounding) -> int:
+    return t.clamp(value) if how.saturate else t.wrap(value)
+
+
+def _number(t: Type, lane: int) -> float:
+    return to_float(t, lane) if t.is_float else lane
+
+
+# Arithmetic. A double has enough digits that rounding its result again to a narrower float is exact.
+
+
+@op(commutative=True)
+def add(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(a + b) if t.is_int else from_float(t, to_float(t, a) + to_float(t, b))
+
+
+@op()
+def sub(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(a - b) if t.is_int else from_float(t, to_float(t, a) - to_float(t, b))
+
+
+@op(commutative=True)
+def mul(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(a * b) if t.is_int else from_float(t, to_float(t, a) * to_float(t, b))
+
+
+@op()
+def div(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    if t.is_int:
+        return t.wrap(divide(a, b, "rtz")) if b else 0
+    x, y = to_float(t, a), to_float(t, b)
+    return from_float(t, x / y if y else x * math.copysign(math.inf, y))
+
+
+@op("int")
+def rem(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return a - b * divide(a, b, "rtz") if b else 0
+
+
+@op("int", commutative=True)
+def min_(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return min(a, b)
+
+
+@op("int", commutative=True)
+def max_(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return max(a, b)
+
+
+@op()
+def abs_(t: Type, _s: Type, _: None, a: int) -> int:
+    return t.wrap(abs(a)) if t.is_int else a & t.max >> 1
+
+
+@op("float")
+def neg(t: Type, _s: Type, _: None, a: int) -> int:
+    return a ^ 1 << t.bits - 1
+
+
+@op("float")
+def sqrt(t: Type, _s: Type, _: None, a: int) -> int:
+    x = to_float(t, a)
+    return from_float(t, math.sqrt(x) if x >= 0 else math.nan)
+
+
+@op("float")
+def fma(t: Type, _s: Type, _: None, a: int, b: int, c: int) -> int:
+    x, y, z = to_float(t, a), to_float(t, b), to_float(t, c)
+    if not (math.isfinite(x) and math.isfinite(y) and x and y):
+        return from_float(t, x * y + z)
+    if not math.isfinite(z):
+        return from_float(t, z)
+    (xn, xd), (yn, yd), (zn, zd) = x.as_integer_ratio(), y.as_integer_ratio(), z.as_integer_ratio()
+    return from_ratio(t, xn * yn * zd + zn * xd * yd, xd * yd * zd)
+
+
+@op("float")
+def round_(t: Type, _s: Type, how: Rounding, a: int) -> int:
+    """To a whole number, keeping the sign of a zero."""
+    x = to_float(t, a)
+    return from_float(t, math.copysign(divide(*x.as_integer_ratio(), how.mode), x) if math.isfinite(x) else x)
+
+
+# Bits
+
+
+@op("int", commutative=True)
+def and_(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return a & b
+
+
+@op("int", commutative=True)
+def or_(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return a | b
+
+
+@op("int", commutative=True)
+def xor(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return a ^ b
+
+
+@op("int")
+def shl(t: Type, _s: Type, _: None, a: int, n: int) -> int:
+    return t.wrap(a << n % t.bits)
+
+
+@op("int")
+def shr(t: Type, _s: Type, _: None, a: int, n: int) -> int:
+    return a >> n % t.bits
+
+
+@op("int")
+def clz(t: Type, _s: Type, _: None, a: int) -> int:
+    return t.bits - (a % (1 << t.bits)).bit_length()
+
+
+@op("int")
+def popcount(t: Type, _s: Type, _: None, a: int) -> int:
+    return (a % (1 << t.bits)).bit_count()
+
+
+# Masks. True is a lane of ones: `bool` until the legaliser promotes it to the width of the data.
+
+
+@op("compare", commutative=True)
+def eq(t: Type, s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(-(_number(s, a) == _number(s, b)))
+
+
+@op("compare", commutative=True)
+def ne(t: Type, s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(-(_number(s, a) != _number(s, b)))
+
+
+@op("compare")
+def lt(t: Type, s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(-(_number(s, a) < _number(s, b)))
+
+
+@op("compare")
+def le(t: Type, s: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(-(_number(s, a) <= _number(s, b)))
+
+
+def is_on(mask: Type, lane: int) -> bool:
+    return bool(lane >> mask.bits - 1 & 1)
+
+
+@op("select")
+def select(_t: Type, s: Type, _: None, mask: int, a: int, b: int) -> int:
+    return a if is_on(s, mask) else b
+
+
+@op("reduce", whole=True)
+def any_(_t: Type, s: Type, _: None, mask: Lanes) -> Lanes:
+    return (int(any(is_on(s, lane) for lane in mask)),)
+
+
+# Conversions
+
+
+@op("convert")
+def convert(t: Type, s: Type, how: Rounding, a: int) -> int:
+    """Round once; then clamp if asked, and always from a float, where NaN gives 0."""
+    if s.is_int:
+        return _fit(t, a, how) if t.is_int else from_ratio(t, a, 1, how.mode)
+    x = to_float(s, a)
+    if t.is_float:
+        return from_float(t, x, how.mode)
+    if math.isfinite(x):
+        return t.clamp(divide(*x.as_integer_ratio(), how.mode))
+    return t.max if x > 0 else t.min if x < 0 else 0
+
+
+@op("convert")
+def convert_in_range(t: Type, s: Type, how: Rounding, a: int) -> int:
+    """A float to an integer, where the code that made this has seen to it that the result fits."""
+    result: int = convert(t, s, how, a)
+    return result
+
+
+@op("astype", whole=True)
+def astype(t: Type, s: Type, _: None, a: Lanes) -> Lanes:
+    return numbers.from_bytes(t, numbers.to_bytes(s, a))
+
+
+# Fixed point
+
+
+@op("int", commutative=True)
+def add_sat(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return t.clamp(a + b)
+
+
+@op("int")
+def sub_sat(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return t.clamp(a - b)
+
+
+@op("int")
+def mad_sat(t: Type, _s: Type, _: None, a: int, b: int, c: int) -> int:
+    return t.clamp(a * b + c)
+
+
+@op("int", commutative=True)
+def mul_fix(t: Type, _s: Type, how: Rounding, a: int, b: int) -> int:
+    return _fit(t, divide(a * b, 1 << how.frac, how.mode), how)
+
+
+@op("int")
+def div_fix(t: Type, _s: Type, how: Rounding, a: int, b: int) -> int:
+    return _fit(t, divide(a << how.frac, b, how.mode), how) if b else 0
+
+
+@op("int")
+def shr_round(t: Type, _s: Type, how: Rounding, a: int, n: int) -> int:
+    return divide(a, 1 << n % t.bits, how.mode)
+
+
+@op("int")
+def shl_sat(t: Type, _s: Type, _: None, a: int, n: int) -> int:
+    return t.clamp(a << n % t.bits)
+
+
+@op("int", commutative=True)
+def average(_t: Type, _s: Type, how: Rounding, a: int, b: int) -> int:
+    return divide(a + b, 2, how.mode)
+
+
+@op("unsigned", commutative=True)
+def abs_diff(_t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    return abs(a - b)
+
+
+# Across lanes
+
+
+@op("splat", whole=True)
+def splat(t: Type, _s: Type, _: None, a: Lanes) -> Lanes:
+    return a * t.lanes
+
+
+@op("shuffle", whole=True)
+def shuffle(_t: Type, _s: Type, indices: Lanes, *sources: Lanes) -> Lanes:
+    """Pick lanes from the operands laid end to end. Also extracts, inserts, builds and concatenates."""
+    lanes = [lane for source in sources for lane in source]
+    return tuple([lanes[index] for index in indices])
+
+
+@op("reduce", whole=True)
+def sum_(t: Type, _s: Type, _: None, a: Lanes) -> Lanes:
+    return (t.wrap(sum(a)),)
+
+
+@op("dot", whole=True)
+def dot(t: Type, _s: Type, _: None, a: Lanes, b: Lanes) -> Lanes:
+    """Each result lane sums the exact products of a run of neighbouring lanes, and wraps."""
+    run = len(a) // t.lanes
+    products = [x * y for x, y in zip(a, b, strict=True)]
+    return tuple([t.wrap(sum(products[i : i + run])) for i in range(0, len(a), run)])
+
+
+# After legalisation
+
+
+@op("variadic", whole=True)
+def native(t: Type, s: Type, instruction: Instruction, *operands: Lanes) -> Lanes:
+    return evaluate(instruction.op, t, s, instruction.attr, operands)
+
+
+@op("variadic", whole=True)
+def convert_lanes(t: Type, s: Type, attr: tuple[str, Rounding, int], *sources: Lanes) -> Lanes:
+    """Apply a conversion across registers: to the operands laid end to end, from a first lane, wrapping round."""
+    (name, how, first), lanes = attr, [lane for source in sources for lane in source]
+    return evaluate(name, t, s, how, [tuple([lanes[(first + i) % len(lanes)] for i in range(t.lanes)])])
+
+
+def atomic_result(operation: str, t: Type, old: int, value: int, expected: int = 0) -> int:
+    """Return what an atomic operation leaves in memory."""
+    if operation == "xchg":
+        return value
+    if operation == "cmpxchg":
+        return value if old == expected else old
+    return evaluate(operation, t, t, None, [(old,), (value,)])[0]

@@ -1,0 +1,47 @@
+"""Pointers, as the front ends see them: a buffer and a byte offset, each an ordinary value."""
+
+from typing import NamedTuple
+
+from .builder import Builder
+from .nodes import NULL, Op, const
+from .types import I64, U32, U64
+
+OFFSET_BITS = 48
+FAR = 1 << 60
+
+
+class Pointer(NamedTuple):
+    buffer: Op
+    offset: Op
+
+
+ZERO = const(I64, 0)
+NULL_POINTER = Pointer(NULL.ref, ZERO)
+
+
+def advance(b: Builder, pointer: Pointer, index: Op | int, stride: int = 1) -> Pointer:
+    """Move a pointer by `index` elements. A huge index stops far outside, so that scaling cannot wrap it back."""
+    if isinstance(index, int):
+        return Pointer(pointer.buffer, b.add(pointer.offset, index * stride)) if index else pointer
+    is_wide = index.type.bits > 32
+    index = b.convert(index, I64)
+    if stride > 1 and is_wide:
+        index = b.clamp(index, -(FAR // stride), FAR // stride)
+    offset = index if stride == 1 else b.mul(index, stride)
+    return Pointer(pointer.buffer, offset if pointer.offset.constant == 0 else b.add(pointer.offset, offset))
+
+
+def to_integer(b: Builder, pointer: Pointer) -> Op:
+    """Pack a pointer into 64 bits: the buffer's number above a signed offset. Null is 0."""
+    if pointer.buffer is NULL.ref:
+        return b.convert(pointer.offset, U64)
+    reach = 1 << OFFSET_BITS - 1
+    offset = b.convert(b.clamp(pointer.offset, -reach, reach - 1), U64)
+    return b.add(b.shl(b.convert(pointer.buffer, U64), OFFSET_BITS), offset)
+
+
+def from_integer(b: Builder, bits: Op) -> Pointer:
+    bits = b.convert(bits, I64)
+    offset = b.shr(b.shl(bits, 64 - OFFSET_BITS), 64 - OFFSET_BITS)
+    number = b.convert(b.shr(b.convert(b.sub(bits, offset), U64), OFFSET_BITS), U32)
+    return Pointer(NULL.ref if number.constant == 0 else number, offset)

@@ -1,0 +1,33 @@
+"""How compiled code is called.
+
+    int32 entry(const uint64 *block, int64 begin, int64 end, void *scratch, Status *status)
+
+runs the work-items or groups from `begin` to `end`. The block starts with the words of `HEADER`. Then each buffer
+takes two words, its address and its length in bytes; for local memory the address is an offset from the end of
+the kernel's own scratch bytes. Each value takes its bytes, padded to whole words. `scratch` is aligned to
+`SCRATCH_ALIGNMENT`, and belongs to the calling thread.
+"""
+
+from ..ir import Grid
+
+ENTRY = "kernel"
+HEADER = {"global_size": 0, "local_size": 3, "global_offset": 6, "num_groups": 9, "work_dim": 12}
+HEADER_WORDS = 13
+SCRATCH_ALIGNMENT = 128
+
+# The words of a status: a fault's site, detail, extent and three ids, then `int64 poll(Status *)`, or null.
+FAULT_WORDS = 6
+POLL_WORD = 6
+DONE, FAULTED, STOPPED = range(3)
+
+
+def header(grid: Grid) -> list[int]:
+    return [*grid.global_size, *grid.local_size, *grid.global_offset, *grid.num_groups, grid.work_dim]
+
+
+def words(size: int) -> int:
+    return -(-size // 8)
+
+
+def aligned(size: int) -> int:
+    return -(-size // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT

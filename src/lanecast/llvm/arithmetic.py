@@ -1,0 +1,148 @@
+"""Pure operations as LLVM instructions, with LLVM's undefined cases ruled out."""
+
+from collections.abc import Sequence
+
+from ..analysis import ranges
+from ..ir import BOOL, COMPARISONS, Intrinsic, Op, Range, Rounding, Type
+from .text import Value, Writer, constant, quoted, suffix
+
+_ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
+_FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+
+
+class Arithmetic(Writer):
+    def pure(self, op: Op, args: Sequence[Value]) -> Value:
+        if op.name != "native":
+            return self._plain(op, op.name, op.attr, args)
+        if op.attr.intrinsic:
+            return self.intrinsic(op.attr.intrinsic, op.type, args, op.attr.immediates)
+        return self._plain(op, op.attr.op, op.attr.attr, args)
+
+    def intrinsic(
+        self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()
+    ) -> Value:
+        carried = [self.cast("bitcast", arg, carrier) for arg, carrier in zip(args, intrinsic.operands, strict=False)]
+        carried += map(constant, intrinsic.operands[len(args) :], immediates)
+        return self.cast("bitcast", self.call(intrinsic.result, quoted(intrinsic.name.encode()), *carried), type)
+
+    def truth(self, mask: Value) -> Value:
+        return mask if mask.type.lane is BOOL else self._compare("icmp slt", mask, constant(mask.type, 0))
+
+    def _compare(self, instruction: str, a: Value, b: Value) -> Value:
+        return self.make(a.type.with_lane(BOOL), f"{instruction} {a}, {b.name}")
+
+    def _select(self, mask: Value, a: Value, b: Value) -> Value:
+        return self.make(a.type, f"select {self.truth(mask)}, {a}, {b}")
+
+    def _plain(self, op: Op, name: str, attr: Rounding, args: Sequence[Value]) -> Value:
+        a, type = args[0], op.type
+        sign = "s" if a.type.signed else "u"
+        if name in COMPARISONS:
+            predicate = (
+                f"fcmp {_FLOAT_PREDICATES[name]}" if a.type.is_float else f"icmp {sign * (name[0] == 'l')}{name}"
+            )
+            return self.cast("sext", self._compare(predicate, *args), type)
+        match name:
+            case "add" | "sub" | "mul" | "div" if type.is_float:
+                return self.binary(f"f{name}", *args)
+            case "add" | "sub" | "mul":
+                return self.binary(name + f" n{sign}w" * ranges.cannot_wrap(op), *args)
+            case "and" | "or" | "xor":
+                return self.binary(name, *args)
+            case "div" | "rem":
+                return self._divide(sign + name, op, *args)
+            case "shl" | "shr":
+                is_reduced = op.args[1].range[0] >= 0 and op.args[1].range[1] < type.bits
+                count = args[1] if is_reduced else self.binary("urem", args[1], type.bits)
+                return self.binary("shl" if name == "shl" else "ashr" if type.signed else "lshr", a, count)
+            case "min" | "max" | "add_sat" | "sub_sat":
+                return self.overloaded(sign + name.replace("_", "."), *args)
+            case "abs" if type.is_int:
+                return self.overloaded("abs", a, "i1 false") if type.signed else a
+            case "abs" | "sqrt" | "fma" | "popcount":
+                return self.overloaded({"abs": "fabs", "popcount": "ctpop"}.get(name, name), *args)
+            case "clz":
+                return self.overloaded("ctlz", a, "i1 false")
+            case "round":
+                return self.overloaded(_ROUNDINGS[attr.mode], a)
+            case "neg":
+                return self.make(type, f"fneg {a}")
+            case "select":
+                return self._select(*args)
+            case "any" | "sum":
+                lanes = self.truth(a) if name == "any" else a
+                return self.call(
+                    type, f"llvm.vector.reduce.{'or' if name == 'any' else 'add'}.{suffix(lanes.type)}", lanes
+                )
+            case "astype":
+                return self.cast("bitcast", a, type)
+            case "convert" | "convert_in_range":
+                return self._convert(a, type, attr, op.args[0].range)
+            case "convert_lanes":
+                _, how, first = op.attr
+                total = sum(arg.type.lanes for arg in args)
+                lanes = self.rearrange(args, [(first + i) % total for i in range(type.lanes)], type.with_lane(a.type))
+                return self._convert(lanes, type, how, ranges.union(*(arg.range for arg in op.args)))
+        assert name in ("shuffle", "splat"), f"{name} was not expanded"
+        return self.rearrange(args, op.attr or [0] * type.lanes, type)
+
+    def _divide(self, instruction: str, op: Op, a: Value, b: Value) -> Value:
+        """Divide by 1 where the divisor is 0 or -1, which may trap, and mend those lanes afterwards."""
+        divisor, type = op.args[1], a.type
+        if divisor.name == "const" and not {0, -1} & set(divisor.attr):
+            return self.binary(instruction, a, b)
+        shifted = self.binary("add", b, int(type.signed))
+        is_odd_case = self._compare("icmp ule", shifted, constant(type, int(type.signed)))
+        result = self.binary(instruction, a, self._select(is_odd_case, constant(type, 1), b))
+        return result if op.name == "rem" else self._select(is_odd_case, self.binary("mul", a, b), result)
+
+    def _convert(self, a: Value, type: Type, how: Rounding, values: Range) -> Value:
+        source = a.type
+        if source.is_float:
+            kind = "fpext" if type.bits > source.bits else "fptrunc"
+            return self.cast(kind if type.is_float else "fptosi" if type.signed else "fptoui", a, type)
+        if type.is_float:
+            return self.cast("sitofp" if source.signed else "uitofp", a, type)
+        is_narrowing = type.bits < source.bits
+        if how.saturate:
+            sign = "s" if source.signed else "u"
+            # Both clamps stay even if one is needless, as LLVM makes its saturating packs from the pair.
+            if type.min > source.min:
+                a = self.overloaded(f"{sign}max", a, constant(source, type.min))
+            if type.max < source.max:
+                a = self.overloaded(f"{sign}min", a, constant(source, type.max))
+        if not is_narrowing:
+            return self.cast("sext" if source.signed else "zext", a, type)
+        fits = [flag for flag, signed in (("nuw", False), ("nsw", True)) if type.as_int(signed).holds(values)]
+        return self.cast(" ".join(["trunc", *fits * (source.signed or "nuw" in fits)]), a, type)
+
+    def rearrange(self, sources: Sequence[Value], indices: Sequence[int], type: Type) -> Value:
+        """Pick lanes from any number of vectors and scalars."""
+        lanes = [(source, lane) for source in sources for lane in range(source.type.lanes)]
+        if not type.is_vector:
+            source, lane = lanes[indices[0]]
+            return self.make(type, f"extractelement {source}, i32 {lane}") if source.type.is_vector else source
+        chosen = [lanes[index] for index in indices]
+        vectors = list(dict.fromkeys(source for source, _ in chosen if source.type.is_vector))
+        if not vectors and len(set(chosen)) == 1:
+            first = self.make(type, f"insertelement {Value(type, 'poison')}, {chosen[0][0]}, i32 0")
+            return self.shuffle(first, None, [0] * type.lanes)
+        result = Value(type, "poison")
+        if vectors:
+            width = max(vector.type.lanes for vector in vectors)
+            starts = {vector: width * index for index, vector in enumerate(vectors)}
+            level = [
+                v
+                if v.type.lanes == width
+                else self.shuffle(v, None, [i if i < v.type.lanes else -1 for i in range(width)])
+                for v in vectors
+            ]
+            while len(level) > 2:
+                pairs = zip(level[::2], [*level[1::2], None], strict=False)
+                level = [self.shuffle(a, b, range(2 * a.type.lanes)) for a, b in pairs]
+            mask = [starts[source] + lane if source in starts else -1 for source, lane in chosen]
+            result = self.shuffle(level[0], level[1] if len(level) > 1 else None, mask)
+        for position, (source, _) in enumerate(chosen):
+            if not source.type.is_vector:
+                result = self.make(type, f"insertelement {result}, {source}, i32 {position}")
+        return result

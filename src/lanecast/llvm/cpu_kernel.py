@@ -1,0 +1,84 @@
+"""A vectorised, legal kernel as an LLVM module with the entry that `abi` describes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..ir import I64, Buffer, Kernel, Op, Site, Type
+from ..targets import Target
+from . import abi
+from .function import FunctionWriter
+from .text import Value, constant, quoted, spell
+
+
+class Module(NamedTuple):
+    text: str
+    sites: list[Site]
+    scratch_bytes: int
+
+
+def write_module(kernel: Kernel, target: Target) -> Module:
+    writer = _CpuWriter(kernel)
+    function = kernel.function
+    writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
+    writer.construct(function, "block")
+    lines = [
+        f"target triple = {quoted(target.triple.encode())}",
+        *writer.globals,
+        f"define i32 @{abi.ENTRY}(ptr noalias %block, i64 %begin, i64 %end, "
+        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind {{",
+        "start:",
+        f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
+        *writer.prologue,
+        *writer.lines,
+        f"  ret i32 {abi.DONE}",
+        *writer.epilogue,
+        "}\n",
+    ]
+    return Module("\n".join(lines), list(writer.sites), writer.scratch_bytes)
+
+
+class _CpuWriter(FunctionWriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.scratch_bytes = 0
+        self.slots: dict[Op, int] = {}
+        word = abi.HEADER_WORDS
+        for parameter in kernel.parameters:
+            self.slots[parameter.value] = word
+            word += 2 if parameter.buffer else abi.words(parameter.value.type.size)
+
+    def _word(self, index: int, type: Type = I64) -> Value:
+        return self.make(type, f"load {spell(type)}, {self.offset('ptr %block', 8 * index)}, align 8")
+
+    def leaf(self, op: Op) -> Value:
+        if op.name == "item":
+            return self._word(abi.HEADER[op.attr.what] + op.attr.axis)
+        return self._word(self.slots[op.attr.ref] + 1) if op.name == "size" else self._word(self.slots[op], op.type)
+
+    def locate(self, buffer: Buffer) -> str:
+        if buffer.byte_count is not None:
+            start = self.scratch_bytes
+            self.scratch_bytes += abi.aligned(buffer.byte_count)
+            return self.offset("ptr %scratch", start)
+        word = self._word(self.slots[buffer.ref])
+        return (
+            self.offset("ptr %local", word)
+            if buffer.space == "local"
+            else f"ptr {self.named(f'inttoptr {word} to ptr')}"
+        )
+
+    def fail(self, site: int, details: Sequence[Value]) -> None:
+        for index, word in enumerate([constant(I64, site), *details]):
+            self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
+        self.line(f"ret i32 {abi.FAULTED}")
+
+    def write_poll(self, _op: Op) -> None:
+        ask, stop, go_on = self.fresh("ask"), self.fresh("stop"), self.fresh("go_on")
+        poll = self.named(f"load ptr, {self.offset('ptr %status', 8 * abi.POLL_WORD)}, align 8")
+        self.line(f"br i1 {self.named(f'icmp eq ptr {poll}, null')}, label %{go_on}, label %{ask}")
+        self.begin(ask)
+        answer = self.named(f"call i64 {poll}(ptr %status) cold")
+        self.line(f"br i1 {self.named(f'icmp eq i64 {answer}, 0')}, label %{go_on}, label %{stop}")
+        self.begin(stop)
+        self.line(f"ret i32 {abi.STOPPED}")
+        self.begin(go_on)

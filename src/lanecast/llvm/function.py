@@ -1,0 +1,190 @@
+"""Regions as LLVM's basic blocks, and the operations on memory. How a kernel is entered is left to a subclass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type
+from .arithmetic import Arithmetic
+from .text import Value, constant, quoted, spell, suffix
+
+RARELY = '!prof !{!"branch_weights", i32 1, i32 100000}'
+_ATOMICS = {"min": ("umin", "min"), "max": ("umax", "max")}
+
+
+class FunctionWriter(Arithmetic, ABC):
+    """Leaves are computed in `prologue`. `sites` lists the checks, in the order that faults number them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: dict[Op, Value] = {}
+        self.bases: dict[Buffer, str] = {}
+        self.prologue: list[str] = []
+        self.epilogue: list[str] = []
+        self.globals: list[str] = []
+        self.sites: dict[Site, int] = {}
+        self.block = "start"
+        self.labels: dict[tuple[str, Op], str] = {}
+        self.incoming: dict[tuple[str, Op], list[tuple[str, list[Value]]]] = {}
+
+    @abstractmethod
+    def leaf(self, op: Op) -> Value:
+        """Write the code that fetches an argument, a size or a query."""
+
+    @abstractmethod
+    def locate(self, buffer: Buffer) -> str:
+        """Write the code that finds a buffer that is not a table, and return the pointer with its type."""
+
+    @abstractmethod
+    def fail(self, site: int, details: Sequence[Value]) -> None:
+        """Write the code that reports a fault and leaves the kernel."""
+
+    def value(self, op: Op) -> Value:
+        if op not in self.values:
+            body, self.lines = self.lines, self.prologue
+            self.values[op] = constant(op.type, op.attr) if op.name == "const" else self.leaf(op)
+            self.lines = body
+        return self.values[op]
+
+    def base(self, buffer: Buffer) -> str:
+        if buffer not in self.bases:
+            body, self.lines = self.lines, self.prologue
+            self.bases[buffer] = self.locate(buffer) if buffer.data is None else self._table(buffer.data)
+            self.lines = body
+        return self.bases[buffer]
+
+    def _table(self, data: bytes) -> str:
+        name = self.fresh("@table")
+        self.globals.append(f"{name} = private unnamed_addr constant [{len(data)} x i8] c{quoted(data)}, align 128")
+        return f"ptr {name}"
+
+    def offset(self, pointer: str, bytes: Value | int) -> str:
+        index = constant(I64, bytes) if isinstance(bytes, int) else bytes
+        return f"{pointer.rpartition(' ')[0]} {self.named(f'getelementptr i8, {pointer}, {index}')}"
+
+    def address(self, op: Op) -> str:
+        """The constant part is added last, where the instruction's own displacement can take it."""
+        base, offset = self.base(op.args[0].attr), op.args[1]
+        if offset.name == "add" and offset.args[1].constant is not None:
+            return self.offset(self.offset(base, self.value(offset.args[0])), offset.args[1].constant)
+        return self.offset(base, self.value(offset))
+
+    # Control flow
+
+    def begin(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.block = label
+
+    def region(self, region: Region) -> None:
+        for op in region:
+            if op.name in PURE:
+                self.values[op] = self.pure(op, [self.value(arg) for arg in op.args])
+            elif isinstance(op, Construct):
+                self.construct(op, op.name)
+            elif op.name in ("exit", "continue"):
+                self._jump(op.name, op.attr, op.args)
+            elif (result := getattr(self, f"write_{op.name}")(op)) is not None:
+                self.values[op] = result
+
+    def _jump(self, kind: str, label: Op, args: Sequence[Op]) -> None:
+        self.incoming[kind, label].append((self.block, [self.value(arg) for arg in args]))
+        self.line(f"br label %{self.labels[kind, label]}")
+
+    def _target(self, kind: str, construct: Construct, values: list[Op]) -> None:
+        self.labels[kind, construct], self.incoming[kind, construct] = self.fresh(kind), []
+        self.values.update({value: Value(value.type, self.fresh("%v")) for value in values})
+
+    def _phis(self, kind: str, construct: Construct, values: list[Op]) -> list[str]:
+        edges = self.incoming[kind, construct]
+        return [
+            f"  {self.values[value].name} = phi {spell(value.type)} "
+            + ", ".join([f"[{args[index].name}, %{block}]" for block, args in edges])
+            for index, value in enumerate(values)
+        ]
+
+    def construct(self, op: Construct, name: str) -> None:
+        self._target("exit", op, op.results)
+        if name == "if":
+            arms = self.fresh("then"), self.fresh("else")
+            self.line(
+                f"br {self.value(op.args[0])}, label %{arms[0]}, label %{arms[1]}" + f", {RARELY}" * (op.attr == COLD)
+            )
+            for label, region in zip(arms, op.regions, strict=True):
+                self.begin(label)
+                self.region(region)
+        elif name == "loop":
+            self._target("continue", op, op.params)
+            self._jump("continue", op, op.args)
+            self.begin(self.labels["continue", op])
+            head = len(self.lines) - 1
+            self.region(op.body)
+            self.lines[head] = "\n".join([self.lines[head], *self._phis("continue", op, op.params)])
+        else:
+            self.region(op.body)
+        if self.incoming["exit", op] or op.name == "function":
+            self.begin(self.labels["exit", op])
+            self.lines += self._phis("exit", op, op.results)
+
+    def write_require(self, op: Op) -> None:
+        condition, *details = (self.value(arg) for arg in op.args)
+        failed, passed = self.fresh("fault"), self.fresh("passed")
+        self.line(f"br {self.binary('xor', condition, 1)}, label %{failed}, label %{passed}, {RARELY}")
+        body, self.lines = self.lines, self.epilogue
+        self.begin(failed)
+        self.fail(self.sites.setdefault(Site.of(op.attr, op.span), len(self.sites)), details)
+        self.lines = body
+        self.begin(passed)
+
+    # Memory. Nothing is known about alignment, except that atomics have it.
+
+    def _read(self, type: Type, op: Op) -> Value:
+        return self.make(type, f"load {spell(type)}, {self.address(op)}, align 1")
+
+    def write_load(self, op: Op) -> Value:
+        return self._read(op.type, op)
+
+    def write_store(self, op: Op) -> None:
+        self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align 1")
+
+    def write_load_first(self, op: Op) -> Value:
+        return self.shuffle(self._read(op.type.vector(op.attr), op), None, [i % op.attr for i in range(op.type.lanes)])
+
+    def write_store_first(self, op: Op) -> None:
+        self.line(f"store {self.shuffle(self.value(op.args[2]), None, range(op.attr))}, {self.address(op)}, align 1")
+
+    def write_masked_store(self, op: Op) -> None:
+        value, mask = self.value(op.args[2]), self.truth(self.value(op.args[3]))
+        self.call(
+            VOID, f"llvm.masked.store.{suffix(value.type)}.p0", value, self.address(op).replace(" ", " align 1 "), mask
+        )
+
+    def write_gather(self, op: Op) -> Value:
+        indices, lanes = self.value(op.args[2]), op.type.lanes
+        if not indices.type.signed:
+            indices = self.cast("zext", indices, indices.type.with_lane(I64))
+        places = self.named(f"getelementptr [{op.attr} x i8], {self.address(op)}, {indices}")
+        name = f"llvm.masked.gather.{suffix(op.type)}.v{lanes}p0"
+        return self.call(
+            op.type,
+            name,
+            f"<{lanes} x ptr> align 1 {places}",
+            constant(BOOL.vector(lanes), 1),
+            Value(op.type, "poison"),
+        )
+
+    def write_atomic(self, op: Op) -> Value:
+        operation, address, value = op.attr[0], self.address(op), self.value(op.args[2])
+        if operation == "cmpxchg":
+            pair = self.named(f"cmpxchg {address}, {self.value(op.args[3])}, {value} seq_cst seq_cst")
+            return self.make(op.type, f"extractvalue {{{spell(op.type)}, i1}} {pair}, 0")
+        operation = _ATOMICS[operation][op.type.signed] if operation in _ATOMICS else operation
+        return self.make(op.type, f"atomicrmw {operation} {address}, {value} seq_cst")
+
+    def write_fence(self, _op: Op) -> None:
+        self.line("fence seq_cst")
+
+    def write_clear(self, op: Op) -> None:
+        buffer = op.args[0].attr
+        self.call(VOID, "llvm.memset.p0.i64", self.base(buffer), "i8 0", self.value(buffer.size), "i1 false")
+
+    def write_intrinsic(self, op: Op) -> Value:
+        return self.intrinsic(op.attr, op.type, [self.value(arg) for arg in op.args])

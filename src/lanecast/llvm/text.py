@@ -1,0 +1,106 @@
+"""The spelling of types, constants and instructions in LLVM's text."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ..ir import BF16, F16, F32, F64, I32, VOID, Type, numbers
+
+_FLOATS = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
+
+
+@cache
+def spell(type: Type) -> str:
+    if type is VOID:
+        return "void"
+    lane = _FLOATS.get(type.lane) or f"i{type.bits}"
+    return f"<{type.lanes} x {lane}>" if type.is_vector else lane
+
+
+def suffix(type: Type) -> str:
+    """Return a type as it stands in the name of an overloaded intrinsic."""
+    return f"v{type.lanes}" * type.is_vector + f"{type.kind.replace('u', 'i')}{type.bits}"
+
+
+class Value(NamedTuple):
+    type: Type
+    name: str
+
+    def __str__(self) -> str:
+        return f"{spell(self.type)} {self.name}"
+
+
+def _lane(lane: Type, bits: int) -> str:
+    if lane.is_int:
+        return str(lane.as_int(signed=lane.bits > 1).wrap(bits))
+    if lane.bits == 16:
+        return f"0x{'H' if lane is F16 else 'R'}{bits:04X}"
+    if lane is F32:
+        # It is written as a double. A NaN is widened by hand, to keep its payload.
+        is_special = bits & numbers.infinity(F32) == numbers.infinity(F32)
+        by_hand = bits >> 31 << 63 | numbers.infinity(F64) | (bits & 0x7FFFFF) << 29
+        bits = by_hand if is_special else numbers.from_float(F64, numbers.to_float(F32, bits))
+    return f"0x{bits:016X}"
+
+
+def constant(type: Type, lanes: Sequence[int] | int) -> Value:
+    """The lanes are raw: a float is its bits."""
+    lanes, lane = [lanes] if isinstance(lanes, int) else lanes, type.lane
+    if not type.is_vector:
+        return Value(type, _lane(lane, lanes[0]))
+    if min(lanes) == max(lanes):
+        return Value(type, f"splat ({spell(lane)} {_lane(lane, lanes[0])})")
+    return Value(type, f"<{', '.join([f'{spell(lane)} {_lane(lane, bits)}' for bits in lanes])}>")
+
+
+def quoted(data: bytes) -> str:
+    """Return any bytes as an LLVM string."""
+    return '"' + "".join([chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in data]) + '"'
+
+
+class Writer:
+    """Writes the instructions of one function."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.count = 0
+
+    def fresh(self, stem: str) -> str:
+        self.count += 1
+        return f"{stem}{self.count}"
+
+    def line(self, text: str) -> None:
+        self.lines.append(f"  {text}")
+
+    def named(self, text: str) -> str:
+        name = self.fresh("%v")
+        self.lines.append(f"  {name} = {text}")
+        return name
+
+    def make(self, type: Type, text: str) -> Value:
+        return Value(type, self.named(text))
+
+    def binary(self, instruction: str, a: Value, b: Value | int) -> Value:
+        return self.make(a.type, f"{instruction} {a}, {(constant(a.type, b) if isinstance(b, int) else b).name}")
+
+    def call(self, type: Type, name: str, *args: Value | str) -> Value:
+        text = f"call {spell(type)} @{name}({', '.join(map(str, args))})"
+        if type is VOID:
+            self.line(text)
+            return Value(type, "")
+        return self.make(type, text)
+
+    def overloaded(self, name: str, first: Value, *others: Value | str) -> Value:
+        return self.call(first.type, f"llvm.{name}.{suffix(first.type)}", first, *others)
+
+    def cast(self, instruction: str, a: Value, type: Type) -> Value:
+        is_same = spell(a.type) == spell(type)
+        return Value(type, a.name) if is_same else self.make(type, f"{instruction} {a} to {spell(type)}")
+
+    def shuffle(self, a: Value, b: Value | None, indices: Sequence[int]) -> Value:
+        """A negative index gives a lane that is never used."""
+        mask = ", ".join([f"i32 {index}" if index >= 0 else "i32 poison" for index in indices])
+        second = b or Value(a.type, "poison")
+        return self.make(
+            a.type.vector(len(indices)), f"shufflevector {a}, {second}, {spell(I32.vector(len(indices)))} <{mask}>"
+        )

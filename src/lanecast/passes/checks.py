@@ -1,0 +1,41 @@
+"""Makes checks explicit: a `require` that knows its work-item, then an unchecked access."""
+
+from collections.abc import Sequence
+
+from ..analysis import memory
+from ..ir import I64, U64, VOID, Builder, Check, Op, Rewriter, const
+
+
+def require_inside(b: Builder, buffer: Op, offset: Op, size: int, work_item: Sequence[Op] = ()) -> None:
+    extent = buffer.attr.size
+    b.emit(
+        "require",
+        VOID,
+        (is_inside(b, extent, offset, size), offset, extent, *work_item),
+        Check("bounds", buffer=buffer.attr),
+    )
+
+
+def is_inside(b: Builder, extent: Op, offset: Op, size: int) -> Op:
+    """One unsigned comparison covers both ends. Its limit does not depend on the offset, so loops hoist it."""
+    starts = b.max(b.sub(extent, size - 1), const(I64, 0))
+    return b.lt(b.convert(offset, U64), b.convert(starts, U64))
+
+
+def emit_checked(b: Builder, op: Op, args: tuple[Op, ...], work_item: Sequence[Op]) -> Op:
+    """Emit a copy of any plain operation."""
+    if op.name == "require" and len(args) == 3:
+        args = (*args, *work_item)
+    if op.name not in ("load", "store", "atomic") or not memory.is_checked(op):
+        return b.emit(op.name, op.type, args, op.attr)
+    require_inside(b, args[0], args[1], memory.accessed_type(op).size, work_item)
+    return b.emit(op.name, op.type, args, memory.without_check(op))
+
+
+class ExplicitChecks(Rewriter):
+    def __init__(self, work_item: Sequence[Op]) -> None:
+        super().__init__()
+        self.work_item = work_item
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        return emit_checked(self, op, args, self.work_item)

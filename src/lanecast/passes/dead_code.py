@@ -1,0 +1,70 @@
+"""Removes, in place, whatever has no effect: operations, constructs, results and loop parameters."""
+
+from ..ir import PURE, Construct, Op, Region
+
+_REMOVABLE = frozenset({*PURE, "load", "load_first", "gather", "get", "identity", "exit", "block", "if"})
+
+
+def remove_dead_code(function: Construct) -> Construct:
+    parent: dict[Op, Construct] = {}
+    jumps: dict[Op, list[Op]] = {}
+    pending: list[Op] = [function, *function.results]
+    _scan(function, parent, jumps, pending)
+    position = {
+        value: i
+        for label in jumps
+        if isinstance(label, Construct)
+        for group in (label.params, label.results)
+        for i, value in enumerate(group)
+    }
+    live: set[Op] = set()
+    while pending:
+        op = pending.pop()
+        if op in live or not (op in parent or op in position or op is function):
+            continue  # Leaves and values from outside the function need nothing.
+        live.add(op)
+        if op.name in ("result", "param"):
+            kind = "exit" if op.name == "result" else "continue"
+            pending += [jump.args[position[op]] for jump in jumps[op.attr] if jump.name == kind]
+            pending += [op.attr, *(op.attr.args[position[op] : position[op] + 1] if kind == "continue" else ())]
+            continue
+        if op.name not in ("exit", "continue", "loop"):
+            pending += op.args
+        if isinstance(op, Construct):
+            pending += jumps[op]  # A construct that stays keeps every way out of it.
+        if op in parent:
+            pending.append(parent[op])
+    live.update(function.params)
+    _sweep(function, live, jumps)
+    return function
+
+
+def _scan(construct: Construct, parent: dict[Op, Construct], jumps: dict[Op, list[Op]], roots: list[Op]) -> None:
+    jumps[construct] = []
+    for region in construct.regions:
+        for op in region:
+            parent[op] = construct
+            if op.name not in _REMOVABLE:
+                roots.append(op)
+            if isinstance(op, Construct):
+                _scan(op, parent, jumps, roots)
+            elif op.name in ("exit", "continue"):
+                jumps[op.attr].append(op)
+
+
+def _kept(values: tuple[Op, ...] | Region, targets: Region, live: set[Op]) -> tuple[Op, ...]:
+    return tuple([value for value, target in zip(values, targets, strict=True) if target in live])
+
+
+def _sweep(construct: Construct, live: set[Op], jumps: dict[Op, list[Op]]) -> None:
+    for jump in jumps[construct]:
+        jump.args = _kept(jump.args, construct.results if jump.name == "exit" else construct.params, live)
+    if construct.name == "loop":
+        construct.args = _kept(construct.args, construct.params, live)
+    construct.params = [param for param in construct.params if param in live]
+    construct.results = [result for result in construct.results if result in live]
+    for region in construct.regions:
+        region[:] = [op for op in region if op in live]
+        for op in region:
+            if isinstance(op, Construct):
+                _sweep(op, live, jumps)

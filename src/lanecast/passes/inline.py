@@ -1,0 +1,87 @@
+"""The first pass: inline every call, and fix what this compilation may assume about its launches."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..analysis import memory
+from ..diagnostics import NOWHERE, error, limits
+from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Region, Rewriter, const, item, walk
+
+SMALL_RANGE = 1 << 30
+
+
+class Assumptions(NamedTuple):
+    """What holds for every launch of one specialisation. The defaults assume nothing.
+
+    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`.
+    """
+
+    disjoint: bool = False
+    small: bool = False
+    local_size: tuple[int, int, int] | None = None
+
+
+def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds") -> Kernel:
+    """Return a copy with buffers of its own, which later passes may change."""
+    if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
+        message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
+        raise error("limit", kernel.function.span, message)
+    inliner = _Inliner(assumptions._replace(local_size=assumptions.local_size or kernel.local_size), checks != "none")
+    parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
+    function = inliner.run(kernel.function)
+    return replace(
+        kernel, parameters=parameters, function=function, local_size=inliner.assumptions.local_size, remarks=[]
+    )
+
+
+def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
+    if function not in sizes:
+        total = 0
+        for op in walk(function.body):
+            total += _inlined_size(op.attr, sizes) + 1 if op.name == "call" else 1
+        sizes[function] = total
+    return sizes[function]
+
+
+class _Inliner(Rewriter):
+    def __init__(self, assumptions: Assumptions, checked: bool) -> None:
+        super().__init__()
+        self.assumptions = assumptions
+        self.checked = checked
+        self.shared: dict[Buffer, Buffer] = {NULL: NULL}
+        self.private: dict[Buffer, Buffer] = {}
+
+    def value(self, old: Op) -> Op:
+        if old.name in ("buffer", "size"):
+            copies = self.private if old.attr.space == "private" else self.shared
+            if old.attr not in copies:
+                copies[old.attr] = old.attr.copy()
+            return copies[old.attr].ref if old.name == "buffer" else copies[old.attr].size
+        return self._query(old) if old.name == "item" else self.map.get(old, old)
+
+    def _query(self, old: Op) -> Op:
+        (what, axis, _), sizes = old.attr, self.assumptions.local_size
+        if sizes and what == "local_size":
+            return const(I64, sizes[axis])
+        if sizes and what == "local_id":
+            return item(what, axis, sizes[axis]) if sizes[axis] > 1 else const(I64, 0)
+        return item(what, axis, SMALL_RANGE) if self.assumptions.small else old
+
+    def copy_region(self, region: Region) -> None:
+        for op in region:
+            if self.reachable:
+                self.span = self.span if op.span is NOWHERE else op.span
+                self.copy(op)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if not self.checked and op.name == "require" and op.attr.kind == "index":
+            return op
+        unchecked = not self.checked and op.name in ("load", "store", "atomic")
+        return self.emit(op.name, op.type, args, memory.without_check(op) if unchecked else op.attr)
+
+    def copy_construct(self, op: Construct) -> None:
+        if op.name != "call":
+            return super().copy_construct(op)
+        args, outer, self.private = self.values(op.args), self.private, {}
+        self.bind(op.results, self.inline(op.attr, args))
+        self.private = outer

@@ -1,0 +1,160 @@
+"""A rewriter that folds, applies rules and shares equal values as it builds, and tracks each value's range."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..analysis import ranges
+from ..analysis.linear import known_factor
+from ..ir import PURE, WRITES, Buffer, Construct, Op, Range, Rewriter, Type, const, const_lanes, numbers
+from .patterns import RuleSet
+
+_TABLE_BYTES_SCANNED = 1 << 14
+
+
+class Numbering(Rewriter):
+    """`table` holds the values at hand and `facts` the ranges that branches have tightened. Both end with their region.
+
+    A load's key has its buffer's `epoch`, which every write that may reach the buffer moves on.
+    """
+
+    def __init__(self, rules: RuleSet) -> None:
+        super().__init__()
+        self.rules = rules
+        self.table: dict[tuple[Any, ...], Op] = {}
+        self.facts: dict[Op, Range] = {}
+        self.replaced_facts: list[tuple[Op, Range]] = []
+        self.epochs: dict[object, int] = {}
+        self.table_ranges: dict[tuple[Buffer, Type], Range] = {}
+
+    def range_of(self, op: Op) -> Range:
+        return self.facts.get(op, op.range)
+
+    def value(self, old: Op) -> Op:
+        new = self.map.get(old, old)
+        if (fact := self.facts.get(new)) and fact[0] == fact[1]:
+            return const(new.type, fact[0])
+        return new
+
+    def emit(self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None) -> Op:
+        definition = PURE.get(name)
+        if definition is None:
+            return self._effect(Op(name, type, args, attr, self.span))
+        if folded := self.fold(name, type, args, attr):
+            return folded
+        if definition.commutative and (args[0].name == "const" or (name, type, args[::-1], attr) in self.table):
+            args = args[::-1]
+        key = name, type, args, attr
+        if key not in self.table:
+            op = Op(name, type, args, attr, self.span)
+            if type.is_int:
+                op.range = ranges.infer(op, [self.facts.get(arg, arg.range) for arg in args])
+            if op.range[0] == op.range[1]:
+                return const(type, op.range[0])
+            self.table[key] = self.improve(op) or self.append(op)
+        return self.table[key]
+
+    def improve(self, op: Op) -> Op | None:
+        """Return a better way to compute an operation that is about to be appended."""
+        return self.rules.apply(self, op)
+
+    # Scopes and facts
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.table), len(self.replaced_facts)
+
+    def forget(self, mark: tuple[int, int]) -> None:
+        while len(self.table) > mark[0]:
+            self.table.popitem()
+        while len(self.replaced_facts) > mark[1]:
+            op, earlier = self.replaced_facts.pop()
+            self.facts[op] = earlier
+
+    @contextmanager
+    def inside(self, construct: Construct, region: int = 0) -> Iterator[None]:
+        mark = self.mark()
+        if construct.name == "loop":
+            self._write_everything()
+        with super().inside(construct, region):
+            if construct.name == "if":
+                self.assume(construct.args[0], not region)
+            yield
+        self.forget(mark)
+
+    def assume(self, condition: Op, truth: bool, depth: int = 4) -> None:
+        self._tighten(condition, int(truth), int(truth))
+        name, args = condition.name, condition.args
+        if depth and (name == ("and" if truth else "or") or (name == "xor" and args[1].constant == 1)):
+            for arg in args:
+                self.assume(arg, truth != (name == "xor"), depth - 1)
+        elif name in ("lt", "le") and args[0].type.is_int:
+            low, high = args if truth else args[::-1]
+            gap = (name == "lt") == truth
+            self._tighten(low, low.type.min, self.range_of(high)[1] - gap)
+            self._tighten(high, self.range_of(low)[0] + gap, high.type.max)
+
+    def _tighten(self, op: Op, low: int, high: int) -> None:
+        earlier = self.range_of(op)
+        low, high = max(low, earlier[0]), min(high, earlier[1])
+        if low <= high and op.name != "const":
+            self.replaced_facts.append((op, earlier))
+            self.facts[op] = low, high
+
+    # Memory
+
+    def _epoch(self, buffer: Op) -> tuple[int, int]:
+        if buffer.name == "buffer" and buffer.attr.frozen:
+            return 0, 0
+        return self.epochs.get(None, 0), self.epochs.get(_alias_class(buffer), 0)
+
+    def _write_everything(self) -> None:
+        self.epochs[None] = self.epochs.get(None, 0) + 1
+
+    def _effect(self, op: Op) -> Op:
+        if op.name in ("load", "store") and op.attr and op.args[0].name == "buffer":
+            low, high = self.range_of(op.args[1])
+            size = op.args[-1].type.size if op.name == "store" else op.type.size
+            op.attr = not (low >= 0 and high + size <= (op.args[0].attr.byte_count or 0))
+        if op.name == "load":
+            return self._load(op)
+        if op.name == "require":
+            if self.range_of(op.args[0]) != (1, 1):
+                self.append(op)
+                self.assume(op.args[0], True)
+            return op
+        if op.name in WRITES and op.args[0].name == "buffer":
+            alias_class = _alias_class(op.args[0])
+            self.epochs[alias_class] = self.epochs.get(alias_class, 0) + 1
+        if op.name in ("barrier", "fence", "atomic", "intrinsic") or (
+            op.name in WRITES and op.args[0].name != "buffer"
+        ):
+            self._write_everything()
+        if op.name == "store" and op.args[0].name == "buffer":
+            self.table["load", op.args[2].type, op.args[:2], self._epoch(op.args[0])] = op.args[2]
+        return self.append(op)
+
+    def _load(self, op: Op) -> Op:
+        buffer, offset = op.args
+        if buffer.name != "buffer":
+            return self.append(op)
+        data, type = buffer.attr.data, op.type
+        if data and offset.constant is not None and 0 <= offset.constant <= len(data) - type.size:
+            return const_lanes(type, numbers.from_bytes(type, data[offset.constant : offset.constant + type.size]))
+        if (
+            data
+            and type.is_int
+            and type.size <= len(data) <= _TABLE_BYTES_SCANNED
+            and known_factor(offset) >= type.lane.size
+        ):
+            if (buffer.attr, type.lane) not in self.table_ranges:
+                entries = numbers.from_bytes(type.vector(len(data) // type.lane.size), data)
+                self.table_ranges[buffer.attr, type.lane] = min(entries), max(entries)
+            op.range = self.table_ranges[buffer.attr, type.lane]
+        key = "load", type, op.args, self._epoch(buffer)
+        if key not in self.table:
+            self.table[key] = self.append(op)
+        return self.table[key]
+
+
+def _alias_class(buffer: Op) -> object:
+    return buffer.attr if buffer.attr.apart else "buffers that may overlap"

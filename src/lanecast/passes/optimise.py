@@ -1,0 +1,31 @@
+"""The target-independent middle of the compiler."""
+
+from dataclasses import replace
+
+from ..ir import Kernel, walk
+from .lifting import LIFTING
+from .promote import promote_variables
+from .resolve_buffers import freeze_buffers, resolve_buffers
+from .simplify import simplify
+from .split_buffers import split_buffers
+
+_ROUNDS = 4
+
+
+def clean_up(kernel: Kernel) -> Kernel:
+    """Bring freshly inlined code to SSA, with short loops unrolled and private arrays split where they can be."""
+    function = simplify(promote_variables(kernel.function))
+    for _ in range(_ROUNDS):
+        # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
+        if any(op.name == "loop" for op in walk(function.body)):
+            function = simplify(function)
+        if not (split := split_buffers(function)):
+            break
+        function = simplify(split)
+    return replace(kernel, function=function)
+
+
+def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
+    kernel = resolve_buffers(kernel)
+    freeze_buffers(kernel, disjoint)
+    return replace(kernel, function=simplify(kernel.function, LIFTING))

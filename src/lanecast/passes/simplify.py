@@ -1,0 +1,194 @@
+"""The simplifier: values through `Numbering`, and here the control flow.
+
+It folds constant branches, dissolves blocks with one way out, turns one-sided branches into guards, unrolls
+short loops, and turns small pure branches into selects.
+"""
+
+from collections.abc import Sequence
+
+from ..analysis import loops, ranges
+from ..ir import PURE, Construct, Op, Range, Region, jumps_by_label, walk
+from .algebra import ALGEBRA
+from .dead_code import remove_dead_code
+from .numbering import Numbering
+from .patterns import RuleSet
+
+UNROLLED_TRIPS = 64
+UNROLLED_OPERATIONS = 1600
+SPECULATED_OPERATIONS = 48
+_TOO_SLOW_TO_SPECULATE = frozenset({"div", "rem", "div_fix", "sqrt"})
+
+
+def simplify(function: Construct, rules: RuleSet = ALGEBRA, restructure: bool = True) -> Construct:
+    """Without `restructure`, no loop is unrolled and no branch becomes a select."""
+    return remove_dead_code(Simplifier(rules, restructure).run(function))
+
+
+class Simplifier(Numbering):
+    def __init__(self, rules: RuleSet = ALGEBRA, restructure: bool = True) -> None:
+        super().__init__(rules)
+        self.restructure = restructure
+        self.jumps: dict[Op, list[Op]] = {}
+        self.copies = 1
+
+    def run(self, function: Construct) -> Construct:
+        self.jumps = jumps_by_label(function.body)
+        return super().run(function)
+
+    def copy_construct(self, op: Construct) -> None:
+        if op.name == "loop":
+            self._loop(op)
+        elif op.name == "block":
+            self._block(op, op.body)
+        elif (condition := self.value(op.args[0])).constant is not None:
+            self._block(op, op.regions[1 - condition.constant])
+        else:
+            self._if(op, condition)
+
+    def _block(self, op: Construct, region: Region, trips: int = 0) -> None:
+        """Copy a region under a label, or `trips` times if it is a loop's body."""
+        mark, outer = self.mark(), self.ops
+        block = self.map[op] = self.open("block")
+        self.ops = block.body
+        if trips:
+            self._unroll(op, trips)
+        else:
+            self.copy_region(region)
+        self.ops = outer
+        exits = self.exits.get(block, [])
+        if not exits or exits == block.body[-1:]:
+            outer[-1:] = block.body[: -1 if exits else None]
+            self.reachable = bool(exits)
+            if exits:
+                self.bind(op.results, exits[0].args)
+        else:
+            self.forget(mark)
+            self._finish(op, block)
+
+    def _if(self, op: Construct, condition: Op) -> None:
+        exits = self.jumps.get(op, [])
+        staying = next((arm for arm in (1, 0) if exits in ([], op.regions[arm][-1:])), None)
+        if staying is None:
+            branch = self.map[op] = self.open("if", [condition], op.attr)
+            for arm, region in enumerate(op.regions):
+                with self.inside(branch, arm):
+                    self.copy_region(region)
+            self._finish(op, branch)
+            return
+        leaves = condition if staying else self.not_(condition)
+        with self.when(leaves) as guard:
+            guard.attr = op.attr if staying else None
+            self.copy_region(op.regions[1 - staying])
+        self.assume(leaves, False)
+        self.copy_region(op.regions[staying][: -1 if exits else None])
+        if exits:
+            self.bind(op.results, self.values(exits[0].args))
+
+    def _finish(self, old: Construct, new: Construct) -> None:
+        """Give a construct the results that differ between its exits, or replace it by selects."""
+        self.close(new)
+        exits = self.exits.get(new, [])
+        if self.restructure and exits and new.name != "loop" and _speculation_cost(new) <= SPECULATED_OPERATIONS:
+            self.ops.pop()
+            outcomes = [self._speculate(region) for region in new.regions]
+            self.bind(old.results, self._either(self.value(new.args[0]), *outcomes) if new.args else outcomes[0])
+            return
+        kept = []
+        for result, values in zip(old.results, zip(*(exit.args for exit in exits), strict=True), strict=False):
+            first = values[0]
+            if len(set(values)) == 1 and (first.serial < new.serial or first.name == "const"):
+                self.map[result] = first
+            else:
+                self.map[result] = new.add_result(result.type)
+                self.map[result].range = ranges.union(*(value.range for value in values))
+                kept.append(values)
+        for index, exit in enumerate(exits):
+            exit.args = tuple([values[index] for values in kept])
+
+    def _speculate(self, region: Region) -> Sequence[Op]:
+        """Run all of a pure region here, and return what it would exit with."""
+        early: list[tuple[Op, Sequence[Op]]] = []
+        for op in region[:-1]:
+            self.span = op.span
+            if isinstance(op, Construct):
+                early.append((self.value(op.args[0]), self._speculate(op.body)))
+            else:
+                self.copy(op)
+        values: Sequence[Op] = self.values(region[-1].args)
+        for condition, taken in reversed(early):
+            values = self._either(condition, taken, values)
+        return values
+
+    def _either(self, condition: Op, then: Sequence[Op], otherwise: Sequence[Op]) -> list[Op]:
+        return [self.select(condition, x, y) for x, y in zip(then, otherwise, strict=True)]
+
+    # Loops
+
+    def _loop(self, op: Construct) -> None:
+        if trips := self._trips_to_unroll(op):
+            self._block(op, op.body, trips)
+            return
+        edges = [jump for jump in self.jumps.get(op, []) if jump.name == "continue"]
+        if not edges:
+            self.bind(op.params, self.values(op.args))
+            self._block(op, op.body)
+            return
+        starts = self.values(op.args)
+        loop = self.map[op] = self.open("loop", starts, op.attr)
+        params = [loop.add_param(param.type, param.range) for param in op.params]
+        for index, old in enumerate(op.params):
+            is_constant = all(edge.args[index] in (old, op.args[index]) for edge in edges)
+            self.map[old] = starts[index] if is_constant else params[index]
+        for counter in loops.counters(op):
+            param = params[counter.position]
+            low, high = self._counter_range(op, counter, starts[counter.position]) or param.range
+            if max(low, param.range[0]) < min(high, param.range[1]):
+                param.range = max(low, param.range[0]), min(high, param.range[1])
+        with self.inside(loop):
+            self.copy_region(op.body)
+        self._finish(op, loop)
+
+    def _counter_range(self, loop: Construct, counter: loops.Counter, start: Op) -> Range | None:
+        is_outer = counter.bound.serial < loop.serial or counter.bound.name == "const"
+        low, high = self.range_of(self.value(counter.bound)) if is_outer else start.type.range
+        first, reach = self.range_of(start), abs(counter.step) - (not counter.inclusive)
+        found = (first[0], max(first[1], high + reach)) if counter.step > 0 else (min(first[0], low - reach), first[1])
+        return found if start.type.holds(found) else None
+
+    def _trips_to_unroll(self, loop: Construct) -> int | None:
+        trips = loops.trip_count(loop, self.value, UNROLLED_TRIPS) if self.restructure else None
+        if not trips:
+            return None
+        names = [op.name for op in walk(loop.body)]
+        is_small = (trips - 1) * len(names) * self.copies <= UNROLLED_OPERATIONS
+        return trips if is_small and "barrier" not in names else None
+
+    def _unroll(self, loop: Construct, trips: int) -> None:
+        outer, self.copies = self.copies, self.copies * max(trips - 1, 1)
+        values = self.values(loop.args)
+        for _ in range(trips):
+            if self.reachable:
+                self.bind(loop.params, values)
+                self.copy_region(loop.body[:-1])
+                values = self.values(loop.body[-1].args)
+        assert not self.reachable
+        self.copies = outer
+
+
+def _speculation_cost(construct: Construct) -> int:
+    """Count the operations of a construct that is pure, and that only guards leave early. Any other costs too much."""
+    cost, regions = 0, list(construct.regions)
+    for region in regions:
+        if region[-1].name != "exit" or region[-1].attr is not construct:
+            return SPECULATED_OPERATIONS + 1
+        for op in region[:-1]:
+            if isinstance(op, Construct) and loops.is_guard(op):
+                regions.append(op.body)
+                cost += len(construct.results)
+            elif op.name in PURE:
+                cost += 16 if op.name in _TOO_SLOW_TO_SPECULATE else 1
+            else:
+                return SPECULATED_OPERATIONS + 1
+            if cost > SPECULATED_OPERATIONS:
+                return cost
+    return cost

@@ -1,0 +1,37 @@
+"""The way of a kernel from the front end's IR to LLVM text."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from . import lower
+from .ir import Kernel
+from .passes.inline import Assumptions, inline
+from .passes.optimise import clean_up, optimise
+from .targets import Target
+from .vectorise import vectorise
+
+STAGES = ("inline", "clean up", "optimise", "vectorise", "narrow", "select", "legalise")
+
+
+class Recipe(NamedTuple):
+    """All that decides the code, besides the kernel and the target. `lanes` overrides the vectoriser's choice."""
+
+    checks: str = "bounds"
+    assumptions: Assumptions = Assumptions()
+    lanes: int | None = None
+
+
+def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
+    """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
+    yield "inline", (kernel := inline(kernel, recipe.assumptions, recipe.checks))
+    yield "clean up", (kernel := clean_up(kernel))
+    yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
+    yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes))
+    yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
+    yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
+    yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))
+
+
+def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise") -> Kernel:
+    return next(result for name, result in stages(kernel, target, recipe) if name == until)

@@ -1,0 +1,80 @@
+"""Compiles one specialisation of a kernel to an object, or finds it in the cache."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from .. import pipeline
+from ..analysis import memory
+from ..diagnostics import deep_recursion
+from ..ir import BOUNDED, Construct, Kernel, Region, Site
+from ..llvm import backend
+from ..llvm.cpu_kernel import write_module
+from ..passes.inline import Assumptions, inline
+from ..pipeline import Recipe
+from ..targets import Target
+from ..vectorise import needs_groups
+from . import cache
+from .definition import Definition
+
+_TYPICAL_TRIPS = 64
+
+
+class Compiled(NamedTuple):
+    """`written` holds the indices of parameters. `work` guesses the instructions that one work-item takes."""
+
+    image: bytes
+    sites: list[Site]
+    scratch_bytes: int
+    unit: str
+    lanes: int
+    written: tuple[int, ...]
+    work: float
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The front ends share the library's IR, so one thread compiles at a time."""
+    with backend.lock, deep_recursion():
+        yield
+
+
+def written_parameters(kernel: Kernel) -> tuple[int, ...]:
+    written = memory.written(kernel.function.body)
+    return tuple(index for index, parameter in enumerate(kernel.parameters) if parameter.buffer in written)
+
+
+def _work(region: Region) -> int:
+    total = len(region)
+    for op in region:
+        if isinstance(op, Construct):
+            total += sum(map(_work, op.regions)) * (_TYPICAL_TRIPS if op.name == "loop" and op.attr != BOUNDED else 1)
+    return min(total, 1 << 30)
+
+
+def uses_groups(definition: Definition) -> bool:
+    """If so, the code is specialised on the local size."""
+    key = "uses groups", definition.key, definition.signature.name
+    answer = cache.read(key)
+    if answer is None:
+        with compiling():
+            answer = needs_groups(inline(definition.build(), Assumptions()))
+        cache.write(key, answer)
+    return bool(answer)
+
+
+def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
+    key = definition.key, definition.signature.name, target.fingerprint, recipe
+    if found := cache.read(key):
+        return Compiled._make(found)._replace(sites=[Site._make(site) for site in found[1]])
+    with compiling():
+        stages = dict(pipeline.stages(definition.build(), target, recipe))
+        scalar, legal = stages["optimise"], stages["legalise"]
+        module = write_module(legal, target)
+        image = backend.compile_text(module.text, target)
+        work = _work(scalar.function.body) / legal.lanes
+    compiled = Compiled(
+        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), work
+    )
+    cache.write(key, tuple(compiled._replace(sites=list(map(tuple, compiled.sites)))))  # type: ignore[arg-type]
+    return compiled

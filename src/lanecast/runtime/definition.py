@@ -1,0 +1,51 @@
+"""A kernel as the runtime knows it: a signature, and a way to get its IR if the cache does not have its code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import ir
+
+
+class Parameter(NamedTuple):
+    """`space` is None for a value, and `size` is the bytes of the value or of one element."""
+
+    name: str
+    spelling: str
+    space: str | None
+    dtype: Any
+    lanes: int
+    size: int
+    by_value: bool
+    read_only: bool
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: tuple[Parameter, ...]
+    local_size: tuple[int, int, int] | None
+
+    @staticmethod
+    def of(kernel: ir.Kernel) -> Signature:
+        parameters = []
+        for p in kernel.parameters:
+            space, size = (p.buffer.space, p.buffer.stride) if p.buffer else (None, p.value.type.size)
+            read_only = not p.buffer or p.buffer.read_only
+            parameters.append(Parameter(p.name, p.spelling, space, p.dtype, p.lanes, size, p.by_value, read_only))
+        return Signature(kernel.name, tuple(parameters), kernel.local_size)
+
+    def plain(self) -> tuple[Any, ...]:
+        return self.name, tuple(map(tuple, self.parameters)), self.local_size
+
+    @staticmethod
+    def from_plain(plain: tuple[Any, ...]) -> Signature:
+        return Signature(plain[0], tuple(map(Parameter._make, plain[1])), plain[2])
+
+
+class Definition(NamedTuple):
+    """`key` must change whenever the IR would."""
+
+    signature: Signature
+    key: str
+    build: Callable[[], ir.Kernel]

@@ -1,0 +1,138 @@
+"""Runs a kernel in this process, through the native launcher."""
+
+import ctypes
+import math
+import struct
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..ir import Fault, Grid
+from ..llvm import abi, backend
+from ..passes.inline import Assumptions
+from ..pipeline import Recipe
+from ..targets import Target
+from . import threads
+from .arguments import Plain
+from .compiled import Compiled
+from .definition import Definition, Parameter
+from .grid import make_grid
+from .native import launcher
+from .native.launcher import Code, Plan, Slot
+from .runner import Launch, Runner
+
+PLANS_KEPT = 256
+_INSTRUCTIONS_PER_THREAD = 20_000
+_INSTRUCTIONS_BETWEEN_SIGNALS = 1 << 26
+_FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
+_NUMBER_TYPES = (ctypes.c_int64 * launcher.NUMBER_TYPES)(*map(id, (float, int, np.float32, np.float64)))
+
+
+def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
+    """Say which arguments the launcher may take without Python's help."""
+    if dtype is None or dtype.kind not in _FORMATS or parameter.space == "local":
+        return
+    if parameter.space:
+        slot.kind, slot.item_bytes, slot.has_three_lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes == 3
+        slot.formats = sum(1 << ord(letter) - launcher.FIRST_FORMAT for letter in _FORMATS[dtype.kind])
+    elif parameter.lanes == 1 and dtype.kind != "f":
+        slot.kind, slot.low, slot.high = launcher.INTEGER, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
+    elif parameter.lanes == 1 and dtype.itemsize > 2:
+        # `high` is the exponent field of a double from which it might not fit.
+        slot.kind, slot.high = (launcher.SINGLE, 1023 + 127) if dtype.itemsize == 4 else (launcher.DOUBLE, 2048)
+
+
+class InProcess(Runner):
+    """There are two tables of slots: for arguments as users give them, and in their plain form."""
+
+    def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
+        super().__init__(definition, target, recipe)
+        parameters = definition.signature.parameters
+        self.tables = Slot.allocate(len(parameters)), Slot.allocate(len(parameters))
+        self.block_words = abi.HEADER_WORDS
+        for usual, plain, parameter, dtype in zip(*self.tables, parameters, self.binder.dtypes, strict=True):
+            usual.word = plain.word = self.block_words
+            self.block_words += 2 if parameter.space else abi.words(parameter.size)
+            plain.kind = {None: launcher.BYTES, "local": launcher.LOCAL}.get(parameter.space, launcher.ARRAY)
+            _describe(usual, parameter, dtype)
+        self.loaded: dict[Assumptions, backend.Loaded] = {}
+        self.by_entry: dict[int, Compiled] = {}
+        self.plans: dict[Grid, _Plan] = {}
+
+    def launcher(self, range_: Any) -> Launch:
+        grid = make_grid(range_, None, None, None)
+        if not all(grid.global_size):
+            return super().launcher(range_)
+        grid = make_grid(range_, None, None, self.definition.signature.local_size)
+        return self._plan(grid).builtin(0, partial(self.launch, range_))
+
+    def _plan(self, grid: Grid) -> "_Plan":
+        if len(self.plans) > PLANS_KEPT:
+            self.plans = {}
+        return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
+
+    def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        self._plan(grid).run(*arguments)
+
+    def load(self, assumptions: Assumptions, compiled: Compiled) -> int:
+        with backend.lock:
+            if assumptions not in self.loaded:
+                self.loaded[assumptions] = backend.Loaded(compiled.image, abi.ENTRY)
+        entry = self.loaded[assumptions].addresses[abi.ENTRY]
+        self.by_entry[entry] = compiled
+        for table in self.tables:
+            for index in tuple(self.written):
+                table[index].is_written = 1
+        return entry
+
+
+class _Plan:
+    """Owns the records that the launcher reads for one range. Each builtin keeps its plan alive."""
+
+    def __init__(self, runner: InProcess, grid: Grid) -> None:
+        self.runner, self.grid = runner, grid
+        self.header = (ctypes.c_int64 * abi.HEADER_WORDS)(*abi.header(grid))
+        self.codes, self.records = Code.allocate(2), Plan.allocate(2)
+        for record, slots in zip(self.records, runner.tables, strict=True):
+            record.pool, record.none = ctypes.addressof(threads.POOL), id(None)
+            record.number_types, record.header = ctypes.addressof(_NUMBER_TYPES), ctypes.addressof(self.header)
+            record.slots, record.slot_count, record.block_words = (
+                ctypes.addressof(slots),
+                len(slots),
+                runner.block_words,
+            )
+        self.run = self.builtin(1, self._compile_and_run)
+
+    def builtin(self, table: int, general: Launch) -> Launch:
+        launch: Launch = threads.builtin((ctypes.addressof(self.records[table]), general, self._report))
+        return launch
+
+    def _compile_and_run(self, *arguments: Plain) -> None:
+        assumptions, compiled = self.runner.specialise(self.grid, arguments)
+        entry, code = self.runner.load(assumptions, compiled), self.codes[assumptions.disjoint]
+        self._fill(code, entry, compiled)
+        for record in self.records:
+            setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))
+        self.run(*arguments)
+
+    def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
+        width, count = self.grid.global_size[0], self.grid.count(compiled.unit)
+        work = compiled.work * (math.prod(self.grid.local_size) if compiled.unit == "groups" else 1)
+        rows = count // width
+        # Chunks end at the ends of rows, or else of vectors, and never share a cache line.
+        granule = (
+            1
+            if compiled.unit == "groups"
+            else width
+            if rows >= 16
+            else compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
+        )
+        code.entry, code.count, code.granule, code.scratch_bytes = entry, count, granule, compiled.scratch_bytes
+        code.largest_chunk = max(int(_INSTRUCTIONS_BETWEEN_SIGNALS / work) // granule, 1) * granule
+        code.threads_worth_using = min(int(work * count / _INSTRUCTIONS_PER_THREAD), 1 << 30)
+
+    def _report(self, record: bytes) -> None:
+        entry, site, detail, extent, *work_item = struct.unpack(f"{1 + abi.FAULT_WORDS}q", record)
+        raise Fault(self.runner.by_entry[entry].sites[site], detail, extent, tuple(work_item)).error(self.grid.work_dim)

@@ -1,0 +1,29 @@
+"""Runs a kernel in the reference interpreter, as the front end made it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from .. import interp, pipeline
+from ..ir import Grid, Kernel
+from .arguments import Plain
+from .compiled import compiling, written_parameters
+from .runner import Runner
+
+
+def memories(arguments: Sequence[Plain]) -> list[memoryview]:
+    return [memoryview(bytes(x) if isinstance(x, int | bytes) else x.data) for x in arguments]
+
+
+class Interpreted(Runner):
+    @cached_property
+    def _stages(self) -> tuple[Kernel, tuple[int, ...]]:
+        with compiling():
+            kernel = self.definition.build()
+            written = written_parameters(pipeline.run(kernel, self.target, self.recipe, until="optimise"))
+            return pipeline.run(kernel, self.target, self.recipe, until="inline"), written
+
+    def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        kernel, written = self._stages
+        self.binder.check_writable(arguments, written)
+        if fault := interp.run(kernel, grid, memories(arguments)):
+            raise fault.error(grid.work_dim)

@@ -1,0 +1,232 @@
+"""The CPython builtin that launches a kernel. Native code: see `words`.
+
+It takes only the usual arguments. Anything else, wrong or just unusual, goes to a Python function, which either
+raises a clear error or calls back with arguments in a plain form.
+"""
+
+from ...llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
+from .c_api import (
+    C_CONTIGUOUS,
+    FORMAT,
+    WRITABLE,
+    Py_DecRef,
+    Py_IncRef,
+    PyBuffer,
+    PyBuffer_Release,
+    PyBytes_FromStringAndSize,
+    PyErr_Clear,
+    PyErr_NoMemory,
+    PyErr_Occurred,
+    PyFloat_AsDouble,
+    PyLong_AsLongLong,
+    PyObject_GetBuffer,
+    PyObject_Type,
+    PyObject_Vectorcall,
+    PyTuple_GetItem,
+    free,
+    malloc,
+    memcpy,
+)
+from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, run
+from .words import Record, peek, peek_byte, poke, stack, to_single
+
+UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
+PLAN, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
+FIRST_FORMAT = ord("?")
+NATIVE, STANDARD, LITTLE = map(ord, "@=<")
+FRAME_WORDS = 512
+BUFFER_WORDS = len(PyBuffer.field_names())
+JOB_WORDS = len(Job.field_names())
+NUMBER_TYPES = 4
+
+
+class Slot(Record):
+    """One parameter. `formats` has a bit for each format character that an array may have; 0 admits any array."""
+
+    kind: int
+    word: int
+    is_written: int
+    formats: int
+    item_bytes: int
+    has_three_lanes: int
+    low: int
+    high: int
+
+
+class Plan(Record):
+    """A kernel on one range. There is code for buffers that are apart and for ones that overlap, once compiled."""
+
+    pool: int
+    none: int
+    number_types: int
+    header: int
+    slots: int
+    slot_count: int
+    block_words: int
+    apart: int
+    overlapping: int
+
+
+class Code(Record):
+    entry: int
+    count: int
+    granule: int
+    largest_chunk: int
+    scratch_bytes: int
+    threads_worth_using: int
+
+
+def has_format(view: PyBuffer, slot: Slot) -> int:
+    text = view.format
+    first = peek_byte(text)
+    if first in (NATIVE, STANDARD, LITTLE):
+        text += 1
+    letter = peek_byte(text) - FIRST_FORMAT
+    if letter < 0 or letter > 62 or peek_byte(text + 1) or view.itemsize != slot.item_bytes:
+        return 0
+    if slot.has_three_lanes:
+        rank = view.readonly_and_ndim >> 32
+        if not rank or peek(view.shape + 8 * (rank - 1)) % 4:
+            return 0
+    return slot.formats >> letter & 1
+
+
+def take_number(plan: Plan, slot: Slot, thing: int, place: int) -> int:
+    if slot.kind == INTEGER:
+        value = PyLong_AsLongLong(thing)
+        poke(place, value)
+        if value < slot.low or value > slot.high or (value == -1 and PyErr_Occurred()):
+            return 0
+        return 1
+    kind = PyObject_Type(thing)
+    Py_DecRef(kind)
+    for index in range(NUMBER_TYPES):
+        if kind == peek(plan.number_types + 8 * index):
+            value = PyFloat_AsDouble(thing)
+            if PyErr_Occurred() or (value >> 52 & 0x7FF) >= slot.high:
+                return 0
+            if slot.kind == SINGLE:
+                value = to_single(value)
+            poke(place, value)
+            return 1
+    return 0
+
+
+def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
+    """Put an argument in the block, and return whether that went well."""
+    if slot.kind == ARRAY and thing == plan.none:
+        poke(place, 0)
+        poke(place + 8, 0)
+        return 1
+    if slot.kind == LOCAL:
+        poke(place + 8, PyLong_AsLongLong(thing))
+        return 1
+    if slot.kind > LOCAL:
+        return take_number(plan, slot, thing, place)
+    if slot.kind == UNUSUAL or PyObject_GetBuffer(thing, view, C_CONTIGUOUS | FORMAT | slot.is_written * WRITABLE):
+        view.obj = 0
+        return 0
+    if slot.kind == BYTES:
+        memcpy(place, view.buf, view.len)
+        return 1
+    poke(place, view.buf)
+    poke(place + 8, view.len)
+    if slot.formats:
+        return has_format(view, slot)
+    return 1
+
+
+def choose_code(plan: Plan, block: int) -> int:
+    for i in range(plan.slot_count):
+        written = Slot.at(plan.slots, i)
+        if written.kind != ARRAY or not written.is_written:
+            continue
+        start = peek(block + 8 * written.word)
+        end = start + peek(block + 8 * written.word + 8)
+        for j in range(plan.slot_count):
+            other = Slot.at(plan.slots, j)
+            if j != i and other.kind == ARRAY:
+                begin = peek(block + 8 * other.word)
+                if max(start, begin) < min(end, begin + peek(block + 8 * other.word + 8)):
+                    return plan.overlapping
+    return plan.apart
+
+
+def place_local_memory(plan: Plan, block: int) -> int:
+    total = 0
+    for index in range(plan.slot_count):
+        slot = Slot.at(plan.slots, index)
+        if slot.kind == LOCAL:
+            poke(block + 8 * slot.word, total)
+            total += (peek(block + 8 * slot.word + 8) + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT
+    return total
+
+
+def start(bound: int, plan: Plan, code: Code, block: int) -> int:
+    job = Job.at(stack(JOB_WORDS))
+    job.pool = plan.pool
+    job.entry = code.entry
+    job.block = block
+    job.count = code.count
+    job.granule = code.granule
+    job.largest_chunk = code.largest_chunk
+    job.scratch_bytes = code.scratch_bytes + place_local_memory(plan, block)
+    job.fault = stack(FAULT_WORDS)
+    run(job, code.threads_worth_using)
+    if job.state == INTERRUPTED:
+        return 0
+    if job.state == NO_MEMORY:
+        return PyErr_NoMemory()
+    if job.state != FAULT:
+        Py_IncRef(plan.none)
+        return plan.none
+    # The words of the fault follow the entry that made it, which tells the reporter whose sites they number.
+    record = stack(JOB_WORDS)
+    poke(record, code.entry)
+    memcpy(record + 8, job.fault, 8 * FAULT_WORDS)
+    data = PyBytes_FromStringAndSize(record, 8 + 8 * FAULT_WORDS)
+    if not data:
+        return 0
+    poke(record, data)
+    result = PyObject_Vectorcall(PyTuple_GetItem(bound, REPORT), record, 1, 0)
+    Py_DecRef(data)
+    return result
+
+
+def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
+    plan = Plan.at(PyLong_AsLongLong(PyTuple_GetItem(bound, PLAN)))
+    if keywords or count != plan.slot_count:
+        return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
+    block = stack(FRAME_WORDS)
+    heap = 0
+    if plan.block_words + count * BUFFER_WORDS > FRAME_WORDS:
+        heap = malloc(8 * (plan.block_words + count * BUFFER_WORDS))
+        if not heap:
+            return PyErr_NoMemory()
+        block = heap
+    views = block + 8 * plan.block_words
+    memcpy(block, plan.header, 8 * HEADER_WORDS)
+    taken = 0
+    is_usual = 1
+    while is_usual and taken < count:
+        slot = Slot.at(plan.slots, taken)
+        view = PyBuffer.at(views, taken)
+        view.obj = 0
+        is_usual = take(plan, slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
+        taken += 1
+    code = 0
+    result = 0
+    if is_usual:
+        code = choose_code(plan, block)
+    if code:
+        result = start(bound, plan, Code.at(code), block)
+    for index in range(taken):
+        view = PyBuffer.at(views, index)
+        if view.obj:
+            PyBuffer_Release(view)
+    if heap:
+        free(heap)
+    if code:
+        return result
+    PyErr_Clear()
+    return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, 0)

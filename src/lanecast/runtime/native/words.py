@@ -1,0 +1,74 @@
+"""The vocabulary of native code, in which every value is a 64-bit word. `translate` gives it meaning.
+
+A class that derives from `Record` names consecutive words. A variable annotated with it holds their address.
+Reads of fields acquire and writes release. A function whose body is only a docstring is a primitive if it is
+defined here, and else a C function.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any, Self
+
+Int32 = int  # A C function's `int`.
+Double = int  # A C function's `double`, as its bits.
+
+
+class Record:
+    @classmethod
+    def field_names(cls) -> list[str]:
+        return list(cls.__annotations__)
+
+    @classmethod
+    def allocate(cls, count: int = 1) -> Any:
+        """Return an array of zeroed records that Python can fill in."""
+        return (cls._structure() * count)()
+
+    @classmethod
+    @cache
+    def _structure(cls) -> Any:
+        fields = [(name, ctypes.c_int64) for name in cls.field_names()]
+        return type(cls.__name__, (ctypes.Structure,), {"_fields_": fields})
+
+    @classmethod
+    def at(cls, address: int, index: int = 0) -> Self:
+        """The record with that index in an array."""
+
+
+def stack(words: int) -> int:
+    """The address of that many words, a constant, in this call's frame."""
+
+
+def address(thing: object) -> int:
+    """The address of a record, of one of its fields, or of a function."""
+
+
+def peek(address: int) -> int:
+    """A word in memory."""
+
+
+def peek_byte(address: int) -> int:
+    """An unsigned byte in memory."""
+
+
+def poke(address: int, word: int) -> None:
+    """Write a word."""
+
+
+def atomic_add(address: int, amount: int) -> int:
+    """Add to a word, and return what it was."""
+
+
+def compare_and_swap(address: int, expected: int, word: int) -> int:
+    """Write a word if it is as expected, and return whether it was."""
+
+
+def call_kernel(entry: int, block: int, begin: int, end: int, scratch: int, status: int) -> int:
+    """Call compiled code."""
+
+
+def to_single(double: int) -> int:
+    """The bits of the float nearest to a double."""
+
+
+def pause() -> None:
+    """Tell the CPU that this thread is spinning."""

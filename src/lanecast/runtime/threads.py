@@ -1,0 +1,89 @@
+"""The Python side of the native launcher and its pool: loading them, and how many threads to use."""
+
+import ctypes
+import numbers
+import os
+import sys
+from functools import cache as once
+from typing import Any
+
+from .. import targets
+from ..diagnostics import ArgumentTypeError, ArgumentValueError
+from ..llvm import backend
+from . import cache
+from .native import c_api, launcher, pool, translate
+
+_FAST_CALL_WITH_KEYWORDS = 0x82
+_SECONDS_BETWEEN_SIGNALS = 0.05
+
+
+class _Method(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _immortal(thing: Any) -> Any:
+    """Workers may still use it while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
+
+
+POOL = _immortal(pool.Pool.allocate())[0]
+POOL.workers = ctypes.addressof(_immortal(pool.Worker.allocate(pool.MOST_THREADS)))
+POOL.shares = ctypes.addressof(_immortal(ctypes.create_string_buffer(pool.LINE * pool.MOST_THREADS)))
+POOL.ticks_between_signals = int(_SECONDS_BETWEEN_SIGNALS * (1e3 if sys.platform == "win32" else 1e6))
+
+
+def _forget_workers() -> None:
+    POOL.started, POOL.is_taken, POOL.nap, POOL.gate = 0, 0, 0, pool.CLOSED
+
+
+_forget_workers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
+
+
+def set_threads(count: int) -> None:
+    """Set how many threads a launch may use, the caller's included."""
+    if not isinstance(count, numbers.Integral):
+        raise ArgumentTypeError(f"the number of threads must be an integer, not {count!r}")
+    if count < 1:
+        raise ArgumentValueError(f"the number of threads must be at least 1, not {count}")
+    POOL.threads = min(count, pool.MOST_THREADS)
+
+
+def get_threads() -> int:
+    """Return how many threads a launch may use: `LANECAST_THREADS`, or else the CPUs that this process may use."""
+    if not POOL.threads:
+        text = os.environ.get("LANECAST_THREADS", "").strip()
+        if text and not (text.isdecimal() and int(text)):
+            raise ArgumentValueError(f"LANECAST_THREADS must be a positive integer, not {text!r}")
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        set_threads(int(text or cpus or 1))
+    return int(POOL.threads)
+
+
+@once
+def _method() -> Any:
+    target = targets.for_cpu(backend.this_cpu())
+    image = cache.read(("launcher", target.fingerprint))
+    if not image:
+        image = backend.compile_text(translate.translate([c_api, pool, launcher], target.spin_hint), target)
+        cache.write(("launcher", target.fingerprint), image)
+    loaded = _immortal(backend.Loaded(image, "launch"))
+    return _immortal(_Method(b"launch", loaded.addresses["launch"], _FAST_CALL_WITH_KEYWORDS, None))
+
+
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+def builtin(bound: tuple[Any, ...]) -> Any:
+    """Return the native launcher, bound to the tuple that `launcher` describes."""
+    get_threads()
+    return _new_builtin(ctypes.addressof(_method()), bound, None)

@@ -1,0 +1,54 @@
+"""The targets, as data. No other layer names one."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..diagnostics import TargetError
+from .description import Row, Target
+from .neon import NEON
+from .x86 import AVX2, AVX512, SSE4
+
+__all__ = ["BUILT_IN", "Cpu", "Row", "Target", "find", "for_cpu", "missing_features", "runs_natively"]
+
+BUILT_IN = {target.name: target for target in (SSE4, AVX2, AVX512, NEON)}
+
+
+class Cpu(NamedTuple):
+    """A machine as LLVM sees it. `features` is in LLVM's form: `+avx2,-avx512f`."""
+
+    triple: str
+    name: str
+    features: str
+
+
+def _architecture(triple: str) -> str:
+    return triple.partition("-")[0].replace("arm64", "aarch64")
+
+
+def missing_features(target: Target, cpu: Cpu) -> list[str]:
+    return sorted(target.cpu_features - {word[1:] for word in cpu.features.split(",") if word.startswith("+")})
+
+
+def runs_natively(target: Target, cpu: Cpu) -> bool:
+    return _architecture(target.triple) == _architecture(cpu.triple) and not missing_features(target, cpu)
+
+
+def for_cpu(cpu: Cpu) -> Target:
+    """Return the best target that a CPU runs, tuned for it."""
+    usable = [target for target in BUILT_IN.values() if runs_natively(target, cpu)]
+    if not usable:
+        raise TargetError(f"lanecast needs x86-64 with SSE4.1, or AArch64; this machine is {cpu.triple} ({cpu.name})")
+    best = max(usable, key=lambda target: target.register_bits)
+    features = ",".join(filter(None, (cpu.features, best.features)))
+    summary = f"this CPU ({cpu.name}), as {best.name}"
+    return replace(best, name="host", triple=cpu.triple, cpu=cpu.name, features=features, summary=summary)
+
+
+def find(name: str, cpu: Cpu) -> Target:
+    if name == "host":
+        return for_cpu(cpu)
+    if name not in BUILT_IN:
+        raise TargetError(f"unknown target '{name}'; the targets are host, interp, {', '.join(BUILT_IN)}")
+    target = BUILT_IN[name]
+    # Code that runs here must have this system's object format and calling convention.
+    return replace(target, triple=cpu.triple) if runs_natively(target, cpu) else target

@@ -1,0 +1,78 @@
+"""A target is data: what LLVM calls it, its legal types, and its instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..ir import Intrinsic, Op, Rounding, Type
+
+
+@dataclass(frozen=True)
+class Row:
+    """One instruction: the operation that it computes, on exactly these types.
+
+    `intrinsic` declares the carrier types; without one, LLVM makes the instruction from the plain operation.
+    `guard` says when the ranges allow it. `asm` is the mnemonic that its test looks for.
+    """
+
+    op: str
+    result: Type
+    operands: tuple[Type, ...]
+    asm: str
+    intrinsic: Intrinsic | None = None
+    attr: Rounding | None = None
+    guard: Callable[[Op], bool] | None = None
+    immediates: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`cpu_features` are those that a CPU must have to run the code. `masked_store_bits` lists lane widths.
+
+    `lacks` names the operations, with their lane type, that LLVM would hand to a library. `spin_hint` is the
+    LLVM instruction for a thread that waits.
+    """
+
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    legal: frozenset[Type]
+    rows: tuple[Row, ...] = ()
+    summary: str = ""
+    cpu_features: frozenset[str] = field(default_factory=frozenset)
+    has_mask_registers: bool = False
+    masked_store_bits: frozenset[int] = field(default_factory=frozenset)
+    spin_hint: str = "fence seq_cst"
+    lacks: frozenset[tuple[str, Type]] = field(default_factory=frozenset)
+
+    @cached_property
+    def fingerprint(self) -> tuple[str, ...]:
+        """Differs between any two targets that may give different code."""
+        return self.name, self.triple, self.cpu, self.features
+
+    @cached_property
+    def register_bits(self) -> int:
+        return max(type.bits * type.lanes for type in self.legal)
+
+    @cached_property
+    def _rows_by_lanes(self) -> dict[tuple[object, ...], list[Row]]:
+        table: dict[tuple[object, ...], list[Row]] = {}
+        for row in sorted(self.rows, key=lambda row: row.result.lanes):
+            key = row.op, row.attr, row.result.lane, *(operand.lane for operand in row.operands)
+            table.setdefault(key, []).append(row)
+        return table
+
+    def rows_for(self, op: Op) -> list[Row]:
+        """Return the rows that compute an operation at some lane count, narrowest first."""
+        key = op.name, op.attr, op.type.lane, *[arg.type.lane for arg in op.args]
+        run = op.args[0].type.lanes // op.type.lanes
+        return [
+            row
+            for row in self._rows_by_lanes.get(key, ())
+            if row.result.is_vector == op.type.is_vector
+            and row.operands[0].lanes == run * row.result.lanes
+            and (row.guard is None or row.guard(op))
+        ]

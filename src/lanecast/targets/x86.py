@@ -1,0 +1,75 @@
+"""x86-64 at three levels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..ir import BOOL, F16, F32, F64, I16, I32, U8, U16, Intrinsic, Rounding, Type
+from .common import registers
+from .description import Row, Target
+
+TRIPLE = "x86_64-unknown-linux-gnu"
+
+
+def _rows(bits: int) -> Iterator[Row]:
+    def row(op: str, attr: Rounding | None, types: tuple[Type, ...], asm: str, *names: str) -> Row:
+        """The types are the result's lane, then the operands'. The names are for 128, 256 and 512 bits."""
+        result, *operands = (lane.vector(bits // lane.bits) for lane in types)
+        intrinsic = Intrinsic(f"llvm.x86.{names[bits // 256]}", result, tuple(operands))
+        return Row(op, result, tuple(operands), asm, intrinsic, attr)
+
+    def usual(name: str) -> tuple[str, ...]:
+        return f"sse2.{name}", f"avx2.{name}", f"avx512.{name}.512"
+
+    rounding_multiply = "ssse3.pmul.hr.sw.128", *usual("pmul.hr.sw")[1:]
+    yield row("mul_fix", Rounding("rhu", frac=15), (I16,) * 3, "pmulhrsw", *rounding_multiply)
+    yield row("mul_fix", Rounding("rtn", frac=16), (I16,) * 3, "pmulhw", *usual("pmulh.w"))
+    yield row("mul_fix", Rounding("rtn", frac=16), (U16,) * 3, "pmulhuw", *usual("pmulhu.w"))
+    yield row("average", Rounding("rhu"), (U8,) * 3, "pavgb", *usual("pavg.b"))
+    yield row("average", Rounding("rhu"), (U16,) * 3, "pavgw", *usual("pavg.w"))
+    yield row("dot", None, (I32, I16, I16), "pmaddwd", *usual("pmadd.wd"))
+    if bits < 512:
+        yield row(
+            "convert_in_range", Rounding("rte", True), (I32, F32), "cvtps2dq", "sse2.cvtps2dq", "avx.cvt.ps2dq.256"
+        )
+
+
+_SSE4 = ("ssse3", "sse4.1")
+_AVX2 = (*_SSE4, "sse4.2", "popcnt", "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+SSE4 = Target(
+    "sse4",
+    TRIPLE,
+    "x86-64",
+    "+sse4.1",
+    registers(128),
+    tuple(_rows(128)),
+    summary="x86-64 with SSE4.1, 128-bit vectors",
+    cpu_features=frozenset(_SSE4),
+    spin_hint="call void @llvm.x86.sse2.pause()",
+    lacks=frozenset({("fma", F32), ("fma", F64), ("convert", F16)}),
+)
+AVX2 = Target(
+    "avx2",
+    TRIPLE,
+    "x86-64-v3",
+    "",
+    registers(128, 256),
+    (*SSE4.rows, *_rows(256)),
+    summary="x86-64 with AVX2 and FMA, 256-bit vectors",
+    cpu_features=frozenset(_AVX2),
+    spin_hint=SSE4.spin_hint,
+    masked_store_bits=frozenset({32, 64}),
+)
+AVX512 = replace(
+    AVX2,
+    name="avx512",
+    cpu="x86-64-v4",
+    features="-prefer-256-bit",
+    legal=registers(128, 256, 512) | {BOOL.vector(1 << n) for n in range(1, 7)},
+    rows=(*(row for row in AVX2.rows if row.op != "convert_in_range"), *_rows(512)),
+    summary="x86-64 with AVX-512, 512-bit vectors",
+    cpu_features=frozenset(_AVX512),
+    has_mask_registers=True,
+    masked_store_bits=frozenset({8, 16, 32, 64}),
+)

@@ -1,0 +1,35 @@
+"""Turns a kernel for one work-item into a function that runs a slice of the range, many work-items at a time."""
+
+from dataclasses import replace
+
+from ..analysis import memory
+from ..ir import Kernel, walk
+from ..passes.promote import promote_variables
+from ..passes.simplify import simplify
+from ..targets import Target
+from .groups import over_groups
+from .polls import add_polls
+from .rows import over_rows
+from .sweep import Sweeper
+
+_GROUP_QUERIES = ("local_id", "group_id")
+
+
+def needs_groups(kernel: Kernel) -> bool:
+    """Without barriers, local memory or group ids, the groups make no difference and are ignored."""
+    body = kernel.function.body
+    return any(buffer.space == "local" for buffer in memory.buffers(body)) or any(
+        op.name == "barrier" or any(arg.name == "item" and arg.attr.what in _GROUP_QUERIES for arg in op.args)
+        for op in walk(body)
+    )
+
+
+def vectorise(kernel: Kernel, target: Target, lanes: int | None = None) -> Kernel:
+    """`lanes`, a power of two, overrides the choice of how many work-items run together."""
+    b = Sweeper(target, lanes)
+    by_groups = needs_groups(kernel)
+    function = (over_groups if by_groups else over_rows)(b, kernel)
+    add_polls(function)
+    function = simplify(promote_variables(function), restructure=False)
+    unit = "groups" if by_groups else "items"
+    return replace(kernel, function=function, unit=unit, lanes=b.most_lanes, remarks=[*kernel.remarks, *b.remarks])

@@ -1,0 +1,120 @@
+"""How an address is spread over the lanes: one scalar, constant offsets from it, and the tests that make it so."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..analysis.linear import known_factor, linear, ring_parts
+from ..ir import BOOL, Builder, Op, const
+
+Offsets = tuple[int, ...]
+Scalar = Callable[[Op], Op]
+Test = Callable[[Builder, Scalar], Op]
+
+_DEPTH = 48
+_FARTHEST = 1 << 24
+
+
+class Spread(NamedTuple):
+    """If every test holds, lane i of a value is lane 0 plus `offsets[i]`, modulo `2**bits`.
+
+    A test is built from the values of lane 0. The first index must be a multiple of `period`.
+    """
+
+    offsets: Offsets
+    tests: tuple[Test, ...] = ()
+    period: int = 1
+
+
+class Spreads:
+    def __init__(self, sources: list[Op], varying: set[Op], lanes: int) -> None:
+        self.varying, self.lanes, self.index = varying, lanes, sources[0]
+        self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(lanes))))
+
+    def of(self, op: Op, depth: int = _DEPTH) -> Spread | None:
+        if op not in self.varying:
+            return Spread((0,) * self.lanes)
+        if op not in self.known:
+            is_integer = op.type.is_int and op.args and op.args[0].type.is_int and op.args[0].type is not BOOL
+            spread = self._derive(op, depth - 1) if depth and is_integer else None
+            reach = min(_FARTHEST, op.type.max // 2)
+            self.known[op] = spread if spread and max(map(abs, spread.offsets)) < reach else None
+        return self.known[op]
+
+    def _derive(self, op: Op, depth: int) -> Spread | None:
+        if parts := ring_parts(op):
+            total = Spread((0,) * self.lanes)
+            for part, factor in parts:
+                if not (spread := self.of(part, depth)):
+                    return None
+                factor = op.type.as_int(signed=True).wrap(factor)
+                offsets = tuple([a + factor * b for a, b in zip(total.offsets, spread.offsets, strict=True)])
+                total = Spread(
+                    offsets, (*total.tests, *spread.tests)[: 2 * _DEPTH + 1], max(total.period, spread.period)
+                )
+            return total if len(total.tests) <= 2 * _DEPTH else None
+        value, *others = (
+            sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max") else op.args
+        )
+        spread = self.of(value, depth) if op.name in _DERIVED and self.varying.isdisjoint(others) else None
+        if not spread:
+            return None
+        if op.name == "convert":
+            if op.attr.saturate:
+                return None
+            return _unwrapped(value, spread) if op.type.bits > value.type.bits else spread
+        if op.name in ("min", "max"):
+            return _unclamped(op.name, value, others[0], _unwrapped(value, spread))
+        return self._divided(op, value, others[0], spread)
+
+    def _divided(self, op: Op, value: Op, other: Op, spread: Spread) -> Spread | None:
+        """A quotient, a remainder, or the value rounded down to a multiple."""
+        k, part = other.constant, "quotient" if op.name in ("div", "shr") else "remainder"
+        if op.name == "shr":
+            k = None if k is None else 1 << k % op.type.bits
+        elif op.name == "and" and k is not None:
+            k = op.type.as_int(signed=True).wrap(k)
+            k, part = (k + 1, part) if k >= 0 else (-k, "multiple")
+        is_power = k is not None and k > 0 and not k & k - 1
+        if op.name in ("shr", "and") and not is_power:
+            return None
+        spread = _unwrapped(value, spread)
+        low, high = min(spread.offsets), max(spread.offsets)
+        if op.name in ("div", "rem"):
+            spread = _with(spread, lambda b, at: b.le(value.type.clamp(-low), at(value)))
+        if k and is_power and k <= self.lanes and (rest := self._residue(value, k)) is not None:
+            lanes = [divmod(rest + offset, k) for offset in spread.offsets]
+            offsets = [q if part == "quotient" else q * k if part == "multiple" else r - rest for q, r in lanes]
+            return Spread(tuple(offsets), spread.tests, max(spread.period, k))
+        if k is not None and not 2 * (high - low) < k <= value.type.max:
+            return None
+
+        def within_one_period(b: Builder, at: Scalar) -> Op:
+            divisor = at(other) if k is None else const(value.type, k)
+            rest = b.and_(at(value), k - 1) if k and is_power else b.rem(at(value), divisor)
+            return b.and_(b.and_(b.le(-low, rest), b.lt(high, divisor)), b.lt(rest, b.sub(divisor, high)))
+
+        spread = _with(spread, within_one_period)
+        return spread if part == "remainder" else spread._replace(offsets=(0,) * self.lanes)
+
+    def _residue(self, value: Op, modulus: int) -> int | None:
+        form = linear(value)
+        others = (factor * known_factor(term) for term, factor in form.terms.items() if term is not self.index)
+        return None if any(multiple % modulus for multiple in others) else form.constant % modulus
+
+
+_DERIVED = frozenset({"convert", "min", "max", "div", "rem", "shr", "and"})
+
+
+def _with(spread: Spread, test: Test) -> Spread:
+    return spread._replace(tests=(*spread.tests, test))
+
+
+def _unwrapped(value: Op, spread: Spread) -> Spread:
+    low, high = value.type.min - min(spread.offsets), value.type.max - max(spread.offsets)
+    return _with(spread, lambda b, at: b.and_(b.le(low, at(value)), b.le(at(value), high)))
+
+
+def _unclamped(name: str, value: Op, limit: Op, spread: Spread) -> Spread:
+    if name == "min":
+        return _with(spread, lambda b, at: b.le(b.add(at(value), max(spread.offsets)), at(limit)))
+    return _with(spread, lambda b, at: b.le(at(limit), b.add(at(value), min(spread.offsets))))

@@ -1,0 +1,318 @@
+"""The slice function of a kernel that needs its groups: the skeleton once for each, with a sweep for each segment.
+
+Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits.
+"""
+
+import math
+from collections.abc import Sequence
+
+from ..analysis import memory
+from ..diagnostics import error, limits
+from ..ir import (
+    ACCESSES,
+    BOOL,
+    I32,
+    I64,
+    U8,
+    VOID,
+    Buffer,
+    Construct,
+    Kernel,
+    Op,
+    Region,
+    Rewriter,
+    Type,
+    const,
+    item,
+    walk,
+)
+from ..ir.pointers import ZERO
+from ..passes.promote import promote_variables
+from ..passes.simplify import simplify
+from .private_memory import Copies
+from .rows import id_limit
+from .segments import Segments
+from .sweep import Sweeper
+
+_MOST_GROUP_BYTES = 1 << 30
+
+
+def over_groups(b: Sweeper, kernel: Kernel) -> Construct:
+    b.span = kernel.function.span
+    with b.function(kernel.name) as function:
+        begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
+        with b.counting(begin, end, range=(0, limits.RANGE_ITEMS)) as number:
+            _Group(b, kernel, number).run()
+    return function
+
+
+def _stored(type: Type) -> Type:
+    return U8 if type.lane is BOOL else type.lane
+
+
+class _Group:
+    """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
+
+    def __init__(self, b: Sweeper, kernel: Kernel, number: Op) -> None:
+        self.b, self.function = b, kernel.function
+        self.plan = Segments(kernel.function)
+        self.divergent = self.plan.divergence.divergent & self.plan.skeleton
+        limit, fixed = id_limit(kernel.function), kernel.local_size
+        self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
+        self.capacity = math.prod(fixed) if fixed else limits.GROUP_ITEMS
+        self.ids, self.origin = [], []
+        for axis in range(3):
+            groups = item("num_groups", axis, limit)
+            self.ids.append(b.rem(number, groups) if axis < 2 else number)
+            number = b.div(number, groups)
+            first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
+            self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
+        private = [x for x, users in self.plan.users.items() if x.space == "private" and users > 1]
+        self.copies = {buffer: Copies(buffer, kernel.function.body, self.capacity) for buffer in private}
+        if sum(copies.size for copies in self.copies.values()) * self.capacity > _MOST_GROUP_BYTES:
+            raise error("limit", b.span, "the private arrays that one group keeps across barriers take over 1 GiB")
+        self.arrays: dict[tuple[Op, int], Buffer] = {}
+        self.states = Buffer("states", "local", 4 * self.capacity)
+        self.codes: dict[tuple[str, Op], int] = {}
+        self.shared: dict[Op, Op] = {}
+        self.pending: Region = []
+        self.skips: list[Op] = []
+        self.some_wait = False
+
+    def run(self) -> None:
+        for buffer in [*memory.buffers(self.function.body), *[self.states] * bool(self.divergent)]:
+            if buffer.space == "local":
+                self.b.emit("clear", VOID, (buffer.ref,))
+        self._construct(self.function)
+
+    def array(self, value: Op, lane: int) -> Op:
+        key = self.plan.slot[value], lane
+        if key not in self.arrays:
+            self.arrays[key] = Buffer("kept", "local", _stored(value.type).size * self.capacity)
+        return self.arrays[key].ref
+
+    def code(self, kind: str, label: Op) -> int:
+        return self.codes.setdefault((kind, label), len(self.codes) + 1)
+
+    def value(self, old: Op) -> Op:
+        return (
+            self.ids[old.attr.axis] if old.name == "item" and old.attr.what == "group_id" else self.shared.get(old, old)
+        )
+
+    def _hand_over(self, targets: Sequence[Op], values: Sequence[Op]) -> list[Op]:
+        """End the segment by keeping the varying values. Return the others."""
+        slot = self.plan.slot
+        for target, value in zip(targets, values, strict=True):
+            if target in slot and slot.get(value) is not slot[target]:
+                self.pending.append(Op("keep", VOID, (value,), target, self.b.span))
+        self._flush()
+        return [self.value(value) for target, value in zip(targets, values, strict=True) if target not in slot]
+
+    def _region(self, region: Region) -> None:
+        b = self.b
+        for op in region:
+            b.span = op.span
+            if op.name == "barrier":
+                self._flush()
+            elif isinstance(op, Construct) and op in self.plan.skeleton:
+                self._construct(op)
+            elif op.name in ("exit", "continue"):
+                self._jump(op)
+            elif self.plan.is_shared(op):
+                self.shared[op] = b.emit(op.name, op.type, tuple([self.value(arg) for arg in op.args]), op.attr)
+            else:
+                self.pending.append(op)
+        self._flush()
+        if self.skips:
+            b.exit(self.skips[-1])  # Reached only once every work-item has left a divergent construct.
+
+    def _jump(self, op: Op) -> None:
+        label, b = op.attr, self.b
+        targets = label.results if op.name == "exit" else label.params
+        if label not in self.divergent:
+            (b.exit if op.name == "exit" else b.continue_)(self.shared[label], self._hand_over(targets, op.args))
+        elif label is self.function and len(self.skips) == 1:
+            self._flush()
+        elif op.name == "continue" and self.plan.divergence.back_edges[label] == label.body[-1:]:
+            b.continue_(self.shared[label], self._hand_over(targets, op.args))
+        else:
+            self.pending.append(op)
+            self._flush(test=False)
+
+    def _construct(self, op: Construct) -> None:
+        b, slot, name = self.b, self.plan.slot, "block" if op is self.function else op.name
+        if op in self.divergent and name == "if":
+            self.pending.append(Op("wait_unless", VOID, op.args, self.code("else", op), op.span))
+        starts = self._hand_over(op.params, op.args if name == "loop" else ())
+        if op in self.divergent:
+            self.some_wait |= op is not self.function
+            self._divergent(op, starts)
+            return
+        copy = self.shared[op] = b.open(name, [self.value(op.args[0])] if name == "if" else starts)
+        self.shared.update({param: copy.add_param(param.type) for param in op.params if param not in slot})
+        self.shared.update({result: copy.add_result(result.type) for result in op.results if result not in slot})
+        for index, region in enumerate(op.regions):
+            with b.inside(copy, index):
+                self._region(region)
+        b.close(copy)
+
+    def _divergent(self, op: Construct, starts: list[Op]) -> None:
+        b = self.b
+        if op.name == "loop":
+            loop = self.shared[op] = b.open("loop", starts)
+            self.shared.update(
+                {param: loop.add_param(param.type) for param in op.params if param not in self.plan.slot}
+            )
+            with b.inside(loop):
+                self._while_any_run(op.body)
+                if self.plan.divergence.back_edges.get(op) == op.body[-1:]:
+                    b.exit(loop)
+                self._wake(self.code("continue", op))
+                b.exit_if(b.not_(self._any_runs()), loop)
+            b.close(loop)
+        else:
+            for index, region in enumerate(op.regions):
+                if index:
+                    self._wake(self.code("else", op))
+                self._while_any_run(region, test=op.name == "if")
+        if op is not self.function:
+            self._wake(self.code("exit", op))
+        if op in self.plan.divergence.leaky:
+            b.exit_if(b.not_(self._any_runs()), self.skips[-1])
+
+    def _while_any_run(self, region: Region, test: bool = False) -> None:
+        with self.b.block() as skip:
+            if test:
+                self.b.exit_if(self.b.not_(self._any_runs()), skip)
+            self.skips.append(skip)
+            self._region(region)
+            self.skips.pop()
+
+    def _state_bytes(self) -> Op:
+        b, (x, y, z) = self.b, self.sizes
+        return b.mul(b.mul(b.mul(x, y), z), 4)
+
+    def _wake(self, code: int) -> None:
+        b = self.b
+        with b.counting(ZERO, self._state_bytes(), 4) as offset:
+            state = b.load(I32, self.states.ref, offset, checked=False)
+            b.store(self.states.ref, offset, b.select(b.eq(state, code), 0, state), checked=False)
+
+    def _any_runs(self) -> Op:
+        b = self.b
+        with b.block() as search:
+            with b.counting(ZERO, self._state_bytes(), 4) as offset:
+                is_running = b.eq(b.load(I32, self.states.ref, offset, checked=False), 0)
+                with b.when(is_running):
+                    b.exit(search, [const(BOOL, 1)])
+            b.exit(search, [const(BOOL, 0)])
+        return search.add_result(BOOL)
+
+    def _flush(self, test: bool = True) -> None:
+        """Sweep the pending segment over the group."""
+        b, ops, self.pending = self.b, self.pending, []
+        if not ops or not b.reachable:
+            return
+        width, height, depth = self.sizes
+        with (
+            b.counting(ZERO, depth, range=(0, depth.range[1])) as z,
+            b.counting(ZERO, height, range=(0, height.range[1])) as y,
+        ):
+            maker = _Segment(self, [b.min(y, b.sub(height, 1)), b.min(z, b.sub(depth, 1))])
+            body = simplify(promote_variables(maker.build(ops)))
+            if len(body.body) > 1:
+                b.sweep(
+                    body,
+                    ZERO,
+                    width,
+                    lambda at, x: [at.add(*pair) for pair in zip(self.origin, (x, y, z), strict=True)],
+                )
+        self.some_wait |= maker.may_leave
+        if test and maker.may_leave:
+            b.exit_if(b.not_(self._any_runs()), self.skips[-1])
+
+
+class _Segment(Rewriter):
+    """Makes the body of one segment, as a function of the local x."""
+
+    def __init__(self, group: _Group, y_and_z: list[Op]) -> None:
+        super().__init__()
+        self.group, self.plan, self.local = group, group.plan, [ZERO, *y_and_z]
+        self.may_leave = False
+        self.inner: set[Op] = set()
+        self.owner = ZERO
+
+    def build(self, ops: Region) -> Construct:
+        group, (width, height, _) = self.group, self.group.sizes
+        self.span = ops[0].span
+        for op in walk(ops):
+            self.inner.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+        with self.function("segment") as body:
+            self.body, x = body, body.add_param(I64, (0, max(width.range[1] - 1, 1)))
+            self.local[0] = x
+            self.owner = self.add(self.mul(self.add(self.mul(self.local[2], height), self.local[1]), width), x)
+            if group.some_wait:
+                self.exit_if(self.ne(self.load(I32, group.states.ref, self.mul(self.owner, 4), checked=False), 0), body)
+            # Everything is fetched first, since the segment may overwrite the arrays.
+            for op in walk(ops):
+                for arg in op.args:
+                    self._fetch(arg)
+            for op in ops:
+                self.copy_region([op])
+                for value in op.results if isinstance(op, Construct) else [op]:
+                    if value in self.plan.slot and self.reachable:
+                        self._keep(value, self.value(value))
+        return body
+
+    def _fetch(self, old: Op) -> None:
+        if old in self.inner or old in self.map:
+            return
+        if old.name == "item" and old.attr.what in ("local_id", "global_id"):
+            local = self.local[old.attr.axis]
+            self.map[old] = local if old.attr.what == "local_id" else self.add(self.group.origin[old.attr.axis], local)
+        elif self.plan.is_shared(old):
+            self.map[old] = self.group.value(old)
+        elif old in self.plan.slot:
+            stored = _stored(old.type)
+            offset = self.mul(self.owner, stored.size)
+            lanes = [
+                self.load(stored, self.group.array(old, lane), offset, checked=False) for lane in range(old.type.lanes)
+            ]
+            self.map[old] = self.ne(self.concat(lanes), 0) if old.type.lane is BOOL else self.concat(lanes)
+        else:
+            self._recompute(old)
+
+    def _recompute(self, old: Op) -> None:
+        for arg in old.args:
+            self._fetch(arg)
+        self.copy(old)
+
+    def _keep(self, target: Op, value: Op) -> None:
+        stored = _stored(value.type)
+        for lane in range(value.type.lanes):
+            part = self.convert(self.extract(value, lane), stored)
+            self.store(self.group.array(target, lane), self.mul(self.owner, stored.size), part, checked=False)
+
+    def _wait(self, code: int) -> None:
+        self.store(self.group.states.ref, self.mul(self.owner, 4), const(I32, code), checked=False)
+        self.exit(self.body)
+
+    def copy_jump(self, op: Op) -> None:
+        if op.attr in self.inner:
+            return super().copy_jump(op)
+        for target, value in zip(op.attr.results if op.name == "exit" else op.attr.params, op.args, strict=True):
+            self._keep(target, self.value(value))
+        self.may_leave = True
+        self._wait(self.group.code(op.name, op.attr))
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "keep":
+            self._keep(op.attr, args[0])
+        elif op.name == "wait_unless":
+            with self.when(self.not_(args[0])):
+                self._wait(op.attr)
+        elif op.name in ACCESSES and args[0].attr in self.group.copies:
+            return self.group.copies[args[0].attr].access(self, op, args, self.owner)
+        else:
+            return super().rewrite(op, args)
+        return op

@@ -1,0 +1,243 @@
+"""Finds the run of indices on which a body is simple, and the body for that run.
+
+In the interior no index wraps, no clamp at a border is active, `if (i < n)` holds and the unconditional accesses
+are in bounds. Each of these is a linear inequality in the index, so they are all solved once, before the loop.
+"""
+
+from collections.abc import Callable
+
+from ..analysis import memory
+from ..analysis.linear import Linear, linear, ring_parts
+from ..ir import BOOL, I64, PURE, Builder, Construct, Op, Region, Rewriter, const, walk
+
+_STEEPEST = 4096
+_LARGEST = 1 << 57
+_DEPTH = 40
+# To guess which side of a comparison is the interior: an index past a small border, and short of any size.
+_TYPICAL_INDEX, _TYPICAL_SIZE = 100, 10_000
+
+
+class _NotLinear(Exception):
+    pass
+
+
+class Interior:
+    """The body's first parameter is the index. With `branches` off, only addresses lead to assumptions."""
+
+    def __init__(self, body: Construct, branches: bool) -> None:
+        self.body, self.index, self.branches = body, body.params[0], branches
+        self.changing: set[Op] = set(body.params)
+        for op in walk(body.body):
+            if isinstance(op, Construct):
+                self.changing.update(op.params, op.results)
+            elif op.name not in PURE or not self.changing.isdisjoint(op.args):
+                self.changing.add(op)
+        self.bounds: list[Linear] = []  # Each is at least zero.
+        self.truths: list[tuple[Op, bool]] = []
+        self.offsets: dict[Op, tuple[Linear, bool]] = {}
+        self.decided: dict[Op, bool] = {}
+        self.total_cost = _cost(body.body)
+        self._scan(body.body, always_runs=True)
+
+    def _attempt(self, assume: Callable[..., None], *arguments: object) -> bool:
+        bounds, truths = len(self.bounds), len(self.truths)
+        try:
+            assume(*arguments)
+        except _NotLinear:
+            del self.bounds[bounds:], self.truths[truths:]
+            return False
+        return True
+
+    def _scan(self, region: Region, always_runs: bool) -> bool:
+        """Return whether what follows the region always runs too."""
+        for position, op in enumerate(region):
+            if op.name in ("load", "store"):
+                self._attempt(self._assume_address, op, always_runs)
+            elif op.name == "require" and always_runs and self._attempt(self._assume, op.args[0], True, False):
+                self.decided[op] = True
+            elif isinstance(op, Construct):
+                arm = self._decide(op, region[position + 1 :]) if op.name == "if" and always_runs else None
+                regions = op.regions if arm is None else [op.regions[arm]]
+                is_straight = always_runs and (op.name == "block" or arm is not None)
+                stays = [self._scan(inner, is_straight) for inner in regions]
+                always_runs = always_runs and (
+                    (all(stays) and is_straight and regions[0][-1].attr is op) or not _leaks(op, regions)
+                )
+        return always_runs
+
+    def _decide(self, branch: Construct, rest: Region) -> int | None:
+        """Assume the dearer arm, if the other is a border case or leaves next to nothing to do."""
+        if not self.branches or branch.args[0] not in self.changing:
+            return None
+        costs = [_cost(arm) + _cost(rest) * (arm[-1].attr is branch) for arm in branch.regions]
+        arm = int(costs[1] > costs[0])
+        without = self.total_cost - _cost(rest) - sum(map(_cost, branch.regions)) + costs[1 - arm]
+        must_be_typical = without > max(12, self.total_cost // 4) or costs[0] == costs[1]
+        if not self._attempt(self._assume, branch.args[0], not arm, must_be_typical):
+            return None
+        self.decided[branch] = not arm
+        return arm
+
+    def _assume_address(self, access: Op, always_runs: bool) -> None:
+        offset = self._exact(access.args[1])
+        if always_runs and access.attr:
+            size = memory.accessed_type(access).size
+            self._at_least_zero(offset)
+            self._at_least_zero(linear(access.args[0].attr.size).plus(offset, -1).shifted(-size))
+        self.offsets[access] = offset, access.attr and not always_runs
+
+    def _assume(self, condition: Op, truth: bool, must_be_typical: bool, depth: int = _DEPTH) -> None:
+        name, args = condition.name, condition.args
+        if condition not in self.changing:
+            self.truths.append((condition, truth))
+        elif not depth:
+            raise _NotLinear
+        elif name == "xor" and args[1].constant == 1:
+            self._assume(args[0], not truth, must_be_typical, depth - 1)
+        elif name == ("and" if truth else "or"):
+            for arg in args:
+                self._assume(arg, truth, must_be_typical, depth - 1)
+        elif name in ("lt", "le", "ne" if truth else "eq") and args[0].type.is_int:
+            gap = self._exact(args[1], depth - 1).plus(self._exact(args[0], depth - 1), -1)
+            if name in ("eq", "ne"):
+                bound = gap.times(1 if self._typical(gap) > 0 else -1).shifted(-1)
+            else:
+                bound = gap.shifted(-(name == "lt")) if truth else gap.times(-1).shifted(-(name == "le"))
+            if must_be_typical and self.index in bound.terms and self._typical(bound) < 0:
+                raise _NotLinear
+            self._at_least_zero(bound)
+        else:
+            raise _NotLinear
+
+    def _typical(self, form: Linear) -> int:
+        weights = {term: factor for term, factor in form.terms.items() if term is not self.index}
+        slope = form.terms.get(self.index, 0)
+        # In `x < width - radius` the sizes must not cancel: the one that opposes the index is the large one.
+        opposes = any(factor * slope < 0 for factor in weights.values())
+        return form.constant + slope * _TYPICAL_INDEX - slope * _TYPICAL_SIZE * opposes
+
+    def _at_least_zero(self, form: Linear) -> None:
+        if abs(form.terms.get(self.index, 0)) > _STEEPEST or abs(form.constant) > _LARGEST << 3:
+            raise _NotLinear
+        if form.range[0] < 0:
+            self.bounds.append(form)
+
+    def _exact(self, op: Op, depth: int = _DEPTH) -> Linear:
+        """Return a form that equals a value throughout the interior."""
+        if op not in self.changing:
+            form = linear(op)
+            return form if op.type.holds(form.range) and len(form.terms) < 8 else Linear({op: 1})
+        form, type = self._modular(op, depth), op.type
+        if not type.holds(form.range):
+            # A narrow or unsigned index may be meant to wrap, as in a ring buffer.
+            if type.bits < (16 if type.signed else 32):
+                raise _NotLinear
+            if type.bits < 64 or not type.signed:
+                self._at_least_zero(form.shifted(-type.min))
+            if type.bits < 64:
+                self._at_least_zero(form.times(-1).shifted(type.max))
+            else:
+                self._at_least_zero(form.times(-1).shifted(_LARGEST << 2))
+                self._at_least_zero(form.shifted(_LARGEST << 2))
+        return form
+
+    def _modular(self, op: Op, depth: int) -> Linear:
+        """Return a form that equals a value modulo `2**bits`."""
+        if op is self.index:
+            return Linear({op: 1})
+        if op not in self.changing:
+            return linear(op).reduced(op.type.bits)
+        if not depth or op.name not in PURE or not op.args[-1].type.is_int:
+            raise _NotLinear
+        if parts := ring_parts(op):
+            form = Linear({})
+            for part, factor in parts:
+                form = form.plus(self._modular(part, depth - 1), factor)
+            return form.reduced(op.type.bits)
+        first = op.args[0]
+        if op.name == "convert" and not op.attr.saturate and first.type is not BOOL:
+            return (self._exact if op.type.bits > first.type.bits else self._modular)(first, depth - 1)
+        if op.name in ("min", "max") and sum(arg in self.changing for arg in op.args) == 1:
+            value, limit = (self._exact(arg, depth - 1) for arg in op.args[:: 1 if first in self.changing else -1])
+            self._at_least_zero(limit.plus(value, -1).times(1 if op.name == "min" else -1))
+            return value
+        if op.name == "abs":
+            value = self._exact(first, depth - 1)
+            value = value.times(1 if self._typical(value) >= 0 else -1)
+            self._at_least_zero(value)
+            return value
+        if op.name == "select" and first in self.changing:
+            for truth in (True, False):
+                if self._attempt(self._assume, first, truth, True, depth // 2):
+                    return self._modular(op.args[2 - truth], depth // 2)
+        raise _NotLinear
+
+    def specialised(self) -> Construct:
+        return _Specialiser(self).run(self.body)
+
+    def solve(self, b: Builder, start: Op, stop: Op) -> tuple[Op, Op]:
+        """Emit the first index of the interior and the one past its last. Indices are never negative."""
+        tightest: dict[object, Linear] = {}
+        for bound in self.bounds:
+            if bound.constant <= tightest.get(bound.key, bound).constant:
+                tightest[bound.key] = bound
+        copies: dict[Op, Op] = {}
+        inside = set(walk(self.body.body))
+
+        def outside(op: Op) -> Op:
+            if op in inside and op not in copies:
+                copies[op] = b.emit(op.name, op.type, tuple([outside(arg) for arg in op.args]), op.attr)
+            return copies.get(op, op)
+
+        holds = const(BOOL, 1)
+        for condition, truth in dict.fromkeys(self.truths):
+            holds = b.and_(holds, outside(condition) if truth else b.not_(outside(condition)))
+        for bound in tightest.values():
+            slope = bound.terms.get(self.index, 0)
+            terms = {outside(term): factor for term, factor in bound.terms.items() if term is not self.index}
+            for term, factor in terms.items():
+                most = _LARGEST // abs(factor)
+                if term.range[1] > most or term.range[0] < -most:  # The sum below must not overflow.
+                    holds = b.and_(holds, b.eq(term, b.clamp(term, term.type.clamp(-most), term.type.clamp(most))))
+            rest = Linear(terms, bound.constant).build(b)
+            if slope > 0:
+                start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
+            elif slope < 0:
+                stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
+            else:
+                holds = b.and_(holds, b.le(0, rest))
+        return start, b.select(holds, stop, const(I64, 0))
+
+
+class _Specialiser(Rewriter):
+    def __init__(self, interior: Interior) -> None:
+        super().__init__()
+        self.interior = interior
+
+    def copy_construct(self, op: Construct) -> None:
+        super().copy_construct(op)
+        if op in self.interior.decided:
+            self.map[op].args = (const(BOOL, self.interior.decided[op]),)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op in self.interior.decided:
+            return op
+        if op not in self.interior.offsets:
+            return super().rewrite(op, args)
+        form, checked = self.interior.offsets[op]
+        index = self.interior.index
+        fixed = Linear({self.value(term): factor for term, factor in form.terms.items() if term is not index})
+        offset = self.add(
+            self.add(fixed.build(self), self.mul(self.value(index), form.terms.get(index, 0))), form.constant
+        )
+        return self.emit(op.name, op.type, (args[0], offset, *args[2:]), checked)
+
+
+def _cost(region: Region) -> int:
+    weights = {"load": 3, "store": 3, "loop": 100, "exit": 0, "convert": 0}
+    return sum(weights.get(op.name, 1) for op in walk(region))
+
+
+def _leaks(construct: Construct, regions: list[Region]) -> bool:
+    inside = {construct, *(op for region in regions for op in walk(region))}
+    return any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)

@@ -1,0 +1,111 @@
+"""Splits short vectors into their components, each of which then becomes one wide vector."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from ..analysis import loops
+from ..ir import LEAVES, PURE, Construct, Op, Pointer, Rewriter, Type, const, const_lanes, pointers, walk
+from ..passes.promote import promote_variables
+from ..passes.shuffles import regroup
+
+
+def scalarise(function: Construct) -> Construct:
+    return promote_variables(_Scalariser(function).run(function))
+
+
+class _Scalariser(Rewriter):
+    """`parts` maps each old vector to its new components."""
+
+    def __init__(self, function: Construct) -> None:
+        super().__init__()
+        self.parts: dict[Op, list[Op]] = {}
+        # A word that is loaded only to be cut up is loaded in pieces.
+        self.views: dict[Op, list[Op]] = {}
+        for op in walk(function.body):
+            if op.name == "astype" and op.args[0].name == "load" and op.type.lanes > op.args[0].type.lanes:
+                self.views.setdefault(op.args[0], []).append(op)
+
+    def components(self, old: Op) -> list[Op]:
+        if not old.type.is_vector:
+            return [self.value(old)]
+        if old.name == "const":
+            return [const_lanes(old.type.lane, (lane,)) for lane in old.attr]
+        return self.parts.get(old) or [self.extract(old, lane) for lane in range(old.type.lanes)]
+
+    def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
+        return tuple([part for value in old for part in self.components(value)])
+
+    def define(self, old: Op, parts: list[Op]) -> None:
+        if old.type.is_vector:
+            self.parts[old] = parts
+        else:
+            self.map[old] = parts[0]
+
+    def copy_construct(self, op: Construct) -> None:
+        moved = _moving_starts(op) if op.name == "loop" else {}
+        distances = [self.variable("distance", const(param.type, 0)) for param in moved]
+        copy = self.map[op] = self.open(op.name, self.values(op.args), op.attr)
+        for param in op.params:
+            self.define(param, [copy.add_param(param.type.lane) for _ in range(param.type.lanes)])
+        for result in op.results:
+            self.define(result, [copy.add_result(result.type.lane) for _ in range(result.type.lanes)])
+        for index, region in enumerate(op.regions):
+            with self.inside(copy, index):
+                for (param, (start, _)), distance in zip(moved.items(), distances, strict=True):
+                    self.map[param] = self.add(self.value(start), self.get(distance))
+                self.copy_region(region[:-1] if moved else region)
+                for (_, step), distance in zip(moved.values(), distances, strict=True):
+                    self.set(distance, self.add(self.get(distance), self.value(step)))
+                self.copy_region(region[-1:] if moved else [])
+        self.close(copy)
+
+    def copy(self, op: Op) -> None:
+        is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
+        if isinstance(op, Construct) or op.name in ("exit", "continue", "print") or is_scalar:
+            super().copy(op)
+        elif op.name == "store":
+            for lane, part in enumerate(self.components(op.args[2])):
+                self.store(*self._address(op, lane, part.type), part, op.attr)
+        elif op not in self.views.get(op.args[0], ()):
+            self.define(op, self._split(op))
+        for view in self.views.get(op, ()):
+            self.define(view, self._load(op, view.type))
+
+    def _address(self, access: Op, lane: int, type: Type) -> Pointer:
+        return pointers.advance(self, Pointer(*self.values(access.args[:2])), lane, type.size)
+
+    def _load(self, op: Op, type: Type) -> list[Op]:
+        return [self.load(type.lane, *self._address(op, lane, type.lane), op.attr) for lane in range(type.lanes)]
+
+    def _split(self, op: Op) -> list[Op]:
+        if op.name == "load":
+            return self._load(op, op.type)
+        if not PURE[op.name].whole:
+            columns = zip(*map(self.components, op.args), strict=True)
+            return [self.emit(op.name, op.type.lane, args, op.attr) for args in columns]
+        lanes = list(self.values(op.args))
+        if op.name == "shuffle":
+            return [lanes[index] for index in op.attr]
+        if op.name == "splat":
+            return lanes * op.type.lanes
+        if op.name == "astype":
+            return regroup(self, lanes, op.type.lane)
+        return [reduce(self.or_ if op.name == "any" else self.add, lanes)]
+
+
+def _moving_starts(loop: Construct) -> dict[Op, tuple[Op, Op]]:
+    """Find counters that start at a variable. As start plus distance, the distance is often uniform."""
+    edge, found = loops.back_edge(loop), {}
+    for param, start, following in zip(loop.params, loop.args, edge.args, strict=True) if edge else ():
+        is_counter = following.name == "add" and param in following.args and param.type.is_int
+        if is_counter and start.name != "const" and not param.type.is_vector:
+            step = following.args[following.args[0] is param]
+            if _is_fixed(step, loop):
+                found[param] = start, step
+    return found
+
+
+def _is_fixed(op: Op, loop: Construct, depth: int = 4) -> bool:
+    if op.name in LEAVES or op.serial < loop.serial:
+        return True
+    return depth > 0 and op.name in PURE and all(_is_fixed(arg, loop, depth - 1) for arg in op.args)

@@ -1,0 +1,133 @@
+"""Runs a body over a run of indices: a vector loop over its interior, and one scalar loop for both edges."""
+
+from collections.abc import Sequence
+
+from ..analysis import memory
+from ..diagnostics import Span
+from ..ir import ACCESSES, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
+from ..passes.checks import ExplicitChecks
+from ..passes.promote import promote_variables
+from ..passes.simplify import simplify
+from ..targets import Target
+from .interior import Interior
+from .lane_count import choose_lanes
+from .lanes import Setting, WorkItem
+from .private_memory import Copies
+from .scalarise import scalarise
+from .widen import widen
+
+_VECTORS_WORTH_SOLVING_FOR = 4
+
+
+class Sweeper(Rewriter):
+    """A body is a function of an index. It may use values of the function being built. Its results are summed."""
+
+    def __init__(self, target: Target, lanes: int | None) -> None:
+        super().__init__()
+        self.target, self.forced_lanes = target, lanes
+        self.most_lanes = 1
+        self.remarks: list[tuple[Span, str]] = []
+
+    def sweep(
+        self, body: Construct, start: Op, stop: Op, work_item: WorkItem, is_whole_kernel: bool = False
+    ) -> list[Op]:
+        length = stop.constant if start.constant == 0 else None
+        lanes, reason = choose_lanes(body, self.target, self.forced_lanes)
+        if length:
+            lanes = min(lanes, 1 << length.bit_length() - 1)
+        self.most_lanes = max(self.most_lanes, lanes)
+        self.remarks.append((body.span, f"{lanes} at a time: {reason}"))
+        sums = [self.variable("sum", const(result.type, 0)) for result in body.results]
+        if lanes == 1:
+            self.one_by_one(body, start, stop, work_item, sums)
+        else:
+            setting = Setting(self.target, lanes, work_item, self.remarks, is_whole_kernel)
+            self._vectorised(body, start, stop, length, setting, sums)
+        return [self.get(total) for total in sums]
+
+    def one_by_one(
+        self, body: Construct, start: Op, stop: Op, work_item: WorkItem, sums: Sequence[Variable] = ()
+    ) -> None:
+        low, high = body.params[0].range
+        with self.counting(start, stop, range=(low, high + 1)) as index:
+            self._add(sums, self.inline(ExplicitChecks(work_item(self, index)).run(body), [index]))
+
+    def _add(self, sums: Sequence[Variable], values: Sequence[Op]) -> None:
+        for total, value in zip(sums, values, strict=True):
+            self.set(total, self.add(self.get(total), value))
+
+    def _vectorised(
+        self, body: Construct, start: Op, stop: Op, length: int | None, setting: Setting, sums: list[Variable]
+    ) -> None:
+        lanes, fast, low, high = setting.lanes, scalarise(body), start, stop
+        is_whole = length is not None and length < _VECTORS_WORTH_SOLVING_FOR * lanes
+        if not is_whole:
+            interior = Interior(fast, branches=setting.is_whole_kernel)
+            fast, (low, high) = interior.specialised(), interior.solve(self, start, stop)
+            is_whole = not (interior.bounds or interior.truths)
+        fast = simplify(fast)
+        may_repeat = _may_repeat(fast)
+        wide, period = widen(_with_lane_copies(fast, lanes), setting)
+        indices = body.params[0].range
+        if is_whole and length and not length % lanes:
+            self._vector_loop(wide, start, self.sub(stop, lanes), lanes, indices, sums)
+            return
+        low = self.and_(self.add(low, period - 1), -period)
+        # The last vector may overlap the one before, if running a work-item twice does no harm.
+        room = self.and_(self.sub(high, low), -period if may_repeat else -lanes)
+        position = self.variable("position", start)
+        limit = self.variable("limit", self.select(self.lt(room, lanes), stop, low))
+        with self.loop(bounded=True) as loop:
+            self.one_by_one(body, self.get(position), self.get(limit), setting.work_item, sums)
+            self.exit_if(self.eq(self.get(limit), stop), loop)
+            self._vector_loop(wide, low, self.add(low, self.sub(room, lanes)), lanes, indices, sums, may_repeat)
+            self.set(position, self.add(low, room))
+            self.set(limit, stop)
+
+    def _vector_loop(
+        self,
+        wide: Construct,
+        first: Op,
+        last: Op,
+        lanes: int,
+        indices: Range,
+        sums: list[Variable],
+        overlaps: bool = False,
+    ) -> None:
+        """The test is at the end, so the body is sure to run and its fixed loads can be hoisted."""
+        position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0] + 1)))
+        partial = [self.variable("sums", const(result.type, 0)) for result in wide.results]
+        with self.loop(bounded=True) as loop:
+            index = self.get(position)
+            self._add(partial, self.inline(wide, [index]))
+            self.exit_if(self.le(last, index), loop)
+            self.set(position, self.min(self.add(index, lanes), last) if overlaps else self.add(index, lanes))
+        self._add(sums, [self.emit("sum", vector.type.lane, (self.get(vector),)) for vector in partial])
+
+
+def _may_repeat(body: Construct) -> bool:
+    ops = list(walk(body.body))
+    if body.results or any(op.name in ("atomic", "print") for op in ops):
+        return False
+    read = {op.args[0].attr for op in ops if op.name == "load" and op.args[0].attr.space != "private"}
+    return not any(memory.may_overlap(a, b) for a in read for b in memory.written(body.body))
+
+
+class _LaneCopier(Rewriter):
+    def __init__(self, copies: dict[Buffer, Copies], lane: Op) -> None:
+        super().__init__()
+        self.copies, self.lane = copies, lane
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name in ACCESSES and args[0].attr in self.copies:
+            return self.copies[args[0].attr].access(self, op, args, self.value(self.lane))
+        return super().rewrite(op, args)
+
+
+def _with_lane_copies(body: Construct, lanes: int) -> Construct:
+    copies = {x: Copies(x, body.body, lanes) for x in memory.buffers(body.body) if x.space == "private"}
+    if not copies:
+        return body
+    return simplify(
+        promote_variables(_LaneCopier(copies, body.add_param(I64, (0, lanes - 1))).run(body)), restructure=False
+    )

@@ -1,0 +1,183 @@
+"""Widens a body for one index into one for a run of indices. Divergent control flow becomes masks."""
+
+from dataclasses import dataclass
+
+from ..analysis import memory
+from ..ir import I64, PURE, VOID, Construct, Op, Region, Variable, const, walk
+from ..passes.checks import emit_checked, is_inside
+from .accesses import AccessWidener
+from .clusters import find_clusters
+from .lanes import Setting
+
+_CHEAPER_THAN_A_TEST = 10
+
+
+@dataclass
+class _Meeting:
+    """Where lanes wait at a divergent label, with the values that they brought."""
+
+    arrived: Variable
+    values: list[Variable]
+    is_empty: bool
+
+
+def widen(body: Construct, setting: Setting) -> tuple[Construct, int]:
+    """Return a function of the first index, with vectors for results, and what that index must be a multiple of."""
+    widener = _Widener(body, setting)
+    return widener.run(), widener.period
+
+
+def _is_cheap(region: Region) -> bool:
+    for count, op in enumerate(walk(region)):
+        if count > _CHEAPER_THAN_A_TEST or (op.name not in PURE and op.name not in ("exit", "if", "block")):
+            return False
+    return True
+
+
+class _Widener(AccessWidener):
+    def __init__(self, body: Construct, setting: Setting) -> None:
+        super().__init__(body, setting)
+        self.meetings: dict[tuple[str, Op], _Meeting] = {}
+        self.skips: list[Op] = []  # Where to go when no lane is left in a divergent region.
+
+    def run(self) -> Construct:
+        body = self.body
+        with self.function(body.attr) as function:
+            self.first = function.add_param(I64, body.params[0].range)
+            lane = const(I64.vector(self.lanes), range(self.lanes))
+            self.map.update(zip(body.params, (self.add(self.splat(self.first, lane.type), lane), lane), strict=False))
+            self.varying.update(body.results)
+            self._construct_of(body, "block")
+            self.exit(function, [self.map[result] for result in body.results])
+        for result in body.results:
+            function.add_result(self.type_of(result))
+        return function
+
+    def _region(self, region: Region) -> None:
+        clusters = find_clusters(region, self.spreads)
+        for position, op in enumerate(region):
+            if not self.reachable:
+                return
+            self.span = op.span
+            if isinstance(op, Construct):
+                self._construct_of(op, op.name)
+                is_narrower = op in self.divergence.divergent and op in self.divergence.leaky
+                if is_narrower and not _is_cheap(region[position + 1 : position + _CHEAPER_THAN_A_TEST + 3]):
+                    self.exit_if(self.not_(self.any(self.active())), self.skips[-1])
+            elif op.name in ("exit", "continue"):
+                self._jump(op)
+            elif op not in clusters:
+                self._operation(op)
+            elif clusters[op].anchor is op:
+                self.widen_cluster(clusters[op])
+
+    def _operation(self, op: Op) -> None:
+        if op not in self.varying:
+            args = tuple([self.scalar(arg) for arg in op.args])
+            self.map[op] = (
+                self.emit(op.name, op.type, args, op.attr) if op.name in PURE else self._uniform_effect(op, args)
+            )
+        elif op.name in PURE:
+            self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
+        elif op.name == "require":
+            with self.when(self.any(self.active(self.not_(self.vector(op.args[0])))), cold=True):
+                self.lane_by_lane([op])
+        else:
+            self.remark(f"lane by lane: this {op.name} has no vector form")
+            results = self.lane_by_lane([op])
+            if op.type is not VOID:
+                self.map[op] = results[0]
+
+    def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
+        """Do it once for all lanes. Under a mask, a failed check is repeated lane by lane to name a work-item."""
+        is_checked = op.name == "require" or (op.name in ("load", "store") and op.attr)
+        if not (self.mask and is_checked):
+            return emit_checked(self, op, args, self.setting.work_item(self, self.first))
+        if op.name == "require":
+            holds = args[0]
+        else:
+            holds = is_inside(self, args[0].attr.size, args[1], memory.accessed_type(op).size)
+        with self.when(self.not_(holds), cold=True):
+            self.lane_by_lane([op])
+        return op if op.name == "require" else self.emit(op.name, op.type, args, False)
+
+    def _construct_of(self, op: Construct, name: str) -> None:
+        if op not in self.divergence.divergent:
+            self._uniform(op, name)
+            return
+        entry = self.mask
+        done = self._meet("exit", op, op.results, is_empty=not any(inner.name == "loop" for inner in walk([op])))
+        if name == "loop":
+            self._divergent_loop(op)
+        elif name == "block":
+            self._masked(op.body, entry, test=False)
+        else:
+            condition = self.vector(op.args[0])
+            masks = self.active(condition), self.active(self.not_(condition))
+            for region, mask in zip(op.regions, masks, strict=True):
+                self._masked(region, mask, test=not _is_cheap(region))
+        self.mask = self.get(done.arrived) if op in self.divergence.leaky else entry
+        self.map.update(zip(op.results, map(self.get, done.values), strict=True))
+
+    def _uniform(self, op: Construct, name: str) -> None:
+        starts = [self.like(param, arg) for param, arg in zip(op.params, op.args, strict=False)]
+        copy = self.map[op] = self.open(name, [self.scalar(op.args[0])] if name == "if" else starts)
+        self.map.update({param: copy.add_param(self.type_of(param)) for param in op.params if name == "loop"})
+        self.map.update({result: copy.add_result(self.type_of(result)) for result in op.results})
+        entry = self.mask
+        for index, region in enumerate(op.regions):
+            with self.inside(copy, index):
+                self._region(region)
+            self.mask = entry
+        self.close(copy)
+
+    def _meet(self, kind: str, label: Op, values: list[Op], is_empty: bool) -> _Meeting:
+        variables = [self.variable("value", const(self.type_of(value), 0)) for value in values]
+        self.meetings[kind, label] = _Meeting(self.variable("arrived", const(self.mask_type, 0)), variables, is_empty)
+        return self.meetings[kind, label]
+
+    def _masked(self, region: Region, mask: Op | None, test: bool) -> None:
+        with self.block() as skip:
+            self.mask = mask
+            if test:
+                self.exit_if(self.not_(self.any(self.active())), skip)
+            self.skips.append(skip)
+            self._region(region)
+            self.skips.pop()
+
+    def _divergent_loop(self, op: Construct) -> None:
+        edges = self.divergence.back_edges.get(op, [])
+        again = self._meet("continue", op, op.params, is_empty=edges == op.body[-1:])
+        self.set(again.arrived, self.active())
+        for variable, param, start in zip(again.values, op.params, op.args, strict=True):
+            self.set(variable, self.like(param, start))
+        with self.loop() as loop:
+            mask = self.get(again.arrived)
+            self.set(again.arrived, const(self.mask_type, 0))
+            self.map.update(zip(op.params, map(self.get, again.values), strict=True))
+            if edges == op.body[-1:]:
+                # Every way to the back edge has just tested that a lane is left.
+                self.mask = mask
+                self.skips.append(loop)
+                self._region(op.body)
+                self.skips.pop()
+            else:
+                self._masked(op.body, mask, test=False)
+                self.exit_if(self.not_(self.any(self.get(again.arrived))), loop)
+
+    def _jump(self, op: Op) -> None:
+        label = op.attr
+        targets = label.results if op.name == "exit" else label.params
+        values = [self.like(target, arg) for target, arg in zip(targets, op.args, strict=True)]
+        if label not in self.divergence.divergent:
+            (self.exit if op.name == "exit" else self.continue_)(self.map[label], values)
+            return
+        meeting = self.meetings[op.name, label]
+        for variable, value in zip(meeting.values, values, strict=True):
+            self.set(variable, value if meeting.is_empty else self.select(self.active(), value, self.get(variable)))
+        self.set(meeting.arrived, self.or_(self.get(meeting.arrived), self.active()))
+        meeting.is_empty = False
+        if self.divergence.back_edges.get(label) == [op] == label.body[-1:]:
+            self.continue_(self.skips[-1])
+        else:
+            self.exit(self.skips[-1])

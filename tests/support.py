@@ -1,0 +1,22 @@
+"""What the tests share."""
+
+import os
+import shutil
+
+import pytest
+
+from lanecast.runtime.choice import obstacle
+
+X86 = ["sse4", "avx2", "avx512"]
+
+
+def need_target(name):
+    """Skip where a target cannot run. In CI only a missing CPU feature or GPU is an excuse."""
+    if reason := obstacle(name):
+        is_installable = name not in X86 and not name.startswith(("sm_", "gfx"))
+        (pytest.fail if is_installable and os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_tool(name):
+    """Return a program's path. Without it the test is skipped, or in CI fails."""
+    return shutil.which(name) or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
