@@ -5,6 +5,7 @@ from ..passes.dead_code import remove_dead_code
 from ..targets import Target
 from . import conversions, fixed_point, floats  # noqa: F401 (they register expansions)
 from .expansion import Expander
+from .redirect import redirect
 
 
 def select(function: Construct, target: Target) -> Construct:
@@ -13,7 +14,7 @@ def select(function: Construct, target: Target) -> Construct:
 
 class _Selector(Expander):
     def improve(self, op: Op) -> Op | None:
-        return super().improve(op) or self._instruction(op) or self.expand(op)
+        return super().improve(op) or redirect(self, op) or self._instruction(op) or self.expand(op)
 
     def _instruction(self, op: Op) -> Op | None:
         rows = self.target.rows_for(op)

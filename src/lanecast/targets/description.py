@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..ir import Intrinsic, Op, Rounding, Type
+from .rules import OpRules, Step
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,34 @@ class Row:
     immediates: tuple[int, ...] = ()
 
 
+@dataclass(frozen=True)
+class Gpu:
+    """How LLVM spells what a GPU kernel needs. `{}` stands for an axis (x, y or z) or a number of work-items.
+
+    `image` is what the driver loads: `assembly` or a linked `object`. `driver` is empty if lanecast cannot launch it.
+    `usage` maps the name of a resource to a pattern that finds its amount in the assembly.
+    """
+
+    convention: str
+    local_id: str
+    group_id: str
+    group_limit: str
+    barrier: tuple[str, ...]
+    device_scope: str
+    private_space: int
+    local_bytes: int
+    image: str
+    driver: str = ""
+    usage: tuple[tuple[str, str], ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     """`cpu_features` are those that a CPU must have to run the code. `masked_store_bits` lists lane widths.
 
     `lacks` names the operations, with their lane type, that LLVM would hand to a library. `spin_hint` is the
-    LLVM instruction for a thread that waits.
+    LLVM instruction for a thread that waits. `type_rules` override a type's next step, and `op_rules` redirect an
+    operation on a register type. `digest` stands for the file that a user's target was read from.
     """
 
     name: str
@@ -47,11 +70,20 @@ class Target:
     masked_store_bits: frozenset[int] = field(default_factory=frozenset)
     spin_hint: str = "fence seq_cst"
     lacks: frozenset[tuple[str, Type]] = field(default_factory=frozenset)
+    type_rules: dict[Type, Step] = field(default_factory=dict)
+    op_rules: OpRules = field(default_factory=dict)
+    gpu: Gpu | None = None
+    digest: str = ""
 
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:
         """Differs between any two targets that may give different code."""
-        return self.name, self.triple, self.cpu, self.features
+        return self.name, self.triple, self.cpu, self.features, self.digest
+
+    @cached_property
+    def scalar_instructions(self) -> frozenset[str]:
+        """The operations that have a row on scalars."""
+        return frozenset(row.op for row in self.rows if not row.operands[0].is_vector)
 
     @cached_property
     def register_bits(self) -> int:

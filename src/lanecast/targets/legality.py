@@ -1,38 +1,27 @@
-"""How a type becomes legal on a target, one step at a time."""
+"""How a type, and an operation on it, becomes legal on a target, one step at a time."""
 
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 from ..ir import BOOL, Type
 from .description import Target
-
-
-class Step(NamedTuple):
-    action: str
-    type: Type
+from .rules import IN_WORD, Step
 
 
 def next_step(target: Target, type: Type) -> Step | None:
+    if type in target.type_rules:
+        return target.type_rules[type]
     if type in target.legal or type is BOOL:
         return None
     if not type.is_vector:
-        wider = [t for t in target.legal if not t.is_vector and t.kind == type.kind and t.bits > type.bits]
-        return (
-            Step("promote", min(wider, key=lambda t: t.bits))
-            if wider
-            else Step("expand", type.with_bits(type.bits // 2))
-        )
+        return _scalar_step(target, type)
     if type.lanes == 1:
         return Step("scalarize", type.lane)
     if type.lanes & type.lanes - 1:
         return Step("widen", type.vector(1 << type.lanes.bit_length()))
     kin = [t for t in target.legal if t.is_vector and t.lane is type.lane]
     if not kin and type.is_int:
-        kin = [
-            t
-            for t in target.legal
-            if t.is_vector and t.is_int and t.bits > type.bits and t.signed == (type.signed or type.bits == 1)
-        ]
+        kin = [t for t in target.legal if t.is_vector and _can_hold(t, type)]
         if alike := [t for t in kin if t.lanes == type.lanes]:
             return Step("promote", min(alike, key=lambda t: t.bits))
     if any(t.lanes > type.lanes for t in kin):
@@ -40,12 +29,33 @@ def next_step(target: Target, type: Type) -> Step | None:
     return Step("split", type.vector(type.lanes // 2))
 
 
-def steps(target: Target, type: Type) -> list[Step]:
-    taken = []
-    while step := next_step(target, type):
-        taken.append(step)
+def _can_hold(wide: Type, narrow: Type) -> bool:
+    is_alike = wide.is_float if narrow.is_float else wide.is_int and wide.signed == (narrow.signed or narrow.bits == 1)
+    return is_alike and wide.bits > narrow.bits
+
+
+def _scalar_step(target: Target, type: Type) -> Step:
+    if wider := [t for t in target.legal if not t.is_vector and _can_hold(t, type)]:
+        return Step("promote", min(wider, key=lambda t: t.bits))
+    if type.is_float:
+        return Step("expand", type.as_int(signed=False))  # Computed in software, on its bits.
+    if type.bits & type.bits - 1:
+        return Step("promote", type.with_bits(1 << type.bits.bit_length()))
+    return Step("expand", type.with_bits(type.bits // 2))
+
+
+def steps(target: Target, type: Type, op: str | None = None) -> Iterator[Step]:
+    """Yield the steps to a legal end. A rule for the operation applies to a type that is a register or a scalar."""
+    while True:
+        step = next_step(target, type)
+        if op and not (step and type.is_vector):
+            step = target.op_rules.get((op, type), step)
+            if step and step.action == "expand" and (op, type) in target.op_rules and op not in IN_WORD:
+                op = None  # Other operations take its place.
+        if not step:
+            return
+        yield step
         type = step.type
-    return taken
 
 
 @cache

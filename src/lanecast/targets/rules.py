@@ -1,0 +1,94 @@
+"""Rules that redirect a type, or one operation on a type, and the conditions under which each keeps the meaning."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..ir import COMPARISONS, PURE, Type
+
+ACTIONS = ("split", "widen", "promote", "scalarize", "bitcast", "expand")
+CONVERSIONS = frozenset({"convert", "convert_in_range"})
+LANE_WISE = tuple(name for name, definition in PURE.items() if not definition.whole)
+BITWISE = ("and", "or", "xor")
+IN_WORD = ("add", "sub")
+PORTABLE = ("mul_fix", "div_fix", "shr_round", "shl_sat", "mad_sat", "average", "abs_diff")
+# A float of more than twice the digits gives these results exactly, after a second rounding.
+_EXACT_WHEN_WIDER = frozenset({"add", "sub", "mul", "div", "sqrt", "round", *COMPARISONS})
+
+
+class Step(NamedTuple):
+    action: str
+    type: Type
+
+
+OpRules = dict[tuple[str, Type], Step]
+
+
+def takes(op: str, type: Type) -> bool:
+    """Return whether an operation is defined on operands of a type."""
+    shape = PURE[op].shape
+    if op == "convert_in_range" or shape == "float":
+        return type.is_float
+    return type.is_int or shape not in ("int", "unsigned", "reduce", "dot")
+
+
+def both_signs(type: Type) -> tuple[Type, ...]:
+    return (type.as_int(True), type.as_int(False)) if type.is_int and type.bits > 1 else (type,)
+
+
+def for_both_signs(type: Type, action: str, to: Type) -> Iterator[tuple[Type, Step]]:
+    """Registers have no sign, so a rule holds for both."""
+    for each in both_signs(type):
+        is_signed = each.signed or (each.bits == 1 and to.bits > 1)
+        yield each, Step(action, to.as_int(is_signed) if to.is_int and each.is_int else to)
+
+
+def rules_for(ops: Iterable[str], type: Type, action: str, to: Type | None = None) -> OpRules:
+    return {
+        (op, each): step
+        for op in ops
+        for each, step in for_both_signs(type, action, to or implied_type(action, type, op) or type)
+    }
+
+
+def implied_type(action: str, type: Type, op: str | None = None) -> Type | None:
+    """Return where a step leads, if its action alone decides that."""
+    if action == "expand":
+        return type.lane.with_bits(type.bits * type.lanes) if op in IN_WORD else type
+    if action == "split":
+        return type.vector(max(type.lanes // 2, 1))
+    return type.lane if action == "scalarize" else None
+
+
+def objection(type: Type, step: Step, op: str | None = None) -> str | None:
+    """Return why a step would change the meaning of a type or of an operation on it, if it would."""
+    action, to = step
+    if op is None and action in ("bitcast", "expand"):
+        return f"'{action}' is for a rule that names operations; a type takes split, widen, promote or scalarize"
+    if not type.is_vector and (op is None or action in ("split", "widen", "scalarize")):
+        return f"'{action}' is for vectors here; scalars that are not legal are promoted or expanded by size"
+    if action == "bitcast":
+        if (before := type.bits * type.lanes) != (after := to.bits * to.lanes):
+            return f"a bitcast keeps the size, but this one turns {before} bits into {after}; did you mean promote?"
+        if op not in BITWISE:
+            return f"'{op}' depends on where lanes end, so a bitcast would change it; use promote or expand"
+        return None if to.is_int else "the result of a bitcast must have integer lanes"
+    if action == "promote":
+        return _objection_to_promotion(type, to, op)
+    if action == "widen" and not (to.lane in both_signs(type.lane) and to.lanes > type.lanes):
+        return "widen adds lanes and keeps their type"
+    if action == "split" and (type.lanes < 2 or type.lanes % 2):
+        return "split needs an even number of lanes"
+    if action == "expand" and op not in PORTABLE:
+        if op not in IN_WORD:
+            return f"'{op}' has no expansion; these have one: {', '.join(IN_WORD + PORTABLE)}"
+        if not (type.is_int and type.lanes > 1 and type.bits * type.lanes in (16, 32, 64)):
+            return f"'{op}' expands only on a vector of integers that fills a word of 16, 32 or 64 bits"
+    return None
+
+
+def _objection_to_promotion(type: Type, to: Type, op: str | None) -> str | None:
+    if type.with_lane(to) is not to or to.is_int != type.is_int or to.bits <= type.bits:
+        return "promote makes each lane wider, and keeps the number of lanes and their kind"
+    if type.is_float and op not in _EXACT_WHEN_WIDER:
+        return f"floats can be promoted only for {', '.join(sorted(_EXACT_WHEN_WIDER))}, which keep their bits"
+    return "a conversion cannot be promoted" if op in CONVERSIONS else None
