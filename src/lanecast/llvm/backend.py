@@ -13,6 +13,8 @@ from typing import Any
 import llvmlite
 
 from ..targets import Cpu, Target
+from .codegen import binding, generate
+from .text import UNCHECKED
 
 VERSION: str = llvmlite.__version__
 
@@ -25,41 +27,24 @@ _library_numbers = itertools.count()
 
 
 @cache
-def _binding() -> Any:
-    from llvmlite import binding
-
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    return binding
-
-
-@cache
 def this_cpu() -> Cpu:
-    llvm = _binding()
+    llvm = binding()
     return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
-@cache
-def _machine(triple: str, cpu: str, features: str) -> Any:
-    return (
-        _binding()
-        .Target.from_triple(triple)
-        .create_target_machine(cpu, features, opt=3, reloc="pic", codemodel="small")
-    )
-
-
 def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
+    """Only our own code for this CPU is known not to abort LLVM. All else is compiled in a child process."""
     with lock:
-        llvm, machine = _binding(), _machine(target.triple, target.cpu, target.features)
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.data_layout = str(machine.target_data)
-            module.verify()
-            return bytes(machine.emit_assembly(module).encode() if assembly else machine.emit_object(module))
+        if target.digest or target.triple != this_cpu().triple or UNCHECKED in text:
+            from . import child
+
+            return child.generate(text, target, assembly)
+        return generate(text, target.triple, target.cpu, target.features, assembly)
 
 
 @cache
 def _jit() -> Any:
-    return _binding().create_lljit_compiler()
+    return binding().create_lljit_compiler()
 
 
 class Loaded:
@@ -67,7 +52,7 @@ class Loaded:
 
     def __init__(self, image: bytes, *symbols: str) -> None:
         with lock:
-            builder = _binding().JITLibraryBuilder().add_object_img(image).add_current_process()
+            builder = binding().JITLibraryBuilder().add_object_img(image).add_current_process()
             for symbol in symbols:
                 builder.export_symbol(symbol)
             self._tracker = builder.link(_jit(), f"lanecast{next(_library_numbers)}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type
 from .arithmetic import Arithmetic
-from .text import Value, constant, quoted, spell, suffix
+from .text import UNCHECKED, Value, constant, quoted, spell, suffix
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 100000}'
 _ATOMICS = {"min": ("umin", "min"), "max": ("umax", "max")}
@@ -187,4 +187,5 @@ class FunctionWriter(Arithmetic, ABC):
         self.call(VOID, "llvm.memset.p0.i64", self.base(buffer), "i8 0", self.value(buffer.size), "i1 false")
 
     def write_intrinsic(self, op: Op) -> Value:
+        self.line(UNCHECKED)
         return self.intrinsic(op.attr, op.type, [self.value(arg) for arg in op.args])

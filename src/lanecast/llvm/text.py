@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..ir import BF16, F16, F32, F64, I32, VOID, Type, numbers
 
+UNCHECKED = "; an intrinsic that the user named"  # Marks text that the back end may refuse.
 _FLOATS = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
 
 

@@ -7,6 +7,7 @@ from ..diagnostics import TargetError
 from ..llvm import backend
 from ..pipeline import Recipe
 from ..targets import Target
+from ..targets.architectures import architecture_of
 from .definition import Definition
 from .in_process import InProcess
 from .interpreted import Interpreted
@@ -26,6 +27,10 @@ def obstacle(name: str) -> str | None:
     target, cpu = find_target(name), backend.this_cpu()
     if targets.runs_natively(target, cpu):
         return None
+    if architecture_of(target):
+        from . import qemu
+
+        return qemu.obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
     return f"this CPU ({cpu.name}) lacks {missing}; use target='host', or run on a machine that has it"
 
@@ -35,4 +40,9 @@ def make_runner(definition: Definition, name: str, recipe: Recipe) -> Runner:
         return Interpreted(definition, find_target(name), recipe)
     if reason := obstacle(name):
         raise TargetError(f"cannot run target '{name}': {reason}")
-    return InProcess(definition, find_target(name), recipe)
+    target = find_target(name)
+    if targets.runs_natively(target, backend.this_cpu()):
+        return InProcess(definition, target, recipe)
+    from .emulated import Emulated
+
+    return Emulated(definition, target, recipe)

@@ -8,11 +8,11 @@ from .. import pipeline
 from ..analysis import memory
 from ..diagnostics import deep_recursion
 from ..ir import BOUNDED, Construct, Kernel, Region, Site
-from ..llvm import backend
+from ..llvm import backend, helpers
 from ..llvm.cpu_kernel import write_module
 from ..passes.inline import Assumptions, inline
 from ..pipeline import Recipe
-from ..targets import Target
+from ..targets import Target, runs_natively
 from ..vectorise import needs_groups
 from . import cache
 from .definition import Definition
@@ -63,6 +63,13 @@ def uses_groups(definition: Definition) -> bool:
     return bool(answer)
 
 
+def _object(text: str, target: Target) -> bytes:
+    """Code for another CPU gets its helpers when it is linked. Here, the C library has a faster `memset`."""
+    if runs_natively(target, backend.this_cpu()):
+        return helpers.compile_whole(text, target, left_out=[helpers.MEMSET])
+    return backend.compile_text(text, target)
+
+
 def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
     key = definition.key, definition.signature.name, target.fingerprint, recipe
     if found := cache.read(key):
@@ -71,7 +78,7 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
         stages = dict(pipeline.stages(definition.build(), target, recipe))
         scalar, legal = stages["optimise"], stages["legalise"]
         module = write_module(legal, target)
-        image = backend.compile_text(module.text, target)
+        image = _object(module.text, target)
         work = _work(scalar.function.body) / legal.lanes
     compiled = Compiled(
         image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), work

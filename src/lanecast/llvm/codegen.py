@@ -1,0 +1,53 @@
+"""LLVM text to an object or to assembly. Run as a script, this is the child process that `child` talks to.
+
+It imports nothing from lanecast, so that the child starts quickly.
+"""
+
+import marshal
+import sys
+from functools import cache
+from typing import Any
+
+
+@cache
+def binding() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str) -> Any:
+    target = binding().Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=3, reloc="pic", codemodel="small")
+
+
+def generate(text: str, triple: str, cpu: str, features: str, assembly: bool) -> bytes:
+    llvm, machine = binding(), _machine(triple, cpu, features)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        return bytes(machine.emit_assembly(module).encode() if assembly else machine.emit_object(module))
+
+
+def serve() -> None:
+    """Read a search path for imports, then answer each request with bytes, or with the text of an error."""
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sys.path[:] = marshal.load(requests)
+    while requests.peek(1):  # type: ignore[union-attr]
+        request = marshal.load(requests)
+        try:
+            marshal.dump(generate(*request), replies)
+        except RuntimeError as problem:
+            marshal.dump(str(problem), replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,29 @@
+"""Runs a kernel for another CPU under qemu-user, in a process of its own for each launch."""
+
+from collections.abc import Sequence
+
+from ..ir import Fault, Grid
+from ..pipeline import Recipe
+from ..targets import Target
+from . import qemu
+from .arguments import Plain
+from .definition import Definition
+from .runner import Runner
+
+
+class Emulated(Runner):
+    """`options` are given to qemu."""
+
+    def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
+        super().__init__(definition, target, recipe)
+        self.programs: dict[bytes, bytes] = {}
+        self.options: Sequence[str] = ()
+
+    def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        _, compiled = self.specialise(grid, arguments)
+        if compiled.image not in self.programs:
+            self.programs[compiled.image] = qemu.link([compiled.image], self.target)
+        arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes)
+        if words := qemu.run(self.programs[compiled.image], self.target, arena, compiled.written, self.options):
+            site, detail, extent, *work_item = words
+            raise Fault(compiled.sites[site], detail, extent, tuple(work_item)).error(grid.work_dim)
