@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..diagnostics import NOWHERE, Span
-from .nodes import BOUNDED, COLD, SATURATE, WRAP, Construct, Op, Region, Rounding, Variable, const, const_lanes
+from .nodes import BOUNDED, COLD, SATURATE, WRAP, Construct, Op, Region, Rounding, Variable, Watch, const, const_lanes
 from .ops import PURE, evaluate
 from .types import BOOL, VOID, Range, Type
 
@@ -152,6 +152,24 @@ class Builder:
 
     def extract(self, a: Op, lane: int) -> Op:
         return self.shuffle([a], [lane]) if a.type.is_vector else a
+
+    # What the user wrote. Builtins and passes wrap on purpose, so only front ends call these.
+
+    def watch(self, what: str, *operands: Op, subject: Any = None) -> None:
+        self.append(Op("watch", VOID, operands, Watch(what, subject), self.span))
+
+    def written(self, name: str, a: Operand, b: Operand, attr: Any = None) -> Op:
+        """Like `binary`, for an operator in the source."""
+        a, b = _pair(a, b)
+        if a.type.is_int and name not in ("and", "or", "xor"):
+            self.watch(name, a, b, subject=attr)
+        return self.binary(name, a, b, attr)
+
+    def written_conversion(self, what: str, a: Op, lane: Type, mode: str | None = None) -> Op:
+        """Like `convert`, for a conversion in the source. `Watch` lists its kinds."""
+        if not (a.type.is_int and lane.is_int and lane.holds(a.type.range)) and a.type.lane is not lane.lane:
+            self.watch(what, a, subject=(lane.lane, mode))
+        return self.convert(a, lane, mode, what == "convert_sat")
 
     # Memory and variables
 

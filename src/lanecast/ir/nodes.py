@@ -119,7 +119,8 @@ class Check(NamedTuple):
     """What a failed `require` reports.
 
     Kind `bounds` has a buffer, and its detail and extent are bytes. Kind `index` has an array's name in `text`,
-    and they count elements. Any other kind is a `CheckError` whose message is `text`.
+    and they count elements. Any other kind is a `CheckError` whose message is `text`, with the detail
+    and the extent in place of `{0}` and `{1}`.
     """
 
     kind: str
@@ -134,6 +135,20 @@ class Variable:
     name: str
     type: Type
     range: Range | None = None
+
+
+class Watch(NamedTuple):
+    """Something that the user wrote, noted for the analyser and for `checks="all"`. It outlasts constant folding.
+
+    | `what` | Operands | `subject` |
+    | An integer operation's name | Its operands | Its `Rounding`, if it has one |
+    | `assign`, `cast`, `convert`, `convert_sat` | The value converted | The new lane type and the rounding mode |
+    | `unwritten` | A private buffer, or none | Without a buffer, the `Variable` that has no value yet |
+    | `copied` | A load whose bytes are only moved, and may be padding | None |
+    """
+
+    what: str
+    subject: Any = None
 
 
 class Buffer:

@@ -47,6 +47,7 @@ EFFECTS = {
     "poll": "none: lets the host stop a long launch",
     "intrinsic": "any; attr is an Intrinsic",
     "call": "arguments; attr is the function",
+    "watch": "any; attr is a Watch. Inlining drops it, unless asked for all checks",
     "get": "none; attr is a Variable",
     "set": "value; attr is a Variable",
 }

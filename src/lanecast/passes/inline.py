@@ -21,12 +21,14 @@ class Assumptions(NamedTuple):
     local_size: tuple[int, int, int] | None = None
 
 
-def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds") -> Kernel:
+def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", keep_watches: bool = False) -> Kernel:
     """Return a copy with buffers of its own, which later passes may change."""
     if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
         message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
         raise error("limit", kernel.function.span, message)
-    inliner = _Inliner(assumptions._replace(local_size=assumptions.local_size or kernel.local_size), checks != "none")
+    inliner = _Inliner(
+        assumptions._replace(local_size=assumptions.local_size or kernel.local_size), checks != "none", keep_watches
+    )
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
     function = inliner.run(kernel.function)
     return replace(
@@ -38,16 +40,17 @@ def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
     if function not in sizes:
         total = 0
         for op in walk(function.body):
-            total += _inlined_size(op.attr, sizes) + 1 if op.name == "call" else 1
+            total += _inlined_size(op.attr, sizes) + 1 if op.name == "call" else op.name != "watch"
         sizes[function] = total
     return sizes[function]
 
 
 class _Inliner(Rewriter):
-    def __init__(self, assumptions: Assumptions, checked: bool) -> None:
+    def __init__(self, assumptions: Assumptions, checked: bool, keep_watches: bool) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.checked = checked
+        self.keep_watches = keep_watches
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 
@@ -69,7 +72,7 @@ class _Inliner(Rewriter):
 
     def copy_region(self, region: Region) -> None:
         for op in region:
-            if self.reachable:
+            if self.reachable and (op.name != "watch" or (self.keep_watches and op.span is not NOWHERE)):
                 self.span = self.span if op.span is NOWHERE else op.span
                 self.copy(op)
 

@@ -56,12 +56,12 @@ class Conversions(Context):
             hint = f"vectors never convert by themselves: use convert_{to}, or as_{to} to keep the bits"
         raise error("type-mismatch", span, f"cannot convert '{source}' to '{to}'", hint)
 
-    def _from_scalar(self, value: Value, to: Number, span: Span) -> Value:
+    def _from_scalar(self, value: Value, to: Number, span: Span, what: str = "assign") -> Value:
         b = self.b
         b.span = span
         if to is types.BOOL:
             return of(self.truth(value, span))
-        lane = b.convert(value.op, to.ir.lane)
+        lane = b.written_conversion(what, value.op, to.ir.lane)
         if value.type is types.BOOL and to.ir.is_vector and to.ir.is_int:
             lane = b.neg(lane)
         return of(b.splat(lane, to.ir))
@@ -86,6 +86,8 @@ class Conversions(Context):
         if isinstance(source, PointerType) and types.is_integer(to) and to is not types.BOOL:
             address = ir.Pointer(self._identity(value.pointer.buffer), value.pointer.offset)
             value = of(pointers.to_integer(self.b, value.pointer if is_null(value) else address))
+        if isinstance(value.type, Number) and isinstance(to, Number) and not value.type.ir.is_vector:
+            return self._from_scalar(value, to, span, "cast")
         return self.coerce(value, to, span)
 
     def convert(self, value: Value, to: CType, mode: str | None, saturate: bool, span: Span) -> Value:
@@ -99,7 +101,7 @@ class Conversions(Context):
         if saturate and to.ir.is_float:
             raise error("convert-sat-float", span, f"a conversion to '{to}' cannot saturate", "drop '_sat'")
         self.b.span = span
-        return of(self.b.convert(value.op, to.ir, mode, saturate))
+        return of(self.b.written_conversion("convert_sat" if saturate else "convert", value.op, to.ir, mode))
 
     def reinterpret(self, value: Value, to: CType, span: Span) -> Value:
         source, b = value.type, self.b

@@ -74,6 +74,10 @@ class Declarations(Initialisers):
         # A variable is in scope in its own initialiser, as in `int n = sizeof(n)`.
         symbol = None if is_table and initialiser else self.new_variable(name, type, is_const, span)
         if not initialiser:
+            if symbol and isinstance(symbol.place, Register):
+                self.b.watch("unwritten", subject=symbol.place.variables[-1])
+            elif symbol and isinstance(symbol.place, Memory):
+                self.b.watch("unwritten", symbol.place.pointer.buffer)
             return
         type, pieces = self.flatten(type, initialiser)
         self.b.span = span

@@ -51,6 +51,8 @@ class Operators(Conversions):
         if not isinstance(type, Number) or (operator == "~" and type.ir.is_float):
             raise _invalid(operator, span, type)
         op = self.coerce(value, types.promote(type), span).op
+        if operator == "-" and op.type.is_int:
+            return of(b.written("sub", 0, op))
         return of(op if operator == "+" else b.neg(op) if operator == "-" else b.not_(op))
 
     def binary(self, operator: str, left: Value, right: Value, span: Span, contract: bool = False) -> Value:
@@ -64,7 +66,7 @@ class Operators(Conversions):
             if right.type.ir.lanes not in (1, left.type.ir.lanes):
                 raise _invalid(operator, span, left.type, right.type)
             x = self.coerce(left, types.promote(left.type), span).op
-            return of(b.binary(s.ARITHMETIC[operator], x, b.splat(b.convert(right.op, x.type), x.type)))
+            return of(b.written(s.ARITHMETIC[operator], x, b.splat(b.convert(right.op, x.type), x.type)))
         type = self.common_type(left.type, right.type, operator, span)
         x, y = self.operand(left, type, span), self.operand(right, type, span)
         if operator in s.COMPARISONS:
@@ -73,7 +75,7 @@ class Operators(Conversions):
             return self.verdict(b.binary("and" if operator == "&&" else "or", b.ne(x, 0), b.ne(y, 0)), type.ir)
         if contract and type.ir.is_float and operator in ("+", "-") and "mul" in (x.name, y.name):
             return of(self._fuse(x, y, subtract=operator == "-"))
-        return of(b.binary(s.ARITHMETIC[operator], x, y))
+        return of(b.written(s.ARITHMETIC[operator], x, y))
 
     def _fuse(self, x: Op, y: Op, subtract: bool) -> Op:
         # A variable is read with `get`, so an operand that is a `mul` was written in this expression.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ... import ir
 from ...ir import Builder, Op, Pointer, const, pointers
@@ -39,6 +39,12 @@ class Emitter(Builder):
     """A builder that knows how 3-vectors are stored."""
 
     widen_vec3 = False
+
+    def fold(self, name: str, type: ir.Type, args: tuple[Op, ...], attr: Any) -> Op | None:
+        folded = super().fold(name, type, args, attr)
+        if folded and name.endswith(("_sat", "_fix")):
+            self.watch(name, *args, subject=attr)  # The analyser would not see it otherwise.
+        return folded
 
 
 @dataclass
@@ -107,13 +113,19 @@ def stored_form(b: Emitter, value: Value) -> Op:
 
 def _copy(b: Builder, type: StructType, source: Pointer, target: Pointer) -> None:
     if type.size <= COPIED_BY_FIELD:
-        loaded = [(at, b.load(kind, *pointers.advance(b, source, at))) for at, kind in _leaves(type, 0)]
+        loaded = [(at, _copied(b, kind, pointers.advance(b, source, at))) for at, kind in _leaves(type, 0)]
         for at, op in loaded:
             b.store(*pointers.advance(b, target, at), op)
         return
     word = ir.int_type(8 * min(type.size & -type.size, 8), signed=False)
     with b.counting(pointers.ZERO, type.size, word.size) as index:
-        b.store(*pointers.advance(b, target, index), b.load(word, *pointers.advance(b, source, index)))
+        b.store(*pointers.advance(b, target, index), _copied(b, word, pointers.advance(b, source, index)))
+
+
+def _copied(b: Builder, type: ir.Type, source: Pointer) -> Op:
+    bits = b.load(type, *source)
+    b.watch("copied", bits)
+    return bits
 
 
 def _leaves(type: CType, offset: int) -> Iterator[tuple[int, ir.Type]]:
