@@ -1,0 +1,116 @@
+"""A generated case: a tree of source text that the reducer can cut, and the launch that it needs."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+DTYPES = {
+    **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
+    **{"long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8"},
+}
+_NAMES = {code: name for name, code in DTYPES.items()}
+
+
+class Type(NamedTuple):
+    name: str
+    lanes: int = 1
+
+    def __str__(self):
+        return self.name if self.lanes == 1 else f"{self.name}{self.lanes}"
+
+    @property
+    def bits(self):
+        return 8 * int(DTYPES[self.name][1])
+
+    @property
+    def is_float(self):
+        return DTYPES[self.name][0] == "f"
+
+    @property
+    def signed(self):
+        return DTYPES[self.name][0] == "i"
+
+    @property
+    def lane(self):
+        return Type(self.name)
+
+    @property
+    def stored_lanes(self):
+        return 4 if self.lanes == 3 else self.lanes
+
+    @property
+    def size(self):
+        return self.stored_lanes * self.bits // 8
+
+    @property
+    def min(self):
+        return -self.signed << self.bits - 1
+
+    @property
+    def max(self):
+        return (1 << self.bits - self.signed) - 1
+
+    def integer(self, signed, bits=None):
+        return Type(_NAMES[f"{'i' if signed else 'u'}{(bits or self.bits) // 8}"], self.lanes)
+
+
+INT, UINT, LONG, FLOAT = Type("int"), Type("uint"), Type("long"), Type("float")
+INTEGERS = [Type(name) for name, code in DTYPES.items() if code[0] != "f"]
+
+
+class Node:
+    """Text with a `$` for each part. A part is a node, or a list of statements.
+
+    A node with a type is an expression, and any other of that type may stand for it. What keeps a kernel free of races
+    and in bounds is always in the text, or in a part that has no type.
+    """
+
+    def __init__(self, type, text, *parts):
+        assert text.count("$") == len(parts), text
+        self.type, self.text, self.parts = type, text, list(parts)
+
+    def __str__(self):
+        first, *rest = self.text.split("$")
+        return first + "".join([_render(part) + after for part, after in zip(self.parts, rest, strict=True)])
+
+
+def _render(part):
+    return "".join([f"{statement}\n" for statement in part]) if isinstance(part, list) else str(part)
+
+
+def statement(text, *parts):
+    return Node(None, text, *parts)
+
+
+@dataclass
+class Argument:
+    """A value, or a buffer of `count` elements in a `space`. The launch leaves off the last `cut`, to cause faults."""
+
+    name: str
+    type: Type
+    space: str | None = None
+    count: int = 0
+    cut: int = 0
+    value: object = None
+    written: bool = False
+    alias: str | None = None
+
+    def __str__(self):
+        qualifier = "const " if self.space == "global" and not self.written else ""
+        return f"{self.space} {qualifier}{self.type} *{self.name}" if self.space else f"{self.type} {self.name}"
+
+
+@dataclass
+class Case:
+    seed: int
+    program: Node
+    arguments: list[Argument]
+    size: tuple[int, ...]
+    keywords: dict = field(default_factory=dict)
+
+    @property
+    def source(self):
+        lines, depth = [], 0
+        for line in filter(None, str(self.program).replace("@", ", ".join(map(str, self.arguments))).splitlines()):
+            lines.append("    " * (depth - line.startswith("}")) + line)
+            depth += line.count("{") - line.count("}")
+        return "\n".join(lines) + "\n"
