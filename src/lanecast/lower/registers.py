@@ -54,7 +54,7 @@ class Registers(Numbering):
             return [self.splat(self.mask_as(scalar, register.lane) if scalar.type is BOOL else scalar, register)] * len(
                 chunks(lanes, register)
             )
-        return self.reshape(self.held(old), lanes, register)
+        return self.reshape([old] if old.name == "argument" else self.held(old), lanes, register)
 
     def reshape(self, parts: list[Op], lanes: int, register: Type) -> list[Op]:
         held = parts[0].type
