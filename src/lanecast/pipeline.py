@@ -11,7 +11,7 @@ from .passes.optimise import clean_up, optimise
 from .targets import Target
 from .vectorise import vectorise
 
-STAGES = ("inline", "clean up", "optimise", "vectorise", "narrow", "select", "legalise")
+STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
 
 
 class Recipe(NamedTuple):
@@ -28,6 +28,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     yield "clean up", (kernel := clean_up(kernel))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
     yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes))
+    yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
     yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))

@@ -106,3 +106,10 @@ def known_factor(op: Op, depth: int = 8) -> int:
             return max(first, second)
         return min(most, first * second if op.name == "mul" else first << (op.args[1].constant or 0) % op.type.bits)
     return 1
+
+
+def residue(op: Op, modulus: int, aligned: Op | None = None) -> int | None:
+    """Return a value modulo a power of two, if that is known. `aligned` is taken to be a multiple."""
+    form = linear(op)
+    multiples = (factor * known_factor(term) for term, factor in form.terms.items() if term is not aligned)
+    return None if any(multiple % modulus for multiple in multiples) else form.constant % modulus

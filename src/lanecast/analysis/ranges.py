@@ -191,6 +191,10 @@ def _sum(op: Op, a: Range) -> Range:
 
 @_transfer("dot")
 def _dot(op: Op, a: Range, b: Range) -> Range:
+    run, weights = op.args[0].type.lanes // op.type.lanes, op.args[1]
+    if weights.name == "const":
+        runs = {weights.attr[first : first + run] for first in range(0, weights.type.lanes, run)}
+        ends = [[sorted((a[0] * weight, a[1] * weight)) for weight in each] for each in runs]
+        return union(*((sum(low for low, _ in each), sum(high for _, high in each)) for each in ends))
     low, high = _mul(op, a, b)
-    run = op.args[0].type.lanes // op.type.lanes
     return run * low, run * high

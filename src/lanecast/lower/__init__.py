@@ -2,6 +2,7 @@
 
 from .legalise import legalise
 from .narrow import narrow
+from .regroup import regroup
 from .select import select
 
-__all__ = ["legalise", "narrow", "select"]
+__all__ = ["legalise", "narrow", "regroup", "select"]

@@ -8,11 +8,12 @@ from ..passes.dead_code import remove_dead_code
 from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
+from .blocks import shuffle_by_blocks
 from .registers import Registers, chunks
 
 
 def legalise(function: Construct, target: Target) -> Construct:
-    return hoist_invariants(remove_dead_code(_Legaliser(function, target).run(function)))
+    return hoist_invariants(shuffle_by_blocks(remove_dead_code(_Legaliser(function, target).run(function)), target))
 
 
 class _Legaliser(Registers):

@@ -3,7 +3,7 @@
 from ..ir import Construct, Instruction, Op
 from ..passes.dead_code import remove_dead_code
 from ..targets import Target
-from . import conversions, fixed_point, floats  # noqa: F401 (they register expansions)
+from . import conversions, dots, fixed_point, floats  # noqa: F401 (they register expansions)
 from .expansion import Expander
 from .redirect import redirect
 

@@ -56,6 +56,9 @@ class Target:
     `lacks` names the operations, with their lane type, that LLVM would hand to a library. `spin_hint` is the
     LLVM instruction for a thread that waits. `type_rules` override a type's next step, and `op_rules` redirect an
     operation on a register type. `digest` stands for the file that a user's target was read from.
+
+    A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
+    `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes.
     """
 
     name: str
@@ -74,6 +77,8 @@ class Target:
     op_rules: OpRules = field(default_factory=dict)
     gpu: Gpu | None = None
     digest: str = ""
+    splits_words: bool = False
+    blockwise_bits: frozenset[int] = field(default_factory=frozenset)
 
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:

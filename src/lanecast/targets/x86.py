@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..ir import BOOL, F16, F32, F64, I16, I32, U8, U16, Intrinsic, Rounding, Type
+from ..analysis import ranges
+from ..ir import BOOL, F16, F32, F64, I8, I16, I32, U8, U16, Intrinsic, Rounding, Type
 from .common import registers
 from .description import Row, Target
 
@@ -27,6 +28,10 @@ def _rows(bits: int) -> Iterator[Row]:
     yield row("average", Rounding("rhu"), (U8,) * 3, "pavgb", *usual("pavg.b"))
     yield row("average", Rounding("rhu"), (U16,) * 3, "pavgw", *usual("pavg.w"))
     yield row("dot", None, (I32, I16, I16), "pmaddwd", *usual("pmadd.wd"))
+    byte_dot = row(
+        "dot", None, (I16, U8, I8), "pmaddubsw", "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"
+    )
+    yield replace(byte_dot, guard=ranges.cannot_wrap)  # The instruction saturates.
     if bits < 512:
         yield row(
             "convert_in_range", Rounding("rte", True), (I32, F32), "cvtps2dq", "sse2.cvtps2dq", "avx.cvt.ps2dq.256"
@@ -46,6 +51,7 @@ SSE4 = Target(
     tuple(_rows(128)),
     summary="x86-64 with SSE4.1, 128-bit vectors",
     cpu_features=frozenset(_SSE4),
+    splits_words=True,
     spin_hint="call void @llvm.x86.sse2.pause()",
     lacks=frozenset({("fma", F32), ("fma", F64), ("convert", F16)}),
 )
@@ -58,6 +64,8 @@ AVX2 = Target(
     (*SSE4.rows, *_rows(256)),
     summary="x86-64 with AVX2 and FMA, 256-bit vectors",
     cpu_features=frozenset(_AVX2),
+    splits_words=True,
+    blockwise_bits=frozenset({8, 16, 32, 64}),
     spin_hint=SSE4.spin_hint,
     masked_store_bits=frozenset({32, 64}),
 )
@@ -71,5 +79,6 @@ AVX512 = replace(
     summary="x86-64 with AVX-512, 512-bit vectors",
     cpu_features=frozenset(_AVX512),
     has_mask_registers=True,
+    blockwise_bits=frozenset({8}),
     masked_store_bits=frozenset({8, 16, 32, 64}),
 )

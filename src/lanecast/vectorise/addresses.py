@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..analysis.linear import known_factor, linear, ring_parts
-from ..ir import BOOL, Builder, Op, const
+from ..analysis.divergence import Divergence
+from ..analysis.linear import residue, ring_parts
+from ..ir import BOOL, Builder, Construct, Op, const
 
 Offsets = tuple[int, ...]
 Scalar = Callable[[Op], Op]
@@ -26,9 +27,13 @@ class Spread(NamedTuple):
 
 
 class Spreads:
-    def __init__(self, sources: list[Op], varying: set[Op], lanes: int) -> None:
+    def __init__(self, sources: list[Op], varying: set[Op], lanes: int, step: int = 1) -> None:
         self.varying, self.lanes, self.index = varying, lanes, sources[0]
-        self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(lanes))))
+        self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(0, step * lanes, step))))
+
+    @staticmethod
+    def of_body(body: Construct, lanes: int) -> "Spreads":
+        return Spreads(body.params, Divergence(body, body.params, lambda _: False).varying, lanes)
 
     def of(self, op: Op, depth: int = _DEPTH) -> Spread | None:
         if op not in self.varying:
@@ -81,7 +86,7 @@ class Spreads:
         low, high = min(spread.offsets), max(spread.offsets)
         if op.name in ("div", "rem"):
             spread = _with(spread, lambda b, at: b.le(value.type.clamp(-low), at(value)))
-        if k and is_power and k <= self.lanes and (rest := self._residue(value, k)) is not None:
+        if k and is_power and k <= self.lanes and (rest := residue(value, k, self.index)) is not None:
             lanes = [divmod(rest + offset, k) for offset in spread.offsets]
             offsets = [q if part == "quotient" else q * k if part == "multiple" else r - rest for q, r in lanes]
             return Spread(tuple(offsets), spread.tests, max(spread.period, k))
@@ -95,11 +100,6 @@ class Spreads:
 
         spread = _with(spread, within_one_period)
         return spread if part == "remainder" else spread._replace(offsets=(0,) * self.lanes)
-
-    def _residue(self, value: Op, modulus: int) -> int | None:
-        form = linear(value)
-        others = (factor * known_factor(term) for term, factor in form.terms.items() if term is not self.index)
-        return None if any(multiple % modulus for multiple in others) else form.constant % modulus
 
 
 _DERIVED = frozenset({"convert", "min", "max", "div", "rem", "shr", "and"})

@@ -13,6 +13,7 @@ from ..ir import BOOL, I64, PURE, Builder, Construct, Op, Region, Rewriter, cons
 _STEEPEST = 4096
 _LARGEST = 1 << 57
 _DEPTH = 40
+_LONGEST_SHIFT = 3
 # To guess which side of a comparison is the interior: an index past a small border, and short of any size.
 _TYPICAL_INDEX, _TYPICAL_SIZE = 100, 10_000
 
@@ -33,6 +34,7 @@ class Interior:
             elif op.name not in PURE or not self.changing.isdisjoint(op.args):
                 self.changing.add(op)
         self.bounds: list[Linear] = []  # Each is at least zero.
+        self.floors: dict[Op, tuple[Linear, int]] = {}
         self.truths: list[tuple[Op, bool]] = []
         self.offsets: dict[Op, tuple[Linear, bool]] = {}
         self.decided: dict[Op, bool] = {}
@@ -103,6 +105,8 @@ class Interior:
                 bound = gap.times(1 if self._typical(gap) > 0 else -1).shifted(-1)
             else:
                 bound = gap.shifted(-(name == "lt")) if truth else gap.times(-1).shifted(-(name == "le"))
+            if not self.floors.keys().isdisjoint(bound.terms):
+                raise _NotLinear  # A test such as `x & 1` holds on no run of indices.
             if must_be_typical and self.index in bound.terms and self._typical(bound) < 0:
                 raise _NotLinear
             self._at_least_zero(bound)
@@ -117,10 +121,30 @@ class Interior:
         return form.constant + slope * _TYPICAL_INDEX - slope * _TYPICAL_SIZE * opposes
 
     def _at_least_zero(self, form: Linear) -> None:
+        form = self._lower_bound(form)
         if abs(form.terms.get(self.index, 0)) > _STEEPEST or abs(form.constant) > _LARGEST << 3:
             raise _NotLinear
         if form.range[0] < 0:
             self.bounds.append(form)
+
+    def _lower_bound(self, form: Linear) -> Linear:
+        """Return a multiple of a form, or a little less, that has no rounded terms."""
+        floors = {term: factor for term, factor in form.terms.items() if term in self.floors}
+        most = max((self.floors[term][1] for term in floors), default=0)
+        bound = form.plus(Linear(floors), -1).times(1 << most) if floors else form
+        for term, factor in floors.items():
+            value, shift = self.floors[term]
+            bound = bound.plus(value.shifted(1 - (1 << shift) if factor > 0 else 0), factor << most - shift)
+        return bound
+
+    def _floor(self, op: Op, value: Linear, shift: int) -> Linear:
+        """Return a term that stands for `value >> shift`."""
+        if not 0 < shift <= _LONGEST_SHIFT or not self.floors.keys().isdisjoint(value.terms):
+            raise _NotLinear
+        term = next((term for term, known in self.floors.items() if known == (value, shift)), None) or Op("shr", I64)
+        term.range = op.type.clamp(value.range[0]) >> shift, op.type.clamp(value.range[1]) >> shift
+        self.floors[term] = value, shift
+        return Linear({term: 1})
 
     def _exact(self, op: Op, depth: int = _DEPTH) -> Linear:
         """Return a form that equals a value throughout the interior."""
@@ -161,6 +185,12 @@ class Interior:
             value, limit = (self._exact(arg, depth - 1) for arg in op.args[:: 1 if first in self.changing else -1])
             self._at_least_zero(limit.plus(value, -1).times(1 if op.name == "min" else -1))
             return value
+        if op.name == "shr" and (shift := op.args[1].constant):
+            return self._floor(op, self._exact(first, depth - 1), shift)
+        if op.name == "and" and (mask := op.type.as_int(signed=True).wrap(op.args[1].constant or 0)):
+            value, size = self._exact(first, depth - 1), mask + 1 if mask > 0 else -mask
+            multiple = self._floor(op, value, 0 if size & size - 1 else size.bit_length() - 1).times(size)
+            return value.plus(multiple, -1) if mask > 0 else multiple
         if op.name == "abs":
             value = self._exact(first, depth - 1)
             value = value.times(1 if self._typical(value) >= 0 else -1)
@@ -225,12 +255,17 @@ class _Specialiser(Rewriter):
         if op not in self.interior.offsets:
             return super().rewrite(op, args)
         form, checked = self.interior.offsets[op]
-        index = self.interior.index
-        fixed = Linear({self.value(term): factor for term, factor in form.terms.items() if term is not index})
-        offset = self.add(
-            self.add(fixed.build(self), self.mul(self.value(index), form.terms.get(index, 0))), form.constant
-        )
-        return self.emit(op.name, op.type, (args[0], offset, *args[2:]), checked)
+        return self.emit(op.name, op.type, (args[0], self._build(form), *args[2:]), checked)
+
+    def _build(self, form: Linear) -> Op:
+        """What is fixed for the row is summed first, so that it is hoisted."""
+        floors = self.interior.floors
+        moving = {term: factor for term, factor in form.terms.items() if term is self.interior.index or term in floors}
+        total = Linear({self.value(term): f for term, f in form.terms.items() if term not in moving}).build(self)
+        for term, factor in moving.items():
+            value = self.shr(self._build(floors[term][0]), floors[term][1]) if term in floors else self.value(term)
+            total = self.add(total, self.mul(value, factor))
+        return self.add(total, form.constant)
 
 
 def _cost(region: Region) -> int:

@@ -1,9 +1,9 @@
 """How many work-items to run together."""
 
 from ..analysis import memory
-from ..analysis.divergence import Divergence
-from ..ir import PURE, Construct, walk
+from ..ir import PURE, Construct, Op, walk
 from ..targets import Target
+from .addresses import Spreads
 
 _ALREADY_WIDE = 8  # Lanes.
 _MOST_REGISTER_OPERATIONS = 4000
@@ -27,15 +27,23 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
         return 1, "a copy of the private arrays for each lane would not stay in the cache"
     if len(ops) > _MOST_OPERATIONS:
         return 1, "the kernel is very long"
-    varying = Divergence(body, body.params, lambda _: False).varying
-    moved = [op for op in ops if op.name in ("load", "store") and op in varying]
-    moved += [op for op in ops if op.name == "astype" and op.args[0].name == "load" and op in varying]
-    narrowest = min((memory.accessed_type(op).bits for op in moved), default=32)
+    spreads = Spreads.of_body(body, 2)
+    varying = spreads.varying
+    narrowest = min(
+        (_bits_moved(op, spreads) for op in ops if op.name in ("load", "store") and op in varying), default=32
+    )
     lanes, reason = bits // narrowest, f"the narrowest data has {narrowest} bits"
     work = sum(op.type.lanes for op in ops if op.name in PURE and op in varying)
     has_floats, has_loops = any(op.type.is_float and op in varying for op in ops), any(op.name == "loop" for op in ops)
-    if narrowest >= 32 and (has_loops or (has_floats and work > 16)):
+    if narrowest >= 32 and (has_loops or has_floats or work < 64):
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
     while lanes > bits // 32 and work * lanes * 32 // bits > _MOST_REGISTER_OPERATIONS:
         lanes, reason = lanes // 2, "more would make the code too long"
     return lanes, reason
+
+
+def _bits_moved(access: Op, spreads: Spreads) -> int:
+    """Neighbours that fill a word, such as a pixel's four bytes, count as that word."""
+    bits, spread = memory.accessed_type(access).bits, spreads.of(access.args[1])
+    stride = abs(spread.offsets[1]) if spread else 0
+    return max(bits, min(8 * (stride & -stride), 32))

@@ -14,13 +14,14 @@ Scalar = Callable[[Op], Op]
 
 
 class Setting(NamedTuple):
-    """`work_item` gives the ids, for a fault, of the work-item at an index."""
+    """`work_item` gives the ids, for a fault, of the work-item at an index. Lanes are `step` indices apart."""
 
     target: Target
     lanes: int
     work_item: WorkItem
     remarks: list[tuple[Span, str]]
     is_whole_kernel: bool
+    step: int = 1
 
 
 def _acts_per_lane(op: Op) -> bool:
@@ -38,7 +39,7 @@ class LaneBuilder(Builder):
         self.body, self.setting, self.lanes = body, setting, setting.lanes
         self.divergence = Divergence(body, body.params, _acts_per_lane)
         self.varying = self.divergence.varying
-        self.spreads = Spreads(body.params, self.varying, self.lanes)
+        self.spreads = Spreads(body.params, self.varying, self.lanes, setting.step)
         self.map: dict[Op, Op] = {}
         self.mask: Op | None = None
         self.mask_type = BOOL.vector(self.lanes)
@@ -68,7 +69,8 @@ class LaneBuilder(Builder):
 
     def in_lane(self, lane: Op) -> Scalar:
         """Return a function that computes, in scalars, one lane of a value that depends only on the index."""
-        known = dict(zip(self.body.params, (self.add(self.first, lane), lane), strict=False))
+        index = self.add(self.first, self.mul(lane, self.setting.step))
+        known = dict(zip(self.body.params, (index, lane), strict=False))
 
         def at(old: Op) -> Op:
             if old not in self.varying:

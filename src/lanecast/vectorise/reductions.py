@@ -26,7 +26,7 @@ def vectorise_reductions(b: Sweeper, body: Construct, ids: list[Op]) -> Construc
     candidates = {op: found for op in walk(body.body) if isinstance(op, Construct) and (found := _recognise(op))}
     if not candidates:
         return None
-    across = Spreads(body.params, Divergence(body, body.params, lambda _: False).varying, 2)
+    across = Spreads.of_body(body, 2)
     chosen = {loop: found for loop, found in candidates.items() if _walks_own_row(loop, found, across)}
     if not chosen:
         return None
