@@ -286,7 +286,7 @@ class Generator(Memory):
         if not self.tile or self.chance(0.3):
             type = self.any_type()
             if self.chance(0.3):
-                self.tile = Variable(self.argument("tile", type, "local", count=self.group, written=True).name, type)
+                self.tile = Variable(self.argument("shared", type, "local", count=self.group, written=True).name, type)
             else:
                 self.tile = Variable(self.name("tile"), type)
                 self.locals.append(statement(f"local {type} {self.tile.name}[{self.group}];"))
