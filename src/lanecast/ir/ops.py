@@ -257,6 +257,14 @@ def convert_in_range(t: Type, s: Type, how: Rounding, a: int) -> int:
     return result
 
 
+@op("convert")
+def convert_or_min(t: Type, s: Type, how: Rounding, a: int) -> int:
+    """A float to an integer as some chips do it: NaN, and whatever does not fit, gives MIN."""
+    x = to_float(s, a)
+    whole = divide(*x.as_integer_ratio(), how.mode) if math.isfinite(x) else t.min
+    return whole if t.min <= whole <= t.max else t.min
+
+
 @op("astype", whole=True)
 def astype(t: Type, s: Type, _: None, a: Lanes) -> Lanes:
     return numbers.from_bytes(t, numbers.to_bytes(s, a))
@@ -283,6 +291,13 @@ def mad_sat(t: Type, _s: Type, _: None, a: int, b: int, c: int) -> int:
 @op("int", commutative=True)
 def mul_fix(t: Type, _s: Type, how: Rounding, a: int, b: int) -> int:
     return _fit(t, divide(a * b, 1 << how.frac, how.mode), how)
+
+
+@op("int", commutative=True)
+def mul_halves(t: Type, _s: Type, _: None, a: int, b: int) -> int:
+    """The exact product of the lanes' low halves."""
+    half = t.with_bits(t.bits // 2)
+    return half.wrap(a) * half.wrap(b)
 
 
 @op("int")

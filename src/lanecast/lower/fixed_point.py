@@ -1,6 +1,11 @@
-"""Expansions of the fixed-point operations: widen, operate, round, shift, then clamp or truncate."""
+"""Expansions of the fixed-point operations, but for division.
 
-from ..ir import Op, Rounding, const
+The plain way is to widen, operate, round, shift, then clamp or truncate. The others stay in the operands' lanes.
+"""
+
+from ..analysis import ranges
+from ..ir import Op, Rounding, Type, const
+from . import division  # noqa: F401 (it registers its expansions)
 from .expansion import Expander, expands
 
 
@@ -8,55 +13,237 @@ def _doubled(b: Expander, a: Op) -> Op:
     return b.convert(a, a.type.with_bits(2 * a.type.bits))
 
 
+def _sign(b: Expander, a: Op) -> Op:
+    """Return -1 in negative lanes, else 0."""
+    return b.shr(a, a.type.bits - 1) if a.type.signed else const(a.type, 0)
+
+
+def _shift_in_zeros(b: Expander, a: Op, count: int) -> Op:
+    return b.convert(b.shr(b.convert(a, a.type.as_int(signed=False)), count), a.type)
+
+
+def _limit(b: Expander, signed: Op) -> Op:
+    """Return MIN in negative lanes, else MAX."""
+    return b.xor(_sign(b, signed), signed.type.max)
+
+
+def _bias(b: Expander, mode: str, count: int, low: Op, sign: Op, floor: Op) -> Op:
+    """Return what to add to `low`, so that dropping its last `count` bits, 1 or more, rounds in a mode."""
+    half = 1 << count - 1
+    match mode:
+        case "rte":
+            return b.add(b.and_(floor, 1), half - 1)
+        case "rna":
+            return b.add(sign, half)
+        case "rtz":
+            return b.and_(sign, 2 * half - 1)
+    return const(low.type, {"rtn": 0, "rhu": half, "rtp": 2 * half - 1}[mode])
+
+
+def _biased(b: Expander, a: Op, mode: str, count: int) -> Op:
+    return b.add(a, _bias(b, mode, count, a, _sign(b, a), _shift_in_zeros(b, a, count))) if count else a
+
+
+# Shifts
+
+
 @expands("shr_round")
-def shift_and_round(b: Expander, op: Op, a: Op, count: Op) -> Op:
+def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
+    type, mode = op.type, op.attr.mode
+    if counts.constant is None:
+        return None
+    count, scaling = counts.constant % type.bits, Rounding(mode, frac=type.bits - 1)
+    if not count or mode == "rtn":
+        return b.shr(a, count)
+    if b.has("mul_fix", type, (a, factor := const(type, 1 << type.bits - 1 - count)), scaling):
+        return b.binary("mul_fix", a, factor, scaling)
+    if mode == "rtz" or b.range_of(a)[1] + (1 << count - (mode != "rtp")) <= type.max:
+        return b.shr(_biased(b, a, mode, count), count)
+    if mode != "rhu":
+        return None
+    doubled = b.shr(a, count - 1)
+    return b.sub(doubled, b.shr(doubled, 1))
+
+
+@expands("shr_round")
+def shift_and_step(b: Expander, op: Op, a: Op, count: Op) -> Op:
     """Add one to the floor where the bits shifted out call for it. Nothing here can overflow."""
-    floor, mode, unsigned = b.shr(a, count), op.attr.mode, a.type.as_int(signed=False)
+    floor, mode, signed = b.shr(a, count), op.attr.mode, a.type.as_int(signed=True)
     if mode == "rtn":
         return floor
-    mask = b.sub(b.shl(const(unsigned, 1), b.convert(count, unsigned)), 1)
-    rest, below_half = b.and_(b.convert(a, unsigned), mask), b.shr(mask, 1)
-    if mode in ("rtp", "rtz"):
-        goes_up = b.ne(rest, 0) if mode == "rtp" else b.and_(b.ne(rest, 0), b.lt(a, 0))
-    else:
-        tie_goes_down = {"rhu": const(a.type, 0), "rna": b.convert(b.lt(a, 0), a.type), "rte": b.and_(b.not_(floor), 1)}
-        goes_up = b.lt(b.add(below_half, b.convert(tie_goes_down[mode], unsigned)), rest)
-    return b.add(floor, b.convert(goes_up, a.type))
+    mask = b.not_(b.shl(const(a.type, -1), count))
+    if mode == "rtz":
+        return b.shr(b.add(a, b.and_(_sign(b, a), mask)), count)
+    # The most that the bits shifted out may be worth, and still round down.
+    most = const(a.type, 0) if mode == "rtp" else b.shr(mask, 1)
+    if mode == "rna":
+        most = b.sub(most, _sign(b, a))
+    elif mode == "rte":
+        most = b.add(most, b.and_(b.not_(floor), 1))
+    goes_up = b.lt(b.convert(most, signed), b.convert(b.and_(a, mask), signed))
+    return b.sub(floor, b.select(goes_up, const(a.type, -1), 0))
+
+
+@expands("shl_sat")
+def shift_and_check(b: Expander, op: Op, a: Op, count: Op) -> Op:
+    if count.constant == 1:
+        return b.binary("add_sat", a, a)
+    shifted = b.shl(a, count)
+    return b.select(b.eq(b.shr(shifted, count), a), shifted, _limit(b, a))
+
+
+# Products
+
+
+def _can_overflow(b: Expander, op: Op) -> bool:
+    exact = ranges.exact(op, [b.range_of(arg) for arg in op.args])
+    return exact is None or not op.type.holds(exact)
+
+
+def _has_half_products(b: Expander, type: Type) -> bool:
+    """Return whether the target multiplies the low halves of such lanes."""
+    operand = Op("argument", type)
+    return type.is_vector and b.has("mul_halves", type, (operand, operand))
 
 
 @expands("mul_fix")
-def multiply_then_mend(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """With all but the sign bit as fraction, only MIN * MIN overflows, and it alone wraps to MIN."""
-    type, wrapping = op.type, op.attr._replace(saturate=False)
-    if not (
-        op.attr.saturate and type.signed and op.attr.frac == type.bits - 1 and b.has("mul_fix", type, op.args, wrapping)
-    ):
+def multiply_either_way(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Where nothing overflows, an instruction that wraps and one that saturates are as good as each other."""
+    other = op.attr._replace(saturate=not op.attr.saturate)
+    is_usable = b.has("mul_fix", op.type, op.args, other) and not _can_overflow(b, op)
+    return b.binary("mul_fix", x, y, other) if is_usable else None
+
+
+@expands("mul_fix")
+def multiply_in_place(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    mode, saturate, frac = op.attr
+    if not frac and not saturate:
+        return b.mul(x, y)
+    if frac == op.type.bits or _can_overflow(b, Op("mul", op.type, op.args)):
         return None
-    product = b.binary("mul_fix", x, y, wrapping)
-    if max(x.range[0], y.range[0]) > type.min:
-        return product
-    return b.xor(product, b.select(b.eq(product, type.min), const(type, -1), 0))
+    return b.binary("shr_round", b.mul(x, y), frac, Rounding(mode))
+
+
+@expands("mul_fix")
+def multiply_by_instruction_then_mend(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    wrapping = op.attr._replace(saturate=False)
+    if not (_is_fraction(op) and b.has("mul_fix", op.type, op.args, wrapping)):
+        return None
+    return _mend(b, b.binary("mul_fix", x, y, wrapping))
+
+
+def _is_fraction(op: Op) -> bool:
+    """With all but the sign bit as fraction, only MIN * MIN overflows, and it alone wraps to MIN."""
+    return bool(op.attr.saturate and op.type.signed and op.attr.frac == op.type.bits - 1)
+
+
+def _mend(b: Expander, product: Op) -> Op:
+    return b.xor(product, b.select(b.eq(product, product.type.min), const(product.type, -1), 0))
+
+
+def _settle(b: Expander, op: Op, high: Op, wrapped: Op) -> Op:
+    """Saturate if asked, given the high word of the biased product and the result as it wraps."""
+    if not op.attr.saturate or not _can_overflow(b, op):
+        return wrapped
+    if _is_fraction(op):
+        return _mend(b, wrapped)
+    return b.select(b.eq(b.shr(high, op.attr.frac), _sign(b, wrapped)), wrapped, _limit(b, high))
+
+
+@expands("mul_fix")
+def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Seen as lanes of twice the width, a register has its even lanes in their low halves."""
+    type, (mode, _, frac), lanes = op.type, op.attr, op.type.lanes
+    if lanes % 2 or lanes < 4 or not _has_half_products(b, pairs := type.with_bits(2 * type.bits).vector(lanes // 2)):
+        return None
+
+    def product(odd: int) -> Op:
+        left, right = (b.shuffle([v], [i | 1 for i in range(lanes)]) if odd else v for v in (x, y))
+        return _biased(b, b.binary("mul_halves", b.astype(left, pairs), b.astype(right, pairs)), mode, frac)
+
+    def word(first_bit: int) -> Op:
+        sources = b.astype(_shift_in_zeros(b, even, first_bit), type), b.astype(b.shl(odd, type.bits - first_bit), type)
+        return b.shuffle(sources, [i + i % 2 * lanes for i in range(lanes)])
+
+    even, odd = product(0), product(1)
+    return _settle(b, op, word(type.bits), word(frac))
+
+
+@expands("mul_fix")
+def multiply_in_two_words(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    type, (mode, _, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
+    if b.has("mul_fix", type, op.args, upper):
+        high = b.binary("mul_fix", x, y, upper)
+    elif _has_half_products(b, type.as_int(signed=False)):
+        high = _high_word(b, x, y)
+    else:
+        return None
+    low, unsigned = b.mul(x, y), type.as_int(signed=False)
+    if frac and mode != "rtn":
+        bias = _bias(b, mode, frac, low, _sign(b, high), b.shr(low, frac) if frac < type.bits else high)
+        low = b.add(low, bias)
+        high = b.add(high, b.convert(b.lt(b.convert(low, unsigned), b.convert(bias, unsigned)), type))
+    if frac == type.bits:
+        return high
+    if _is_fraction(op) and ("add_sat", type.lane) not in b.target.lacks:
+        return b.or_(b.binary("add_sat", high, high), _shift_in_zeros(b, low, frac))
+    return _settle(b, op, high, b.or_(b.shl(high, type.bits - frac), _shift_in_zeros(b, low, frac)) if frac else low)
+
+
+def _high_word(b: Expander, x: Op, y: Op) -> Op:
+    """Long multiplication in half lanes, without signs. A negative operand then takes the other one away."""
+    unsigned, half = x.type.as_int(signed=False), x.type.bits // 2
+    left, right = b.convert(x, unsigned), b.convert(y, unsigned)
+    (low, first), (second, top) = (
+        [b.binary("mul_halves", p, q) for q in (right, b.shr(right, half))] for p in (left, b.shr(left, half))
+    )
+    first = b.add(first, b.shr(low, half))
+    second = b.add(second, b.and_(first, (1 << half) - 1))
+    high = b.convert(b.add(b.add(top, b.shr(first, half)), b.shr(second, half)), x.type)
+    return b.sub(b.sub(high, b.and_(_sign(b, x), y)), b.and_(_sign(b, y), x))
 
 
 @expands("mul_fix")
 def multiply_wide(b: Expander, op: Op, x: Op, y: Op) -> Op:
     (mode, saturate, frac), product = op.attr, b.mul(_doubled(b, x), _doubled(b, y))
-    if mode == "rhu":
-        rounded = b.shr(b.add(product, 1 << frac >> 1), frac)
-    else:
-        rounded = b.binary("shr_round", product, frac, Rounding(mode))
-    return b.convert(rounded, op.type, saturate=saturate)
+    return b.convert(b.shr(_biased(b, product, mode, frac), frac), op.type, saturate=saturate)
+
+
+@expands("mul_halves")
+def extend_in_place(b: Expander, op: Op, *operands: Op) -> Op:
+    half = op.type.bits // 2
+    return b.mul(*(b.shr(b.shl(operand, half), half) for operand in operands))
 
 
 @expands("mad_sat")
 def multiply_add_wide(b: Expander, op: Op, x: Op, y: Op, z: Op) -> Op:
+    if z.constant == 0:
+        return b.binary("mul_fix", x, y, Rounding("rtn", True))
     return b.convert(b.add(b.mul(_doubled(b, x), _doubled(b, y)), _doubled(b, z)), op.type, saturate=True)
 
 
-@expands("shl_sat")
-def shift_and_check(b: Expander, op: Op, a: Op, count: Op) -> Op:
-    shifted, limit = b.shl(a, count), b.select(b.lt(a, 0), const(op.type, op.type.min), op.type.max)
-    return b.select(b.eq(b.shr(shifted, count), a), shifted, limit)
+@expands("dot")
+def sum_of_runs(b: Expander, op: Op, x: Op, y: Op) -> Op:
+    products, run = b.mul(b.convert(x, op.type), b.convert(y, op.type)), x.type.lanes // op.type.lanes
+    total = const(op.type, 0)
+    for first in range(run):
+        total = b.add(total, b.shuffle([products], range(first, x.type.lanes, run), op.type))
+    return total
+
+
+# Sums and differences
+
+
+@expands("add_sat", "sub_sat")
+def clamp_then_add(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Keep one operand to where the other cannot make it overflow. The bounds are worked out once, as scalars."""
+    type, plain = op.type, op.name[:3]
+    if plain == "add" and x.name == "splat":
+        x, y = y, x
+    if ("add_sat", type.lane) not in b.target.lacks or not type.is_vector or y.name not in ("splat", "const"):
+        return None
+    undo, down, up = (b.sub, b.min, b.max) if plain == "add" else (b.add, b.max, b.min)
+    return b.binary(plain, b.clamp(x, undo(type.min, down(y, 0)), undo(type.max, up(y, 0))), y)
 
 
 @expands("average")
@@ -68,12 +255,3 @@ def average_by_bits(b: Expander, op: Op, x: Op, y: Op) -> Op:
 @expands("abs_diff")
 def larger_less_smaller(b: Expander, op: Op, x: Op, y: Op) -> Op:
     return b.convert(b.sub(b.max(x, y), b.min(x, y)), op.type)
-
-
-@expands("dot")
-def sum_of_runs(b: Expander, op: Op, x: Op, y: Op) -> Op:
-    products, run = b.mul(b.convert(x, op.type), b.convert(y, op.type)), x.type.lanes // op.type.lanes
-    total = const(op.type, 0)
-    for first in range(run):
-        total = b.add(total, b.shuffle([products], range(first, x.type.lanes, run), op.type))
-    return total

@@ -1,0 +1,45 @@
+"""Every `convert_*`, against exact fractions."""
+
+from functools import cache
+
+import engines
+import exact
+import pytest
+import samples
+from engines import ENGINES, Case
+from exact import FLOATS, INTEGERS, MODES
+
+TYPES = [*INTEGERS, *FLOATS]
+
+
+@cache
+def conversions(source):
+    numbers = [source.value(raw) for raw in samples.values(source).tolist()]
+    cases, wholes = [], exact.wholes(numbers)
+    for to in INTEGERS:
+        if source in INTEGERS:
+            # No mode matters here, but each may be written.
+            mode = MODES[INTEGERS.index(to) % len(MODES)]
+            cases.append(Case(f"convert_{to.name}#(a)", to, to.fit(wholes["rtz"], saturate=False)))
+            cases.append(Case(f"convert_{to.name}#_sat_{mode}(a)", to, to.fit(wholes[mode], saturate=True)))
+        else:
+            results = {mode: to.fit(wholes[mode], saturate=True) for mode in MODES}
+            cases += [Case(f"convert_{to.name}#_sat_{mode}(a)", to, results[mode]) for mode in MODES]
+            cases.append(Case(f"convert_{to.name}#(a)", to, results["rtz"]))
+    for to in FLOATS:
+        results = exact.floats(numbers, to)
+        cases += [Case(f"convert_{to.name}#_{mode}(a)", to, results[mode]) for mode in MODES]
+        cases.append(Case(f"convert_{to.name}#(a)", to, results["rte"]))
+    return cases
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("source", TYPES, ids=lambda type: type.name)
+def test_scalars(source, engine):
+    engines.check(engine, [source], [samples.values(source)], conversions(source))
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("source", TYPES, ids=lambda type: type.name)
+def test_vectors(source, engine):
+    engines.check_lane_counts(engine, [source], [samples.values(source)], conversions(source), TYPES.index(source))
