@@ -7,7 +7,7 @@ short loops, and turns small pure branches into selects.
 from collections.abc import Sequence
 
 from ..analysis import loops, ranges
-from ..ir import PURE, Construct, Op, Range, Region, jumps_by_label, walk
+from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
 from .numbering import Numbering
@@ -177,6 +177,8 @@ class Simplifier(Numbering):
 
 def _speculation_cost(construct: Construct) -> int:
     """Count the operations of a construct that is pure, and that only guards leave early. Any other costs too much."""
+    if construct.attr == COLD:
+        return SPECULATED_OPERATIONS + 1
     cost, regions = 0, list(construct.regions)
     for region in regions:
         if region[-1].name != "exit" or region[-1].attr is not construct:

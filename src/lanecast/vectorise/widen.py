@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..analysis import memory
-from ..ir import I64, PURE, VOID, Construct, Op, Region, Variable, const, walk
+from ..ir import COLD, I64, PURE, VOID, Construct, Op, Region, Variable, const, walk
 from ..passes.checks import emit_checked, is_inside
 from .accesses import AccessWidener
 from .clusters import find_clusters
@@ -114,8 +114,14 @@ class _Widener(AccessWidener):
         else:
             condition = self.vector(op.args[0])
             masks = self.active(condition), self.active(self.not_(condition))
-            for region, mask in zip(op.regions, masks, strict=True):
-                self._masked(region, mask, test=not _is_cheap(region))
+            if op.attr == COLD:
+                # The usual arm goes first, so that only the rare one pays for blending the results.
+                self._masked(op.regions[1], masks[1], test=not _is_cheap(op.regions[1]))
+                with self.when(self.any(masks[0]), cold=True):
+                    self._masked(op.regions[0], masks[0], test=False)
+            else:
+                for region, mask in zip(op.regions, masks, strict=True):
+                    self._masked(region, mask, test=not _is_cheap(region))
         self.mask = self.get(done.arrived) if op in self.divergence.leaky else entry
         self.map.update(zip(op.results, map(self.get, done.values), strict=True))
 

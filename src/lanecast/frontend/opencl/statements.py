@@ -14,6 +14,13 @@ from .types import StructType
 from .values import Memory
 
 
+def _is_unlikely(condition: s.Expression) -> bool:
+    match condition:
+        case s.Call(name="__builtin_expect", arguments=[_, s.Literal(token=expected)]):
+            return expected.text == "0"
+    return False
+
+
 class Statements(Declarations):
     """`jumps` maps `break`, `continue` and the labels in reach to the code that goes there."""
 
@@ -65,7 +72,7 @@ class Statements(Declarations):
                     self.statement(body)
                     assert end
                     b.exit(end)
-            branch = b.open("if", [self._tested(last_condition)])
+            branch = b.open("if", [self._tested(last_condition)], ir.COLD if _is_unlikely(last_condition) else None)
             for index, arm in enumerate((last_body, node.otherwise)):
                 with b.inside(branch, index):
                     if arm:
