@@ -1,6 +1,7 @@
 """Value ranges: the least and greatest value of any lane. A result that may wrap gets its type's whole range."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 from ..ir import Op, Range, Type
 from ..ir.numbers import divide
@@ -62,8 +63,22 @@ def _counts(type: Type, n: Range) -> Range:
 
 
 @_transfer("add", "add_sat")
-def _add(_op: Op, a: Range, b: Range) -> Range:
-    return a[0] + b[0], a[1] + b[1]
+def _add(op: Op, a: Range, b: Range) -> Range:
+    low, high = a[0] + b[0], a[1] + b[1]
+    if op.name == "add" and op.args[0].name == op.args[1].name == "mul" and (blend := _blend(*op.args)):
+        return max(low, blend[0]), min(high, blend[1])
+    return low, high
+
+
+def _blend(first: Op, second: Op) -> Range | None:
+    """`x * t + y * (K - t)` lies between `x * K` and `y * K`, which intervals alone cannot see."""
+    for one, other in ((first, second), (second, first)):
+        for (x, t), (y, rest) in product((one.args, one.args[::-1]), (other.args, other.args[::-1])):
+            whole = rest.args[0].constant if rest.name == "sub" and rest.args[1] is t else None
+            if whole and 0 <= t.range[0] <= t.range[1] <= whole and cannot_wrap(one) and cannot_wrap(other):
+                low, high = union(x.range, y.range)
+                return low * whole, high * whole
+    return None
 
 
 @_transfer("sub", "sub_sat")

@@ -340,6 +340,12 @@ def shuffle(_t: Type, _s: Type, indices: Lanes, *sources: Lanes) -> Lanes:
     return tuple([lanes[index] for index in indices])
 
 
+@op("same", whole=True)
+def look_up(_t: Type, _s: Type, _: None, tables: Lanes, indices: Lanes) -> Lanes:
+    """Each run of 16 lanes is a table, which the same lanes of `indices` pick from. They are all below 16."""
+    return tuple([tables[lane - lane % 16 + index % 16] for lane, index in enumerate(indices)])
+
+
 @op("reduce", whole=True)
 def sum_(t: Type, _s: Type, _: None, a: Lanes) -> Lanes:
     return (t.wrap(sum(a)),)

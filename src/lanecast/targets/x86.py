@@ -32,6 +32,7 @@ def _rows(bits: int) -> Iterator[Row]:
         "dot", None, (I16, U8, I8), "pmaddubsw", "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"
     )
     yield replace(byte_dot, guard=ranges.cannot_wrap)  # The instruction saturates.
+    yield row("look_up", None, (U8,) * 3, "pshufb", "ssse3.pshuf.b.128", *usual("pshuf.b")[1:])
     if bits < 512:
         yield row(
             "convert_in_range", Rounding("rte", True), (I32, F32), "cvtps2dq", "sse2.cvtps2dq", "avx.cvt.ps2dq.256"

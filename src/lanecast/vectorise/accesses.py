@@ -5,8 +5,9 @@ from functools import cached_property
 
 from ..analysis import memory
 from ..analysis.linear import Linear, known_factor, linear
-from ..ir import BOOL, COLD, I64, VOID, Op, const, walk
+from ..ir import BOOL, COLD, I64, U8, VOID, Op, const, walk
 from ..passes.checks import emit_checked, is_inside
+from . import tables
 from .addresses import Spread
 from .clusters import WIDEST_STRIDE, Cluster
 from .lanes import LaneBuilder, Scalar
@@ -127,8 +128,7 @@ class AccessWidener(LaneBuilder):
         return self.setting.is_whole_kernel and buffer.attr.apart and is_regular and is_only_writer
 
     def _gather(self, load: Op) -> None:
-        self.remark("gather: the lanes' addresses are not close and evenly spaced")
-        (buffer, offset), form = load.args, linear(load.args[1])
+        offset, form = load.args[1], linear(load.args[1])
         moving = [term for term in form.terms if term in self.varying]
         if len(moving) == 1 and 0 < form.terms[moving[0]] < _SMALL_TABLE and 8 <= moving[0].type.bits < 64:
             index, scale = moving[0], form.terms[moving[0]]
@@ -137,7 +137,30 @@ class AccessWidener(LaneBuilder):
             )
         else:
             index, scale, base = offset, 1, const(I64, 0)
-        indices, is_safe = self.vector(index), const(BOOL, 1)
+        low, high = index.range
+        has_look_up = any(row.op == "look_up" for row in self.setting.target.rows)
+        if not (
+            has_look_up
+            and load.type.size == scale == 1
+            and high - low < tables.MOST_ENTRIES
+            and self.lanes >= tables.ROW
+        ):
+            self.remark("gather: the lanes' addresses are not close and evenly spaced")
+            self._gather_from(load, index, scale, base)
+            return
+        self.remark("a table of bytes, looked up in registers if it has an entry for every possible index")
+        buffer, start, entries = load.args[0], self.add(base, low), high - low + 1
+        branch = self.open("if", [self.not_(is_inside(self, buffer.attr.size, start, entries))], COLD)
+        with self.inside(branch, 0):
+            self._gather_from(load, index, scale, base)
+            self.exit(branch, [self.map[load]])
+        with self.inside(branch, 1):
+            found = tables.read_table(self, buffer, start, entries, self.convert(self.sub(self.vector(index), low), U8))
+            self.exit(branch, [self.astype(found, self.type_of(load))])
+        self.map[load] = branch.add_result(self.type_of(load))
+
+    def _gather_from(self, load: Op, index: Op, scale: int, base: Op) -> None:
+        buffer, indices, is_safe = load.args[0], self.vector(index), const(BOOL, 1)
         if load.attr or self.mask:
             indices, is_safe = self._checked_indices(index, base, scale, self.sub(buffer.attr.size, load.type.size))
         self._either(is_safe, [load], lambda: [self.emit("gather", self.type_of(load), (buffer, base, indices), scale)])

@@ -45,7 +45,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
         for group in growing.values():
             group[:] = [c for c in group if not any(m.name == "store" and conflict(m, op) for m in c.members)]
             for cluster in group if op.name == "store" else ():
-                cluster.crossed.append(op)
+                cluster.crossed += [op] * (cluster.anchor.name == "load")
         if op.args[1] not in spreads.varying:
             continue
         form, type, stride = linear(op.args[1], forms), memory.accessed_type(op), _stride(op, spreads)

@@ -9,6 +9,7 @@ from ..passes.checks import ExplicitChecks
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
+from .coarsen import choose_factor, coarsen
 from .interior import Interior
 from .lane_count import choose_lanes
 from .lanes import Setting, WorkItem
@@ -67,7 +68,12 @@ class Sweeper(Rewriter):
             is_whole = not (interior.bounds or interior.truths)
         fast = simplify(fast)
         may_repeat = _may_repeat(fast)
+        factor, aligned = choose_factor(fast, self.target, lanes) if may_repeat or fast.results else (1, False)
+        if factor > 1:
+            self.remarks.append((body.span, f"each lane does {factor} neighbours"))
+            fast, setting = coarsen(fast, factor, aligned), setting._replace(lanes=lanes // factor, step=factor)
         wide, period = widen(_with_lane_copies(fast, lanes), setting)
+        period = max(period, factor if aligned else 1)
         indices = body.params[0].range
         if is_whole and length and not length % lanes:
             self._vector_loop(wide, start, self.sub(stop, lanes), lanes, indices, sums)

@@ -45,7 +45,13 @@ class _Widener(AccessWidener):
         with self.function(body.attr) as function:
             self.first = function.add_param(I64, body.params[0].range)
             lane = const(I64.vector(self.lanes), range(self.lanes))
-            self.map.update(zip(body.params, (self.add(self.splat(self.first, lane.type), lane), lane), strict=False))
+            self.map.update(
+                zip(
+                    body.params,
+                    (self.add(self.splat(self.first, lane.type), self.mul(lane, self.setting.step)), lane),
+                    strict=False,
+                )
+            )
             self.varying.update(body.results)
             self._construct_of(body, "block")
             self.exit(function, [self.map[result] for result in body.results])
