@@ -20,7 +20,7 @@ class Type:
         self.lanes = lanes or 1
         self.lane: Type = get_type(kind, bits, 0) if lanes else self
         self.is_int = kind in ("i", "u")
-        self.is_float = not self.is_int
+        self.is_float = kind in ("f", "bf")
         # A float is held as its bit pattern, so its range is that of an unsigned integer.
         self.min = -(1 << bits - 1) if kind == "i" else 0
         self.max = self.min + (1 << bits) - 1
