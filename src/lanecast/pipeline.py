@@ -6,20 +6,26 @@ from typing import NamedTuple
 
 from . import lower
 from .ir import Kernel
+from .llvm import cpu_kernel, gpu_kernel
+from .lower.per_thread import per_thread
 from .passes.inline import Assumptions, inline
 from .passes.optimise import clean_up, optimise
 from .targets import Target
-from .vectorise import vectorise
+from .vectorise import needs_groups, vectorise
 
 STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
 
 
 class Recipe(NamedTuple):
-    """All that decides the code, besides the kernel and the target. `lanes` overrides the vectoriser's choice."""
+    """All that decides the code, besides the kernel and the target. `lanes` overrides the vectoriser's choice.
+
+    On a GPU, the address of every buffer is a multiple of `alignment`.
+    """
 
     checks: str = "bounds"
     assumptions: Assumptions = Assumptions()
     lanes: int | None = None
+    alignment: int = gpu_kernel.WIDEST_ACCESS
 
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
@@ -27,12 +33,22 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     yield "inline", (kernel := inline(kernel, recipe.assumptions, recipe.checks))
     yield "clean up", (kernel := clean_up(kernel))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
-    yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes))
-    yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
-    yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
+    if target.gpu:
+        kernel = per_thread(kernel, target)
+        yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
+    else:
+        yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes))
+        yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
+        yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))
 
 
 def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise") -> Kernel:
     return next(result for name, result in stages(kernel, target, recipe) if name == until)
+
+
+def write_module(legal: Kernel, target: Target, recipe: Recipe) -> cpu_kernel.Module:
+    if target.gpu:
+        return gpu_kernel.write_module(legal, target, needs_groups(legal), recipe.alignment)
+    return cpu_kernel.write_module(legal, target)

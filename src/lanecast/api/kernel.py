@@ -10,10 +10,9 @@ from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..ir.printer import print_kernel
 from ..llvm import backend
-from ..llvm.cpu_kernel import write_module
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
-from ..runtime.choice import find_target, make_runner
+from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition
 from ..runtime.runner import Launch, Runner
@@ -29,8 +28,9 @@ def check_settings(target: TargetName, checks: str) -> str:
         raise ArgumentValueError(f"checks must be one of {', '.join(map(repr, CHECKS))}, not {checks!r}")
     if not isinstance(target, str | os.PathLike):
         raise ArgumentTypeError(f"target must be a name or a path, not {target!r}")
-    find_target(os.fspath(target))
-    return os.fspath(target)
+    name = os.fspath(target)
+    find_target(name)
+    return os.path.abspath(name) if is_file(name) else name
 
 
 class Kernel:
@@ -90,7 +90,7 @@ class Kernel:
 
     def llvm(self) -> str:
         with compiling():
-            return write_module(self._stage("legalise"), find_target(self.target)).text
+            return pipeline.write_module(self._stage("legalise"), find_target(self.target), self._recipe).text
 
     def asm(self) -> str:
         return backend.compile_text(self.llvm(), find_target(self.target), assembly=True).decode()

@@ -16,8 +16,20 @@ from .runner import Runner
 INTERPRETER = "interp"
 
 
-@cache
+def is_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
 def find_target(name: str) -> Target:
+    if not is_file(name):
+        return _built_in(name)
+    from .user_targets import load_target
+
+    return load_target(name)
+
+
+@cache
+def _built_in(name: str) -> Target:
     """The interpreter's listings are the host's."""
     return targets.find("host" if name == INTERPRETER else name, backend.this_cpu())
 
@@ -27,6 +39,12 @@ def obstacle(name: str) -> str | None:
     target, cpu = find_target(name), backend.this_cpu()
     if targets.runs_natively(target, cpu):
         return None
+    if target.gpu and not target.gpu.driver:
+        return "lanecast has no launcher for this GPU; `lanecast compile --emit obj` gives a code object to load"
+    if target.gpu:
+        from . import cuda_driver
+
+        return cuda_driver.obstacle(target)
     if architecture_of(target):
         from . import qemu
 
@@ -43,6 +61,10 @@ def make_runner(definition: Definition, name: str, recipe: Recipe) -> Runner:
     target = find_target(name)
     if targets.runs_natively(target, backend.this_cpu()):
         return InProcess(definition, target, recipe)
+    if target.gpu:
+        from .cuda import Cuda
+
+        return Cuda(definition, target, recipe)
     from .emulated import Emulated
 
     return Emulated(definition, target, recipe)

@@ -9,7 +9,6 @@ from ..analysis import memory
 from ..diagnostics import deep_recursion
 from ..ir import BOUNDED, Construct, Kernel, Region, Site
 from ..llvm import backend, helpers
-from ..llvm.cpu_kernel import write_module
 from ..passes.inline import Assumptions, inline
 from ..pipeline import Recipe
 from ..targets import Target, runs_natively
@@ -67,7 +66,7 @@ def _object(text: str, target: Target) -> bytes:
     """Code for another CPU gets its helpers when it is linked. Here, the C library has a faster `memset`."""
     if runs_natively(target, backend.this_cpu()):
         return helpers.compile_whole(text, target, left_out=[helpers.MEMSET])
-    return backend.compile_text(text, target)
+    return backend.compile_text(text, target, assembly=bool(target.gpu and target.gpu.image == "assembly"))
 
 
 def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
@@ -77,7 +76,7 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
     with compiling():
         stages = dict(pipeline.stages(definition.build(), target, recipe))
         scalar, legal = stages["optimise"], stages["legalise"]
-        module = write_module(legal, target)
+        module = pipeline.write_module(legal, target, recipe)
         image = _object(module.text, target)
         work = _work(scalar.function.body) / legal.lanes
     compiled = Compiled(

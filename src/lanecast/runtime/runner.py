@@ -34,18 +34,21 @@ class Runner(ABC):
         make_grid(range_, None, None, None)
         return partial(self.launch, range_)
 
-    def launch(
+    def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+        grid, plain = self.check(range_, *arguments, **keywords)
+        if all(grid.global_size):
+            self.run(grid, plain)
+
+    def check(
         self, range_: Any, /, *arguments: Any, local_size: Any = None, global_offset: Any = None, **others: Any
-    ) -> None:
+    ) -> tuple[Grid, list[Plain]]:
         if others:
             message = "kernel arguments are positional; the keywords are local_size and global_offset"
             raise ArgumentTypeError(
                 f"{self.definition.signature.name}: unexpected keyword '{next(iter(others))}': {message}"
             )
         grid = make_grid(range_, local_size, global_offset, self.definition.signature.local_size)
-        plain = self.binder.bind(arguments)
-        if all(grid.global_size):
-            self.run(grid, plain)
+        return grid, self.binder.bind(arguments)
 
     @cached_property
     def _uses_groups(self) -> bool:

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..diagnostics import TargetError
+from .amd import GFX600, GFX900, GFX942, GFX1100
 from .description import Row, Target
 from .neon import NEON
+from .nvidia import SM_80, SM_90
 from .x86 import AVX2, AVX512, SSE4
 
-__all__ = ["BUILT_IN", "Cpu", "Row", "Target", "find", "for_cpu", "missing_features", "runs_natively"]
+__all__ = ["BUILT_IN", "Cpu", "Row", "Target", "find", "for_cpu", "for_system", "missing_features", "runs_natively"]
 
-BUILT_IN = {target.name: target for target in (SSE4, AVX2, AVX512, NEON)}
+BUILT_IN = {target.name: target for target in (SSE4, AVX2, AVX512, NEON, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)}
 
 
 class Cpu(NamedTuple):
@@ -48,7 +50,10 @@ def find(name: str, cpu: Cpu) -> Target:
     if name == "host":
         return for_cpu(cpu)
     if name not in BUILT_IN:
-        raise TargetError(f"unknown target '{name}'; the targets are host, interp, {', '.join(BUILT_IN)}")
-    target = BUILT_IN[name]
-    # Code that runs here must have this system's object format and calling convention.
+        raise TargetError(f"unknown target '{name}'; choose host, interp, {', '.join(BUILT_IN)} or a .toml file")
+    return for_system(BUILT_IN[name], cpu)
+
+
+def for_system(target: Target, cpu: Cpu) -> Target:
+    """Code that runs here must have this system's object format and calling convention."""
     return replace(target, triple=cpu.triple) if runs_natively(target, cpu) else target

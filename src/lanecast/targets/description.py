@@ -39,7 +39,7 @@ class Gpu:
     convention: str
     local_id: str
     group_id: str
-    group_limit: str
+    attributes: str
     barrier: tuple[str, ...]
     device_scope: str
     private_space: int

@@ -49,9 +49,10 @@ def steps(target: Target, type: Type, op: str | None = None) -> Iterator[Step]:
     while True:
         step = next_step(target, type)
         if op and not (step and type.is_vector):
-            step = target.op_rules.get((op, type), step)
-            if step and step.action == "expand" and (op, type) in target.op_rules and op not in IN_WORD:
-                op = None  # Other operations take its place.
+            rule = target.op_rules.get((op, type))
+            if not rule or (rule.action == "expand" and op not in IN_WORD):
+                op = None  # From here on it is left to LLVM, or other operations take its place.
+            step = rule or step
         if not step:
             return
         yield step

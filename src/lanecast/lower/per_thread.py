@@ -1,0 +1,35 @@
+"""What a GPU takes in place of the vectoriser: the code stays that of one work-item, which is one thread."""
+
+from dataclasses import replace
+
+from ..analysis import memory
+from ..analysis.divergence import Divergence
+from ..ir import VOID, Construct, Kernel, Op, walk
+from ..passes.merge_checks import merge_checks
+from ..passes.simplify import simplify
+from ..targets import Target
+from .packed_dots import pack_dots
+
+
+def per_thread(kernel: Kernel, target: Target) -> Kernel:
+    function = pack_dots(simplify(merge_checks(kernel.function), restructure=False), target)
+    _watch_for_faults(function)
+    remark = function.span, "1 at a time: each work-item is a thread"
+    return replace(kernel, function=function, remarks=[*kernel.remarks, remark])
+
+
+def _watch_for_faults(function: Construct) -> None:
+    """A thread that faults leaves at once. A loop that may be waiting for what it would have written must leave too."""
+    ops = list(walk(function.body))
+    names = {op.name for op in ops}
+    if "require" not in names or names.isdisjoint(("barrier", "atomic", "fence")):
+        return
+    written = memory.written(function.body)
+
+    def depends_on_others(op: Op) -> bool:
+        return op.name in ("load", "atomic") and any(memory.may_overlap(op.args[0].attr, x) for x in written)
+
+    waiting = Divergence(function, (), depends_on_others).divergent
+    for op in ops:
+        if isinstance(op, Construct) and op.name == "loop" and op in waiting:
+            op.body.insert(0, Op("poll", VOID, span=op.span))
