@@ -11,6 +11,13 @@ _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
 
 
 class Arithmetic(Writer):
+    """`comparisons` has the bits behind each wide mask of the current block. Across blocks LLVM would repack them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.block = "start"
+        self.comparisons: dict[tuple[str, Value], Value] = {}
+
     def pure(self, op: Op, args: Sequence[Value]) -> Value:
         if op.name != "native":
             return self._plain(op, op.name, op.attr, args)
@@ -26,7 +33,9 @@ class Arithmetic(Writer):
         return self.cast("bitcast", self.call(intrinsic.result, quoted(intrinsic.name.encode()), *carried), type)
 
     def truth(self, mask: Value) -> Value:
-        return mask if mask.type.lane is BOOL else self._compare("icmp slt", mask, constant(mask.type, 0))
+        if mask.type.lane is BOOL:
+            return mask
+        return self.comparisons.get((self.block, mask)) or self._compare("icmp slt", mask, constant(mask.type, 0))
 
     def _compare(self, instruction: str, a: Value, b: Value) -> Value:
         return self.make(a.type.with_lane(BOOL), f"{instruction} {a}, {b.name}")
@@ -41,7 +50,10 @@ class Arithmetic(Writer):
             predicate = (
                 f"fcmp {_FLOAT_PREDICATES[name]}" if a.type.is_float else f"icmp {sign * (name[0] == 'l')}{name}"
             )
-            return self.cast("sext", self._compare(predicate, *args), type)
+            truth = self._compare(predicate, *args)
+            mask = self.cast("sext", truth, type)
+            self.comparisons[self.block, mask] = truth
+            return mask
         match name:
             case "add" | "sub" | "mul" | "div" if type.is_float:
                 return self.binary(f"f{name}", *args)

@@ -22,7 +22,6 @@ class FunctionWriter(Arithmetic, ABC):
         self.epilogue: list[str] = []
         self.globals: list[str] = []
         self.sites: dict[Site, int] = {}
-        self.block = "start"
         self.labels: dict[tuple[str, Op], str] = {}
         self.incoming: dict[tuple[str, Op], list[tuple[str, list[Value]]]] = {}
 

@@ -10,10 +10,12 @@ from ..passes.shuffles import picks, regroup
 from ..targets import Target
 from .blocks import shuffle_by_blocks
 from .registers import Registers, chunks
+from .schedule import schedule
 
 
 def legalise(function: Construct, target: Target) -> Construct:
-    return hoist_invariants(shuffle_by_blocks(remove_dead_code(_Legaliser(function, target).run(function)), target))
+    legal = remove_dead_code(_Legaliser(function, target).run(function))
+    return schedule(hoist_invariants(shuffle_by_blocks(legal, target)))
 
 
 class _Legaliser(Registers):

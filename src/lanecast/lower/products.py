@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ..analysis import ranges
-from ..ir import I8, I16, I32, PURE, U8, Op, Range, Type, const
+from ..ir import I8, I16, I32, PURE, U8, U16, Op, Range, Type, const
 from ..passes.numbering import Numbering
 from ..passes.shuffles import regroup
 from ..targets import Target
@@ -40,6 +40,11 @@ def _unextended(op: Op) -> Op:
     return op
 
 
+def _is_offset_input(op: Op) -> bool:
+    """Something like `pixel - 128` is taken apart even if it has other uses, as a dot does that work for free."""
+    return (op.args[0] if op.name == "add" and op.args[1].constant is not None else op).name == "convert"
+
+
 def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
     """Take a sum apart, as far as its parts have no other use. Returns the terms and the constant."""
     terms, constant, pending = [], 0, [(total, 1)]
@@ -49,9 +54,9 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
         factor = op.args[1].constant if op.name in ("mul", "shl", "add") else None
         if op.constant is not None:
             constant += weight * op.constant
-        elif op.name in ("add", "sub") and (is_own or (factor is not None and op.args[0].name == "convert")):
+        elif op.name in ("add", "sub") and (is_own or _is_offset_input(op)):
             pending += [(op.args[1], weight if op.name == "add" else -weight), (op.args[0], weight)]
-        elif op.name in ("mul", "shl") and factor is not None and (is_own or op.args[0].name == "convert"):
+        elif op.name in ("mul", "shl") and factor is not None and (is_own or _is_offset_input(op.args[0])):
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.name == "mul" and is_own:
             first, second = sorted(map(_unextended, op.args), key=lambda arg: arg.name == "splat")
@@ -76,8 +81,9 @@ def _place(op: Op, depth: int = 3) -> _Place | None:
 
 
 class Regrouper:
-    def __init__(self, b: Numbering, target: Target, type: Type) -> None:
-        self.b, self.target, self.type, self.lanes = b, target, type, type.lanes
+    def __init__(self, b: Numbering, target: Target, total: Op) -> None:
+        self.b, self.target, self.type, self.lanes = b, target, total.type, total.type.lanes
+        self.is_wide = not (I16.holds(total.range) or U16.holds(total.range))
         self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
 
     def total(self, terms: list[Term], constant: int) -> Op | None:
@@ -136,7 +142,7 @@ class Regrouper:
             return
         for bits in (8, 16):
             found = [
-                t for t in left if t.value.type.bits == bits and (abs(t.weight) > 1 or t.other) and not _place(t.value)
+                t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
             ]
             order = _unpack_order(self.lanes, 8 * _BLOCK_BYTES // bits, self.target.register_bits // bits)
             pattern, dots = [(source, lane) for lane in order for source in range(2)], []
@@ -177,10 +183,12 @@ class Regrouper:
         """Return the lane types of a dot's result and operands."""
         limits = ranges.union(*factors)
         sizes = sorted((max(-low, high) for low, high in factors), reverse=True)
+        # Bytes are worth extending for a dot only if the sum needs more than 16 bits anyway.
+        widths = (lane.bits, 16) if self.is_wide else (lane.bits,)
         largest = max(-values[0], values[1]) * sum(sizes[:run])
-        for row in self.target.rows:
+        for row in sorted((row for row in self.target.rows if row.op == "dot"), key=lambda row: row.operands[0].bits):
             result, first, second = row.result.lane, row.operands[0].lane, row.operands[-1].lane
-            fits = row.op == "dot" and first.bits == lane.bits and first.holds(values) and second.holds(limits)
+            fits = first.holds(values) and second.holds(limits) and first.bits in widths
             is_exact = largest <= result.max and (result.signed or min(values[0], limits[0]) >= 0)
             may_wrap = result.bits >= self.type.bits and not row.guard
             if fits and row.operands[0].lanes == run * row.result.lanes and (is_exact or may_wrap):

@@ -28,7 +28,7 @@ def _is_interleaving(op: Op) -> bool:
 
 
 def _is_promising(terms: list[Term]) -> bool:
-    return 1 < len(terms) <= _MOST_TERMS and any(term.value.type.bits <= 16 for term in terms)
+    return len(terms) <= _MOST_TERMS and any(term.value.type.bits <= 16 for term in terms)
 
 
 class _Packing(Simplifier):
@@ -47,6 +47,6 @@ class _Products(Simplifier):
         if op in self.sums:
             terms, constant = self.sums[op]
             terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
-            if total := Regrouper(self, self.target, op.type).total(terms, constant):
+            if total := Regrouper(self, self.target, op).total(terms, constant):
                 return total
         return super().rewrite(op, args)

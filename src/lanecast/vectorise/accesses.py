@@ -26,9 +26,10 @@ class AccessWidener(LaneBuilder):
             low = min(spread.offsets) + cluster.members[first]
             places = [[(cluster.members[op] + offset - low) // size for offset in spread.offsets] for op in accesses]
             count = cluster.stride * self.lanes // size or max(places[0]) + 1
+            if count <= WIDEST_STRIDE * self.lanes and first.name == "load":
+                return self._wide_load(accesses, spread, places, count, cluster.slack)
             if count <= WIDEST_STRIDE * self.lanes:
-                (self._wide_load if first.name == "load" else self._wide_store)(accesses, spread, places, count)
-                return
+                return self._wide_store(accesses, spread, places, count)
         if first.name == "load":
             self._gather(first)
         else:
@@ -70,10 +71,16 @@ class AccessWidener(LaneBuilder):
             is_safe = self.and_(is_safe, is_inside(self, first.args[0].attr.size, start, size))
         return start, is_safe
 
-    def _wide_load(self, loads: list[Op], spread: Spread, places: list[list[int]], count: int) -> None:
-        used = max(places[-1]) + 1
+    def _wide_load(
+        self, loads: list[Op], spread: Spread, places: list[list[int]], count: int, slack: tuple[int, int]
+    ) -> None:
         count = -(-count // self.lanes) * self.lanes if count > self.lanes else 1 << (count - 1).bit_length()
-        start, is_safe = self._start(loads, spread, count, overshoots=count > used)
+        # The load is longer than the lanes need. If the bytes before are known to be there, it starts earlier.
+        size, spare = loads[0].type.size, count - max(places[-1]) - 1
+        early = spare if slack[1] < spare * size <= slack[0] else 0
+        spread = spread._replace(offsets=(min(spread.offsets) - early * size,))
+        places = [[place + early for place in row] for row in places]
+        start, is_safe = self._start(loads, spread, count, overshoots=(spare - early) * size > slack[1])
 
         def fast() -> list[Op]:
             wide = self.load(loads[0].type.with_lanes(count), loads[0].args[0], start, checked=False)

@@ -16,7 +16,15 @@ class Cluster:
 
     stride: int
     members: dict[Op, int]
+    neighbours: list["Cluster"]
     crossed: list[Op] = field(default_factory=list)
+
+    @property
+    def slack(self) -> tuple[int, int]:
+        """The bytes before and after that are sure to be inside the buffer, as unchecked neighbours reach them."""
+        own = self.members.values()
+        safe = [*own, *(at for other in self.neighbours for op, at in other.members.items() if not op.attr)]
+        return min(own) - min(safe), max(safe) - max(own)
 
     @property
     def anchor(self) -> Op:
@@ -39,7 +47,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
 
     for op in region:
         if op.name not in ("load", "store"):
-            if op.name not in PURE and op.name != "require":
+            if op.name not in PURE:
                 growing.clear()
             continue
         for group in growing.values():
@@ -56,7 +64,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
             if fits and not any(conflict(op, store) for store in cluster.crossed):
                 break
         else:
-            cluster = Cluster(stride, {})
+            cluster = Cluster(stride, {}, group)
             group.append(cluster)
         cluster.members[op] = form.constant
         clusters[op] = cluster

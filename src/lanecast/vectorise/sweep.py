@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..analysis import memory
 from ..diagnostics import Span
-from ..ir import ACCESSES, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
+from ..ir import ACCESSES, BOOL, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
 from ..passes.checks import ExplicitChecks
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
@@ -103,11 +103,15 @@ class Sweeper(Rewriter):
         """The test is at the end, so the body is sure to run and its fixed loads can be hoisted."""
         position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0] + 1)))
         partial = [self.variable("sums", const(result.type, 0)) for result in wide.results]
-        with self.loop(bounded=True) as loop:
-            index = self.get(position)
-            self._add(partial, self.inline(wide, [index]))
-            self.exit_if(self.le(last, index), loop)
-            self.set(position, self.min(self.add(index, lanes), last) if overlaps else self.add(index, lanes))
+        with self.loop(bounded=True) as twice:
+            with self.loop(bounded=True) as loop:
+                index = self.get(position)
+                self._add(partial, self.inline(wide, [index]))
+                with self.when(self.lt(last, self.add(index, lanes)), cold=True):
+                    self.exit(loop)
+                self.set(position, self.add(index, lanes))
+            self.exit_if(self.eq(self.get(position), last) if overlaps else const(BOOL, 1), twice)
+            self.set(position, last)
         self._add(sums, [self.emit("sum", vector.type.lane, (self.get(vector),)) for vector in partial])
 
 

@@ -1,0 +1,90 @@
+"""Reorders, in place, straight-line code that would keep more vectors alive than there are registers.
+
+Splitting emits each operation for all its registers before the next, which is the worst order for that.
+"""
+
+from collections import Counter
+from itertools import groupby
+
+from ..ir import PURE, Construct, Op, Region, walk
+
+COMFORTABLE = 12
+
+
+def schedule(function: Construct) -> Construct:
+    ops = list(walk(function.body))
+    uses = Counter(arg for op in ops for arg in set(op.args))
+    for construct in [op for op in ops if isinstance(op, Construct)]:
+        for region in construct.regions:
+            runs = [list(run) for _, run in groupby(region, lambda op: isinstance(op, Construct))]
+            region[:] = [op for run in runs for op in _best_order(run, uses)]
+    return function
+
+
+def _best_order(run: Region, uses: Counter[Op]) -> Region:
+    if len(run) <= COMFORTABLE or isinstance(run[0], Construct) or (pressure := _pressure(run, uses)) <= COMFORTABLE:
+        return run
+    order = _Scheduler(run, uses).order
+    return order if _pressure(order, uses) < pressure else run
+
+
+def _pressure(run: Region, uses: Counter[Op]) -> int:
+    alive: dict[Op, int] = {}
+    most = 0
+    for op in run:
+        for arg in set(op.args).intersection(alive):
+            alive[arg] -= 1
+            if not alive[arg]:
+                del alive[arg]
+        if op.type.is_vector:
+            alive[op] = uses[op]
+            most = max(most, len(alive))
+    return most
+
+
+def _can_move(op: Op) -> bool:
+    return op.name in PURE or (op.name == "load" and op.args[0].attr.frozen)
+
+
+class _Scheduler:
+    """Computes each value when it is first needed, but at once if that lets go of a register."""
+
+    def __init__(self, run: Region, uses: Counter[Op]) -> None:
+        self.waiting = set(run)
+        self.users: dict[Op, list[Op]] = {op: [] for op in run}
+        for op in run:
+            for arg in set(op.args).intersection(self.waiting):
+                self.users[arg].append(op)
+        self.left = {op: uses[op] for op in run}
+        self.order: Region = []
+        ending = run[-1:] if run[-1].name in ("exit", "continue") else []
+        for op in [op for op in run if not _can_move(op) and op not in ending] + run:
+            self._need(op)
+
+    def _need(self, root: Op) -> None:
+        pending = [root]
+        while pending:
+            op = pending[-1]
+            missing = next((arg for arg in op.args if arg in self.waiting), None)
+            if missing:
+                pending.append(missing)
+            elif pending.pop() in self.waiting:
+                self._place(op)
+
+    def _place(self, first: Op) -> None:
+        ready = [first]
+        while ready:
+            op = ready.pop()
+            if op not in self.waiting:
+                continue
+            self.waiting.remove(op)
+            self.order.append(op)
+            operands = [arg for arg in dict.fromkeys(op.args) if arg in self.left]
+            for arg in operands:
+                self.left[arg] -= 1
+            sources = [op, *(arg for arg in operands if self.left[arg] == 1)]
+            ready += [user for source in sources for user in self.users[source] if self._frees_a_register(user)]
+
+    def _frees_a_register(self, op: Op) -> bool:
+        is_ready = op in self.waiting and op.name in PURE and self.waiting.isdisjoint(op.args)
+        return is_ready and any(arg.type.is_vector and self.left.get(arg) == 1 for arg in op.args)
