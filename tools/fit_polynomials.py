@@ -1,23 +1,14 @@
-"""Derive the math library's polynomials, and write them into its source.
+"""Derive the math library's polynomials and constants, which `polynomials.py` describes, and write `derived.json`."""
 
-    python tools/fit_polynomials.py [NAME ...]
-
-In the library, a line that ends in `// fit: NAME` starts a Horner chain, which this rewrites. The line gives the type,
-and the next one the variable. `polynomials.py` says what each name approximates.
-"""
-
-import re
-import sys
+import json
 from pathlib import Path
 
 import mpmath as mp
 import numpy as np
 from numpy.polynomial import chebyshev
-from polynomials import FITS, Fit
+from polynomials import DIGITS, Fit, constants, fits, two_over_pi
 
-LIBRARY = Path(__file__).parents[1] / "src/lanecast/builtins/library"
-CHAIN = re.compile(r"( +)(float|double) (\w+) = \S+; // fit: (\w+)\n(?:\1\3 = fma\(\3, (\w+), \S+\);\n)+")
-DIGITS = {"float": 24, "double": 53}
+OUTPUT = Path(__file__).parents[1] / "src/lanecast/builtins/library/derived.json"
 POINTS = 400
 
 
@@ -42,9 +33,9 @@ def monomials(series: np.ndarray, low: mp.mpf, high: mp.mpf) -> np.ndarray:
     return total
 
 
-def derive(fit: Fit, type: str) -> tuple[list[float], float]:
+def derive(fit: Fit, digits: int) -> tuple[list[float], float]:
     """Return the coefficients and the worst weighted error. Each is rounded in turn, and the rest make up for it."""
-    low, high, count = mp.mpf(fit.low), mp.mpf(fit.high), fit.terms[type]
+    low, high, count = mp.mpf(fit.low), mp.mpf(fit.high), fit.terms
     nodes = chebyshev.chebpts1(POINTS)
     xs = np.array([low + (high - low) * (mp.mpf(node) + 1) / 2 for node in nodes])
     values, weights = np.array([fit.function(x) for x in xs]), np.array([abs(fit.weight(x)) for x in xs])
@@ -56,27 +47,20 @@ def derive(fit: Fit, type: str) -> tuple[list[float], float]:
     for done in [0, *range(count)]:  # The first fit is made twice, since one has only a double's digits.
         basis = chebyshev.chebvander(nodes, count - done - 1) * (weights * xs**done).astype(float)[:, None]
         coefficients[done:] += monomials(minimax(basis, errors()), low, high)
-        with mp.workprec(DIGITS[type]):
+        with mp.workprec(digits):
             coefficients[done] = +coefficients[done]
     return [float(c) for c in coefficients], np.abs(errors()).max()
 
 
-def literal(value: float, type: str) -> str:
-    return re.sub(r"\.?0*p\+?", "p", value.hex()) + "f" * (type == "float")
-
-
-def rewrite(chain: re.Match[str]) -> str:
-    indent, type, total, name, variable = chain.groups()
-    if sys.argv[1:] and name not in sys.argv[1:]:
-        return chain[0]
-    coefficients, error = derive(FITS[name], type)
-    print(f"{name} ({type}): {len(coefficients)} terms, error {error * 2 ** DIGITS[type]:.3f} x 2^-{DIGITS[type]}")
-    first, *rest = (literal(c, type) for c in reversed(coefficients))
-    steps = "".join(f"{indent}{total} = fma({total}, {variable}, {c});\n" for c in rest)
-    return f"{indent}{type} {total} = {first}; // fit: {name}\n{steps}"
+def derived(wide: bool) -> dict:
+    digits, polynomials = DIGITS[wide], {}
+    for name, fit in fits(wide).items():
+        polynomials[name], error = derive(fit, digits)
+        print(f"{name:14} {fit.terms:2} terms, error {error * 2**digits:.3g} x 2^-{digits}")
+    literals = {name: str(x) if isinstance(x, int) else float(x).hex() for name, x in constants(wide).items()}
+    return {"constants": literals, "two_over_pi": two_over_pi(wide), "polynomials": polynomials}
 
 
 if __name__ == "__main__":
     with mp.workprec(256):
-        for path in sorted(LIBRARY.rglob("*.cl")):
-            path.write_text(CHAIN.sub(rewrite, path.read_text(encoding="utf-8")), encoding="utf-8")
+        OUTPUT.write_text(json.dumps({"32": derived(False), "64": derived(True)}, indent=1) + "\n", encoding="utf-8")

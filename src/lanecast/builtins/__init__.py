@@ -1,6 +1,15 @@
 """OpenCL's builtin functions, as IR. Both front ends look them up here by name."""
 
 from . import atomics, fixed_point, floats, geometry, integers, memory, relational, work_items  # noqa: F401 (they fill the table)
-from .table import Argument, Builtin, Call, TypedPointer, exists, find, library_file, names
+from .math_library import NAMES as LIBRARY
+from .table import TABLE, Argument, Builtin, Call, TypedPointer, find
 
-__all__ = ["Argument", "Builtin", "Call", "TypedPointer", "exists", "find", "library_file", "names"]
+__all__ = ["LIBRARY", "Argument", "Builtin", "Call", "TypedPointer", "exists", "find", "names"]
+
+
+def exists(name: str) -> bool:
+    return find(name) is not None or name in LIBRARY
+
+
+def names() -> list[str]:
+    return [name for name in (*TABLE, *LIBRARY) if not name.startswith("__")]

@@ -1,10 +1,11 @@
-"""The common functions, and the math functions that are single operations. The rest are in `library/`."""
+"""The common functions, and the math functions that take a few operations. The rest are in `library/`."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
-from ..ir import Builder, Op, Rounding, const
-from .table import Call, generic, operands, special
+from ..ir import F32, Builder, Op, Rounding, const, numbers, parse_type
+from .table import Call, float_only, generic, operands, output, special
 
 
 def _round(mode: str, b: Builder, x: Op) -> Op:
@@ -20,24 +21,25 @@ def fabs(b: Builder, x: Op) -> Op:
     return b.unary("abs", x)
 
 
-@generic("sqrt native_sqrt half_sqrt", "T", "floats")
+@generic("sqrt", "T", "floats")
 def sqrt(b: Builder, x: Op) -> Op:
     return b.unary("sqrt", x)
 
 
-@generic("rsqrt native_rsqrt half_rsqrt", "T", "floats")
+@generic("rsqrt", "T", "floats")
 def rsqrt(b: Builder, x: Op) -> Op:
-    return b.div(1, sqrt(b, x))
+    wide = b.convert(x, F32) if x.type.bits < 32 else x  # Two roundings in half would be too far off.
+    return b.convert(b.div(1, sqrt(b, wide)), x.type)
 
 
-@generic("native_recip half_recip", "T", "floats")
-def recip(b: Builder, x: Op) -> Op:
-    return b.div(1, x)
+def _fast_form(emit: Callable[..., Op], count: int, call: Call) -> Op:
+    return emit(call.b, *float_only(call, ["T"] * count))
 
 
-@generic("native_divide half_divide", "T T", "floats")
-def divide(b: Builder, x: Op, y: Op) -> Op:
-    return b.div(x, y)
+special("native_sqrt", "half_sqrt")(partial(_fast_form, sqrt, 1))
+special("native_rsqrt", "half_rsqrt")(partial(_fast_form, rsqrt, 1))
+special("native_recip", "half_recip")(partial(_fast_form, lambda b, x: b.div(1, x), 1))
+special("native_divide", "half_divide")(partial(_fast_form, Builder.div, 2))
 
 
 @generic("fma", "T T T", "floats")
@@ -76,6 +78,56 @@ def fmin(b: Builder, x: Op, y: Op) -> Op:
 @generic("fmax", "T T", "floats")
 def fmax(b: Builder, x: Op, y: Op) -> Op:
     return b.select(b.ne(y, y), x, b.select(b.lt(y, x), x, y))
+
+
+@generic("maxmag", "T T", "floats")
+def maxmag(b: Builder, x: Op, y: Op) -> Op:
+    return b.select(b.lt(fabs(b, y), fabs(b, x)), x, b.select(b.lt(fabs(b, x), fabs(b, y)), y, fmax(b, x, y)))
+
+
+@generic("minmag", "T T", "floats")
+def minmag(b: Builder, x: Op, y: Op) -> Op:
+    return b.select(b.lt(fabs(b, x), fabs(b, y)), x, b.select(b.lt(fabs(b, y), fabs(b, x)), y, fmin(b, x, y)))
+
+
+@generic("fdim", "T T", "floats")
+def fdim(b: Builder, x: Op, y: Op) -> Op:
+    return b.select(b.le(x, y), 0, b.sub(x, y))
+
+
+@special("modf")
+def modf(call: Call) -> Op:
+    b, ((x,), store) = call.b, output(call, ["T", "*T"])
+    store(whole := _round("rtz", b, x))
+    return copysign(b, b.select(b.eq(x, whole), 0, b.sub(x, whole)), x)
+
+
+@special("fract")
+def fract(call: Call) -> Op:
+    b, ((x,), store) = call.b, output(call, ["T", "*T"])
+    store(whole := _round("rtn", b, x))
+    below_one = const(x.type, 1 - 2.0 ** -(numbers.FRACTION_BITS[x.type.lane] + 1))
+    keeps_sign = b.or_(b.eq(x, 0), b.eq(fabs(b, x), math.inf))
+    return b.select(keeps_sign, copysign(b, const(x.type, 0), x), minimum(b, b.sub(x, whole), below_one))
+
+
+@generic("nextafter", "T T", "floats")
+def nextafter(b: Builder, x: Op, y: Op) -> Op:
+    bits = x.type.as_int(signed=True)
+    start = b.select(b.eq(x, 0), copysign(b, x, y), x)
+    goes_out = b.xor(b.lt(x, y), b.lt(b.astype(start, bits), 0))
+    moved = b.astype(b.add(b.astype(start, bits), b.select(goes_out, const(bits, 1), -1)), x.type)
+    return b.select(b.or_(b.lt(x, y), b.lt(y, x)), moved, b.select(b.ne(x, x), x, y))
+
+
+@special("nan")
+def nan(call: Call) -> Op:
+    b, (code,) = call.b, operands(call, ["T"], "integers")
+    if code.type.bits < 16:
+        raise call.mismatch("it takes a ushort, uint or ulong, and gives the float of that size")
+    type = code.type.with_lane(parse_type(f"f{code.type.bits}"))
+    payload = b.and_(code, (1 << numbers.FRACTION_BITS[type.lane]) - 1)
+    return b.astype(b.or_(payload, b.astype(const(type, math.nan), code.type)), type)
 
 
 @generic("clamp", "T T T", "numbers")

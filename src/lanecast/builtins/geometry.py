@@ -6,7 +6,7 @@ from functools import reduce
 
 from ..ir import F16, F32, Builder, Op, const
 from . import floats
-from .table import Call, generic, operands, special
+from .table import Call, float_only, generic, operands, special
 
 
 def _lanes(b: Builder, x: Op) -> list[Op]:
@@ -31,21 +31,23 @@ def cross(call: Call) -> Op:
 
 
 def _with_safe_squares(b: Builder, x: Op, ordinary: Callable[[Op, Op], Op], extreme: Callable[[Op, Op], Op]) -> Op:
-    """Return `ordinary(x, its square)`, or `extreme(x * scale, scale)` if the square is out of range."""
+    """Return `ordinary(x, its square)`, or, if that is out of range, `extreme(x, a scale that brings it in)`."""
     if x.type.lane is F16:
         return b.convert(_with_safe_squares(b, b.convert(x, F32), ordinary, extreme), F16)
     smallest, scale = (2.0**-100, 2.0**90) if x.type.lane is F32 else (2.0**-900, 2.0**600)
     square = dot(b, x, x)
     result = b.variable("result", ordinary(x, square))
     is_tiny = b.lt(square, smallest)
-    with b.when(b.or_(is_tiny, b.eq(square, math.inf))):
-        factor = b.select(is_tiny, const(square.type, scale), 1 / scale)
-        b.set(result, extreme(b.mul(x, b.splat(factor, x.type)), factor))
+    with b.when(b.or_(is_tiny, b.eq(square, math.inf)), cold=True):
+        b.set(result, extreme(x, b.select(is_tiny, const(square.type, scale), 1 / scale)))
     return b.get(result)
 
 
-@generic("fast_length", "T", "floats")
-def fast_length(b: Builder, x: Op) -> Op:
+def _times(b: Builder, x: Op, factor: Op) -> Op:
+    return b.mul(x, b.splat(factor, x.type))
+
+
+def _plain_length(b: Builder, x: Op) -> Op:
     return floats.sqrt(b, dot(b, x, x))
 
 
@@ -53,9 +55,11 @@ def fast_length(b: Builder, x: Op) -> Op:
 def length(b: Builder, x: Op) -> Op:
     if not x.type.is_vector:
         return floats.fabs(b, x)
-    return _with_safe_squares(
-        b, x, lambda _, square: floats.sqrt(b, square), lambda scaled, scale: b.div(fast_length(b, scaled), scale)
-    )
+
+    def extreme(x: Op, scale: Op) -> Op:
+        return b.div(_plain_length(b, _times(b, x, scale)), scale)
+
+    return _with_safe_squares(b, x, lambda _, square: floats.sqrt(b, square), extreme)
 
 
 @generic("distance", "T T", "floats")
@@ -63,27 +67,37 @@ def distance(b: Builder, x: Op, y: Op) -> Op:
     return length(b, b.sub(x, y))
 
 
-@generic("fast_distance", "T T", "floats")
-def fast_distance(b: Builder, x: Op, y: Op) -> Op:
-    return fast_length(b, b.sub(x, y))
+@special("fast_length")
+def fast_length(call: Call) -> Op:
+    return _plain_length(call.b, *float_only(call, ["T"]))
 
 
-def _unit(b: Builder, x: Op, square: Op) -> Op:
-    return b.mul(x, b.splat(floats.rsqrt(b, square), x.type))
+@special("fast_distance")
+def fast_distance(call: Call) -> Op:
+    return _plain_length(call.b, call.b.sub(*float_only(call, ["T", "T"])))
 
 
-@generic("fast_normalize", "T", "floats")
-def fast_normalize(b: Builder, x: Op) -> Op:
+@special("fast_normalize")
+def fast_normalize(call: Call) -> Op:
+    b, (x,) = call.b, float_only(call, ["T"])
     square = dot(b, x, x)
-    return b.select(b.eq(square, 0), x, _unit(b, x, square))
+    return b.select(b.eq(square, 0), x, _times(b, x, floats.rsqrt(b, square)))
 
 
 @generic("normalize", "T", "floats")
 def normalize(b: Builder, x: Op) -> Op:
-    def extreme(scaled: Op, _scale: Op) -> Op:
-        # With an infinite lane, the infinite lanes count as 1 and the others as 0.
-        infinite = b.eq(floats.fabs(b, scaled), math.inf)
-        signs = floats.copysign(b, b.select(infinite, const(scaled.type, 1), 0), scaled)
-        return fast_normalize(b, b.select(b.any(infinite), signs, scaled))
+    if not x.type.is_vector:
+        return b.select(b.lt(0, floats.fabs(b, x)), floats.copysign(b, const(x.type, 1), x), x)
 
-    return _with_safe_squares(b, x, lambda x, square: _unit(b, x, square), extreme)
+    def extreme(x: Op, scale: Op) -> Op:
+        # With an infinite lane, the infinite lanes count as 1 and the others as 0.
+        infinite = b.eq(floats.fabs(b, x), math.inf)
+        x = b.select(b.any(infinite), floats.copysign(b, b.select(infinite, const(x.type, 1), 0), x), x)
+        scale = b.select(b.any(infinite), 1, scale)
+        scaled = _times(b, x, scale)
+        square = dot(b, scaled, scaled)
+        inverse = b.select(b.eq(square, 0), 1, floats.rsqrt(b, square))
+        # Scaling down comes last, or it would flush small lanes whose share of the length is not that small.
+        return b.select(b.lt(scale, 1), _times(b, _times(b, x, inverse), scale), _times(b, scaled, inverse))
+
+    return _with_safe_squares(b, x, lambda x, square: _times(b, x, floats.rsqrt(b, square)), extreme)

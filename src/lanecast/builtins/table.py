@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..diagnostics import CompileError, Span, error
-from ..ir import F32, I32, Builder, Op, Pointer, Type, parse_type
+from ..ir import F32, F64, I32, Builder, Op, Pointer, Type, parse_type
 
 
 class TypedPointer(NamedTuple):
@@ -108,10 +107,11 @@ def generic(names: str, signature: str, over: str) -> Callable[[Emit], Emit]:
     return register
 
 
-def operands(call: Call, letters: list[str], over: str) -> list[Op]:
+def operands(call: Call, letters: list[str], over: str, type: Type | None = None) -> list[Op]:
+    """Convert the arguments to a signature. `type` is the generic type, where the arguments do not choose it."""
     call.expect_count(len(letters))
     given = [(letter, call.number(index)) for index, letter in enumerate(letters)]
-    type = _generic_type([op.type for letter, op in given if letter == "T"] or [I32], over)
+    type = type or _generic_type(given, over)
     if over != "numbers" and type.is_float != (over == "floats"):
         raise call.mismatch(f"it is defined on {over}")
     converted = []
@@ -126,13 +126,44 @@ def operands(call: Call, letters: list[str], over: str) -> list[Op]:
     return converted
 
 
-def _generic_type(types: list[Type], over: str) -> Type:
-    if vectors := [type for type in types if type.is_vector]:
+def float_only(call: Call, letters: list[str]) -> list[Op]:
+    """The operands of a builtin, such as `native_exp`, that has no version for double. Scalars convert to float."""
+    given = operands(call, letters, "floats")
+    return operands(call, letters, "floats", F32) if given[0].type is F64 else given
+
+
+def output(call: Call, letters: list[str]) -> tuple[list[Op], Callable[[Op], None]]:
+    """For a signature that ends in `*T` or `*I`: return the other operands, and what stores the second result."""
+    call.expect_count(len(letters))
+    pointer, target = call.pointer(len(letters) - 1, written=True)
+    inputs = replace(call, arguments=call.arguments[:-1])
+    if letters[-1] == "*T":
+        given = operands(inputs, letters[:-1], "floats", target)
+    else:
+        given = [call.b.splat(op, target) for op in operands(inputs, letters[:-1], "floats")]
+        if target.is_float or target.as_int(signed=True) is not given[0].type.with_lane(I32):
+            raise call.mismatch("the last argument must point to an int for each lane")
+    return given, partial(call.b.store, *pointer)
+
+
+def _generic_type(given: list[tuple[str, Op]], over: str) -> Type:
+    """Choose as Clang does. Where it would find the call ambiguous, take the type of C's arithmetic."""
+    ops = [op for letter, op in given if letter == "T"]
+    if vectors := [op.type for op in ops if op.type.is_vector]:
         return vectors[0]
-    if len(set(types)) > 1:
-        types = [I32 if type.is_int and type.bits < 32 else type for type in types]
+    types = {op.type for op in ops} or {I32}
+    variables = {op.type for op in ops if op.name != "const"}
+    if len(variables) == 1 and all(_fits_narrow(op, *variables) for op in ops):
+        types = variables  # `add_sat(byte, 10)` saturates as a byte.
+    if len(types) > 1:
+        types = {I32 if type.is_int and type.bits < 32 else type for type in types}
     best = max(types, key=lambda type: (type.is_float, type.bits, not type.signed))
-    return F32 if over == "floats" and best.is_int else best
+    best = F32 if over == "floats" and best.is_int else best
+    return next((op.type.with_lane(best) for _, op in given if op.type.is_vector), best)
+
+
+def _fits_narrow(op: Op, type: Type) -> bool:
+    return type.is_int and type.bits < 32 and op.type.is_int and (op.type is type or type.holds(op.range))
 
 
 def find(name: str) -> Builtin | None:
@@ -142,26 +173,3 @@ def find(name: str) -> Builtin | None:
         if match := pattern.fullmatch(name):
             return lambda call: emit(call, match)
     return None
-
-
-@cache
-def _library() -> dict[str, str]:
-    """Each file of the library starts with a line that lists its functions: `// provides: exp exp2`."""
-    index = {}
-    for path in Path(__file__).with_name("library").glob("*.cl"):
-        with path.open(encoding="utf-8") as file:
-            index.update(dict.fromkeys(file.readline().split()[2:], str(path)))
-    return index
-
-
-def library_file(name: str) -> str | None:
-    """Return the OpenCL C file that defines a builtin for scalars, if it is one of those."""
-    return _library().get(name)
-
-
-def exists(name: str) -> bool:
-    return find(name) is not None or name in _library()
-
-
-def names() -> list[str]:
-    return [*TABLE, *_library()]

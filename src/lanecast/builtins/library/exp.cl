@@ -1,23 +1,21 @@
-// provides: exp native_exp half_exp
+#include "real.h"
+#include "exp.h"
 
-__attribute__((overloadable)) float exp(float x)
+real exp(real x)
 {
-    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
-    float shifted = fma(x, M_LOG2E_F, 0x1.8p23f), n = shifted - 0x1.8p23f;
-    float r = fma(n, 0x1.05c61p-29f, fma(n, -0x1.62e43p-1f, x));
-    float p = 0x1.6a4d7p-10f; // fit: exp
-    p = fma(p, r, 0x1.12398ap-7f);
-    p = fma(p, r, 0x1.5558bp-5f);
-    p = fma(p, r, 0x1.555492p-3f);
-    p = fma(p, r, 0x1.fffffcp-2f);
-    p = fma(p, r, 0x1p0f);
-    float m = fma(p, r, 1.0f);
-    int bits = as_int(m) + (as_int(shifted) << 23);
-    if (fabs(x) < 87.0f)
-        return as_float(bits);
-    float y = x < 0.0f ? as_float(bits + (64 << 23)) * 0x1p-64f : as_float(bits - (64 << 23)) * 0x1p64f;
-    return x < -110.0f ? 0.0f : x < 110.0f ? y : x + INFINITY;
+    real shifted = fma(x, M_LOG2E, ROUNDER), r = exp_remainder(x, shifted);
+    return scale(fma(__fitted_exp(r), r, 1), shifted);
 }
 
-__attribute__((overloadable)) float native_exp(float x) { return exp(x); }
-__attribute__((overloadable)) float half_exp(float x) { return exp(x); }
+real exp2(real x)
+{
+    real shifted = x + ROUNDER, r = x - (shifted - ROUNDER);
+    return scale(fma(__fitted_exp2(r), r, 1), shifted);
+}
+
+real exp10(real x)
+{
+    real shifted = fma(x, LOG2_10, ROUNDER), n = shifted - ROUNDER;
+    real r = fma(n, -LOG10_2_LOW, fma(n, -LOG10_2_HIGH, x));
+    return scale(fma(__fitted_exp10(r), r, 1), shifted);
+}

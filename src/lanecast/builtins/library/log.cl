@@ -1,25 +1,26 @@
-// provides: log native_log half_log
+#include "real.h"
+#include "log.h"
 
-__attribute__((overloadable)) float log(float x)
+real log(real x)
 {
-    int bits = as_int(x);
-    float odd = 0.0f;
-    if (as_uint(bits) - 0x00800000 >= 0x7f000000) {
-        bits = as_int(x * 0x1p23f) - (23 << 23);
-        odd = x == 0.0f ? -INFINITY : x < 0.0f ? NAN : x < 1.0f ? 0.0f : x;
-    }
-    bits -= 0x3f3504f3;
-    float f = as_float((bits & 0x007fffff) + 0x3f3504f3) - 1.0f;
-    float p = 0x1.65e20ap-4f; // fit: log
-    p = fma(p, f, -0x1.250a66p-3f);
-    p = fma(p, f, 0x1.318132p-3f);
-    p = fma(p, f, -0x1.535b9cp-3f);
-    p = fma(p, f, 0x1.98d31cp-3f);
-    p = fma(p, f, -0x1.0004aap-2f);
-    p = fma(p, f, 0x1.5556f2p-2f);
-    p = fma(p, f, -0x1.fffffap-2f);
-    return fma((float)(bits >> 23) + odd, M_LN2_F, fma(p, f * f, f));
+    real f, e = log_split(x, &f);
+    return fma(e, M_LN2, fma(__fitted_log(f), f * f, f));
 }
 
-__attribute__((overloadable)) float native_log(float x) { return log(x); }
-__attribute__((overloadable)) float half_log(float x) { return log(x); }
+// log(1 + f) * (high + low)
+real scaled_log(real f, real high, real low)
+{
+    return fma(f, high, f * fma(__fitted_log(f) * f, high, low));
+}
+
+real log2(real x)
+{
+    real f, e = log_split(x, &f);
+    return e + scaled_log(f, LOG2_E_HIGH, LOG2_E_LOW);
+}
+
+real log10(real x)
+{
+    real f, e = log_split(x, &f);
+    return fma(e, LOG10_2_HIGH, fma(e, LOG10_2_LOW, scaled_log(f, LOG10_E_HIGH, LOG10_E_LOW)));
+}

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from ... import builtins, ir
 from ...diagnostics import Span, error
-from ...ir import pointers
 from . import syntax as s
 from . import types
 from .context import Function
@@ -39,7 +38,7 @@ def _spell(arguments: Sequence[Value]) -> str:
 
 class Calls(Expressions):
     @abstractmethod
-    def library_functions(self, name: str) -> list[Function]: ...
+    def find_builtin(self, name: str) -> builtins.Builtin | None: ...
 
     def call(self, node: s.Call) -> Value:
         name, span = node.name, node.span
@@ -53,10 +52,8 @@ class Calls(Expressions):
             # A prototype of a builtin, or overloads that do not fit, leave the builtin in force.
             if function and (function.definition or not builtins.exists(name)):
                 return self._call(function, arguments, [argument.span for argument in node.arguments], span)
-        if builtin := builtins.find(name):
+        if builtin := self.find_builtin(name):
             return self._builtin(builtin, arguments, node)
-        if overloads := self.library_functions(name):
-            return self._lane_by_lane(overloads, arguments, span)
         if symbol:
             raise error("no-overload", span, f"no version of '{name}' takes ({_spell(arguments)})")
         raise error("undeclared", span, f"call of undeclared function '{name}'", self.suggest(name, builtins.names()))
@@ -110,33 +107,3 @@ class Calls(Expressions):
         if result.type.lane is ir.BOOL:
             return self.verdict(result, max((a.op.type for a in arguments), key=lambda type: type.lanes))
         return of(result)
-
-    def _lane_by_lane(self, overloads: list[Function], arguments: list[Value], span: Span) -> Value:
-        """Call a library function, which is written for scalars, on each lane."""
-        shapes = [a.type.target if isinstance(a.type, PointerType) else a.type for a in arguments]
-        vectors = [shape for shape in shapes if isinstance(shape, Number) and shape.ir.is_vector]
-        rows = [[self._lane_of(a, lane) for a in arguments] for lane in range(vectors[0].ir.lanes if vectors else 1)]
-        fitting = [
-            function
-            for function in overloads
-            if all(
-                not types.is_vector(shape) or _distance(lane, parameter) <= 1
-                for shape, lane, parameter in zip(shapes, rows[0], function.type.parameters, strict=False)
-            )
-        ]
-        function = len({vector.ir.lanes for vector in vectors}) <= 1 and self._overload(fitting, rows[0], span)
-        if not function:
-            raise error("no-overload", span, f"no version of '{overloads[0].name}' takes ({_spell(arguments)})")
-        results = [self._call(function, row, [span] * len(row), span) for row in rows]
-        return of(self.b.concat([result.op for result in results])) if vectors else results[0]
-
-    def _lane_of(self, value: Value, lane: int) -> Value:
-        type = value.type
-        if isinstance(type, Number):
-            return of(self.b.extract(value.op, min(lane, type.ir.lanes - 1)))
-        if isinstance(type, PointerType) and isinstance(type.target, Number) and type.space != "constant":
-            target = type.target.lane
-            return Value(
-                PointerType(target, const=type.const), pointers.advance(self.b, value.pointer, lane, target.size)
-            )
-        return value

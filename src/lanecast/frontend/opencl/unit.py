@@ -2,8 +2,10 @@
 
 from functools import cache, partial
 from itertools import islice
+from pathlib import Path
 
 from ... import builtins, ir
+from ...builtins import math_library
 from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
 from . import syntax as s
 from . import types
@@ -127,14 +129,8 @@ class Unit(Statements):
                 else:
                     finished.add(path.popitem()[0])
 
-    def library_functions(self, name: str) -> list[Function]:
-        path = builtins.library_file(name)
-        if path is None:
-            return []
-        library = _library(path)
-        overloads = library.scopes[1][name]
-        assert isinstance(overloads, list)
-        return overloads
+    def find_builtin(self, name: str) -> builtins.Builtin | None:
+        return find_builtin(name)
 
 
 def _parameters(definition: s.FunctionDefinition) -> list[s.TypeName]:
@@ -143,6 +139,19 @@ def _parameters(definition: s.FunctionDefinition) -> list[s.TypeName]:
     return signature.parameters
 
 
+def find_builtin(name: str) -> builtins.Builtin | None:
+    """Like `builtins.find`, but also for the builtins that are written in OpenCL C."""
+    return partial(math_library.call_library, _library_function) if name in builtins.LIBRARY else builtins.find(name)
+
+
+def _library_function(path: Path, type: ir.Type, name: str) -> ir.Construct:
+    function = next(function for function in _library(path, type).functions if function.name == name)
+    if function.build:
+        function.build()
+    return function.code
+
+
 @cache
-def _library(path: str) -> Unit:
-    return Unit(read_source(path), Options(), Files(), is_library=True)
+def _library(path: Path, type: ir.Type) -> Unit:
+    options = Options(math_library.definitions(type), single_precision_constants=type.lane is ir.F32)
+    return Unit(read_source(str(path)), options, Files(), is_library=True)
