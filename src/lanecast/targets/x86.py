@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis import ranges
-from ..ir import BOOL, F16, F32, F64, I8, I16, I32, U8, U16, Intrinsic, Rounding, Type
+from ..ir import BOOL, F32, I8, I16, I32, U8, U16, Intrinsic, Rounding, Type
+from . import x86_numerics
 from .common import registers
 from .description import Row, Target
 
@@ -21,6 +22,7 @@ def _rows(bits: int) -> Iterator[Row]:
     def usual(name: str) -> tuple[str, ...]:
         return f"sse2.{name}", f"avx2.{name}", f"avx512.{name}.512"
 
+    yield from x86_numerics.rows(bits)
     rounding_multiply = "ssse3.pmul.hr.sw.128", *usual("pmul.hr.sw")[1:]
     yield row("mul_fix", Rounding("rhu", frac=15), (I16,) * 3, "pmulhrsw", *rounding_multiply)
     yield row("mul_fix", Rounding("rtn", frac=16), (I16,) * 3, "pmulhw", *usual("pmulh.w"))
@@ -54,7 +56,7 @@ SSE4 = Target(
     cpu_features=frozenset(_SSE4),
     splits_words=True,
     spin_hint="call void @llvm.x86.sse2.pause()",
-    lacks=frozenset({("fma", F32), ("fma", F64), ("convert", F16)}),
+    lacks=x86_numerics.LACKS_SSE4,
 )
 AVX2 = Target(
     "avx2",
@@ -69,6 +71,7 @@ AVX2 = Target(
     blockwise_bits=frozenset({8, 16, 32, 64}),
     spin_hint=SSE4.spin_hint,
     masked_store_bits=frozenset({32, 64}),
+    lacks=x86_numerics.LACKS_AVX2,
 )
 AVX512 = replace(
     AVX2,
@@ -80,6 +83,7 @@ AVX512 = replace(
     summary="x86-64 with AVX-512, 512-bit vectors",
     cpu_features=frozenset(_AVX512),
     has_mask_registers=True,
+    lacks=x86_numerics.LACKS_AVX512,
     blockwise_bits=frozenset({8}),
     masked_store_bits=frozenset({8, 16, 32, 64}),
 )
