@@ -8,6 +8,7 @@ import pytest
 from lanecast.runtime.choice import obstacle
 
 X86 = ["sse4", "avx2", "avx512"]
+GPU = os.environ.get("LANECAST_TEST_GPU", "sm_90")
 
 
 def need_target(name):

@@ -127,7 +127,9 @@ class Function:
             self._api.cuModuleUnload(self._module)
             self._api.cuCtxPopCurrent()
 
-    def start(self, groups: Sequence[int], block: Sequence[int], local_bytes: int, words: Sequence[int]) -> None:
+    def start(
+        self, groups: Sequence[int], block: Sequence[int], local_bytes: int, words: Sequence[int], stream: int = 0
+    ) -> None:
         values = np.array(words, np.uint64)
         places = np.arange(values.ctypes.data, values.ctypes.data + values.nbytes, 8, dtype=np.uint64)
-        call("cuLaunchKernel", self._function, *groups, *block, local_bytes, 0, places.ctypes.data, 0)
+        call("cuLaunchKernel", self._function, *groups, *block, local_bytes, stream, places.ctypes.data, 0)

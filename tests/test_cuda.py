@@ -1,0 +1,229 @@
+"""Launches on an NVIDIA GPU. Without one, these are skipped."""
+
+import threading
+
+import numpy as np
+import pytest
+import workloads
+from support import GPU, need_target
+from test_cases import CASES, argument
+
+import lanecast as lc
+
+SCALE = """kernel void k(global const int *x, global int *y, int factor) {
+    size_t i = get_global_id(0);
+    y[i] = x[i] * factor;
+}"""
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    need_target(GPU)
+
+
+def kernel(source, **settings):
+    return lc.Program(source, target=GPU, **settings).k
+
+
+@pytest.fixture(params=["numpy", "cupy", "torch"])
+def library(request):
+    """Return functions to and from a library's arrays."""
+    module = pytest.importorskip(request.param)
+    if request.param == "torch":
+        return lambda x: module.from_numpy(x).cuda(), lambda x: x.cpu().numpy()
+    return module.array, getattr(module, "asnumpy", np.array)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_case(case):
+    arguments = [argument(given) for given in case["args"]]
+    kernel(case["source"])[tuple(case["global"])](*arguments, local_size=case["local"])
+    assert {index: arguments[int(index)].tolist() for index in case["expect"]} == case["expect"]
+
+
+@pytest.mark.parametrize("name", workloads.NAMES + workloads.MORE_NAMES)
+def test_workload(name):
+    case = workloads.make(name, "cache")
+    lc.Program(workloads.source(name), target=GPU)[name][case.global_size](*case.args, local_size=case.local_size)
+    assert case.mismatches() == 0
+
+
+def test_arrays_are_used_in_place_and_may_be_mixed_with_numpy(library):
+    put, get = library
+    x, y = np.arange(1000, dtype=np.int32), put(np.zeros(1003, np.int32))
+    kernel(SCALE)[1000](x, y[1:1001], 3)
+    assert get(y).tolist() == [0, *range(0, 3000, 3), 0, 0]
+
+
+def test_one_array_as_input_and_output(library):
+    put, get = library
+    source = "kernel void k(global int *a, global int *b) { int i = get_global_id(0); b[i] = a[i] + 1; b[i] += a[i]; }"
+    x = put(np.arange(500, dtype=np.int32))
+    kernel(source)[500](x, x)
+    assert get(x).tolist() == list(range(2, 1002, 2))
+
+
+@pytest.mark.parametrize("shift", [1, 2, 4, 8])
+def test_any_alignment(library, shift):
+    put, get = library
+    source = """kernel void k(global const float4 *x, global char *y, int at) {
+        ((global float4 *)(y + at))[get_global_id(0)] = x[get_global_id(0)] * 2;
+    }"""
+    values = np.arange(256, dtype=np.float32)
+    x, y = put(np.concatenate([np.zeros(shift, np.uint8), values.view(np.uint8)])), put(np.zeros(1040, np.int8))
+    kernel(source)[64](lc.raw(x[shift:]), y, shift)
+    assert get(y).tobytes() == bytes(shift) + (2 * values).tobytes() + bytes(16 - shift)
+
+
+def test_a_fault_is_located_and_touches_nothing_outside(library):
+    put, get = library
+    x, y, k = put(np.ones(1001, np.int32)), put(np.zeros(1100, np.int32)), kernel(SCALE)
+    with pytest.raises(lc.BoundsError, match="<source>:3") as caught:
+        k[1001](x, y[:1000], 5)
+    assert (caught.value.array, caught.value.index, caught.value.work_item) == ("y", 1000, (1000,))
+    assert not get(y)[1000:].any()
+    k[1000](x, y, 7)
+    assert get(y)[:1000].tolist() == [7] * 1000
+
+
+def test_when_all_fault_the_report_is_one_work_items():
+    source = "kernel void k(global int *y) { y[1 + get_global_id(0) + 4096 * get_global_id(1)] = 1; }"
+    with pytest.raises(lc.BoundsError) as caught:
+        kernel(source)[4096, 512](np.zeros(1, np.int32))
+    x, y = caught.value.work_item
+    assert caught.value.index == 1 + x + 4096 * y
+
+
+def test_wrong_arrays_are_refused(library):
+    put, _ = library
+    x, k = put(np.zeros(64, np.int32)), kernel(SCALE)
+    with pytest.raises(TypeError, match=r"'y'.*int32 elements, not float32"):
+        k[8](x, put(np.zeros(8, np.float32)), 1)
+    with pytest.raises(ValueError, match=r"'x'.*contiguous"):
+        k[8](x[::2], x, 1)
+    with pytest.raises(TypeError, match="'factor'"):
+        k[8](x, x, x)
+    with pytest.raises(lc.BoundsError, match="empty or null"):
+        k[8](x[:0], x, 1)
+
+
+def test_a_tensor_with_a_gradient_is_refused():
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(4, device="cuda", requires_grad=True)
+    with pytest.raises(lc.Error, match="detach"):
+        kernel("kernel void k(global float *x) { x[0] = 1; }")[1](x)
+
+
+def test_work_on_another_stream_comes_first():
+    cupy = pytest.importorskip("cupy")
+    k, x, y = kernel(SCALE), cupy.zeros(1 << 26, np.int32), np.zeros(4, np.int32)
+    k[4](x, y, 1)
+    with cupy.cuda.Stream(non_blocking=True):
+        for _ in range(200):
+            x += 1
+    k[4](x, y, 1)
+    assert y.tolist() == [200] * 4
+
+
+def test_work_items_that_return_leave_the_barriers():
+    source = """kernel void k(global int *y, local int *shared) {
+        int me = get_local_id(0), count = get_local_size(0);
+        shared[me] = me;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int round = 0; round < 5; round++) {
+            if (me % 7 == round || me / 32 == round) return;
+            int next = shared[(me + 37) % count];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            y[get_global_id(0)] = shared[me] += next;
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+    }"""
+    found, expected = np.zeros((2, 2048), np.int32)
+    kernel(source)[2048](found, lc.local(4096), local_size=1024)
+    kernel(source).on("interp")[2048](expected, lc.local(4096), local_size=1024)
+    assert found.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        "local int end; if (!me) end = 0; barrier(0); while (!end) { barrier(0); if (!me) end = y[9]; barrier(0); }",
+        "if (!me) atomic_xchg(y, y[9]); else if (me == 64) while (!atomic_or(y, 0));",
+    ],
+)
+def test_those_who_wait_for_a_work_item_that_faulted_leave_too(waiting):
+    k = kernel(f"kernel void k(global int *y) {{ int me = get_local_id(0); {waiting} }}")
+    with pytest.raises(lc.BoundsError, match="index 9"):
+        k[128](np.zeros(4, np.int32), local_size=128)
+
+
+@pytest.mark.parametrize("with_groups", [False, True])
+@pytest.mark.parametrize(
+    "size, local_size",
+    [((1,), None), ((1009,), None), ((5, 70001), None), ((2, 3, 65538), (2, 1, 1)), ((36, 10, 6), (12, 5, 2))],
+)
+def test_every_work_item_runs_once_and_knows_its_place(size, local_size, with_groups):
+    queries = ["global_id", "global_size", "global_offset", "local_size", "num_groups"]
+    queries += ["local_id", "group_id"] * with_groups
+    terms = " ".join(f"h = h * 1000003 + get_{query}({axis});" for query in queries for axis in range(3))
+    source = f"""kernel void k(global ulong *y) {{
+        ulong h = get_work_dim(); {terms}
+        atom_add(y, h * h >> 20); atom_inc(y + 1);
+    }}"""
+    for offset in ((7, 0, 2), (1 << 40, 1, 1)):
+        found, expected = np.zeros((2, 2), np.uint64)
+        for k, y in ((kernel(source), found), (kernel(source).on("host"), expected)):
+            k[size](y, local_size=local_size, global_offset=offset[: len(size)])
+        assert found.tolist() == [int(expected[0]), np.prod(size)]
+
+
+def test_a_range_past_32_bits():
+    y = np.zeros(2, np.uint64)
+    source = "kernel void k(global ulong *y) { ulong i = get_global_id(0); if (i % 1000003 == 5) atom_add(y, i); }"
+    kernel(source)[(1 << 33) + 77](y)
+    assert y[0] == sum(range(5, (1 << 33) + 77, 1000003))
+
+
+def test_values_structs_tables_and_private_arrays():
+    source = """typedef struct { char c; double d; } Pair;
+    constant short table[4] = {5, -6, 7, -8};
+    kernel void k(global double *y, char a, float3 b, Pair p, ushort16 c, uchar3 d) {
+        int i = get_global_id(0), own[300] = {1};
+        own[i * 7 + 1] = table[i & 3];
+        y[i] = a + b.z + p.c * p.d + c.sf + d.z + own[i * 7 + 1] + own[i * 14];
+    }"""
+    program, y = lc.Program(source, target=GPU), np.zeros(4)
+    program.k[4](y, -3, (0, 0, 0.5), np.array((2, 1.25), program.dtype("Pair")), range(16), (1, 2, 200))
+    assert y.tolist() == [221, 209, 222, 207]
+
+
+def test_limits_of_the_gpu():
+    source = "kernel void k(global int *y, local int *t) { t[20000] = 4; barrier(0); y[0] = t[20000]; }"
+    k, y = kernel(source), np.zeros(1, np.int32)
+    with pytest.raises(ValueError, match="1024 work-items"):
+        k[2048](y, lc.local(4), local_size=2048)
+    with pytest.raises(ValueError, match="bytes of local memory"):
+        k[1](y, lc.local(1 << 20))
+    with pytest.raises(lc.BoundsError):
+        k[1](y, lc.local(80000))
+    k[1](y, lc.local(80004))
+    assert y[0] == 4
+
+
+def test_threads_get_their_own_results_and_faults():
+    k, outcomes = kernel(SCALE), {}
+
+    def work(factor):
+        y = np.zeros(100, np.int32)
+        for _ in range(20):
+            try:
+                k[100 + factor % 2](np.ones(100, np.int32), y, factor)
+                outcomes.setdefault(factor, set()).add(int(y.sum()))
+            except lc.BoundsError:
+                outcomes.setdefault(factor, set()).add("fault")
+
+    threads = [threading.Thread(target=work, args=(factor,)) for factor in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+    assert outcomes == {0: {0}, 1: {"fault"}, 2: {200}, 3: {"fault"}}
