@@ -1,5 +1,6 @@
 """lanecast: exact SIMD and fixed-point kernels on NumPy arrays."""
 
+from .api.images import image, sampler
 from .api.kernel import Kernel
 from .api.program import Program, load
 from .diagnostics import BoundsError, CheckError, CompileError, Diagnostic, Error, TargetError
@@ -18,8 +19,10 @@ __all__ = [
     "Program",
     "TargetError",
     "get_threads",
+    "image",
     "load",
     "local",
     "raw",
+    "sampler",
     "set_threads",
 ]

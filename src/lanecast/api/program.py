@@ -16,6 +16,7 @@ from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Signature
+from .adapted import AdaptedKernel, needs_adapting
 from .kernel import Kernel, TargetName, check_settings
 
 
@@ -51,7 +52,11 @@ class Program:
         self.kernels: dict[str, Kernel] = {}
         for signature in map(Signature.from_plain, signatures):
             definition = Definition(signature, identity, partial(self._build, signature.name))
-            self.kernels[signature.name] = Kernel(definition, self.target, Recipe(checks))
+            self.kernels[signature.name] = (
+                AdaptedKernel(definition, self.target, Recipe(checks), lambda: self._unit)
+                if needs_adapting(signature)
+                else Kernel(definition, self.target, Recipe(checks))
+            )
 
     @cached_property
     def _unit(self) -> opencl.Unit:

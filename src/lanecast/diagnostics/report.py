@@ -11,11 +11,18 @@ MACROS_SHOWN = 6
 
 
 class Source:
-    """A named text. Lines end in a line feed."""
+    """A named text. Lines end in a line feed, and are numbered from `first_line`."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.text = text
+        self.first_line = 1
+
+    def renumbered(self, name: str, first_line: int) -> Source:
+        """Return the same text as a `#line` directive presents it."""
+        twin = Source(name, self.text)
+        twin.first_line, twin.lines = first_line, self.lines
+        return twin
 
     @cached_property
     def lines(self) -> list[str]:
@@ -36,10 +43,11 @@ class Span(NamedTuple):
 
     def excerpt(self) -> list[str]:
         """Return the source line and a caret under the span."""
-        if not 1 <= self.line <= len(self.source.lines):
+        index = self.line - self.source.first_line
+        if not 0 <= index < len(self.source.lines):
             return []
         first = max(0, self.column - 1 - EXCERPT_WIDTH // 2) if self.column > EXCERPT_WIDTH else 0
-        text = self.source.lines[self.line - 1][first : first + EXCERPT_WIDTH]
+        text = self.source.lines[index][first : first + EXCERPT_WIDTH]
         text = "".join(c if c.isprintable() or c == "\t" else "?" for c in text)
         start = self.column - 1 - first
         indent = len(text[:start].expandtabs(4))

@@ -22,6 +22,7 @@ from .types import I64, U32, VOID, Range, Type
 _serial = itertools.count()
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
+VOLATILE = "volatile"  # The `attr` of a fence that only keeps the compiler from moving or sharing accesses.
 LEAVES = frozenset({"const", "buffer", "size", "argument", "item"})
 
 
@@ -178,6 +179,10 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<buffer {self.name}>"
+
+    def fill(self, data: bytes) -> None:
+        """Give a table that was declared ahead its bytes."""
+        self.data, self.byte_count, self.size = data, len(data), const(I64, len(data))
 
     def copy(self) -> Buffer:
         twin = Buffer(self.name, self.space, self.byte_count, self.stride, self.data)

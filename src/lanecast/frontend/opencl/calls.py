@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from ... import builtins, ir
-from ...diagnostics import Span, error
+from ...diagnostics import CompileError, Span, error
+from . import images, types
 from . import syntax as s
-from . import types
 from .context import Function
 from .conversions import is_null
 from .expressions import Expressions
+from .printing import call_printf
 from .types import CType, Number, PointerType, StructType
 from .values import NOTHING, Value, of
 
@@ -29,7 +30,13 @@ def _distance(value: Value, to: CType) -> int:
         return 6 if to is types.FLOAT else 7
     if isinstance(source, PointerType) and isinstance(to, PointerType) and source.space == to.space:
         return 1 if source.target == to.target else 7 if to.target is types.VOID else 50
+    if to is types.SAMPLER and types.is_integer(source):
+        return 7
     return 7 if isinstance(to, PointerType) and is_null(value) else _IMPOSSIBLE
+
+
+def _total_distance(arguments: list[Value], function: Function) -> int:
+    return sum(map(_distance, arguments, function.type.parameters))
 
 
 def _spell(arguments: Sequence[Value]) -> str:
@@ -47,20 +54,36 @@ class Calls(Expressions):
             raise error("not-function", span, f"'{name}' is not a function")
         arguments = [self.value(argument) for argument in node.arguments]
         self.b.span = span
+        function = None
         if symbol:
             function = self._overload(symbol, arguments, span) if symbol[0].overloadable else symbol[0]
-            # A prototype of a builtin, or overloads that do not fit, leave the builtin in force.
-            if function and (function.definition or not builtins.exists(name)):
-                return self._call(function, arguments, [argument.span for argument in node.arguments], span)
-        if builtin := self.find_builtin(name):
-            return self._builtin(builtin, arguments, node)
+        # A mere prototype leaves a builtin in force, and so do overloads that need more than the builtin does.
+        is_own = function and name in self.defined
+        if not (function and is_own and (not function.overloadable or not _total_distance(arguments, function))):
+            try:
+                if (result := self._provided(node, arguments)) is not None:
+                    return result
+            except CompileError:
+                if not is_own:
+                    raise
+        if function:
+            return self._call(function, arguments, [argument.span for argument in node.arguments], span)
         if symbol:
             raise error("no-overload", span, f"no version of '{name}' takes ({_spell(arguments)})")
-        raise error("undeclared", span, f"call of undeclared function '{name}'", self.suggest(name, builtins.names()))
+        raise self.undeclared(name, span, f"call of undeclared function '{name}'", [*builtins.names(), "printf"])
+
+    def _provided(self, node: s.Call, arguments: list[Value]) -> Value | None:
+        """Call the builtin of this name, if there is one."""
+        if builtin := self.find_builtin(node.name):
+            return self._builtin(builtin, arguments, node)
+        if match := images.FUNCTIONS.fullmatch(node.name):
+            call = builtins.Call(self.b, node.name, [], node.span, _spell(arguments))
+            return images.call_image_function(call, match, arguments)
+        return call_printf(self, node, arguments) if node.name == "printf" else None
 
     def _overload(self, overloads: list[Function], arguments: list[Value], span: Span) -> Function | None:
         ranked = sorted(
-            (sum(map(_distance, arguments, function.type.parameters)), index)
+            (_total_distance(arguments, function), index)
             for index, function in enumerate(overloads)
             if len(function.type.parameters) == len(arguments)
         )

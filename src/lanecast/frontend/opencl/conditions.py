@@ -30,8 +30,9 @@ def _evaluate(node: syntax.Expression) -> Op:
         case syntax.Unary(operator, operand) if operator in ("+", "-", "~", "!"):
             a = _evaluate(operand)
             return {"+": a, "-": b.neg(a), "~": b.not_(a), "!": const(I64, a.constant == 0)}[operator]
-        case syntax.Conditional(condition, then, otherwise):
-            return _evaluate(then if _evaluate(condition).constant else otherwise)
+        case syntax.Conditional(condition, then, otherwise) if then:
+            x, y = _evaluate(then), _evaluate(otherwise)
+            return b.convert(x if _evaluate(condition).constant else y, U64 if U64 in (x.type, y.type) else I64)
         case syntax.Chain(first, links):
             a = _evaluate(first)
             for link in links:

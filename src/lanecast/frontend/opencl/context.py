@@ -13,20 +13,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ... import ir
+from ...builtins.printf import Log
 from ...diagnostics import CompileError, Diagnostic, Span, error, limits
 from . import syntax as s
 from . import types
 from .options import Options
 from .types import CType, FunctionType, Qualified
+from .unsupported import refuse_if_unsupported
 from .values import Emitter, Memory, Place, Value
 
 
 @dataclass
 class Object:
-    """A variable. `known` is the value of a `const` one whose initialiser is constant."""
+    """A variable. `known` is the value of a `const` one whose initialiser is constant.
+
+    `is_awaited`: it is declared `extern`, and not yet defined. `first_use` is where it was used meanwhile.
+    """
 
     place: Place
     known: Value | None = None
+    is_awaited: bool = False
+    first_use: Span | None = None
 
 
 @dataclass(eq=False)
@@ -61,6 +68,8 @@ class Context(ABC):
         self.scopes: list[dict[str, Symbol]] = [{name: Qualified(type) for name, type in types.NAMED.items()}, {}]
         self.function: Function | None = None
         self.unevaluated = False
+        self.log = Log()
+        self.defined: set[str | None] = set()  # The functions that have a body somewhere in the program.
 
     @abstractmethod
     def evaluate(self, node: s.Expression) -> Value | Place: ...
@@ -123,9 +132,10 @@ class Context(ABC):
             raise error("redefinition", span, f"'{name}' is already declared in this scope")
         self.scopes[-1][name] = symbol
 
-    def suggest(self, name: str, more: Iterable[str] = ()) -> str | None:
+    def undeclared(self, name: str, span: Span, message: str, more: Iterable[str] = ()) -> CompileError:
+        refuse_if_unsupported(name, span)
         close = difflib.get_close_matches(name, [*(known for scope in self.scopes for known in scope), *more], 1)
-        return f"did you mean '{close[0]}'?" if close else None
+        return error("undeclared", span, message, f"did you mean '{close[0]}'?" if close else None)
 
     # Diagnostics
 

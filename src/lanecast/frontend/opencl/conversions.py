@@ -31,7 +31,7 @@ class Conversions(Context):
 
     def _identity(self, buffer: Op) -> Op:
         # A parameter that was given None compares equal to NULL.
-        return self.b.emit("identity", ir.U32, (buffer,))
+        return const(ir.U32, 0) if buffer is ir.NULL.ref else self.b.emit("identity", ir.U32, (buffer,))
 
     def coerce(self, value: Value, to: CType, span: Span) -> Value:
         """Convert as assignment does."""
@@ -40,6 +40,10 @@ class Conversions(Context):
             return value
         if isinstance(source, Number) and isinstance(to, Number) and not source.ir.is_vector:
             return self._from_scalar(value, to, span)
+        if to is types.SAMPLER and types.is_integer(source):
+            if value.op.constant is None:
+                raise error("not-constant", span, "a sampler must be made from a constant")
+            return Value(to, (const(ir.U32, value.op.constant),))
         if isinstance(source, PointerType) and to is types.BOOL:
             return of(self.truth(value, span))
         if isinstance(to, PointerType) and is_null(value):
@@ -50,6 +54,8 @@ class Conversions(Context):
                 self.warn("incompatible-pointer", span, f"'{source}' is used as '{to}'", "add a cast")
             elif source.const and not to.const and to.space != "constant":
                 self.warn("discards-const", span, f"using '{source}' as '{to}' drops 'const'")
+            elif source.volatile and not to.volatile:
+                self.warn("discards-volatile", span, f"using '{source}' as '{to}' drops 'volatile'")
             return Value(to, value.ops)
         hint = None
         if isinstance(source, Number) and isinstance(to, Number) and source.ir.lanes == to.ir.lanes:
@@ -85,7 +91,7 @@ class Conversions(Context):
                 return Value(to, pointers.from_integer(self.b, value.op))
         if isinstance(source, PointerType) and types.is_integer(to) and to is not types.BOOL:
             address = ir.Pointer(self._identity(value.pointer.buffer), value.pointer.offset)
-            value = of(pointers.to_integer(self.b, value.pointer if is_null(value) else address))
+            value = of(pointers.to_integer(self.b, value.pointer if value.pointer.buffer is ir.NULL.ref else address))
         if isinstance(value.type, Number) and isinstance(to, Number) and not value.type.ir.is_vector:
             return self._from_scalar(value, to, span, "cast")
         return self.coerce(value, to, span)

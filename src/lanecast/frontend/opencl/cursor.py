@@ -3,6 +3,7 @@
 from ...diagnostics import CompileError, Diagnostic, error, limits
 from .lexer import Token
 from .types import NAMED
+from .unsupported import refuse_if_unsupported
 
 TYPE_WORDS = frozenset(
     ["void", "bool", "_Bool", "char", "short", "int", "long", "half", "float", "double", "signed", "unsigned"]
@@ -33,6 +34,7 @@ class Cursor:
         self.errors: list[Diagnostic] = []
         self.depth = 0
         self.contract = contract
+        self.packing = 0
 
     def peek(self, ahead: int = 1) -> Token:
         return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
@@ -67,6 +69,10 @@ class Cursor:
 
     def unexpected(self, wanted: str) -> CompileError:
         token = self.token
+        if token.kind == "name" and self.meaning(token.text) is None:
+            refuse_if_unsupported(token.text, token.span)
+        if token.text == "^" and self.peek().text in ("{", "("):
+            return error("unsupported", token.span, "blocks are not supported: they belong to OpenCL C 2")
         if token.kind != "stray":
             found = "the end of the text" if token.kind == "end" else f"'{token.text}'"
             return error("syntax", token.span, f"expected {wanted}, found {found}")

@@ -1,5 +1,7 @@
 """Declarations of variables, types and functions."""
 
+from dataclasses import replace
+
 from ... import ir
 from ...diagnostics import Diagnostic, Span, error, limits
 from ...ir import const, pointers
@@ -8,7 +10,7 @@ from . import types
 from .context import Broken, Function, Object
 from .initialisers import Initialisers, Pieces
 from .options import Options
-from .types import ArrayType, CType, FunctionType, Number, PointerType, Qualified, StructType
+from .types import ArrayType, CType, FunctionType, Number, Opaque, PointerType, Qualified, StructType
 from .values import Memory, Place, Register, Value, of
 
 
@@ -37,17 +39,44 @@ class Declarations(Initialisers):
             if "typedef" in node.specifiers.flags:
                 if isinstance(declared.type, StructType):
                     declared.type.name = declared.type.name or name
-                self.declare(name, declared, span)
+                alignment = self.alignment(node.specifiers.attributes + declarator.attributes, 0)
+                self.declare(name, declared._replace(alignment=alignment or declared.alignment), span)
             elif isinstance(declared.type, FunctionType):
                 self.declare_function(declared.type, node.specifiers, declarator)
             elif "extern" not in node.specifiers.flags or declarator.initialiser:
                 self._variable(name, declared, declarator, "static" in node.specifiers.flags)
-            elif isinstance(self.scopes[-1][name], Broken):
-                del self.scopes[-1][name]
+            else:
+                self._extern(name, declared, span)
+
+    def _extern(self, name: str, declared: Qualified, span: Span) -> None:
+        """Until its definition comes, the variable is an empty table."""
+        symbol = self.scopes[1].get(name, Broken())
+        if isinstance(symbol, Broken):
+            symbol = self.scopes[1][name] = Object(self.table(name, declared.type, b""), is_awaited=True)
+        elif not isinstance(symbol, Object | Value):
+            raise error("redefinition", span, f"'{name}' is already declared, and not as a variable")
+        self.scopes[-1][name] = symbol
+
+    def _define(self, name: str, defined: Object, span: Span) -> None:
+        earlier = self.scopes[-1].get(name)
+        if isinstance(earlier, Object) and earlier.is_awaited:
+            assert isinstance(earlier.place, Memory) and isinstance(defined.place, Memory)
+            if types.innermost(earlier.place.type) != types.innermost(defined.place.type):
+                message = f"'{name}' was declared as '{earlier.place.type}', and now as '{defined.place.type}'"
+                raise error("redefinition", span, message)
+            earlier.place.pointer.buffer.attr.fill(defined.place.pointer.buffer.attr.data)
+            defined.place.pointer = earlier.place.pointer
+            del self.scopes[-1][name]
+        self.declare(name, defined, span)
 
     def _variable(self, name: str, declared: Qualified, declarator: s.Declarator, static: bool) -> None:
-        type, space, is_const = declared
+        type, space, is_const, is_volatile, _ = declared
         span, initialiser = declarator.span, declarator.initialiser
+        if isinstance(type, Opaque):
+            if not initialiser:
+                raise error("initialiser", span, f"'{name}' needs an initialiser, as a '{type}' cannot be assigned to")
+            self.declare(name, self.coerce(self.value(initialiser), type, initialiser.span), span)
+            return
         lasting = static or not self.function
         if space == "global" or (lasting and space != "constant" and (space or not is_const)):
             where = "a variable that outlives a call must be 'constant'" if lasting else "a variable cannot be 'global'"
@@ -57,7 +86,9 @@ class Declarations(Initialisers):
         if space == "local":
             if initialiser or not (self.function and self.function.is_kernel):
                 raise error("address-space", span, "a local variable must stand in a kernel, with no initialiser")
-            self.declare(name, Object(self.allocate(name, type, "local", is_const)), span)
+            self.declare(
+                name, Object(replace(self.allocate(name, type, "local", is_const), volatile=is_volatile)), span
+            )
         elif lasting or space == "constant":
             if not initialiser:
                 raise error("initialiser", span, f"constant '{name}' needs an initialiser")
@@ -65,7 +96,7 @@ class Declarations(Initialisers):
                 found = self._constant(name, *self.flatten(type, initialiser), space or "private")
             if not found:
                 raise error("not-constant", initialiser.span, f"the initialiser of '{name}' must be constant")
-            self.declare(name, found, span)
+            self._define(name, found, span)
         else:
             self._private(name, type, is_const, initialiser, span)
 
@@ -88,15 +119,13 @@ class Declarations(Initialisers):
         for offset, value in pieces:
             place = symbol.place
             (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
-            if is_const and isinstance(type, Number) and value.op.name == "const":
+            if is_const and isinstance(type, Number | PointerType) and all(op.name in ir.LEAVES for op in value.ops):
                 symbol.known = value
 
     def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
         if type.size > limits.LOCAL_BYTES:
             raise error("limit", self.b.span, f"'{name}' takes more than {limits.LOCAL_BYTES:,} bytes")
         known = pieces[0][1] if pieces and isinstance(type, Number | PointerType) else None
-        if known and isinstance(type, PointerType) and all(op.name in ir.LEAVES for op in known.ops):
-            return Object(Register(type, True, []), known)
         data = self.as_bytes(type, pieces)
         return None if data is None else Object(self.table(name, type, data, space), known)
 

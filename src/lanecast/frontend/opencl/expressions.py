@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from dataclasses import replace
 
 from ... import ir
 from ...diagnostics import Span, error
@@ -11,7 +12,7 @@ from . import syntax as s
 from .context import Object
 from .conversions import is_null
 from .type_resolver import TypeResolver
-from .types import ArrayType, CType, Number, PointerType, StructType
+from .types import ArrayType, CType, Number, Opaque, PointerType, Qualified, StructType
 from .values import ChosenLane, Lanes, Memory, Place, Value, of, pick_lanes
 
 
@@ -41,6 +42,9 @@ class Expressions(TypeResolver):
 
     @abstractmethod
     def compound_literal(self, node: s.CompoundLiteral) -> Value | Place: ...
+
+    @abstractmethod
+    def block(self, node: s.Block) -> Value: ...
 
     def evaluate(self, node: s.Expression) -> Value | Place:
         match node:
@@ -81,7 +85,9 @@ class Expressions(TypeResolver):
             case s.Measure():
                 return self._measure(node)
             case s.String(data):
-                return self.table("a string", ArrayType(types.CHAR, len(data) + 1), data + b"\0")
+                return self._string(data)
+            case s.Block():
+                return self.block(node)
             case s.CompoundLiteral():
                 return self.compound_literal(node)
         raise error("syntax", node.span, "a list in braces cannot stand here")
@@ -99,15 +105,22 @@ class Expressions(TypeResolver):
         buffer = ir.Buffer(name, "constant", len(data), types.innermost(type).size or 1, data)
         return Memory(type, space != "constant", ir.Pointer(buffer.ref, pointers.ZERO), space)
 
+    def _string(self, data: bytes) -> Memory:
+        return self.table("a string", ArrayType(types.CHAR, len(data) + 1), data + b"\0")
+
     def _name(self, node: s.Name) -> Object | Value:
         symbol = self.lookup(node.name)
+        if isinstance(symbol, Object) and symbol.is_awaited and not self.unevaluated:
+            symbol.first_use = symbol.first_use or node.span
         if isinstance(symbol, Object | Value):
             return symbol
         if symbol is not None:
             raise error("unsupported", node.span, f"'{node.name}' is not a value", "a function can only be called")
         if node.name in ("true", "false"):
             return of(const(ir.BOOL, node.name == "true"))
-        raise error("undeclared", node.span, f"use of undeclared name '{node.name}'", self.suggest(node.name))
+        if node.name == "__func__" and self.function:
+            return Object(self._string(self.function.name.encode()))
+        raise self.undeclared(node.name, node.span, f"use of undeclared name '{node.name}'")
 
     def _chain(self, node: s.Chain) -> Value:
         left = self.value(node.first)
@@ -154,7 +167,7 @@ class Expressions(TypeResolver):
         chooser, span, arms = self.value(node.condition), node.span, []
         for arm in (node.then, node.otherwise):
             with self.detached() as code:
-                arms.append((code, self.value(arm)))
+                arms.append((code, self.value(arm) if arm else chooser))
         (_, x), (_, y) = arms
         self.b.span = span
         if isinstance(x.type, Number) and isinstance(y.type, Number):
@@ -162,6 +175,8 @@ class Expressions(TypeResolver):
                 self._place(arms[0][0] + arms[1][0])
                 return self._choose_lanes(chooser.op, x, y, span)
             type: CType = self.common_type(x.type, y.type, "?:", span)
+        elif isinstance(x.type, Opaque):
+            raise error("invalid-operands", span, f"'?:' cannot choose a '{x.type}'", "call the function in each arm")
         elif x.type == y.type or (isinstance(x.type, PointerType) and is_null(y)):
             type = x.type
         elif isinstance(y.type, PointerType) and (is_null(x) or isinstance(x.type, PointerType)):
@@ -198,33 +213,35 @@ class Expressions(TypeResolver):
 
     def _measure(self, node: s.Measure) -> Value:
         operand = node.operand
-        type = self.named_type(operand).type if isinstance(operand, s.TypeName) else self.type_of(operand)
+        declared = self.named_type(operand) if isinstance(operand, s.TypeName) else Qualified(self.type_of(operand))
+        type = declared.type
         if node.what == "vec_step":
             if not isinstance(type, Number):
                 raise error("vec-step", node.span, f"vec_step needs a scalar or a vector, not '{type}'")
             return of(const(ir.I32, type.stored_lanes))
-        self.require_complete(type, node.span, f"the operand of {node.what}")
-        return of(const(ir.U64, type.size if node.what == "sizeof" else type.alignment))
+        if not isinstance(type, Opaque):
+            self.require_complete(type, node.span, f"the operand of {node.what}")
+        return of(const(ir.U64, type.size if node.what == "sizeof" else declared.alignment or type.alignment))
 
     # Places
 
     def _dereference(self, value: Value, span: Span) -> Memory:
         if not isinstance(value.type, PointerType):
             raise error("not-pointer", span, f"'{value.type}' is not a pointer")
-        return Memory(value.type.target, value.type.const, value.pointer, value.type.space)
+        return Memory(value.type.target, value.type.const, value.pointer, value.type.space, value.type.volatile)
 
     def _address(self, place: Value | Place, span: Span) -> Value:
         if not isinstance(place, Memory):
             what = "a vector's lanes" if isinstance(place, Lanes | ChosenLane) else "a temporary value"
             raise error("not-assignable", span, f"cannot take the address of {what}")
-        return Value(PointerType(place.type, place.space, place.const), place.pointer)
+        return Value(PointerType(place.type, place.space, place.const, place.volatile), place.pointer)
 
     def _subscript(self, node: s.Subscript) -> Value | Place:
         base = self.evaluate(node.base)
         if not types.is_vector(base.type):
             base = self.read(base, node.base.span)
         index = self.value(node.index)
-        if isinstance(base, Value) and isinstance(index.type, PointerType):
+        if isinstance(base, Value) and isinstance(index.type, PointerType) and types.is_integer(base.type):
             base, index = index, base
         if not types.is_integer(index.type):
             raise error("subscript", node.index.span, f"an index must be an integer, not '{index.type}'")
@@ -247,7 +264,7 @@ class Expressions(TypeResolver):
         b.emit("require", ir.VOID, (b.lt(b.convert(index, ir.U64), lanes), index, const(ir.I64, lanes)), check)
         lane = vector.type.lane
         if isinstance(vector, Memory):
-            return Memory(lane, vector.const, pointers.advance(b, vector.pointer, index, lane.size), vector.space)
+            return replace(vector, type=lane, pointer=pointers.advance(b, vector.pointer, index, lane.size))
         return ChosenLane(lane, vector.const, vector, index)
 
     def _member(self, node: s.Member) -> Value | Place:
@@ -260,6 +277,9 @@ class Expressions(TypeResolver):
             if isinstance(base, Value):
                 return of(pick_lanes(self.b, base.op, indices))
             const = base.const or (base.space == "constant" if isinstance(base, Memory) else False)
+            if isinstance(base, Lanes) and max(indices) < len(base.indices):
+                indices = [base.indices[index] for index in indices]
+                base = base.vector
             return Lanes(types.number(type.ir.with_lanes(len(indices))), const, base, indices)
         if not isinstance(type, StructType) or not (path := type.path_to(node.name)):
             hint = "it is a pointer: use '->'" if isinstance(type, PointerType) else None
@@ -270,6 +290,7 @@ class Expressions(TypeResolver):
             field = place.type.fields[index]
             place = place.part(self.b, field.type, field.offset)
             place.const |= field.const
+            place.volatile |= field.volatile
         return place
 
     def _writable(self, node: s.Expression, span: Span) -> Place:

@@ -9,8 +9,8 @@ from ...ir import const, numbers
 from . import syntax as s
 from . import types
 from .calls import Calls
-from .types import ArrayType, CType, Number, StructType
-from .values import Memory, Place, Value, of, stored_form
+from .types import ArrayType, CType, Number, PointerType, StructType
+from .values import Memory, Place, Value, known_bytes, of, stored_form
 
 Pieces = list[tuple[int, Value]]
 
@@ -38,7 +38,7 @@ class _Level:
 
 
 def _takes_string(type: CType, node: s.Expression) -> bool:
-    return isinstance(node, s.String) and isinstance(type, ArrayType) and type.element.size == 1
+    return isinstance(node, s.String) and isinstance(type, ArrayType) and str(type.element) in ("char", "uchar")
 
 
 class Initialisers(Calls):
@@ -49,6 +49,8 @@ class Initialisers(Calls):
         return ArrayType(type.element, count) if isinstance(type, ArrayType) and type.length is None else type, pieces
 
     def _fill(self, type: CType, offset: int, node: s.Expression, pieces: Pieces) -> int:
+        if isinstance(node, s.Braces) and len(node.items) == 1 and _takes_string(type, node.items[0][1]):
+            node = node.items[0][1]
         if isinstance(node, s.String) and isinstance(type, ArrayType) and _takes_string(type, node):
             data = (node.data + b"\0")[: type.length]
             pieces += [(offset + index, of(const(ir.U8, byte))) for index, byte in enumerate(data)]
@@ -71,10 +73,11 @@ class Initialisers(Calls):
             self.warn("excess-initialisers", items[0][1].span, "there are more initialisers than elements")
 
     def _fill_parts(self, top: _Level, braces: s.Braces, pieces: Pieces) -> int:
-        levels, count = [top], 0
+        levels, count, is_revisited = [top], 0, False
         for position, (designators, item) in enumerate(braces.items):
             if designators:
                 levels = list(self._designate(top, designators, item.span))
+                is_revisited = top.index < count
             # Without braces of their own, the items run on through the inner arrays and structs.
             while True:
                 part = levels[-1].part()
@@ -90,6 +93,8 @@ class Initialisers(Calls):
             if part is None:
                 self._warn_of_excess(braces.items[position:])
                 break
+            if is_revisited and isinstance(item, s.Braces):
+                pieces[:] = [piece for piece in pieces if not 0 <= piece[0] - part[1] < part[0].size]
             self._fill(*part, item, pieces)
             count = max(count, top.index + 1)
             levels[-1].advance()
@@ -120,13 +125,18 @@ class Initialisers(Calls):
         """Return an object's bytes, if all of its initialiser is constant."""
         data = bytearray(type.size)
         for offset, value in pieces:
-            if isinstance(value.type, StructType):
+            if (part := self._bytes_of(value)) is None:
                 return None
-            op = stored_form(self.b, value)
-            if op.name != "const":
-                return None
-            data[offset : offset + op.type.size] = numbers.to_bytes(op.type, op.attr)
+            data[offset : offset + len(part)] = part
         return bytes(data)
+
+    def _bytes_of(self, value: Value) -> bytes | None:
+        if isinstance(value.type, StructType):
+            return known_bytes(value.pointer, value.type.size)
+        if isinstance(value.type, PointerType) and value.type.space == "constant":
+            value = Value(value.type, self.b.tagged(value.pointer))
+        op = stored_form(self.b, value)
+        return numbers.to_bytes(op.type, op.attr) if op.name == "const" else None
 
     def initialise(self, place: Memory, pieces: Pieces) -> None:
         self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
@@ -140,6 +150,8 @@ class Initialisers(Calls):
         self.require_complete(type, node.span, "a compound literal")
         if isinstance(type, Number):
             return pieces[0][1] if pieces else of(const(type.ir, 0))
+        if not self.function and (data := self.as_bytes(type, pieces)) is not None:
+            return self.table("a compound literal", type, data)
         self.b.span = node.span
         place = self.allocate("a compound literal", type, const=declared.const)
         self.initialise(place, pieces)

@@ -12,6 +12,7 @@ _TOKEN = re.compile(
       | (?P<newline>\n)
       | (?P<number>\.?[0-9](?:[eEpP][+-]|[\w.])*+)
       | (?P<unclosed>/\*)
+      | (?P<digraph>%:%:|%:|<:|:>|<%|%>)
       | (?P<symbol><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|[-+*/%&|^<>=!~?:;,.(){}\[\]\#])
       | (?P<string>"(?:[^"\\\n]|\\[^\n])*+")
       | (?P<char>'(?:[^'\\\n]|\\[^\n])++')
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
       | (?P<end>\Z) )""",
     re.VERBOSE | re.DOTALL,
 )
+_DIGRAPHS = {"%:%:": "##", "%:": "#", "<:": "[", ":>": "]", "<%": "{", "%>": "}"}
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _NO_MACROS: frozenset[str] = frozenset()
 
@@ -70,7 +72,8 @@ def tokenise(source: Source) -> list[Token]:
         if kind == "unclosed":
             raise error("syntax", span, "this comment never ends", "close it with */")
         spaced = starts_line or start > match.start()
-        tokens.append(Token(kind, text[start:end], span, spaced, starts_line or kind == "end"))
+        spelt = _DIGRAPHS[text[start:end]] if kind == "digraph" else text[start:end]
+        tokens.append(Token(kind, spelt, span, spaced, starts_line or kind == "end"))
         starts_line = False
         if kind == "end":
             break

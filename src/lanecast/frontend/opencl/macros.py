@@ -1,5 +1,6 @@
 """Macro definitions and their expansion, with a hide set on every token."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...diagnostics import Source, Span, error, limits
@@ -50,9 +51,13 @@ def quote(text: str) -> str:
 
 
 class Expander:
-    """Token lists that are being read are kept in reverse, so that a replacement is pushed in front."""
+    """Token lists that are being read are kept in reverse, so that a replacement is pushed in front.
 
-    def __init__(self, macros: dict[str, Macro]) -> None:
+    `obey` carries out a directive that stands among a macro's arguments, and takes its tokens.
+    """
+
+    def __init__(self, macros: dict[str, Macro], obey: Callable[[list[Token]], None]) -> None:
+        self.obey = obey
         self.macros = macros
         self.made = 0
         self.depth = 0
@@ -123,7 +128,10 @@ class Expander:
                 raise error("macro", name.span, f"the call of macro '{name.text}' has no closing ')'")
             token = pending.pop()
             if token.text == "#" and token.starts_line:
-                raise error("macro", token.span, f"a directive stands inside the arguments of '{name.text}'")
+                if pending[-1].text == "include":
+                    raise error("macro", token.span, f"an #include stands inside the arguments of '{name.text}'")
+                self.obey(pending)
+                continue
             if token.text == ")" and not depth:
                 break
             depth += (token.text == "(") - (token.text == ")")

@@ -84,15 +84,19 @@ class Operators(Conversions):
             return b.emit("fma", x.type, (*x.args, b.neg(y) if subtract else y))
         return b.emit("fma", x.type, (b.neg(y.args[0]) if subtract else y.args[0], y.args[1], x))
 
+    def _comparable(self, value: Value, other: CType, span: Span) -> Value:
+        if not isinstance(other, PointerType) or not (is_null(value) or types.is_integer(value.type)):
+            return value
+        if not is_null(value):
+            self.warn("pointer-integer-compare", span, f"a '{other}' is compared with a '{value.type}'")
+        return self.cast(value, other, span)
+
     def _pointer_binary(self, operator: str, left: Value, right: Value, span: Span) -> Value:
         b = self.b
         if operator == "+" and isinstance(right.type, PointerType):
             left, right = right, left
         if operator in s.COMPARISONS:
-            if isinstance(left.type, PointerType) and is_null(right):
-                right = self.coerce(right, left.type, span)
-            elif isinstance(right.type, PointerType) and is_null(left):
-                left = self.coerce(left, right.type, span)
+            left, right = self._comparable(left, right.type, span), self._comparable(right, left.type, span)
         if not isinstance(left.type, PointerType):
             raise _invalid(operator, span, left.type, right.type)
         stride = left.type.target.size

@@ -1,5 +1,6 @@
 """OpenCL's build options."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,9 +17,12 @@ _WITHOUT_EFFECT = frozenset(
         "-cl-no-signed-zeros",
         "-cl-opt-disable",
         "-cl-strict-aliasing",
+        "-cl-uniform-work-group-size",
         "-g",
     }
 )
+_CLANG_TUNING = re.compile(r"-O[0-3s]?|-W[\w=-]+")  # Hosts pass these to drivers that are built on Clang.
+_ESCAPED_QUOTE = "\0"
 _CONTRACTING = frozenset({"-cl-mad-enable", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"})
 _VERSIONS = {"-cl-std=CL1.0": "100", "-cl-std=CL1.1": "110", "-cl-std=CL1.2": "120"}
 
@@ -40,10 +44,10 @@ def _whole(text: str) -> Span:
 
 
 def split_options(text: str) -> list[str]:
-    lexer = shlex.shlex(text, posix=True)
+    lexer = shlex.shlex(text.replace('\\"', _ESCAPED_QUOTE), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # Windows paths keep their backslashes.
     try:
-        return list(lexer)
+        return [word.replace(_ESCAPED_QUOTE, '"') for word in lexer]
     except ValueError:
         raise error("option", _whole(text), "a quotation mark in the build options is not closed") from None
 
@@ -60,8 +64,11 @@ def parse_options(options: str | Sequence[str]) -> Options:
             name, equals, definition = value.partition("=")
             if word[1] == "D":
                 parsed.definitions[name] = definition if equals else "1"
+            elif word[1] == "U":
+                parsed.definitions.pop(value, None)
+                parsed.undefined.append(value)
             else:
-                (parsed.undefined if word[1] == "U" else parsed.include_folders).append(value)
+                parsed.include_folders.append(value)
         elif word in _CONTRACTING:
             parsed.contract = True
             if word == "-cl-fast-relaxed-math":
@@ -78,6 +85,6 @@ def parse_options(options: str | Sequence[str]) -> Options:
             parsed.no_warnings = True
         elif word == "-Werror":
             parsed.warnings_are_errors = True
-        elif word not in _WITHOUT_EFFECT:
+        elif word not in _WITHOUT_EFFECT and not _CLANG_TUNING.fullmatch(word):
             raise error("option", where, f"unknown build option '{word}'")
     return parsed

@@ -5,7 +5,7 @@ from typing import Any
 from ... import ir
 from ...diagnostics import Span, error
 from . import types
-from .types import ArrayType, CType, Number, PointerType, StructType
+from .types import ArrayType, CType, ImageType, Number, PointerType, StructType
 
 
 def dtype_of(type: CType) -> Any:
@@ -30,6 +30,12 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
         if type is types.BOOL:
             raise error("kernel-signature", span, "a kernel's parameter cannot be bool", "use int or uchar")
         return ir.Parameter(name, ir.argument(type.ir, name), str(type), dtype_of(type.lane), type.ir.lanes)
+    if type is types.SAMPLER:
+        return ir.Parameter(name, ir.argument(ir.U32, name), str(type), "u4")
+    if isinstance(type, ImageType):
+        pixels = ir.Buffer(name, "global", None)
+        pixels.read_only = type.access == "read_only"
+        return ir.Parameter(name, pixels.ref, str(type))
     if not isinstance(type, PointerType):
         buffer = ir.Buffer(name, "constant", None, type.size or 1)
         return ir.Parameter(name, buffer.ref, str(type), dtype_of(type), by_value=True)
@@ -37,6 +43,8 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
         message = f"kernel parameter '{name}' must point to global, constant or local memory"
         raise error("kernel-signature", span, message, f"write 'global {type}'")
     element = types.innermost(type.target)
+    if isinstance(element, PointerType):
+        raise error("kernel-signature", span, f"kernel parameter '{name}' cannot point to a pointer")
     buffer = ir.Buffer(name, type.space, None, element.size or 1)
     buffer.read_only |= type.const
     if isinstance(element, Number):

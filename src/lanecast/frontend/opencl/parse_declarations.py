@@ -7,6 +7,9 @@ from . import syntax as s
 from .cursor import FLAGS, KEYWORDS, TYPE_WORDS
 from .lexer import Token
 from .parse_expressions import ExpressionParser
+from .unsupported import refuse_if_unsupported
+
+_EVALUATED_ATTRIBUTES = ("aligned", "reqd_work_group_size", "ext_vector_type")
 
 
 class DeclarationParser(ExpressionParser):
@@ -40,6 +43,7 @@ class DeclarationParser(ExpressionParser):
             elif self.meaning(text):
                 found.words.append(self.take().text)
             else:
+                refuse_if_unsupported(text, self.token.span)
                 known = [name for scope in self.scopes for name, is_type in scope.items() if is_type]
                 close = difflib.get_close_matches(text, known, 1)
                 hint = f"did you mean '{close[0]}'?" if close else None
@@ -57,7 +61,7 @@ class DeclarationParser(ExpressionParser):
             while self.token.kind == "name":
                 name = self.take()
                 text = name.text.strip("_")
-                has_values = self.token.text == "(" and text in ("aligned", "reqd_work_group_size")
+                has_values = self.token.text == "(" and text in _EVALUATED_ATTRIBUTES
                 found.append(s.Attribute(text, self.arguments() if has_values else [], name.span))
                 if self.token.text == "(":
                     self._skip_brackets()
@@ -90,22 +94,23 @@ class DeclarationParser(ExpressionParser):
                     members.append(self.declaration(self.specifiers()))
             self.scopes.pop()
             attributes += self.attributes()
-        return s.StructSpecifier(keyword.text, tag, members, attributes, span=keyword.span)
+        return s.StructSpecifier(keyword.text, tag, members, attributes, self.packing, span=keyword.span)
 
     def _enum(self) -> s.EnumSpecifier:
         span = self.take().span
-        self.attributes()
+        attributes = self.attributes()
         tag = self._tag()
         if not self.accept("{"):
-            return s.EnumSpecifier(tag, None, span=span)
+            return s.EnumSpecifier(tag, None, attributes, span=span)
         members: list[tuple[Token, s.Expression | None]] = []
         while not self.accept("}"):
             name = self.identifier("an enumerator")
+            self.attributes()
             members.append((name, self.conditional() if self.accept("=") else None))
             self.scopes[-1][name.text] = False
             if self.token.text != "}":
                 self.expect(",", "or '}'")
-        return s.EnumSpecifier(tag, members, span=span)
+        return s.EnumSpecifier(tag, members, attributes + self.attributes(), span=span)
 
     def declarator(self) -> s.Declarator:
         """Parse a declarator, which may lack its name."""
@@ -158,9 +163,13 @@ class DeclarationParser(ExpressionParser):
         declarator = self.declarator()
         if declarator.name is None:
             raise self.unexpected("a name")
+        if self.token.kind == "name" or self.token.text == "*":
+            refuse_if_unsupported(declarator.name, declarator.span)  # It was meant as a qualifier.
         is_typedef = self.scopes[-1][declarator.name] = "typedef" in specifiers.flags
         if is_typedef and self.names_vector(s.TypeName(specifiers, declarator, span=declarator.span)):
             self.vector_typedefs.add(declarator.name)
+        elif is_typedef:
+            self.vector_typedefs.discard(declarator.name)
         return declarator
 
     def declaration(self, specifiers: s.Specifiers, first: s.Declarator | None = None) -> s.Declaration:

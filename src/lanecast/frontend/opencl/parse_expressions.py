@@ -10,6 +10,7 @@ from . import syntax as s
 from .cursor import KEYWORDS, Cursor
 from .lexer import Token
 from .types import NAMED
+from .unsupported import refuse_if_unsupported
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, group in enumerate(_LEVELS, 1) for operator in group.split()}
@@ -34,6 +35,9 @@ class ExpressionParser(Cursor, ABC):
     @abstractmethod
     def type_name(self) -> s.TypeName: ...
 
+    @abstractmethod
+    def compound(self) -> s.Compound: ...
+
     def expression(self) -> s.Expression:
         first, links = self.assignment(), []
         while comma := self.accept(","):
@@ -53,7 +57,7 @@ class ExpressionParser(Cursor, ABC):
     def conditional(self) -> s.Expression:
         node = self.binary(1)
         if mark := self.accept("?"):
-            then = self.expression()
+            then = None if self.token.text == ":" else self.expression()
             self.expect(":", "in this conditional expression")
             self.descend()
             node = s.Conditional(node, then, self.conditional(), span=mark.span)
@@ -118,7 +122,8 @@ class ExpressionParser(Cursor, ABC):
     def names_vector(self, type: s.TypeName) -> bool:
         name = "".join(type.specifiers.words)
         is_vector = name in self.vector_typedefs or (name in NAMED and name[-1].isdigit())
-        return is_vector and not type.declarator.steps
+        attributes = type.specifiers.attributes + type.declarator.attributes
+        return (is_vector or any(a.name == "ext_vector_type" for a in attributes)) and not type.declarator.steps
 
     def braces(self) -> s.Braces:
         span, items = self.expect("{").span, []
@@ -177,7 +182,7 @@ class ExpressionParser(Cursor, ABC):
                 pieces.append(literals.string(self.take()))
             return s.String(b"".join(pieces), span=token.span)
         if self.accept("("):
-            node = self.expression()
+            node = self._block() if self.token.text == "{" else self.expression()
             self.expect(")")
             if isinstance(node, s.Name) and self.token.text == "(":
                 return self._call(node.name, node.span)
@@ -187,7 +192,15 @@ class ExpressionParser(Cursor, ABC):
         self.take()
         return self._call(token.text, token.span) if self.token.text == "(" else s.Name(token.text, span=token.span)
 
+    def _block(self) -> s.Block:
+        body = self.compound()
+        if body.statements and isinstance(last := body.statements[-1], s.Evaluate):
+            return s.Block(body.statements[:-1], last.expression, span=body.span)
+        return s.Block(body.statements, None, span=body.span)
+
     def _call(self, name: str, span: Span) -> s.Expression:
+        if name in ("asm", "__asm", "__asm__") and self.meaning(name) is None:
+            refuse_if_unsupported(name, span)
         if name == "__builtin_astype":
             self.expect("(")
             operand = self.assignment()

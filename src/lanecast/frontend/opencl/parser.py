@@ -14,6 +14,7 @@ class Parser(DeclarationParser):
         super().__init__(tokens, contract)
         self.default_contract = contract
         self.labels: dict[str, s.Label] = {}
+        self.gotos: list[s.Jump] = []
 
     def program(self) -> list[s.Statement]:
         """Raises `CompileError` with every syntax error found."""
@@ -29,10 +30,12 @@ class Parser(DeclarationParser):
         return items
 
     def _pragma(self) -> bool:
-        if self.token.kind != "contract":
-            return False
-        self.contract = {"#ON": True, "#OFF": False}.get(self.take().text, self.default_contract)
-        return True
+        kind = self.token.kind
+        if kind == "contract":
+            self.contract = {"#ON": True, "#OFF": False}.get(self.take().text, self.default_contract)
+        elif kind == "pack":
+            self.packing = int(self.take().text[1:])
+        return kind in ("contract", "pack")
 
     def _recovering(self, parse: Callable[[], s.Statement]) -> s.Statement:
         """After an error, skip to the end of the statement."""
@@ -53,7 +56,16 @@ class Parser(DeclarationParser):
                 break
         return s.Compound([], span=span)
 
+    def _static_assertion(self) -> s.StaticAssertion:
+        span = self.take().span
+        condition, *message = self.arguments() or [self.expression()]
+        self.expect(";", "after the assertion")
+        text = message[0].data.decode(errors="replace") if message and isinstance(message[0], s.String) else ""
+        return s.StaticAssertion(condition, text, span=span)
+
     def _external(self) -> s.Statement:
+        if self.token.text == "_Static_assert":
+            return self._static_assertion()
         specifiers = self.specifiers()
         if self.token.text == ";":
             return self.declaration(specifiers)
@@ -61,13 +73,16 @@ class Parser(DeclarationParser):
         signature = declarator.steps[-1] if declarator.steps else None
         if self.token.text != "{" or not isinstance(signature, s.FunctionOf):
             return self.declaration(specifiers, declarator)
-        self.addressed, self.labels = set(), {}
+        self.addressed, self.labels, self.gotos = set(), {}, []
         self.scopes.append({parameter.declarator.name or "": False for parameter in signature.parameters})
-        body = self._compound()
+        body = self.compound()
         self.scopes.pop()
+        for jump in self.gotos:
+            if jump.label not in self.labels:
+                self.report(error("undeclared", jump.span, f"there is no label '{jump.label}' in this function"))
         return s.FunctionDefinition(specifiers, declarator, body, self.addressed, span=declarator.span)
 
-    def _compound(self) -> s.Compound:
+    def compound(self) -> s.Compound:
         span, contract, statements = self.expect("{").span, self.contract, []
         self.scopes.append({})
         while not self.accept("}"):
@@ -86,17 +101,24 @@ class Parser(DeclarationParser):
         )
 
     def _block_item(self) -> s.Statement:
-        self.attributes()
+        attributes = self.attributes()
         if label := self._label():
             return label
-        return self.declaration(self.specifiers()) if self._starts_declaration() else self._statement()
+        if self.token.text == "_Static_assert":
+            return self._static_assertion()
+        if not self._starts_declaration():
+            return self._statement()
+        specifiers = self.specifiers()
+        specifiers.attributes += attributes
+        return self.declaration(specifiers)
 
     def _label(self) -> s.Statement | None:
         token = self.token
         if token.text in ("case", "default"):
             value = self.conditional() if self.take().text == "case" else None
+            last = self.conditional() if value and self.accept("...") else None
             self.expect(":", "after the label")
-            return s.Case(value, span=token.span)
+            return s.Case(value, last, span=token.span)
         if token.kind != "name" or self.peek().text != ":":
             return None
         if self.identifier("a label").text in self.labels:
@@ -107,6 +129,8 @@ class Parser(DeclarationParser):
 
     def _statement(self) -> s.Statement:
         self.descend()
+        while self._pragma():
+            pass
         self.attributes()
         span, labels = self.token.span, []
         while label := self._label():
@@ -120,7 +144,7 @@ class Parser(DeclarationParser):
         statement: s.Statement
         match self.token.text:
             case "{":
-                return self._compound()
+                return self.compound()
             case "if":
                 return self._if()
             case "for":
@@ -140,6 +164,7 @@ class Parser(DeclarationParser):
                 statement = s.Jump(self.take().text, span=span)
             case "goto":
                 statement = s.Jump(self.take().text, self.identifier("a label").text, span=span)
+                self.gotos.append(statement)
                 if statement.label in self.labels:
                     self.labels[statement.label].is_loop = True
             case "return":

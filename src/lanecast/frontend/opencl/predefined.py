@@ -2,6 +2,9 @@
 
 import math
 
+from ...builtins.images import ADDRESSING, FILTERS, NORMALISED
+from ...builtins.pixels import CHANNEL_TYPES, ORDERS
+
 _LIMITS = {
     "CHAR_BIT": "8",
     "CHAR_MAX": "127",
@@ -53,7 +56,30 @@ EXTENSIONS = (
     "cl_khr_local_int32_extended_atomics",
     "cl_khr_int64_base_atomics",
     "cl_khr_int64_extended_atomics",
+    "cl_khr_3d_image_writes",
 )
+
+_IMAGES = {
+    "__IMAGE_SUPPORT__": 1,
+    "CLK_NORMALIZED_COORDS_FALSE": 0,
+    "CLK_NORMALIZED_COORDS_TRUE": NORMALISED,
+    **{f"CLK_ADDRESS_{name.upper()}": bits for name, bits in ADDRESSING.items()},
+    **{f"CLK_FILTER_{name.upper()}": bits for name, bits in FILTERS.items()},
+    **{f"CLK_{name}": entry.code for table in (ORDERS, CHANNEL_TYPES) for name, entry in table.items()},
+    "CLK_Rx": 0x10BA,
+    "CLK_RGx": 0x10BB,
+    "CLK_RGBx": 0x10BC,
+}
+
+# Clang's other spellings.
+_GNU = {
+    "__attribute": "__attribute__",
+    "__extension__": "",
+    "__signed__": "signed",
+    "__FUNCTION__": "__func__",
+    "__builtin_offsetof(T,member)": "((size_t)&((T *)0)->member)",
+    "_Alignas(n)": "__attribute__((aligned(n)))",
+}
 
 
 def _float_macros(prefix: str, suffix: str, tag: str, digits: int, max_exponent: int) -> dict[str, str]:
@@ -82,6 +108,13 @@ PREDEFINED = {
     "CL_VERSION_1_0": "100",
     "CL_VERSION_1_1": "110",
     "CL_VERSION_1_2": "120",
+    "CL_VERSION_2_0": "200",
+    "CL_VERSION_3_0": "300",
+    "__STDC__": "1",
+    "__STDC_VERSION__": "199901L",
+    # Results never depend on the day, so these are the start of the epoch.
+    "__DATE__": '"Jan  1 1970"',
+    "__TIME__": '"00:00:00"',
     "__ENDIAN_LITTLE__": "1",
     "CLK_LOCAL_MEM_FENCE": "1",
     "CLK_GLOBAL_MEM_FENCE": "2",
@@ -90,6 +123,8 @@ PREDEFINED = {
     "kernel_exec(n,T)": "__kernel_exec(n, T)",
     **dict.fromkeys(EXTENSIONS, "1"),
     **_LIMITS,
+    **_GNU,
+    **{name: str(value) for name, value in _IMAGES.items()},
     **_float_macros("HALF", "h", "_H", 11, 16),
     **_float_macros("FLT", "f", "_F", 24, 128),
     **_float_macros("DBL", "", "", 53, 1024),

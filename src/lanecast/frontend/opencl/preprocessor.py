@@ -1,7 +1,8 @@
 """Directives: includes, definitions, conditions and pragmas."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cache
 
 from ...diagnostics import Diagnostic, Source, Span, error, limits
@@ -9,7 +10,7 @@ from . import conditions, literals
 from .lexer import Token, make_source, tokenise
 from .macros import Expander, Macro, parse_definition
 from .options import Options
-from .predefined import PREDEFINED
+from .predefined import EXTENSIONS, PREDEFINED
 
 
 @dataclass
@@ -17,6 +18,15 @@ class _Condition:
     directive: Token
     taken: bool
     seen_else: bool = False
+
+
+@dataclass
+class _Reading:
+    """A file that is open. `renumbered` is what the last `#line` has made of it."""
+
+    source: Source
+    conditions: list[_Condition] = field(default_factory=list)
+    renumbered: Source | None = None
 
 
 def read_source(path: str) -> Source:
@@ -62,22 +72,25 @@ class Preprocessor:
     def __init__(self, options: Options, files: Files, warnings: list[Diagnostic]) -> None:
         self.options = options
         self.warnings = warnings
-        self.macros = _predefined() | _define("<options>", options.definitions)
+        self.macros = dict(_predefined())
         for name in options.undefined:
             self.macros.pop(name, None)
-        self.expander = Expander(self.macros)
+        self.macros |= _define("<options>", options.definitions)
+        self.expander = Expander(self.macros, self._obey)
+        self.reading: list[_Reading] = []
+        self.packings = [0]
         self.files = files
         self.once: set[str] = set()
         self.includes = 0
         self.output: list[Token] = []
 
     def run(self, source: Source) -> list[Token]:
-        end = self._file(source, 0)
+        end = self._file(source)
         return [*self.output, end]
 
-    def _file(self, source: Source, depth: int) -> Token:
+    def _file(self, source: Source) -> Token:
         pending = tokenise(source)[::-1]
-        open_conditions: list[_Condition] = []
+        self.reading.append(_Reading(source))
         while (token := pending.pop()).kind != "end":
             if token.kind == "name":
                 if token.text == "_Pragma":
@@ -86,15 +99,22 @@ class Preprocessor:
                     self.output.append(token)
             elif token.text != "#" or not token.starts_line:
                 self.output.append(token)
-            elif line := _rest_of_line(pending):
-                if line[0].text in ("if", "ifdef", "ifndef", "elif", "else", "endif"):
-                    if not self._conditional(line[0], line[1:], open_conditions):
-                        _skip_branch(pending)
-                else:
-                    self._directive(line[0], line[1:], depth)
-        if open_conditions:
-            raise error("directive", open_conditions[-1].directive.span, "this condition has no #endif")
+            else:
+                self._obey(pending)
+        if unclosed := self.reading.pop().conditions:
+            raise error("directive", unclosed[-1].directive.span, "this condition has no #endif")
         return token
+
+    def _obey(self, pending: list[Token]) -> None:
+        """Carry out the directive whose `#` has just been taken."""
+        file, line = self.reading[-1], _rest_of_line(pending)
+        if line and line[0].text in ("if", "ifdef", "ifndef", "elif", "else", "endif"):
+            if not self._conditional(line[0], line[1:], file.conditions):
+                _skip_branch(pending)
+        elif line:
+            self._directive(line[0], line[1:])
+        if file.renumbered:
+            _renumber(pending, file.renumbered)
 
     def _conditional(self, name: Token, line: list[Token], stack: list[_Condition]) -> bool:
         """Return whether the lines that follow are kept."""
@@ -132,7 +152,7 @@ class Preprocessor:
                 done.append(token)
         return done
 
-    def _directive(self, name: Token, line: list[Token], depth: int) -> None:
+    def _directive(self, name: Token, line: list[Token]) -> None:
         match name.text:
             case "define":
                 macro = parse_definition(name, line)
@@ -142,35 +162,45 @@ class Preprocessor:
             case "undef":
                 self.macros.pop(_macro_name(name, line), None)
             case "include":
-                self._include(name, line, depth)
+                self._include(name, line)
             case "pragma":
                 self._pragma(name, line)
             case "error":
                 raise error("error-directive", name.span, _spell(line) or "#error")
             case "warning":
                 self._warn("warning-directive", name.span, _spell(line))
-            case _ if name.text == "line" or name.kind == "number":
-                pass  # Diagnostics point at the text that was really read.
+            case "line":
+                self._line(name, self.expander.expand_all(line), (line or [name])[-1].span)
+            case _ if name.kind == "number":
+                self._line(name, [name, *line[:1]], name.span)
             case _:
                 raise error("directive", name.span, f"unknown directive '#{name.text}'")
 
-    def _include(self, directive: Token, line: list[Token], depth: int) -> None:
+    def _line(self, directive: Token, line: list[Token], end: Span) -> None:
+        kinds = [token.kind for token in line[:2]]
+        if kinds not in (["number"], ["number", "string"]) or not re.fullmatch("[0-9]{1,10}", line[0].text):
+            raise error("directive", directive.span, "#line takes a line's number, and perhaps a file's name in quotes")
+        name = literals.string(line[1]).decode(errors="replace") if line[1:] else end.source.name
+        first_line = end.source.first_line + int(line[0].text) - end.line - 1
+        self.reading[-1].renumbered = self.reading[-1].source.renumbered(name, first_line)
+
+    def _include(self, directive: Token, line: list[Token]) -> None:
         span = (line or [directive])[0].span
         spelt = _spell(self.expander.expand_all(line) if line and line[0].kind == "name" else line)
         if spelt[:1] + spelt[-1:] not in ('""', "<>") or len(spelt) < 3 or "\0" in spelt:
             raise error("include", span, 'expected "FILE" or <FILE> after #include')
         self.includes += 1
-        if depth >= limits.INCLUDE_DEPTH or self.includes > limits.INCLUDES:
+        if len(self.reading) > limits.INCLUDE_DEPTH or self.includes > limits.INCLUDES:
             message = f"#include is nested over {limits.INCLUDE_DEPTH} deep or used over {limits.INCLUDES:,} times"
             raise error("limit", span, message, "does a file include itself?")
-        beside = [os.path.dirname(directive.span.source.name)] if spelt[0] == '"' else []
+        beside = [os.path.dirname(self.reading[-1].source.name)] if spelt[0] == '"' else []
         for folder in [*beside, *self.options.include_folders]:
             path = os.path.join(folder, spelt[1:-1])
             if isinstance(source := self.files[path], OSError):
                 raise error("include", span, f"cannot read '{path}': {source.strerror}")
             if source:
                 if os.path.realpath(path) not in self.once:
-                    self._file(source, depth + 1)
+                    self._file(source)
                 return
         raise error("include", span, f"'{spelt[1:-1]}' was not found", "name its folder with -I")
 
@@ -187,9 +217,26 @@ class Preprocessor:
     def _pragma(self, directive: Token, line: list[Token]) -> None:
         match [token.text for token in line]:
             case ["once"]:
-                self.once.add(os.path.realpath(directive.span.source.name))
+                self.once.add(os.path.realpath(self.reading[-1].source.name))
             case ["OPENCL" | "STDC", "FP_CONTRACT", state]:
                 self.output.append(Token("contract", f"#{state}", directive.span))
+            case ["OPENCL", "EXTENSION", name, ":", "enable"] if name not in (*EXTENSIONS, "all"):
+                self._warn("unknown-extension", directive.span, f"the extension '{name}' is not supported")
+            case ["pack", "(", *_, ")"]:
+                self._pack(directive, [token.text for token in self.expander.expand_all(line[2:-1])][::2])
+
+    def _pack(self, directive: Token, words: list[str]) -> None:
+        match words:
+            case ["push", *words]:
+                self.packings.append(self.packings[-1])
+            case ["pop", *words]:
+                self.packings = self.packings[:-1] or [0]
+            case []:
+                words = ["0"]
+        if words and words not in (["0"], ["1"], ["2"], ["4"], ["8"], ["16"]):
+            raise error("directive", directive.span, "#pragma pack takes 'push' or 'pop', and 1, 2, 4, 8 or 16")
+        self.packings[-1] = int(words[0]) if words else self.packings[-1]
+        self.output.append(Token("pack", f"#{self.packings[-1]}", directive.span))
 
     def _warn(self, code: str, span: Span, message: str) -> None:
         self.warnings.append(Diagnostic("warning", code, span, message))
@@ -215,3 +262,14 @@ def _skip_branch(pending: list[Token]) -> None:
                 return
             depth += (name in ("if", "ifdef", "ifndef")) - (name == "endif")
         pending.pop()
+
+
+def _renumber(pending: list[Token], source: Source) -> None:
+    """Move tokens to the lines that `#line` gives them, through the next directive, which may change that."""
+    in_directive = False
+    for token in reversed(pending):
+        if token.starts_line and in_directive:
+            return
+        in_directive |= token.starts_line and token.text == "#"
+        line = token.span.line - token.span.source.first_line + source.first_line
+        token.span = token.span._replace(source=source, line=line)

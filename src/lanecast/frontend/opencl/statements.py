@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 
 from ... import ir
 from ...diagnostics import Diagnostic, error
@@ -11,7 +12,7 @@ from . import types
 from .declarations import Declarations, zero
 from .options import Options
 from .types import StructType
-from .values import Memory
+from .values import NOTHING, Memory, Value
 
 
 def _is_unlikely(condition: s.Expression) -> bool:
@@ -50,9 +51,27 @@ class Statements(Declarations):
                     self._return(node)
                 case s.Jump():
                     self._jump(node)
+                case s.StaticAssertion():
+                    self.static_assertion(node)
                 case s.Case():
-                    raise error("case", node.span, "a case label must stand directly in the body of a switch")
+                    hint = "a jump into a block is not supported"
+                    raise error("case", node.span, "a case label must stand directly in the body of a switch", hint)
         self.jumps = jumps
+
+    def static_assertion(self, node: s.StaticAssertion) -> None:
+        if not self.integer_constant(node.condition, "a static assertion"):
+            raise error("static-assertion", node.span, f"the static assertion fails: {node.message}".removesuffix(": "))
+
+    def block(self, node: s.Block) -> Value:
+        if not self.function:
+            raise error("not-constant", node.span, "a statement expression must stand in a function")
+        was_reachable = self.b.reachable
+        with self.scope():
+            self.sequence(node.statements)
+            if self.b.reachable != was_reachable:
+                self.b.reachable = was_reachable
+                raise error("unsupported", node.span, "a statement expression must be able to reach its end")
+            return self.value(node.result) if node.result else NOTHING
 
     def _tested(self, node: s.Expression) -> ir.Op:
         """Evaluate a condition. After an error in it, the statement's body is still checked."""
@@ -97,18 +116,27 @@ class Statements(Declarations):
         if not isinstance(selector.type, types.Number) or not types.is_integer(selector.type):
             raise error("type-mismatch", node.selector.span, f"a switch needs an integer, not '{selector.type}'")
         value = self.coerce(selector, types.promote(selector.type), node.span).op
-        cases: dict[int | None, s.Statement] = {}
-        for case in node.body.statements:
-            if isinstance(case, s.Case):
-                key = value.type.wrap(self.integer_constant(case.value, "a case")) if case.value else None
-                if cases.setdefault(key, case) is not case:
-                    raise error("case", case.span, f"this switch already has {'a default' if key is None else key}")
-        default = cases.pop(None, None)
+        labels = [case for case in node.body.statements if isinstance(case, s.Case)]
+        defaults = [case for case in labels if not case.value]
+        if defaults[1:]:
+            raise error("case", defaults[1].span, "this switch already has a default")
+        cases = {
+            case: [
+                value.type.wrap(self.integer_constant(end, "a case")) for end in (case.value, case.last or case.value)
+            ]
+            for case in labels
+            if case.value
+        }
+        for earlier, case in pairwise(sorted(cases, key=cases.__getitem__)):
+            if cases[case][0] <= cases[earlier][1]:
+                raise error("case", case.span, f"this switch already has {cases[case][0]}")
 
         def dispatch(blocks: dict[s.Statement, ir.Op]) -> None:
-            for key, case in cases.items():
-                b.exit_if(b.eq(value, key or 0), blocks[case])
-            b.exit(blocks[default] if default else end)
+            for case, (low, high) in cases.items():
+                b.exit_if(
+                    b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high)), blocks[case]
+                )
+            b.exit(blocks[defaults[0]] if defaults else end)
 
         with b.block() as end, self.scope():
             self.jumps = self.jumps | {"break": partial(b.exit, end)}

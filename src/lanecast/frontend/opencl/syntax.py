@@ -39,16 +39,20 @@ class Attribute(NamedTuple):
 
 @dataclass(eq=False)
 class StructSpecifier(Node):
+    """`packing` is the largest alignment that `#pragma pack` allows, or 0."""
+
     keyword: str
     tag: str | None
     members: list[Declaration] | None
     attributes: list[Attribute]
+    packing: int
 
 
 @dataclass(eq=False)
 class EnumSpecifier(Node):
     tag: str | None
     members: list[tuple[Token, Expression | None]] | None
+    attributes: list[Attribute]
 
 
 @dataclass(eq=False)
@@ -161,8 +165,10 @@ class Assign(Expression):
 
 @dataclass(eq=False)
 class Conditional(Expression):
+    """In `a ?: b` there is no `then`: the condition's value stands for it."""
+
     condition: Expression
-    then: Expression
+    then: Expression | None
     otherwise: Expression
 
 
@@ -232,7 +238,21 @@ class CompoundLiteral(Expression):
     braces: Braces
 
 
+@dataclass(eq=False)
+class Block(Expression):
+    """`({ statements; result; })`"""
+
+    statements: list[Statement]
+    result: Expression | None
+
+
 # Statements
+
+
+@dataclass(eq=False)
+class StaticAssertion(Statement):
+    condition: Expression
+    message: str
 
 
 @dataclass(eq=False)
@@ -269,9 +289,10 @@ class Switch(Statement):
 
 @dataclass(eq=False)
 class Case(Statement):
-    """The label alone; `default` has no value."""
+    """The label alone; `default` has no value. `last` ends a range of values."""
 
     value: Expression | None
+    last: Expression | None = None
 
 
 @dataclass(eq=False)

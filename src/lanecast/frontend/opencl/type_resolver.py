@@ -5,7 +5,7 @@ from ...diagnostics import Span, error
 from . import syntax as s
 from . import types
 from .operators import Operators
-from .types import ArrayType, CType, Field, FunctionType, PointerType, Qualified, StructType
+from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
 from .values import of
 
 SPACES = frozenset({"global", "local", "constant", "private"})
@@ -14,6 +14,7 @@ _KNOWN_ATTRIBUTES = frozenset(
     [
         *("aligned", "packed", "reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "overloadable"),
         *("always_inline", "noinline", "const", "pure", "unused", "used", "endian", "opencl_unroll_hint"),
+        *("ext_vector_type", "fallthrough", "flatten", "may_alias", "nosvm", "convergent", "noduplicate", "nothrow"),
     ]
 )
 
@@ -41,7 +42,16 @@ class TypeResolver(Operators):
                 base = self.named_type(node.other)
             case _:
                 base = Qualified(self.type_of(node.other))
-        return self._qualify(base, node.flags, node.span)
+        return self._qualify(self._as_vector(base, node.attributes), node.flags, node.span)
+
+    def _as_vector(self, base: Qualified, attributes: list[s.Attribute]) -> Qualified:
+        for name, arguments, span in attributes:
+            if name == "ext_vector_type":
+                lanes = self.integer_constant(arguments[0], "a lane count") if arguments else 0
+                if not isinstance(base.type, Number) or f"{base.type}{lanes}" not in types.NAMED:
+                    raise error("unsupported", span, "a vector must have 2, 3, 4, 8 or 16 lanes of a scalar type")
+                return base._replace(type=types.NAMED[f"{base.type}{lanes}"])
+        return base
 
     def type_of(self, node: s.Expression) -> CType:
         outer, self.unevaluated = self.unevaluated, True
@@ -55,7 +65,13 @@ class TypeResolver(Operators):
         spaces = sorted(flags & SPACES | ({base.space} if base.space else set()))
         if len(spaces) > 1:
             raise error("address-space", span, f"a type cannot be both {spaces[0]} and {spaces[1]}")
-        return Qualified(base.type, spaces[0] if spaces else None, base.const or "const" in flags)
+        type = base.type
+        if isinstance(type, ImageType) and (accesses := sorted(flags.intersection(types.ACCESSES))):
+            if len(accesses) > 1:
+                raise error("image-access", span, f"an image cannot be both {accesses[0]} and {accesses[1]}")
+            type = ImageType(type.kind, accesses[0])
+        is_const, is_volatile = base.const or "const" in flags, base.volatile or "volatile" in flags
+        return Qualified(type, spaces[0] if spaces else None, is_const, is_volatile, base.alignment)
 
     def _from_words(self, words: list[str], span: Span) -> Qualified:
         if len(words) == 1 and isinstance(symbol := self.lookup(words[0].replace("_Bool", "bool")), Qualified):
@@ -68,16 +84,20 @@ class TypeResolver(Operators):
     def derived_type(self, declared: Qualified, declarator: s.Declarator) -> Qualified:
         span = declarator.span
         self._check_attributes(declarator.attributes)
+        declared = self._as_vector(declared, declarator.attributes)
         for step in declarator.steps:
             type = declared.type
             if isinstance(type, FunctionType):
                 raise error("unsupported", span, "OpenCL C has no pointers to functions")
+            if isinstance(type, Opaque):
+                self.require_complete(type, span, "a result, an element or a pointer's target")
             if isinstance(step, s.PointerTo):
-                pointer = PointerType(type, declared.space or "private", declared.const)
+                pointer = PointerType(type, declared.space or "private", declared.const, declared.volatile)
                 declared = self._qualify(Qualified(pointer), step.flags, span)
             elif isinstance(step, s.ArrayOf):
                 self.require_complete(type, span, "an array's element")
-                length = self.integer_constant(step.length, "an array's length") if step.length else None
+                what = "OpenCL C has no variable-length arrays, so a length"
+                length = self.integer_constant(step.length, what) if step.length else None
                 if length is not None and not 0 <= length * (type.size or 1) < 1 << 40:
                     raise error("array-length", span, f"an array cannot have {length} elements")
                 declared = declared._replace(type=ArrayType(type, length))
@@ -88,26 +108,30 @@ class TypeResolver(Operators):
         return declared
 
     def parameter(self, node: s.TypeName) -> Qualified:
-        type, space, const = declared = self.named_type(node)
+        type, space, const, volatile, _ = declared = self.named_type(node)
         if isinstance(type, ArrayType):
-            return Qualified(PointerType(type.element, space or "private", const))
+            return Qualified(PointerType(type.element, space or "private", const, volatile))
+        if isinstance(type, Opaque):
+            return declared
         self.require_complete(type, node.span, "a parameter")
         if space not in (None, "private"):
             raise error("address-space", node.span, f"a parameter cannot itself be {space}", "is a '*' missing?")
         return declared
 
     def require_complete(self, type: CType, span: Span, what: str) -> None:
+        if isinstance(type, Opaque):
+            raise error("invalid-type", span, f"{what} cannot be a '{type}'", "pass it as an argument")
         if not type.is_complete:
             raise error("incomplete-type", span, f"{what} has the incomplete type '{type}'")
 
     def _check_attributes(self, attributes: list[s.Attribute]) -> None:
         for name, _, span in attributes:
-            if name in ("ext_vector_type", "vector_size"):
+            if name == "vector_size":
                 raise error("unsupported", span, f"the attribute '{name}' is not supported", "use int4 and its kin")
             if name not in _KNOWN_ATTRIBUTES:
                 self.warn("unknown-attribute", span, f"unknown attribute '{name}' is ignored")
 
-    def _alignment(self, attributes: list[s.Attribute], natural: int) -> int:
+    def alignment(self, attributes: list[s.Attribute], natural: int) -> int:
         for name, arguments, span in attributes:
             if name == "aligned":
                 asked = self.integer_constant(arguments[0], "an alignment") if arguments else 16
@@ -127,17 +151,23 @@ class TypeResolver(Operators):
         if node.members is not None:
             if struct.is_complete:
                 raise error("redefinition", node.span, f"'{struct}' is defined twice")
-            self._lay_out(struct, node.members, node.attributes)
+            self._check_attributes(node.attributes)
+            self._lay_out(struct, node.members, node.attributes, node.packing)
         return struct
 
-    def _lay_out(self, struct: StructType, members: list[s.Declaration], outer: list[s.Attribute]) -> None:
-        size, alignment = 0, self._alignment(outer, 1)
+    def _lay_out(
+        self, struct: StructType, members: list[s.Declaration], outer: list[s.Attribute], packing: int
+    ) -> None:
+        size, alignment = 0, self.alignment(outer, 1)
         names: set[str | None] = set()
         for member in members:
             base = self.base_type(member.specifiers)
-            anonymous = [s.Declarator(None, [], [], span=member.span)] if isinstance(base.type, StructType) else []
+            is_anonymous = isinstance(base.type, StructType) and base.type.name is None
+            anonymous = [s.Declarator(None, [], [], span=member.span)] if is_anonymous else []
             for declarator in member.declarators or anonymous:
-                type, _, const = self.derived_type(base, declarator)
+                type, _, const, volatile, natural = self.derived_type(base, declarator)
+                if isinstance(type, ArrayType) and type.length is None and member is members[-1] and struct.fields:
+                    type = ArrayType(type.element, 0)  # A flexible array member.
                 self.require_complete(type, declarator.span, f"member '{declarator.name}'")
                 if declarator.name and declarator.name in names:
                     raise error("redefinition", declarator.span, f"member '{declarator.name}' is declared twice")
@@ -146,9 +176,10 @@ class TypeResolver(Operators):
                 names.add(declarator.name)
                 attributes = member.specifiers.attributes + declarator.attributes
                 packed = any(attribute.name == "packed" for attribute in outer + attributes)
-                aligned = self._alignment(attributes, 1 if packed else type.alignment)
+                aligned = self.alignment(attributes, 1 if packed else natural or type.alignment)
+                aligned = min(aligned, packing or aligned)
                 offset = _round_up(size, aligned) if struct.keyword == "struct" else 0
-                struct.fields.append(Field(declarator.name or "", type, offset, const))
+                struct.fields.append(Field(declarator.name or "", type, offset, const, volatile))
                 size, alignment = max(size, offset + type.size), max(alignment, aligned)
         struct.layout = _round_up(size, alignment), alignment
 
@@ -170,7 +201,8 @@ class TypeResolver(Operators):
             self.declare(name.text, of(ir.const(lane, values[-1])), name.span)
         # As in Clang, an enum with no negative value is unsigned.
         span = min(values[1:], default=0), max(values[1:], default=0)
-        type = types.number(next((lane for lane in (ir.U32, ir.I32, ir.U64) if lane.holds(span)), ir.I64))
+        narrow = (ir.U8, ir.I8, ir.U16, ir.I16) if any(a.name == "packed" for a in node.attributes) else ()
+        type = types.number(next((lane for lane in (*narrow, ir.U32, ir.I32, ir.U64) if lane.holds(span)), ir.I64))
         if node.tag:
             self.declare(key, Qualified(type), node.span)
         return type

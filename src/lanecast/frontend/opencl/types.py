@@ -7,7 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from ... import ir
+from ...builtins.images import KINDS
 
+ACCESSES = ("read_only", "write_only", "read_write")
 LANE_COUNTS = (2, 3, 4, 8, 16)
 LANE_NAMES = {
     ir.BOOL: "bool", ir.I8: "char", ir.U8: "uchar", ir.I16: "short", ir.U16: "ushort", ir.I32: "int",
@@ -66,11 +68,39 @@ def number(type: ir.Type) -> Number:
 
 
 class Qualified(NamedTuple):
-    """A type as declared. A `space` of None was not written."""
+    """A type as declared. A `space` of None was not written. An `alignment` other than 0 is a typedef's own."""
 
     type: CType
     space: str | None = None
     const: bool = False
+    volatile: bool = False
+    alignment: int = 0
+
+
+class Opaque(CType):
+    """An image or a sampler. It can be passed on, but never stands in memory."""
+
+    @property
+    def size(self) -> int:
+        return 8
+
+    @property
+    def is_complete(self) -> bool:
+        return False
+
+
+class SamplerType(Opaque):
+    def __str__(self) -> str:
+        return "sampler_t"
+
+
+@dataclass(frozen=True)
+class ImageType(Opaque):
+    kind: str
+    access: str = "read_only"
+
+    def __str__(self) -> str:
+        return f"{self.access} {self.kind}"
 
 
 @dataclass(frozen=True)
@@ -78,10 +108,11 @@ class PointerType(CType):
     target: CType
     space: str = "private"
     const: bool = False
+    volatile: bool = False
 
     def __str__(self) -> str:
         space = "" if self.space == "private" else f"{self.space} "
-        return f"{space}{'const ' * self.const}{self.target} *"
+        return f"{space}{'const ' * self.const}{'volatile ' * self.volatile}{self.target} *"
 
     @property
     def size(self) -> int:
@@ -117,6 +148,7 @@ class Field(NamedTuple):
     type: CType
     offset: int
     const: bool = False
+    volatile: bool = False
 
 
 @dataclass(eq=False)
@@ -164,7 +196,7 @@ class FunctionType(CType):
         return False
 
 
-VOID = Void()
+VOID, SAMPLER = Void(), SamplerType()
 BOOL, CHAR, INT, UINT, LONG, ULONG, FLOAT = map(number, (ir.BOOL, ir.I8, ir.I32, ir.U32, ir.I64, ir.U64, ir.F32))
 
 NAMED: dict[str, CType] = {
@@ -181,6 +213,9 @@ NAMED: dict[str, CType] = {
     "ptrdiff_t": LONG,
     "intptr_t": LONG,
     "cl_mem_fence_flags": UINT,
+    "event_t": ULONG,
+    "sampler_t": SAMPLER,
+    **{kind: ImageType(kind) for kind in KINDS},
 }
 
 
@@ -211,4 +246,4 @@ def registers(type: CType) -> list[ir.Type]:
     """Return the IR values that carry a C value. A struct is carried as a pointer to its bytes."""
     if isinstance(type, Number):
         return [type.ir]
-    return [] if type is VOID else [ir.U32, ir.I64]
+    return [] if type is VOID else [ir.U32] if isinstance(type, Opaque) else [ir.U32, ir.I64]

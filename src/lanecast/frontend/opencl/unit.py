@@ -1,6 +1,8 @@
 """A whole program: its functions, and the kernels among them."""
 
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -9,15 +11,18 @@ from ...builtins import math_library
 from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
 from . import syntax as s
 from . import types
-from .context import Function
+from .context import Function, Object
 from .declarations import zero
+from .images import Settings, specialise
 from .options import Options
 from .parameters import kernel_parameter
 from .parser import Parser
 from .preprocessor import Files, Preprocessor, read_source
 from .statements import Statements
-from .types import FunctionType, Qualified
+from .types import FunctionType, ImageType, Opaque, Qualified
 from .values import Value
+
+LOG_SPELLING = "global uchar * (printf)"
 
 
 class Unit(Statements):
@@ -26,17 +31,47 @@ class Unit(Statements):
     def __init__(self, source: Source, options: Options, files: Files, is_library: bool = False) -> None:
         super().__init__(options, [])
         self.is_library = is_library
-        self.kernels: dict[str, ir.Kernel] = {}
+        self._entries: dict[str, ir.Kernel] = {}
         self.functions: list[Function] = []
         program = Parser(Preprocessor(options, files, self.diagnostics).run(source), options.contract).program()
+        self.defined = {item.declarator.name for item in program if isinstance(item, s.FunctionDefinition)}
         try:
             for item in program:
                 with self.recovering():
                     self._external(item)
             self._check_calls()
+            self._check_externs()
         except CompileError:
             assert self.errors  # There were too many to go on.
         self._raise_errors()
+        self.b.finish()
+        self.kernels = {name: self.kernel(name, {}) for name in self._entries}
+
+    def kernel(self, name: str, settings: Settings) -> ir.Kernel:
+        """Return a kernel for some image formats and samplers, with its hidden parameters."""
+        kernel, log = self._entries[name], self.log.buffer.ref
+        if any(isinstance(type, Opaque) for type in self._function(name).type.parameters):
+            kernel = specialise(kernel, settings, self._opaque_parameters)
+        if self.log.sites and any(log in op.args for op in _reached(kernel.function)):
+            kernel = replace(kernel, parameters=[*kernel.parameters, ir.Parameter("printf", log, LOG_SPELLING)])
+        return kernel
+
+    def has_barrier(self, name: str) -> bool:
+        return any(op.name == "barrier" for op in _reached(self._entries[name].function))
+
+    def _function(self, name: str) -> Function:
+        overloads = self.scopes[1][name]
+        assert isinstance(overloads, list)
+        return next(function for function in overloads if function.is_kernel)
+
+    @cached_property
+    def _opaque_parameters(self) -> dict[ir.Construct, list[int]]:
+        found = {}
+        for function in self.functions:
+            carried = [type for type in function.type.parameters for _ in types.registers(type)]
+            if any(isinstance(type, ImageType) for type in carried):
+                found[function.code] = [index for index, type in enumerate(carried) if isinstance(type, Opaque)]
+        return found
 
     def _raise_errors(self) -> None:
         if self.errors:
@@ -54,6 +89,8 @@ class Unit(Statements):
     def _external(self, item: s.Statement) -> None:
         if isinstance(item, s.Declaration):
             self.declaration(item)
+        elif isinstance(item, s.StaticAssertion):
+            self.static_assertion(item)
         elif isinstance(item, s.FunctionDefinition):
             type = self.derived_type(self.base_type(item.specifiers), item.declarator).type
             assert isinstance(type, FunctionType)
@@ -66,7 +103,7 @@ class Unit(Statements):
             if not self.is_library:
                 function.build()
             if function.is_kernel:
-                self.kernels[function.name] = self._kernel(function, item)
+                self._entries[function.name] = self._entry(function, item)
 
     def _build(self, function: Function) -> None:
         assert function.definition
@@ -91,21 +128,25 @@ class Unit(Statements):
         registers = iter(function.code.params)
         for written, type in zip(_parameters(definition), function.type.parameters, strict=True):
             value = Value(type, tuple(islice(registers, len(types.registers(type)))))
-            if name := written.declarator.name:
+            if (name := written.declarator.name) and isinstance(type, Opaque):
+                self.declare(name, value, written.span)
+            elif name:
                 self.b.span = written.span
                 is_const = self.parameter(written).const
                 self.new_variable(name, type, is_const, written.span).place.write(self.b, value)
 
-    def _kernel(self, function: Function, definition: s.FunctionDefinition) -> ir.Kernel:
+    def _entry(self, function: Function, definition: s.FunctionDefinition) -> ir.Kernel:
         if function.type.result is not types.VOID:
             raise error("kernel-signature", definition.span, "a kernel must return void")
         parameters = [
             kernel_parameter(written.declarator.name or f"argument {index}", type, written.span)
             for index, (written, type) in enumerate(zip(_parameters(definition), function.type.parameters, strict=True))
         ]
+        counts = [len(types.registers(type)) for type in function.type.parameters]
         b = ir.Builder(definition.span)
         with b.function(function.name) as entry:
-            b.call(function.code, [op for p in parameters for op in (p.value, ir.pointers.ZERO)[: 1 + bool(p.buffer)]])
+            pairs = zip(parameters, counts, strict=True)
+            b.call(function.code, [op for p, count in pairs for op in (p.value, ir.pointers.ZERO)[:count]])
         return ir.Kernel(function.name, parameters, entry, function.local_size)
 
     def _check_calls(self) -> None:
@@ -129,8 +170,25 @@ class Unit(Statements):
                 else:
                     finished.add(path.popitem()[0])
 
+    def _check_externs(self) -> None:
+        for name, symbol in self.scopes[1].items():
+            if isinstance(symbol, Object) and symbol.is_awaited and symbol.first_use:
+                with self.recovering():
+                    raise error("undefined", symbol.first_use, f"'{name}' is declared but never defined")
+
     def find_builtin(self, name: str) -> builtins.Builtin | None:
         return find_builtin(name)
+
+
+def _reached(function: ir.Construct) -> Iterator[ir.Op]:
+    """Yield the operations of a function and of all that it calls."""
+    pending, seen = [function], {function}
+    while pending:
+        for op in ir.walk(pending.pop().body):
+            yield op
+            if op.name == "call" and op.attr not in seen:
+                seen.add(op.attr)
+                pending.append(op.attr)
 
 
 def _parameters(definition: s.FunctionDefinition) -> list[s.TypeName]:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ... import ir
-from ...ir import Builder, Op, Pointer, const, pointers
+from ...diagnostics import NOWHERE
+from ...ir import Builder, Op, Pointer, const, numbers, pointers
+from ...ir.nodes import VOLATILE
 from . import types
 from .types import ArrayType, CType, Number, PointerType, StructType
 
 COPIED_BY_FIELD = 256
+_FIRST_TAG = 1 << 15
 
 
 class Value(NamedTuple):
@@ -36,9 +39,32 @@ NOTHING = Value(types.VOID, ())
 
 
 class Emitter(Builder):
-    """A builder that knows how 3-vectors are stored."""
+    """A builder that knows how 3-vectors are stored, and pointers in tables.
 
-    widen_vec3 = False
+    Buffers get their numbers late, so a table's bytes name another table by a tag. `untag` is a function from a tag
+    to its buffer, whose body `finish` builds once all tables are known.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.widen_vec3 = False
+        self.tags: dict[Op, int] = {}
+        self.untag = ir.Construct("function", (), "untag")
+        self.untag.add_param(ir.U32)
+        self.untag.add_result(ir.U32)
+
+    def tagged(self, pointer: Pointer) -> Pointer:
+        if pointer.buffer.name != "buffer" or pointer.buffer is ir.NULL.ref or len(self.tags) >= _FIRST_TAG:
+            return pointer
+        return Pointer(const(ir.U32, self.tags.setdefault(pointer.buffer, _FIRST_TAG + len(self.tags))), pointer.offset)
+
+    def finish(self) -> None:
+        self.reachable, self.span = True, NOWHERE
+        with self.inside(self.untag):
+            buffer = number = self.untag.params[0]
+            for table, tag in self.tags.items():
+                buffer = self.select(self.eq(number, tag), table, buffer)
+            self.exit(self.untag, [buffer])
 
     def fold(self, name: str, type: ir.Type, args: tuple[Op, ...], attr: Any) -> Op | None:
         folded = super().fold(name, type, args, attr)
@@ -73,29 +99,48 @@ class Register(Place):
             b.set(variable, op)
 
 
+def known_bytes(pointer: Pointer, size: int) -> bytes | None:
+    """Return the bytes that a pointer leads to, if they are a known part of a table."""
+    data, start = pointer.buffer.name == "buffer" and pointer.buffer.attr.data, pointer.offset.constant
+    return data[start : start + size] if data and start is not None and 0 <= start <= len(data) - size else None
+
+
 @dataclass
 class Memory(Place):
     pointer: Pointer
     space: str
+    volatile: bool = False
 
     def part(self, b: Builder, type: CType, offset: int) -> Memory:
-        return Memory(type, self.const, pointers.advance(b, self.pointer, offset), self.space)
+        return replace(self, type=type, pointer=pointers.advance(b, self.pointer, offset))
+
+    def keep_in_order(self, b: Builder) -> None:
+        """Only other work-items could tell a volatile access from a plain one."""
+        if self.volatile and self.space in ("global", "local"):
+            b.emit("fence", ir.VOID, (), VOLATILE)
+
+    def _load(self, b: Builder, type: ir.Type) -> Op:
+        data = known_bytes(self.pointer, type.size)
+        return ir.const_lanes(type, numbers.from_bytes(type, data)) if data else b.load(type, *self.pointer)
 
     def read(self, b: Emitter) -> Value:
         type = self.type
         if isinstance(type, ArrayType):
-            return Value(PointerType(type.element, self.space, self.const), self.pointer)
+            return Value(PointerType(type.element, self.space, self.const, self.volatile), self.pointer)
+        self.keep_in_order(b)
         if isinstance(type, PointerType):
-            return Value(type, pointers.from_integer(b, b.load(ir.U64, *self.pointer)))
+            buffer, offset = pointers.from_integer(b, self._load(b, ir.U64))
+            return Value(type, (b.call(b.untag, [buffer])[0] if type.space == "constant" else buffer, offset))
         if not isinstance(type, Number):
             return Value(type, self.pointer)
         if type is types.BOOL:
-            return of(b.ne(b.load(ir.U8, *self.pointer), 0))
+            return of(b.ne(self._load(b, ir.U8), 0))
         if type.ir.lanes == 3 and b.widen_vec3:
-            return of(b.shuffle([b.load(type.ir.vector(4), *self.pointer)], range(3)))
-        return of(b.load(type.ir, *self.pointer))
+            return of(b.shuffle([self._load(b, type.ir.vector(4))], range(3)))
+        return of(self._load(b, type.ir))
 
     def write(self, b: Emitter, value: Value) -> None:
+        self.keep_in_order(b)
         if isinstance(self.type, StructType):
             _copy(b, self.type, value.pointer, self.pointer)
         else:
@@ -164,6 +209,7 @@ class Lanes(Place):
         whole = self.vector.type.ir
         moves = {lane: source for source, lane in enumerate(self.indices) if lane < whole.lanes}
         if isinstance(self.vector, Memory):
+            self.vector.keep_in_order(b)
             for lane, source in moves.items():
                 b.store(*pointers.advance(b, self.vector.pointer, lane, whole.lane.size), b.extract(value.op, source))
         else:

@@ -1,0 +1,118 @@
+"""Kernels that take images or samplers, or that print. Each launch becomes one of an ordinary kernel."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..builtins import printf
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
+from ..frontend import opencl
+from ..ir import Grid
+from ..pipeline import Recipe
+from ..runtime import cache
+from ..runtime.definition import Definition, Parameter, Signature
+from ..runtime.grid import make_grid
+from ..runtime.runner import Launch
+from .images import Image, Sampler, image
+from .kernel import Kernel, TargetName, check_settings
+
+
+def needs_adapting(signature: Signature) -> bool:
+    return any(
+        opencl.extent_names(p.spelling) or p.spelling in ("sampler_t", opencl.LOG_SPELLING)
+        for p in signature.parameters
+    )
+
+
+def _declared(parameters: Sequence[Parameter]) -> list[Parameter]:
+    """Leave out the hidden parameters: images' extents, and the buffer of `printf`."""
+    declared, index = [], 0
+    while index < len(parameters) and parameters[index].spelling != opencl.LOG_SPELLING:
+        declared.append(parameters[index])
+        index += 1 + len(opencl.extent_names(parameters[index].spelling))
+    return declared
+
+
+class AdaptedKernel(Kernel):
+    """Its listings are for RGBA float images, and for samplers with no addressing mode."""
+
+    def __init__(self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit]) -> None:
+        super().__init__(definition, target, recipe)
+        self._unit = unit
+        self._parameters = _declared(definition.signature.parameters)
+        self._variants: dict[tuple[Any, ...], Kernel] = {}
+
+    def on(self, target: TargetName) -> Kernel:
+        return AdaptedKernel(self._definition, check_settings(target, self._recipe.checks), self._recipe, self._unit)
+
+    def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
+        make_grid(range_, None, None, None)
+        return partial(self._launch, range_)
+
+    def _launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> None:
+        settings, plain = self._expand(arguments)
+        launch, signature = self._variant(settings)[range_], self._definition.signature
+        if signature.parameters[-1].spelling != opencl.LOG_SPELLING:
+            return launch(*plain, **keywords)
+        grid = make_grid(range_, keywords.get("local_size"), None, signature.local_size)
+        log = np.zeros(limits.PRINTED_BYTES, np.uint8)
+        try:
+            launch(*plain, log, **keywords)
+        finally:
+            self._print(log.data, grid)  # What was printed before a fault helps to find its cause.
+
+    def _expand(self, arguments: Sequence[Any]) -> tuple[opencl.Settings, list[Any]]:
+        if len(arguments) != len(self._parameters):
+            names = ", ".join(parameter.name for parameter in self._parameters)
+            message = f"{self.name}({names}) takes {len(self._parameters)} arguments, not {len(arguments)}"
+            raise ArgumentTypeError(message)
+        settings: opencl.Settings = {}
+        plain = []
+        for (name, spelling, *_), argument in zip(self._parameters, arguments, strict=True):
+            try:
+                if axes := opencl.extent_names(spelling):
+                    picture = argument if isinstance(argument, Image) else image(argument)
+                    settings[name], extents = picture.layout(axes)
+                    plain += [picture.array, *extents]
+                elif spelling != "sampler_t":
+                    plain.append(argument)
+                elif isinstance(argument, Sampler):
+                    settings[name] = argument.bits
+                    plain.append(argument.bits)
+                else:
+                    raise TypeError(f"needs lc.sampler(...), not {type(argument).__name__}")
+            except (TypeError, ValueError) as problem:
+                kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
+                raise kind(f"{self.name}: parameter '{name}' ({spelling}): {problem}") from None
+        return settings, plain
+
+    def _variant(self, settings: opencl.Settings) -> Kernel:
+        key = tuple(settings.values())
+        if key not in self._variants:
+            definition = self._definition._replace(
+                key=cache.digest(self._definition.key, key), build=lambda: self._unit().kernel(self.name, settings)
+            )
+            self._variants[key] = Kernel(definition, self.target, self._recipe)
+        return self._variants[key]
+
+    def _print(self, data: memoryview, grid: Grid) -> None:
+        """Print work-item by work-item; or group by group, if barriers have put the calls within one in order."""
+        unit = self._unit()
+        records = list(unit.log.records(data))
+        if records:
+            cell = grid.local_size if unit.has_barrier(self.name) else (1, 1, 1)
+            width, height, _ = grid.global_size
+
+            def place(record: tuple[int, bytes]) -> tuple[int, int, int]:
+                row, x = divmod(record[0], width)
+                return row // height // cell[2], row % height // cell[1], x // cell[0]
+
+            print(b"".join(text for _, text in sorted(records, key=place)).decode(errors="replace"), end="", flush=True)
+        if (needed := printf.bytes_needed(data)) > len(data):
+            message = f"{self.name}: printf needed {needed:,} bytes, past the limit of {len(data):,} for one launch"
+            warnings.warn(f"{message}, so some output is missing", RuntimeWarning, stacklevel=3)
