@@ -18,7 +18,7 @@ def argument(given):
     return given["scalar"] if "scalar" in given else np.array(given["values"], given["dtype"])
 
 
-@pytest.mark.parametrize("target", ["interp", "host", *X86, "neon"])
+@pytest.mark.parametrize("target", ["interp", "host", *X86, "neon", "hvx"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(case, target):
     need_target(target)

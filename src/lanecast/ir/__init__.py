@@ -2,7 +2,7 @@
 
 from .builder import Builder, Operand
 from .launch import Fault, Grid, Site
-from .native import Instruction, Intrinsic
+from .native import ALTERNATES, DEALT, Instruction, Intrinsic, dealt
 from .nodes import (
     BOUNDED,
     COLD,
@@ -55,11 +55,13 @@ from .types import (
 
 __all__ = [
     "ACCESSES",
+    "ALTERNATES",
     "BF16",
     "BOOL",
     "BOUNDED",
     "COLD",
     "COMPARISONS",
+    "DEALT",
     "F16",
     "F32",
     "F64",
@@ -104,6 +106,7 @@ __all__ = [
     "argument",
     "const",
     "const_lanes",
+    "dealt",
     "evaluate",
     "int_type",
     "item",

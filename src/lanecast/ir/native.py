@@ -1,9 +1,10 @@
 """The attributes of operations that name a target's instructions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .nodes import Rounding
 from .types import Type
+
+ALTERNATES, DEALT = "alternates", "dealt"
 
 
 class Intrinsic(NamedTuple):
@@ -15,14 +16,28 @@ class Intrinsic(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """A `native` operation means the pure operation `op` with `attr`, and one instruction makes `lanes` of it.
+    """A `native` operation means the pure or fused operation `op` with `attr`; one instruction makes `lanes` of it.
 
+    With a `+` before the name, the result is added to a first operand. A scalar operand stands in every lane.
     Without an intrinsic, LLVM makes that instruction from the plain operation.
+
+    `packing` has a word for each of the intrinsic's operands, made of the letters of ours: `ac` joins the first and
+    the third, and `a0` and `a1` are the first one's halves. If an intrinsic comes `before`, its words come first,
+    then a comma, and `r` is its result. `order` is `ALTERNATES` if the instruction needs its wider lanes dealt, and
+    `DEALT` once they are.
     """
 
     op: str
-    attr: Rounding | None
+    attr: Any
     lanes: int
     asm: str
     intrinsic: Intrinsic | None = None
     immediates: tuple[int, ...] = ()
+    packing: str = ""
+    before: Intrinsic | None = None
+    order: str = ""
+
+
+def dealt(lanes: int, run: int) -> list[int]:
+    """Return the lane at each place, when each run has its even lanes first."""
+    return [lane for first in range(0, lanes, run) for odd in range(2) for lane in range(first + odd, first + run, 2)]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import numbers
-from .native import Instruction
+from .native import DEALT, Instruction, dealt
 from .nodes import Rounding
 from .numbers import divide, from_float, from_ratio, to_float
 from .types import Type
@@ -362,9 +362,31 @@ def dot(t: Type, _s: Type, _: None, a: Lanes, b: Lanes) -> Lanes:
 # After legalisation
 
 
+def _two_products(t: Type, _: None, a: int, b: int, c: int, d: int) -> int:
+    return t.wrap(a * b + c * d)
+
+
+def _shr_narrow(t: Type, how: Rounding, a: int, n: int) -> int:
+    return _fit(t, divide(a, 1 << n, how.mode), how)
+
+
+# These exist only as instructions, whose operands may also be narrower or wider than their results.
+FUSED: dict[str, Callable[..., int]] = {"two_products": _two_products, "shr_narrow": _shr_narrow}
+
+
 @op("variadic", whole=True)
 def native(t: Type, s: Type, instruction: Instruction, *operands: Lanes) -> Lanes:
-    return evaluate(instruction.op, t, s, instruction.attr, operands)
+    name, attr = instruction.op.lstrip("+"), instruction.attr
+    adds, args = name != instruction.op, [lanes * t.lanes if len(lanes) == 1 else lanes for lanes in operands]
+    order = dealt(t.lanes, instruction.lanes) if instruction.order == DEALT else range(t.lanes)
+    total = args.pop(0) if adds else (0,) * t.lanes
+    if name in FUSED:
+        result = tuple([FUSED[name](t.lane, attr, *lanes) for lanes in zip(*args, strict=True)])
+    else:
+        result = evaluate(name, t, s, attr, args)
+    if s.bits > t.bits:
+        order = sorted(range(t.lanes), key=order.__getitem__)
+    return tuple([t.wrap(start + result[lane]) for start, lane in zip(total, order, strict=True)])
 
 
 @op("variadic", whole=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .builder import Builder
 from .nodes import Construct, Kernel, Op, Region
+from .types import Type
 
 
 class Rewriter(Builder):
@@ -58,13 +59,21 @@ class Rewriter(Builder):
     def copy_jump(self, op: Op) -> None:
         (self.exit if op.name == "exit" else self.continue_)(self.value(op.attr), self.values(op.args))
 
+    def entering(self, op: Construct) -> tuple[Op, ...]:
+        """Return the new operands of a construct."""
+        return self.values(op.args)
+
+    def carried_as(self, type: Type) -> Type:
+        """Return the type in which jumps carry a value."""
+        return type
+
     def copy_construct(self, op: Construct) -> None:
         if op.name == "call":
             self.bind(op.results, self.call(op.attr, self.values(op.args)))
             return
-        copy = self.map[op] = self.open(op.name, self.values(op.args), op.attr)
-        self.bind(op.params, [copy.add_param(param.type, param.range) for param in op.params])
-        self.bind(op.results, [copy.add_result(result.type) for result in op.results])
+        copy = self.map[op] = self.open(op.name, self.entering(op), op.attr)
+        self.bind(op.params, [copy.add_param(self.carried_as(param.type), param.range) for param in op.params])
+        self.bind(op.results, [copy.add_result(self.carried_as(result.type)) for result in op.results])
         for index, region in enumerate(op.regions):
             with self.inside(copy, index):
                 self.copy_region(region)

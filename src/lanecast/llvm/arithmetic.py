@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..analysis import ranges
-from ..ir import BOOL, COMPARISONS, Intrinsic, Op, Range, Rounding, Type
+from ..ir import BOOL, COMPARISONS, Instruction, Intrinsic, Op, Range, Rounding, Type
 from .text import Value, Writer, constant, quoted, suffix
 
 _ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
@@ -22,8 +22,28 @@ class Arithmetic(Writer):
         if op.name != "native":
             return self._plain(op, op.name, op.attr, args)
         if op.attr.intrinsic:
-            return self.intrinsic(op.attr.intrinsic, op.type, args, op.attr.immediates)
+            return self._instruction(op.attr, op.type, args)
         return self._plain(op, op.attr.op, op.attr.attr, args)
+
+    def _instruction(self, instruction: Instruction, type: Type, args: Sequence[Value]) -> Value:
+        assert instruction.intrinsic
+        if instruction.packing:
+            named, (first, _, last) = dict(zip("abcde", args, strict=False)), instruction.packing.rpartition(",")
+            if before := instruction.before:
+                named["r"] = self.intrinsic(
+                    before, before.result, [self._packed(word, named) for word in first.split()]
+                )
+            args = [self._packed(word, named) for word in last.split()]
+        return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
+
+    def _packed(self, word: str, named: dict[str, Value]) -> Value:
+        first = named[word[0]]
+        if word[-1].isdigit():
+            half = first.type.lanes // 2
+            return self.shuffle(first, None, range(int(word[-1]) * half, (int(word[-1]) + 1) * half))
+        lanes = len(word) * first.type.lanes
+        parts = [named[letter] for letter in word]
+        return first if len(word) == 1 else self.rearrange(parts, range(lanes), first.type.vector(lanes))
 
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()
@@ -136,7 +156,7 @@ class Arithmetic(Writer):
             return self.make(type, f"extractelement {source}, i32 {lane}") if source.type.is_vector else source
         chosen = [lanes[index] for index in indices]
         vectors = list(dict.fromkeys(source for source, _ in chosen if source.type.is_vector))
-        if not vectors and len(set(chosen)) == 1:
+        if not vectors and len(set(chosen)) == 1 < type.lanes:
             first = self.make(type, f"insertelement {Value(type, 'poison')}, {chosen[0][0]}, i32 0")
             return self.shuffle(first, None, [0] * type.lanes)
         result = Value(type, "poison")

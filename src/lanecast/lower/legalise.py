@@ -9,12 +9,17 @@ from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
 from .blocks import shuffle_by_blocks
+from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .schedule import schedule
+from .whole_registers import use_whole_registers
 
 
 def legalise(function: Construct, target: Target) -> Construct:
+    function = promote_lanes(function, target)
     legal = remove_dead_code(_Legaliser(function, target).run(function))
+    if target.permute:
+        legal = use_whole_registers(hoist_invariants(legal), target)
     return schedule(hoist_invariants(shuffle_by_blocks(legal, target)))
 
 
@@ -73,6 +78,10 @@ class _Legaliser(Registers):
 
     def _legal_convert(self, op: Op) -> list[Op]:
         parts, register = self.held(op.args[0]), self.register_of(op.type)
+        if not (parts[0].type.is_vector and register.is_vector):
+            scalars = self.fetch(op.args[0], op.args[0].type.lane)
+            converted = [self.emit(op.name, op.type.lane, (scalar,), op.attr) for scalar in scalars]
+            return self.reshape(converted, op.type.lanes, register)
         if parts[0].type.with_lane(register) is register:
             return [self.emit(op.name, register, (part,), op.attr) for part in parts]
         return self.across(parts, op.type.lanes, register, op.name, op.attr)
@@ -81,7 +90,12 @@ class _Legaliser(Registers):
 
     def _legal_native(self, op: Op) -> list[Op]:
         lanes = op.attr.lanes
-        columns = [self.fetch(arg, arg.type.vector(arg.type.lanes * lanes // op.type.lanes)) for arg in op.args]
+        columns = [
+            self.fetch(arg, arg.type.vector(arg.type.lanes * lanes // op.type.lanes))
+            if arg.type.is_vector
+            else [self.value(arg)] * -(-op.type.lanes // lanes)
+            for arg in op.args
+        ]
         parts = [self.emit("native", op.type.vector(lanes), args, op.attr) for args in zip(*columns, strict=True)]
         return self.reshape(parts, op.type.lanes, self.register_of(op.type))
 
@@ -94,7 +108,9 @@ class _Legaliser(Registers):
         register = self.register_of(op.type)
         sources = {arg: self.held(arg) for arg in op.args}
         if op.type.lane is BOOL:
-            shape = register if register.is_vector else next(iter(sources.values()))[0].type
+            # A mask keeps the shape that it has, until a user asks for another.
+            shape = next((parts[0].type for arg, parts in sources.items() if arg in self.parts), register)
+            register = shape if op.type.is_vector else register
             sources = {arg: self.fetch(arg, shape if arg.type.is_vector else shape.lane) for arg in op.args}
         lanes = [(*divmod(lane, sources[arg][0].type.lanes), arg) for arg, lane in picks(op)]
         chosen = [(sources[arg][part], lane) for part, lane, arg in lanes]
@@ -151,14 +167,18 @@ class _Legaliser(Registers):
         type, parts = op.args[2].type, self.held(op.args[2])
         masks = self._padded(self.fetch(op.args[3], self.mask_for(parts[0].type)), type.lanes, 0)
         for part, mask, (place, _) in zip(parts, masks, self._places(op, type, parts[0].type), strict=True):
-            self.emit(op.name, VOID, (*place, part, mask))
+            if part.type.is_vector:
+                self.emit(op.name, VOID, (*place, part, mask))
+            else:
+                with self.when(mask):
+                    self.store(*place, part, checked=False)
         return []
 
     def _legal_gather(self, op: Op) -> list[Op]:
         buffer, base, indices = op.args
         wider = max(op.type, indices.type, key=lambda type: type.bits)
         lanes = self.register_of(wider).lanes
-        if op.type.vector(lanes) not in self.target.legal or indices.type.vector(lanes) not in self.target.legal:
+        if self.target.permute or not {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal:
             offsets = [
                 self.add(self.value(base), self.mul(self.convert(i, base.type), op.attr))
                 for i in self.fetch(indices, indices.type.lane)

@@ -30,7 +30,9 @@ class Registers(Numbering):
     def register_of(self, type: Type) -> Type:
         if type.is_vector and type.lane is BOOL:
             return self.mask_for(register_type(self.target, type.with_lane(self.usual_lane)))
-        return register_type(self.target, type)
+        register = register_type(self.target, type)
+        # What `promote_lanes` left in lanes that no register has is on its way to or from memory.
+        return register if register.lane is type.lane else type.lane
 
     def mask_for(self, data: Type) -> Type:
         return (

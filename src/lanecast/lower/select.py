@@ -1,15 +1,19 @@
 """Chooses instructions from the target's rows, and expands what has neither a row nor a good form in LLVM."""
 
-from ..ir import Construct, Instruction, Op
+from ..ir import Construct, Op
 from ..passes.dead_code import remove_dead_code
 from ..targets import Target
+from ..targets.legality import register_type
 from . import conversions, dots, fixed_point, floats  # noqa: F401 (they register expansions)
 from .expansion import Expander
+from .fuse import fuse
+from .lane_order import order_lanes
 from .redirect import redirect
 
 
 def select(function: Construct, target: Target) -> Construct:
-    return remove_dead_code(_Selector(target).run(function))
+    selected = remove_dead_code(_Selector(target).run(function))
+    return order_lanes(fuse(selected, target)) if target.fused_rows_by_result else selected
 
 
 class _Selector(Expander):
@@ -18,10 +22,9 @@ class _Selector(Expander):
 
     def _instruction(self, op: Op) -> Op | None:
         rows = self.target.rows_for(op)
-        if not rows:
+        if not rows or (op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector):
             return None
         row = next((row for row in rows if row.result.lanes >= op.type.lanes), rows[-1])
-        instruction = Instruction(op.name, op.attr, row.result.lanes, row.asm, row.intrinsic, row.immediates)
-        native = self.append(Op("native", op.type, op.args, instruction, op.span))
+        native = self.append(Op("native", op.type, op.args, row.instruction, op.span))
         native.range = op.range
         return native

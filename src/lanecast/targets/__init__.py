@@ -6,13 +6,16 @@ from typing import NamedTuple
 from ..diagnostics import TargetError
 from .amd import GFX600, GFX900, GFX942, GFX1100
 from .description import Row, Target
+from .hvx import HVX
 from .neon import NEON
 from .nvidia import SM_80, SM_90
 from .x86 import AVX2, AVX512, SSE4
 
 __all__ = ["BUILT_IN", "Cpu", "Row", "Target", "find", "for_cpu", "for_system", "missing_features", "runs_natively"]
 
-BUILT_IN = {target.name: target for target in (SSE4, AVX2, AVX512, NEON, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)}
+BUILT_IN = {
+    target.name: target for target in (SSE4, AVX2, AVX512, NEON, HVX, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)
+}
 
 
 class Cpu(NamedTuple):

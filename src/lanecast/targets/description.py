@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..ir import Intrinsic, Op, Rounding, Type
+from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Rounding, Type
 from .rules import OpRules, Step
 
 
@@ -16,6 +16,8 @@ class Row:
 
     `intrinsic` declares the carrier types; without one, LLVM makes the instruction from the plain operation.
     `guard` says when the ranges allow it. `asm` is the mnemonic that its test looks for.
+    `Instruction` explains `packing` and `before`. A row `alternates` if its wider side holds the even lanes, then the
+    odd ones. `counts` are the constant shifts that it can do. `needs` is a feature without which it is left out.
     """
 
     op: str
@@ -26,6 +28,16 @@ class Row:
     attr: Rounding | None = None
     guard: Callable[[Op], bool] | None = None
     immediates: tuple[int, ...] = ()
+    packing: str = ""
+    before: Intrinsic | None = None
+    alternates: bool = False
+    counts: range = range(0)
+    needs: str = ""
+
+    @cached_property
+    def instruction(self) -> Instruction:
+        call = self.intrinsic, self.immediates, self.packing, self.before
+        return Instruction(self.op, self.attr, self.result.lanes, self.asm, *call, ALTERNATES * self.alternates)
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,9 @@ class Target:
 
     A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
     `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes.
+
+    `fused_rows` gives the instructions that change the width of lanes, take scalars or add to a total. With `permute`,
+    which rearranges bytes into one register, a target does all of its own shuffles.
     """
 
     name: str
@@ -79,6 +94,8 @@ class Target:
     digest: str = ""
     splits_words: bool = False
     blockwise_bits: frozenset[int] = field(default_factory=frozenset)
+    fused_rows: Callable[[], Iterable[Row]] = tuple
+    permute: Callable[[Builder, Sequence[Op], Sequence[int]], Op] | None = None
 
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:
@@ -94,10 +111,20 @@ class Target:
     def register_bits(self) -> int:
         return max(type.bits * type.lanes for type in self.legal)
 
+    def allows(self, row: Row) -> bool:
+        return not row.needs or f"+{row.needs}" in self.features.split(",")
+
+    @cached_property
+    def fused_rows_by_result(self) -> dict[tuple[str, Type], list[Row]]:
+        table: dict[tuple[str, Type], list[Row]] = {}
+        for row in filter(self.allows, self.fused_rows()):
+            table.setdefault((row.op, row.result.lane), []).append(row)
+        return table
+
     @cached_property
     def _rows_by_lanes(self) -> dict[tuple[object, ...], list[Row]]:
         table: dict[tuple[object, ...], list[Row]] = {}
-        for row in sorted(self.rows, key=lambda row: row.result.lanes):
+        for row in sorted(filter(self.allows, self.rows), key=lambda row: row.result.lanes):
             key = row.op, row.attr, row.result.lane, *(operand.lane for operand in row.operands)
             table.setdefault(key, []).append(row)
         return table

@@ -1,12 +1,14 @@
 """How many work-items to run together."""
 
 from ..analysis import memory
-from ..ir import PURE, Construct, Op, walk
+from ..ir import PURE, VOID, Construct, Op, Type, walk
 from ..targets import Target
 from .addresses import Spreads
 
 _ALREADY_WIDE = 8  # Lanes.
 _MOST_REGISTER_OPERATIONS = 4000
+_UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operations that are worth it.
+_ADDRESS_BITS = 40
 _MOST_OPERATIONS = 20_000
 _MOST_PRIVATE_BYTES = 1 << 18
 
@@ -29,8 +31,12 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
         return 1, "the kernel is very long"
     spreads = Spreads.of_body(body, 2)
     varying = spreads.varying
+    in_vectors = {type.lane for type in target.legal if type.is_vector}
+    if alien := next((op for op in ops if op in varying and _needs_scalars(op, in_vectors, spreads)), None):
+        is_straight = len(ops) <= _MOST_UNROLLED and not any(op.name == "loop" for op in ops)
+        return _UNROLLED if is_straight else 1, f"the target has no vectors of {alien.type.lane}"
     narrowest = min(
-        (_bits_moved(op, spreads) for op in ops if op.name in ("load", "store") and op in varying), default=32
+        (_bits_moved(op, spreads, target) for op in ops if op.name in ("load", "store") and op in varying), default=32
     )
     lanes, reason = bits // narrowest, f"the narrowest data has {narrowest} bits"
     work = sum(op.type.lanes for op in ops if op.name in PURE and op in varying)
@@ -42,8 +48,15 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     return lanes, reason
 
 
-def _bits_moved(access: Op, spreads: Spreads) -> int:
+def _needs_scalars(op: Op, in_vectors: set[Type], spreads: Spreads) -> bool:
+    """Wide integers that are no more than addresses, or that will be narrowed, do not count."""
+    if op.type.lane in in_vectors or not (op.type.is_float or op.type.bits == 64) or op.type is VOID:
+        return False
+    return op.type.is_float or (max(-op.range[0], op.range[1]) >> _ADDRESS_BITS > 0 and not spreads.of(op))
+
+
+def _bits_moved(access: Op, spreads: Spreads, target: Target) -> int:
     """Neighbours that fill a word, such as a pixel's four bytes, count as that word."""
     bits, spread = memory.accessed_type(access).bits, spreads.of(access.args[1])
-    stride = abs(spread.offsets[1]) if spread else 0
+    stride = abs(spread.offsets[1]) if spread and not target.permute else 0
     return max(bits, min(8 * (stride & -stride), 32))

@@ -1,0 +1,130 @@
+"""Hexagon v66 with 128-byte HVX vectors. Floats, 64-bit lanes and short vectors are left to the scalar unit.
+
+An instruction that changes the width of lanes has a register pair on its wide side, with the even lanes in one
+register and the odd lanes in the other.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..analysis import ranges
+from ..ir import I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Rounding, Type
+from .common import registers
+from .description import Row, Target
+from .hvx_permutes import BYTES, intrinsic, permute
+from .rules import Step, both_signs
+
+_LANES = (I8, U8, I16, U16, I32, U32)
+_WORDS, _PAIR = I32.vector(BYTES // 4), I32.vector(BYTES // 2)
+_MOST_SCALAR_LANES = 8
+B, UB, H, UH, W, UW = (lane.vector(BYTES // lane.size) for lane in _LANES)
+
+
+def _row(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str, **more: Any) -> Row:
+    return Row(op, result, operands, asm, intrinsic(name, result, *operands), **more)
+
+
+def _rows() -> Iterator[Row]:
+    for type, code in ((B, "b"), (UB, "ub"), (H, "h"), (UH, "uh"), (W, "w"), (UW, "uw")):
+        yield _row("average", type, (type, type), f"vavg{code}", "vavg", attr=Rounding("rtn"))
+        yield _row("average", type, (type, type), f"vavg{code}rnd", ":rnd", attr=Rounding("rhu"))
+        if type not in (B, UW):
+            yield _row("abs_diff", type.as_int(signed=False), (type, type), f"vabsdiff{code}", "vabsdiff")
+    yield _row("mul_fix", H, (H, H), "vmpyhvsrs", ":<<1:rnd:sat", attr=Rounding("rhu", True, 15))
+    for mode, name, asm in (
+        ("rhu", "vmpyowh.rnd.sacc", ":<<1:rnd:sat:shift"),
+        ("rtn", "vmpyowh.sacc", ":<<1:sat:shift"),
+    ):
+        # The product with the even halves comes first, and the one with the odd halves is added to it.
+        call, before = intrinsic(name, W, W, W, W), intrinsic("vmpyewuh", W, W, W)
+        yield Row("mul_fix", W, (W, W), asm, call, Rounding(mode, True, 31), packing="a b, r a b", before=before)
+    for first, second, name in ((UB, UB, "vrmpyubv"), (B, B, "vrmpybv"), (UB, B, "vrmpybusv")):
+        yield _row("dot", W, (first, second), name, "vrmpy")
+    yield _row("dot", W, (H, H), "vdmpyhvsat", "vdmpy", guard=ranges.cannot_wrap)
+
+
+def _packed(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str, packing: str, **more: Any) -> Row:
+    """The carriers follow from the packing."""
+
+    def carrier(word: str) -> Type:
+        operand = operands[ord(word[0]) - ord("a")]
+        return I32 if not operand.is_vector else _PAIR if operand.size * len(word) > BYTES else _WORDS
+
+    carriers = [_WORDS if word[-1].isdigit() else carrier(word) for word in packing.split()]
+    alternates = len({type.bits for type in (result, *operands) if type.is_vector}) > 1 and "dot" not in op
+    return Row(
+        op, result, operands, asm, intrinsic(name, result, *carriers), packing=packing, alternates=alternates, **more
+    )
+
+
+def _arithmetic(
+    op: str, bits: int, operands: tuple[Type, ...], name: str, packing: str, adds: bool = True
+) -> Iterator[Row]:
+    """Yield an instruction whose result has either sign, and its form that adds to a first operand."""
+    asm = next(stem for stem in ("vmpyi", "vmpy", "vmpa", "vadd", "vsub", "vrmpy") if name.startswith(stem))
+    later = "".join(chr(ord(letter) + letter.isalpha()) for letter in packing)
+    for result in both_signs(I32.with_bits(bits).vector(operands[0].lanes // (4 if op == "dot" else 1))):
+        yield _packed(op, result, operands, name, asm, packing)
+        if adds:
+            yield _packed(f"+{op}", result, (result, *operands), f"{name}.acc", f"+= {asm}", f"a {later}")
+
+
+def _products() -> Iterator[Row]:
+    """Of the rows that fit, the first is taken."""
+    for first, name in ((UB, "ubh"), (H, "hw"), (UH, "uhw")):
+        yield from _arithmetic("add", 2 * first.bits, (first, first), f"vadd{name}", "a b")
+        yield from _arithmetic("sub", 2 * first.bits, (first, first), f"vsub{name}", "a b", adds=False)
+    for first, weight, name in ((UB, I8, "vmpabus"), (UB, U8, "vmpabuu"), (H, I8, "vmpahb"), (UH, I8, "vmpauhb")):
+        yield from _arithmetic("two_products", 2 * first.bits, (first, weight, first, weight), name, "ac bdbd")
+    for first, second, name in ((UB, U8, "vmpyub"), (UB, I8, "vmpybus"), (H, I16, "vmpyh"), (UH, U16, "vmpyuh")):
+        yield from _arithmetic("mul", 2 * first.bits, (first, second), name, "a " + "b" * (4 // second.size))
+    widening = {"ubv": (UB, UB), "bv": (B, B), "busv": (UB, B), "hv": (H, H), "uhv": (UH, UH), "hus": (H, UH)}
+    for name, operands in widening.items():
+        yield from _arithmetic("mul", 2 * operands[0].bits, operands, f"vmpy{name}", "a b")
+    for first, second, name in ((H, I8, "hb"), (H, H, "h"), (W, I8, "wb"), (W, U8, "wub"), (W, I16, "wh")):
+        packing = "a " + "b" * (1 if second.is_vector else 4 // second.size)
+        yield from _arithmetic("mul", first.bits, (first, second), f"vmpyi{name}", packing)
+    for first, second, name in ((UB, UB, "vrmpyubv"), (B, B, "vrmpybv"), (UB, B, "vrmpybusv")):
+        yield from (row for row in _arithmetic("dot", 32, (first, second), name, "a b") if row.op == "+dot")
+
+
+def _conversions() -> Iterator[Row]:
+    for narrow, name, asm in ((UB, "vzb", "vzxt"), (B, "vsb", "vsxt"), (UH, "vzh", "vzxt"), (H, "vsh", "vsxt")):
+        wide = narrow.with_bits(2 * narrow.bits)
+        yield _packed("convert", wide, (narrow,), name, asm, "a", attr=WRAP)
+        low, high = ("vshuffeb", "vshuffob") if narrow.bits == 8 else ("vshufeh", "vshufoh")
+        yield _packed("convert", narrow, (wide,), low, "vshuffe", "a1 a0", attr=WRAP)
+        upper = _packed("shr_narrow", narrow, (wide, I32), high, "vshuffo", "a1 a0", attr=Rounding("rtn"))
+        yield replace(upper, counts=range(narrow.bits, narrow.bits + 1))
+    codes = {I8: "b", U8: "ub", I16: "h", U16: "uh", I32: "w", U32: "uw"}
+    for source, narrow in ((I16, B), (I16, UB), (U16, UB), (I32, H), (I32, UH), (U32, UH)):
+        wide, code, bits = narrow.with_lane(source), codes[source] + codes[narrow.lane], narrow.bits
+        if code in ("hub", "wh", "uwuh"):
+            yield _packed("convert", narrow, (wide,), f"vsat{code}", "vsat", "a1 a0", attr=SATURATE)
+        for mode, name, asm, counts in (
+            ("rtn", f"vasr{code}sat", "vasr", range(bits)),
+            ("rhu", f"vasr{code}rndsat", ":rnd:sat", range(1, bits)),
+            ("rhu", f"vround{code}", "vround", range(bits, bits + 1)),
+        ):
+            packing, how = "a1 a0" + " b" * (counts.start < bits), Rounding(mode, True)
+            yield _packed("shr_narrow", narrow, (wide, I32), name, asm, packing, attr=how, counts=counts)
+
+
+HVX = Target(
+    "hvx",
+    "hexagon-unknown-linux-musl",
+    "hexagonv66",
+    "+hvxv66,+hvx-length128b,-small-data",
+    registers(8 * BYTES, lanes=_LANES),
+    tuple(_rows()),
+    summary="Hexagon v66 with HVX, 1024-bit vectors",
+    masked_store_bits=frozenset({8, 16, 32}),
+    type_rules={
+        lane.vector(lanes): Step("split", lane.vector(lanes // 2))
+        for lane in _LANES
+        for lanes in (2, 4, _MOST_SCALAR_LANES)
+    },
+    fused_rows=lambda: (*_products(), *_conversions()),
+    permute=permute,
+)

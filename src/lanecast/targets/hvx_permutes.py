@@ -1,0 +1,175 @@
+"""Any rearrangement of bytes, from HVX's permuting instructions. LLVM's own way is slow, and at times wrong.
+
+An index counts bytes through the sources laid end to end, so its bits from the seventh up name the source.
+Every instruction made here is a `native` shuffle, which ignores the operands that only steer it.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from ..ir import BOOL, I32, U8, Builder, Instruction, Intrinsic, Op, Type, const
+
+BYTES = 128
+_BITS = 7
+_REGISTER = U8.vector(BYTES)
+Indices = tuple[int | None, ...]  # None where any byte will do.
+
+
+def carrier(type: Type) -> Type:
+    """Intrinsics take vectors of words, predicates, and 32-bit scalars."""
+    return type if type.lane is BOOL else I32.vector(type.size // 4) if type.is_vector else I32
+
+
+def intrinsic(name: str, result: Type, *operands: Type) -> Intrinsic:
+    return Intrinsic(f"llvm.hexagon.V6.{name}.128B", carrier(result), tuple(map(carrier, operands)))
+
+
+def _emit(b: Builder, name: str, asm: str, operands: Sequence[Op], indices: Sequence[int]) -> Op:
+    type = U8.vector(len(indices))
+    call = intrinsic(name, type, *(operand.type for operand in operands))
+    return b.emit("native", type, tuple(operands), Instruction("shuffle", tuple(indices), type.lanes, asm, call))
+
+
+def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
+    """Return one register of bytes. Every source is used."""
+    if len(sources) == 1:
+        return _permute_one(b, sources[0], tuple(indices))
+    if len(sources) == 2 and tuple(indices) == tuple(range(indices[0], indices[0] + BYTES)):
+        low, high = sources
+        return _emit(b, "valignb", "valign", (high, low, const(I32, indices[0])), [i ^ BYTES for i in indices])
+    bits = _moved_bits(indices)
+    if bits and None not in bits and len(sources) == 1 << sum(bit >= _BITS for bit in filter(None, bits)):
+        return _transpose(b, sources, [bit or 0 for bit in bits], indices[0])
+    owners = {index % BYTES: index // BYTES for index in indices}
+    if all(owners[index % BYTES] == index // BYTES for index in indices):
+        merged = _merge(b, sources, [owners.get(place, 0) for place in range(BYTES)])
+        return _permute_one(b, merged, tuple([index % BYTES for index in indices]))
+    moved = [
+        _permute_one(b, source, _completed(tuple([i % BYTES if i // BYTES == n else None for i in indices])))
+        for n, source in enumerate(sources)
+    ]
+    return _merge(b, moved, [index // BYTES for index in indices])
+
+
+def _merge(b: Builder, sources: Sequence[Op], owners: Sequence[int]) -> Op:
+    """Take each byte from one of the sources, in its place."""
+    merged = sources[0]
+    for number, source in enumerate(sources[1:], 1):
+        mask = const(BOOL.vector(BYTES), [int(owner == number) for owner in owners])
+        indices = [place + BYTES * (2 - taken) for place, taken in enumerate(mask.attr)]
+        merged = _emit(b, "vmux", "vmux", (mask, source, merged), indices)
+    return merged
+
+
+@lru_cache(maxsize=256)
+def _completed(indices: Indices) -> Indices:
+    """Carry an even spacing of lanes on through the gaps, so that the registers of one interleave share it."""
+    known = [(place, index) for place, index in enumerate(indices) if index is not None]
+    for size in (4, 2, 1):
+        for step in range(1, BYTES // size, 2):
+            start = known[0][1] - known[0][0] // size * size * step - known[0][0] % size
+            if all((start + p // size * size * step + p % size) % BYTES == index for p, index in known):
+                return tuple([(start + p // size * size * step + p % size) % BYTES for p in range(BYTES)])
+    return indices
+
+
+def _permute_one(b: Builder, source: Op, indices: Indices) -> Op:
+    turns = {(index - place) % BYTES for place, index in enumerate(indices) if index is not None}
+    if len(turns) == 1:
+        (turn,) = turns
+        rotated = [(place + turn) % BYTES for place in range(BYTES)]
+        return _emit(b, "vror", "vror", (source, const(I32, turn)), rotated) if turn else source
+    for name, order in (("vdelta", range(_BITS)), ("vrdelta", range(_BITS)[::-1])):
+        if routed := _route(indices, order):
+            return _emit(b, name, name, (source, const(_REGISTER, routed[0])), routed[1])
+    whole = [index or 0 for index in indices]
+    if (bits := _moved_bits(whole)) and bits.count(None) < 2:
+        # With the source in both halves of a pair, the bit that names the half can stand for a repeat.
+        return _transpose(b, [source, source], [_BITS if bit is None else bit for bit in bits], whole[0])
+    return _look_up(b, source, whole)
+
+
+@lru_cache(maxsize=256)
+def _route(indices: Indices, last_to_first: range) -> tuple[list[int], list[int]] | None:
+    """Set a butterfly network, in which each stage may flip one bit of a byte's place. Returns that and its effect."""
+    settings: dict[tuple[int, int], int] = {}
+    for place, index in enumerate(indices):
+        for bit in last_to_first if index is not None else ():
+            flip = (place ^ (index or 0)) & 1 << bit
+            if settings.setdefault((place, bit), flip) != flip:
+                return None
+            place ^= flip
+    control = [sum(settings.get((place, bit), 0) for bit in last_to_first) for place in range(BYTES)]
+    effect = list(range(BYTES))
+    for bit in last_to_first:
+        effect = [place ^ control[place] & 1 << bit for place in effect]
+    return control, effect
+
+
+def _look_up(b: Builder, source: Op, indices: list[int]) -> Op:
+    """A look-up sees the even bytes as entries 0 to 63, then the odd ones, and matches 32 entries at a time."""
+    entries = [index // 2 + index % 2 * BYTES // 2 for index in indices]
+    operands, found = (const(_REGISTER, entries), source), const(_REGISTER, 0)
+    for part in sorted({entry // 32 for entry in entries}):
+        effect = [
+            2 * BYTES + i if e // 32 == part else p for p, (i, e) in enumerate(zip(indices, entries, strict=True))
+        ]
+        found = _emit(b, "vlutvvb.oracc", "vlut32", (found, *operands, const(I32, part)), effect)
+    return found
+
+
+def _moved_bits(indices: Sequence[int]) -> list[int | None] | None:
+    """If each bit of a place gives one bit of its index, or none, return which."""
+    flips = [indices[1 << bit] ^ indices[0] for bit in range(_BITS)]
+    expected = [indices[0]]
+    for flip in flips:
+        expected += [index + flip for index in expected]
+    if expected != list(indices) or sum(flips).bit_count() != sum(map(bool, flips)) or sum(flips) & indices[0]:
+        return None
+    if any(flip & flip - 1 for flip in flips):
+        return None
+    return [flip.bit_length() - 1 if flip else None for flip in flips]
+
+
+def _transpose(b: Builder, sources: Sequence[Op], bits: list[int], first: int) -> Op:
+    """Bit `i` of a place is bit `bits[i]` of the index. The index's other bits are those of `first`."""
+    if len(sources) == 2:
+        return _transpose_pair(b, sources, bits, first)
+    # Each pair gives the half of its bytes that is needed, in an order that leaves little to do.
+    order = [bit for bit in bits if bit <= _BITS]
+    while len(order) < _BITS:
+        spare = [bit for bit in range(_BITS) if bit not in order]
+        places = [(order.index(bit + 1), bit) for bit in spare if bit + 1 in order and bit + 1 < _BITS]
+        places += [(order.index(bit - 1) + 1, bit) for bit in spare if bit - 1 in order]
+        order.insert(*(places or [(0, spare[-1])])[0])
+    halves = [_transpose_pair(b, sources[i : i + 2], order, first) for i in range(0, len(sources), 2)]
+    rest = sum((first >> bit & 1) << place for place, bit in enumerate(order))
+    return _transpose(b, halves, [order.index(bit) if bit <= _BITS else bit - 1 for bit in bits], rest)
+
+
+def _transpose_pair(b: Builder, pair: Sequence[Op], bits: list[int], first: int) -> Op:
+    """One instruction swaps the bit that names the half with any rising, or any falling, series of other bits."""
+    for swaps in _series(bits):
+        effect = [place ^ BYTES for place in range(2 * BYTES)]
+        for bit in swaps:
+            both = BYTES | 1 << bit
+            effect = [effect[place ^ both if (place & both).bit_count() == 1 else place] for place in range(2 * BYTES)]
+        name = "vshuff" if swaps == sorted(swaps) else "vdeal"
+        steer = const(I32, sum(1 << bit for bit in swaps))
+        joined = _emit(b, f"{name}vdd", name, (pair[1], pair[0], steer), effect)
+        pair = [b.shuffle([joined], range(start, start + BYTES)) for start in (0, BYTES)]
+    (left_over,) = set(range(_BITS + 1)).difference(bits)
+    return pair[first >> left_over & 1]
+
+
+def _series(wanted: list[int]) -> Iterator[list[int]]:
+    held, series = list(range(_BITS + 1)), []  # type: list[int], list[int]
+    while misplaced := [place for place, bit in enumerate(wanted) if held[place] != bit]:
+        place = wanted.index(held[_BITS]) if held[_BITS] in wanted else misplaced[0]
+        held[place], held[_BITS] = held[_BITS], held[place]
+        if len(series) > 1 and (series[-2] < series[-1]) != (series[-1] < place):
+            yield series
+            series = []
+        series.append(place)
+    if series:
+        yield series
