@@ -143,6 +143,7 @@ class _Group:
         b, slot, name = self.b, self.plan.slot, "block" if op is self.function else op.name
         if op in self.divergent and name == "if":
             self.pending.append(Op("wait_unless", VOID, op.args, self.code("else", op), op.span))
+            self._flush(test=False)  # Even if none runs now, some may be waiting for the other arm.
         starts = self._hand_over(op.params, op.args if name == "loop" else ())
         if op in self.divergent:
             self.some_wait |= op is not self.function

@@ -23,9 +23,7 @@ def add_polls(function: Construct) -> None:
         with b.when(b.eq(b.get(fuel), 0), cold=True):
             b.emit("poll", VOID)
             b.set(fuel, const(I32, TRIPS_BETWEEN_POLLS))
-        # At the end, it does not keep the loop's first loads from being hoisted.
-        position = -1 if loops.back_edge(loop) else 0
-        loop.body[position:position] = b.ops
+        loop.body[:0] = b.ops  # Here the fewest values are alive across the call.
 
 
 def _is_short(loop: Construct) -> bool:

@@ -10,11 +10,13 @@ from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
 from .coarsen import choose_factor, coarsen
+from .guards import split_guards
 from .interior import Interior
 from .lane_count import choose_lanes
 from .lanes import Setting, WorkItem
 from .private_memory import Copies
 from .scalarise import scalarise
+from .trim import trim
 from .widen import widen
 
 _VECTORS_WORTH_SOLVING_FOR = 4
@@ -32,10 +34,13 @@ class Sweeper(Rewriter):
     def sweep(
         self, body: Construct, start: Op, stop: Op, work_item: WorkItem, is_whole_kernel: bool = False
     ) -> list[Op]:
+        longest = stop.range[1] - start.range[0]
+        body, start, stop, is_one_index = trim(self, body, start, stop)
         length = stop.constant if start.constant == 0 else None
         lanes, reason = choose_lanes(body, self.target, self.forced_lanes)
-        if length:
-            lanes = min(lanes, 1 << length.bit_length() - 1)
+        if is_one_index:
+            lanes, reason = 1, "only one index passes the condition"
+        lanes = min(lanes, 1 << max(length or longest, 1).bit_length() - 1)
         self.most_lanes = max(self.most_lanes, lanes)
         self.remarks.append((body.span, f"{lanes} at a time: {reason}"))
         sums = [self.variable("sum", const(result.type, 0)) for result in body.results]
@@ -72,7 +77,7 @@ class Sweeper(Rewriter):
         if factor > 1:
             self.remarks.append((body.span, f"each lane does {factor} neighbours"))
             fast, setting = coarsen(fast, factor, aligned), setting._replace(lanes=lanes // factor, step=factor)
-        wide, period = widen(_with_lane_copies(fast, lanes), setting)
+        wide, period = widen(split_guards(_with_lane_copies(fast, lanes)), setting)
         period = max(period, factor if aligned else 1)
         indices = body.params[0].range
         if is_whole and length and not length % lanes:
