@@ -90,6 +90,18 @@ def test_a_pointer_keeps_its_bounds(access, target):
     assert not memory.any()
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_function_that_ends_by_calling_itself_becomes_a_loop(target):
+    source = """
+    int gcd(int a, int b) { if (!b) return a; if (a < b) return gcd(b, a); return gcd(b, a % b); }
+    kernel void k(global int *x) { x[get_global_id(0)] = gcd(get_global_id(0), 36); }
+    """
+    program, x = lc.Program(source, target=target), np.zeros(50, np.int32)
+    program.k[50](x)
+    assert np.array_equal(x, np.gcd(np.arange(50), 36))
+    assert [warning.code for warning in program.warnings] == ["recursion"]
+
+
 def test_volatile_accesses_are_neither_shared_nor_forwarded():
     source = "kernel void k(%s global int *x) { x[0] = 5; x[1] = x[0] + x[2] + x[2]; }"
     assert lc.Program(source % "").k.ir().count("load") == 1

@@ -223,6 +223,44 @@ past:
     CHECK(passed == (i > 3 ? i : i + 100));
 }
 
+int duff(int count) {
+    int sum = 0, rounds = (count + 3) / 4;
+    switch (count % 4) {
+    case 0: do { sum += 1000;
+    case 3:      sum += 100;
+    case 2:      if (1) { sum += 10;
+    case 1:      sum += 1; }
+            } while (--rounds > 0);
+    }
+    return sum;
+}
+
+TEST(jumps_into_blocks) {
+    int n = i + 1, tests = 0, path = 0, j = 5;
+    CHECK(duff(n) == n / 4 * 1111 + (n % 4 == 3 ? 111 : n % 4 == 2 ? 11 : n % 4));
+    if (i % 3 == 0) goto in_else;
+    if (i % 3 == 1) goto in_loop;
+    if (++tests == 1) {
+        path += 1;
+        for (j = 0; tests++, j < 7; j++) {
+            int fresh = 10;
+            path += fresh;
+        in_loop:
+            path += 100;
+        }
+    } else if (++tests) {
+        path = -1;
+    in_else:
+        path += 1000;
+    }
+    CHECK(path == (i % 3 == 0 ? 1000 : i % 3 == 1 ? 210 : 771) && tests == (i % 3 == 0 ? 0 : i % 3 == 1 ? 2 : 9));
+    path = 0;
+    if (i & 1) { other_arm: path += 1; } else { path += 10; if (i & 2) goto other_arm; }
+    switch (tests = i & 4) { case 0: path += 100; break; case 4: { in_switch: path += 1000; } }
+    if (path == 110 && (tests = 7)) goto in_switch;
+    CHECK(path == (i & 1 ? 1 : i & 2 ? 11 : 10) + (i & 4 ? 1000 : i & 3 ? 100 : 1100) && tests == (i & 7 ? i & 4 : 7));
+}
+
 TEST(scalars) {
     uchar c = 250 + zero;
     CHECK(c + 10 == 260 && (c += 10) == 4 && -c == -4 && ~c == -5 && sizeof(+c) == 4 && (char)(c + 200) == -52);

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ...diagnostics import CompileError, error
 from . import syntax as s
 from .cursor import KEYWORDS
+from .inward_jumps import rewrite_inward_jumps
 from .lexer import Token
 from .parse_declarations import DeclarationParser
 
@@ -15,6 +16,7 @@ class Parser(DeclarationParser):
         self.default_contract = contract
         self.labels: dict[str, s.Label] = {}
         self.gotos: list[s.Jump] = []
+        self.has_cases = False
 
     def program(self) -> list[s.Statement]:
         """Raises `CompileError` with every syntax error found."""
@@ -73,13 +75,15 @@ class Parser(DeclarationParser):
         signature = declarator.steps[-1] if declarator.steps else None
         if self.token.text != "{" or not isinstance(signature, s.FunctionOf):
             return self.declaration(specifiers, declarator)
-        self.addressed, self.labels, self.gotos = set(), {}, []
+        self.addressed, self.labels, self.gotos, self.has_cases = set(), {}, [], False
         self.scopes.append({parameter.declarator.name or "": False for parameter in signature.parameters})
         body = self.compound()
         self.scopes.pop()
         for jump in self.gotos:
             if jump.label not in self.labels:
                 self.report(error("undeclared", jump.span, f"there is no label '{jump.label}' in this function"))
+        if self.gotos or self.has_cases:
+            rewrite_inward_jumps(body)
         return s.FunctionDefinition(specifiers, declarator, body, self.addressed, span=declarator.span)
 
     def compound(self) -> s.Compound:
@@ -118,6 +122,7 @@ class Parser(DeclarationParser):
             value = self.conditional() if self.take().text == "case" else None
             last = self.conditional() if value and self.accept("...") else None
             self.expect(":", "after the label")
+            self.has_cases = True
             return s.Case(value, last, span=token.span)
         if token.kind != "name" or self.peek().text != ":":
             return None

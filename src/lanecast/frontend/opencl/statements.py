@@ -54,8 +54,7 @@ class Statements(Declarations):
                 case s.StaticAssertion():
                     self.static_assertion(node)
                 case s.Case():
-                    hint = "a jump into a block is not supported"
-                    raise error("case", node.span, "a case label must stand directly in the body of a switch", hint)
+                    raise error("case", node.span, "this label is not inside a switch")
         self.jumps = jumps
 
     def static_assertion(self, node: s.StaticAssertion) -> None:
@@ -132,6 +131,8 @@ class Statements(Declarations):
                 raise error("case", case.span, f"this switch already has {cases[case][0]}")
 
         def dispatch(blocks: dict[s.Statement, ir.Op]) -> None:
+            for entry in node.entries:
+                self.statement(entry)
             for case, (low, high) in cases.items():
                 b.exit_if(
                     b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high)), blocks[case]
@@ -191,11 +192,13 @@ class Statements(Declarations):
         self.b.continue_(loop)
 
     def _jump(self, node: s.Jump) -> None:
+        if node.before:
+            self.evaluate(node.before)
         if jump := self.jumps.get(f"goto {node.label}" if node.label else node.keyword):
             jump()
         elif node.label:
-            message = f"label '{node.label}' is not in this block or one around it"
-            raise error("goto", node.span, message, "a goto into a block is not supported")
+            message = "a goto into a statement expression, or from one into a block, is not supported"
+            raise error("unsupported", node.span, message)
         else:
             raise error("stray-jump", node.span, f"'{node.keyword}' is not inside a loop")
 

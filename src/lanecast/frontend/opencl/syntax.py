@@ -283,8 +283,11 @@ class Loop(Statement):
 
 @dataclass(eq=False)
 class Switch(Statement):
+    """`entries` run before a case is chosen: they let a `goto` from outside reach a label in the body."""
+
     selector: Expression
     body: Compound
+    entries: list[Statement] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -303,10 +306,11 @@ class Label(Statement):
 
 @dataclass(eq=False)
 class Jump(Statement):
-    """`break`, `continue`, or `goto` with a label."""
+    """`break`, `continue`, or `goto` with a label. `before` is evaluated first."""
 
     keyword: str
     label: str | None = None
+    before: Expression | None = None
 
 
 @dataclass(eq=False)

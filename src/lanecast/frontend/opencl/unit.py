@@ -19,6 +19,7 @@ from .parameters import kernel_parameter
 from .parser import Parser
 from .preprocessor import Files, Preprocessor, read_source
 from .statements import Statements
+from .tail_calls import loop_tail_calls
 from .types import FunctionType, ImageType, Opaque, Qualified
 from .values import Value
 
@@ -119,6 +120,10 @@ class Unit(Statements):
                 b.exit(code, zero(function.type.result).ops if code.results else ())
         finally:
             self.function, self.addressed, self.scopes, self.jumps, self.prelude, self.unevaluated, b.reachable = saved
+        is_plain = not any(isinstance(type, Opaque) for type in function.type.parameters)
+        if function in function.callees and is_plain and not self.errors and loop_tail_calls(code):
+            message = f"OpenCL C forbids recursion, but the calls of '{function.name}' could be made a loop"
+            self.warn("recursion", function.callees.pop(function), message)
         if self.is_library:
             self._raise_errors()
             for op in ir.walk(code.body):
