@@ -69,7 +69,9 @@ def fits(wide: bool) -> dict[str, Fit]:
         "exp2": from_one(n(6, 11), 0.5, lambda r: 2**r),
         "exp10": from_one(n(6, 11), 0.1506, lambda r: 10**r),
         "expm1": Fit(n(5, 10), -0.3466, 0.3466, lambda r: (expm1(r) - r) / r**2, lambda r: r**2 / expm1(r)),
-        "log": Fit(n(8, 20), *f_range, lambda f: (log1p(f) - f) / f**2, lambda f: f**2 / log1p(f)),
+        "log": Fit(7, 0, 0.02945, lambda z: (2 * atanh(sqrt(z)) / sqrt(z) - 2) / z, lambda z: z / 2)
+        if wide
+        else Fit(8, *f_range, lambda f: (log1p(f) - f) / f**2, lambda f: f**2 / log1p(f)),
         # Its error is multiplied by the largest exponent.
         "log_tail": Fit(n(3, 7), 0, 0.1178, log_tail, lambda z: z**2 * n(104, 745)),
         # These two are a first guess, whose error is then squared.

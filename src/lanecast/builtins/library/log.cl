@@ -4,13 +4,13 @@
 real log(real x)
 {
     real f, e = log_split(x, &f);
-    return fma(e, M_LN2, fma(__fitted_log(f), f * f, f));
+    return fma(e, M_LN2, log_excess(f, f));
 }
 
 // log(1 + f) * (high + low)
 real scaled_log(real f, real high, real low)
 {
-    return fma(f, high, f * fma(__fitted_log(f) * f, high, low));
+    return fma(f, high, high * log_excess(f, f * (low / high)));
 }
 
 real log2(real x)

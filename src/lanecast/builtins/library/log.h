@@ -15,3 +15,15 @@ real log_split(real x, real *f)
     *f = as_real((bits & FRACTION_MASK) + ROOT_HALF) - 1;
     return e;
 }
+
+// log(1 + f) - f + addend, with one rounding in the sum.
+real log_excess(real f, real addend)
+{
+#if BITS == 32
+    return fma(__fitted_log(f), f * f, addend);
+#else
+    // A division costs less than the 13 more terms that a polynomial in f would need.
+    real s = f / (2 + f);
+    return fma(fma(__fitted_log(s * s), s * s, -f), s, addend);
+#endif
+}

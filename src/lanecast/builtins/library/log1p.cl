@@ -7,7 +7,7 @@ real log_above_one(real x, real doublings)
     word e = (as_word(1 + x) - ROOT_HALF) >> FRACTION;
     real power = TWO_TO(2 - e) * 0.25;  // 2^-e may be a denormal.
     real f = fma(x, power, power - 1);
-    real y = fma(SMALL_TO_REAL(e) + doublings, M_LN2, fma(__fitted_log(f), f * f, f));
+    real y = fma(SMALL_TO_REAL(e) + doublings, M_LN2, log_excess(f, f));
     if (RARELY(x <= -1 || x == INFINITY))
         y = x == -1 ? -(real)INFINITY : x < -1 ? NAN : x == INFINITY ? x : y;
     return y;
