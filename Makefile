@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,19 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv-peers/installed
+	OCL_ICD_VENDORS=$(CURDIR)/.venv-peers/icd .venv-peers/bin/python benchmarks/$(or $(WHAT),compare).py $(ARGS)
+
+# The peers are large, so they have an environment of their own. PoCL comes from conda-forge.
+.venv-peers/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q -e . pyopencl intel-opencl-rt intel-cmplr-lib-rt halide numba apytypes matplotlib
+	micromamba create -q -y -p $(CURDIR)/.venv-peers/pocl -c conda-forge pocl
+	mkdir -p .venv-peers/icd
+	echo $(CURDIR)/.venv-peers/lib/libintelocl.so > .venv-peers/icd/intel.icd
+	echo $(CURDIR)/.venv-peers/pocl/lib/libpocl.so.2 > .venv-peers/icd/pocl.icd
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,10 +7,11 @@ import click
 from ..diagnostics import CompileError, Error
 from .check import check
 from .compile import compile_
+from .run import run
 from .targets import targets
 
 
-@click.group(commands=[compile_, check, targets], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[run, compile_, check, targets], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="lanecast")
 def lanecast() -> None:
     """Compile and run exact SIMD and fixed-point kernels.
