@@ -26,7 +26,7 @@ def ratios(times: Times, names: tuple[str, ...], rivals: tuple[str, ...]) -> dic
 def measure(names: list[str], size: str, chosen: list[str], seconds: float) -> tuple[Times, list[str]]:
     times: Times = {}
     wrong = []
-    print(f"\n| `{size}`, µs | {' | '.join(chosen)} | × OpenCL |\n|{' --- |' * (len(chosen) + 2)}")
+    print(f"\n| `{size}`, µs | {' | '.join(chosen)} | ratio to OpenCL |\n|{' --- |' * (len(chosen) + 2)}")
     for name in names:
         case, source = workloads.make(name, size), workloads.source(name)
         launches = {peer: found for peer in chosen if (found := peers.variants(peer, name, source, case))}

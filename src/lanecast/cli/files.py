@@ -27,7 +27,7 @@ class Files:
                 array = read(file)
             except (OSError, ValueError, EOFError, SyntaxError, wave.Error) as problem:
                 raise click.ClickException(f"cannot read {path}: {problem or 'the file ends too soon'}") from None
-        return np.require(array, array.dtype.newbyteorder("="), "CW")
+        return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
 
     def encode(self, path: str, array: Array) -> bytes:
         suffix, file = Path(path).suffix.lower(), io.BytesIO()
@@ -91,7 +91,11 @@ def _write_image(file: io.BytesIO, suffix: str, array: Array) -> None:
         raise ValueError(f"'{suffix}' is not .npy, .wav or the ending of an image")
     array = array[..., 0] if array.shape[2:] == (1,) else array
     is_colour = array.dtype == np.uint8 and array.ndim == 3 and array.shape[2] in (2, 3, 4)
-    deep = {"PNG": [np.uint16], "PPM": [np.uint16], "TIFF": [np.uint16, np.int32, np.float32]}.get(format or "", [])
-    if not (is_colour or (array.ndim == 2 and array.dtype in (np.uint8, *deep))) or not array.size:
+    deep: dict[str | None, list[type]] = {
+        "PNG": [np.uint16],
+        "PPM": [np.uint16],
+        "TIFF": [np.uint16, np.int32, np.float32],
+    }
+    if not (is_colour or (array.ndim == 2 and array.dtype in (np.uint8, *deep.get(format, [])))) or not array.size:
         raise ValueError("an image is uint8 of shape (height, width) or (height, width, 2 to 4), or 16-bit grey")
     Image.fromarray(array).save(file, format)
