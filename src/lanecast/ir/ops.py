@@ -346,6 +346,13 @@ def look_up(_t: Type, _s: Type, _: None, tables: Lanes, indices: Lanes) -> Lanes
     return tuple([tables[lane - lane % 16 + index % 16] for lane, index in enumerate(indices)])
 
 
+@op("pack", whole=True)
+def pack(t: Type, s: Type, _: None, a: Lanes, b: Lanes) -> Lanes:
+    """Narrow with saturation. Each 16 bytes of the result hold the same 16 bytes of `a`, and then of `b`."""
+    each = 128 // s.bits
+    return tuple([t.clamp(lane) for i in range(0, len(a), each) for lane in a[i : i + each] + b[i : i + each]])
+
+
 @op("reduce", whole=True)
 def sum_(t: Type, _s: Type, _: None, a: Lanes) -> Lanes:
     return (t.wrap(sum(a)),)

@@ -6,7 +6,9 @@ from .numbers import MODES
 from .ops import EFFECTS, PURE
 from .types import BOOL, I64, U32, VOID, Type
 
-_ROUNDED = frozenset({"convert", "convert_in_range", "round", "mul_fix", "div_fix", "shr_round", "average"})
+_ROUNDED = frozenset(
+    {"convert", "convert_in_range", "convert_or_min", "round", "mul_fix", "div_fix", "shr_round", "average"}
+)
 
 
 class InvalidIR(Error):
@@ -85,6 +87,10 @@ def _is_pure_well_typed(op: Op) -> bool:
             return first.is_int and type is (BOOL if op.name == "any" else first.lane)
         case "variadic":
             return op.attr is not None
+        case "pack":
+            return (
+                alike and first.is_int and type.is_int and (type.lanes, first.bits) == (2 * first.lanes, 2 * type.bits)
+            )
         case "dot":
             return first.lanes == args[1].lanes and first.lanes % type.lanes == 0
     count = sum(arg.lanes for arg in args)

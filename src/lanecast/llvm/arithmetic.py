@@ -86,7 +86,9 @@ class Arithmetic(Writer):
             case "shl" | "shr":
                 is_reduced = op.args[1].range[0] >= 0 and op.args[1].range[1] < type.bits
                 count = args[1] if is_reduced else self.binary("urem", args[1], type.bits)
-                return self.binary("shl" if name == "shl" else "ashr" if type.signed else "lshr", a, count)
+                if name == "shl":
+                    return self.binary(name + f" n{sign}w" * ranges.cannot_wrap(op), a, count)
+                return self.binary("ashr" if type.signed else "lshr", a, count)
             case "min" | "max" | "add_sat" | "sub_sat":
                 return self.overloaded(sign + name.replace("_", "."), *args)
             case "abs" if type.is_int:

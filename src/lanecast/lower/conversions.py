@@ -24,6 +24,21 @@ def from_mask(b: Expander, op: Op, mask: Op) -> Op | None:
     return b.select(mask, const(op.type, 1), 0)
 
 
+@expands("convert")
+def saturate_by_high_word(b: Expander, op: Op, a: Op) -> Op | None:
+    """Where 64-bit lanes are dear to compare, split them into their words."""
+    if not (a.type.is_int and op.type.is_int and op.attr.saturate and op.type.bits <= 32):
+        return None
+    if not _lacks_long_lanes(b, a.type):
+        return None
+    word = op.type.as_int(a.type.signed and op.type.signed, 32)
+    words = b.astype(a, I32.vector(2 * a.type.lanes))
+    low, high = (b.shuffle([words], range(first, words.type.lanes, 2)) for first in range(2))
+    fits = b.eq(high, b.shr(low, 31) if word.signed else 0)
+    limit = b.xor(b.shr(high, 31), word.max) if a.type.signed else const(low.type, -1)
+    return b.convert(b.convert(b.select(fits, low, limit), word), op.type, saturate=True)
+
+
 # Floats to integers
 
 

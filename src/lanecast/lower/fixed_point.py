@@ -47,6 +47,15 @@ def _biased(b: Expander, a: Op, mode: str, count: int) -> Op:
 # Shifts
 
 
+@expands("shl", "shr")
+def reduce_count_once(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
+    """Done on the scalar, it leaves LLVM a count that it knows to be the same in all lanes."""
+    bits, (low, high) = op.type.bits, count.range
+    if count.name != "splat" or bits & bits - 1 or (low >= 0 and high < bits):
+        return None
+    return b.binary(op.name, a, b.and_(count, bits - 1))
+
+
 @expands("shr_round")
 def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
     type, mode = op.type, op.attr.mode
@@ -167,6 +176,23 @@ def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
     even, odd = product(0), product(1)
     return _settle(b, op, word(type.bits), word(frac))
+
+
+@expands("mul_fix")
+def multiply_and_pack(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Interleaving the halves of the products and packing them again both stay within blocks of 16 bytes."""
+    type, (mode, saturate, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
+    each, lanes = 128 // type.bits, type.lanes
+    if not (saturate and type.signed and frac < type.bits - 1) or lanes % each:
+        return None
+    wide = type.with_bits(2 * type.bits).vector(lanes // 2)
+    if not (b.has("mul_fix", type, op.args, upper) and b.has("pack", type, (Op("argument", wide),) * 2)):
+        return None
+    words, halves = (b.mul(x, y), b.binary("mul_fix", x, y, upper)), []
+    for first in (0, each // 2):
+        order = [i - i % each + first + i % each // 2 + i % 2 * lanes for i in range(lanes)]
+        halves.append(b.shr(_biased(b, b.astype(b.shuffle(words, order), wide), mode, frac), frac))
+    return b.emit("pack", type, tuple(halves))
 
 
 @expands("mul_fix")

@@ -9,6 +9,7 @@ from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
 from .blocks import shuffle_by_blocks
+from .packs import pack_registers
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .schedule import schedule
@@ -84,7 +85,8 @@ class _Legaliser(Registers):
             return self.reshape(converted, op.type.lanes, register)
         if parts[0].type.with_lane(register) is register:
             return [self.emit(op.name, register, (part,), op.attr) for part in parts]
-        return self.across(parts, op.type.lanes, register, op.name, op.attr)
+        packed = pack_registers(self, op, parts, register)
+        return packed or self.across(parts, op.type.lanes, register, op.name, op.attr)
 
     _legal_convert_in_range = _legal_convert
 

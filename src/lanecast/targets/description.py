@@ -132,11 +132,10 @@ class Target:
     def rows_for(self, op: Op) -> list[Row]:
         """Return the rows that compute an operation at some lane count, narrowest first."""
         key = op.name, op.attr, op.type.lane, *[arg.type.lane for arg in op.args]
-        run = op.args[0].type.lanes // op.type.lanes
         return [
             row
             for row in self._rows_by_lanes.get(key, ())
             if row.result.is_vector == op.type.is_vector
-            and row.operands[0].lanes == run * row.result.lanes
+            and row.operands[0].lanes * op.type.lanes == op.args[0].type.lanes * row.result.lanes
             and (row.guard is None or row.guard(op))
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..ir import F16, F32, F64, I16, I32, I64, U32, U64, Intrinsic, Rounding
+from ..ir import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Intrinsic, Rounding
 from .description import Row
 
 # The rounding field of an instruction's immediate.
@@ -23,6 +23,11 @@ def rows(bits: int) -> Iterator[Row]:
         type = lane.vector(bits // 64)
         intrinsic = Intrinsic(f"llvm.x86.{names[bits // 256]}", type, (I32.vector(bits // 32),) * 2)
         yield Row("mul_halves", type, (type, type), asm, intrinsic)
+    for lane, asm in ((I8, "packsswb"), (U8, "packuswb"), (I16, "packssdw"), (U16, "packusdw")):
+        result = lane.vector(bits // lane.bits)
+        operands = (lane.as_int(signed=True, bits=2 * lane.bits).vector(result.lanes // 2),) * 2
+        name = (f"sse41.{asm}" if lane is U16 else f"sse2.{asm}.128", f"avx2.{asm}", f"avx512.{asm}.512")[bits // 256]
+        yield Row("pack", result, operands, asm, Intrinsic(f"llvm.x86.{name}", result, operands))
     yield from _with_rounding_operand() if bits == 512 else _with_fixed_rounding(bits)
 
 
