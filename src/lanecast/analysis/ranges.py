@@ -142,13 +142,18 @@ def _average(op: Op, a: Range, b: Range) -> Range:
 
 
 @_transfer("or", "xor")
-def _any_bits(_op: Op, a: Range, b: Range) -> Range:
+def _any_bits(op: Op, a: Range, b: Range) -> Range:
     size = 1 << max(a[1], b[1], ~a[0], ~b[0], 0).bit_length()
-    return -size if min(a[0], b[0]) < 0 else 0, size - 1
+    combine = {"and": int.__and__, "or": int.__or__, "xor": int.__xor__}[op.name]
+    least, most = _corners(lambda x, y: combine(x < 0, y < 0), a, b)
+    return -size if most else 0, -1 if least else size - 1
 
 
 @_transfer("and")
 def _and(op: Op, a: Range, b: Range) -> Range:
+    step = op.type.max + 1 - b[0] if b[0] > 0 else -b[0]
+    if b[0] == b[1] and step > 0 and not step & step - 1 and (b[0] < 0 or not op.type.signed):
+        return a[0] & -step, a[1] & -step  # A mask of the high bits rounds down.
     tops = [high for low, high in (a, b) if low >= 0]
     return (0, min(tops)) if tops else _any_bits(op, a, b)
 

@@ -145,29 +145,9 @@ def swap_arms(s: Numbering, _op: Op, c: Op, a: Op, b: Op) -> Op:
 
 @rule("select(lt(x, y), a, b)", "select(le(x, y), a, b)")
 def select_to_min_max(s: Numbering, op: Op, x: Op, y: Op, a: Op, b: Op) -> Op | None:
-    """Also where one arm is already clamped on the other side, as in `x < 0 ? 0 : x > 255 ? 255 : x`."""
-    if not op.type.is_int or x.type is not op.type:
+    if not op.type.is_int or {a, b} != {x, y}:
         return None
-    if {a, b} == {x, y}:
-        return s.min(x, y) if a is x else s.max(x, y)
-    for value, limit, below, above in ((x, y, a, b), (y, x, b, a)):
-        if limit.constant is None:
-            continue
-        if (
-            below is limit
-            and above.name == "min"
-            and above.args[0] is value
-            and above.args[1].range[0] >= limit.constant
-        ):
-            return s.max(above, limit)
-        if (
-            above is limit
-            and below.name == "max"
-            and below.args[0] is value
-            and below.args[1].range[1] <= limit.constant
-        ):
-            return s.min(below, limit)
-    return None
+    return s.min(x, y) if a is x else s.max(x, y)
 
 
 @rule("select(lt(a, 0), sub(0, a), a)", "select(le(a, 0), sub(0, a), a)")

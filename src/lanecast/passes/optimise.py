@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..ir import Kernel, walk
-from .lifting import LIFTING
+from .lifting import CLAMPS, lift
 from .promote import promote_variables
 from .resolve_buffers import freeze_buffers, resolve_buffers
 from .simplify import simplify
@@ -14,18 +14,18 @@ _ROUNDS = 4
 
 def clean_up(kernel: Kernel) -> Kernel:
     """Bring freshly inlined code to SSA, with short loops unrolled and private arrays split where they can be."""
-    function = simplify(promote_variables(kernel.function))
+    function = simplify(promote_variables(kernel.function), CLAMPS)
     for _ in range(_ROUNDS):
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):
-            function = simplify(function)
+            function = simplify(function, CLAMPS)
         if not (split := split_buffers(function)):
             break
-        function = simplify(split)
+        function = simplify(split, CLAMPS)
     return replace(kernel, function=function)
 
 
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
     kernel = resolve_buffers(kernel)
     freeze_buffers(kernel, disjoint)
-    return replace(kernel, function=simplify(kernel.function, LIFTING))
+    return replace(kernel, function=lift(kernel.function))
