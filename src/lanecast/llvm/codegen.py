@@ -19,13 +19,14 @@ def binding() -> Any:
 
 
 @cache
-def _machine(triple: str, cpu: str, features: str) -> Any:
+def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     target = binding().Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, opt=3, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
 def generate(text: str, triple: str, cpu: str, features: str, assembly: bool) -> bytes:
-    llvm, machine = binding(), _machine(triple, cpu, features)
+    # The attribute alone leaves the slow register allocator on.
+    llvm, machine = binding(), _machine(triple, cpu, features, 0 if " optnone {\n" in text else 3)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.data_layout = str(machine.target_data)
         module.verify()

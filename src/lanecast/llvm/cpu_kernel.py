@@ -1,6 +1,7 @@
 """A vectorised, legal kernel as an LLVM module with the entry that `abi` describes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..ir import I64, Buffer, Kernel, Op, Site, Type
@@ -8,6 +9,8 @@ from ..targets import Target
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
+
+_MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED = 50_000, 8000
 
 
 class Module(NamedTuple):
@@ -25,7 +28,7 @@ def write_module(kernel: Kernel, target: Target) -> Module:
         f"target triple = {quoted(target.triple.encode())}",
         *writer.globals,
         f"define i32 @{abi.ENTRY}(ptr noalias %block, i64 %begin, i64 %end, "
-        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind {{",
+        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{_effort(writer)} {{",
         "start:",
         f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
         *writer.prologue,
@@ -35,6 +38,13 @@ def write_module(kernel: Kernel, target: Target) -> Module:
         "}\n",
     ]
     return Module("\n".join(lines), list(writer.sites), writer.scratch_bytes)
+
+
+def _effort(writer: FunctionWriter) -> str:
+    """Several passes of LLVM's back end take quadratic time, so a huge function goes without them."""
+    blocks = pairwise([0, *(number for number, line in enumerate(writer.lines) if line[0] != " "), len(writer.lines)])
+    is_huge = len(writer.lines) + len(writer.epilogue) > _MOST_LINES_OPTIMISED
+    return " noinline optnone" * (is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks))
 
 
 class _CpuWriter(FunctionWriter):

@@ -1,7 +1,7 @@
 """How many work-items to run together."""
 
 from ..analysis import memory
-from ..ir import PURE, VOID, Construct, Op, Type, walk
+from ..ir import PURE, VOID, Construct, Op, Region, Type, walk
 from ..targets import Target
 from .addresses import Spreads
 
@@ -27,7 +27,7 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
         return 1, "the kernel works on wide vectors already"
     if sum(x.byte_count or 0 for x in memory.buffers(body.body) if x.space == "private") > _MOST_PRIVATE_BYTES:
         return 1, "a copy of the private arrays for each lane would not stay in the cache"
-    if len(ops) > _MOST_OPERATIONS:
+    if _widened_length(body.body) > _MOST_OPERATIONS:
         return 1, "the kernel is very long"
     spreads = Spreads.of_body(body, 2)
     varying = spreads.varying
@@ -53,6 +53,18 @@ def _needs_scalars(op: Op, in_vectors: set[Type], spreads: Spreads) -> bool:
     if op.type.lane in in_vectors or not (op.type.is_float or op.type.bits == 64) or op.type is VOID:
         return False
     return op.type.is_float or (max(-op.range[0], op.range[1]) >> _ADDRESS_BITS > 0 and not spreads.of(op))
+
+
+def _widened_length(region: Region, depth: int = 0) -> int:
+    """Guess from above. Masks are carried through every level, and an access under one has a cold loop beside it."""
+    total, is_masked = len(region), depth > 0
+    for op in region:
+        if isinstance(op, Construct):
+            total += 16 + depth + sum(_widened_length(inner, depth + 1) for inner in op.regions)
+            is_masked = True
+        elif is_masked and op.name not in PURE and op.name not in ("exit", "continue"):
+            total += 32
+    return total
 
 
 def _bits_moved(access: Op, spreads: Spreads, target: Target) -> int:
