@@ -47,6 +47,9 @@ class AdaptedKernel(Kernel):
         self._parameters = _declared(definition.signature.parameters)
         self._variants: dict[tuple[Any, ...], Kernel] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_variants": {}}
+
     def on(self, target: TargetName) -> Kernel:
         return AdaptedKernel(self._definition, check_settings(target, self._recipe.checks), self._recipe, self._unit)
 

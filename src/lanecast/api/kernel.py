@@ -60,12 +60,19 @@ class Kernel:
                 return launch
         except (KeyError, TypeError):
             pass
-        launch = self._runner.launcher(range_)
+        launch = self._launcher(range_)
         if len(self._launchers) > _RANGES_KEPT:
             self._launchers = {}
         if isinstance(range_, int | tuple):
             self._launchers[range_] = launch
         return launch
+
+    def _launcher(self, range_: Any) -> Launch:
+        return self._runner.launcher(range_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Machine code stays behind, since the other process may have another CPU."""
+        return {name: value for name, value in vars(self).items() if name != "_runner"} | {"_launchers": {}}
 
     def __call__(self, *_arguments: Any, **_keywords: Any) -> None:
         raise ArgumentTypeError(

@@ -53,7 +53,7 @@ class Program:
         for signature in map(Signature.from_plain, signatures):
             definition = Definition(signature, identity, partial(self._build, signature.name))
             self.kernels[signature.name] = (
-                AdaptedKernel(definition, self.target, Recipe(checks), lambda: self._unit)
+                AdaptedKernel(definition, self.target, Recipe(checks), partial(getattr, self, "_unit"))
                 if needs_adapting(signature)
                 else Kernel(definition, self.target, Recipe(checks))
             )
@@ -97,6 +97,10 @@ class Program:
     def __getattr__(self, name: str) -> Kernel:
         kernel = self.__dict__[name] = self[name]
         return kernel
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has the text of the source and of all that it includes, so it needs no files."""
+        return {name: value for name, value in vars(self).items() if name not in ("_unit", "warnings")}
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *self.kernels})

@@ -10,6 +10,7 @@ import click
 from ..api.kernel import CHECKS, Kernel
 from ..api.program import Program, load
 from ..frontend.opencl.options import split_options
+from .python_files import PythonFile
 
 kernel_option = click.option("-k", "--kernel", "kernel_name", metavar="NAME", help="The kernel, if there are several.")
 target_option = click.option("--target", default="host", show_default=True, help="See `lanecast targets`.")
@@ -21,7 +22,9 @@ class SourceFile:
     options: list[str]
     checks: str
 
-    def program(self, target: str = "host") -> Program:
+    def program(self, target: str = "host") -> Program | PythonFile:
+        if self.path.lower().endswith(".py"):
+            return PythonFile(self.path, self.options, target, self.checks)
         return load(self.path, self.options, target, self.checks)
 
     def kernels(self, target: str, name: str | None) -> list[Kernel]:

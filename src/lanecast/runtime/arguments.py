@@ -3,17 +3,20 @@
 import math
 import numbers
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
+from ..ir.layouts import Layout
 from .definition import Parameter, Signature
+from .layouts import AnyArray, as_elements, carried, layout_of
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 Plain = Bytes | bytes | int
+_PROBLEMS = (TypeError, ValueError, BufferError, RuntimeError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -54,22 +57,43 @@ class Binder:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.dtypes = [None if p.dtype is None else np.dtype(p.dtype) for p in signature.parameters]
+        self.declared = [
+            pair for pair in zip(signature.parameters, self.dtypes, strict=True) if not pair[0].is_companion
+        ]
+
+    def _paired(self, arguments: Sequence[Any]) -> Iterator[tuple[Parameter, Any, Any]]:
+        if len(arguments) != len(self.declared):
+            names = ", ".join(parameter.name for parameter, _ in self.declared)
+            raise ArgumentTypeError(
+                f"{self.signature.name}({names}) takes {len(self.declared)} arguments, not {len(arguments)}"
+            )
+        return ((*pair, argument) for pair, argument in zip(self.declared, arguments, strict=True))
+
+    def _complaint(self, parameter: Parameter, problem: Exception) -> Exception:
+        kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
+        return kind(f"{self._name(parameter)} {problem}")
 
     def bind(self, arguments: Sequence[Any]) -> list[Plain]:
-        parameters = self.signature.parameters
-        if len(arguments) != len(parameters):
-            names = ", ".join(parameter.name for parameter in parameters)
-            raise ArgumentTypeError(
-                f"{self.signature.name}({names}) takes {len(parameters)} arguments, not {len(arguments)}"
-            )
-        plain = []
-        for parameter, dtype, argument in zip(parameters, self.dtypes, arguments, strict=True):
+        plain: list[Plain] = []
+        for parameter, dtype, argument in self._paired(arguments):
             try:
-                plain.append(_plain(parameter, dtype, argument))
-            except (TypeError, ValueError, BufferError, RuntimeError, OverflowError) as problem:
-                kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
-                raise kind(f"{self._name(parameter)} {problem}") from None
+                plain += (
+                    _shaped(parameter, dtype, argument) if parameter.layout else [_plain(parameter, dtype, argument)]
+                )
+            except _PROBLEMS as problem:
+                raise self._complaint(parameter, problem) from None
         return plain
+
+    def layouts(self, arguments: Sequence[Any]) -> dict[int, Layout]:
+        """Return the layout of each argument whose parameter has one, by the argument's index."""
+        layouts = {}
+        for index, (parameter, dtype, argument) in enumerate(self._paired(arguments)):
+            try:
+                if parameter.layout:
+                    layouts[index] = layout_of(_elements(parameter, dtype, argument))
+            except _PROBLEMS as problem:
+                raise self._complaint(parameter, problem) from None
+        return layouts
 
     def check_writable(self, arguments: Sequence[Plain], written: Collection[int]) -> None:
         for index in written:
@@ -151,9 +175,7 @@ def _same_layout(given: Any, wanted: Any) -> bool:
     return is_alike and all(a[1] == b[1] and _same_layout(a[0], b[0]) for a, b in pairs)
 
 
-def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
-    if argument is None:
-        return np.empty(0, np.uint8)
+def _array(parameter: Parameter, dtype: Any, argument: Any) -> AnyArray:
     is_raw = isinstance(argument, Raw)
     source = argument.source if is_raw else argument
     array = np.frombuffer(source.tobytes(), np.uint8) if is_raw and isinstance(source, np.generic) else None
@@ -166,14 +188,51 @@ def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
     if not is_raw and dtype is not None:
         if not array.dtype.isnative:
             raise ValueError("needs native byte order: pass x.astype(x.dtype.newbyteorder('='))")
-        if not _same_layout(array.dtype, dtype):
+        if not _same_layout(array.dtype, dtype) and array.dtype.name != parameter.other_dtype:
             remedy = "use prog.dtype(...)" if dtype.names else f"convert it with .astype(np.{dtype})"
+            dtype, remedy = (parameter.other_dtype, "use lc.convert") if parameter.other_dtype else (dtype, remedy)
             raise TypeError(f"needs {dtype} elements, not {array.dtype}: {remedy}, or pass its bytes with lc.raw(x)")
-        if parameter.lanes == 3 and (array.size % 4 or (array.ndim > 1 and array.shape[-1] == 3)):
-            raise ValueError(
-                f"has elements that lie 4 lanes apart, but the array's shape is {array.shape}: "
-                "pad the last axis to 4, or read packed triples from a scalar pointer with vload3"
-            )
+    return array
+
+
+def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
+    if argument is None:
+        return np.empty(0, np.uint8)
+    array, has_triples = _array(parameter, dtype, argument), parameter.lanes == 3 and not isinstance(argument, Raw)
+    if has_triples and (array.size % 4 or (array.ndim > 1 and array.shape[-1] == 3)):
+        raise ValueError(
+            f"has elements that lie 4 lanes apart, but the array's shape is {array.shape}: "
+            "pad the last axis to 4, or read packed triples from a scalar pointer with vload3"
+        )
     if not array.flags.c_contiguous:
         raise ValueError("needs a C-contiguous array: pass np.ascontiguousarray(x), and copy an output back")
     return array.reshape(-1).view(np.uint8)
+
+
+def _elements(parameter: Parameter, dtype: Any, argument: Any) -> AnyArray:
+    """Return the argument of a parameter with a layout, as an array with one item for each element."""
+    assert parameter.layout
+    rank = parameter.layout.rank
+    if argument is None:
+        return np.empty((0,) * max(rank, 1), f"V{parameter.size}")
+    array = _array(parameter, dtype, argument)
+    if not isinstance(argument, Raw):
+        return as_elements(array, parameter.lanes * parameter.is_vector, rank)
+    array = array.reshape(-1) if rank == 1 and array.flags.c_contiguous else array
+    if array.itemsize == parameter.size:
+        return array
+    if not array.ndim or array.shape[-1] * array.itemsize % parameter.size or array.strides[-1] != array.itemsize:
+        raise ValueError(f"needs a contiguous last axis with a multiple of {parameter.size} bytes")
+    return array.view(np.uint8).view(f"V{parameter.size}")
+
+
+def _shaped(parameter: Parameter, dtype: Any, argument: Any) -> list[Plain]:
+    assert parameter.layout
+    array = _elements(parameter, dtype, argument)
+    if array.ndim and (row := array.shape[-1] * array.itemsize) % parameter.row_multiple:
+        raise ValueError(
+            f"has a view that needs a multiple of {parameter.row_multiple} bytes in the last axis, "
+            f"but there are {row}: pad it, or cut it short"
+        )
+    memory, companions = carried(array, parameter.layout)
+    return [memory, *(value.to_bytes(8, "little", signed=True) for value in companions)]

@@ -34,7 +34,7 @@ class Cuda(Runner):
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         stand_ins, signature = StandIns(arguments), self.definition.signature
-        for index, parameter in enumerate(signature.parameters):
+        for index, parameter in enumerate(signature.declared):
             if index in stand_ins.indices and (not parameter.space or parameter.by_value):
                 message = "takes a value, not an array on the GPU: fetch it with .item()"
                 raise ArgumentTypeError(

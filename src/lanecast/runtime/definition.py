@@ -6,10 +6,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import ir
+from ..ir.layouts import Layout
 
 
 class Parameter(NamedTuple):
-    """`space` is None for a value, and `size` is the bytes of the value or of one element."""
+    """`space` is None for a value, and `size` is the bytes of the value or of one element.
+
+    An array with a `layout` may have strides, and is followed by companions, which the caller does not pass.
+    One that `coincides` is flat, and the quick launch takes it only if it is the same as any that it overlaps.
+    `other_dtype` names a dtype that NumPy does not have itself, and that is stored as `dtype`.
+    """
 
     name: str
     spelling: str
@@ -19,6 +25,12 @@ class Parameter(NamedTuple):
     size: int
     by_value: bool
     read_only: bool
+    layout: Layout | None = None
+    row_multiple: int = 1
+    is_vector: bool = False
+    is_companion: bool = False
+    coincides: bool = False
+    other_dtype: str = ""
 
 
 class Signature(NamedTuple):
@@ -34,6 +46,11 @@ class Signature(NamedTuple):
             read_only = not p.buffer or p.buffer.read_only
             parameters.append(Parameter(p.name, p.spelling, space, p.dtype, p.lanes, size, p.by_value, read_only))
         return Signature(kernel.name, tuple(parameters), kernel.local_size)
+
+    @property
+    def declared(self) -> list[Parameter]:
+        """The parameters that a launch has arguments for."""
+        return [parameter for parameter in self.parameters if not parameter.is_companion]
 
     def plain(self) -> tuple[Any, ...]:
         return self.name, tuple(map(tuple, self.parameters)), self.local_size

@@ -21,6 +21,7 @@ from .definition import Definition, Parameter
 from .grid import make_grid
 from .native import launcher
 from .native.launcher import Code, Plan, Slot
+from .native.shapes import ANY_STEP, Shape
 from .runner import Launch, Runner
 
 PLANS_KEPT = 256
@@ -44,29 +45,48 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
         slot.kind, slot.high = (launcher.SINGLE, 1023 + 127) if dtype.itemsize == 4 else (launcher.DOUBLE, 2048)
 
 
+def _describe_shape(slot: Any, shape: Any, parameter: Parameter) -> None:
+    assert parameter.layout
+    shape.rank, shape.dense, step, shape.channels = parameter.layout
+    shape.step, shape.row_multiple = ANY_STEP if step is None else step, parameter.row_multiple
+    shape.lanes = parameter.size // slot.item_bytes * parameter.is_vector
+    slot.kind, slot.shape = launcher.ARRAY if shape.rank else launcher.UNUSUAL, ctypes.addressof(shape)
+
+
 class InProcess(Runner):
     """There are two tables of slots: for arguments as users give them, and in their plain form."""
 
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
         parameters = definition.signature.parameters
-        self.tables = Slot.allocate(len(parameters)), Slot.allocate(len(parameters))
+        declared = [index for index, parameter in enumerate(parameters) if not parameter.is_companion]
+        self.tables = Slot.allocate(len(declared)), Slot.allocate(len(parameters))
+        self.usual_slots, self.shapes = (
+            dict(zip(declared, self.tables[0], strict=True)),
+            Shape.allocate(len(parameters)),
+        )
         self.block_words = abi.HEADER_WORDS
-        for usual, plain, parameter, dtype in zip(*self.tables, parameters, self.binder.dtypes, strict=True):
-            usual.word = plain.word = self.block_words
+        for index, (plain, parameter) in enumerate(zip(self.tables[1], parameters, strict=True)):
+            plain.word = self.block_words
             self.block_words += 2 if parameter.space else abi.words(parameter.size)
             plain.kind = {None: launcher.BYTES, "local": launcher.LOCAL}.get(parameter.space, launcher.ARRAY)
-            _describe(usual, parameter, dtype)
+            if usual := self.usual_slots.get(index):
+                usual.word, usual.coincides = plain.word, parameter.coincides
+                _describe(usual, parameter, self.binder.dtypes[index])
+                if parameter.layout:
+                    _describe_shape(usual, self.shapes[index], parameter)
         self.loaded: dict[Assumptions, backend.Loaded] = {}
         self.by_entry: dict[int, Compiled] = {}
         self.plans: dict[Grid, _Plan] = {}
 
     def launcher(self, range_: Any) -> Launch:
-        grid = make_grid(range_, None, None, None)
-        if not all(grid.global_size):
-            return super().launcher(range_)
+        return self.shortcut(range_, partial(self.launch, range_))
+
+    def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
+        if not all(make_grid(range_, None, None, None).global_size):
+            return otherwise
         grid = make_grid(range_, None, None, self.definition.signature.local_size)
-        return self._plan(grid).builtin(0, partial(self.launch, range_))
+        return self._plan(grid).builtin(0, otherwise)
 
     def _plan(self, grid: Grid) -> "_Plan":
         if len(self.plans) > PLANS_KEPT:
@@ -82,9 +102,8 @@ class InProcess(Runner):
                 self.loaded[assumptions] = backend.Loaded(compiled.image, abi.ENTRY)
         entry = self.loaded[assumptions].addresses[abi.ENTRY]
         self.by_entry[entry] = compiled
-        for table in self.tables:
-            for index in tuple(self.written):
-                table[index].is_written = 1
+        for index in tuple(self.written):
+            self.usual_slots[index].is_written = self.tables[1][index].is_written = 1
         return entry
 
 

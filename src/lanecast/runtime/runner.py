@@ -34,6 +34,10 @@ class Runner(ABC):
         make_grid(range_, None, None, None)
         return partial(self.launch, range_)
 
+    def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
+        """Return a launch that runs what it can take quickly, and passes any other call on."""
+        return otherwise
+
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         grid, plain = self.check(range_, *arguments, **keywords)
         if all(grid.global_size):

@@ -11,7 +11,7 @@ from .. import targets
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..llvm import backend
 from . import cache
-from .native import c_api, launcher, pool, translate
+from .native import c_api, launcher, pool, shapes, translate
 
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
@@ -72,7 +72,7 @@ def _method() -> Any:
     target = targets.for_cpu(backend.this_cpu())
     image = cache.read(("launcher", target.fingerprint))
     if not image:
-        image = backend.compile_text(translate.translate([c_api, pool, launcher], target.spin_hint), target)
+        image = backend.compile_text(translate.translate([c_api, pool, shapes, launcher], target.spin_hint), target)
         cache.write(("launcher", target.fingerprint), image)
     loaded = _immortal(backend.Loaded(image, "launch"))
     return _immortal(_Method(b"launch", loaded.addresses["launch"], _FAST_CALL_WITH_KEYWORDS, None))

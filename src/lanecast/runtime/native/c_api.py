@@ -2,7 +2,7 @@
 
 from .words import Double, Int32, Record
 
-C_CONTIGUOUS, FORMAT, WRITABLE = 0x38, 0x04, 0x01
+C_CONTIGUOUS, STRIDES, FORMAT, WRITABLE = 0x38, 0x18, 0x04, 0x01
 
 
 class PyBuffer(Record):

@@ -8,6 +8,7 @@ from ...llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
 from .c_api import (
     C_CONTIGUOUS,
     FORMAT,
+    STRIDES,
     WRITABLE,
     Py_DecRef,
     Py_IncRef,
@@ -28,6 +29,7 @@ from .c_api import (
     memcpy,
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, run
+from .shapes import Shape, take_shape
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
@@ -41,7 +43,10 @@ NUMBER_TYPES = 4
 
 
 class Slot(Record):
-    """One parameter. `formats` has a bit for each format character that an array may have; 0 admits any array."""
+    """One parameter. `formats` has a bit for each format character that an array may have; 0 admits any array.
+
+    `shape` is the address of a `Shape`, or 0 for an array in C order of any shape.
+    """
 
     kind: int
     word: int
@@ -51,6 +56,8 @@ class Slot(Record):
     has_three_lanes: int
     low: int
     high: int
+    shape: int
+    coincides: int
 
 
 class Plan(Record):
@@ -114,7 +121,7 @@ def take_number(plan: Plan, slot: Slot, thing: int, place: int) -> int:
 
 def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
     """Put an argument in the block, and return whether that went well."""
-    if slot.kind == ARRAY and thing == plan.none:
+    if slot.kind == ARRAY and thing == plan.none and not slot.shape:
         poke(place, 0)
         poke(place + 8, 0)
         return 1
@@ -123,7 +130,10 @@ def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
         return 1
     if slot.kind > LOCAL:
         return take_number(plan, slot, thing, place)
-    if slot.kind == UNUSUAL or PyObject_GetBuffer(thing, view, C_CONTIGUOUS | FORMAT | slot.is_written * WRITABLE):
+    order = C_CONTIGUOUS
+    if slot.shape:
+        order = STRIDES
+    if slot.kind == UNUSUAL or PyObject_GetBuffer(thing, view, order | FORMAT | slot.is_written * WRITABLE):
         view.obj = 0
         return 0
     if slot.kind == BYTES:
@@ -131,12 +141,15 @@ def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
         return 1
     poke(place, view.buf)
     poke(place + 8, view.len)
+    if slot.shape and not take_shape(view, Shape.at(slot.shape), place):
+        return 0
     if slot.formats:
         return has_format(view, slot)
     return 1
 
 
 def choose_code(plan: Plan, block: int) -> int:
+    code = plan.apart
     for i in range(plan.slot_count):
         written = Slot.at(plan.slots, i)
         if written.kind != ARRAY or not written.is_written:
@@ -147,9 +160,12 @@ def choose_code(plan: Plan, block: int) -> int:
             other = Slot.at(plan.slots, j)
             if j != i and other.kind == ARRAY:
                 begin = peek(block + 8 * other.word)
-                if max(start, begin) < min(end, begin + peek(block + 8 * other.word + 8)):
-                    return plan.overlapping
-    return plan.apart
+                finish = begin + peek(block + 8 * other.word + 8)
+                if max(start, begin) < min(end, finish):
+                    if written.coincides and (start != begin or end != finish):
+                        return 0
+                    code = plan.overlapping
+    return code
 
 
 def place_local_memory(plan: Plan, block: int) -> int:

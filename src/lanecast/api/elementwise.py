@@ -1,0 +1,289 @@
+"""Scalar functions applied to whole arrays, with NumPy's habits."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy import empty, ndarray
+
+from .. import ir
+from ..diagnostics import NOWHERE, ArgumentTypeError, ArgumentValueError, CompileError
+from ..frontend.python.functions import Compilable, Function
+from ..frontend.python.interface import ARRAY, VALUE, Formal
+from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, find_type, type_object
+from ..ir.layouts import Layout
+from ..pipeline import Recipe
+from ..runtime.arguments import Raw, as_array
+from ..runtime.compiled import compiling
+from ..runtime.layouts import AnyArray, as_elements, layout_of
+from .kernel import TargetName, check_settings
+from .python_kernel import python_function
+from .variants import Shortcut, Variant
+
+_AXES = 3
+_SHORTCUTS_KEPT = 1024
+# A Python integer is specialised only on which types can hold it. These are by its bits, without and with a sign.
+_UNSIGNED_CLASSES = [next(top for top in (7, 8, 15, 16, 31, 32, 63, 64) if top >= bits) for bits in range(65)]
+_SIGNED_CLASSES = [next(top for top in (7, 15, 31, 63) if top >= bits) for bits in range(64)]
+
+
+def _bounds(value: int) -> ir.Range:
+    try:
+        if value >= 0:
+            return 0, (1 << _UNSIGNED_CLASSES[value.bit_length()]) - 1
+        reach = 1 << _SIGNED_CLASSES[(~value).bit_length()]
+    except IndexError:
+        raise ArgumentValueError("an integer operand must fit in 64 bits") from None
+    return -reach, reach - 1
+
+
+def _kind(value: Any) -> object:
+    """Return all about an operand, other than an array, that decides the code."""
+    return _bounds(value) if type(value) is int else type(value)
+
+
+def _turned_down(*_arguments: Any) -> bool:
+    return True
+
+
+class _Quick(NamedTuple):
+    """For operands of known shapes and dtypes. `launch` gives a true value if they do not suit it after all."""
+
+    launch: Shortcut
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Operation:
+    """A function that kernels can call, with constants for its last parameters, applied to each element."""
+
+    def __init__(
+        self, name: str, callee: Any, constants: Sequence[Any] = (), target: str = "host", checks: str = "bounds"
+    ) -> None:
+        self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
+        self._quick: dict[tuple[Any, ...], _Quick] = {}
+        self._variants: dict[tuple[Any, ...], tuple[Variant, list[NumberType]]] = {}
+
+    def apply(self, operands: tuple[Any, ...], out: Any) -> Any:
+        key: tuple[Any, ...] = (out is None,)
+        for x in operands if out is None else (*operands, out):
+            key += (x.dtype, x.shape) if type(x) is ndarray else (_kind(x),)
+        if quick := self._quick.get(key):
+            launch, shape, dtype = quick
+            result = empty(shape, dtype) if out is None else out
+            if not launch(*operands, result):
+                return result
+        try:
+            return self._apply(operands, out, key)
+        except CompileError as problem:
+            cause = problem.diagnostics[0]
+            if cause.span is not NOWHERE:
+                raise
+            kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
+            raise kind(f"{self.name}: {cause.message}" + f": {cause.hint}" * bool(cause.hint)) from None
+
+    def _apply(self, operands: tuple[Any, ...], out: Any, key: tuple[Any, ...]) -> Any:
+        given = [] if out is None else list(out) if isinstance(out, tuple) else [out]
+        values, outputs = list(map(self._operand, operands)), list(map(self._output, given))
+        formals = self._formals(values)
+        wanted = tuple([self._type_of(output) for output in outputs])
+        flat, types = self._variant(formals, wanted, {})
+        arrays = [value for value in values if isinstance(value, ndarray)]
+        shape = self._shape(arrays, outputs, types)
+        outputs = outputs or [_allocate(shape, type, arrays) for type in types]
+        self._run(formals, wanted, values, outputs, types)
+        pairs = zip((*operands, *given), (*values, *outputs), strict=False)
+        is_plain = all(
+            x is y and y.shape == shape for x, y in pairs if isinstance(y, ndarray) or isinstance(x, ndarray)
+        )
+        if (
+            is_plain
+            and shape
+            and outputs[0].size
+            and [output.shape for output in outputs] == [shape]
+            and type(out) is not tuple
+        ):
+            if len(self._quick) > _SHORTCUTS_KEPT:
+                self._quick = {}
+            self._quick[key] = _Quick(flat.shortcut(outputs[0].size, _turned_down), shape, outputs[0].dtype)
+        results = given or [output if output.ndim else output[()] for output in outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _operand(self, thing: Any) -> Any:
+        """Return an array with at least one axis, or a scalar."""
+        if isinstance(thing, int | float | np.generic | Typed):
+            return thing
+        try:
+            array = as_array(thing)
+            array = np.asarray(thing) if array is None else array
+        except (TypeError, ValueError, BufferError, RuntimeError) as problem:
+            raise ArgumentTypeError(f"{self.name} cannot take this {type(thing).__name__}: {problem}") from None
+        array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        self._type_of(array)
+        return array if array.ndim else array[()]
+
+    def _output(self, thing: Any) -> AnyArray:
+        try:
+            array = None if isinstance(thing, np.generic) else as_array(thing)
+        except (TypeError, ValueError, BufferError, RuntimeError) as problem:
+            raise ArgumentTypeError(f"{self.name} cannot write to this {type(thing).__name__}: {problem}") from None
+        if array is None:
+            raise ArgumentTypeError(f"{self.name}: out must be an array, not {type(thing).__name__}")
+        if not array.flags.writeable:
+            raise ArgumentValueError(f"{self.name}: out is read-only")
+        return array
+
+    def _type_of(self, value: AnyArray | np.generic) -> NumberType:
+        if type := find_type(value.dtype.newbyteorder("=")):
+            return type
+        raise ArgumentTypeError(f"{self.name} takes integers and floats, not {value.dtype}")
+
+    def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
+        """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
+        from ..frontend.python import entry
+
+        declared = entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+        are_weak = any(isinstance(value, ndarray | np.generic | Typed) for value in values)
+        formals = []
+        for index, value in enumerate(values):
+            name, hint = declared[index] if index < len(declared) else (f"x{index}", None)
+            hint = hint if hint and (hint.format or hint.lane is ir.BF16) else None
+            if isinstance(value, ndarray):
+                type = self._type_of(value)
+                formal = Formal(name, ARRAY, hint if hint and hint.dtype == value.dtype else type)
+            elif hint or isinstance(value, Typed | np.generic):
+                type = hint or (as_type(value.__class__) if isinstance(value, Typed) else self._type_of(value))
+                formal = Formal(name, VALUE, type)
+            elif isinstance(value, bool | float):
+                formal = Formal(name, VALUE, BOOL) if isinstance(value, bool) else Formal(name, VALUE, F64, are_weak)
+            else:
+                bounds = _bounds(value)
+                lane = next(lane for lane in (ir.I32, ir.I64, ir.U64)[not are_weak :] if lane.holds(bounds))
+                formal = Formal(name, VALUE, NumberType(lane), are_weak, bounds)
+            formals.append(formal)
+        return tuple(formals)
+
+    def _variant(
+        self, formals: tuple[Formal, ...], wanted: tuple[NumberType, ...], layouts: dict[int, Layout]
+    ) -> tuple[Variant, list[NumberType]]:
+        """Also return the types of the results. Without `layouts`, every array is flat."""
+        from ..frontend.python import entry
+
+        key = formals, wanted, *layouts.items()
+        if key not in self._variants or not self._variants[key][0].is_current():
+            with compiling():
+                call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
+                results = call.result_formals(wanted)
+                translation = call.translate(results, layouts)
+                variant = Variant(translation, [*formals, *results], self.target, Recipe(self.checks), True)
+            self._variants[key] = variant, [formal.type for formal in results]
+        return self._variants[key]
+
+    def _shape(self, arrays: list[AnyArray], outputs: list[AnyArray], types: list[NumberType]) -> tuple[int, ...]:
+        shapes = [array.shape for array in arrays]
+        targets = [x.shape[:-1] if type.lanes else x.shape for x, type in zip(outputs, types, strict=False)]
+        try:
+            shape = np.broadcast_shapes(*shapes, *targets)
+        except ValueError:
+            listed = " and ".join(map(str, [*shapes, *targets]))
+            raise ArgumentValueError(f"{self.name}: the shapes {listed} cannot be broadcast together") from None
+        for output, type in zip(outputs, types, strict=False):
+            if output.shape != (needed := (*shape, type.stored_lanes) if type.lanes else shape):
+                raise ArgumentValueError(f"{self.name}: out has the shape {output.shape}, but the result has {needed}")
+        return shape
+
+    def _run(
+        self,
+        formals: tuple[Formal, ...],
+        wanted: tuple[NumberType, ...],
+        values: list[Any],
+        outputs: list[AnyArray],
+        types: list[NumberType],
+    ) -> None:
+        """NumPy's iterator broadcasts, orders and merges the axes, and copies whatever overlaps in a harmful way."""
+        if not outputs[0].size:
+            return
+        direct = [
+            x
+            if x.dtype.isnative and (not t.lanes or x.flags.c_contiguous)
+            else x.astype(x.dtype.newbyteorder("="), "C")
+            for x, t in zip(outputs, types, strict=True)
+        ]
+        arguments = [*values, *(as_elements(x, type.lanes, -1) for x, type in zip(direct, types, strict=True))]
+        places = [index for index, argument in enumerate(arguments) if isinstance(argument, ndarray)]
+        modes: Any = [
+            ["readonly" if index < len(values) else "writeonly", "overlap_assume_elementwise"] for index in places
+        ]
+        with np.nditer([arguments[index] for index in places], ["copy_if_overlap"], modes) as iterator:
+            for views in _blocks(iterator.itviews):
+                layouts = {
+                    index: layout_of(view)._replace(channels=0) for index, view in zip(places, views, strict=True)
+                }
+                is_flat = all(layout == Layout(1) for layout in layouts.values())
+                for index, view in zip(places, views, strict=True):
+                    arguments[index] = Raw(view)
+                variant, _ = self._variant(formals, wanted, {} if is_flat else layouts)
+                variant.launch(views[0].shape[::-1] if views[0].ndim > 1 else views[0].size, arguments, {})
+        for output, written in zip(outputs, direct, strict=True):
+            if written is not output:
+                output[...] = written
+
+
+def _allocate(shape: tuple[int, ...], type: NumberType, arrays: Sequence[AnyArray]) -> AnyArray:
+    """The axes lie in memory as they do in the first operand that has them all."""
+    dtype = type_object(type).dtype
+    model = next((array for array in arrays if array.shape == shape and all(array.strides)), None)
+    return empty(shape, dtype) if model is None or type.lanes else np.empty_like(model, dtype)
+
+
+def _blocks(views: Sequence[AnyArray]) -> Iterator[list[AnyArray]]:
+    """A launch covers three axes: the innermost and the two longest. Any others are walked here."""
+    shape = views[0].shape
+    walked = sorted(range(len(shape) - 1), key=shape.__getitem__)[: max(len(shape) - _AXES, 0)]
+    choices: list[Sequence[Any]] = [
+        range(extent) if axis in walked else [slice(None)] for axis, extent in enumerate(shape)
+    ]
+    for index in itertools.product(*choices):
+        yield [view[index] if shape else view.reshape(1) for view in views]
+
+
+class Elementwise(Compilable):
+    """Call it on arrays and scalars, with `out=` if you like, or inside a kernel."""
+
+    def __init__(self, function: Function, target: str, checks: str) -> None:
+        self.function, self.__name__ = function, function.name
+        self._operation = Operation(function.name, function, (), target, checks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Elementwise, (self.function, self._operation.target, self._operation.checks)
+
+    def __repr__(self) -> str:
+        return f"<elementwise {self.function.name} for {self._operation.target}>"
+
+    def __call__(self, *operands: Any, out: Any = None) -> Any:
+        return self._operation.apply(operands, out)
+
+    def on(self, target: TargetName) -> Elementwise:
+        """Return the same function for another target."""
+        checks = self._operation.checks
+        return Elementwise(self.function, check_settings(target, checks), checks)
+
+
+@overload
+def elementwise(function: Callable[..., Any], /, *, target: TargetName = ..., checks: str = ...) -> Elementwise: ...
+@overload
+def elementwise(*, target: TargetName = ..., checks: str = ...) -> Callable[[Callable[..., Any]], Elementwise]: ...
+def elementwise(
+    function: Callable[..., Any] | None = None, /, *, target: TargetName = "host", checks: str = "bounds"
+) -> Any:
+    """Make a function on whole arrays from one on scalars. It is compiled for the dtypes of each call."""
+    name = check_settings(target, checks)
+    if function is None:
+        return partial(elementwise, target=name, checks=checks)
+    made = Elementwise(python_function(function, "lc.elementwise"), name, checks)
+    made.__doc__ = function.__doc__
+    return made

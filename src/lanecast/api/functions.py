@@ -1,0 +1,113 @@
+"""The functions of Python kernels that convert, saturate and round. Outside a kernel they work on whole arrays.
+
+There they broadcast, take any strides and `out=`, and give a NumPy scalar for scalars.
+"""
+
+from functools import lru_cache
+from typing import Any, Protocol
+
+from ..diagnostics import ArgumentTypeError
+from ..frontend.python.functions import primitive
+from .elementwise import Operation
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _known(function: Any, *constants: Any) -> Operation:
+    return Operation(f"lc.{function.__name__}", function, constants)
+
+
+def _apply(function: Any, operands: tuple[Any, ...], out: Any, *constants: Any) -> Any:
+    try:
+        operation = _known(function, *constants)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"lc.{function.__name__}: a type, a mode, a flag or frac cannot be a sequence"
+        ) from None
+    return operation.apply(operands, out)
+
+
+@primitive
+def convert(
+    x: Any, type: Any, rounding: str | None = None, saturate: bool = True, source: Any = None, *, out: Any = None
+) -> Any:
+    """Convert the value: round once, then clamp, or with `saturate=False` wrap. A float always clamps; NaN gives 0.
+
+    The default rounding is `rtz` to integers, `rte` to floats, and a fixed-point format's own. `source` names the
+    fixed-point format, or `bf16`, whose raw integers `x` holds.
+    """
+    return _apply(convert, (x,), out, type, rounding, saturate, source)
+
+
+@primitive
+def astype(x: Any, type: Any, *, out: Any = None) -> Any:
+    """Return the same bits as another type of the same size."""
+    return _apply(astype, (x,), out, type)
+
+
+@primitive
+def mul_fix(a: Any, b: Any, frac: int, rounding: str = "rtn", saturate: bool = False, *, out: Any = None) -> Any:
+    """Return `a * b / 2**frac`, rounded once, in the operands' integer type."""
+    return _apply(mul_fix, (a, b), out, frac, rounding, saturate)
+
+
+@primitive
+def div_fix(a: Any, b: Any, frac: int, rounding: str = "rtn", saturate: bool = False, *, out: Any = None) -> Any:
+    """Return `a * 2**frac / b`, rounded once, in the operands' integer type; 0 where `b` is 0."""
+    return _apply(div_fix, (a, b), out, frac, rounding, saturate)
+
+
+@primitive
+def shr(a: Any, n: Any, rounding: str = "rtn", *, out: Any = None) -> Any:
+    """Return `a / 2**n`, rounded. `n` is taken modulo the bits of a lane."""
+    return _apply(shr, (a, n), out, rounding)
+
+
+class Unary(Protocol):
+    def __call__(self, x: Any, /, *, out: Any = None) -> Any: ...
+
+
+class Binary(Protocol):
+    def __call__(self, a: Any, b: Any, /, *, out: Any = None) -> Any: ...
+
+
+class Ternary(Protocol):
+    def __call__(self, a: Any, b: Any, c: Any, /, *, out: Any = None) -> Any: ...
+
+
+def _named(function: Any, name: str, summary: str) -> Operation:
+    function.__module__, function.__name__, function.__qualname__, function.__doc__ = "lanecast", name, name, summary
+    return Operation(f"lc.{name}", primitive(function))
+
+
+def unary(name: str, summary: str = "") -> Unary:
+    def function(x: Any, /, *, out: Any = None) -> Any:
+        return apply((x,), out)
+
+    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    return function
+
+
+def binary(name: str, summary: str = "") -> Binary:
+    def function(a: Any, b: Any, /, *, out: Any = None) -> Any:
+        return apply((a, b), out)
+
+    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    return function
+
+
+def ternary(name: str, summary: str = "") -> Ternary:
+    def function(a: Any, b: Any, c: Any, /, *, out: Any = None) -> Any:
+        return apply((a, b, c), out)
+
+    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    return function
+
+
+add_sat = binary("add_sat", "Return `a + b`, clamped to the operands' type.")
+sub_sat = binary("sub_sat", "Return `a - b`, clamped to the operands' type.")
+mul_sat = binary("mul_sat", "Return `a * b`, clamped to the operands' type.")
+mad_sat = ternary("mad_sat", "Return `a * b + c`, clamped to the operands' type.")
+shl_sat = binary("shl_sat", "Return `a * 2**b`, clamped to the type of `a`. `b` is taken modulo the bits of a lane.")
+widening_mul = binary("widening_mul", "Return the exact product, in a type with the bits of both operands.")
+where = ternary("where", "Return `b` in the lanes where `a` is true, and `c` in the others.")
+clamp = ternary("clamp", "Return `a`, but at least `b` and at most `c`.")

@@ -1,0 +1,145 @@
+"""Kernels written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from types import FunctionType
+from typing import Any, overload
+
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic
+from ..frontend.python.functions import Function
+from ..frontend.python.interface import Formal
+from ..ir.layouts import Layout
+from ..pipeline import Recipe
+from ..runtime.choice import find_target
+from ..runtime.compiled import compiling
+from ..runtime.definition import Definition
+from ..runtime.grid import make_grid
+from ..runtime.runner import Launch
+from .kernel import Kernel, TargetName, check_settings
+from .variants import Variant
+
+_LAYOUTS_CHAINED = 4
+
+
+class PythonKernel(Kernel):
+    """The function is translated at its first use, for each layout of its arrays, and again if a constant changes.
+
+    Listings and exports are for arrays in C order.
+    """
+
+    def __init__(self, function: Function, target: str, recipe: Recipe) -> None:
+        self.name, self.target = function.name, target
+        self._function, self._recipe = function, recipe
+        self._launchers = {}
+        self._variants: dict[tuple[tuple[int, Layout], ...], Variant] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PythonKernel, (self._function, self.target, self._recipe)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({', '.join(f'{x.name}: {x}' for x in self._formals)}) for {self.target}>"
+
+    def on(self, target: TargetName, checks: str | None = None) -> PythonKernel:
+        recipe = self._recipe._replace(checks=checks or self._recipe.checks)
+        return PythonKernel(self._function, check_settings(target, recipe.checks), recipe)
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """Check the kernel: raise `CompileError`, or return what is doubtful."""
+        return self._variant({}).translation.warnings
+
+    @cached_property
+    def _formals(self) -> list[Formal]:
+        from ..frontend.python import entry
+
+        return entry.formals_of(self._function)
+
+    @property
+    def _definition(self) -> Definition:  # type: ignore[override]
+        return self._variant({}).definition
+
+    def _variant(self, layouts: dict[int, Layout]) -> Variant:
+        from ..frontend.python import entry
+
+        key = tuple(layouts.items())
+        variant = self._variants.get(key)
+        if not variant or not variant.is_current():
+            with compiling():
+                translation = entry.translate_kernel(self._function, self._formals, layouts)
+                variant = self._variants[key] = Variant(translation, self._formals, self.target, self._recipe)
+        return variant
+
+    def _variant_for(self, arguments: Sequence[Any]) -> Variant:
+        usual = self._variant({})
+        if find_target(self.target).gpu:
+            from ..runtime.device_arrays import StandIns
+
+            arguments = StandIns(arguments).arguments
+        layouts = usual.binder.layouts(arguments)
+        assumed = {index: needs.layout for index, needs in usual.translation.arrays.items()}
+        if layouts == assumed:
+            return usual
+        try:
+            return self._variant(layouts)
+        except CompileError as problem:
+            cause = problem.diagnostics[0]
+            wrong = [index for index in layouts if layouts[index].rank != assumed[index].rank]
+            if cause.code == "layout":
+                raise ArgumentValueError(f"{self.name}: {cause.message} ({cause.span}): {cause.hint}") from None
+            if not wrong:
+                raise
+            formal, rank, given = self._formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
+            remedy = "pass x.reshape(-1)" if rank == 1 else "reshape it"
+            message = f"is used with {rank} {'axis' if rank == 1 else 'axes'}, but the array has {given}: {remedy}"
+            raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}") from None
+
+    def _launcher(self, range_: Any) -> Launch:
+        make_grid(range_, None, None, None)
+        return _Launches(self, range_).launch
+
+
+class _Launches:
+    """A kernel on one range. `quick` tries each layout that has been seen, the newest first, and then `general`."""
+
+    def __init__(self, kernel: PythonKernel, range_: Any) -> None:
+        self.kernel, self.range = kernel, range_
+        self.chained: list[Variant] = []
+        self.quick: Launch = self.general
+
+    def launch(self, *arguments: Any, **keywords: Any) -> None:
+        self.quick(*arguments, **keywords)
+
+    def general(self, *arguments: Any, **keywords: Any) -> None:
+        variant = self.kernel._variant_for(arguments)
+        variant.launch(self.range, arguments, keywords)
+        if variant not in self.chained and not keywords:
+            self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]
+            quick: Launch = self.general
+            for link in self.chained:
+                quick = link.shortcut(self.range, quick)
+            self.quick = quick
+
+
+def python_function(thing: object, decorator: str) -> Function:
+    if not isinstance(thing, FunctionType):
+        message = f"{decorator} takes a Python function, not {type(thing).__name__}"
+        raise ArgumentTypeError(f"{message}; give options by name, as in target='neon'")
+    return Function(thing)
+
+
+@overload
+def kernel(function: Callable[..., None], /, *, target: TargetName = ..., checks: str = ...) -> PythonKernel: ...
+@overload
+def kernel(*, target: TargetName = ..., checks: str = ...) -> Callable[[Callable[..., None]], PythonKernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None, /, *, target: TargetName = "host", checks: str = "bounds"
+) -> Any:
+    """Make a kernel of a Python function whose parameters have types. Launch it with `kernel[range](arguments...)`."""
+    name = check_settings(target, checks)
+    if function is None:
+        return partial(kernel, target=name, checks=checks)
+    made = PythonKernel(python_function(function, "lc.kernel"), name, Recipe(checks))
+    made.__doc__ = function.__doc__
+    return made

@@ -1,0 +1,187 @@
+"""From a translated Python function to something that launches: one `Variant` for each layout of its arrays."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import ir
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, limits
+from ..frontend.python.interface import PROOF, VALUE, Formal, Translation
+from ..frontend.python.types import NumberType, Typed, as_type
+from ..passes.inline import Assumptions, inline
+from ..passes.optimise import clean_up
+from ..pipeline import Recipe
+from ..runtime import cache
+from ..runtime.arguments import Binder, Raw
+from ..runtime.choice import make_runner
+from ..runtime.definition import Definition, Signature
+from ..runtime.runner import Runner
+
+Shortcut = Callable[..., Any]
+_NUMBERS_KEPT = 64
+
+
+def _described(kernel: ir.Kernel) -> Iterator[object]:
+    """Yield all that decides a kernel's code and its messages. A hash of it cannot miss a changed constant."""
+    numbers: dict[object, int] = {}
+
+    def plain(thing: Any) -> object:
+        if isinstance(thing, ir.Op | ir.Buffer | ir.Variable):
+            if thing in numbers:
+                return numbers[thing]
+            numbers[thing] = len(numbers)
+        if isinstance(thing, ir.Op):
+            return thing.name, thing.type, thing.range, plain(thing.attr), [plain(arg) for arg in thing.args]
+        if isinstance(thing, ir.Buffer):
+            return (
+                thing.name,
+                thing.space,
+                thing.byte_count,
+                thing.stride,
+                thing.data and hashlib.sha256(thing.data).digest(),
+            )
+        return [plain(part) for part in thing] if isinstance(thing, tuple) else repr(thing)
+
+    yield [plain(parameter.value) for parameter in kernel.parameters]
+    for op in ir.walk(kernel.function.body):
+        span = op.span
+        yield plain(op), span.source.name, span[1:4], span.source.lines[span.line - 1][:1000]
+        if isinstance(op, ir.Construct):
+            yield [plain(value) for value in (*op.params, *op.results)], list(map(len, op.regions))
+
+
+def _prove(translation: Translation, key: str) -> None:
+    """Refuse each narrowing store that the optimiser's ranges cannot show to be safe."""
+    if translation.unproved and not cache.read(("proved", key)):
+        cleaned = clean_up(inline(translation.kernel, Assumptions()))
+        left = (op.attr for op in ir.walk(cleaned.function.body) if op.name == "require" and op.attr.kind == PROOF)
+        if diagnostics := [translation.unproved[check] for check in dict.fromkeys(left)]:
+            raise CompileError(diagnostics[: limits.ERRORS])
+        cache.write(("proved", key), True)
+
+
+def _signature(translation: Translation, formals: Sequence[Formal], is_elementwise: bool) -> Signature:
+    signature = Signature.of(translation.kernel)
+    given, parameters = iter(signature.parameters), []
+    for index, formal in enumerate(formals):
+        parameter = next(given)._replace(other_dtype="bfloat16" if formal.type.lane is ir.BF16 else "")
+        if needs := translation.arrays.get(index):
+            is_flat = is_elementwise and needs.layout.dense and needs.layout.rank == 1
+            parameter = parameter._replace(coincides=True) if is_flat else parameter._replace(layout=needs.layout)
+            parameter = parameter._replace(row_multiple=needs.row_multiple, is_vector=bool(formal.type.lanes))
+        parameters.append(parameter)
+        parameters += [next(given)._replace(is_companion=True) for _ in (needs.layout.companions if needs else ())]
+    return signature._replace(parameters=tuple(parameters))
+
+
+def _raw_lane(type: NumberType, value: Any) -> Any:
+    """A NumPy integer is raw already, and any other number is the real value."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if isinstance(value, np.integer):
+        if not type.range[0] <= int(value) <= type.range[1]:
+            raise ValueError(f"holds the raw values {type.range[0]} to {type.range[1]}, not {value}")
+        return value
+    if not isinstance(value, numbers.Real) and getattr(getattr(value, "dtype", None), "name", "") != "bfloat16":
+        raise TypeError(f"needs a number, not {value.__class__.__name__}")
+    real = value if isinstance(value, numbers.Rational) else float(value)
+    if type.format:
+        return type.dtype.type(type.to_raw(real))
+    bits = ir.numbers.from_float(ir.BF16, float(real))
+    if math.isinf(ir.numbers.to_float(ir.BF16, bits)) and not math.isinf(real):
+        raise ValueError(f"cannot hold {value}")
+    return np.uint16(bits)
+
+
+def _needs_scaling(formal: Formal) -> bool:
+    return formal.kind == VALUE and bool(formal.type.format or formal.type.lane is ir.BF16)
+
+
+def stored_value(name: str, formal: Formal, value: Any) -> Any:
+    """Return a value argument as the integers that store it, if its type is one that NumPy lacks."""
+    type = formal.type
+    try:
+        if isinstance(value, Typed):
+            if as_type(value.__class__) != type:
+                raise TypeError(f"cannot take {value!r}")
+            lanes = value.operands * (type.lanes or 1) if len(value.operands) == 1 else value.operands
+            value = lanes if type.lanes else lanes[0]
+        if type.lanes == 1 and hasattr(value, "__len__") and len(value) == 1:
+            value = value[0]
+        if not _needs_scaling(formal) or isinstance(value, Raw):
+            return value
+        is_sequence = type.lanes > 1 and hasattr(value, "__len__")
+        return [_raw_lane(type, lane) for lane in value] if is_sequence else _raw_lane(type, value)
+    except (TypeError, ValueError, OverflowError) as problem:
+        kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
+        raise kind(f"{name}: parameter '{formal.name}' ({type}) {problem}") from None
+
+
+class Variant:
+    """Call it under `compiling()`. In an elementwise one, a flat array may have any shape."""
+
+    def __init__(
+        self,
+        translation: Translation,
+        formals: Sequence[Formal],
+        target: str,
+        recipe: Recipe,
+        is_elementwise: bool = False,
+    ) -> None:
+        self.translation, self.formals, self.target, self.recipe = translation, formals, target, recipe
+        signature = _signature(translation, formals, is_elementwise)
+        key = cache.digest(signature, list(_described(translation.kernel)))
+        _prove(translation, key)
+        self.definition = Definition(signature, key, lambda: translation.kernel)
+
+    @cached_property
+    def runner(self) -> Runner:
+        return make_runner(self.definition, self.target, self.recipe)
+
+    @cached_property
+    def binder(self) -> Binder:
+        return Binder(self.definition.signature)
+
+    def is_current(self) -> bool:
+        return all(read() is value for read, value in self.translation.watches)
+
+    def launch(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+        name, pairs = self.definition.signature.name, zip(self.formals, arguments, strict=True)
+        stored = [stored_value(name, formal, x) if formal.kind == VALUE else x for formal, x in pairs]
+        self.runner.launch(range_, *stored, **keywords)
+
+    def shortcut(self, range_: Any, otherwise: Shortcut) -> Shortcut:
+        """Return a quick launch of this variant, which hands anything that it cannot take to `otherwise`."""
+        native, watches = self.runner.shortcut(range_, otherwise), self.translation.watches
+        name, count = self.definition.signature.name, len(self.formals)
+        scaled = [(index, formal, {}) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]  # type: ignore[var-annotated]
+        if native is otherwise or not (watches or scaled):
+            return native
+
+        def launch(*arguments: Any, **keywords: Any) -> Any:
+            for read, value in watches:
+                if read() is not value:
+                    return otherwise(*arguments, **keywords)
+            if not scaled or len(arguments) != count:
+                return native(*arguments, **keywords)
+            stored = list(arguments)
+            for index, formal, known in scaled:
+                value = stored[index]
+                if type(value) is not float or not value:  # -0.0 equals 0.0, so neither is remembered.
+                    stored[index] = stored_value(name, formal, value)
+                elif (raw := known.get(value)) is not None:
+                    stored[index] = raw
+                else:
+                    if len(known) > _NUMBERS_KEPT:
+                        known.clear()
+                    stored[index] = known[value] = stored_value(name, formal, value)
+            return native(*stored, **keywords)
+
+        return launch

@@ -1,0 +1,265 @@
+"""Arrays: parameters, private and local arrays, tables of constants, views, and every access to them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ... import ir
+from ...diagnostics import limits
+from ...ir import Op, Pointer, const, pointers
+from ...ir.layouts import Layout
+from .conversions import coerce, integer
+from .types import F32, I32, I64, NumberType, find_type
+from .values import Array, Emitter, Number, Table, Value, WrongGuess, describe
+
+_LONGEST_AXIS = 1 << 56
+
+
+def _dense_strides(b: Emitter, shape: Sequence[Op], element: NumberType) -> tuple[Op, ...]:
+    strides = [const(ir.I64, element.size)]
+    for extent in shape[:0:-1]:
+        strides.insert(0, b.mul(extent, strides[0]))
+    return tuple(strides[: len(shape)])
+
+
+def dense_array(b: Emitter, buffer: ir.Buffer, element: NumberType, shape: Sequence[Op]) -> Array:
+    strides = _dense_strides(b, shape, element)
+    return Array(buffer.name, element, buffer.ref, pointers.ZERO, tuple(shape), strides, whole=len(shape) == 1)
+
+
+def parameter(b: Emitter, buffer: ir.Buffer, element: NumberType, layout: Layout, companions: list[Op]) -> Array:
+    """`companions` are the arguments that the layout names."""
+    rank, shape = layout.rank, companions[: layout.rank]
+    for extent in shape:
+        extent.range = (0, _LONGEST_AXIS)
+    if layout.channels:
+        shape[-1] = const(ir.I64, layout.channels)
+    if layout.dense:
+        return dense_array(b, buffer, element, [b.div(buffer.size, element.size)] if rank == 1 else shape)
+    strides = companions[rank:-1]
+    if layout.step is not None:
+        strides[-1] = const(ir.I64, layout.step * element.size)
+    if layout.channels:
+        strides[-2] = const(ir.I64, layout.channels * element.size)
+    return Array(buffer.name, element, buffer.ref, companions[-1], tuple(shape), tuple(strides))
+
+
+def allocate(b: Emitter, name: str, space: str, shape: Sequence[int], element: NumberType) -> Array:
+    size, limit = math.prod(shape) * element.size, limits.LOCAL_BYTES if space == "local" else limits.PRIVATE_BYTES
+    if size > limit:
+        raise b.error("limit", f"'{name}' takes {size:,} bytes; the limit is {limit:,}")
+    buffer = ir.Buffer(name, space, size, element.size)
+    if space == "private":
+        b.emit("clear", ir.VOID, (buffer.ref,))
+    return dense_array(b, buffer, element, [const(ir.I64, extent) for extent in shape])
+
+
+def table(b: Emitter, name: str, values: np.ndarray[Any, Any], weak: bool = False) -> Array:
+    values = values.astype(values.dtype.newbyteorder("="))
+    if not (element := find_type(values.dtype)):
+        raise b.error("type", f"kernels cannot use an array of {values.dtype}")
+    if values.nbytes > limits.SOURCE_BYTES:
+        message = f"'{name}' takes {values.nbytes:,} bytes; the limit for a constant is {limits.SOURCE_BYTES:,}"
+        raise b.error("limit", message, "pass it as an argument")
+    bounds, wide = None, None
+    if element.is_integer and values.size:
+        bounds = int(values.min()), int(values.max())
+    elif weak:
+        wide = ir.Buffer(name, "constant", values.nbytes, element.size, values.tobytes()).ref
+        with np.errstate(over="ignore"):
+            values, element = values.astype(np.float32), F32
+    buffer = ir.Buffer(name, "constant", values.nbytes, element.size, values.tobytes())
+    array = dense_array(b, buffer, element, [const(ir.I64, extent) for extent in values.shape])
+    return replace(array, table=Table(bounds, weak, wide))
+
+
+def table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> Array | None:
+    """Return None unless the tuple is a rectangular block of literals."""
+    level = list(items)
+    while level and all(isinstance(item, tuple) and len(item) == len(level[0]) for item in level):
+        level = [inner for item in level for inner in item]
+    if not level or not all(isinstance(item, int | float) for item in level):
+        return None
+    if all(isinstance(item, bool) for item in level):
+        return table(b, name, np.array(items))
+    if any(isinstance(item, float) for item in level):
+        return table(b, name, np.array(items, np.float64), weak=True)
+    fitting = (t for t in (ir.U8, ir.I8, ir.U16, ir.I16, ir.I32, ir.I64, ir.U64) if t.holds((min(level), max(level))))
+    lane = next(fitting, None)
+    return table(b, name, np.array(items, NumberType(lane).dtype), weak=True) if lane else None
+
+
+# Ranks and indices
+
+
+def settle_rank(b: Emitter, array: Array, rank: int, exactly: bool = True) -> None:
+    """Note that the code takes an array to have this many axes, or at least as many."""
+    known = len(array.shape)
+    if known == rank or (known > rank and not exactly):
+        for usage in array.usages:
+            usage.settled |= exactly
+        return
+    for usage in sorted(array.usages, key=lambda usage: usage.index):
+        if not usage.settled:
+            raise WrongGuess(usage, rank, exactly)
+    message = f"'{array.name}' has {known} {'axis' if known == 1 else 'axes'}, but here it needs {rank}"
+    raise b.error("rank", message, "give every index at once, as in a[y, x]")
+
+
+def _indices(b: Emitter, index: Value) -> list[Op]:
+    if isinstance(index, slice):
+        hint = "a.vload(i, T) and a.vstore(i, v) move several elements"
+        raise b.error("unsupported", "kernels do not support slices of arrays", hint)
+    parts = index if isinstance(index, tuple) else (index,)
+    return [b.convert(op, ir.I64, saturate=op.type is ir.U64) for op in (integer(b, i, "an index").op for i in parts)]
+
+
+def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Pointer:
+    """Check each axis. The access covers `size` bytes from the start of the element."""
+    pointer, element = Pointer(array.buffer, array.origin), array.element.size
+    if array.whole:
+        return pointers.advance(b, pointer, indices[0], element)
+    for axis, (index, extent, stride) in enumerate(zip(indices, array.shape, array.strides, strict=False)):
+        more = max(size - 1, 0) // element if axis == len(array.shape) - 1 else 0
+        inside = b.and_(b.le(0, index), b.lt(index, b.sub(extent, more) if more else extent))
+        first_outside = b.select(b.lt(index, 0), index, b.max(index, extent)) if more else index
+        b.require(inside, ir.Check("index", array.name), first_outside, extent)
+        step = b.mul(index, stride)
+        pointer = Pointer(array.buffer, step if pointer.offset is pointers.ZERO else b.add(pointer.offset, step))
+    return pointer
+
+
+def element_pointer(b: Emitter, array: Array, index: Value, size: int = 0) -> Pointer:
+    indices = _indices(b, index)
+    settle_rank(b, array, len(indices))
+    return _locate(b, array, indices, size)
+
+
+def _read(b: Emitter, pointer: Pointer, type: NumberType) -> Op:
+    if type.lane is ir.BOOL:
+        return b.ne(b.load(type.register.with_lane(ir.U8), *pointer), 0)
+    return b.load(type.register, *pointer)
+
+
+def _stored_form(b: Emitter, value: Number) -> Op:
+    return b.convert(value.op, ir.U8) if value.type.lane is ir.BOOL else value.op
+
+
+def check_writable(b: Emitter, array: Array) -> None:
+    if array.table:
+        raise b.error("read-only", f"'{array.name}' is a constant", "to write to it, pass it as an argument")
+
+
+def load(b: Emitter, array: Array, index: Value) -> Value:
+    """Too few indices give part of an array, unless it is a parameter, whose rank they decide."""
+    indices = _indices(b, index)
+    if not array.usages and 0 < (used := len(indices)) < len(array.shape):
+        origin = _locate(b, array, indices, 0).offset
+        return replace(array, origin=origin, shape=array.shape[used:], strides=array.strides[used:])
+    settle_rank(b, array, len(indices))
+    pointer, type = _locate(b, array, indices, 0), array.element
+    op = _read(b, pointer, type)
+    if not array.table:
+        return Number(op, type)
+    values, weak, wide = array.table
+    op.range = values or op.range
+    if wide:
+        return Number(op, type, weak, b.load(ir.F64, wide, b.mul(pointer.offset, 2)))
+    type = I32 if weak and type.lane.bits < 32 else type
+    return Number(b.convert(op, type.lane), type, weak)
+
+
+def store(b: Emitter, array: Array, index: Value, value: Value) -> None:
+    check_writable(b, array)
+    op = _stored_form(b, coerce(b, value, array.element))
+    b.store(*element_pointer(b, array, index), op)
+
+
+def store_lane(b: Emitter, array: Array, index: Value, lane: Op, value: Op) -> None:
+    """Write one lane of an element, and leave the others to other work-items."""
+    check_writable(b, array)
+    pointer = pointers.advance(b, element_pointer(b, array, index), lane, array.element.lane.size)
+    b.store(*pointer, _stored_form(b, Number(value, array.element.scalar)))
+
+
+def extent(array: Array, axis: int) -> Value:
+    op = array.shape[axis]
+    is_fixed = not array.usages and op.constant is not None
+    return op.constant if is_fixed else Number(op, I64)
+
+
+def element_count(b: Emitter, array: Array) -> Value:
+    count = reduce(b.mul, array.shape, const(ir.I64, 1))
+    return count.constant if not array.usages and count.constant is not None else Number(count, I64)
+
+
+# Other types in the same memory
+
+
+def _is_contiguous(array: Array) -> bool:
+    return bool(array.strides) and array.strides[-1].constant == array.element.size
+
+
+def _need_contiguous(b: Emitter, array: Array, what: str) -> None:
+    if array.table and array.table.weak:
+        raise b.error("type", f"{what} needs an array with a dtype, not a tuple")
+    if not _is_contiguous(array):
+        message = f"{what} needs the last axis of '{array.name}' to be contiguous"
+        raise b.error("layout", message, "pass np.ascontiguousarray(x)")
+
+
+def view(b: Emitter, array: Array, element: NumberType) -> Array:
+    old, new = array.element.size, element.size
+    table = array.table and Table(None, False, None)
+    if old == new and not (array.table and array.table.weak):
+        return replace(array, element=element, table=table)
+    _need_contiguous(b, array, f"a view as {element}")
+    row = b.mul(array.shape[-1], old)
+    if not array.usages and (row.constant or 0) % new:
+        raise b.error("view", f"the last axis of '{array.name}' has {row.constant} bytes, and {element} takes {new}")
+    for usage in array.usages:
+        usage.row_multiple = math.lcm(usage.row_multiple, new)
+    shape, strides = (*array.shape[:-1], b.div(row, new)), (*array.strides[:-1], const(ir.I64, new))
+    return replace(array, element=element, shape=shape, strides=strides, whole=False, table=table)
+
+
+def _pieces(b: Emitter, array: Array, index: Value, size: int, what: str) -> tuple[list[Pointer], int]:
+    """Return where the bytes of a vector are, and how many are at each place."""
+    pointer, piece = element_pointer(b, array, index, size), array.element.size
+    if _is_contiguous(array) or size % piece or not array.strides:
+        _need_contiguous(b, array, what)
+        return [pointer], size
+    steps = (b.mul(array.strides[-1], count) for count in range(size // piece))
+    return [Pointer(pointer.buffer, b.add(pointer.offset, step)) for step in steps], piece
+
+
+def vload(b: Emitter, array: Array, index: Value, type: NumberType) -> Number:
+    stored = type.register.with_lane(ir.U8) if type.lane is ir.BOOL else type.register
+    places, size = _pieces(b, array, index, stored.size, f"a load of {type}")
+    if len(places) == 1:
+        return Number(_read(b, places[0], type), type)
+    op = b.astype(b.concat([b.load(_bits(size), *place) for place in places]), stored)
+    return Number(b.ne(op, 0) if type.lane is ir.BOOL else op, type)
+
+
+def vstore(b: Emitter, array: Array, index: Value, value: Value) -> None:
+    check_writable(b, array)
+    if not isinstance(value, Number):
+        raise b.error("type", f"vstore needs a value with a type, not {describe(value)}", "cast it, as in lc.u32(x)")
+    op = _stored_form(b, value)
+    places, size = _pieces(b, array, index, op.type.size, f"a store of {value.type}")
+    if len(places) == 1:
+        return b.store(*places[0], op)
+    piece = _bits(size)
+    op = b.astype(op, piece.vector(piece.lanes * len(places)))
+    for count, place in enumerate(places):
+        b.store(*place, b.shuffle([op], range(count * piece.lanes, (count + 1) * piece.lanes)))
+
+
+def _bits(size: int) -> ir.Type:
+    lane = math.gcd(size, 8)
+    return ir.int_type(8 * lane, signed=False).with_lanes(size // lane)

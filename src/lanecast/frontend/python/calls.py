@@ -1,0 +1,167 @@
+"""Calls. A user's function is translated again at each call, so its parameters need no types."""
+
+import ast
+import inspect
+from abc import abstractmethod
+from collections.abc import Sequence
+from types import GenericAlias
+
+from . import arrays, primitives, python_builtins, types
+from .conversions import cast, coerce, is_float, operand, type_of, weak_float
+from .expressions import RESULT, Closure, Expressions, Frame, Method
+from .functions import PRIMITIVES, Definition, Function, local_names
+from .joins import Join, Variables
+from .types import NumberType, as_type, find_type
+from .values import Array, Number, Value, describe
+
+_Kind = inspect.Parameter
+_METHODS = {"view": ["type"], "vload": ["index", "type"], "vstore": ["index", "value"]}
+
+
+def parameters_of(node: Definition) -> list[tuple[ast.arg, inspect._ParameterKind]]:
+    a = node.args
+    groups = [a.posonlyargs, a.args, [a.vararg], a.kwonlyargs]
+    kinds = [_Kind.POSITIONAL_ONLY, _Kind.POSITIONAL_OR_KEYWORD, _Kind.VAR_POSITIONAL, _Kind.KEYWORD_ONLY]
+    return [(name, kind) for names, kind in zip(groups, kinds, strict=True) for name in names if name]  # type: ignore[attr-defined]
+
+
+class Calls(Expressions):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stack: list[Definition] = []
+        self.returns: tuple[Join, Value] | None = None
+        self.new_array_name = "array"
+
+    @abstractmethod
+    def run_body(self, body: Sequence[ast.stmt]) -> None: ...
+
+    def call_(self, node: ast.Call) -> Value:
+        callee, arguments, keywords = self.visit(node.func), self.values(node.args), {}
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                raise self.unsupported(keyword.value, "** in a call")
+            keywords[keyword.arg] = self.visit(keyword.value)
+        self.at(node)
+        return self.call(ast.unparse(node.func), callee, arguments, keywords)
+
+    def call(self, name: str, callee: Value, arguments: Sequence[Value], keywords: Variables) -> Value:
+        b = self.b
+        if isinstance(callee, Function | Closure):
+            return self.call_function(name, callee, arguments, keywords)
+        if isinstance(callee, Method):
+            signature = inspect.Signature([_Kind(x, _Kind.POSITIONAL_OR_KEYWORD) for x in _METHODS[callee.name]])
+            with b.reporting():
+                return self._call_method(callee, *self._bind(name, signature, arguments, keywords).values())
+        if inspect.isfunction(callee) and callee in PRIMITIVES:
+            bound = self._bind(name, inspect.signature(callee), arguments, keywords)
+            if bound.pop("out", None) is not None:
+                raise b.error("unsupported", "out= is for whole arrays; in a kernel, assign the result")
+            with b.reporting():
+                return primitives.call(self, PRIMITIVES[callee], list(bound.values()))
+        if function := python_builtins.find(callee):
+            self._bind(name, inspect.signature(function), [self, *arguments], keywords)
+            with b.reporting():
+                return function(self, *arguments, **keywords)
+        if (type := find_type(callee)) and not keywords and not isinstance(callee, str):
+            return cast(b, type, arguments)
+        raise b.error("unsupported", f"kernels cannot call '{name}', which is {describe(callee)}")
+
+    def _bind(
+        self, name: str, signature: inspect.Signature, arguments: Sequence[Value], keywords: Variables
+    ) -> Variables:
+        try:
+            bound = signature.bind(*arguments, **keywords)
+        except TypeError as problem:
+            raise self.b.error("argument-count", f"{name}(): {problem}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _call_method(self, method: Method, first: Value, second: Value = None) -> Value:
+        if method.name == "view":
+            return arrays.view(self.b, method.array, as_type(first))
+        if method.name == "vload":
+            return arrays.vload(self.b, method.array, first, as_type(second))
+        arrays.vstore(self.b, method.array, first, second)
+        return None
+
+    # Users' functions
+
+    def call_function(
+        self, name: str, callee: Function | Closure, arguments: Sequence[Value], keywords: Variables
+    ) -> Value:
+        b, node, span = self.b, callee.node, self.b.span
+        if node in self.stack:
+            raise b.error("recursion", f"recursion is not allowed: '{name}' calls itself", "write it as a loop")
+        if node.args.kwarg:
+            raise b.error("unsupported", f"kernels cannot call '{name}', which takes **{node.args.kwarg.arg}")
+        if isinstance(callee, Closure):
+            frame, defaults = Frame(callee.frame.function, local_names(node), callee.frame), callee.defaults
+        else:
+            frame = Frame(callee, local_names(node))
+            defaults = {name: self.constants.value(value, name) for name, value in callee.defaults.items()}
+        parameters = parameters_of(node)
+        signature = [_Kind(p.arg, kind, default=defaults.get(p.arg, _Kind.empty)) for p, kind in parameters]
+        frame.variables = dict(self._bind(name, inspect.Signature(signature), arguments, keywords))
+        for parameter, kind in parameters:
+            if parameter.annotation and kind != _Kind.VAR_POSITIONAL:
+                annotation = self._annotation(callee, parameter.arg, parameter.annotation)
+                b.span = span
+                frame.variables[parameter.arg] = self.as_annotated(frame.variables[parameter.arg], annotation)
+        written = getattr(node, "returns", None)
+        result = self._inline(frame, node, written and self._annotation(callee, "return", written))
+        b.span = span
+        if isinstance(result, Closure) and result.frame is frame:
+            raise b.error("unsupported", f"'{name}' returns a function, which kernels do not support")
+        return self.defined(f"the result of '{name}'", result)
+
+    def _annotation(self, callee: Function | Closure, name: str, node: ast.expr) -> Value:
+        if isinstance(callee, Function):
+            return callee.annotation(name, node)
+        outer, self.frame = self.frame, callee.frame
+        try:
+            return self.visit(node)
+        finally:
+            self.frame = outer
+
+    def _inline(self, frame: Frame, node: Definition, result_annotation: Value) -> Value:
+        b, outer = self.b, (getattr(self, "frame", frame), self.returns)
+        join = Join(b, b.open("block"), {})
+        self.frame, self.returns = frame, (join, result_annotation)
+        self.stack.append(node)
+        try:
+            with b.inside(join.construct):
+                if isinstance(node, ast.Lambda):
+                    join.leave({RESULT: self.visit(node.body)})
+                else:
+                    self.run_body(node.body)
+                    join.leave({RESULT: None})
+        finally:
+            self.frame, self.returns = outer
+            self.stack.pop()
+        if not join.edges:
+            raise b.error("unsupported", "this function never returns")
+        return join.close()[RESULT]
+
+    def as_annotated(self, value: Value, annotation: Value) -> Value:
+        """`int` and `float` admit any width. An annotation that is not a type of ours says nothing."""
+        b = self.b
+        if isinstance(annotation, GenericAlias) and annotation.__origin__ is tuple and isinstance(value, tuple):
+            notes = annotation.__args__
+            if len(notes) == len(value) and ... not in notes:
+                return tuple(map(self.as_annotated, value, notes))
+        if element := array_element(annotation):
+            if not isinstance(value, Array) or value.element != element:
+                raise b.error("type", f"expected Array[{element}], not {describe(value)}")
+            return value
+        if annotation is float and not is_float(operand(b, value)) and type_of(b, value).is_integer:
+            return weak_float(b, value) if isinstance(value, Number) else float(value)
+        if annotation in (int, float) and is_float(operand(b, value)) == (annotation is float):
+            return value
+        type = find_type(annotation)
+        return coerce(b, value, type) if type else value
+
+
+def array_element(annotation: Value) -> NumberType | None:
+    """Return the `T` of `Array[T]` or `Local[T]`."""
+    is_array = isinstance(annotation, GenericAlias) and annotation.__origin__ in (types.Array, types.Local)
+    return find_type(annotation.__args__[0]) if is_array else None

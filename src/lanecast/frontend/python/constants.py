@@ -1,0 +1,84 @@
+"""Objects from around a function, as constants. Each is watched, so that code made from an old value never runs."""
+
+import numbers
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from operator import is_
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ... import ir
+from . import arrays
+from .conversions import cast
+from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library
+from .interface import Watch
+from .types import Typed, as_type, find_type
+from .values import Emitter, Number, Value
+
+
+def _is_unchanged(array: np.ndarray[Any, Any], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    return array.tobytes() == data and array.shape == shape and array.dtype == dtype
+
+
+def _has_items(items: list[Any], old: tuple[Any, ...]) -> bool:
+    return len(items) == len(old) and all(map(is_, items, old))
+
+
+class Constants:
+    def __init__(self, b: Emitter) -> None:
+        self.b = b
+        self.watches: dict[object, Watch] = {}
+        self.tables: dict[int, tuple[Any, Value]] = {}
+
+    def _watch(self, key: object, read: Callable[[], Any]) -> Any:
+        if key not in self.watches:
+            self.watches[key] = Watch(read, read())
+        return self.watches[key].value
+
+    def name(self, function: Function, name: str) -> Value:
+        owner = function if name in function.cells or name in function.types_around else function.globals
+        return self.value(self._watch((id(owner), name), function.reader(name)), name)
+
+    def attribute(self, owner: Any, name: str) -> Value:
+        read = partial(getattr, owner, name, MISSING)
+        return self.value(read() if is_library(owner) else self._watch((id(owner), name), read), name)
+
+    def item(self, owner: dict[Any, Any], key: Value) -> Value:
+        return self.value(self._watch((id(owner), "item", key), partial(owner.get, key, MISSING)), str(key))
+
+    def value(self, thing: Any, name: str) -> Value:
+        if isinstance(thing, np.generic) and (type := find_type(thing.dtype)):
+            return Number(ir.const_lanes(type.lane, ir.numbers.from_bytes(type.lane, thing.tobytes())), type)
+        if isinstance(thing, Enum):
+            return self.value(thing.value, name)
+        if isinstance(thing, numbers.Real) and not isinstance(thing, bool):
+            return int(thing) if isinstance(thing, numbers.Integral) else float(thing)
+        if isinstance(thing, Typed):
+            return cast(self.b, as_type(thing.__class__), self.value(thing.operands, name))
+        if isinstance(thing, list):
+            self._watch(id(thing), partial(_has_items, thing, tuple(thing)))
+        if isinstance(thing, list | tuple):
+            items = [self.value(item, name) for item in thing]
+            return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
+        if isinstance(thing, np.ndarray | bytes | bytearray):
+            return self._table(thing, name)
+        if isinstance(thing, Compilable):
+            return thing.function
+        if isinstance(thing, FunctionType) and thing not in PRIMITIVES and not is_library(thing):
+            self._watch(id(thing), partial(getattr, thing, "__code__"))
+            return Function.of(thing)
+        return thing
+
+    def _table(self, thing: Any, name: str) -> Value:
+        if id(thing) not in self.tables:
+            array = thing if isinstance(thing, np.ndarray) else np.array(bytearray(thing))
+            if isinstance(thing, bytearray):
+                self._watch(id(thing), partial(thing.__eq__, bytes(thing)))
+            elif isinstance(thing, np.ndarray):
+                self._watch(id(thing), partial(_is_unchanged, array, array.tobytes(), array.shape, array.dtype))
+            table = arrays.table(self.b, name, array) if array.ndim else self.value(array[()], name)
+            self.tables[id(thing)] = thing, table
+        return self.tables[id(thing)][1]

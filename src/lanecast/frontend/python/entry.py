@@ -1,0 +1,163 @@
+"""A kernel's parameters, and the translation of a whole kernel or of a function on whole arrays."""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from types import GenericAlias
+from typing import NamedTuple
+
+from ... import ir
+from ...diagnostics import NOWHERE, ArgumentTypeError, Span, error
+from ...ir.layouts import Layout
+from . import arrays, types
+from .calls import array_element, parameters_of
+from .conversions import type_of, weak_float
+from .functions import Function, span_of
+from .interface import ARRAY, LOCAL, VALUE, Formal, Needs, Translation
+from .statements import Statements
+from .types import F64, I64, NumberType, find_type
+from .values import Array, Emitter, Number, Operand, Usage, Value, WrongGuess
+
+Body = Callable[[Statements, list[Value]], None]
+
+
+def formals_of(function: Function) -> list[Formal]:
+    node = function.node
+    for extra in (node.args.vararg, node.args.kwarg, *node.args.kwonlyargs, *node.args.defaults):
+        if extra:
+            message = "a kernel's parameters are positional, and have no defaults"
+            raise error("kernel-signature", span_of(function.source, extra), message)
+    return [_formal(function, parameter) for parameter, _ in parameters_of(node)]
+
+
+def _formal(function: Function, parameter: ast.arg) -> Formal:
+    name = parameter.arg
+    annotation = parameter.annotation and function.annotation(name, parameter.annotation)
+    if element := array_element(annotation):
+        assert isinstance(annotation, GenericAlias)
+        return Formal(name, LOCAL if annotation.__origin__ is types.Local else ARRAY, element)
+    if type := find_type(annotation):
+        return Formal(name, VALUE, type, weak=annotation is float)
+    span, hint = span_of(function.source, parameter), f"write '{name}: lc.Array[lc.f32]' or '{name}: lc.i32', say"
+    problem = (
+        f"has the annotation {annotation!r}, which is not a type of kernels" if parameter.annotation else "has no type"
+    )
+    raise error("kernel-signature", span, f"parameter '{name}' {problem}", hint)
+
+
+def _value(b: Emitter, formal: Formal) -> tuple[ir.Parameter, Number]:
+    """`bool` travels as a byte, and `bf16` as its bits."""
+    type, carrier = formal.type, types.as_type(formal.type.dtype).lane
+    op = ir.argument(type.register.with_lane(ir.U8 if carrier is ir.BOOL else carrier), formal.name)
+    op.range = formal.values or op.range
+    value = Number(b.ne(op, 0) if carrier is ir.BOOL else b.astype(op, type.register), type, formal.weak)
+    parameter = ir.Parameter(formal.name, op, str(formal), f"{op.type.kind}{op.type.lane.size}", op.type.lanes)
+    return parameter, weak_float(b, replace(value, weak=False)) if formal.weak and type == F64 else value
+
+
+def _array(b: Emitter, formal: Formal, layout: Layout, taken: set[str]) -> tuple[list[ir.Parameter], Array]:
+    type, name = formal.type, formal.name
+    buffer = ir.Buffer(name, "local" if formal.kind == LOCAL else "global", None, type.size)
+    parameters = [ir.Parameter(name, buffer.ref, str(formal), type.dtype.str[1:], type.lanes or 1)]
+    for suffix in layout.companions:
+        companion = f"{name}_{suffix}"
+        while companion in taken:
+            companion += "_"
+        taken.add(companion)
+        parameters.append(_value(b, Formal(companion, VALUE, I64))[0])
+    return parameters, arrays.parameter(b, buffer, type, layout, [parameter.value for parameter in parameters[1:]])
+
+
+def _translate(
+    name: str, span: Span, formals: Sequence[Formal], layouts: Mapping[int, Layout], settled: set[int], body: Body
+) -> Translation:
+    translator = Statements()
+    b, taken = translator.b, {formal.name for formal in formals}
+    parameters: list[ir.Parameter] = []
+    values: list[Value] = []
+    usages: list[Usage] = []
+    b.span = span
+    with b.function(name) as function:
+        for index, formal in enumerate(formals):
+            if formal.kind == VALUE:
+                parameter, value = _value(b, formal)
+                parameters.append(parameter)
+                values.append(value)
+                continue
+            layout = layouts.get(index, Layout(1))
+            usages.append(Usage(index, formal.name, layout.rank, index in settled or formal.kind == LOCAL))
+            more, array = _array(b, formal, layout, taken)
+            parameters += more
+            values.append(replace(array, usages=frozenset(usages[-1:])))
+        body(translator, values)
+    needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
+    needs = {index: found for index, found in needs.items() if formals[index].kind == ARRAY}
+    watches, warnings = list(translator.constants.watches.values()), list(dict.fromkeys(b.warnings))
+    return Translation(ir.Kernel(name, parameters, function), needs, watches, warnings, b.unproved)
+
+
+def translate_kernel(function: Function, formals: Sequence[Formal], layouts: Mapping[int, Layout]) -> Translation:
+    """An array without a layout is in C order, and the code shows its rank."""
+    span = span_of(function.source, function.node)
+
+    def body(translator: Statements, values: list[Value]) -> None:
+        if translator.call_function(function.name, function, values, {}) is not None:
+            raise error("kernel-signature", span, "a kernel cannot return a value", "store it in an array")
+
+    guesses, settled = dict(layouts), set(layouts)
+    while True:
+        try:
+            return _translate(function.name, span, formals, guesses, settled, body)
+        except WrongGuess as wrong:
+            guesses[wrong.usage.index] = Layout(wrong.rank)
+            settled.update([wrong.usage.index] * wrong.settled)
+
+
+def declared_types(function: Function) -> list[tuple[str, NumberType | None]]:
+    """Return the name of each positional parameter, and its type if it has one."""
+    parameters = [*function.node.args.posonlyargs, *function.node.args.args]
+    return [(p.arg, find_type(p.annotation and function.annotation(p.arg, p.annotation))) for p in parameters]
+
+
+class ArrayCall(NamedTuple):
+    """A function of scalars as a kernel, with one work-item for each element. `constants` follow the operands."""
+
+    name: str
+    callee: Value
+    constants: Sequence[Value]
+    formals: Sequence[Formal]
+
+    def _results(self, translator: Statements, values: list[Value], index: Value) -> tuple[Value, ...]:
+        b, constants = translator.b, [translator.constants.value(x, "constant") for x in self.constants]
+        operands = [arrays.load(b, x, index) if isinstance(x, Array) else x for x in values[: len(self.formals)]]
+        result = translator.call(self.name, self.callee, [*operands, *constants], {})
+        results = result if isinstance(result, tuple) and result else (result,)
+        if not all(isinstance(value, Operand) for value in results):
+            raise b.error("type", f"'{self.name}' must return a number, or a tuple of them")
+        return results
+
+    def _translate(self, formals: Sequence[Formal], layouts: Mapping[int, Layout], body: Body) -> Translation:
+        span = span_of(self.callee.source, self.callee.node) if isinstance(self.callee, Function) else NOWHERE
+        return _translate(self.name, span, formals, layouts, set(range(len(formals))), body)
+
+    def result_formals(self, wanted: Sequence[NumberType]) -> list[Formal]:
+        """`wanted` has the types of the arrays that `out` gave. One that stores the result's own type becomes that."""
+        found: list[NumberType] = []
+
+        def body(translator: Statements, values: list[Value]) -> None:
+            found.extend(type_of(translator.b, value) for value in self._results(translator, values, 0))
+
+        self._translate(self.formals, {}, body)
+        if wanted and len(wanted) != len(found):
+            raise ArgumentTypeError(f"{self.name} has {len(found)} results, but out has {len(wanted)} arrays")
+        for index, (own, given) in enumerate(zip(found, wanted, strict=False)):
+            found[index] = own if given == types.as_type(own.dtype) else given.times(own.lanes)
+        return [Formal(f"out{index or ''}", ARRAY, type) for index, type in enumerate(found)]
+
+    def translate(self, results: Sequence[Formal], layouts: Mapping[int, Layout]) -> Translation:
+        def body(translator: Statements, values: list[Value]) -> None:
+            index = tuple([Number(ir.item("global_id", axis), I64) for axis in reversed(range(len(values[-1].shape)))])
+            for array, value in zip(values[len(self.formals) :], self._results(translator, values, index), strict=True):
+                arrays.store(translator.b, array, index, value)
+
+        return self._translate([*self.formals, *results], layouts, body)

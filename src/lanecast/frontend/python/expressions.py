@@ -1,0 +1,349 @@
+"""Expressions, and the state of a translation. `Calls` and then `Statements` build on this class."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+from ...diagnostics import CompileError
+from ...ir import Op
+from . import arrays, operators, types, vectors
+from .constants import Constants
+from .conversions import truth
+from .functions import MISSING, Definition, Function, span_of, stored_names
+from .joins import Join, Variables
+from .types import BOOL, NumberType, type_object
+from .values import Array, Emitter, Number, Range, Shape, Unbound, Value, describe
+
+LONGEST_UNROLLED = 1 << 16
+RESULT = "the result"  # The variable that carries an expression's or a function's value out of a construct.
+_UNARY = {ast.UAdd: "+", ast.USub: "-", ast.Invert: "~", ast.Not: "not"}
+_PLAIN_NAMES = {
+    "JoinedStr": "f-strings", "Dict": "dictionaries", "DictComp": "dictionaries", "Set": "sets", "SetComp": "sets",
+    "ClassDef": "classes", "ImportFrom": "import", "TryStar": "try", "Delete": "del", "YieldFrom": "yield",
+    "Starred": "* here", "Slice": "slices here",
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call of a function. A function defined inside another sees the `outer` frame's variables."""
+
+    function: Function
+    names: set[str]
+    outer: Frame | None = None
+    variables: Variables = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    node: Definition
+    frame: Frame
+    defaults: Variables
+
+
+@dataclass(frozen=True)
+class Method:
+    array: Array
+    name: str
+
+
+def snake_case(node: ast.AST) -> str:
+    return re.sub("(?<=.)([A-Z])", r"_\1", type(node).__name__).lower()
+
+
+class Expressions(ABC):
+    """A node is handled by the method that has its name, such as `bin_op_` for `BinOp`."""
+
+    frame: Frame
+
+    def __init__(self) -> None:
+        self.b = Emitter()
+        self.constants = Constants(self.b)
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    def at(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Emitter:
+        self.b.span = span_of(self.frame.function.source, node)
+        return self.b
+
+    def visit(self, node: ast.expr | ast.stmt) -> Value:
+        self.at(node).step()
+        handler = getattr(self, f"{snake_case(node)}_", None)
+        if not handler:
+            name = type(node).__name__
+            raise self.unsupported(node, _PLAIN_NAMES.get(name, name.lower()))
+        return handler(node)
+
+    def unsupported(self, node: ast.expr | ast.stmt, what: str, hint: str | None = None) -> CompileError:
+        return self.at(node).error("unsupported", f"kernels do not support {what}", hint)
+
+    def branch(self, condition: Op | bool, *arms: Callable[[], Value]) -> Value:
+        """Run one of two arms, and return its value. An arm that a constant rules out is not even checked."""
+        if isinstance(condition, bool):
+            return arms[not condition]()
+        b, frame, span = self.b, self.frame, self.b.span
+        join = Join(b, b.open("if", [condition]), frame.variables)
+        for index, arm in enumerate(arms):
+            frame.variables = dict(join.entry)
+            with b.inside(join.construct, index):
+                value = arm()
+                join.leave(frame.variables | {RESULT: value})
+        b.span = span
+        frame.variables = join.close()
+        return self.defined(RESULT, frame.variables.pop(RESULT, None))
+
+    def defined(self, what: str, value: Value) -> Value:
+        if isinstance(value, Unbound):
+            raise self.b.error("unbound", f"{what} {value.reason}", value.hint)
+        return value
+
+    # Names
+
+    def constant_(self, node: ast.Constant) -> Value:
+        if isinstance(node.value, complex):
+            raise self.unsupported(node, "complex numbers")
+        return self.constants.value(node.value, "bytes")
+
+    def name_(self, node: ast.Name) -> Value:
+        name, frame = node.id, self.frame
+        while name not in frame.names and frame.outer:
+            frame = frame.outer
+        if name in frame.names:
+            return self.defined(f"'{name}'", frame.variables.get(name, Unbound("is read before it is assigned")))
+        value = self.constants.name(frame.function, name)
+        if value is MISSING:
+            hint = _suggestion(name, [*self.frame.names, *frame.function.globals])
+            raise self.b.error("undeclared", f"'{name}' is not defined", hint)
+        return value
+
+    def named_expr_(self, node: ast.NamedExpr) -> Value:
+        self.assign(node.target, self.visit(node.value))
+        return self.frame.variables[node.target.id]
+
+    def attribute_(self, node: ast.Attribute) -> Value:
+        return self.member(node, self.visit(node.value))
+
+    def member(self, node: ast.Attribute, owner: Value) -> Value:
+        b, name = self.at(node), node.attr
+        if isinstance(owner, Number):
+            value = self._number_attribute(owner, name)
+        elif isinstance(owner, Array):
+            value = self._array_attribute(owner, name)
+        elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method):
+            value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
+        elif (value := self.constants.attribute(owner, name)) is MISSING:
+            hint = _suggestion(name, dir(owner))
+            raise b.error("undeclared", f"'{ast.unparse(node.value)}' has no attribute '{name}'", hint)
+        if value is MISSING:
+            raise b.error("undeclared", f"{describe(owner)} has no attribute '{name}' in a kernel")
+        return value
+
+    def _number_attribute(self, number: Number, name: str) -> Value:
+        type = number.type
+        if name == "dtype":
+            return type_object(type)
+        if name == "raw" and type.format:
+            return Number(number.op, NumberType(type.lane, type.lanes))
+        lanes = vectors.swizzle_lanes(name, type.lanes) if type.lanes else None
+        return MISSING if lanes is None else vectors.pick(self.b, number, lanes, is_scalar=len(lanes) == 1)
+
+    def _array_attribute(self, array: Array, name: str) -> Value:
+        if name in ("view", "vload", "vstore"):
+            return Method(array, name)
+        if name == "size":
+            return arrays.element_count(self.b, array)
+        return {"shape": Shape(array), "ndim": len(array.shape), "dtype": type_object(array.element)}.get(name, MISSING)
+
+    def lambda_(self, node: Definition) -> Closure:
+        arguments = node.args
+        positional = [*arguments.posonlyargs, *arguments.args][::-1]
+        pairs = [*zip(positional, arguments.defaults[::-1], strict=False)]
+        pairs += [(name, x) for name, x in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if x]
+        return Closure(node, self.frame, {name.arg: self.visit(default) for name, default in pairs})
+
+    # Operators
+
+    def bin_op_(self, node: ast.BinOp) -> Value:
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.visit(chain[-1].left)
+        for link in reversed(chain):
+            right = self.visit(link.right)
+            value = operators.binary(self.at(link), operators.BINARY[type(link.op)], value, right)
+        return value
+
+    def unary_op_(self, node: ast.UnaryOp) -> Value:
+        value = self.visit(node.operand)
+        return operators.unary(self.at(node), _UNARY[type(node.op)], value)
+
+    def condition(self, node: ast.expr) -> Op | bool:
+        """Only the truth of `a and b` matters here, so `a` and `b` need no common type."""
+        if isinstance(node, ast.BoolOp):
+            parts = [partial(self._as_bool, part) for part in node.values]
+            return truth(self.b, self._short_circuit(node, parts, isinstance(node.op, ast.And)))
+        value = self.visit(node)
+        return truth(self.at(node), value)
+
+    def _as_bool(self, node: ast.expr) -> Value:
+        verdict = self.condition(node)
+        return verdict if isinstance(verdict, bool) else Number(verdict, BOOL)
+
+    def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], Value]], is_and: bool) -> Value:
+        def extend(left: Value, right: Callable[[], Value]) -> Value:
+            decided = (not is_and) if isinstance(left, Number) and left.type == BOOL else left
+            arms = right, lambda: decided
+            return self.branch(truth(self.at(node), left), *(arms if is_and else arms[::-1]))
+
+        return reduce(extend, parts[1:], parts[0]())
+
+    def bool_op_(self, node: ast.BoolOp) -> Value:
+        parts = [partial(self.visit, part) for part in node.values]
+        return self._short_circuit(node, parts, isinstance(node.op, ast.And))
+
+    def compare_(self, node: ast.Compare) -> Value:
+        def from_link(index: int, left: Value) -> Value:
+            right = self.visit(node.comparators[index])
+            verdict = self._relation(node, node.ops[index], left, right)
+            if index + 1 == len(node.ops):
+                return verdict
+            return self._short_circuit(node, [lambda: verdict, lambda: from_link(index + 1, right)], is_and=True)
+
+        return from_link(0, self.visit(node.left))
+
+    def _relation(self, node: ast.Compare, how: ast.cmpop, left: Value, right: Value) -> Value:
+        b = self.at(node)
+        if isinstance(how, ast.Is | ast.IsNot):
+            if isinstance(left, Number | Array) and isinstance(right, Number | Array | int | float):
+                raise self.unsupported(node, "'is' on numbers or arrays", "compare with ==")
+            return (left is right) == isinstance(how, ast.Is)
+        if not isinstance(how, ast.In | ast.NotIn):
+            return operators.compare(b, operators.COMPARISONS[type(how)], left, right)
+        found: Value = False
+        for item in self.items(right):
+            equal = operators.compare(b, operators.COMPARISONS[ast.Eq], left, item)
+            found = operators.binary(b, operators.BINARY[ast.BitOr], found, equal)
+        return found if isinstance(how, ast.In) else operators.unary(b, "not", found)
+
+    def if_exp_(self, node: ast.IfExp) -> Value:
+        condition = self.condition(node.test)
+        self.at(node)
+        return self.branch(condition, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+
+    # Sequences
+
+    def items(self, value: Value) -> tuple[Value, ...]:
+        """Return the items of a sequence whose length is known while compiling."""
+        b = self.b
+        if isinstance(value, tuple):
+            return value
+        if isinstance(value, Shape):
+            return tuple([arrays.extent(value.array, axis) for axis in range(len(value.array.shape))])
+        if isinstance(value, Number) and value.type.lanes:
+            return vectors.lanes_of(b, value)
+        if isinstance(value, Range) and all(isinstance(part, int) for part in (value.start, value.stop, value.step)):
+            value = range(value.start, value.stop, value.step)  # type: ignore[arg-type]
+        if isinstance(value, Array) and value.shape and isinstance(count := arrays.extent(value, 0), int):
+            return tuple([arrays.load(b, value, index) for index in self.items(range(count))])
+        if not isinstance(value, range):
+            hint = "loop over range(n), and index" if isinstance(value, Array | Range) else None
+            raise b.error("type", f"{describe(value)} is not a sequence whose length is a constant", hint)
+        if value[LONGEST_UNROLLED:]:
+            raise b.error("limit", f"this sequence has more than {LONGEST_UNROLLED:,} items", "use a for loop")
+        return tuple(value)
+
+    def values(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+        found: list[Value] = []
+        for node in nodes:
+            found += self.items(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
+        return tuple(found)
+
+    def tuple_(self, node: ast.Tuple | ast.List) -> Value:
+        return self.values(node.elts)
+
+    list_ = tuple_
+
+    def generator_exp_(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
+        outer = self.frame
+        self.frame = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
+        try:
+            return tuple(self._generate(node.elt, node.generators))
+        finally:
+            self.frame = outer
+
+    list_comp_ = generator_exp_
+
+    def _generate(self, element: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value]:
+        if not loops:
+            yield self.visit(element)
+            return
+        for item in self.items(self.visit(loops[0].iter)):
+            self.rebind(loops[0].target, item)
+            verdicts = (self.condition(test) for test in loops[0].ifs)
+            refusal = next((verdict for verdict in verdicts if verdict is not True), True)
+            if not isinstance(refusal, bool):
+                raise self.b.error("not-constant", "the condition of a comprehension must be a constant")
+            if refusal:
+                yield from self._generate(element, loops[1:])
+
+    def rebind(self, target: ast.expr, value: Value) -> None:
+        """Assign to the target of a loop, which keeps no type from before."""
+        for name in stored_names(target):
+            self.frame.variables.pop(name, None)
+        self.assign(target, value)
+
+    def index(self, node: ast.expr) -> Value:
+        if not isinstance(node, ast.Slice):
+            return self.visit(node)
+        parts = [part and self.visit(part) for part in (node.lower, node.upper, node.step)]
+        if not all(isinstance(part, int | None) for part in parts) or parts[2] == 0:
+            hint = "a.vload(i, T) reads several elements of an array"
+            raise self.at(node).error("not-constant", "a slice needs constant integers, and a step that is not 0", hint)
+        return slice(*parts)
+
+    def subscript_(self, node: ast.Subscript) -> Value:
+        owner = self.visit(node.value)
+        return self.item(node, owner, self.index(node.slice))
+
+    def item(self, node: ast.Subscript, owner: Value, index: Value) -> Value:
+        b, name = self.at(node), ast.unparse(node.value)
+        if isinstance(owner, Array):
+            return arrays.load(b, owner, index)
+        if isinstance(owner, dict) and operators.is_static(index):
+            if (value := self.constants.item(owner, index)) is MISSING:
+                raise b.error("undeclared", f"'{name}' has no key {index!r}")
+            return value
+        if isinstance(owner, type) and issubclass(owner, types.Array):
+            return owner.__class_getitem__(index)
+        if isinstance(owner, Number) and owner.type.lanes and isinstance(index, int | slice):
+            return vectors.pick(b, owner, self.lanes_named(owner, index), is_scalar=isinstance(index, int))
+        if isinstance(owner, Shape) and isinstance(index, int):
+            arrays.settle_rank(b, owner.array, max(index + 1, -index), exactly=False)
+        if not isinstance(owner, tuple | Shape | Range | range) and not (
+            isinstance(owner, Number) and owner.type.lanes
+        ):
+            hint = "give every index at once, as in a[y, x]" if isinstance(node.value, ast.Subscript) else None
+            raise b.error("type", f"{describe(owner)} cannot be indexed", hint)
+        items = self.items(owner)
+        if not isinstance(index, int | slice):
+            return vectors.item_at(b, name, items, index)
+        if isinstance(index, int) and not -len(items) <= index < len(items):
+            raise b.error("range", f"'{name}' has {len(items)} items, so it has none at {index}")
+        return items[index]
+
+    def lanes_named(self, vector: Number, index: int | slice) -> list[int]:
+        count = vector.type.lanes
+        return list(range(count)[index]) if isinstance(index, slice) else [index + count * (-count <= index < 0)]
+
+
+def _suggestion(name: str, known: Sequence[Any]) -> str | None:
+    close = difflib.get_close_matches(name, list(map(str, known)), 1)
+    return f"did you mean '{close[0]}'?" if close else None

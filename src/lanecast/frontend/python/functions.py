@@ -1,0 +1,214 @@
+"""A Python function as the front end needs it: its syntax tree, its annotations and the names around it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache, partial
+from types import CellType, CodeType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ...diagnostics import Source, Span, error
+from . import types
+
+Definition = ast.FunctionDef | ast.Lambda
+MISSING = object()
+# Their attributes do not change, and they are the same on every machine.
+LIBRARIES = frozenset({"lanecast", "numpy", "math", "builtins", "ml_dtypes"})
+
+# The functions that the front end knows by name, such as `lc.convert`.
+PRIMITIVES: dict[Any, str] = {f: f.__name__ for f in (types.vec, types.fixed, types.vec_step)}
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
+
+
+def primitive(function: _Callable) -> _Callable:
+    PRIMITIVES[function] = function.__name__
+    return function
+
+
+class Compilable:
+    """An object that kernels can call, because it wraps a `Function`."""
+
+    function: Function
+
+
+def is_library(thing: Any) -> bool:
+    module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    return isinstance(thing, ModuleType | FunctionType) and str(module).partition(".")[0] in LIBRARIES
+
+
+def span_of(source: Source, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
+    """The tree counts columns in bytes, and a span in characters."""
+    line = source.lines[node.lineno - 1].encode(errors="replace")
+    end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+    column, stop = (len(line[:offset].decode(errors="replace")) for offset in (node.col_offset, end))
+    return Span(source, node.lineno, column + 1, max(stop - column, 1))
+
+
+@lru_cache(maxsize=8)
+def _definitions(text: str) -> list[Definition]:
+    try:
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
+    except SyntaxError:
+        return []
+
+
+def _is_source_of(code: CodeType, node: Definition) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min(part.lineno for part in [node, *node.decorator_list])  # type: ignore[attr-defined]
+        return (first, node.name) == (code.co_firstlineno, code.co_name)
+    # Several lambdas may share a line, so look at where the instructions come from.
+    body = node.body
+    places = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
+    inside = all((body.lineno, body.col_offset) <= place < (body.end_lineno, body.end_col_offset) for place in places)
+    return (node.lineno, "<lambda>") == (code.co_firstlineno, code.co_name) and inside
+
+
+def _read_cell(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _types_around(code: CodeType) -> dict[str, Any]:
+    """Return the locals that a postponed annotation may need. Python keeps no cell for them."""
+    frame = sys._getframe()
+    while frame.f_back and not any(constant is code for constant in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame.f_locals is frame.f_globals:
+        return {}
+    kinds = type | GenericAlias | ModuleType | np.dtype | str | int
+    return {name: value for name, value in frame.f_locals.items() if isinstance(value, kinds)}
+
+
+class Function:
+    """The text is taken at once, since its file may change. All else waits for the first use."""
+
+    def __init__(self, function: FunctionType) -> None:
+        code = function.__code__
+        linecache.checkcache(code.co_filename)
+        self.name, self.code = code.co_name.strip("<>"), code
+        self.source = Source(code.co_filename, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+        self.globals = function.__globals__
+        self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self.types_around = _types_around(code)
+        self.annotations = {name: a for name, a in function.__annotations__.items() if not isinstance(a, str)}
+        positional = code.co_varnames[: code.co_argcount]
+        self.defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        self.defaults.update(function.__kwdefaults__ or {})
+
+    @staticmethod
+    def of(function: FunctionType) -> Function:
+        if function not in _known or _known[function].code is not function.__code__:
+            _known[function] = Function(function)
+        return _known[function]
+
+    @cached_property
+    def node(self) -> Definition:
+        if found := [node for node in _definitions(self.source.text) if _is_source_of(self.code, node)]:
+            return found[-1]
+        span = Span(self.source, self.code.co_firstlineno, 1)
+        if self.code.co_flags & inspect.CO_COROUTINE:
+            raise error("unsupported", span, "kernels do not support async functions")
+        hint = "if the file has changed, import it again" if self.source.text else "define it in a file or a notebook"
+        raise error("no-source", span, f"cannot find the source of '{self.name}'", hint)
+
+    def reader(self, name: str) -> Callable[[], Any]:
+        """Return a function that gives what a name around the function means now, or `MISSING`."""
+        if name in self.cells:
+            return partial(_read_cell, self.cells[name])
+        if name in self.types_around and name not in self.code.co_names:
+            return partial(self.types_around.get, name)
+        return partial(self.globals.get, name, getattr(builtins, name, MISSING))
+
+    def annotation(self, name: str, node: ast.expr) -> Any:
+        """Return the value of a parameter's annotation, or of the one for `return`."""
+        if name in self.annotations:
+            return self.annotations[name]
+        if isinstance(node, ast.Constant) and types.find_type(node.value):
+            return node.value
+        cells = {name: value for name, cell in self.cells.items() if (value := _read_cell(cell)) is not MISSING}
+        text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
+        try:
+            return eval(text, self.globals, self.types_around | cells)
+        except Exception as problem:
+            raise error("annotation", span_of(self.source, node), f"cannot evaluate this: {problem}") from None
+
+    # A pickle has the function's own lines and the present value of all that it names, so it loads anywhere.
+
+    def __getstate__(self) -> dict[str, Any]:
+        node = self.node
+        lines = self.source.lines[node.lineno - 1 : node.end_lineno]
+        signature = {a.arg: a.annotation for a in ast.walk(node.args) if isinstance(a, ast.arg)}
+        signature["return"] = getattr(node, "returns", None)
+        return {
+            "name": self.name,
+            "node": node,
+            "source": Source(self.source.name, "\n" * (node.lineno - 1) + "\n".join(lines)),
+            "annotations": {name: self.annotation(name, note) for name, note in signature.items() if note},
+            "defaults": {name: _portable(value) for name, value in self.defaults.items()},
+            "globals": self._named_values(),
+            "cells": {},
+            "types_around": {},
+        }
+
+    def _named_values(self) -> dict[str, Any]:
+        node, values = self.node, dict[str, Any]()
+        body = ast.Module(node.body, []) if isinstance(node, ast.FunctionDef) else node.body
+        attributes = {part.attr for part in ast.walk(body) if isinstance(part, ast.Attribute)}
+        for name in sorted({part.id for part in ast.walk(body) if isinstance(part, ast.Name)} - local_names(node)):
+            if (value := self.reader(name)()) is not MISSING:
+                values[name] = _portable(value, attributes)
+        return values
+
+
+_known: WeakKeyDictionary[FunctionType, Function] = WeakKeyDictionary()
+
+
+def stored_names(*nodes: ast.AST) -> set[str]:
+    """Return the names that code binds in its own scope."""
+    names, pending = set(), list(nodes)
+    for node in pending:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        elif not isinstance(node, ast.Lambda | ast.comprehension):
+            pending += ast.iter_child_nodes(node)
+    return names
+
+
+def local_names(node: Definition) -> set[str]:
+    body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
+    return {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)} | stored_names(*body)
+
+
+class _Import:
+    def __init__(self, module: ModuleType) -> None:
+        self.name = module.__name__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.name,)
+
+
+def _portable(value: Any, attributes: Collection[str] = (), around: tuple[ModuleType, ...] = ()) -> Any:
+    """A user's module travels as those of its attributes that the function mentions."""
+    if isinstance(value, ModuleType):
+        if is_library(value) or value in around:
+            return _Import(value)
+        members = {name: member for name, member in vars(value).items() if name in attributes}
+        return SimpleNamespace(**{name: _portable(x, attributes, (*around, value)) for name, x in members.items()})
+    if type(value) in (tuple, list):
+        return tuple([_portable(part, attributes) for part in value])
+    if type(value) is dict:
+        return {key: _portable(part, attributes) for key, part in value.items()}
+    return Function.of(value) if isinstance(value, FunctionType) and not is_library(value) else value

@@ -1,0 +1,49 @@
+"""What the front end needs to know of a launch, and what it tells the runtime."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ... import ir
+from ...diagnostics import Diagnostic
+from ...ir.layouts import Layout
+from .types import NumberType
+
+ARRAY, LOCAL, VALUE = "array", "local", "value"
+PROOF = "proof"  # The kind of a check that the optimiser must be able to remove, or else the kernel is refused.
+
+
+class Formal(NamedTuple):
+    """A kernel's parameter. A `weak` one behaves as a literal, and for an integer `values` bounds it."""
+
+    name: str
+    kind: str
+    type: NumberType
+    weak: bool = False
+    values: ir.Range | None = None
+
+    def __str__(self) -> str:
+        return {ARRAY: f"Array[{self.type}]", LOCAL: f"Local[{self.type}]"}.get(self.kind, str(self.type))
+
+
+class Needs(NamedTuple):
+    """What a kernel asks of an array: its layout, and a number that divides the bytes of its last axis."""
+
+    layout: Layout
+    row_multiple: int = 1
+
+
+class Watch(NamedTuple):
+    """The code is right for as long as `read()` gives this very object."""
+
+    read: Callable[[], Any]
+    value: Any
+
+
+class Translation(NamedTuple):
+    """`arrays` is by the index of the `Formal`. `unproved` has the error for each check of the kind `PROOF`."""
+
+    kernel: ir.Kernel
+    arrays: dict[int, Needs]
+    watches: list[Watch]
+    warnings: list[Diagnostic]
+    unproved: dict[ir.Check, Diagnostic]

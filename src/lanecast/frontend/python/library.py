@@ -1,0 +1,33 @@
+"""Calls of OpenCL's builtins and of the math library."""
+
+from collections.abc import Sequence
+
+from ... import builtins, ir
+from ...ir import Op, pointers
+from ..opencl import find_builtin
+from .values import Emitter
+
+# The results that C returns through a pointer. None stands for the operand's type.
+_SECOND_RESULTS = {"frexp": ir.I32, "lgamma_r": ir.I32, "remquo": ir.I32, "modf": None, "fract": None, "sincos": None}
+
+
+def call_builtin(b: Emitter, name: str, arguments: Sequence[builtins.Argument], spelling: str = "") -> Op:
+    builtin = find_builtin(name)
+    assert builtin
+    result = builtin(builtins.Call(b, name, list(arguments), b.span, spelling))
+    assert result
+    return result
+
+
+def math_function(b: Emitter, name: str, operands: Sequence[Op], spelling: str = "") -> list[Op]:
+    """The operands have one shape, and their floats one type. `bf16` is computed as `f32`."""
+    lane = operands[0].type.lane
+    operands = [b.convert(op, ir.F32) if op.type.lane is ir.BF16 else op for op in operands]
+    if name in _SECOND_RESULTS:
+        type = operands[0].type.with_lane(_SECOND_RESULTS[name] or operands[0].type.lane)
+        room = ir.Pointer(ir.Buffer("result", "private", type.size).ref, pointers.ZERO)
+        first = call_builtin(b, name, [*operands, builtins.TypedPointer(room, type, "private", False)], spelling)
+        results = [first, b.load(type, *room)]
+    else:
+        results = [call_builtin(b, name, operands, spelling)]
+    return [b.convert(op, lane) if op.type.is_float else op for op in results]

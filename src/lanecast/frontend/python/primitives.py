@@ -1,0 +1,313 @@
+"""lanecast's own functions inside kernels. Their signatures are in `api/functions.py` and `api/math.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING, TypeVar
+
+from ... import builtins, ir
+from ...builtins import floats
+from ...ir import Op, Rounding
+from . import arrays, fixed_point, types, vectors
+from .conversions import (
+    adopt,
+    coerce,
+    common_type,
+    convert,
+    is_float,
+    is_weak,
+    lane_count,
+    number,
+    operand,
+    reinterpret,
+    unify,
+)
+from .library import call_builtin, math_function
+from .operators import lanewise, unary
+from .types import BOOL, F32, I32, I64, Format, NumberType, as_type, check_count, check_rounding
+from .values import Array, Emitter, Number, Range, Value, describe
+
+if TYPE_CHECKING:
+    from .calls import Calls
+
+Handler = TypeVar("Handler", bound=Callable[..., Value])
+_TABLE: dict[str, Callable[..., Value]] = {}
+_ON_INTEGERS = frozenset(
+    "add_sat sub_sat mad_sat hadd rhadd clz popcount abs_diff mul_hi mad_hi rotate".split()  # noqa: SIM905
+)
+_INTEGER_SECOND = frozenset({"ldexp", "pown", "rootn"})
+_MOST_AXES = 32
+
+
+def call(translator: Calls, name: str, arguments: list[Value]) -> Value:
+    b = translator.b
+    if name in ("private_array", "local_array"):
+        return _new_array(b, translator.new_array_name, name.removesuffix("_array"), *arguments)
+    if name == "shuffle":
+        arguments = [translator.items(x) if isinstance(x, Range | range | Array) else x for x in arguments]
+    if name in _TABLE:
+        return _TABLE[name](b, *arguments)
+    if name in ir.QUERIES:
+        return _query(b, name, *arguments)
+    if name.startswith("atomic_"):
+        return _atomic(b, name, *arguments)
+    return (_on_integers if name in _ON_INTEGERS else on_floats)(b, name, arguments)
+
+
+def _primitive(handler: Handler) -> Handler:
+    _TABLE[handler.__name__.strip("_")] = handler
+    return handler
+
+
+def _spell(values: Sequence[Value]) -> str:
+    return ", ".join(map(describe, values))
+
+
+def _mismatch(b: Emitter, name: str, values: Sequence[Value], wanted: str) -> Exception:
+    return b.error("no-overload", f"{name} takes {wanted}, not ({_spell(values)})")
+
+
+# Work-items and memory
+
+
+def _query(b: Emitter, name: str, axis: Value) -> Number:
+    return Number(ir.item(name, check_count("the axis", _static(axis), 0, 2)), I64)
+
+
+def _static(value: Value) -> Value:
+    """Let a NumPy integer serve as a constant, and make any other number readable in a message."""
+    if not isinstance(value, Number):
+        return value
+    is_constant = value.type.is_integer and not value.type.lanes and value.op.constant is not None
+    return value.op.constant if is_constant else f"a variable {value.type}"
+
+
+@_primitive
+def _work_dim(_b: Emitter) -> Number:
+    return Number(ir.item("work_dim"), I64)
+
+
+@_primitive
+def _barrier(b: Emitter) -> None:
+    b.emit("barrier", ir.VOID)
+
+
+@_primitive
+def _mem_fence(b: Emitter) -> None:
+    b.emit("fence", ir.VOID)
+
+
+def _new_array(b: Emitter, name: str, space: str, shape: Value, element: Value) -> Array:
+    parts = shape if isinstance(shape, tuple) else (shape,)
+    check_count("the number of axes", len(parts), 1, _MOST_AXES)
+    extents = [check_count("the length of an axis", _static(part), 1, 1 << 31) for part in parts]
+    return arrays.allocate(b, name, space, extents, as_type(element))
+
+
+def _atomic(b: Emitter, name: str, array: Value, index: Value, *values: Value) -> Number:
+    if not isinstance(array, Array) or array.element.format or array.element.lane is ir.BOOL:
+        raise _mismatch(b, name, [array], "an array of integers")
+    arrays.check_writable(b, array)
+    operands = [coerce(b, value, array.element).op for value in values]
+    pointer = builtins.TypedPointer(arrays.element_pointer(b, array, index), array.element.register, "global", False)
+    return Number(call_builtin(b, name, [pointer, *operands], _spell([array, *values])), array.element)
+
+
+# Types and conversions
+
+
+@_primitive
+def _vec(_b: Emitter, lane: Value, lanes: Value) -> Value:
+    return types.vec(lane, _static(lanes))
+
+
+@_primitive
+def _fixed(_b: Emitter, *arguments: Value) -> Value:
+    bits, frac, signed, rounding, saturate = map(_static, arguments)
+    return types.fixed(bits, frac, _flag(signed), rounding, _flag(saturate))
+
+
+@_primitive
+def _vec_step(_b: Emitter, thing: Value) -> int:
+    return thing.type.stored_lanes if isinstance(thing, Number) else types.vec_step(thing)
+
+
+def _flag(value: Value) -> bool:
+    return bool(check_count("a flag", _static(value), 0, 1))
+
+
+@_primitive
+def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, source: Value) -> Number:
+    x = operand(b, x)
+    if source is not None:
+        given, x = (
+            as_type(source),
+            x if isinstance(x, Number) else Number(adopt(b, x, as_type(source)), as_type(source)),
+        )
+        if x.type.scalar not in (given.scalar, as_type(given.dtype)):
+            raise b.error("type", f"{given} is stored as {given.dtype}, but the operand is {x.type}")
+        x = Number(b.astype(x.op, x.op.type.with_lane(given.lane)), given.times(x.type.lanes))
+    return convert(b, x, as_type(to), None if rounding is None else check_rounding(rounding), _flag(saturate))
+
+
+@_primitive
+def _astype(b: Emitter, x: Value, to: Value) -> Number:
+    return reinterpret(b, number(b, x), as_type(to))
+
+
+# Integers and fixed point
+
+
+def _integers(b: Emitter, name: str, values: Sequence[Value], or_fixed: bool = False) -> tuple[NumberType, list[Op]]:
+    type, ops = unify(b, values, widen=False)
+    if type.lane.is_float or type.lane is ir.BOOL or (type.format and not or_fixed):
+        raise _mismatch(b, name, values, "integers or fixed-point numbers" if or_fixed else "integers")
+    return type, ops
+
+
+def _on_integers(b: Emitter, name: str, values: Sequence[Value]) -> Number:
+    type, ops = _integers(b, name, values, or_fixed=name in ("add_sat", "sub_sat", "hadd", "rhadd"))
+    result = call_builtin(b, name, ops, _spell(values))
+    if type.format:
+        return Number(fixed_point.fit(b, result, type, saturate=True), type)
+    return Number(result, NumberType(result.type.lane, type.lanes))
+
+
+@_primitive
+def _mul_sat(b: Emitter, *values: Value) -> Number:
+    type, (x, y) = _integers(b, "mul_sat", values, or_fixed=True)
+    _, frac, mode, _ = type.format or Format(0, 0, "rtn")
+    return Number(fixed_point.fit(b, b.binary("mul_fix", x, y, Rounding(mode, True, frac)), type, saturate=True), type)
+
+
+def _scaled(name: str, b: Emitter, x: Value, y: Value, frac: Value, rounding: Value, saturate: Value) -> Number:
+    type, (p, q) = _integers(b, name, [x, y])
+    how = Rounding(check_rounding(rounding), _flag(saturate), check_count("frac", _static(frac), 0, type.lane.bits))
+    return Number(b.binary(name, p, q, how), type)
+
+
+_TABLE.update(mul_fix=partial(_scaled, "mul_fix"), div_fix=partial(_scaled, "div_fix"))
+
+
+def _shifted(b: Emitter, name: str, x: Value, count: Value) -> tuple[NumberType, Op, Op]:
+    type = _integers(b, name, [x], or_fixed=True)[0].times(lane_count(b, [x, operand(b, count)]))
+    [by] = _integers(b, name, [count])[1]
+    return type, adopt(b, x, type), b.splat(b.convert(by, type.lane), type.register)
+
+
+@_primitive
+def _shr(b: Emitter, x: Value, count: Value, rounding: Value) -> Number:
+    type, op, by = _shifted(b, "shr", x, count)
+    return Number(b.binary("shr_round", op, by, Rounding(check_rounding(rounding))), type)
+
+
+@_primitive
+def _shl_sat(b: Emitter, x: Value, count: Value) -> Number:
+    type, op, by = _shifted(b, "shl_sat", x, count)
+    return Number(fixed_point.fit(b, b.binary("shl_sat", op, by), type, saturate=True), type)
+
+
+@_primitive
+def _widening_mul(b: Emitter, *values: Value) -> Number:
+    are_typed = all(isinstance(value, Number) and not value.weak for value in values)
+    shared = None if are_typed else unify(b, values, widen=False)[0]
+    x, y = (Number(adopt(b, value, shared), shared) if shared else value for value in values)
+    lanes, signed = lane_count(b, [x, y]), x.type.lane.signed or y.type.lane.signed
+    if x.type.format and y.type.format:
+        bits, frac = x.type.format.bits + y.type.format.bits, x.type.format.frac + y.type.format.frac
+        type = types.fixed_point(x.type.format._replace(bits=bits, frac=frac), signed)
+    elif x.type.is_integer and y.type.is_integer:
+        type = NumberType(ir.int_type(max(16, 2 * x.type.lane.bits, 2 * y.type.lane.bits), signed))
+    else:
+        raise _mismatch(b, "widening_mul", values, "two integers or two fixed-point numbers")
+    if type.lane.bits > 64:
+        raise b.error("type", f"the product of {x.type} and {y.type} has more than 64 bits")
+    type = type.times(lanes)
+    return Number(b.mul(*(b.splat(b.convert(value.op, type.lane), type.register) for value in (x, y))), type)
+
+
+# Any numbers
+
+
+def extreme(b: Emitter, name: str, values: Sequence[Value]) -> Value:
+    """`name` is `min` or `max`. As in Python, a later value wins only if it compares so."""
+    operands = [operand(b, value) for value in values]
+    if not any(isinstance(value, Number) for value in operands):
+        return min(values) if name == "min" else max(values)
+    pick = floats.minimum if name == "min" else floats.maximum
+    return lanewise(b, operands, common_type(b, operands), lambda *ops: reduce(partial(pick, b), ops))
+
+
+_TABLE.update(min=lambda b, *values: extreme(b, "min", values), max=lambda b, *values: extreme(b, "max", values))
+
+
+@_primitive
+def _abs(b: Emitter, x: Value) -> Value:
+    if not (isinstance(x, Number) and x.type.is_integer and x.type.lane is not ir.BOOL):
+        return unary(b, "abs", x)
+    op = call_builtin(b, "abs", [x.op], describe(x))
+    return Number(op, NumberType(op.type.lane, x.type.lanes))
+
+
+@_primitive
+def clamp(b: Emitter, *values: Value) -> Number:
+    operands = [operand(b, value) for value in values]
+    return lanewise(b, operands, common_type(b, operands), partial(floats.clamp, b))
+
+
+@_primitive
+def where(b: Emitter, condition: Value, x: Value, y: Value) -> Number:
+    mask, operands = convert(b, operand(b, condition), BOOL), [operand(b, x), operand(b, y)]
+    type = common_type(b, operands).times(lane_count(b, [mask, *operands]))
+    return lanewise(b, operands, type, partial(b.select, mask.op))
+
+
+@_primitive
+def _bitselect(b: Emitter, *values: Value) -> Number:
+    type, ops = unify(b, values, widen=False)
+    if type.lane is ir.BOOL:
+        raise _mismatch(b, "bitselect", values, "numbers")
+    return Number(call_builtin(b, "bitselect", ops, _spell(values)), type)
+
+
+def on_floats(b: Emitter, name: str, values: Sequence[Value]) -> Value:
+    """Integers become `f32`."""
+    operands = [operand(b, value) for value in values]
+    reals = operands[:1] if name in _INTEGER_SECOND else operands
+    type = common_type(b, reals).times(lane_count(b, operands))
+    if type.format or any(map(is_float, operands[len(reals) :])):
+        raise _mismatch(b, name, values, "a float and an integer" if name in _INTEGER_SECOND else "floats")
+    type = type if type.lane.is_float else F32.times(type.lanes)
+    counts = [convert(b, value, I32.times(type.lanes)).op for value in operands[len(reals) :]]
+
+    def results(lane: ir.Type) -> list[Op]:
+        ops = [*(adopt(b, value, NumberType(lane, type.lanes)) for value in reals), *counts]
+        return math_function(b, name, ops, _spell(values))
+
+    found = results(type.lane)
+    is_weak_float = type.lane is ir.F32 and all(is_weak(value) for value in reals if is_float(value))
+    numbers = [
+        Number(op, NumberType(op.type.lane, type.lanes * (op.type.lanes == type.register.lanes))) for op in found
+    ]
+    for index, wide in enumerate(results(ir.F64) if is_weak_float else []):
+        if wide.type.is_float:
+            numbers[index] = replace(numbers[index], weak=True, wide=wide)
+    return numbers[0] if len(numbers) == 1 else tuple(numbers)
+
+
+# Vectors
+
+
+@_primitive
+def _shuffle(b: Emitter, sources: Value, indices: Value) -> Number:
+    if isinstance(indices, tuple):
+        indices = tuple(map(_static, indices))
+    return vectors.shuffle(b, sources if isinstance(sources, tuple) else [sources], indices)
+
+
+@_primitive
+def _concat(b: Emitter, parts: tuple[Value, ...]) -> Number:
+    count = sum(part.type.lanes or 1 for part in parts if isinstance(part, Number))
+    return vectors.shuffle(b, parts, tuple(range(count)))

@@ -1,0 +1,302 @@
+"""Statements: assignments, branches and loops."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ... import ir
+from ...diagnostics import CompileError
+from ...ir import Op, const
+from . import arrays, operators, vectors
+from .calls import Calls
+from .conversions import coerce, integer
+from .expressions import RESULT
+from .functions import stored_names
+from .joins import Edge, Form, Join, Variables, form_of, has_weak_integer, with_typed_integers
+from .types import I64
+from .values import Array, Number, Range, Shape, Unbound, Value, describe
+
+_COUNTER = "the counter"
+_FAR, _LONG_STEP = 1 << 62, 1 << 20
+
+
+class _Exits(NamedTuple):
+    """Where `break` and `continue` go."""
+
+    loop: Join
+    trip: Join
+
+
+class _Place(NamedTuple):
+    """The target of an assignment. `element` has the array and the index, if it is one of an array's elements."""
+
+    read: Callable[[], Value]
+    write: Callable[[Value], None]
+    element: tuple[Array, Value] | None = None
+
+
+class Statements(Calls):
+    def __init__(self) -> None:
+        super().__init__()
+        self.loops: list[_Exits] = []
+
+    def run_body(self, body: Sequence[ast.stmt]) -> None:
+        for node in body:
+            if self.b.reachable:
+                self.visit(node)
+
+    def pass_(self, _node: ast.Pass) -> None:
+        pass
+
+    def expr_(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def function_def_(self, node: ast.FunctionDef) -> None:
+        if node.decorator_list:
+            raise self.unsupported(node.decorator_list[0], "decorators on inner functions")
+        self.frame.variables[node.name] = self.lambda_(node)
+
+    def return_(self, node: ast.Return) -> None:
+        assert self.returns
+        (join, annotation), value = self.returns, node.value and self.visit(node.value)
+        self.at(node)
+        join.leave({RESULT: self.as_annotated(value, annotation)})
+
+    def assert_(self, node: ast.Assert) -> None:
+        holds = self.condition(node.test)
+        text = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
+        message = f"assertion failed: {text!s}"
+        self.at(node).require(const(ir.BOOL, holds) if isinstance(holds, bool) else holds, ir.Check("assert", message))
+
+    def if_(self, node: ast.If) -> None:
+        condition = self.condition(node.test)
+        self.at(node.test)
+        self.branch(condition, lambda: self.run_body(node.body), lambda: self.run_body(node.orelse))
+
+    # Assignment
+
+    def assign_(self, node: ast.Assign) -> None:
+        self.new_array_name = ast.unparse(node.targets[0])
+        value = self.visit(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def ann_assign_(self, node: ast.AnnAssign) -> None:
+        if not node.value or not isinstance(node.target, ast.Name):
+            raise self.unsupported(node, "an annotation except in 'name: type = value'")
+        self.new_array_name = node.target.id
+        annotation, value = self.visit(node.annotation), self.visit(node.value)
+        self.at(node.value)
+        self.rebind(node.target, self.as_annotated(value, annotation))
+
+    def aug_assign_(self, node: ast.AugAssign) -> None:
+        read, write, _ = self._place(node.target)
+        old, change = read(), self.visit(node.value)
+        write(operators.binary(self.at(node), operators.BINARY[type(node.op)], old, change))
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if not isinstance(target, ast.Tuple | ast.List):
+            return self._place(target).write(value)
+        b, count = self.at(target), len(target.elts)
+        if isinstance(value, Shape):
+            arrays.settle_rank(b, value.array, count)
+        items = self.items(value)
+        if len(items) != count:
+            raise b.error("type", f"cannot unpack {len(items)} values into {count}")
+        for part, item in zip(target.elts, items, strict=True):
+            self.assign(part, item)
+
+    def _place(self, node: ast.expr) -> _Place:
+        """Evaluate the parts of a target, once."""
+        if isinstance(node, ast.Name):
+            return _Place(lambda: self.visit(node), lambda value: self._set_variable(node, value))
+        if not isinstance(node, ast.Subscript | ast.Attribute):
+            raise self.unsupported(node, "assignment to this")
+        is_place = isinstance(node.value, ast.Name | ast.Subscript | ast.Attribute)
+        outer = self._place(node.value) if is_place else None
+        owner = outer.read() if outer else self.visit(node.value)
+        index = self.index(node.slice) if isinstance(node, ast.Subscript) else node.attr
+
+        def read() -> Value:
+            return self.item(node, owner, index) if isinstance(node, ast.Subscript) else self.member(node, owner)
+
+        if isinstance(owner, Array) and isinstance(node, ast.Subscript):
+            return _Place(read, lambda value: arrays.store(self.at(node), owner, index, value), (owner, index))
+        return _Place(read, lambda value: self._set_lanes(node, outer, owner, index, value))
+
+    def _set_variable(self, node: ast.Name, value: Value) -> None:
+        if isinstance(old := self.frame.variables.get(node.id), Number) and not old.weak:
+            value = coerce(self.at(node), value, old.type)
+        self.frame.variables[node.id] = value
+
+    def _set_lanes(self, node: ast.expr, outer: _Place | None, vector: Value, index: Value, value: Value) -> None:
+        b, name = self.at(node), ast.unparse(node).partition("[")[0]
+        if not outer or not isinstance(vector, Number) or not vector.type.lanes:
+            hint = "give every index at once, as in a[y, x]" if outer and outer.element else None
+            hint = "lc.private_array makes an array that can change" if isinstance(vector, tuple) else hint
+            raise b.error("type", f"cannot assign to part of {describe(vector)}", hint)
+        type, lanes = vector.type, None
+        if isinstance(index, int | slice):
+            lanes = self.lanes_named(vector, index)
+        elif isinstance(index, str) and (lanes := vectors.swizzle_lanes(index, type.lanes)) is None:
+            raise b.error("undeclared", f"{type} has no lanes '{index}'")
+        if not outer.element:
+            if lanes is None:
+                return outer.write(vectors.replace_lane_at(b, name, vector, index, value))
+            return outer.write(vectors.replace_lanes(b, vector, lanes, value))
+        if lanes is None:
+            position = vectors.checked_position(b, name, index, type.lanes)
+            return arrays.store_lane(b, *outer.element, position, coerce(b, value, type.scalar).op)
+        op = vectors.new_lanes(b, type, lanes, value)
+        for count, lane in enumerate(lanes):
+            arrays.store_lane(b, *outer.element, const(ir.I64, lane), b.extract(op, count))
+
+    # Loops
+
+    def break_(self, _node: ast.Break) -> None:
+        self.loops[-1].loop.leave(self.frame.variables)
+
+    def continue_(self, _node: ast.Continue) -> None:
+        self.loops[-1].trip.leave(self.frame.variables)
+
+    def _trip(self, body: Sequence[ast.stmt], loop: Join) -> None:
+        b, frame = self.b, self.frame
+        if not any(isinstance(part, ast.Continue) for node in body for part in ast.walk(node)):
+            return self._run_within(body, _Exits(loop, loop))
+        trip = Join(b, b.open("block"), frame.variables)
+        with b.inside(trip.construct):
+            self._run_within(body, _Exits(loop, trip))
+            trip.leave(frame.variables)
+        frame.variables = trip.close()
+
+    def _run_within(self, body: Sequence[ast.stmt], exits: _Exits) -> None:
+        self.loops.append(exits)
+        self.run_body(body)
+        self.loops.pop()
+
+    def _finish(self, node: ast.For | ast.While, loop: Join) -> None:
+        self.run_body(node.orelse)
+        loop.leave(self.frame.variables)
+
+    def while_(self, node: ast.While) -> None:
+        def trip(loop: Join) -> None:
+            self.branch(self.condition(node.test), lambda: None, lambda: self._finish(node, loop))
+            self._trip(node.body, loop)
+
+        self._loop(node, trip)
+
+    def for_(self, node: ast.For) -> None:
+        sequence = self.visit(node.iter)
+        b, frame = self.at(node.iter), self.frame
+        if isinstance(sequence, range):
+            sequence = Range(sequence.start, sequence.stop, sequence.step)
+        if isinstance(sequence, Range):
+            return self._count(node, sequence)
+        items = self.items(sequence)
+        loop = Join(b, b.open("block"), frame.variables)
+        with b.inside(loop.construct):
+            for item in items:
+                if b.reachable:
+                    self.rebind(node.target, item)
+                    self._trip(node.body, loop)
+            self._finish(node, loop)
+        frame.variables = loop.close()
+
+    def _count(self, node: ast.For, sequence: Range) -> None:
+        b, frame, span = self.b, self.frame, self.b.span
+        parts = (integer(b, part, "a range").op for part in (sequence.start, sequence.stop, sequence.step))
+        start, stop, step = (b.convert(op, ir.I64, saturate=op.type is ir.U64) for op in parts)
+        b.require(b.ne(step, 0), ir.Check("range", "the step of a range is 0"))
+        # With a short step, a counter that starts far from the ends of its type would take years to reach them.
+        may_wrap = max(map(abs, step.range)) > (1 if max(map(abs, start.range)) > _FAR else _LONG_STEP)
+        low = start.range[0] if step.range[0] >= 0 else min(start.range[0], stop.range[0] + 1)
+        high = start.range[1] if step.range[1] <= 0 else max(start.range[1], stop.range[1] - 1)
+        counter = f"{_COUNTER} {len(self.loops)}"
+        if not isinstance(node.target, ast.Name):
+            raise self.at(node.target).error("type", "the variable of a range must be one name")
+        # Python leaves the variable as it was if the range is empty, and at its last value otherwise.
+        earlier = frame.variables.pop(node.target.id, None)
+        if _is_short_of(b, start, stop, step).constant:
+            frame.variables[node.target.id] = Number(start, I64)
+        elif isinstance(earlier, int) or (isinstance(earlier, Number) and earlier.type == I64):
+            frame.variables[node.target.id] = coerce(b, earlier, I64)
+        frame.variables[counter] = Number(start, I64)
+
+        def trip(loop: Join) -> None:
+            b.span, index = span, frame.variables[counter].op
+            self.branch(b.not_(_is_short_of(b, index, stop, step)), lambda: self._finish(node, loop), lambda: None)
+            inside = b.add(index, 0)  # A value of its own, for a range that holds only inside the loop.
+            inside.range = low, high
+            self.rebind(node.target, Number(inside, I64))
+            self._trip(node.body, loop)
+            b.span = span
+            frame.variables[counter] = Number(b.binary("add_sat" if may_wrap else "add", index, step), I64)
+
+        self._loop(node, trip, counter)
+        frame.variables.pop(counter, None)
+
+    def _changed(self, node: ast.stmt) -> list[str]:
+        """Return the variables that have a value now, and that a loop may change."""
+        names, variables = stored_names(node), self.frame.variables
+        for part in ast.walk(node):
+            if isinstance(getattr(part, "ctx", None), ast.Store):
+                while isinstance(part, ast.Subscript | ast.Attribute):
+                    part = part.value
+                if isinstance(part, ast.Name) and isinstance(variables.get(part.id), Number):
+                    names.add(part.id)
+        return [name for name, value in variables.items() if name in names and not isinstance(value, Unbound)]
+
+    def _loop(self, node: ast.For | ast.While, trip: Callable[[Join], None], *hidden: str) -> None:
+        """A variable's form must suit every trip, so the body is translated again until the forms stand still.
+
+        A variable that starts as a literal gets its type from the first of these trials.
+        """
+        b, frame, span = self.b, self.frame, self.b.span
+        entry, names, first_op = frame.variables, [*self._changed(node), *hidden], len(b.ops)
+        forms = {name: form_of(b, [entry[name]], may_change=True) for name in names}
+        while True:
+            del b.ops[first_op:]
+            b.span = span
+            join, starts, back = self._try_loop(entry, forms, trip)
+            edges = [*join.edges, *back]
+            found = {name: self._form_after(node, name, [starts[name]], edges) for name in names}
+            if found == forms and not any(map(has_weak_integer, forms.values())):
+                break
+            forms = {name: with_typed_integers(form) for name, form in forms.items()} if found == forms else found
+        for edge in back:
+            edge.region[-1].args = tuple([op for name in names for op in edge.carry(b, forms[name], name)])
+        frame.variables = join.close()
+
+    def _try_loop(
+        self, entry: Variables, forms: dict[str, Form], trip: Callable[[Join], None]
+    ) -> tuple[Join, Variables, list[Edge]]:
+        """Return the ways out, the variables at the top, and the way back to the top if there is one."""
+        b, frame = self.b, self.frame
+        first = {name: form.flatten(b, entry[name]) for name, form in forms.items()}
+        loop = b.open("loop", [op for ops in first.values() for op in ops])
+        starts = dict(entry)
+        for name, form in forms.items():
+            # In a trial, a weak integer keeps its first range, so that it fits wherever the literal would.
+            params = [loop.add_param(op.type, op.range if has_weak_integer(form) else None) for op in first[name]]
+            starts[name] = form.build(iter(params))
+        join, frame.variables = Join(b, loop, entry), dict(starts)
+        with b.inside(loop):
+            trip(join)
+            back = [Edge(b.ops, frame.variables)] * b.reachable
+        return join, starts, back
+
+    def _form_after(self, node: ast.stmt, name: str, values: list[Value], edges: list[Edge]) -> Form:
+        b = self.at(node)
+        lost = Unbound("is also the variable of an inner loop", "give one of them another name")
+        values += [self.defined(f"'{name}'", edge.variables.get(name, lost)) for edge in edges]
+        try:
+            return form_of(b, values, may_change=True)
+        except CompileError as problem:
+            cause = problem.diagnostics[0]
+            raise b.error("type", f"'{name}' changes in this loop, and {cause.message}", cause.hint) from None
+
+
+def _is_short_of(b: ir.Builder, index: Op, stop: Op, step: Op) -> Op:
+    if step.range[0] >= 0 or step.range[1] <= 0:
+        return b.lt(index, stop) if step.range[0] >= 0 else b.lt(stop, index)
+    return b.select(b.lt(0, step), b.lt(index, stop), b.lt(stop, index))

@@ -1,0 +1,316 @@
+"""The types of Python kernels: scalars and vectors of integers, floats and fixed-point numbers."""
+
+from __future__ import annotations
+
+import copyreg
+import importlib.util
+import math
+import numbers
+import re
+from contextlib import suppress
+from functools import cache
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ... import ir
+from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...ir.numbers import divide
+
+MOST_LANES = 256
+_OPENCL_NAMES = {
+    "char": ir.I8, "uchar": ir.U8, "short": ir.I16, "ushort": ir.U16, "int": ir.I32, "uint": ir.U32, "long": ir.I64,
+    "ulong": ir.U64, "half": ir.F16, "float": ir.F32, "double": ir.F64,
+}  # fmt: skip
+
+
+class Format(NamedTuple):
+    """A fixed-point number is an integer of `bits` bits, divided by `2**frac`."""
+
+    bits: int
+    frac: int
+    rounding: str = "rhu"
+    saturate: bool = True
+
+
+class NumberType(NamedTuple):
+    """`lane` is the IR type that holds one lane. A scalar has 0 `lanes`."""
+
+    lane: ir.Type
+    lanes: int = 0
+    format: Format | None = None
+
+    def __str__(self) -> str:
+        if self.lanes:
+            return f"vec({self.scalar}, {self.lanes})"
+        if not self.format:
+            return str(self.lane)
+        bits, frac, rounding, saturate = self.format
+        options = ["signed=False"] * (not self.lane.signed) + [f"rounding={rounding!r}"] * (rounding != "rhu")
+        options += ["saturate=False"] * (not saturate)
+        is_named = not options and bits == self.lane.bits == frac + 1 < 64
+        return f"q{frac}" if is_named else f"fixed({', '.join([str(bits), str(frac), *options])})"
+
+    @property
+    def register(self) -> ir.Type:
+        return self.lane.with_lanes(self.lanes or 1)
+
+    @property
+    def scalar(self) -> NumberType:
+        return self._replace(lanes=0)
+
+    def times(self, lanes: int) -> NumberType:
+        return self._replace(lanes=lanes)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.lane.is_int and not self.format
+
+    @property
+    def stored_lanes(self) -> int:
+        return 4 if self.lanes == 3 else self.lanes or 1
+
+    @property
+    def size(self) -> int:
+        return self.lane.size * self.stored_lanes
+
+    @property
+    def range(self) -> ir.Range:
+        """The integers that a lane may hold."""
+        return (ir.int_type(self.format.bits, self.lane.signed) if self.format else self.lane).range
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """How NumPy stores a lane. It has no `bf16` of its own, so that is its bits."""
+        return np.dtype({ir.BOOL: "?", ir.BF16: "u2"}.get(self.lane) or f"{self.lane.kind}{self.lane.size}")
+
+    def to_raw(self, real: Any) -> int:
+        """Return the integer for a real value in a fixed-point format. Raises `ValueError`."""
+        assert self.format
+        low, high = self.range
+        if isinstance(real, numbers.Rational) or math.isfinite(real):
+            numerator, denominator = real.as_integer_ratio()
+            raw = divide(numerator << self.format.frac, denominator, self.format.rounding)
+            if low <= raw <= high:
+                return raw
+        scale = 1 << self.format.frac
+        raise ValueError(f"holds {low / scale} to {high / scale}, not {real}")
+
+
+BOOL, I32, I64, F32, F64 = (NumberType(lane) for lane in (ir.BOOL, ir.I32, ir.I64, ir.F32, ir.F64))
+
+
+def fixed_point(format: Format, signed: bool) -> NumberType:
+    return NumberType(ir.int_type(max(8, 1 << (format.bits - 1).bit_length()), signed), format=format)
+
+
+def _of_dtype(dtype: np.dtype[Any]) -> NumberType | None:
+    if dtype.subdtype and len(dtype.shape) == 1 and 1 <= dtype.shape[0] <= MOST_LANES:
+        lane = _of_dtype(dtype.base)
+        return lane and lane.times(dtype.shape[0])
+    if dtype.name == "bfloat16":
+        return NumberType(ir.BF16)
+    if dtype.kind == "b":
+        return BOOL
+    is_plain = dtype.char in "bhilqnpBHILQNPefd" and dtype.isnative
+    return NumberType(ir.parse_type(f"{dtype.kind}{8 * dtype.itemsize}")) if is_plain else None
+
+
+@cache
+def _of_name(name: str) -> NumberType | None:
+    """NumPy's meaning of a name comes first. Its one-letter codes are left out, so `i8` has 8 bits."""
+    if vector := re.fullmatch(r"(\w+?)x([1-9][0-9]{0,2})", name):
+        lane = _of_name(vector[1])
+        return lane.times(int(vector[2])) if lane and not lane.lanes and int(vector[2]) <= MOST_LANES else None
+    if re.fullmatch(r"[iu](8|16|32|64)|f(16|32|64)|bf16", name):
+        return NumberType(ir.parse_type(name))
+    if name in ("q7", "q15", "q31"):
+        return fixed_point(Format(int(name[1:]) + 1, int(name[1:])), signed=True)
+    if name == "bfloat16":
+        return NumberType(ir.BF16)
+    if name in np.sctypeDict:
+        return _of_dtype(np.dtype(name))
+    opencl = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?", name)
+    return NumberType(_OPENCL_NAMES[opencl[1]], int(opencl[2] or 0)) if opencl and opencl[1] in _OPENCL_NAMES else None
+
+
+def find_type(thing: Any) -> NumberType | None:
+    """Return the type that a type of ours, a NumPy dtype, a Python type or a name stands for."""
+    if isinstance(thing, str):
+        return _of_name(thing)
+    if isinstance(thing, TypeObject):
+        return thing.number_type
+    is_scalar_class = isinstance(thing, type) and (issubclass(thing, np.generic) or thing in (bool, int, float))
+    if is_scalar_class or isinstance(thing, np.dtype):
+        with suppress(TypeError):
+            return _of_dtype(np.dtype(thing))
+    return None
+
+
+def as_type(thing: Any) -> NumberType:
+    if type := find_type(thing):
+        return type
+    examples = "lc.u8, np.float32, lc.fixed(24, 8), lc.vec(lc.u8, 3) or 'int32x8'"
+    raise ArgumentTypeError(f"{thing!r} is not a type that kernels have; types are such as {examples}")
+
+
+def check_rounding(mode: Any) -> str:
+    if not isinstance(mode, str) or mode not in ir.MODES:
+        raise ArgumentValueError(f"rounding must be one of {', '.join(map(repr, ir.MODES))}, not {mode!r}")
+    return mode
+
+
+def check_count(what: str, count: Any, least: int, most: int) -> int:
+    if not isinstance(count, numbers.Integral):
+        raise ArgumentTypeError(f"{what} must be an integer constant, not {count!r}")
+    if not least <= int(count) <= most:
+        raise ArgumentValueError(f"{what} must be from {least} to {most}, not {count}")
+    return int(count)
+
+
+# What users write
+
+
+class TypeObject(type):
+    """The class of `lc.u8` and its like. They are classes so that editors take them as annotations."""
+
+    number_type: NumberType
+
+    @property
+    def dtype(cls) -> np.dtype[Any]:
+        """Lets NumPy take the type, as in `np.zeros(n, lc.q15)`."""
+        type, lane = cls.number_type, cls.number_type.dtype
+        if type.lane is ir.BF16 and importlib.util.find_spec("ml_dtypes"):
+            lane = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        return np.dtype((lane, (type.stored_lanes,))) if type.lanes else lane
+
+    def __repr__(cls) -> str:
+        return f"lc.{cls.number_type}"
+
+
+if TYPE_CHECKING:
+    _Anything = Any
+else:
+    _Anything = object
+
+
+class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
+    """A number in a kernel. Type checkers allow it every operator, and leave the rules to lanecast.
+
+    Outside a kernel, a call of the type makes a constant that kernels can use and take as an argument. Where NumPy
+    has the type, that is a NumPy scalar.
+    """
+
+    def __new__(cls, *lanes: Any) -> Any:
+        type = cls.number_type
+        if type.lanes or type.format or type.lane is ir.BF16 or len(lanes) != 1:
+            return object.__new__(cls)
+        if not isinstance(lanes[0], numbers.Real):
+            raise ArgumentTypeError(
+                f"{cls!r} takes a number, not {lanes[0].__class__.__name__}; for arrays, use lc.convert"
+            )
+        given: Any = lanes[0]
+        is_whole = isinstance(given, numbers.Integral)
+        value = ir.const(ir.int_type(128, True), int(given)) if is_whole else ir.const(ir.F64, float(given))
+        bits = ir.Builder().convert(value, type.lane).attr
+        return np.frombuffer(ir.numbers.to_bytes(type.lane, bits), type.dtype)[0]
+
+    def __init__(self, *lanes: Any) -> None:
+        self.operands = lanes
+
+    def __repr__(self) -> str:
+        return f"{type(self)!r}({', '.join(map(repr, self.operands))})"
+
+
+_type_objects: dict[NumberType, TypeObject] = {}
+
+
+def type_object(type: NumberType) -> Any:
+    if type not in _type_objects:
+        _type_objects.setdefault(type, TypeObject(str(type), (Typed,), {"number_type": type}))
+    return _type_objects[type]
+
+
+copyreg.pickle(TypeObject, lambda cls: (type_object, (cls.number_type,)))
+
+
+def vec(lane: Any, lanes: int) -> Any:
+    """Return the type of a vector with 1 to 256 lanes. One of 3 lanes is stored in 4."""
+    type = as_type(lane)
+    if type.lanes:
+        raise ArgumentTypeError(f"a vector's lanes must be scalars, not {type}")
+    return type_object(type.times(check_count("the number of lanes", lanes, 1, MOST_LANES)))
+
+
+def fixed(bits: int, frac: int, signed: bool = True, rounding: str = "rhu", saturate: bool = True) -> Any:
+    """Return the fixed-point type with 2 to 64 bits, of which `frac` are after the point."""
+    bits = check_count("bits", bits, 2, 64)
+    format = Format(bits, check_count("frac", frac, 0, bits), check_rounding(rounding), bool(saturate))
+    return type_object(fixed_point(format, bool(signed)))
+
+
+def vec_step(type: Any) -> int:
+    """Return how many lanes a type takes in memory: 4 for a 3-vector, and 1 for a scalar."""
+    return as_type(type).stored_lanes
+
+
+Element = TypeVar("Element")
+
+
+class Array(Generic[Element]):
+    """A kernel's parameter that takes an array of any rank and strides: `lc.Array[lc.f32]`."""
+
+    shape: tuple[Any, ...]
+    size: Any
+    ndim: int
+    dtype: Any
+
+    if TYPE_CHECKING:
+
+        def __len__(self) -> int: ...
+        def __getitem__(self, index: Any) -> Element: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+
+        def view(self, type: Any) -> Array[Any]:
+            """The same memory as another type, with the last axis scaled."""
+
+        def vload(self, index: Any, type: Any) -> Any:
+            """Read a value of any type that starts at an element."""
+
+        def vstore(self, index: Any, value: Any) -> None:
+            """Write a value of any type, starting at an element."""
+
+    def __class_getitem__(cls, element: Any) -> Any:
+        return GenericAlias(cls, (element,))
+
+
+class Local(Array[Element]):
+    """A kernel's parameter for memory that a group shares. Its argument is `lc.local(bytes)`."""
+
+
+def _named(name: str) -> Any:
+    return type_object(as_type(name))
+
+
+if TYPE_CHECKING:
+    # fmt: off
+    class i8(Typed): ...
+    class i16(Typed): ...
+    class i32(Typed): ...
+    class i64(Typed): ...
+    class u8(Typed): ...
+    class u16(Typed): ...
+    class u32(Typed): ...
+    class u64(Typed): ...
+    class f16(Typed): ...
+    class bf16(Typed): ...
+    class f32(Typed): ...
+    class f64(Typed): ...
+    class q7(Typed): ...
+    class q15(Typed): ...
+    class q31(Typed): ...
+    # fmt: on
+else:
+    i8, i16, i32, i64, u8, u16, u32, u64 = map(_named, ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"])
+    f16, bf16, f32, f64, q7, q15, q31 = map(_named, ["f16", "bf16", "f32", "f64", "q7", "q15", "q31"])

@@ -1,0 +1,106 @@
+"""The lanes of vectors, and the items of tuples."""
+
+import re
+from collections.abc import Sequence
+
+from ... import ir
+from ...ir import Op, const
+from . import arrays
+from .conversions import coerce, integer, unify
+from .joins import choose
+from .types import MOST_LANES, NumberType
+from .values import Emitter, Number, Value
+
+_MOST_CHOICES = 8
+
+
+def swizzle_lanes(name: str, count: int) -> list[int] | None:
+    """Return the lanes that `xyz`, `rgb`, `s01`, `lo`, `hi`, `even` or `odd` names. They may be out of range."""
+    if name in ("lo", "hi", "even", "odd"):
+        half, lanes = (count + 1) // 2, list(range(count))
+        return {"lo": lanes[:half], "hi": lanes[half:], "even": lanes[::2], "odd": lanes[1::2]}[name]
+    for letters in ("xyzw", "rgba"):
+        if set(name) <= set(letters):
+            return [letters.index(letter) for letter in name]
+    return [int(digit, 16) for digit in name[1:]] if re.fullmatch("s[0-9a-fA-F]+", name) else None
+
+
+def _check_lanes(b: Emitter, type: NumberType, lanes: Sequence[int]) -> None:
+    if not 1 <= len(lanes) <= MOST_LANES:
+        raise b.error("type", f"a vector has 1 to {MOST_LANES} lanes, not {len(lanes)}")
+    for lane in lanes:
+        if not 0 <= lane < type.lanes:
+            raise b.error("range", f"{type} has no lane {lane}")
+
+
+def pick(b: Emitter, vector: Number, lanes: Sequence[int], is_scalar: bool) -> Number:
+    _check_lanes(b, vector.type, lanes)
+    op, wide = (part and b.shuffle([part], lanes) for part in (vector.op, vector.wide))
+    assert op
+    return Number(op, vector.type.times(0 if is_scalar else len(lanes)), vector.weak, wide)
+
+
+def lanes_of(b: Emitter, vector: Number) -> tuple[Number, ...]:
+    return tuple([pick(b, vector, [lane], is_scalar=True) for lane in range(vector.type.lanes)])
+
+
+def new_lanes(b: Emitter, type: NumberType, lanes: Sequence[int], value: Value) -> Op:
+    _check_lanes(b, type, lanes)
+    if len(set(lanes)) < len(lanes):
+        raise b.error("type", "an assignment cannot name a lane twice")
+    is_scalar = len(lanes) == 1 and not (isinstance(value, Number) and value.type.lanes)
+    return coerce(b, value, type.times(0 if is_scalar else len(lanes))).op
+
+
+def replace_lanes(b: Emitter, vector: Number, lanes: Sequence[int], value: Value) -> Number:
+    count, op = vector.type.lanes, new_lanes(b, vector.type, lanes, value)
+    indices = [count + lanes.index(lane) if lane in lanes else lane for lane in range(count)]
+    return Number(b.shuffle([vector.op, op], indices), vector.type)
+
+
+def checked_position(b: Emitter, name: str, index: Value, count: int) -> Op:
+    op = integer(b, index, "an index").op
+    op = b.convert(op, ir.I64, saturate=op.type is ir.U64)
+    b.require(b.and_(b.le(0, op), b.lt(op, count)), ir.Check("index", name), op, const(ir.I64, count))
+    return op
+
+
+def replace_lane_at(b: Emitter, name: str, vector: Number, index: Value, value: Value) -> Number:
+    type = vector.type
+    position = b.convert(checked_position(b, name, index, type.lanes), ir.I32)
+    numbers = const(type.register.with_lane(ir.I32), range(type.lanes))
+    is_chosen = b.eq(b.splat(position, type.register), numbers)
+    return Number(b.select(is_chosen, b.splat(coerce(b, value, type.scalar).op, type.register), vector.op), type)
+
+
+def item_at(b: Emitter, name: str, items: tuple[Value, ...], index: Value) -> Value:
+    """Index a tuple with a value that is known only at run time."""
+    if table := arrays.table_of_literals(b, name, items):
+        return arrays.load(b, table, index)
+    if not items:
+        raise b.error("range", f"'{name}' is empty")
+    if len(items) > _MOST_CHOICES and all(isinstance(item, Number) and not item.weak for item in items):
+        type, _ = unify(b, items)
+        array = arrays.allocate(b, name, "private", [len(items)], type)
+        for count, item in enumerate(items):
+            arrays.store(b, array, count, item)
+        return arrays.load(b, array, index)
+    position = checked_position(b, name, index, len(items))
+    return choose(b, [b.eq(position, count) for count in range(len(items) - 1)], items)
+
+
+def shuffle(b: Emitter, sources: Sequence[Value], indices: Value) -> Number:
+    """Constant indices must be in range. Those in a vector are taken modulo the number of lanes, as in OpenCL C."""
+    if not all(isinstance(source, Number) for source in sources) or len({x.type.scalar for x in sources}) != 1:
+        raise b.error("type", "shuffle needs vectors with the same type of lane")
+    op = b.concat([source.op for source in sources])
+    joined = Number(op, sources[0].type.times(op.type.lanes))
+    if isinstance(indices, tuple) and all(isinstance(index, int) for index in indices):
+        return pick(b, joined, indices, is_scalar=False)
+    if not isinstance(indices, Number) or not indices.type.is_integer or not indices.type.lanes:
+        raise b.error("type", "the indices must be a tuple of constants, or a vector of integers")
+    array = arrays.allocate(b, "shuffled lanes", "private", [op.type.lanes], joined.type.scalar)
+    arrays.vstore(b, array, 0, joined)
+    positions = (b.rem(b.convert(lane.op, ir.U64), op.type.lanes) for lane in lanes_of(b, indices))
+    picked = [arrays.load(b, array, Number(position, NumberType(ir.U64))).op for position in positions]
+    return Number(b.concat(picked), joined.type.times(len(picked)))
