@@ -31,10 +31,10 @@ class Case(NamedTuple):
     expected: np.ndarray
 
 
-def source(formats, cases, count, lanes):
+def source(formats, cases, count, lanes, variables):
     n = str(lanes) if lanes > 1 else ""
     parameters = "".join(f"global const {format.name} *{name}s, " for name, format in zip(NAMES, formats, strict=False))
-    lines = [f"kernel void k({parameters}global ulong *out) {{", "size_t i = get_global_id(0);"]
+    lines = [f"kernel void k({parameters}global ulong *out) {{", "size_t i = get_global_id(0);", variables]
     for name, format in zip(NAMES, formats, strict=False):
         lines.append(f"{format.name}{n} {name} = " + (f"vload{n}(i, {name}s);" if n else f"{name}s[i];"))
     for row, case in enumerate(cases):
@@ -85,7 +85,7 @@ def launch(kernel, engine, items, arrays, out):
         kernel[items](*map(lc.raw, arrays), out)
 
 
-def check(engine, formats, operands, cases, lanes=1, make_kernel=None):
+def check(engine, formats, operands, cases, lanes=1, make_kernel=None, variables=""):
     """Assert that each case gives its expected bits, or a NaN for a NaN."""
     operands = [np.asarray(values, format.dtype) for values, format in zip(operands, formats, strict=True)]
     chosen = np.random.default_rng(len(cases) + lanes).permutation(len(operands[0]))
@@ -96,7 +96,7 @@ def check(engine, formats, operands, cases, lanes=1, make_kernel=None):
     if make_kernel:
         kernel = make_kernel(count, target)
     else:
-        kernel = lc.Program(source(formats, cases, count, lanes), target=target).k
+        kernel = lc.Program(source(formats, cases, count, lanes, variables), target=target).k
     out = np.zeros((len(cases), count), np.uint64)
     launch(kernel, engine, count // lanes, arrays, out)
     for case, row in zip(cases, out, strict=True):

@@ -11,7 +11,7 @@ from .context import Function
 from .conversions import is_null
 from .expressions import Expressions
 from .printing import call_printf
-from .types import CType, Number, PointerType, StructType
+from .types import Arithmetic, CType, Number, PointerType, StructType
 from .values import NOTHING, Value, of
 
 _IMPOSSIBLE = 1000
@@ -22,9 +22,11 @@ def _distance(value: Value, to: CType) -> int:
     source = value.type
     if source == to:
         return 0
-    if isinstance(source, Number) and isinstance(to, Number) and not source.ir.is_vector:
+    if isinstance(source, Arithmetic) and isinstance(to, Arithmetic) and not source.ir.is_vector:
         if to.ir.is_vector:
             return 20 + _distance(value, to.lane)
+        if not (isinstance(source, Number) and isinstance(to, Number)):
+            return 7
         if to is types.promote(source) or (source.ir.is_float and to.ir.is_float and to.size > source.size):
             return 2 + (to.size > 2 * source.size and to.ir.is_float)
         return 6 if to is types.FLOAT else 7

@@ -5,7 +5,7 @@ from ...diagnostics import Span, error
 from ...ir import Op, const, pointers
 from . import types
 from .context import Context
-from .types import CType, Number, PointerType
+from .types import Arithmetic, CType, Number, PointerType
 from .values import NOTHING, Value, of
 
 
@@ -99,9 +99,12 @@ class Conversions(Context):
     def convert(self, value: Value, to: CType, mode: str | None, saturate: bool, span: Span) -> Value:
         source = value.type
         if not isinstance(source, Number) or not isinstance(to, Number) or to is types.BOOL:
-            raise error("convert-type", span, f"cannot convert '{source}' to '{to}'")
+            are_scalars = all(isinstance(type, Arithmetic) and not type.ir.is_vector for type in (source, to))
+            hint = "use a cast" if are_scalars else None
+            raise error("convert-type", span, f"cannot convert '{source}' to '{to}'", hint)
         if source.ir.lanes != to.ir.lanes:
-            message = f"convert_{to} needs {to.ir.lanes} lanes, but '{source}' has {source.ir.lanes}"
+            wanted = f"{to.ir.lanes} lanes" if to.ir.is_vector else "1 lane"
+            message = f"convert_{to} needs {wanted}, but '{source}' has {source.ir.lanes}"
             hint = f"did you mean convert_{types.number(source.ir.with_lane(to.ir))}?"
             raise error("convert-lanes", span, message, hint)
         if saturate and to.ir.is_float:
@@ -111,19 +114,20 @@ class Conversions(Context):
 
     def reinterpret(self, value: Value, to: CType, span: Span) -> Value:
         source, b = value.type, self.b
-        if not isinstance(source, Number) or not isinstance(to, Number) or types.BOOL in (source, to):
+        if not isinstance(source, Arithmetic) or not isinstance(to, Arithmetic) or types.BOOL in (source, to):
             raise error("astype-type", span, f"cannot reinterpret '{source}' as '{to}'")
         if source.size != to.size:
-            message = f"as_{to} needs an operand of {to.size} bytes, but '{source}' has {source.size}"
-            hint = f"to convert the values, use convert_{to}" if source.ir.lanes == to.ir.lanes else None
+            name, converter = (f"as_{to}", f"convert_{to}") if isinstance(to, Number) else (f"'{to}'", "a cast")
+            message = f"{name} needs an operand of {to.size} bytes, but '{source}' has {source.size}"
+            hint = f"to convert the values, use {converter}" if source.ir.lanes == to.ir.lanes else None
             raise error("astype-size", span, message, hint)
         b.span = span
         bits = value.op
         if source.ir.size == to.ir.size:
-            return of(b.astype(bits, to.ir))
+            return Value(to, (b.astype(bits, to.ir),))
         if source.ir.lanes == 3:
             if to.ir.lanes != 3:
                 self.warn("astype-padding", span, f"as_{to} reads the padding of '{source}', as zero")
             bits = b.concat([bits, const(bits.type.lane, 0)])
         bits = b.astype(bits, to.ir.with_lanes(to.stored_lanes))
-        return of(b.shuffle([bits], range(3)) if to.ir.lanes == 3 else bits)
+        return Value(to, (b.shuffle([bits], range(3)) if to.ir.lanes == 3 else bits,))

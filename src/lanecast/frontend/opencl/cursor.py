@@ -1,13 +1,14 @@
 """Reading tokens one by one: the ground that the parser stands on."""
 
 from ...diagnostics import CompileError, Diagnostic, error, limits
+from . import fixed_types
 from .lexer import Token
 from .types import NAMED
 from .unsupported import refuse_if_unsupported
 
-TYPE_WORDS = frozenset(
-    ["void", "bool", "_Bool", "char", "short", "int", "long", "half", "float", "double", "signed", "unsigned"]
-)
+TYPE_WORDS = fixed_types.WORDS | {
+    *("void", "bool", "_Bool", "char", "short", "int", "long", "half", "float", "double", "signed", "unsigned")
+}
 FLAGS = {
     spelling: flag
     for flag in (

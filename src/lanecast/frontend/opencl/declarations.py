@@ -10,13 +10,13 @@ from . import types
 from .context import Broken, Function, Object
 from .initialisers import Initialisers, Pieces
 from .options import Options
-from .types import ArrayType, CType, FunctionType, Number, Opaque, PointerType, Qualified, StructType
-from .values import Memory, Place, Register, Value, of
+from .types import Arithmetic, ArrayType, CType, FunctionType, Opaque, PointerType, Qualified, StructType
+from .values import Memory, Place, Register, Value
 
 
 def zero(type: CType) -> Value:
-    if isinstance(type, Number):
-        return of(const(type.ir, 0))
+    if isinstance(type, Arithmetic):
+        return Value(type, (const(type.ir, 0),))
     return Value(type, () if type is types.VOID else pointers.NULL_POINTER)
 
 
@@ -119,13 +119,17 @@ class Declarations(Initialisers):
         for offset, value in pieces:
             place = symbol.place
             (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
-            if is_const and isinstance(type, Number | PointerType) and all(op.name in ir.LEAVES for op in value.ops):
+            if (
+                is_const
+                and isinstance(type, Arithmetic | PointerType)
+                and all(op.name in ir.LEAVES for op in value.ops)
+            ):
                 symbol.known = value
 
     def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
         if type.size > limits.LOCAL_BYTES:
             raise error("limit", self.b.span, f"'{name}' takes more than {limits.LOCAL_BYTES:,} bytes")
-        known = pieces[0][1] if pieces and isinstance(type, Number | PointerType) else None
+        known = pieces[0][1] if pieces and isinstance(type, Arithmetic | PointerType) else None
         data = self.as_bytes(type, pieces)
         return None if data is None else Object(self.table(name, type, data, space), known)
 
@@ -134,7 +138,7 @@ class Declarations(Initialisers):
         place: Place
         with self.detached() as start:
             reachable, self.b.reachable = self.b.reachable, True
-            if isinstance(type, Number | PointerType) and name not in self.addressed:
+            if isinstance(type, Arithmetic | PointerType) and name not in self.addressed:
                 place = Register(type, is_const, [self.b.variable(name, op) for op in zero(type).ops])
             else:
                 place = self.allocate(name, type, const=is_const)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from ... import ir
 from ...diagnostics import Span, error
 from ...ir import const, pointers
-from . import literals, types
+from . import fixed_types, literals, types
 from . import syntax as s
 from .context import Object
 from .conversions import is_null
 from .type_resolver import TypeResolver
-from .types import ArrayType, CType, Number, Opaque, PointerType, Qualified, StructType
+from .types import Arithmetic, ArrayType, CType, Number, Opaque, PointerType, Qualified, StructType
 from .values import ChosenLane, Lanes, Memory, Place, Value, of, pick_lanes
 
 
@@ -52,6 +52,8 @@ class Expressions(TypeResolver):
                 symbol = self._name(node)
                 return symbol if isinstance(symbol, Value) else symbol.place
             case s.Literal(token):
+                if token.kind == "number" and token.text[-1] in "rRkK":
+                    return fixed_types.literal(token)
                 floats = ir.F32 if self.options.single_precision_constants else ir.F64
                 return of(literals.number(token, floats) if token.kind == "number" else literals.character(token))
             case s.Chain():
@@ -78,6 +80,8 @@ class Expressions(TypeResolver):
                 return self.cast(self.value(operand), self.named_type(type).type, node.span)
             case s.Convert(type, operand, mode, saturate):
                 return self.convert(self.value(operand), self.named_type(type).type, mode, saturate, node.span)
+            case s.GenericConvert():
+                return self._generic_convert(node)
             case s.AsType(type, operand):
                 return self.reinterpret(self.value(operand), self.named_type(type).type, node.span)
             case s.VectorLiteral(type, parts):
@@ -175,6 +179,8 @@ class Expressions(TypeResolver):
                 self._place(arms[0][0] + arms[1][0])
                 return self._choose_lanes(chooser.op, x, y, span)
             type: CType = self.common_type(x.type, y.type, "?:", span)
+        elif fixed := self.common_fixed_type(x.type, y.type):
+            type = fixed
         elif isinstance(x.type, Opaque):
             raise error("invalid-operands", span, f"'?:' cannot choose a '{x.type}'", "call the function in each arm")
         elif x.type == y.type or (isinstance(x.type, PointerType) and is_null(y)):
@@ -211,12 +217,21 @@ class Expressions(TypeResolver):
         self.b.span = span
         return of(self.b.concat(ops))
 
+    def _generic_convert(self, node: s.GenericConvert) -> Value:
+        value, type = self.value(node.operand), self.named_type(node.type).type
+        mode = self.integer_constant(node.mode, "the rounding mode of __builtin_convert")
+        saturate = self.integer_constant(node.saturate, "the saturation of __builtin_convert")
+        if not 0 <= mode < len(ir.MODES):
+            hint = f"the modes are {', '.join(f'LC_{name.upper()}' for name in ir.MODES)}"
+            raise error("convert-mode", node.mode.span, f"{mode} is not a rounding mode", hint)
+        return self.convert(value, type, ir.MODES[mode], bool(saturate), node.span)
+
     def _measure(self, node: s.Measure) -> Value:
         operand = node.operand
         declared = self.named_type(operand) if isinstance(operand, s.TypeName) else Qualified(self.type_of(operand))
         type = declared.type
         if node.what == "vec_step":
-            if not isinstance(type, Number):
+            if not isinstance(type, Arithmetic):
                 raise error("vec-step", node.span, f"vec_step needs a scalar or a vector, not '{type}'")
             return of(const(ir.I32, type.stored_lanes))
         if not isinstance(type, Opaque):

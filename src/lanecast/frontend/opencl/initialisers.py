@@ -9,7 +9,7 @@ from ...ir import const, numbers
 from . import syntax as s
 from . import types
 from .calls import Calls
-from .types import ArrayType, CType, Number, PointerType, StructType
+from .types import Arithmetic, ArrayType, CType, PointerType, StructType
 from .values import Memory, Place, Value, known_bytes, of, stored_form
 
 Pieces = list[tuple[int, Value]]
@@ -141,15 +141,15 @@ class Initialisers(Calls):
     def initialise(self, place: Memory, pieces: Pieces) -> None:
         self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
         for offset, value in pieces:
-            if not (isinstance(value.type, Number) and value.op.constant == 0 and len(pieces) == 1):
+            if not (isinstance(value.type, Arithmetic) and value.op.constant == 0 and len(pieces) == 1):
                 place.part(self.b, value.type, offset).write(self.b, value)
 
     def compound_literal(self, node: s.CompoundLiteral) -> Value | Place:
         declared = self.named_type(node.type)
         type, pieces = self.flatten(declared.type, node.braces)
         self.require_complete(type, node.span, "a compound literal")
-        if isinstance(type, Number):
-            return pieces[0][1] if pieces else of(const(type.ir, 0))
+        if isinstance(type, Arithmetic):
+            return pieces[0][1] if pieces else Value(type, (const(type.ir, 0),))
         if not self.function and (data := self.as_bytes(type, pieces)) is not None:
             return self.table("a compound literal", type, data)
         self.b.span = node.span

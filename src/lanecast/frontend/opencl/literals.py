@@ -18,6 +18,13 @@ def number(token: Token, unsuffixed_float: Type = F64) -> Op:
     text = token.text.lower()
     if match := _INTEGER.fullmatch(text):
         return _integer(token, *match.groups())
+    numerator, denominator, suffix = real(token, text)
+    type = {"f": F32, "h": F16, "l": F64}.get(suffix, unsuffixed_float)
+    return const(type, [numbers.from_ratio(type, numerator, denominator)])
+
+
+def real(token: Token, text: str) -> tuple[int, int, str]:
+    """Return the numerator, the denominator and the suffix of a number with a point or an exponent."""
     is_hex = text.startswith("0x")
     match = (_HEX if is_hex else _DECIMAL).fullmatch(text)
     if not match or not (match[1] or match[2]) or not (match[3] or "." in text):
@@ -26,8 +33,7 @@ def number(token: Token, unsuffixed_float: Type = F64) -> Op:
     digits, base = int(whole + fraction, 16 if is_hex else 10), 2 if is_hex else 10
     power = int(exponent or 0) - len(fraction) * (4 if is_hex else 1)
     power = max(-_EXPONENT_LIMIT, min(power, _EXPONENT_LIMIT))
-    type = {"f": F32, "h": F16, "l": F64}.get(suffix, unsuffixed_float)
-    return const(type, [numbers.from_ratio(type, digits * base ** max(power, 0), base ** max(-power, 0))])
+    return digits * base ** max(power, 0), base ** max(-power, 0), suffix
 
 
 def _integer(token: Token, digits: str, suffix: str) -> Op:

@@ -12,7 +12,7 @@ from .values import Value, of
 _INTEGER_ONLY = frozenset({"%", "&", "|", "^", "<<", ">>"})
 
 
-def _invalid(operator: str, span: Span, *operands: CType, hint: str | None = None) -> CompileError:
+def invalid_operands(operator: str, span: Span, *operands: CType, hint: str | None = None) -> CompileError:
     spelt = " and ".join(f"'{operand}'" for operand in operands)
     return error("invalid-operands", span, f"'{operator}' does not apply to {spelt}", hint)
 
@@ -24,10 +24,10 @@ class Operators(Conversions):
             return max(types.promote(left), types.promote(right), key=lambda type: types.rank(type.ir))
         vector, other = (left, right) if left.ir.is_vector else (right, left)
         if other.ir.is_vector and other is not vector:
-            raise _invalid(operator, span, left, right, hint=f"use convert_{vector} on one of them")
+            raise invalid_operands(operator, span, left, right, hint=f"use convert_{vector} on one of them")
         if types.rank(other.ir) > types.rank(vector.ir):
             hint = f"a scalar may not outrank the vector's lanes: cast it to {vector.lane}"
-            raise _invalid(operator, span, left, right, hint=hint)
+            raise invalid_operands(operator, span, left, right, hint=hint)
         return vector
 
     def operand(self, value: Value, type: Number, span: Span) -> Op:
@@ -49,7 +49,7 @@ class Operators(Conversions):
         if operator == "!":
             return self.verdict(b.not_(self.truth(value, span)))
         if not isinstance(type, Number) or (operator == "~" and type.ir.is_float):
-            raise _invalid(operator, span, type)
+            raise invalid_operands(operator, span, type)
         op = self.coerce(value, types.promote(type), span).op
         if operator == "-" and op.type.is_int:
             return of(b.written("sub", 0, op))
@@ -61,10 +61,10 @@ class Operators(Conversions):
         if not isinstance(left.type, Number) or not isinstance(right.type, Number):
             return self._pointer_binary(operator, left, right, span)
         if operator in _INTEGER_ONLY and (left.type.ir.is_float or right.type.ir.is_float):
-            raise _invalid(operator, span, left.type, right.type, hint="use fmod" if operator == "%" else None)
+            raise invalid_operands(operator, span, left.type, right.type, hint="use fmod" if operator == "%" else None)
         if operator in ("<<", ">>"):
             if right.type.ir.lanes not in (1, left.type.ir.lanes):
-                raise _invalid(operator, span, left.type, right.type)
+                raise invalid_operands(operator, span, left.type, right.type)
             x = self.coerce(left, types.promote(left.type), span).op
             return of(b.written(s.ARITHMETIC[operator], x, b.splat(b.convert(right.op, x.type), x.type)))
         type = self.common_type(left.type, right.type, operator, span)
@@ -98,7 +98,7 @@ class Operators(Conversions):
         if operator in s.COMPARISONS:
             left, right = self._comparable(left, right.type, span), self._comparable(right, left.type, span)
         if not isinstance(left.type, PointerType):
-            raise _invalid(operator, span, left.type, right.type)
+            raise invalid_operands(operator, span, left.type, right.type)
         stride = left.type.target.size
         if operator in ("+", "-") and types.is_integer(right.type):
             index = right.op if operator == "+" else b.neg(b.convert(right.op, ir.I64))
@@ -112,4 +112,4 @@ class Operators(Conversions):
                 return self.verdict(same if operator == "==" else b.not_(same))
             if operator in s.COMPARISONS:
                 return self.verdict(b.compare(s.COMPARISONS[operator], p.offset, q.offset))
-        raise _invalid(operator, span, left.type, right.type)
+        raise invalid_operands(operator, span, left.type, right.type)

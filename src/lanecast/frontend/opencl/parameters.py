@@ -5,12 +5,12 @@ from typing import Any
 from ... import ir
 from ...diagnostics import Span, error
 from . import types
-from .types import ArrayType, CType, ImageType, Number, PointerType, StructType
+from .types import Arithmetic, ArrayType, CType, ImageType, PointerType, StructType
 
 
 def dtype_of(type: CType) -> Any:
     """Return what `numpy.dtype` takes to describe a type."""
-    if isinstance(type, Number):
+    if isinstance(type, Arithmetic):
         lane = "?" if type is types.BOOL else f"{type.ir.kind}{type.ir.lane.size}"
         return (lane, (type.stored_lanes,)) if type.ir.is_vector else lane
     if isinstance(type, ArrayType):
@@ -26,7 +26,7 @@ def dtype_of(type: CType) -> Any:
 
 
 def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
-    if isinstance(type, Number):
+    if isinstance(type, Arithmetic):
         if type is types.BOOL:
             raise error("kernel-signature", span, "a kernel's parameter cannot be bool", "use int or uchar")
         return ir.Parameter(name, ir.argument(type.ir, name), str(type), dtype_of(type.lane), type.ir.lanes)
@@ -47,6 +47,6 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
         raise error("kernel-signature", span, f"kernel parameter '{name}' cannot point to a pointer")
     buffer = ir.Buffer(name, type.space, None, element.size or 1)
     buffer.read_only |= type.const
-    if isinstance(element, Number):
+    if isinstance(element, Arithmetic):
         return ir.Parameter(name, buffer.ref, str(type), dtype_of(element.lane), element.ir.lanes)
     return ir.Parameter(name, buffer.ref, str(type), dtype_of(element) if element.is_complete else None)

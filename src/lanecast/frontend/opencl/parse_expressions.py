@@ -198,16 +198,25 @@ class ExpressionParser(Cursor, ABC):
             return s.Block(body.statements[:-1], last.expression, span=body.span)
         return s.Block(body.statements, None, span=body.span)
 
+    def _call_with_type(self, name: str, span: Span) -> s.Expression:
+        self.expect("(")
+        operand = self.assignment()
+        self.expect(",", "and then a type")
+        type = self.type_name()
+        node: s.Expression = s.AsType(type, operand, span=span)
+        if name == "__builtin_convert":
+            self.expect(",", "and then a rounding mode, such as LC_RTE")
+            mode = self.assignment()
+            self.expect(",", "and then 1 to saturate, or 0")
+            node = s.GenericConvert(type, operand, mode, self.assignment(), span=span)
+        self.expect(")")
+        return node
+
     def _call(self, name: str, span: Span) -> s.Expression:
         if name in ("asm", "__asm", "__asm__") and self.meaning(name) is None:
             refuse_if_unsupported(name, span)
-        if name == "__builtin_astype":
-            self.expect("(")
-            operand = self.assignment()
-            self.expect(",", "and then a type")
-            type = self.type_name()
-            self.expect(")")
-            return s.AsType(type, operand, span=span)
+        if name in ("__builtin_astype", "__builtin_convert"):
+            return self._call_with_type(name, span)
         arguments = self.arguments()
         convert = _CONVERT.fullmatch(name)
         target = convert[1] if convert else name[3:] if name.startswith("as_") else ""

@@ -4,6 +4,8 @@ import math
 
 from ...builtins.images import ADDRESSING, FILTERS, NORMALISED
 from ...builtins.pixels import CHANNEL_TYPES, ORDERS
+from ...ir import MODES
+from .fixed_types import limit_macros
 
 _LIMITS = {
     "CHAR_BIT": "8",
@@ -123,6 +125,8 @@ PREDEFINED = {
     "kernel_exec(n,T)": "__kernel_exec(n, T)",
     **dict.fromkeys(EXTENSIONS, "1"),
     **_LIMITS,
+    **limit_macros(),
+    **{f"LC_{mode.upper()}": str(number) for number, mode in enumerate(MODES)},
     **_GNU,
     **{name: str(value) for name, value in _IMAGES.items()},
     **_float_macros("HALF", "h", "_H", 11, 16),

@@ -212,6 +212,16 @@ class Convert(Expression):
 
 
 @dataclass(eq=False)
+class GenericConvert(Expression):
+    """`__builtin_convert`, whose mode and saturation are constant expressions."""
+
+    type: TypeName
+    operand: Expression
+    mode: Expression
+    saturate: Expression
+
+
+@dataclass(eq=False)
 class AsType(Expression):
     type: TypeName
     operand: Expression

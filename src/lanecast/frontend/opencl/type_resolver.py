@@ -2,9 +2,9 @@
 
 from ... import ir
 from ...diagnostics import Span, error
+from . import fixed_types, types
 from . import syntax as s
-from . import types
-from .operators import Operators
+from .fixed_point import FixedPoint
 from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
 from .values import of
 
@@ -23,7 +23,7 @@ def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-class TypeResolver(Operators):
+class TypeResolver(FixedPoint):
     def named_type(self, node: s.TypeName) -> Qualified:
         return self.derived_type(self.base_type(node.specifiers), node.declarator)
 
@@ -76,6 +76,8 @@ class TypeResolver(Operators):
     def _from_words(self, words: list[str], span: Span) -> Qualified:
         if len(words) == 1 and isinstance(symbol := self.lookup(words[0].replace("_Bool", "bool")), Qualified):
             return symbol
+        if fixed_types.WORDS.intersection(words):
+            return Qualified(fixed_types.from_words(words, span))
         size = " ".join(word for word in words if word not in ("signed", "unsigned", "int"))
         if size not in _INTEGERS or {"signed", "unsigned"} <= set(words):
             raise error("invalid-type", span, f"'{' '.join(words)}' is not a type")

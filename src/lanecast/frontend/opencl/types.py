@@ -41,13 +41,10 @@ class Void(CType):
 
 
 @dataclass(frozen=True, eq=False)
-class Number(CType):
-    """A scalar or a vector. Interned by `number`."""
+class Arithmetic(CType):
+    """A type that one IR value carries: a `Number`, or a fixed-point type."""
 
     ir: ir.Type
-
-    def __str__(self) -> str:
-        return LANE_NAMES[self.ir.lane] + (str(self.ir.lanes) if self.ir.is_vector else "")
 
     @property
     def stored_lanes(self) -> int:
@@ -60,6 +57,13 @@ class Number(CType):
     @property
     def lane(self) -> Number:
         return number(self.ir.lane)
+
+
+class Number(Arithmetic):
+    """A scalar or a vector of integers or floats. Interned by `number`."""
+
+    def __str__(self) -> str:
+        return LANE_NAMES[self.ir.lane] + (str(self.ir.lanes) if self.ir.is_vector else "")
 
 
 @cache
@@ -244,6 +248,6 @@ def rank(type: ir.Type) -> tuple[bool, int, bool]:
 
 def registers(type: CType) -> list[ir.Type]:
     """Return the IR values that carry a C value. A struct is carried as a pointer to its bytes."""
-    if isinstance(type, Number):
+    if isinstance(type, Arithmetic):
         return [type.ir]
     return [] if type is VOID else [ir.U32] if isinstance(type, Opaque) else [ir.U32, ir.I64]

@@ -12,7 +12,7 @@ from ...diagnostics import NOWHERE
 from ...ir import Builder, Op, Pointer, const, numbers, pointers
 from ...ir.nodes import VOLATILE
 from . import types
-from .types import ArrayType, CType, Number, PointerType, StructType
+from .types import Arithmetic, ArrayType, CType, Number, PointerType, StructType
 
 COPIED_BY_FIELD = 256
 _FIRST_TAG = 1 << 15
@@ -131,13 +131,13 @@ class Memory(Place):
         if isinstance(type, PointerType):
             buffer, offset = pointers.from_integer(b, self._load(b, ir.U64))
             return Value(type, (b.call(b.untag, [buffer])[0] if type.space == "constant" else buffer, offset))
-        if not isinstance(type, Number):
+        if not isinstance(type, Arithmetic):
             return Value(type, self.pointer)
         if type is types.BOOL:
             return of(b.ne(self._load(b, ir.U8), 0))
         if type.ir.lanes == 3 and b.widen_vec3:
             return of(b.shuffle([self._load(b, type.ir.vector(4))], range(3)))
-        return of(self._load(b, type.ir))
+        return Value(type, (self._load(b, type.ir),))
 
     def write(self, b: Emitter, value: Value) -> None:
         self.keep_in_order(b)
@@ -180,7 +180,7 @@ def _leaves(type: CType, offset: int) -> Iterator[tuple[int, ir.Type]]:
     elif isinstance(type, StructType) and type.keyword == "struct":
         for field in type.fields:
             yield from _leaves(field.type, offset + field.offset)
-    elif isinstance(type, Number) and type is not types.BOOL:
+    elif isinstance(type, Arithmetic) and type is not types.BOOL:
         yield offset, type.ir
     elif type.size:
         word = ir.int_type(8 * min(type.size & -type.size, type.alignment, 8), signed=False)

@@ -22,7 +22,9 @@ class ArithmeticChecks(Rewriter):
         what, subject = op.attr
         if what in ("div", "rem"):
             require(self, self.ne(args[1], 0), "division", "division by zero")
-        if what in _SIGNS and args[0].type.signed:
+        if what == "fixed":
+            require(self, self.eq(*args), "overflow", f"fixed-point overflow: the result does not fit '{subject}'")
+        elif what in _SIGNS and args[0].type.signed:
             self._overflow(what, *args)
         elif what in ("assign", "cast", "convert") and subject[0].is_int:
             (self._from_integer if args[0].type.is_int else self._from_float)(what, args[0], *subject)
