@@ -9,6 +9,7 @@ from .ir import Kernel
 from .llvm import cpu_kernel, gpu_kernel
 from .lower.per_thread import per_thread
 from .passes.inline import Assumptions, inline
+from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
 from .targets import Target
 from .vectorise import needs_groups, vectorise
@@ -30,7 +31,9 @@ class Recipe(NamedTuple):
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
     """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
-    yield "inline", (kernel := inline(kernel, recipe.assumptions, recipe.checks))
+    checks_all = recipe.checks == "all"
+    kernel = inline(kernel, recipe.assumptions, recipe.checks, keep_watches=checks_all)
+    yield "inline", (kernel := instrument(kernel) if checks_all else kernel)
     yield "clean up", (kernel := clean_up(kernel))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
     if target.gpu:

@@ -15,6 +15,7 @@ INLINED_OPERATIONS = 500_000
 PRIVATE_BYTES = 16 << 20
 LOCAL_BYTES = 64 << 20
 PRINTED_BYTES = 32 << 20
+SHADOWED_LOCAL_BYTES = 256 << 10  # Of each `lc.local` argument, `checks="all"` follows this much.
 GROUP_ITEMS = 4096
 RANGE_ITEMS = 1 << 47
 
