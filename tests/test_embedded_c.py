@@ -55,17 +55,17 @@ def expressions(left, right):
         yield "b" if "_Sat" in left.name else f"b > {-0.5 * left.signed} && b < 0.5 ? b : 0", left
         return
     yield from ((text, shown) for text in ("a + b", "a - b", "b - a", "a * b", "b ? a / b : a", "a ? b / a : a"))
-    # Clang shifts an integer by the whole width of a plain unsigned _Fract, which LLVM leaves undefined.
-    if not (right in exact.INTEGERS and left.name.startswith("unsigned") and "_Fract" in left.name):
-        yield from (("a > b ? a : b", shown), ("b", left))
-    yield from (("a", right), ("(a < b) + 2 * (a == b) + 4 * (a >= b) + 8 * (a && b)", exact.INT))
+    # Between integers and an unsigned _Fract, Clang shifts by the whole width, which LLVM leaves undefined.
+    if right in FIXED or left.signed or "_Accum" in left.name:
+        yield from (("a > b ? a : b", shown), ("b", left), ("a", right), ("(y = b, y += a)", right))
+    yield "(a < b) + 2 * (a == b) + 4 * (a >= b) + 8 * (a && b)", exact.INT
     yield "sizeof(a + b) + 16 * !a", exact.INT
     if right in exact.INTEGERS:
         yield from ((f"a {operator} (b & {left.bits - 1})", left) for operator in ("<<", ">>"))
         yield from ((text, left) for text in ("-a", "a * 3", "a / -3", "a * 0.3r", "a + 1"))
         if "_Accum" in left.name:
             yield from ((text, left) for text in ("(x = a, ++x)", "(x = a, x--, x)"))
-    yield from (("(x = a, x *= b)", left), ("(y = b, y += a)", right))
+    yield "(x = a, x *= b)", left
 
 
 def type_pairs():
