@@ -46,7 +46,7 @@ def expectations(x, y, info):
     return found
 
 
-@pytest.mark.parametrize(("type", "lanes"), itertools.product(TYPES, [1, 2, 3, 4]))
+@pytest.mark.parametrize(("type", "lanes"), list(itertools.product(TYPES, [1, 2, 3, 4])))
 def test_accuracy_from_denormals_to_the_largest_floats(type, lanes):
     info, rng = np.finfo(TYPES[type]), np.random.default_rng(lanes)
     sizes = rng.integers(info.minexp - info.nmant, info.maxexp, (120, 1))

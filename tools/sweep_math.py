@@ -34,10 +34,13 @@ def screened(row: table.Row, inputs: dict, results: np.ndarray) -> np.ndarray:
 
 def worst_error(name: str, type: str, batches: int) -> float:
     row, dtype, rng, worst = ROWS[name], TYPES[type], np.random.default_rng(0), 0.0
+    special = table.special_inputs(row, dtype)
     for _ in range(batches if row.bound and type != "half" else 1):
         inputs = table.random_inputs(row, dtype, BATCH, rng)
         if type == "half":
-            inputs["x"][: 1 << 16] = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+            halves = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+            inputs["x"][: 1 << 16] = np.where(np.isnan(halves), np.nan, halves)  # C leaves signalling NaNs open.
+        inputs = table.joined(special, inputs)
         (results,) = table.run([row], type, inputs)
         if row.exact:
             chosen = screened(row, inputs, results)

@@ -1,9 +1,9 @@
 """The integer builtins."""
 
-from functools import partial
+from functools import partial, reduce
 
-from ..ir import Builder, Op, Rounding
-from .table import Call, generic, special
+from ..ir import I32, U32, Builder, Op, Rounding
+from .table import Call, generic, operands, special
 
 
 def _operation(name: str, how: Rounding | None, b: Builder, *operands: Op) -> Op:
@@ -16,7 +16,6 @@ for _name, _signature, _op, _how in [
     ("mad_sat", "T T T", "mad_sat", None),
     ("hadd", "T T", "average", Rounding("rtn")),
     ("rhadd", "T T", "average", Rounding("rhu")),
-    ("mul24", "T T", "mul", None),
     ("clz", "T", "clz", None),
     ("popcount", "T", "popcount", None),
 ]:
@@ -43,9 +42,15 @@ def mad_hi(b: Builder, x: Op, y: Op, z: Op) -> Op:
     return b.add(mul_hi(b, x, y), z)
 
 
-@generic("mad24", "T T T", "integers")
-def mad24(b: Builder, x: Op, y: Op, z: Op) -> Op:
-    return b.add(b.mul(x, y), z)
+@special("mul24", "mad24")
+def product_of_24_bits(call: Call) -> Op:
+    """These exist only for `int` and `uint`, so narrower operands do not make the product wrap."""
+    letters = ["T"] * (2 if call.name == "mul24" else 3)
+    call.expect_count(len(letters))
+    given = [call.number(index).type for index in range(len(letters))]
+    shape = max(given, key=lambda type: (type.is_vector, type is U32))
+    x, y, *addend = operands(call, letters, "integers", shape.with_lane(U32 if shape.lane is U32 else I32))
+    return reduce(call.b.add, addend, call.b.mul(x, y))
 
 
 @generic("rotate", "T T", "integers")
@@ -60,7 +65,7 @@ def upsample(call: Call) -> Op:
     call.expect_count(2)
     b, high, low = call.b, call.number(0), call.number(1)
     unsigned = high.type.as_int(signed=False)
-    if high.type.is_float or high.type.bits == 64 or (low.type is not unsigned and unsigned.lanes + low.type.lanes > 2):
+    if high.type.is_float or high.type.bits == 64 or (low.type.is_vector and low.type is not unsigned):
         raise call.mismatch("it joins an integer of up to 32 bits with an unsigned one of the same size")
     wide = high.type.with_bits(2 * high.type.bits)
-    return b.or_(b.shl(b.convert(high, wide), high.type.bits), b.convert(b.convert(low, unsigned), wide))
+    return b.or_(b.shl(b.convert(high, wide), high.type.bits), b.splat(b.convert(b.convert(low, unsigned), wide), wide))

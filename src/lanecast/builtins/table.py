@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..diagnostics import CompileError, Span, error
-from ..ir import F32, F64, I32, Builder, Op, Pointer, Type, parse_type
+from ..ir import F32, I32, Builder, Op, Pointer, Type, parse_type
 
 
 class TypedPointer(NamedTuple):
@@ -127,9 +127,9 @@ def operands(call: Call, letters: list[str], over: str, type: Type | None = None
 
 
 def float_only(call: Call, letters: list[str]) -> list[Op]:
-    """The operands of a builtin, such as `native_exp`, that has no version for double. Scalars convert to float."""
+    """The operands of a builtin, such as `native_exp`, that is meant for float. Other scalars convert to it."""
     given = operands(call, letters, "floats")
-    return operands(call, letters, "floats", F32) if given[0].type is F64 else given
+    return given if given[0].type.is_vector else operands(call, letters, "floats", F32)
 
 
 def output(call: Call, letters: list[str]) -> tuple[list[Op], Callable[[Op], None]]:
@@ -151,6 +151,8 @@ def _generic_type(given: list[tuple[str, Op]], over: str) -> Type:
     ops = [op for letter, op in given if letter == "T"]
     if vectors := [op.type for op in ops if op.type.is_vector]:
         return vectors[0]
+    if over == "integers":
+        ops = [op for op in ops if op.type.is_int] or ops
     types = {op.type for op in ops} or {I32}
     variables = {op.type for op in ops if op.name != "const"}
     if len(variables) == 1 and all(_fits_narrow(op, *variables) for op in ops):
