@@ -35,6 +35,22 @@ class Simplifier(Numbering):
         self.jumps = jumps_by_label(function.body)
         return super().run(function)
 
+    def copy_region(self, region: Region) -> None:
+        """A block that is followed only by an exit with its results, as after inlining, needs no label of its own."""
+        block, last = region[-2:] if len(region) > 1 else (None, None)
+        is_tail = last and last.name == "exit" and last.attr.name in ("function", "block")
+        if not (
+            is_tail
+            and last
+            and isinstance(block, Construct)
+            and block.name == "block"
+            and last.args == tuple(block.results)
+        ):
+            return super().copy_region(region)
+        super().copy_region(region[:-2])
+        self.map[block] = self.value(last.attr)
+        self.copy_region(block.body)
+
     def copy_construct(self, op: Construct) -> None:
         if op.name == "loop":
             self._loop(op)

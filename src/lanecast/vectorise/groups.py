@@ -33,6 +33,7 @@ from .private_memory import Copies
 from .rows import id_limit
 from .segments import Segments
 from .sweep import Sweeper
+from .trim import Run, trim
 
 _MOST_GROUP_BYTES = 1 << 30
 
@@ -54,9 +55,7 @@ class _Group:
     """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
 
     def __init__(self, b: Sweeper, kernel: Kernel, number: Op) -> None:
-        self.b, self.function = b, kernel.function
-        self.plan = Segments(kernel.function)
-        self.divergent = self.plan.divergence.divergent & self.plan.skeleton
+        self.b = b
         limit, fixed = id_limit(kernel.function), kernel.local_size
         self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
         self.capacity = math.prod(fixed) if fixed else limits.GROUP_ITEMS
@@ -67,8 +66,15 @@ class _Group:
             number = b.div(number, groups)
             first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
             self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
+        self.function, self.box = self._trimmed(kernel.function)
+        self.plan = Segments(self.function)
+        if self.function is not kernel.function and self.plan.divergent:
+            # Those that return at once must have a state like all others.
+            self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
+            self.plan = Segments(self.function)
+        self.divergent = self.plan.divergent
         private = [x for x, users in self.plan.users.items() if x.space == "private" and users > 1]
-        self.copies = {buffer: Copies(buffer, kernel.function.body, self.capacity) for buffer in private}
+        self.copies = {buffer: Copies(buffer, self.function.body, self.capacity) for buffer in private}
         if sum(copies.size for copies in self.copies.values()) * self.capacity > _MOST_GROUP_BYTES:
             raise error("limit", b.span, "the private arrays that one group keeps across barriers take over 1 GiB")
         self.arrays: dict[tuple[Op, int], Buffer] = {}
@@ -79,7 +85,29 @@ class _Group:
         self.skips: list[Op] = []
         self.some_wait = False
 
+    def _trimmed(self, function: Construct) -> tuple[Construct, list[tuple[Op, Op]]]:
+        """Turn a first `if (x >= n) return` into the box of local ids that go on."""
+        b, box = self.b, [(ZERO, size) for size in self.sizes]
+        ids = {
+            arg: None for op in function.body for arg in op.args if arg.name == "item" and arg.attr.what == "global_id"
+        }
+        whole = [Run(self.origin[x.attr.axis], b.add(self.origin[x.attr.axis], self.sizes[x.attr.axis])) for x in ids]
+        function, runs = trim(b, function, dict(zip(ids, whole, strict=True))) if ids else (function, [])
+        for index, before, (start, stop, _) in zip(ids, whole, runs, strict=True):
+            first, (low, high) = before.start, box[index.attr.axis]
+            box[index.attr.axis] = (
+                low if start is first else b.sub(start, first),
+                high if stop is before.stop else b.sub(stop, first),
+            )
+        return function, box
+
     def run(self) -> None:
+        with self.b.block() as done:
+            for start, stop in self.box:
+                self.b.exit_if(self.b.le(stop, start), done)
+            self._run()
+
+    def _run(self) -> None:
         for buffer in [*memory.buffers(self.function.body), *[self.states] * bool(self.divergent)]:
             if buffer.space == "local":
                 self.b.emit("clear", VOID, (buffer.ref,))
@@ -214,18 +242,17 @@ class _Group:
         b, ops, self.pending = self.b, self.pending, []
         if not ops or not b.reachable:
             return
-        width, height, depth = self.sizes
+        _, height, depth = self.sizes
         with (
-            b.counting(ZERO, depth, range=(0, depth.range[1])) as z,
-            b.counting(ZERO, height, range=(0, height.range[1])) as y,
+            b.counting(*self.box[2], range=(0, depth.range[1])) as z,
+            b.counting(*self.box[1], range=(0, height.range[1])) as y,
         ):
             maker = _Segment(self, [b.min(y, b.sub(height, 1)), b.min(z, b.sub(depth, 1))])
             body = simplify(promote_variables(maker.build(ops)))
             if len(body.body) > 1:
                 b.sweep(
                     body,
-                    ZERO,
-                    width,
+                    *self.box[0],
                     lambda at, x: [at.add(*pair) for pair in zip(self.origin, (x, y, z), strict=True)],
                 )
         self.some_wait |= maker.may_leave

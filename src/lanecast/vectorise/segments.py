@@ -37,6 +37,7 @@ class Segments:
             function, ids, lambda op: op.name not in PURE and op not in self.skeleton and op not in guards
         )
         self.skeleton |= guards - self.divergence.divergent
+        self.divergent = self.divergence.divergent & self.skeleton
         self.varying = self.divergence.varying
         self.costs: dict[Op, int] = {}
         self.slot: dict[Op, Op] = {}

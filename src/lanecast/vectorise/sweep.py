@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..analysis import memory
 from ..diagnostics import Span
-from ..ir import ACCESSES, BOOL, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
+from ..ir import ACCESSES, BOOL, I32, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
 from ..passes.checks import ExplicitChecks
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
@@ -16,7 +16,7 @@ from .lane_count import choose_lanes
 from .lanes import Setting, WorkItem
 from .private_memory import Copies
 from .scalarise import scalarise
-from .trim import trim
+from .trim import Run, trim
 from .widen import widen
 
 _VECTORS_WORTH_SOLVING_FOR = 4
@@ -34,8 +34,8 @@ class Sweeper(Rewriter):
     def sweep(
         self, body: Construct, start: Op, stop: Op, work_item: WorkItem, is_whole_kernel: bool = False
     ) -> list[Op]:
-        longest = stop.range[1] - start.range[0]
-        body, start, stop, is_one_index = trim(self, body, start, stop)
+        body, ((start, stop, is_one_index),) = trim(self, body, {body.params[0]: Run(start, stop)})
+        longest = body.params[0].range[1] + 1
         length = stop.constant if start.constant == 0 else None
         lanes, reason = choose_lanes(body, self.target, self.forced_lanes)
         if is_one_index:
@@ -66,26 +66,34 @@ class Sweeper(Rewriter):
         self, body: Construct, start: Op, stop: Op, length: int | None, setting: Setting, sums: list[Variable]
     ) -> None:
         lanes, fast, low, high = setting.lanes, scalarise(body), start, stop
-        is_whole = length is not None and length < _VECTORS_WORTH_SOLVING_FOR * lanes
+        is_whole = (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
         if not is_whole:
             interior = Interior(fast, branches=setting.is_whole_kernel)
             fast, (low, high) = interior.specialised(), interior.solve(self, start, stop)
             is_whole = not (interior.bounds or interior.truths)
         fast = simplify(fast)
         may_repeat = _may_repeat(fast)
-        factor, aligned = choose_factor(fast, self.target, lanes) if may_repeat or fast.results else (1, False)
+        factor, aligned = choose_factor(fast, self.target, lanes) if may_repeat else (1, False)
         if factor > 1:
             self.remarks.append((body.span, f"each lane does {factor} neighbours"))
             fast, setting = coarsen(fast, factor, aligned), setting._replace(lanes=lanes // factor, step=factor)
         wide, period = widen(split_guards(_with_lane_copies(fast, lanes)), setting)
         period = max(period, factor if aligned else 1)
+        unit = lanes if not may_repeat else max(period, factor) if sums else period
         indices = body.params[0].range
         if is_whole and length and not length % lanes:
             self._vector_loop(wide, start, self.sub(stop, lanes), lanes, indices, sums)
             return
+        if indices == (0, lanes - 1):
+            with self.block() as done:
+                with self.when(self.ne(self.sub(stop, start), lanes), cold=True):
+                    self.one_by_one(body, start, stop, setting.work_item, sums)
+                    self.exit(done)
+                self._vector_loop(wide, const(I64, 0), const(I64, 0), lanes, indices, sums)
+            return
         low = self.and_(self.add(low, period - 1), -period)
-        # The last vector may overlap the one before, if running a work-item twice does no harm.
-        room = self.and_(self.sub(high, low), -period if may_repeat else -lanes)
+        # The last vector may overlap the one before, if running an index twice does no harm.
+        room = self.and_(self.sub(high, low), -unit)
         position = self.variable("position", start)
         limit = self.variable("limit", self.select(self.lt(room, lanes), stop, low))
         with self.loop(bounded=True) as loop:
@@ -106,8 +114,11 @@ class Sweeper(Rewriter):
         overlaps: bool = False,
     ) -> None:
         """The test is at the end, so the body is sure to run and its fixed loads can be hoisted."""
-        position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0] + 1)))
+        position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0])))
         partial = [self.variable("sums", const(result.type, 0)) for result in wide.results]
+        # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
+        repeated = self.variable("repeated", const(I32, 0))
+        earlier = [self.variable("earlier", const(result.type, 0)) for result in wide.results]
         with self.loop(bounded=True) as twice:
             with self.loop(bounded=True) as loop:
                 index = self.get(position)
@@ -116,13 +127,20 @@ class Sweeper(Rewriter):
                     self.exit(loop)
                 self.set(position, self.add(index, lanes))
             self.exit_if(self.eq(self.get(position), last) if overlaps else const(BOOL, 1), twice)
+            self.set(repeated, self.convert(self.sub(self.add(self.get(position), lanes), last), I32))
+            for before, vector in zip(earlier, partial, strict=True):
+                self.set(before, self.get(vector))
             self.set(position, last)
-        self._add(sums, [self.emit("sum", vector.type.lane, (self.get(vector),)) for vector in partial])
+        for total, before, vector in zip(sums, earlier, partial, strict=True):
+            offsets = const(vector.type.with_lane(I32), range(0, lanes, lanes // vector.type.lanes))
+            is_repeated = self.lt(offsets, self.splat(self.get(repeated), vector.type))
+            kept = self.select(is_repeated, self.get(before), self.get(vector))
+            self._add([total], [self.emit("sum", total.type, (kept,))])
 
 
 def _may_repeat(body: Construct) -> bool:
     ops = list(walk(body.body))
-    if body.results or any(op.name in ("atomic", "print") for op in ops):
+    if any(op.name in ("atomic", "print") for op in ops):
         return False
     read = {op.args[0].attr for op in ops if op.name == "load" and op.args[0].attr.space != "private"}
     return not any(memory.may_overlap(a, b) for a in read for b in memory.written(body.body))

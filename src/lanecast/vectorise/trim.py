@@ -1,4 +1,4 @@
-"""Shortens a sweep whose body does nothing outside a run of indices, as under `if (i < n)` or `if (me == 0)`."""
+"""Shortens the runs of indices of a body that does nothing outside them, as under `if (i < n)` or `if (me == 0)`."""
 
 from typing import NamedTuple
 
@@ -9,18 +9,22 @@ from ..passes.simplify import simplify
 _LARGEST = 1 << 60
 
 
-class Trimmed(NamedTuple):
-    body: Construct
+class Run(NamedTuple):
     start: Op
     stop: Op
     is_one_index: bool = False
 
 
-def trim(b: Builder, body: Construct, start: Op, stop: Op) -> Trimmed:
-    trimmed = Trimmed(body, start, stop)
-    while (found := _leading_condition(trimmed.body)) and (shorter := _Trimmer(b, trimmed).apply(*found)):
-        trimmed = shorter
-    return trimmed
+def trim(b: Builder, body: Construct, runs: dict[Op, Run]) -> tuple[Construct, list[Run]]:
+    """An index is the body's parameter or a work-item's id. Returns the body without the tests that are settled."""
+    while found := _leading_condition(body):
+        trimmer = _Trimmer(b, body, runs)
+        if not trimmer.settle(*found):
+            break
+        shorter = simplify(trimmer.run(body))
+        renamed = dict(zip(body.params, shorter.params, strict=True))
+        body, runs = shorter, {renamed.get(index, index): run for index, run in trimmer.runs.items()}
+    return body, list(runs.values())
 
 
 def _leading_condition(body: Construct) -> tuple[Op, bool] | None:
@@ -35,64 +39,68 @@ def _leading_condition(body: Construct) -> tuple[Op, bool] | None:
     return None
 
 
+def _is_per_item(op: Op) -> bool:
+    return op.name == "item" and op.attr.what.endswith("_id")
+
+
 class _Trimmer(Rewriter):
-    def __init__(self, outer: Builder, trimmed: Trimmed) -> None:
+    def __init__(self, outer: Builder, body: Construct, runs: dict[Op, Run]) -> None:
         super().__init__()
-        self.outer, self.trimmed, self.index = outer, trimmed, trimmed.body.params[0]
-        self.changing = {self.index}
-        self.own = set(walk(trimmed.body.body))
-        for op in trimmed.body.body:
+        self.outer, self.runs = outer, dict(runs)
+        self.own = set(walk(body.body))
+        self.changing = {*runs, *(arg for op in body.body for arg in op.args if _is_per_item(arg))}
+        for op in body.body:
             self.changing.update([op] * (not self.changing.isdisjoint(op.args)))
         self.settled: dict[Op, bool] = {}
 
-    def apply(self, condition: Op, truth: bool) -> Trimmed | None:
+    def settle(self, condition: Op, truth: bool) -> bool:
         pending = [(condition, truth)]
         for condition, truth in pending:
             if condition.name == "xor" and condition.args[1].constant == 1:
                 pending.append((condition.args[0], not truth))
             elif condition.name == ("and" if truth else "or") and condition in self.changing:
-                pending += [(arg, truth) for arg in condition.args]
+                pending += [(arg, truth) for arg in condition.args if (arg, truth) not in pending]
             elif condition in self.own and condition not in self.settled and self._limit(condition, truth):
                 self.settled[condition] = truth
-        return self.trimmed._replace(body=simplify(self.run(self.trimmed.body))) if self.settled else None
+        return bool(self.settled)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         return const(BOOL, self.settled[op]) if op in self.settled else super().rewrite(op, args)
 
     def _limit(self, condition: Op, truth: bool) -> bool:
-        b, (_, start, stop, _), name = self.outer, self.trimmed, condition.name
+        b, name = self.outer, condition.name
         if condition not in self.changing:
-            holds = self._outside(condition)
-            self.trimmed = self.trimmed._replace(stop=b.select(holds if truth else b.not_(holds), stop, start))
+            holds, (index, run) = self._outside(condition), next(iter(self.runs.items()))
+            self.runs[index] = run._replace(stop=b.select(holds if truth else b.not_(holds), run.stop, run.start))
             return True
         if name not in ("lt", "le", "eq" if truth else "ne") or not condition.args[0].type.is_int:
             return False
-        left, right = map(linear, condition.args)
+        left, right = (self._exact(side) for side in condition.args)
         gap = right.plus(left, -1)
-        slope = gap.terms.get(self.index, 0)
-        rest = gap.plus(Linear({self.index: slope}), -1)
-        is_exact = all(condition.args[0].type.holds(side.range) for side in (left, right))
-        if (
-            not is_exact
-            or abs(slope) != 1
-            or not self.changing.isdisjoint(rest.terms)
-            or max(map(abs, rest.range)) > _LARGEST
-        ):
+        moving = [term for term in gap.terms if term in self.changing]
+        if len(moving) != 1 or moving[0] not in self.runs or abs(gap.terms[moving[0]]) != 1:
             return False
-        # The two sides are equal at this index.
-        meeting = (
-            Linear({self._outside(term): f for term, f in rest.terms.items()}, rest.constant).times(-slope).build(b)
-        )
+        index, slope, (start, stop, is_one_index) = moving[0], gap.terms[moving[0]], self.runs[moving[0]]
+        rest = Linear({self._outside(term): f for term, f in gap.terms.items() if term is not index}, gap.constant)
+        meeting = rest.times(-slope).build(b)  # The two sides are equal at this index.
         is_equality = name in ("eq", "ne")
         includes_it = is_equality or (name == "le") == truth
         if is_equality or (slope > 0) == truth:
             start = b.min(b.max(start, b.add(meeting, int(not includes_it))), stop)
         if is_equality or (slope > 0) != truth:
             stop = b.max(b.min(stop, b.add(meeting, int(includes_it))), start)
-        self.trimmed = self.trimmed._replace(
-            start=start, stop=stop, is_one_index=is_equality or self.trimmed.is_one_index
-        )
+        self.runs[index] = Run(start, stop, is_equality or is_one_index)
         return True
+
+    def _exact(self, side: Op) -> Linear:
+        form = linear(side)
+        if side.type.holds(form.range) and max(map(abs, form.range)) <= _LARGEST // 2:
+            return form
+        if side in self.changing or side.type.bits < 64:
+            return Linear({side: 1})
+        # A bound that is far beyond every index might as well be just far.
+        near = self.outer.clamp(self._outside(side), side.type.clamp(-_LARGEST), _LARGEST)
+        return Linear({near: 1}) if near.constant is None else Linear({}, near.constant)
 
     def _outside(self, op: Op) -> Op:
         if op not in self.own:
