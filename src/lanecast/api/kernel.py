@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
@@ -16,6 +16,9 @@ from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition
 from ..runtime.runner import Launch, Runner
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
 
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
@@ -83,10 +86,13 @@ class Kernel:
         """Return the same kernel for another target."""
         return Kernel(self._definition, check_settings(target, self._recipe.checks), self._recipe)
 
-    def _stage(self, name: str) -> ir.Kernel:
+    @property
+    def _usual_recipe(self) -> Recipe:
         """Listings show the usual launch: buffers that do not overlap, and ids below 2**30."""
-        recipe = self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
-        return pipeline.run(self._definition.build(), find_target(self.target), recipe, until=name)
+        return self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
+
+    def _stage(self, name: str) -> ir.Kernel:
+        return pipeline.run(self._definition.build(), find_target(self.target), self._usual_recipe, until=name)
 
     def ir(self, stage: str = "optimise") -> str:
         """Return the IR after a pass; by default, the optimised code of one work-item."""
@@ -103,7 +109,11 @@ class Kernel:
         return backend.compile_text(self.llvm(), find_target(self.target), assembly=True).decode()
 
     def explain(self) -> str:
-        """Return how the kernel was vectorised, and each gather or scalar fallback with its cause."""
+        """Return what each source line became: lanes, types, instructions, and each fallback with its cause."""
+        return str(self._explanation())
+
+    def _explanation(self) -> Explanation:
+        from .explanation import explain
+
         with compiling():
-            remarks = self._stage("vectorise").remarks
-        return "".join(dict.fromkeys(f"{span.source.name}:{span.line}: {text}\n" for span, text in remarks))
+            return explain(self._definition.build(), find_target(self.target), self._usual_recipe)

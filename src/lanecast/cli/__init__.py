@@ -7,11 +7,16 @@ import click
 from ..diagnostics import CompileError, Error
 from .check import check
 from .compile import compile_
+from .explain import explain
+from .legalize import legalize
 from .run import run
 from .targets import targets
 
 
-@click.group(commands=[run, compile_, check, targets], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[run, compile_, check, explain, legalize, targets],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="lanecast")
 def lanecast() -> None:
     """Compile and run exact SIMD and fixed-point kernels.

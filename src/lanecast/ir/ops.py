@@ -45,6 +45,7 @@ EFFECTS = {
     "require": "condition, detail, extent, and the work-item's three ids once they are explicit; attr is a Check",
     "print": "values; attr is the format",
     "poll": "none: lets the host stop a long launch",
+    "mark": "none: what follows came from the source that attr numbers, for `explain`",
     "intrinsic": "any; attr is an Intrinsic",
     "call": "arguments; attr is the function",
     "watch": "any; attr is a Watch. Inlining drops it, unless asked for all checks",

@@ -3,6 +3,7 @@
 import atexit
 import marshal
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,10 @@ class _Child:
             status = self.process.wait()
             self.complaints.seek(0)
             return self.complaints.read().decode(errors="replace") or f"it ended with status {status}"
-        return reply
+        # LLVM only warns of an unknown CPU or feature, and goes on without it.
+        self.complaints.seek(0)
+        unknown = re.search(rb".* is not a recognized .* for this target", self.complaints.read())
+        return unknown[0].decode(errors="replace") if unknown else reply
 
     def close(self) -> None:
         for file in (self.requests, self.replies, self.complaints):

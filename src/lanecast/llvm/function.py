@@ -8,6 +8,7 @@ from .arithmetic import Arithmetic
 from .text import UNCHECKED, Value, constant, quoted, spell, suffix
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 100000}'
+MARK = "  ; mark "
 _ATOMICS = {"min": ("umin", "min"), "max": ("umax", "max")}
 
 
@@ -177,6 +178,9 @@ class FunctionWriter(Arithmetic, ABC):
             return self.make(op.type, f"extractvalue {{{spell(op.type)}, i1}} {pair}, 0")
         operation = _ATOMICS[operation][op.type.signed] if operation in _ATOMICS else operation
         return self.make(op.type, f"atomicrmw {operation} {address}, {value} seq_cst")
+
+    def write_mark(self, op: Op) -> None:
+        self.lines.append(f"{MARK}{op.attr}")
 
     def write_fence(self, _op: Op) -> None:
         self.line("fence seq_cst")

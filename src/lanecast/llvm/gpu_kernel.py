@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 from ..analysis.linear import known_factor
 from ..diagnostics import error
-from ..ir import BOOL, F32, F64, I32, I64, U8, U32, VOID, Buffer, Intrinsic, Kernel, Op, Type, item
+from ..ir import BOOL, F32, F64, I32, I64, U8, U32, VOID, Buffer, Check, Intrinsic, Kernel, Op, Site, Type, item, walk
+from ..ir.nodes import VOLATILE
 from ..targets import Target
 from ..targets.description import Gpu
 from . import abi
@@ -76,6 +77,7 @@ class _GpuWriter(FunctionWriter):
     def __init__(self, kernel: Kernel, gpu: Gpu, alignment: int) -> None:
         super().__init__()
         self.gpu, self.alignment = gpu, alignment
+        self.is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
         self.local_bytes = 0
         self.faults: list[tuple[str, list[Value]]] = []
         self.slots = {parameter.value: f"p{index}" for index, parameter in enumerate(kernel.parameters)}
@@ -189,11 +191,22 @@ class _GpuWriter(FunctionWriter):
     def _relaxed(self) -> str:
         return f'syncscope("{self.gpu.device_scope}") monotonic'
 
-    def _access(self, op: Op, type: Type, stored: Value | None = None) -> Value:
-        buffer, address = op.args[0].attr, self.address(op)
+    def _proved_alignment(self, op: Op) -> int:
+        buffer = op.args[0].attr
         is_given = buffer.byte_count is None and buffer.space != "local"
-        proved = min(self.alignment if is_given else WIDEST_ACCESS, known_factor(op.args[1]))
-        text = f"store {stored}, {address}" if stored else f"load {spell(type)}, {address}"
+        return min(self.alignment if is_given else WIDEST_ACCESS, known_factor(op.args[1]))
+
+    def _branch_on_alignment(self, address: str, wanted: int) -> tuple[str, str]:
+        """Return the labels for an address that lacks the alignment, and for one that has it."""
+        excess = self.binary("and", self.make(I32, f"ptrtoint {address} to i32"), wanted - 1)
+        odd, even = self.fresh("odd"), self.fresh("even")
+        self.line(f"br {self.make(BOOL, f'icmp ne {excess}, 0')}, label %{odd}, label %{even}, {RARELY}")
+        return odd, even
+
+    def _access(self, op: Op, type: Type, stored: Value | None = None) -> Value:
+        buffer, address, proved = op.args[0].attr, self.address(op), self._proved_alignment(op)
+        volatile = "volatile " * (self.is_volatile and not buffer.frozen and buffer.space != "private")
+        text = f"store {volatile}{stored}, {address}" if stored else f"load {volatile}{spell(type)}, {address}"
         is_invariant = buffer.frozen and not stored and buffer.space in ("global", "constant")
 
         def access(alignment: int) -> Value:
@@ -205,11 +218,8 @@ class _GpuWriter(FunctionWriter):
         wanted = type.lane.size
         if proved >= wanted:
             return access(proved)
-        excess = self.binary("and", self.make(I32, f"ptrtoint {address} to i32"), wanted - 1)
-        odd, even, done = self.fresh("odd"), self.fresh("even"), self.fresh("done")
-        self.line(f"br {self.make(BOOL, f'icmp ne {excess}, 0')}, label %{odd}, label %{even}, {RARELY}")
-        edges = []
-        for label, alignment in ((odd, proved), (even, wanted)):
+        done, edges = self.fresh("done"), []
+        for label, alignment in zip(self._branch_on_alignment(address, wanted), (proved, wanted), strict=True):
             self.begin(label)
             edges.append(f"[{access(alignment).name}, %{label}]")
             self.line(f"br label %{done}")
@@ -238,20 +248,24 @@ class _GpuWriter(FunctionWriter):
 
     def write_atomic(self, op: Op) -> Value:
         """OpenCL's atomics order nothing else; a kernel that needs more has fences."""
+        if self._proved_alignment(op) < op.type.size:
+            odd, even = self._branch_on_alignment(self.address(op), op.type.size)
+            self.begin(odd)
+            site = Site.of(Check("alignment", "misaligned atomic"), op.span)
+            self.fail(self.sites.setdefault(site, len(self.sites)), [constant(I64, 0)] * 2)
+            self.begin(even)
         result = super().write_atomic(op)
         position = -2 if op.attr[0] == "cmpxchg" else -1
         self.lines[position] = self.lines[position].replace("seq_cst", self._relaxed, 1).replace("seq_cst", "monotonic")
         return result
 
-    def write_fence(self, _op: Op) -> None:
-        self.line(f'fence syncscope("{self.gpu.device_scope}") seq_cst')
+    def write_fence(self, op: Op) -> None:
+        if op.attr != VOLATILE:
+            self.line(f'fence syncscope("{self.gpu.device_scope}") seq_cst')
 
     def write_barrier(self, _op: Op) -> None:
         for instruction in self.gpu.barrier:
             self.line(instruction)
-
-    def write_print(self, op: Op) -> None:
-        raise error("unsupported", op.span, "printf is not available on a GPU", "run with target='host' to see it")
 
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()

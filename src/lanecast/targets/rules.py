@@ -7,7 +7,8 @@ from ..ir import COMPARISONS, PURE, Type
 
 ACTIONS = ("split", "widen", "promote", "scalarize", "bitcast", "expand")
 CONVERSIONS = frozenset({"convert", "convert_in_range"})
-LANE_WISE = tuple(name for name, definition in PURE.items() if not definition.whole)
+_ONLY_FOR_ROWS = ("convert_or_min", "mul_halves")  # Made only for a target that has the instruction.
+LANE_WISE = tuple(name for name, definition in PURE.items() if not definition.whole and name not in _ONLY_FOR_ROWS)
 BITWISE = ("and", "or", "xor")
 IN_WORD = ("add", "sub")
 PORTABLE = ("mul_fix", "div_fix", "shr_round", "shl_sat", "mad_sat", "average", "abs_diff")

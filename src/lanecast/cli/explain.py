@@ -1,0 +1,28 @@
+import os
+
+import click
+
+from .outputs import replace_files
+from .sources import SourceFile, kernel_option, takes_source, target_option
+
+
+@click.command()
+@takes_source
+@kernel_option
+@target_option
+@click.option("--html", "page", type=click.Path(dir_okay=False), help="Write source, IR and assembly side by side.")
+def explain(source: SourceFile, kernel_name: str | None, target: str, page: str | None) -> None:
+    """Show what each source line became, and why.
+
+    \b
+    Example:
+      lanecast explain blur.cl --target neon --html blur.html
+    """
+    from ..api.explanation_page import write_page
+
+    if page and os.path.exists(page) and os.path.samefile(page, source.path):
+        raise click.UsageError(f"--html would overwrite the source, {source.path}")
+    explanations = [kernel._explanation() for kernel in source.kernels(target, kernel_name)]
+    if page:
+        replace_files({page: write_page(explanations).encode()})
+    click.echo("\n".join(map(str, explanations)), nl=False)
