@@ -77,7 +77,13 @@ class Program:
 
     @cached_property
     def warnings(self) -> list[Diagnostic]:
-        return [] if self._options.no_warnings else self._unit.warnings
+        """The front end's, then the analyser's."""
+        if self._options.no_warnings:
+            return []
+        from ..analyser import analyse
+
+        with compiling():
+            return self._unit.warnings + analyse(self._unit.kernels.values(), self._unit.constant_watches)
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """Return the NumPy dtype of a struct, a union or any other named type."""

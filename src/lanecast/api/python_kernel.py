@@ -48,7 +48,11 @@ class PythonKernel(Kernel):
     @property
     def warnings(self) -> list[Diagnostic]:
         """Check the kernel: raise `CompileError`, or return what is doubtful."""
-        return self._variant({}).translation.warnings
+        from ..analyser import analyse
+
+        translation = self._variant({}).translation
+        with compiling():
+            return translation.warnings + analyse([translation.kernel])
 
     @cached_property
     def _formals(self) -> list[Formal]:

@@ -167,7 +167,7 @@ class Builder:
 
     def written_conversion(self, what: str, a: Op, lane: Type, mode: str | None = None) -> Op:
         """Like `convert`, for a conversion in the source. `Watch` lists its kinds."""
-        if not (a.type.is_int and lane.is_int and lane.holds(a.type.range)) and a.type.lane is not lane.lane:
+        if not (a.type.is_int and lane.is_int and lane.holds(a.range)) and a.type.lane is not lane.lane:
             self.watch(what, a, subject=(lane.lane, mode))
         return self.convert(a, lane, mode, what == "convert_sat")
 

@@ -42,6 +42,12 @@ class Type:
         """The bytes that an access of this type touches."""
         return (self.bits + 7) // 8 * self.lanes
 
+    @property
+    def description(self) -> str:
+        """A lane in words that suit either language."""
+        kind = {"i": "a signed integer", "u": "an unsigned integer"}.get(self.kind, "a float")
+        return f"{kind} of {self.bits} bits"
+
     def vector(self, lanes: int) -> Type:
         """Return the vector of `lanes` such lanes."""
         return get_type(self.kind, self.bits, lanes)

@@ -27,6 +27,7 @@ class Declarations(Initialisers):
         super().__init__(options, diagnostics)
         self.addressed: set[str] = set()
         self.prelude: ir.Region | None = None
+        self.constant_watches: ir.Region = []
 
     def declaration(self, node: s.Declaration) -> None:
         for declarator in node.declarators:
@@ -92,8 +93,9 @@ class Declarations(Initialisers):
         elif lasting or space == "constant":
             if not initialiser:
                 raise error("initialiser", span, f"constant '{name}' needs an initialiser")
-            with self.detached():
+            with self.detached() as code:
                 found = self._constant(name, *self.flatten(type, initialiser), space or "private")
+            self.constant_watches += [op for op in code if op.name == "watch" and op.args]
             if not found:
                 raise error("not-constant", initialiser.span, f"the initialiser of '{name}' must be constant")
             self._define(name, found, span)

@@ -11,10 +11,6 @@ def require(b: Builder, holds: Op, kind: str, text: str, *details: Op) -> None:
     b.emit("require", VOID, (b.all(holds), first, second), Check(kind, text))
 
 
-def _describe(type: Type) -> str:
-    return f"{'a signed' if type.signed else 'an unsigned'} integer of {type.bits} bits"
-
-
 class ArithmeticChecks(Rewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name != "watch":
@@ -53,7 +49,7 @@ class ArithmeticChecks(Rewriter):
             return
         fits = self.eq(a, self.clamp(a, a.type.clamp(lane.min), a.type.clamp(lane.max)))
         is_shown = not a.type.is_vector and I64.holds(a.type.range)
-        text = f"out-of-range conversion: {'{0}' if is_shown else 'the value'} does not fit {_describe(lane)}"
+        text = f"out-of-range conversion: {'{0}' if is_shown else 'the value'} does not fit {lane.description}"
         require(self, fits, "conversion", text, *[a] * is_shown)
 
     def _from_float(self, _what: str, x: Op, lane: Type, mode: str | None) -> None:
@@ -64,5 +60,5 @@ class ArithmeticChecks(Rewriter):
         )
         fits = self.and_(self.le(low, whole), self.le(whole, high))
         require(
-            self, fits, "conversion", f"out-of-range conversion: the float is NaN or does not fit {_describe(lane)}"
+            self, fits, "conversion", f"out-of-range conversion: the float is NaN or does not fit {lane.description}"
         )

@@ -4,7 +4,8 @@ Rules see operands that are lifted already. Each fires only where the result is 
 instruction and has to expand it again.
 """
 
-from ...ir import ACCESSES, Construct, Op, jumps_by_label, walk
+from ...analysis import uses
+from ...ir import Construct, Op, walk
 from ..dead_code import remove_dead_code
 from ..patterns import RuleSet
 from ..simplify import Simplifier
@@ -29,8 +30,8 @@ class _Lifter(Simplifier):
 
     def __init__(self, function: Construct) -> None:
         super().__init__(CLAMPS)
-        ops = list(walk(function.body))
-        self.old, self.liftable = set(ops), _data(ops) - _addressing(function, ops)
+        self.old = set(walk(function.body))
+        self.liftable = uses.data(function.body) - uses.addressing(function.body)
 
     def copy(self, op: Op) -> None:
         outer = self.rules
@@ -39,31 +40,3 @@ class _Lifter(Simplifier):
             self.rules = LIFTING if is_data else CLAMPS
         super().copy(op)
         self.rules = outer
-
-
-def _data(ops: list[Op]) -> set[Op]:
-    """Return the values that may depend on memory."""
-    found: set[Op] = set()
-    for op in ops:
-        if isinstance(op, Construct):
-            found.update(op.params, op.results)
-        elif op.name in ACCESSES or op.name == "intrinsic" or not found.isdisjoint(op.args):
-            found.add(op)
-    return found
-
-
-def _addressing(function: Construct, ops: list[Op]) -> set[Op]:
-    """Return the values that offsets are computed from, back to the nearest loads."""
-    jumps, found = jumps_by_label(function.body), set()
-    pending = [arg for op in ops if op.name in ACCESSES for arg in op.args[1:2]]
-    while pending:
-        op = pending.pop()
-        if op in found or op.name in ACCESSES:
-            continue
-        found.add(op)
-        pending += op.args
-        if op.name in ("result", "param"):
-            kind, values = ("exit", op.attr.results) if op.name == "result" else ("continue", op.attr.params)
-            sources = [jump for jump in jumps.get(op.attr, ()) if jump.name == kind]
-            pending += [jump.args[values.index(op)] for jump in sources + [op.attr] * (kind == "continue")]
-    return found

@@ -1,0 +1,25 @@
+"""Warnings about code that is legal, and almost surely wrong. They come from the IR, so both languages get them.
+
+One place in the source may be compiled many times: once for each call, and for each trip of an unrolled loop. A
+warning that says "always" holds for every copy that can be reached.
+"""
+
+from collections.abc import Iterable
+
+from ..diagnostics import Diagnostic
+from ..ir import Kernel, Region
+from .constants import check_constant
+from .observer import Sighting, observe
+
+
+def analyse(kernels: Iterable[Kernel], initialisers: Region | None = None) -> list[Diagnostic]:
+    """`initialisers` holds the watches of constants that stand outside any kernel's code."""
+    places: dict[object, list[Sighting]] = {}
+    for kernel in kernels:
+        for sighting in observe(kernel):
+            places.setdefault(sighting.place, []).append(sighting)
+    found = [check_constant(watch, watch.args[0]) for watch in initialisers or ()]
+    for sightings in places.values():
+        is_always = all(sighting.problem for sighting in sightings)
+        found.append(next((x.problem for x in sightings if x.problem and (is_always or x.is_enough)), None))
+    return sorted(dict.fromkeys(filter(None, found)), key=lambda warning: (warning.file, warning.line, warning.column))
