@@ -53,7 +53,8 @@ def test_workloads_give_the_hosts_bits_and_compile(index, name, tmp_path):
         kernel = program[name].on(target)
         interpret(kernel, size, *own, local_size=host.local_size)
         assert [x.tobytes() for x in own] == [x.tobytes() for x in arguments]
-        assert f"lanecast_{name}" in (assembly := kernel.asm())
+        assembly = kernel.asm()
+        assert f"lanecast_{name}" in assembly
     ptxas = shutil.which("ptxas") or pytest.skip("ptxas, from the CUDA toolkit, is not installed")
     (tmp_path / "k.ptx").write_text(assembly)
     subprocess.run([ptxas, f"-arch={target}", "-Werror", "k.ptx"], cwd=tmp_path, check=True)

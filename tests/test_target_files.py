@@ -50,7 +50,7 @@ def test_the_example_runs_under_qemu():
 
 def test_the_examples_instruction():
     need_target(str(EXAMPLE))
-    source = "kernel void k(global int2 *x, int gain) { x[get_global_id(0)] = mul_fix(x[get_global_id(0)], (int2)gain, 31); }"
+    source = "kernel void k(global int2 *x, int gain) { x += get_global_id(0); *x = mul_fix(*x, (int2)gain, 31); }"
     kernel, values = lc.Program(source, target=EXAMPLE).k, [-(2**31), 2**31 - 1, -1, 12345]
     kernel[2](x := np.int32(values), -(2**31) + 5)
     assert x.tolist() == [value * (-(2**31) + 5) >> 31 for value in values]
