@@ -227,3 +227,34 @@ def test_threads_get_their_own_results_and_faults():
         for thread in threads:
             step(thread)
     assert outcomes == {0: {0}, 1: {"fault"}, 2: {200}, 3: {"fault"}}
+
+
+def test_a_misaligned_atomic_raises_and_the_gpu_lives_on():
+    k, y = kernel("kernel void k(global char *y, int at) { atomic_inc((global int *)(y + at)); }"), np.zeros(8, np.int8)
+    with pytest.raises(lc.CheckError, match=r"<source>:1: .*misaligned"):
+        k[3](y, 1)
+    k[3](y, 4)
+    assert y.tolist() == [0, 0, 0, 0, 3, 0, 0, 0]
+
+
+def test_printf_and_volatile(capsys):
+    source = r"""kernel void k(volatile global int *y) {
+        if (get_global_id(0) == 32) y[0] = 7;
+        if (!get_global_id(0)) { while (!y[0]); printf("got %d\n", y[0]); }
+    }"""
+    kernel(source)[64](np.zeros(1, np.int32))
+    assert capsys.readouterr().out == "got 7\n"
+
+
+@lc.kernel
+def transpose(source: lc.Array[lc.i16], result: lc.Array[lc.i16]):
+    x, y = lc.global_id(0), lc.global_id(1)
+    result[x, y] = source[y, x]
+
+
+def test_a_python_kernel_on_strided_arrays(library):
+    put, get = library
+    image = np.arange(40 * 66, dtype=np.int16).reshape(40, 66)
+    result = put(np.zeros((33, 50), np.int16))
+    transpose.on(GPU)[33, 40](put(image)[:, 1::2], result[:, 10:])
+    assert (get(result) == np.pad(image[:, 1::2].T, ((0, 0), (10, 0)))).all()

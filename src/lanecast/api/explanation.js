@@ -1,6 +1,6 @@
 for (const section of document.querySelectorAll("section")) {
   const reveal = (pane) => {
-    const first = pane.querySelector(".chosen");
+    const first = [".chosen[data-vector]", ".chosen", "[data-vector]"].map((s) => pane.querySelector(s)).find(Boolean);
     if (first) pane.scrollTop = first.offsetTop - pane.clientHeight / 4;
   };
   const follow = (event) => {
@@ -10,6 +10,7 @@ for (const section of document.querySelectorAll("section")) {
       each.classList.toggle("chosen", each.dataset.line === row.dataset.line);
     for (const pane of section.querySelectorAll(".pane")) if (!pane.contains(row)) reveal(pane);
   };
+  section.querySelectorAll(".pane").forEach(reveal);
   section.addEventListener("click", follow);
   section.addEventListener("focusin", follow);
   section.addEventListener("change", (event) => {

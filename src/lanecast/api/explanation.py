@@ -20,7 +20,6 @@ from ..targets.spelling import write_type
 _WIDTH = 120
 _LABEL = 14
 _PLAIN_NAMES = {"require": "check", "astype": "bitcast"}
-Listing = list[tuple["Line | None", str]]
 
 
 @dataclass(eq=False)
@@ -34,6 +33,14 @@ class Line:
     def add(self, heading: str, texts: Iterable[str]) -> None:
         for text in texts:
             self.facts.setdefault(heading, {})[text] = None
+
+
+class Origin(NamedTuple):
+    line: Line | None = None
+    is_vector: bool = False
+
+
+Listing = list[tuple[Origin, str]]
 
 
 class Explanation(NamedTuple):
@@ -77,7 +84,7 @@ def explain(kernel: Kernel, target: Target, recipe: Recipe) -> Explanation:
     for stage, code in pipeline.stages(kernel, target, recipe):
         # Later passes may change this code in place, so it is read now.
         if stage == "narrow":
-            notes.read_portable(code.function.body)
+            notes.read_portable(code)
         elif stage == "select":
             notes.read_selected(code.function.body)
         elif stage == "legalise":
@@ -87,7 +94,7 @@ def explain(kernel: Kernel, target: Target, recipe: Recipe) -> Explanation:
     notes.mark(code.function)
     assembly = marked_assembly(pipeline.write_module(code, target, recipe).text, target)
     notes.read_assembly(assembly)
-    listings["Assembly"] = [(notes.marks[mark][0], text) for mark, text in assembly]
+    listings["Assembly"] = [(notes.marks[mark], text) for mark, text in assembly]
     summary = []
     for span, text in code.remarks:
         if span in (code.function.span, NOWHERE) or re.match(r"\d+ at a time", text):
@@ -112,6 +119,10 @@ def _types(op: Op) -> list[Type]:
     return [value.type for value in (op, *op.args) if value.type is not VOID and value.name != "buffer"]
 
 
+def _is_control(op: Op) -> bool:
+    return isinstance(op, Construct) or op.name in ("exit", "continue")
+
+
 def _path(type: Type, taken: Iterable[Step]) -> str:
     return f"{write_type(type)}: {', '.join(f'{action} to {write_type(to)}' for action, to in taken) or 'legal'}"
 
@@ -121,37 +132,39 @@ def _counted(names: Counter[str]) -> str:
 
 
 class _Notes:
-    """A mark is an index into `marks`: a line, and whether the operation is on vectors.
-
-    What has the span of the `whole` kernel was made to step through the range.
-    """
+    """A mark is an index into `marks`. What has the span of the `whole` kernel was made to step through the range."""
 
     def __init__(self, target: Target, whole: Span) -> None:
         self.target, self.whole = target, whole
         self.lines: dict[tuple[str, int], Line] = {}
-        self.marks: list[tuple[Line | None, bool]] = [(None, False)]
-        self.numbers: dict[tuple[Line | None, bool], int] = {}
+        self.marks: list[Origin] = [Origin()]
+        self.numbers: dict[Origin, int] = {Origin(): 0}
         self.portable: dict[Line, set[str]] = {}
 
     def line(self, span: Span) -> Line:
         return self.lines.setdefault((span.source.name, span.line), Line(span.source, span.line))
 
-    def _line_of(self, op: Op) -> Line | None:
-        return None if op.span in (NOWHERE, self.whole) else self.line(op.span)
+    def _origin(self, op: Op) -> Origin:
+        if op.span in (NOWHERE, self.whole):
+            return Origin()
+        return Origin(self.line(op.span), not _is_control(op) and any(type.is_vector for type in _types(op)))
 
     def _by_line(self, region: Region) -> Iterator[tuple[Line, list[Op]]]:
         found: dict[Line, list[Op]] = {}
         for op in walk(region):
-            if not isinstance(op, Construct) and op.name not in ("exit", "continue") and (line := self._line_of(op)):
+            if not _is_control(op) and (line := self._origin(op).line):
                 found.setdefault(line, []).append(op)
         return iter(found.items())
 
-    def read_portable(self, region: Region) -> None:
+    def read_portable(self, kernel: Kernel) -> None:
         target = self.target
-        for line, ops in self._by_line(region):
+        for line, ops in self._by_line(kernel.function.body):
             types = list(dict.fromkeys(type for op in ops for type in _types(op) if type.lane is not BOOL))
             vectors = [type for type in types if type.is_vector]
-            line.add("lanes", [", ".join(map(str, sorted({type.lanes for type in vectors} or {1})))])
+            lanes = ", ".join(map(str, sorted({type.lanes for type in vectors})))
+            line.add(
+                "lanes", [lanes or ("1" if kernel.lanes == 1 else "1: shared by the lanes, or only for addresses")]
+            )
             work = [op for op in ops if any(type.is_vector for type in _types(op))] or ops
             line.add("operations", [_counted(Counter(_PLAIN_NAMES.get(op.name, op.name) for op in work))])
             line.add("types", (_path(type, steps(target, type)) for type in vectors or types))
@@ -173,11 +186,8 @@ class _Notes:
             native = [op for op in ops if op.name == "native"]
             line.add("chosen", (f"{op.attr.asm} for {op.attr.op.lstrip('+')}" for op in native))
             kept = {op.name for op in ops} | {op.attr.op.lstrip("+") for op in native}
-            for name in sorted(self.portable.get(line, set()) - kept):
-                if name == "gather":
-                    line.add("note", ["lane by lane: the target has no instruction that gathers these types"])
-                else:
-                    line.add("chosen", [f"simpler operations for {name}"])
+            expanded = self.portable.get(line, set()) - kept - {"gather"}
+            line.add("chosen", (f"simpler operations for {name}" for name in sorted(expanded)))
             for op in ops:
                 if op.name in ("div", "rem") and op.type.is_vector and op.type.is_int and op.args[1].name != "const":
                     line.add("note", [f"lane by lane: the target cannot divide vectors of {write_type(op.type.lane)}"])
@@ -188,6 +198,9 @@ class _Notes:
             line, is_vector = self.marks[mark]
             if line and (name := mnemonic(text)):
                 names.setdefault(line, (Counter(), Counter()))[is_vector and not self.target.gpu][name] += 1
+        if not any("gather" in (mnemonic(text) or "") for _, text in assembly):
+            for line in (line for line, portable in self.portable.items() if "gather" in portable):
+                line.add("note", ["lane by lane: the target has no instruction that gathers these types"])
         for line, (scalar, vector) in names.items():
             if vector or "lanes" in line.facts:
                 line.add("instructions", [_counted(vector or scalar)])
@@ -205,8 +218,7 @@ class _Notes:
         construct.body.append(Op("mark", VOID, (), 0))
 
     def _mark_of(self, op: Op) -> int:
-        is_data = not (isinstance(op, Construct) or op.name in ("exit", "continue"))
-        key = self._line_of(op), is_data and any(type.is_vector for type in _types(op))
+        key = self._origin(op)
         if key not in self.numbers:
             self.numbers[key] = len(self.marks)
             self.marks.append(key)
@@ -218,5 +230,5 @@ class _Notes:
         for text in print_kernel(kernel).splitlines():
             op = next(ops) if is_inside and not text.lstrip().startswith("}") else None
             is_inside |= text.startswith("kernel ")
-            rows.append((self._line_of(op) if op else None, re.sub(r"  ; line \d+$", "", text)))
+            rows.append((self._origin(op) if op else Origin(), re.sub(r"  ; line \d+$", "", text)))
         return rows

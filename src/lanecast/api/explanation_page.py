@@ -56,7 +56,8 @@ def _row(text: str, gutter: object = "", number: int | None = None, more: str = 
 
 
 def _rows(listing: Listing, numbers: dict[Line, int]) -> Iterator[str]:
-    return (_row(text, line.number, numbers[line]) if line in numbers else _row(text) for line, text in listing)
+    for (line, is_vector), text in listing:
+        yield _row(text, line.number, numbers[line], " data-vector" * is_vector) if line in numbers else _row(text)
 
 
 def _source(numbers: dict[Line, int]) -> Iterator[str]:

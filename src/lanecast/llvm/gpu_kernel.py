@@ -73,11 +73,17 @@ def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int
     return Module("\n".join(lines), list(writer.sites), writer.local_bytes)
 
 
+def joined(texts: Sequence[str]) -> str:
+    """Return one module with the kernels of several. Each begins with the same line."""
+    return texts[0] + "".join(text.partition("\n")[2] for text in texts[1:])
+
+
 class _GpuWriter(FunctionWriter):
     def __init__(self, kernel: Kernel, gpu: Gpu, alignment: int) -> None:
         super().__init__()
         self.gpu, self.alignment = gpu, alignment
         self.is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
+        self.stem = f"@{entry_name(kernel.name)}$"  # Keeps the globals of joined modules apart.
         self.local_bytes = 0
         self.faults: list[tuple[str, list[Value]]] = []
         self.slots = {parameter.value: f"p{index}" for index, parameter in enumerate(kernel.parameters)}
@@ -93,7 +99,7 @@ class _GpuWriter(FunctionWriter):
                 self.words += [f"i64 %{slot}.{index}" for index in range(abi.words(parameter.value.type.size))]
         self.words += [f"{_GLOBAL} %status", *(f"i64 %{name}" for name in GEOMETRY)]
         if any(parameter.buffer and parameter.buffer.space == "local" for parameter in kernel.parameters):
-            self.globals.append(f"@dynamic = external addrspace(3) global [0 x i8], align {WIDEST_ACCESS}")
+            self.globals.append(f"{self.stem}dynamic = external addrspace(3) global [0 x i8], align {WIDEST_ACCESS}")
 
     def word(self, name: str, type: Type = I64) -> Value:
         return self.cast("trunc", Value(I64, f"%{name}"), type)
@@ -139,7 +145,7 @@ class _GpuWriter(FunctionWriter):
         return super().base(buffer)
 
     def _global(self, space: int, definition: str) -> str:
-        name = self.fresh("@array")
+        name = self.fresh(f"{self.stem}array")
         self.globals.append(f"{name} = internal addrspace({space}) {definition}, align {WIDEST_ACCESS}")
         return f"ptr addrspace({space}) {name}"
 
@@ -147,7 +153,9 @@ class _GpuWriter(FunctionWriter):
         if buffer.byte_count is None:
             slot = self.slots[buffer.ref]
             return (
-                self.offset(f"{_LOCAL} @dynamic", self.word(slot)) if buffer.space == "local" else f"{_GLOBAL} %{slot}"
+                self.offset(f"{_LOCAL} {self.stem}dynamic", self.word(slot))
+                if buffer.space == "local"
+                else f"{_GLOBAL} %{slot}"
             )
         size = -(-max(buffer.byte_count, 1) // WIDEST_ACCESS) * WIDEST_ACCESS
         if buffer.space == "local":

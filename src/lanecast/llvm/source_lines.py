@@ -1,6 +1,7 @@
 """Follows marks through LLVM's back end, as line numbers in debug information, to the instructions made for them."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from ..targets import Target
@@ -16,7 +17,6 @@ _METADATA = """
                             unit: !0)
 !3 = !{i32 2, !"Debug Info Version", i32 3}
 """
-_ADDED = re.compile(r"\s*(\.file|\.cfi_|[.$]?L_*(tmp|func_begin|func_end)\d+:|$)")
 
 
 def _with_locations(text: str) -> Iterator[str]:
@@ -35,15 +35,22 @@ def _with_locations(text: str) -> Iterator[str]:
 
 
 def marked_assembly(text: str, target: Target) -> list[tuple[int, str]]:
-    """Return each line of the assembly with the mark that it was made under, or 0."""
-    assembly = backend.compile_text("\n".join(_with_locations(text)), target, assembly=True).decode()
-    mark, lines = 0, []
-    for line in assembly.splitlines():
+    """Return each line of the assembly with the mark that it was made under, or 0.
+
+    Debug information can change the order of instructions. So the lines are those made without it, and each takes
+    the mark of the next one like it.
+    """
+    plain, located = (
+        backend.compile_text(each, target, assembly=True).decode().splitlines()
+        for each in (text, "\n".join(_with_locations(text)))
+    )
+    mark, marks = 0, defaultdict[str, deque[int]](deque)
+    for line in located:
         if found := re.match(r"\s*\.loc\s+\d+\s+(\d+)", line):
             mark = int(found[1])
-        elif not _ADDED.match(line):
-            lines.append((mark if mnemonic(line) else 0, line))
-    return lines
+        elif mnemonic(line):
+            marks[line].append(mark)
+    return [(marks[line].popleft() if marks[line] else 0, line) for line in plain if line.strip()]
 
 
 def mnemonic(line: str) -> str | None:
