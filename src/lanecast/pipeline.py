@@ -20,7 +20,7 @@ STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "s
 class Recipe(NamedTuple):
     """All that decides the code, besides the kernel and the target. `lanes` overrides the vectoriser's choice.
 
-    On a GPU, the address of every buffer is a multiple of `alignment`.
+    On a GPU, the address of every buffer is a multiple of `alignment`. On a CPU, see `abi.promised_alignment`.
     """
 
     checks: str = "bounds"
@@ -54,4 +54,4 @@ def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise")
 def write_module(legal: Kernel, target: Target, recipe: Recipe) -> cpu_kernel.Module:
     if target.gpu:
         return gpu_kernel.write_module(legal, target, needs_groups(legal), recipe.alignment)
-    return cpu_kernel.write_module(legal, target)
+    return cpu_kernel.write_module(legal, target, recipe.alignment)

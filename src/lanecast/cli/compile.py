@@ -1,5 +1,8 @@
 import click
 
+from ..api.adapted import AdaptedKernel
+from ..api.kernel import Kernel
+from ..runtime.choice import find_target
 from .outputs import replace_files
 from .sources import SourceFile, kernel_option, takes_source, target_option
 
@@ -8,17 +11,39 @@ from .sources import SourceFile, kernel_option, takes_source, target_option
 @takes_source
 @kernel_option
 @target_option
-@click.option("--emit", type=click.Choice(["ir", "llvm", "asm"]), default="asm", show_default=True)
+@click.option("--emit", type=click.Choice(["ir", "llvm", "asm", "obj", "header"]), default="asm", show_default=True)
 @click.option("-o", "output", type=click.Path(dir_okay=False), help="Write here, and not to standard output.")
 def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str, output: str | None) -> None:
-    """Compile ahead of time.
+    """Compile ahead of time. An object needs no library, and its header says how to call it from C.
 
     \b
-    Example:
-      lanecast compile blur.cl --target avx2 --emit asm -o blur.s
+    Examples:
+      lanecast compile blur.cl --target avx2 --emit asm
+      lanecast compile blur.cl --target hvx --emit obj -o blur.o
+      lanecast compile blur.cl --target hvx --emit header -o blur.h
     """
-    text = "\n".join(getattr(kernel, emit)() for kernel in source.kernels(target, kernel_name))
-    if output:
-        replace_files({output: text.encode()})
+    if emit == "obj" and not output:
+        raise click.UsageError("an object is not text: name its file with -o")
+    kernels = source.kernels(target, kernel_name)
+    if emit in ("obj", "header"):
+        data = _exported(kernels, emit)
     else:
-        click.echo(text, nl=False)
+        data = "\n".join(getattr(kernel, emit)() for kernel in kernels).encode()
+    if output:
+        replace_files({output: data})
+    else:
+        click.echo(data.decode(), nl=False)
+
+
+def _exported(kernels: list[Kernel], emit: str) -> bytes:
+    from ..export import Export
+
+    for kernel in kernels:
+        if isinstance(kernel, AdaptedKernel):
+            reason = "takes an image or a sampler, or calls printf, and those need Python at each launch"
+            raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
+    target = find_target(kernels[0].target)
+    if target.gpu:
+        raise click.ClickException(f"'{target.name}' is a GPU, whose driver loads what --emit asm gives")
+    export = Export([kernel._definition for kernel in kernels], target, kernels[0]._recipe)
+    return export.object() if emit == "obj" else export.header().encode()

@@ -31,3 +31,8 @@ def words(size: int) -> int:
 
 def aligned(size: int) -> int:
     return -(-size // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
+
+
+def promised_alignment(element_bytes: int, most: int) -> int:
+    """Return what a buffer's address is a multiple of, in code that was compiled for an alignment of `most`."""
+    return min(element_bytes & -element_bytes or 1, most, 4)

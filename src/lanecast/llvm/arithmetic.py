@@ -33,6 +33,7 @@ class Arithmetic(Writer):
                 named["r"] = self.intrinsic(
                     before, before.result, [self._packed(word, named) for word in first.split()]
                 )
+            named["z"] = constant(instruction.intrinsic.result, 0)
             args = [self._packed(word, named) for word in last.split()]
         return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
 

@@ -24,7 +24,9 @@ def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
-def generate(text: str, triple: str, cpu: str, features: str, assembly: bool) -> bytes:
+def generate(text: str, triple: str, cpu: str, features: str, assembly: bool, options: tuple[str, ...] = ()) -> bytes:
+    for option in options:
+        binding().set_option("lanecast", option)
     # The attribute alone leaves the slow register allocator on.
     llvm, machine = binding(), _machine(triple, cpu, features, 0 if " optnone {\n" in text else 3)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..analysis.linear import known_factor
 from ..ir import I64, Buffer, Kernel, Op, Site, Type
 from ..targets import Target
+from ..targets.architectures import architecture_of
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
@@ -19,15 +21,16 @@ class Module(NamedTuple):
     scratch_bytes: int
 
 
-def write_module(kernel: Kernel, target: Target) -> Module:
-    writer = _CpuWriter(kernel)
+def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
+    architecture = architecture_of(target)
+    writer = _CpuWriter(kernel, symbol, alignment if architecture and architecture.needs_alignment else None)
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
     lines = [
         f"target triple = {quoted(target.triple.encode())}",
         *writer.globals,
-        f"define i32 @{abi.ENTRY}(ptr noalias %block, i64 %begin, i64 %end, "
+        f"define i32 @{symbol}(ptr noalias %block, i64 %begin, i64 %end, "
         f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{_effort(writer)} {{",
         "start:",
         f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
@@ -48,14 +51,21 @@ def _effort(writer: FunctionWriter) -> str:
 
 
 class _CpuWriter(FunctionWriter):
-    def __init__(self, kernel: Kernel) -> None:
+    """`promise` is a recipe's alignment, or None where that makes no difference."""
+
+    def __init__(self, kernel: Kernel, symbol: str, promise: int | None) -> None:
         super().__init__()
+        self.symbol, self.promise = symbol, promise
         self.scratch_bytes = 0
         self.slots: dict[Op, int] = {}
         word = abi.HEADER_WORDS
         for parameter in kernel.parameters:
             self.slots[parameter.value] = word
             word += 2 if parameter.buffer else abi.words(parameter.value.type.size)
+
+    def fresh(self, stem: str) -> str:
+        """Several kernels may share a module, so a global is named after its own."""
+        return super().fresh(stem.replace("@", f"@{self.symbol}."))
 
     def _word(self, index: int, type: Type = I64) -> Value:
         return self.make(type, f"load {spell(type)}, {self.offset('ptr %block', 8 * index)}, align 8")
@@ -76,6 +86,20 @@ class _CpuWriter(FunctionWriter):
             if buffer.space == "local"
             else f"ptr {self.named(f'inttoptr {word} to ptr')}"
         )
+
+    def _alignment(self, access: Op) -> int:
+        buffer = access.args[0].attr
+        if self.promise is None:
+            return 1
+        is_given = buffer.byte_count is None and buffer.space != "local"
+        start = abi.promised_alignment(buffer.stride, self.promise) if is_given else abi.SCRATCH_ALIGNMENT
+        return min(start, known_factor(access.args[1]))
+
+    def write_load(self, op: Op) -> Value:
+        return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}")
+
+    def write_store(self, op: Op) -> None:
+        self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}")
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
         for index, word in enumerate([constant(I64, site), *details]):

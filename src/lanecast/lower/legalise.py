@@ -9,6 +9,7 @@ from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
 from .blocks import shuffle_by_blocks
+from .interleaves import interleaved_accesses
 from .packs import pack_registers
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
@@ -25,6 +26,10 @@ def legalise(function: Construct, target: Target) -> Construct:
 
 
 class _Legaliser(Registers):
+    def __init__(self, function: Construct, target: Target) -> None:
+        super().__init__(function, target)
+        self.interleaved = interleaved_accesses(function, target)
+
     def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
         return tuple([part for value in old for part in self.fetch(value, self.register_of(value.type))])
 
@@ -151,6 +156,8 @@ class _Legaliser(Registers):
 
     def _legal_load(self, op: Op) -> list[Op]:
         register = self.register_of(op.type)
+        if count := self.interleaved.get(op):
+            register = register.vector(count * self.register_of(op.type.vector(op.type.lanes // count)).lanes)
         return [
             self.emit("load", register, place, False)
             if count == register.lanes
@@ -158,8 +165,19 @@ class _Legaliser(Registers):
             for place, count in self._places(op, op.type, register)
         ]
 
+    def _merged(self, shuffle: Op, count: int) -> list[Op]:
+        """Interleave `count` registers at a time, in the one wide shuffle that LLVM joins to its store."""
+        register = self.register_of(shuffle.type.vector(shuffle.type.lanes // count))
+        sources, each = {arg: self.fetch(arg, register) for arg in shuffle.args}, register.lanes
+        chosen = [(sources[arg][lane // each], lane % each) for arg, lane in picks(shuffle)]
+        order = [phase * each + lane for lane in range(each) for phase in range(count)]
+        return [
+            self.shuffle([self.pick(chosen[first + phase :: count][:each], register) for phase in range(count)], order)
+            for first in range(0, len(chosen), count * each)
+        ]
+
     def _legal_store(self, op: Op) -> list[Op]:
-        parts = self.held(op.args[2])
+        parts = self._merged(op.args[2], self.interleaved[op]) if op in self.interleaved else self.held(op.args[2])
         for part, (place, count) in zip(parts, self._places(op, op.args[2].type, parts[0].type), strict=True):
             is_whole = count == part.type.lanes
             self.emit("store" if is_whole else "store_first", VOID, (*place, part), False if is_whole else count)

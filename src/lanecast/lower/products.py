@@ -186,7 +186,8 @@ class Regrouper:
         # Bytes are worth extending for a dot only if the sum needs more than 16 bits anyway.
         widths = (lane.bits, 16) if self.is_wide else (lane.bits,)
         largest = max(-values[0], values[1]) * sum(sizes[:run])
-        for row in sorted((row for row in self.target.rows if row.op == "dot"), key=lambda row: row.operands[0].bits):
+        rows = filter(self.target.allows, self.target.rows)
+        for row in sorted((row for row in rows if row.op == "dot"), key=lambda row: row.operands[0].bits):
             result, first, second = row.result.lane, row.operands[0].lane, row.operands[-1].lane
             fits = first.holds(values) and second.holds(limits) and first.bits in widths
             is_exact = largest <= result.max and (result.signed or min(values[0], limits[0]) >= 0)

@@ -13,7 +13,7 @@ _MOST_TERMS = 512
 
 
 def regroup(function: Construct, target: Target) -> Construct:
-    if any(_is_interleaving(op) for op in walk(function.body)):
+    if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(restructure=False).run(function))
     ops = list(walk(function.body))
     uses = Counter(arg for op in ops for arg in op.args)

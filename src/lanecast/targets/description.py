@@ -73,7 +73,8 @@ class Target:
     `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes.
 
     `fused_rows` gives the instructions that change the width of lanes, take scalars or add to a total. With `permute`,
-    which rearranges bytes into one register, a target does all of its own shuffles.
+    which rearranges bytes into one register, a target does all of its own shuffles. One access can part or merge
+    the lanes of each number of registers in `interleaves`. `llvm_options` are set before LLVM compiles.
     """
 
     name: str
@@ -95,6 +96,8 @@ class Target:
     splits_words: bool = False
     blockwise_bits: frozenset[int] = field(default_factory=frozenset)
     fused_rows: Callable[[], Iterable[Row]] = tuple
+    interleaves: tuple[int, ...] = ()
+    llvm_options: tuple[str, ...] = ()
     permute: Callable[[Builder, Sequence[Op], Sequence[int]], Op] | None = None
 
     @cached_property

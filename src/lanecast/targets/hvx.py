@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis import ranges
-from ..ir import I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Rounding, Type
+from ..ir import F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, WRAP, Intrinsic, Rounding, Type
 from .common import registers
 from .description import Row, Target
 from .hvx_permutes import BYTES, intrinsic, permute
@@ -42,6 +42,10 @@ def _rows() -> Iterator[Row]:
     for first, second, name in ((UB, UB, "vrmpyubv"), (B, B, "vrmpybv"), (UB, B, "vrmpybusv")):
         yield _row("dot", W, (first, second), name, "vrmpy")
     yield _row("dot", W, (H, H), "vdmpyhvsat", "vdmpy", guard=ranges.cannot_wrap)
+    for source, old in ((F32, "sf"), (F64, "df")):
+        for result, new in ((I32, "w"), (U32, "uw"), (I64, "d"), (U64, "ud")):
+            call = Intrinsic(f"llvm.hexagon.F2.conv.{old}2{new}", result, (source,))
+            yield Row("convert_in_range", result, (source,), f"convert_{old}2{new}", call, Rounding("rte", True))
 
 
 def _packed(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str, packing: str, **more: Any) -> Row:
@@ -127,4 +131,7 @@ HVX = Target(
     },
     fused_rows=lambda: (*_products(), *_conversions()),
     permute=permute,
+    lacks=frozenset({("round", F32), ("round", F64)}),
+    # That pass miscompiles fixed-point products, and aligns loads by reading whole vectors past their end.
+    llvm_options=("-hexagon-vector-combine=false",),
 )

@@ -1,0 +1,24 @@
+"""Ahead-of-time output: an object that needs no library, and a C header that launches the kernels in it."""
+
+from collections.abc import Sequence
+
+from ..llvm import helpers
+from ..pipeline import Recipe
+from ..runtime.definition import Definition
+from ..targets import Target
+from .header import write_header
+from .variants import Exported, export_kernel
+
+
+class Export:
+    def __init__(self, definitions: Sequence[Definition], target: Target, recipe: Recipe) -> None:
+        self.target = target
+        self.kernels: list[Exported] = [export_kernel(definition, target, recipe) for definition in definitions]
+
+    def object(self) -> bytes:
+        texts = [variant.module.text.partition("\n") for kernel in self.kernels for variant in kernel.variants]
+        triple = texts[0][0]
+        return helpers.compile_whole("\n".join([triple, *(code for _, _, code in texts)]), self.target)
+
+    def header(self) -> str:
+        return write_header(self.kernels)

@@ -1,0 +1,129 @@
+#ifndef LANECAST_H
+#define LANECAST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The range of a launch, x first. Axes past `dimensions` are ignored. A local size of all zeros is the default. */
+typedef struct lc_range {
+    int dimensions;
+    int64_t global_size[3], local_size[3], global_offset[3];
+} lc_range;
+
+typedef enum lc_code {
+    LC_DONE,
+    LC_OUT_OF_BOUNDS, /* `index` is outside the array `what`, which has `length` elements. */
+    LC_CHECK_FAILED,  /* `what` is the message. `index` stands for its {0}, and `length` for its {1}. */
+    LC_BAD_ARGUMENT   /* Nothing has run. `what` names the cause. */
+} lc_code;
+
+/* `file`, `line` and `work_item` locate a fault. */
+typedef struct lc_status {
+    lc_code code;
+    int line;
+    const char *file, *what;
+    int64_t index, length, work_item[3];
+} lc_status;
+
+/* The rest of this block serves the functions below it. */
+
+typedef struct lc_site {
+    lc_code code;
+    int line;
+    const char *file, *what;
+    int64_t element_bytes;
+} lc_site;
+
+static inline lc_status lc_result(lc_code code, const char *what)
+{
+    lc_status status = {code, 0, "", what, 0, 0, {0, 0, 0}};
+    return status;
+}
+
+/* Fills the block's first words, and returns how many groups or work-items there are, or -1 for a bad range. */
+static inline int64_t lc_start(int64_t *block, const lc_range *range, const int64_t required[3], int by_groups)
+{
+    int64_t items = 1, group = 1, count = 1;
+    int axis, is_given = 0, is_empty = 0;
+    if (range->dimensions < 1 || range->dimensions > 3)
+        return -1;
+    for (axis = 0; axis < range->dimensions; axis++) {
+        is_given |= range->local_size[axis] != 0;
+        is_empty |= range->global_size[axis] == 0;
+    }
+    for (axis = 0; axis < 3; axis++) {
+        int is_used = axis < range->dimensions;
+        int64_t size = is_used ? range->global_size[axis] : 1, offset = is_used ? range->global_offset[axis] : 0;
+        int64_t local = is_given ? (is_used ? range->local_size[axis] : 1) : required[axis] ? required[axis] : 1;
+        if (size < 0 || size > $most_items / items || offset < 0 || offset > $most_items - size)
+            return -1;
+        if (!is_given && !required[0] && !axis && size)
+            for (local = size < $default_group ? size : $default_group; size % local; local--)
+                ;
+        if (local < 1 || local > $most_group_items / group || (required[axis] && local != required[axis]))
+            return -1;
+        if (size % local && !is_empty)
+            return -1;
+        items *= size ? size : 1;
+        group *= local;
+        count *= by_groups ? size / local : size;
+        block[$global_size + axis] = size;
+        block[$local_size + axis] = local;
+        block[$global_offset + axis] = offset;
+        block[$num_groups + axis] = size / local;
+    }
+    block[$work_dim] = range->dimensions;
+    return count;
+}
+
+static inline int lc_is_small(const int64_t *block)
+{
+    int axis, is_small = 1;
+    for (axis = 0; axis < 3; axis++)
+        is_small &= block[$global_size + axis] + block[$global_offset + axis] < $small_range;
+    return is_small;
+}
+
+static inline void lc_put_value(int64_t *words, const void *value, size_t size)
+{
+    while (size--)
+        ((unsigned char *)words)[size] = ((const unsigned char *)value)[size];
+}
+
+/* Returns the product, or -1 if a factor is negative or the product is more than any array has. */
+static inline int64_t lc_times(int64_t a, int64_t b)
+{
+    return a < 0 || b < 0 || (b && a > (PTRDIFF_MAX < $most_bytes ? PTRDIFF_MAX : $most_bytes) / b) ? -1 : a * b;
+}
+
+static inline int lc_put_array(int64_t *words, const void *array, int64_t bytes)
+{
+    words[0] = (int64_t)(uintptr_t)array;
+    words[1] = bytes;
+    return bytes == 0 || (bytes > 0 && array);
+}
+
+static inline int lc_are_apart(const int64_t *a, const int64_t *b)
+{
+    return a[0] + a[1] <= b[0] || b[0] + b[1] <= a[0];
+}
+
+static inline int64_t lc_aligned(int64_t bytes)
+{
+    return (bytes + ($scratch_alignment - 1)) & -$scratch_alignment;
+}
+
+static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)
+{
+    const lc_site *site = &sites[words[0]];
+    lc_status status = {site->code, site->line, site->file, site->what, words[1], words[2], {words[3], words[4], words[5]}};
+    if (status.code == LC_OUT_OF_BOUNDS) {
+        /* An access that starts inside an array is reported at its first element outside. */
+        int64_t byte = words[1] < 0 || words[1] > words[2] ? words[1] : words[2];
+        status.index = byte / site->element_bytes - (byte % site->element_bytes < 0);
+        status.length = words[2] / site->element_bytes;
+    }
+    return status;
+}
+
+#endif

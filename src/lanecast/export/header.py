@@ -1,0 +1,194 @@
+"""The C header. Its inline functions check a launch, fill the block that `abi` describes, and decode a fault."""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from string import Template
+from typing import NamedTuple
+
+import numpy as np
+
+from ..diagnostics import limits
+from ..ir import Site
+from ..llvm import abi
+from ..passes.inline import SMALL_RANGE
+from ..runtime.definition import Parameter
+from ..runtime.grid import LARGEST_DEFAULT_GROUP
+from .variants import Exported, Variant, identifier
+
+_MOST_BYTES = 1 << 56
+_OPENING = """\
+/* Made by lanecast. Link with the object that `--emit obj` makes from the same source and options.
+ *
+ * lc_count_KERNEL gives the number of units in a range, or -1 if the kernel cannot run on it.
+ * lc_run_KERNEL runs the units from `begin` up to, and not including, `end`. Threads may run different slices at
+ * once, each with a scratch area of its own: LC_SCRATCH_KERNEL bytes, plus those of any local arguments.
+ * Each `len_` is the number of elements of the pointer before it, or of bytes for `void`.
+ */
+"""
+
+
+def write_header(kernels: Sequence[Exported]) -> str:
+    common = Template(resources.files(__package__).joinpath("common.h").read_text(encoding="utf-8")).substitute(
+        abi.HEADER,
+        most_items=f"INT64_C({limits.RANGE_ITEMS})",
+        most_bytes=f"INT64_C({_MOST_BYTES})",
+        most_group_items=limits.GROUP_ITEMS,
+        default_group=LARGEST_DEFAULT_GROUP,
+        small_range=SMALL_RANGE,
+        scratch_alignment=abi.SCRATCH_ALIGNMENT,
+    )
+    return "\n".join([_OPENING, common, *map(_kernel, kernels)])
+
+
+def _string(text: str) -> str:
+    """Only plain characters stand for themselves, so no name can end the literal or make a trigraph."""
+    plain = frozenset(range(32, 127)).difference(b'"\\?')
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+
+
+def _c_type(parameter: Parameter) -> tuple[str, int]:
+    """Return the type of one lane, and its size. Half floats are their bits, and structs are bytes."""
+    dtype = np.dtype(parameter.dtype) if parameter.dtype is not None else None
+    if dtype is None or dtype.kind not in "iufb":
+        return "void", 1
+    floats = {4: "float", 8: "double"} if dtype.kind == "f" else {}
+    return floats.get(dtype.itemsize, f"{'' if dtype.kind == 'i' else 'u'}int{8 * dtype.itemsize}_t"), dtype.itemsize
+
+
+class _Argument(NamedTuple):
+    """`test` is a C expression that puts it in the block, and is true if it is valid."""
+
+    declaration: str
+    test: str
+
+
+def _argument(kernel: Exported, index: int, word: int) -> _Argument:
+    parameters = kernel.signature.parameters
+    parameter, words = parameters[index], f"block + {word}"
+    name, (lane, size) = identifier(parameter.name), _c_type(parameter)
+    if parameter.space == "local":
+        put = f"(block[{word}] = local, local += lc_aligned(block[{word + 1}] = (int64_t)len_{name}), 1)"
+        return _Argument(f"size_t len_{name}", f"len_{name} <= {limits.LOCAL_BYTES} && {put}")
+    if not parameter.space:
+        if parameter.size == size:
+            return _Argument(f"{lane} arg_{name}", f"(lc_put_value({words}, &arg_{name}, {size}), 1)")
+        declaration = f"const {lane} arg_{name}[{parameter.size // size}]"
+        return _Argument(declaration, f"(lc_put_value({words}, arg_{name}, {parameter.size}), 1)")
+    declaration = f"{'' if index in kernel.written else 'const '}{lane} *arg_{name}"
+    if parameter.by_value or (parameter.layout and parameter.layout.rank != 1):
+        axes = (
+            [f"arg_{identifier(p.name)}" for p in parameters[index + 1 :][: parameter.layout.rank]]
+            if parameter.layout
+            else []
+        )
+        total, row = str(parameter.size), f"{axes[-1] if axes else 1} * {parameter.size}"
+        for axis in axes:
+            total = f"lc_times({total}, {axis})"
+    else:
+        declaration += f", size_t len_{name}"
+        total = row = f"lc_times((int64_t)len_{name}, {size})"
+    whole_rows = f" && {row} % {parameter.row_multiple} == 0" * (parameter.row_multiple > 1)
+    return _Argument(declaration, f"lc_put_array({words}, arg_{name}, {total}){whole_rows}")
+
+
+def _usual_conditions(kernel: Exported, words: list[int]) -> Iterator[str]:
+    parameters = kernel.signature.parameters
+    arrays = [index for index, parameter in enumerate(parameters) if parameter.space not in (None, "local")]
+    yield "lc_is_small(block)"
+    for index in arrays:
+        if (alignment := abi.promised_alignment(parameters[index].size, kernel.alignment)) > 1:
+            yield f"block[{words[index]}] % {alignment} == 0"
+        for other in arrays:
+            if other < index and not kernel.written.isdisjoint((index, other)):
+                yield f"lc_are_apart(block + {words[other]}, block + {words[index]})"
+
+
+def _site(site: Site) -> str:
+    code = "LC_OUT_OF_BOUNDS" if site.kind in ("bounds", "index") else "LC_CHECK_FAILED"
+    return f"{{{code}, {site.line}, {_string(site.file)}, {_string(site.text)}, {site.stride or 1}}},"
+
+
+def _call(variant: Variant) -> Iterator[str]:
+    call = f"{variant.symbol}(block, begin, end, scratch, fault)"
+    if not variant.module.sites:
+        yield f"{call};"
+        return
+    yield "static const lc_site sites[] = {"
+    yield from (f"    {_site(site)}" for site in variant.module.sites)
+    yield "};"
+    yield f"if ({call} == {abi.FAULTED})"
+    yield "    return lc_fault(sites, fault);"
+
+
+def _kernel(kernel: Exported) -> str:
+    signature, variants, words = kernel.signature, kernel.variants, [abi.HEADER_WORDS]
+    for parameter in signature.parameters:
+        words.append(words[-1] + (2 if parameter.space else abi.words(parameter.size)))
+    name, arguments = identifier(signature.name), [_argument(kernel, i, word) for i, word in enumerate(words[:-1])]
+    own_bytes, by_groups = max(variant.module.scratch_bytes for variant in variants), variants[-1].unit == "groups"
+    local_count = sum(parameter.space == "local" for parameter in signature.parameters)
+    slack = (abi.SCRATCH_ALIGNMENT - 1) * (local_count + bool(own_bytes or local_count))
+    required = f"static const int64_t required[3] = {{{', '.join(map(str, signature.local_size or (0, 0, 0)))}}};"
+    start = f"lc_start(block, range, required, {int(by_groups)})"
+
+    def refusal(condition: str, cause: str) -> list[str]:
+        return [f"if ({condition})", f"    return lc_result(LC_BAD_ARGUMENT, {_string(cause)});"]
+
+    body = [
+        required,
+        f"int64_t block[{words[-1]}], fault[{abi.POLL_WORD + 1}], local = 0, count = {start};",
+        "int64_t skipped = (int64_t)(-(uintptr_t)scratch % " + f"{abi.SCRATCH_ALIGNMENT});",
+        *refusal("count < 0", "the range"),
+        *refusal("begin < 0 || begin > end || end > count", "the slice"),
+    ]
+    for parameter, argument in zip(signature.parameters, arguments, strict=True):
+        body += refusal(f"!({argument.test})", parameter.name)
+    body += [
+        *refusal(
+            f"{own_bytes} + local > 0 && (!scratch || scratch_bytes < (uint64_t)(skipped + {own_bytes} + local))",
+            "the scratch area",
+        ),
+        "if (begin == end)",
+        '    return lc_result(LC_DONE, "");',
+        "scratch = (void *)((uintptr_t)scratch + (uintptr_t)skipped);",
+        f"fault[{abi.POLL_WORD}] = 0;",
+    ]
+    for variant in variants:
+        test = (
+            "if (" + "\n        && ".join(_usual_conditions(kernel, words)) + ") "
+            if variant is not variants[-1]
+            else ""
+        )
+        body += [f"{test}{{", *(f"    {line}" for line in _call(variant)), '    return lc_result(LC_DONE, "");', "}"]
+    declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
+    declared += [argument.declaration for argument in arguments]
+    line = "\n    "
+    entries = (f"int32_t {v.symbol}(const int64_t *, int64_t, int64_t, void *, int64_t *);" for v in variants)
+    return f"""#ifndef LC_SCRATCH_{name}
+#define LC_SCRATCH_{name} {own_bytes + slack}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+{chr(10).join(entries)}
+#ifdef __cplusplus
+}}
+#endif
+
+/* The units of {name} are {"work-groups" if by_groups else "work-items"}, x fastest. */
+static inline int64_t lc_count_{name}(const lc_range *range)
+{{
+    {required}
+    int64_t block[{abi.HEADER_WORDS}];
+    return {start};
+}}
+
+static inline lc_status lc_run_{name}(
+    {f",{line}".join(declared)})
+{{
+    {line.join(body)}
+}}
+
+#endif
+"""
