@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..ir import NULL, PURE, Buffer, Check, Construct, Fault, Op, Region, Site, Type, evaluate, numbers
 from ..ir.ops import Lanes, atomic_result, is_on
 
@@ -66,10 +68,16 @@ class Machine:
             return (self.queries[op.attr.what][op.attr.axis],)
         if op.name == "size":
             return (len(self._memory(op.attr)),)
+        if op.name == "address":
+            return (self._address(op.attr),)
         buffers = self.shared.buffers
         if op.attr not in buffers:
             buffers.append(op.attr)
         return (buffers.index(op.attr),)
+
+    def _address(self, buffer: Buffer) -> int:
+        is_given = buffer.space == "global" and len(self._memory(buffer))
+        return np.frombuffer(self._memory(buffer), np.uint8).ctypes.data if is_given else 0
 
     def _memory(self, buffer: Buffer) -> Memory:
         shared = self.shared
@@ -153,6 +161,8 @@ class Machine:
         )
 
     def _atomic(self, op: Op, buffer: Lanes, offset: Lanes, *operands: Lanes) -> Lanes:
+        if op.attr[1] and (self._address(self._buffer(buffer)) | offset[0]) % op.type.size:
+            self._fail(Check.alignment(self._buffer(buffer)), op, offset[0], op.type.size)
         old = self._load(op, buffer, offset)
         self._store(op, buffer, offset, (atomic_result(op.attr[0], op.type, old[0], *[x[0] for x in operands]),))
         return old

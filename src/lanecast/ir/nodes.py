@@ -23,7 +23,7 @@ _serial = itertools.count()
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
 VOLATILE = "volatile"  # The `attr` of a fence that only keeps the compiler from moving or sharing accesses.
-LEAVES = frozenset({"const", "buffer", "size", "argument", "item"})
+LEAVES = frozenset({"const", "buffer", "size", "address", "argument", "item"})
 
 
 class Op:
@@ -128,6 +128,13 @@ class Check(NamedTuple):
     text: str = ""
     buffer: Buffer | None = None
 
+    @staticmethod
+    def alignment(buffer: Buffer) -> Check:
+        """For an atomic. Its detail is the offset, and its extent the size of the access."""
+        return Check(
+            "alignment", f"misaligned atomic: byte {{0}} of '{buffer.name}' is not on a boundary of {{1}} bytes"
+        )
+
 
 @dataclass(eq=False)
 class Variable:
@@ -173,6 +180,7 @@ class Buffer:
         self.exclusive = space in ("local", "private")
         self.read_only = space == "constant"
         self.ref = Op("buffer", U32, (), self)
+        self.address = Op("address", I64, (), self)  # Only its alignment has a meaning.
         self.size = Op("size", I64, (), self) if byte_count is None else const(I64, byte_count)
         if byte_count is None:
             self.size.range = (0, 1 << 56)

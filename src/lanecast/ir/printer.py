@@ -53,8 +53,8 @@ class _Printer:
                 return f"{op.type}({', '.join(_lane(op.type, lane) for lane in lanes)})"
             case "buffer":
                 return self.buffer(op.attr)
-            case "size":
-                return f"size({self.buffer(op.attr)})"
+            case "size" | "address":
+                return f"{op.name}({self.buffer(op.attr)})"
             case "argument":
                 return self.name(op, f"${op.attr}")
             case "item":

@@ -175,9 +175,9 @@ class _Reader:
             value: Op = self.known("%@$")
             return value
         word = self.take()
-        if word == "size":
-            sizes: list[Op] = self.bracketed(lambda: self.known("@").attr.size)
-            (value,) = sizes
+        if word in ("size", "address"):
+            leaves: list[Op] = self.bracketed(lambda: getattr(self.known("@").attr, word))
+            (value,) = leaves
             return value
         if word in (*QUERIES, "work_dim"):
             (axis,) = self.bracketed(lambda: int(self.take("0", "1", "2")))

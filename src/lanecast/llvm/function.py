@@ -41,7 +41,10 @@ class FunctionWriter(Arithmetic, ABC):
     def value(self, op: Op) -> Value:
         if op not in self.values:
             body, self.lines = self.lines, self.prologue
-            self.values[op] = constant(op.type, op.attr) if op.name == "const" else self.leaf(op)
+            if op.name == "address":
+                self.values[op] = self.make(I64, f"ptrtoint {self.base(op.attr)} to i64")
+            else:
+                self.values[op] = constant(op.type, op.attr) if op.name == "const" else self.leaf(op)
             self.lines = body
         return self.values[op]
 

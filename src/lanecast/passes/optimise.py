@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..ir import Kernel, walk
+from .align_atomics import align_atomics
 from .lifting import CLAMPS, lift
 from .promote import promote_variables
 from .resolve_buffers import freeze_buffers, resolve_buffers
@@ -26,6 +27,6 @@ def clean_up(kernel: Kernel) -> Kernel:
 
 
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
-    kernel = resolve_buffers(kernel)
+    kernel = align_atomics(resolve_buffers(kernel))
     freeze_buffers(kernel, disjoint)
     return replace(kernel, function=lift(kernel.function))

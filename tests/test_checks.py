@@ -1,0 +1,60 @@
+"""Run-time checks that `code/checks_all.cl` cannot express."""
+
+import numpy as np
+import pytest
+import workloads
+
+import lanecast as lc
+
+TARGETS = ["interp", "host"]
+ATOMICS = """
+kernel void at_byte(global uchar *bytes, global const int *places) {
+    atomic_inc((global int *)(bytes + places[get_global_id(0)]));
+}
+kernel void count(global long *total) { atom_inc(total); }
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_atomic_at_a_misaligned_offset_raises(target):
+    kernel, places = lc.Program(ATOMICS, target=target).at_byte, np.full(70, 4, np.int32)
+    kernel[70](data := np.zeros(16, np.uint8), places)
+    assert data.view(np.int32).tolist() == [0, 70, 0, 0]
+    places[41] = 10
+    with pytest.raises(
+        lc.CheckError, match="misaligned atomic: byte 10 of 'bytes' is not on a boundary of 4"
+    ) as caught:
+        kernel[70](data, places)
+    assert (caught.value.line, caught.value.work_item) == (3, (41,))
+    assert not data[8:].any()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_atomic_in_a_misaligned_array_raises(target):
+    kernel, data = lc.Program(ATOMICS, target=target).count, np.zeros(3, np.int64).view(np.uint8)
+    kernel[50](data[8:16].view(np.int64))
+    with pytest.raises(lc.CheckError, match="misaligned atomic: byte 0 of 'total' is not on a boundary of 8"):
+        kernel[50](data[4:12].view(np.int64))
+    assert data.view(np.int64).tolist() == [0, 50, 0]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_python_kernels_get_all_checks(target):
+    @lc.kernel(target=target, checks="all")
+    def k(a: lc.Array[lc.i32], b: lc.Array[lc.i32]):
+        i = lc.global_id(0)
+        a[i] = a[i] * 2 // b[i]
+
+    k[2](a := np.array([-3, 2**30 - 1], np.int32), np.array([4, 1], np.int32))
+    assert a.tolist() == [-2, 2**31 - 2]
+    with pytest.raises(lc.CheckError, match=r"signed overflow.*work-item \(1\)"):
+        k[2](a, np.ones(2, np.int32))
+    with pytest.raises(lc.CheckError, match="division by zero"):
+        k[1](a, np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize("name", ["alpha_blend", "requantize", "group_energy"])
+def test_workloads_pass_all_checks(name):
+    case = workloads.make(name, "cache")
+    lc.Program(workloads.source(name), checks="all")[name][case.global_size](*case.args, local_size=case.local_size)
+    assert case.mismatches() == 0
