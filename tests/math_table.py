@@ -330,7 +330,12 @@ def random_inputs(row, dtype, count, rng):
         if name in ("sin", "cos", "tan", "sincos"):
             x = mixed(x, x, rng.uniform(-7, 7, count), np.rint(x.astype(float) * 2 / np.pi) * (np.pi / 2))
         elif name in ("pow", "powr", "pown"):
-            x = mixed(x, x, 1 + rng.uniform(-1, 1, count) * 2 ** rng.uniform(-info.nmant, 0, count))
+            x = mixed(
+                x,
+                x,
+                rng.uniform(1.39, 1.44, count),
+                1 + rng.uniform(-1, 1, count) * 2 ** rng.uniform(-info.nmant, 0, count),
+            )
             in_range = rng.uniform(info.minexp - info.nmant, info.maxexp, count) / np.log2(abs(x).astype(float))
             y, n = mixed(y, in_range, in_range, np.rint(in_range)), np.where(rng.random(count) < 0.5, n, in_range)
         elif name in ("fmod", "remainder", "remquo"):
@@ -367,7 +372,7 @@ def errors(row, inputs, results):
         return found
     is_ordinary = np.logical_and.reduce([np.isfinite(a) & (a != 0) for a in (*arguments, rough)])
     info = np.finfo(results.dtype)
-    with mp.workprec(info.nmant + 40 if row.bound else 4400):
+    with mp.workprec(2 * info.nmant + 60 if row.bound else 4400):
         beyond = mp.ldexp(1, info.maxexp)
         for i in np.flatnonzero(is_ordinary & ~np.isnan(results) & (has_sign | bool(row.smallest_ulp_of))):
             exact = mp.mpf(row.exact(*(mp.mpf(a[i].item()) for a in arguments)))

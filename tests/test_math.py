@@ -164,3 +164,23 @@ def test_the_usual_path_is_vector_code_without_calls(type):
     assert any("vfmadd" in line and "ps" in line and "%ymm" in line for line in assembly.splitlines())
     assert "vtestps" in assembly or "vptest" in assembly or "vmovmskps" in assembly
     assert "logf" not in assembly and "gather" not in assembly
+
+
+def test_equal_calls_and_sine_with_cosine_share_their_rare_branch():
+    text = "kernel void k(global float *x) { float a = *x; *x = sin(a) * cos(a) + exp(a) / (1 + exp(a)) + exp(-a); }"
+    kernel = lc.Program(text).k
+    assert kernel.ir("optimise").count("cold") == 3
+    for a in (0.75, 2.0**80):
+        x = np.array([a], np.float32)
+        kernel[1](x)
+        expected = math.sin(a) * math.cos(a) + math.exp(a) / (1 + math.exp(a)) + math.exp(-a) if a < 1 else math.nan
+        np.testing.assert_allclose(x, expected, rtol=1e-6)
+
+
+def test_a_function_of_a_uniform_value_leaves_the_loops():
+    kernel = lc.Program("kernel void k(global float *x, float angle) { x[get_global_id(0)] *= sin(angle); }").k
+    text = kernel.ir("legalise")
+    assert "fma" in text and "fma" not in text[text.index("loop") :]
+    x = np.ones(100, np.float32)
+    kernel[100](x, 2.0**80)
+    np.testing.assert_allclose(x, math.sin(2.0**80), rtol=3e-7)

@@ -1,5 +1,6 @@
 """Moves, in place, what a loop does not change to just before the loop."""
 
+from ..analysis import rare
 from ..ir import COLD, PURE, Construct, Op, Region
 
 
@@ -26,6 +27,9 @@ def _extract(region: Region, changing: set[Op], hoisted: Region, always_runs: bo
     for op in region:
         is_movable = op.name in PURE or (always_runs and op.name == "load" and not op.attr and op.args[0].attr.frozen)
         if is_movable and changing.isdisjoint(op.args):
+            hoisted.append(op)
+            continue
+        if isinstance(op, Construct) and rare.is_rare_calculation(op) and changing.isdisjoint(rare.inputs(op)):
             hoisted.append(op)
             continue
         kept.append(op)

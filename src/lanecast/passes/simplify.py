@@ -6,7 +6,7 @@ short loops, and turns small pure branches into selects.
 
 from collections.abc import Sequence
 
-from ..analysis import loops, ranges
+from ..analysis import loops, ranges, rare
 from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
@@ -120,6 +120,16 @@ class Simplifier(Numbering):
                 kept.append(values)
         for index, exit in enumerate(exits):
             exit.args = tuple([values[index] for values in kept])
+        if rare.is_rare_calculation(new):
+            self._share(old, new)
+
+    def _share(self, old: Construct, new: Construct) -> None:
+        """`sin(x)` and `cos(x)` reduce their argument once."""
+        earlier = self.table.setdefault(rare.fingerprint(new), new)
+        if isinstance(earlier, Construct) and earlier is not new:
+            self.ops.pop()
+            same = dict(zip(new.results, earlier.results, strict=True))
+            self.bind(old.results, [same.get(value, value) for value in self.values(old.results)])
 
     def _speculate(self, region: Region) -> Sequence[Op]:
         """Run all of a pure region here, and return what it would exit with."""

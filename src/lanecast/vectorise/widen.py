@@ -133,7 +133,8 @@ class _Widener(AccessWidener):
 
     def _uniform(self, op: Construct, name: str) -> None:
         starts = [self.like(param, arg) for param, arg in zip(op.params, op.args, strict=False)]
-        copy = self.map[op] = self.open(name, [self.scalar(op.args[0])] if name == "if" else starts)
+        copy = self.open(name, [self.scalar(op.args[0])], op.attr) if name == "if" else self.open(name, starts)
+        self.map[op] = copy
         self.map.update({param: copy.add_param(self.type_of(param)) for param in op.params if name == "loop"})
         self.map.update({result: copy.add_result(self.type_of(result)) for result in op.results})
         entry = self.mask
