@@ -54,7 +54,10 @@ def expressions(left, right):
         # Out of range, only a _Sat type has a meaning in Clang.
         yield "b" if "_Sat" in left.name else f"b > {-0.5 * left.signed} && b < 0.5 ? b : 0", left
         return
-    yield from ((text, shown) for text in ("a + b", "a - b", "b - a", "a * b", "b ? a / b : a", "a ? b / a : a"))
+    yield from ((text, shown) for text in ("a + b", "a - b", "b - a", "a * b", "b ? a / b : a"))
+    # Clang's back end has no division for more than 128 bits.
+    if not (right is exact.LONG and left.name.startswith("_Sat unsigned long")):
+        yield "a ? b / a : a", shown
     # Between integers and an unsigned _Fract, Clang shifts by the whole width, which LLVM leaves undefined.
     if right in FIXED or left.signed or "_Accum" in left.name:
         yield from (("a > b ? a : b", shown), ("b", left), ("a", right), ("(y = b, y += a)", right))
