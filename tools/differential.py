@@ -1,5 +1,6 @@
 """Compare generated kernels with the reference interpreter: python tools/differential.py --count 1000"""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -16,12 +17,17 @@ from differential.generator import FEATURES
 @click.command(help=__doc__)
 @click.option("--first", default=0, help="The first seed.")
 @click.option("--count", default=200, help="How many kernels.")
-@click.option("--target", default="host", help="Names, with commas. One that cannot run has its IR interpreted.")
+@click.option("--minutes", default=math.inf, help="Stop after this long.")
+@click.option(
+    "--target",
+    default="host",
+    help="Names, with commas. One that cannot run has its IR interpreted. 'opencl' is pyopencl's first device.",
+)
 @click.option("--stages", is_flag=True, help="Interpret the IR after every pass, and not only after a mismatch.")
 @click.option("--feature", "features", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in every kernel.")
 @click.option("--stretch", default=1, help="Make rows this many times longer, for targets with many lanes.")
 @click.option("--reduce", "reduces", is_flag=True, help="Print a reduced case for each kind of finding.")
-def main(first, count, target, stages, features, stretch, reduces):
+def main(first, count, minutes, target, stages, features, stretch, reduces):
     kinds, start = Counter(), time.monotonic()
     cases = campaign.run(range(first, first + count), target.split(","), stages, features=features, stretch=stretch)
     for done, (case, found) in enumerate(cases, 1):
@@ -35,7 +41,9 @@ def main(first, count, target, stages, features, stretch, reduces):
                 print(campaign.report(case, trial, finding), flush=True)
         if sys.stderr.isatty():
             print(f"\r{done} of {count}", end="", file=sys.stderr)
-    print(f"\r{count} kernels on {target} in {time.monotonic() - start:.0f} s: {kinds.total()} findings")
+        if time.monotonic() - start > 60 * minutes:
+            break
+    print(f"\r{done} kernels on {target} in {time.monotonic() - start:.0f} s: {kinds.total()} findings")
     sys.exit(bool(kinds))
 
 

@@ -9,15 +9,13 @@ import numpy as np
 
 import lanecast as lc
 
-from .tree import DTYPES
-
 _GUARD, _GUARD_BYTES = 0xA5, 256
 _FLOATS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 0.5, 1.5, 2.5, -0.5, 255.5, 32767.5, 2.0**31, -(2.0**31), 2.0**63]
 
 
 def _values(case, argument):
     type, random = argument.type, np.random.default_rng([case.seed, zlib.crc32(argument.name.encode())])
-    dtype, count = np.dtype(DTYPES[type.name]), argument.count * type.stored_lanes if argument.space else type.lanes
+    dtype, count = np.dtype(type.dtype), argument.count * type.stored_lanes if argument.space else type.lanes
     if type.is_float:
         usual, edges = random.normal(0, random.choice([1, 100, 1e5]), count), random.choice(_FLOATS, count)
         with np.errstate(over="ignore"):

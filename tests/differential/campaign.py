@@ -10,6 +10,7 @@ import lanecast as lc
 
 from .generator import generate
 from .judge import Finding, Judge, Trial, examine
+from .peer import PEER
 from .reducer import reduce
 
 _CPU_SECONDS = 60
@@ -96,7 +97,7 @@ def run(seeds, targets, stages=False, **options):
     """Yield each seed's case, with its trial and finding or None."""
     with Worker() as worker:
         for seed in seeds:
-            case = generate(seed, **options)
+            case = generate(seed, portable=PEER in targets, **options)
             yield case, worker.examine(case, trials(seed, targets, stages))
 
 

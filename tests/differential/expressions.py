@@ -34,6 +34,8 @@ class Expressions:
         self.random, self.features, self.portable = random, features, portable
         self.pick, self.between = random.choice, random.randint
         self.lanes_used = random.sample(INTEGERS, self.between(1, 3)) + [INT] * self.chance(0.5)
+        if "plain" in features:
+            self.lanes_used = random.sample(INTEGERS[:4], self.between(1, 2)) + [INT] * self.chance(0.3)
         if "floats" in features:
             self.lanes_used += [Type("float")] * 2 + [Type("double")] * self.chance(0.3)
         self.widths = random.sample([2, 3, 3, 4, 4, 8, 16], self.between(1, 2)) if "vectors" in features else []
@@ -128,6 +130,7 @@ class Expressions:
                 self.integer_operator if is_int else self.float_operator: 6,
                 self.integer_builtin if is_int else self.float_builtin: 3 * has("builtins"),
                 self.idiom: 6 * (is_int and has("idioms")),
+                self.taps: 4 * (type.lanes == 1 and has("plain")),
                 self.fixed_point: 3 * (is_int and has("fixed point")),
                 self.conversion: 2,
                 self.choice: 1,
@@ -202,6 +205,10 @@ class Expressions:
         if self.chance(0.3) and len(node.parts) > 1:
             node.parts[self.pick([0, 1, 1])] = self.constant(type)
         return cast(type, node)
+
+    def taps(self, type, depth):
+        """Return a filter's weighted sum of neighbours, where there are any."""
+        return self.leaf(type)
 
     def fixed_point(self, type, depth):
         mode, saturate, frac = self.pick(_MODES), self.pick(["", "_sat"]), self.between(0, type.bits)

@@ -12,10 +12,10 @@ from .memory import Memory, Variable
 from .tree import INT, LONG, UINT, Argument, Case, Node, Type, statement
 
 FEATURES = {
-    **{"floats": 0.3, "vectors": 0.3, "builtins": 0.5, "idioms": 0.5, "casts": 0.25},
+    **{"floats": 0.3, "vectors": 0.3, "builtins": 0.5, "idioms": 0.5, "casts": 0.25, "fixed point": 0.2, "math": 0.1},
     **{"branches": 0.5, "loops": 0.35, "jumps": 0.4, "helpers": 0.15, "structs": 0.12, "arrays": 0.2},
     **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.25, "reductions": 0.15},
-    **{"groups": 0.2, "atomics": 0.08, "faults": 0.15},
+    **{"groups": 0.2, "atomics": 0.08, "faults": 0.15, "plain": 0},
 }
 _WIDTHS = [1, 5, 8, 15, 16, 17, 23, 31, 32, 33, 37, 41, 48, 64, 67, 71]
 
@@ -23,7 +23,10 @@ _WIDTHS = [1, 5, 8, 15, 16, 17, 23, 31, 32, 33, 37, 41, 48, 64, 67, 71]
 def generate(seed, portable=False, stretch=1, features=()):
     """`stretch` lengthens the rows, for targets with many lanes. `features` are used besides those drawn."""
     chooser = random.Random(seed)
-    drawn = {name for name, share in FEATURES.items() if chooser.random() < share} | set(features)
+    rarity = chooser.choice([1, 1, 2, 3])
+    drawn = {name for name, share in FEATURES.items() if chooser.random() < share / rarity} | set(features)
+    if rarity > 1:
+        drawn |= {"plain", "idioms"}
     return Generator(chooser, drawn - ({"faults", "fixed point"} if portable else set()), portable).case(seed, stretch)
 
 
@@ -33,7 +36,7 @@ class Generator(Memory):
         self.names, self.globals, self.locals = 0, [], []
         self.jumps, self.trips, self.result = [], 1, None
         self.group, self.tile, self.in_step = None, None, False
-        self.depth = self.between(1, 3)
+        self.depth = self.between(1, 2 if "plain" in features else 3)
 
     def name(self, prefix):
         self.names += 1
@@ -64,7 +67,9 @@ class Generator(Memory):
         if self.group:
             queries = ["get_local_id(0)", "get_group_id(0)", self.pick(["get_local_id(1)", "get_num_groups(0)"])]
             self.variables += [Variable(f"(int){query}", INT, False) for query in queries]
-        body = self.statements(self.between(0, 5), 2) + self.last_barriers() + self.store(self.depth)
+        body = self.statements(self.between(0, 2 if "plain" in self.features else 5), 2) + self.last_barriers()
+        last = self.pixel() if "plain" in self.features and self.chance(0.3) else self.store(self.depth)
+        body += [statement("if ($) {\n$}", self.position_test(), last)] if self.chance(0.15) else last
         if (live := [v for v in self.variables if v.writable]) and self.chance(0.7):
             body += [self.keep(variable) for variable in live[-3:]]
         buffers = [argument for argument in self.arguments if argument.space in ("global", "constant")]
@@ -125,6 +130,7 @@ class Generator(Memory):
                     self.switch: 1 * (nests and has("branches") and has("jumps")),
                     self.labelled: 0.7 * (nests and has("jumps") and has("branches")),
                     self.loop: 3 * (nests and has("loops") and self.trips < 10),
+                    self.backward: 0.5 * (nests and has("jumps") and has("loops") and self.trips < 10),
                     self.jump: (3 if self.jumps else 0.5) * has("jumps"),
                     self.reduction: 4 * (has("reductions") and self.in_kernel and self.trips == 1),
                     self.private_array: 2 * has("arrays"),
@@ -183,6 +189,11 @@ class Generator(Memory):
         label = self.name("after")
         return statement(f"{{\n$}}\n{label}:;", self.block(depth + 1, jumps=[f"goto {label};"] * 2))
 
+    def backward(self, depth):
+        label, k = self.name("again"), self.name("k")
+        body, test = self.block(depth, trips=3), self.condition(1)
+        return statement(f"int {k} = 0;\n{label}: {{\n$}}\nif ({k}++ < 2 && $) goto {label};", body, test)
+
     def jump(self, _depth):
         leaving = (
             [] if self.portable and self.group and self.in_kernel else ["return;" if self.in_kernel else "return $;"]
@@ -217,6 +228,8 @@ class Generator(Memory):
             if self.chance(0.25):
                 k, test = self.name("k"), self.condition(1)
                 body = self.statements(self.between(1, 3), depth)
+                if self.chance(0.3):
+                    return statement(f"for (int {k} = 0; {k} <= {top} && $; {k}++) {{\n$}}", test, body)
                 if self.chance(0.5):
                     return statement(f"int {k} = 0;\nwhile ({k}++ <= {top} && $) {{\n$}}", test, body)
                 return statement(f"int {k} = 0;\ndo {{\n$}} while (++{k} <= {top} && $);", body, test)
@@ -225,7 +238,7 @@ class Generator(Memory):
 
     def reduction(self, _depth):
         type = self.pick([INT, INT, UINT, LONG, self.any_type(1)])
-        type = type.integer(False) if self.portable else type
+        type = type.integer(False, max(type.bits, 32)) if self.portable else type
         first = self.declare(type, self.leaf(type))
         total = self.variables.pop()
         rows = self.w * self.h * self.d

@@ -17,6 +17,7 @@ from lanecast.runtime.grid import make_grid
 from lanecast.runtime.interpreted import memories
 
 from .arguments import Arguments
+from .peer import PEER, run_on_peer
 
 
 class Trial(NamedTuple):
@@ -109,6 +110,8 @@ class Judge:
         return next(filter(None, (self.compare(name, self.interpret(kernel)) for name, kernel in stages)))
 
     def check(self, trial):
+        if trial.target == PEER:
+            return self.compare(PEER, Outcome(run_on_peer(self.case), None, False))
         if self.expected.fault:
             trial = trial._replace(checks="bounds")
         if obstacle(trial.target):

@@ -1,10 +1,11 @@
 """Generates addresses and accesses. Each buffer is just long enough, and each written byte has one owner."""
 
+import copy
 import math
 from typing import NamedTuple
 
-from .expressions import Expressions, cast
-from .tree import INT, INTEGERS, UINT, Argument, Node, Type, statement
+from .expressions import Expressions, cast, literal
+from .tree import INT, INTEGERS, LONG, UINT, Argument, Node, Type, statement
 
 
 class Variable(NamedTuple):
@@ -43,7 +44,7 @@ class Memory(Expressions):
     def __init__(self, random, features, portable):
         super().__init__(random, features, portable)
         self.arguments, self.inputs, self.outputs, self.arrays = [], [], [], []
-        self.in_kernel = False
+        self.in_kernel, self.channels = False, 0
         self.w = self.h = self.d = self.p = 1
         self.layouts = [self.pick([1, 1, 1, 2, 3, 4, self.between(5, 9)]) for _ in range(2)]
 
@@ -62,6 +63,20 @@ class Memory(Expressions):
         near, at = self.between(1, 3), self.between(0, self.w)
         tests = [f"x >= {near}", f"x < w - {near}", f"x + {near} < w", f"x < {at}", f"x > {at}", f"x != {at}"]
         tests += [f"x == {at}", "x > 0 && x < w - 1", "x == 0 || y == 0 || x == w - 1", "y > 0", f"w > {at}"]
+        if self.chance(0.3):
+            bound = self.argument("n", type := self.pick(INTEGERS))
+            bound.value = self.pick([min(at, 127), self.edge(type)])
+            left = self.pick(
+                [
+                    "x",
+                    "x",
+                    f"x + {near}",
+                    f"x - {near}",
+                    "w - x",
+                    *(v.name for v in self.variables[:7] if v.type == INT),
+                ]
+            )
+            tests = [f"{left} {symbol} {bound.name}" for symbol in ("<", "<=", ">", ">=", "==", "!=")]
         return Node(INT, f"({self.pick([*tests, f'2 * x < w + {near}', f'x % {near + 1} == 0'])})")
 
     def bounded(self, count):
@@ -105,6 +120,7 @@ class Memory(Expressions):
                 index(f"((char)(x + {start}) + 128)", 255),
                 index(f"((uint)x + {2**32 - c}u) % 61u", 60),
                 index(k, most),
+                index("(x + (x & 1))", w),
             ]
         )
 
@@ -116,13 +132,17 @@ class Memory(Expressions):
             if self.chance(0.3):
                 return index(f"{name} * {step}", top * step)
             return index(f"({item.node} * {top + 1} + {name}) * {step}", (item.top * (top + 1) + top) * step)
+        if "gathers" in self.features and self.chance(0.1):
+            return index("$", 255, self.expression(Type("uchar"), 0))
         if "gathers" in self.features and self.chance(0.3):
             return self.bounded(self.pick([2, 4, 16, 17, 32, 100, 256]))
         at, rows, stride = self.column(), self.h * self.d, self.pick(self.layouts)
         if rows > 1:
             row = self.pick(["r", "r", f"clamp((int)r + {self.between(-1, 1)}, 0, h * d - 1)", "(r / 2)"])
             at = index(f"({row} * p + $)", (rows - 1) * self.p + at.top, at.node)
-        if stride > 1:
+        if self.channels and self.chance(0.8):
+            at = index(f"($) * {self.channels} + CHANNEL", (at.top + 1) * self.channels - 1, at.node)
+        elif stride > 1:
             slot = self.bounded(stride) if self.chance(0.1) else index(str(c := self.random.randrange(stride)), c)
             at = index(f"($) * {stride} + $", at.top * stride + slot.top, at.node, slot.node)
         return at
@@ -172,8 +192,40 @@ class Memory(Expressions):
             each.count = max(each.count, top + 1)
         return node
 
-    def new_output(self, type):
-        item, slots, count = self.item, self.pick(self.layouts), self.item.top + 1
+    def taps(self, type, depth):
+        if not self.in_kernel:
+            return self.leaf(type)
+        total = type if type.is_float else self.pick([UINT] if self.portable else [INT] * 5 + [UINT, LONG])
+        samples, weights = (self.argument("in", self.pick(self.lanes_used), "global") for _ in range(2))
+        first, step, by_table = self.address(), self.pick([1, 1, 1, 2, self.channels or 1]), self.chance(0.3)
+        rows, columns, largest = self.pick([1, 1, 2]), self.between(2, 6), self.pick([2, 9, 127, 300, 32767])
+        value = literal(INT, self.pick([0, 0, 1, 8, 128, 1 << 14]))
+        for number in range(rows * columns):
+            offset = number // columns * self.p + number % columns * step
+            samples.count, weights.count = max(samples.count, first.top + offset + 1), number + 1
+            weight = literal(INT, self.between(-largest * self.chance(0.4), largest))
+            weight = Node(weights.type, f"{weights.name}[{number}]") if by_table else weight
+            sample = Node(samples.type, f"{samples.name}[$ + {offset}]", copy.deepcopy(first.node))
+            value = Node(total, "($ + $ * $)", value, self.converted(total, sample), self.converted(total, weight))
+        if not total.is_float and self.chance(0.7):
+            value = Node(total, f"($ >> {self.pick([1, 4, 8, 15])})", value)
+        return self.converted(type, value)
+
+    def pixel(self):
+        """The same work on each channel, but for the odd one."""
+        self.channels = self.pick([2, 3, 4, 4])
+        output = self.new_output(self.any_type(1), self.channels)
+        value, made = self.expression(output.type, self.between(1, 2)), []
+        self.channels = 0
+        for channel in range(output.slots):
+            own = self.constant(output.type) if self.chance(0.1) else copy.deepcopy(value)
+            for node in [own, *own.descendants()]:
+                node.text = node.text.replace("CHANNEL", str(channel))
+            made.append(statement("$ = $;", self.place(output, channel)[0], own))
+        return made
+
+    def new_output(self, type, slots=None):
+        item, slots, count = self.item, slots or self.pick(self.layouts), self.item.top + 1
         owners = [(str(item.node), count)]
         if "addresses" in self.features and self.chance(0.4):
             factor = next(n for n in range(self.between(2, 9), 999) if math.gcd(n, count) == 1)

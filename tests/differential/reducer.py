@@ -7,18 +7,11 @@ from .expressions import cast
 from .tree import Node
 
 
-def _descendants(node):
-    for part in node.parts:
-        for child in part if isinstance(part, list) else [part]:
-            yield child
-            yield from _descendants(child)
-
-
 def _simpler(node):
     """Yield what could replace an expression."""
     if node.parts or len(node.text) > len(f"({node.type})(1)"):
         yield Node(node.type, f"({node.type})(1)")
-    inner = [child for child in _descendants(node) if child.type and child.type.lanes == node.type.lanes]
+    inner = [child for child in node.descendants() if child.type and child.type.lanes == node.type.lanes]
     for child in inner[:6]:
         yield cast(node.type, child)
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-DTYPES = {
+_DTYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
     **{"long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8"},
 }
-_NAMES = {code: name for name, code in DTYPES.items()}
+_NAMES = {code: name for name, code in _DTYPES.items()}
 
 
 class Type(NamedTuple):
@@ -18,16 +18,20 @@ class Type(NamedTuple):
         return self.name if self.lanes == 1 else f"{self.name}{self.lanes}"
 
     @property
+    def dtype(self):
+        return _DTYPES[self.name]
+
+    @property
     def bits(self):
-        return 8 * int(DTYPES[self.name][1])
+        return 8 * int(self.dtype[1])
 
     @property
     def is_float(self):
-        return DTYPES[self.name][0] == "f"
+        return self.dtype[0] == "f"
 
     @property
     def signed(self):
-        return DTYPES[self.name][0] == "i"
+        return self.dtype[0] == "i"
 
     @property
     def lane(self):
@@ -54,7 +58,7 @@ class Type(NamedTuple):
 
 
 INT, UINT, LONG, FLOAT = Type("int"), Type("uint"), Type("long"), Type("float")
-INTEGERS = [Type(name) for name, code in DTYPES.items() if code[0] != "f"]
+INTEGERS = [Type(name) for name, code in _DTYPES.items() if code[0] != "f"]
 
 
 class Node:
@@ -67,6 +71,12 @@ class Node:
     def __init__(self, type, text, *parts):
         assert text.count("$") == len(parts), text
         self.type, self.text, self.parts = type, text, list(parts)
+
+    def descendants(self):
+        for part in self.parts:
+            for child in part if isinstance(part, list) else [part]:
+                yield child
+                yield from child.descendants()
 
     def __str__(self):
         first, *rest = self.text.split("$")
