@@ -184,3 +184,19 @@ def test_a_function_of_a_uniform_value_leaves_the_loops():
     x = np.ones(100, np.float32)
     kernel[100](x, 2.0**80)
     np.testing.assert_allclose(x, math.sin(2.0**80), rtol=3e-7)
+
+
+def test_python_kernels_have_any_lane_count_and_bfloat():
+    @lc.kernel
+    def logarithms(x: lc.Array[lc.f32], short: lc.Array[lc.f32]):
+        values = x.vload(0, "float32x21")
+        x.vstore(0, lc.log(values))
+        short[0] = lc.f32(lc.log(lc.bf16(short[0])))
+        short[1] = lc.f32(lc.nextafter(lc.bf16(short[1]), lc.bf16(9.0)))
+        part, _ = lc.fract(lc.bf16(short[2]))
+        short[2] = lc.f32(part)
+
+    x, short = inputs_of("log", "float")["x"][-21:].copy(), np.array([3, 1, -1e-9], np.float32)
+    logarithms[1](x, short)
+    assert not table.differences(x, host_results("log", "float")[-21:]).size
+    assert short.tolist() == [round(math.log(3) * 128) / 128, 1 + 2**-7, 1 - 2**-8]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from ..ir import F16, F32, Builder, Op, const
+from ..ir import F32, Builder, Op, const
 from . import floats
 from .table import Call, float_only, generic, operands, special
 
@@ -32,7 +32,7 @@ def cross(call: Call) -> Op:
 
 def _with_safe_squares(b: Builder, x: Op, ordinary: Callable[[Op, Op], Op], extreme: Callable[[Op, Op], Op]) -> Op:
     """Return `ordinary(x, its square)`, or, if that is out of range, `extreme(x, a scale that brings it in)`."""
-    if x.type.lane is F16:
+    if x.type.bits < 32:
         return b.convert(_with_safe_squares(b, b.convert(x, F32), ordinary, extreme), F16)
     smallest, scale = (2.0**-100, 2.0**90) if x.type.lane is F32 else (2.0**-900, 2.0**600)
     square = dot(b, x, x)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..ir import F16, F32, I32, Buffer, Builder, Construct, Op, Type, const, numbers, pointers
+from ..ir import F32, I32, Buffer, Builder, Construct, Op, Type, const, numbers, pointers
 from .table import Call, family, float_only, operands, output, special
 
 FOLDER = Path(__file__).with_name("library")
@@ -55,7 +55,7 @@ def call_library(compiler: Compiler, call: Call) -> Op:
     x = given[0]
     if name in ("pow", "pown") and given[1].name == "const" and given[1].attr == const(given[1].type, 2).attr:
         return b.mul(x, x)
-    given = [b.convert(op, F32) if op.type.lane is F16 else op for op in given]
+    given = [b.convert(op, F32) if op.type.bits < 32 else op for op in given]
     results = _in_pieces(b, given, lambda type: compiler(FOLDER / f"{file}.cl", type, name), letters[-1])
     result, *second = (b.convert(op, x.type) if op.type.is_float else op for op in results)
     if store:

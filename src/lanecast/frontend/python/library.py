@@ -20,14 +20,10 @@ def call_builtin(b: Emitter, name: str, arguments: Sequence[builtins.Argument], 
 
 
 def math_function(b: Emitter, name: str, operands: Sequence[Op], spelling: str = "") -> list[Op]:
-    """The operands have one shape, and their floats one type. `bf16` is computed as `f32`."""
-    lane = operands[0].type.lane
-    operands = [b.convert(op, ir.F32) if op.type.lane is ir.BF16 else op for op in operands]
+    """The operands have one shape, and their floats one type."""
     if name in _SECOND_RESULTS:
         type = operands[0].type.with_lane(_SECOND_RESULTS[name] or operands[0].type.lane)
         room = ir.Pointer(ir.Buffer("result", "private", type.size).ref, pointers.ZERO)
         first = call_builtin(b, name, [*operands, builtins.TypedPointer(room, type, "private", False)], spelling)
-        results = [first, b.load(type, *room)]
-    else:
-        results = [call_builtin(b, name, operands, spelling)]
-    return [b.convert(op, lane) if op.type.is_float else op for op in results]
+        return [first, b.load(type, *room)]
+    return [call_builtin(b, name, operands, spelling)]
