@@ -96,7 +96,7 @@ def lgamma(x):
 
 
 def gamma_sign(x):
-    return np.where(x > 0, 1, np.where(x > np.floor(x), 1 - 2 * (np.floor(x) % 2), 0))
+    return np.where(x <= 0, np.where(x > np.floor(x), 1 - 2 * (np.floor(x) % 2), 0), 1)
 
 
 def quotient_bits(x, y):

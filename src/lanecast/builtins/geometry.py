@@ -33,7 +33,7 @@ def cross(call: Call) -> Op:
 def _with_safe_squares(b: Builder, x: Op, ordinary: Callable[[Op, Op], Op], extreme: Callable[[Op, Op], Op]) -> Op:
     """Return `ordinary(x, its square)`, or, if that is out of range, `extreme(x, a scale that brings it in)`."""
     if x.type.bits < 32:
-        return b.convert(_with_safe_squares(b, b.convert(x, F32), ordinary, extreme), F16)
+        return b.convert(_with_safe_squares(b, b.convert(x, F32), ordinary, extreme), x.type)
     smallest, scale = (2.0**-100, 2.0**90) if x.type.lane is F32 else (2.0**-900, 2.0**600)
     square = dot(b, x, x)
     result = b.variable("result", ordinary(x, square))

@@ -45,6 +45,6 @@ real lgamma(real x)
 real lgamma_r(real x, integer *sign)
 {
     real below = floor(x), negative = 0.5 * below != floor(0.5 * below) ? -1.0 : 1.0;
-    *sign = to_integer(x > 0 ? 1.0 : x > below ? negative : 0.0);
+    *sign = to_integer(x <= 0 ? (x > below ? negative : 0.0) : 1.0);
     return lgamma(x);
 }
