@@ -18,7 +18,7 @@ def _runs(region: Region, forms: dict[Op, Linear]) -> list[Run]:
     runs: list[Run] = []
     open_runs: dict[object, tuple[Run, int]] = {}
     for op in region:
-        if isinstance(op, Construct) or op.name in ("barrier", "require", "print"):
+        if isinstance(op, Construct) or op.name in ("barrier", "require"):
             open_runs = {}
         elif op.name in ("load", "store") and memory.is_checked(op):
             form = linear(op.args[1], forms)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..analysis import memory
 from ..ir import ACCESSES, NULL, U32, VOID, WRITES, Buffer, Kernel, Op, Rewriter, const, jumps_by_label, walk
+from ..ir.nodes import VOLATILE
 
 
 def resolve_buffers(kernel: Kernel) -> Kernel:
@@ -32,10 +33,11 @@ def _needs_resolving(op: Op) -> bool:
 def freeze_buffers(kernel: Kernel, disjoint: bool) -> None:
     """Mark the parameters whose bytes cannot change during a launch."""
     written = memory.written(kernel.function.body)
+    is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
     for parameter in kernel.parameters:
         if (buffer := parameter.buffer) and buffer.space != "local":
             buffer.apart = disjoint or parameter.by_value
-            buffer.frozen = buffer.apart and buffer not in written
+            buffer.frozen = buffer.apart and buffer not in written and not is_volatile
 
 
 class _Resolver(Rewriter):

@@ -1,6 +1,7 @@
 """How many work-items to run together."""
 
 from ..analysis import memory
+from ..analysis.waiting import may_wait
 from ..ir import PURE, VOID, Construct, Op, Region, Type, walk
 from ..targets import Target
 from .addresses import Spreads
@@ -19,6 +20,8 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     types = {memory.accessed_type(op) for op in ops}
     if any(op.name == "intrinsic" for op in ops):
         return 1, "the kernel calls an intrinsic"
+    if may_wait(body.body):
+        return 1, "a work-item may wait for a lock that another holds"
     if forced:
         return forced, "as asked"
     if not any(type.is_vector for type in target.legal):

@@ -25,7 +25,7 @@ class Setting(NamedTuple):
 
 
 def _acts_per_lane(op: Op) -> bool:
-    return op.name in ("atomic", "print")
+    return op.name == "atomic"
 
 
 class LaneBuilder(Builder):

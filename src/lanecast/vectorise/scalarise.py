@@ -61,7 +61,7 @@ class _Scalariser(Rewriter):
 
     def copy(self, op: Op) -> None:
         is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
-        if isinstance(op, Construct) or op.name in ("exit", "continue", "print") or is_scalar:
+        if isinstance(op, Construct) or op.name in ("exit", "continue") or is_scalar:
             super().copy(op)
         elif op.name == "store":
             for lane, part in enumerate(self.components(op.args[2])):

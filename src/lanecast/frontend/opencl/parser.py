@@ -54,7 +54,8 @@ class Parser(DeclarationParser):
             text = self.take().text
             braces += (text == "{") - (text == "}")
             in_header &= text != ")"
-            if not braces and (text == "}" or (text == ";" and not in_header)) and self.token.text != "else":
+            is_over = (text == "}" and self.token.text not in (")", ",")) or (text == ";" and not in_header)
+            if not braces and is_over and self.token.text != "else":
                 break
         return s.Compound([], span=span)
 
