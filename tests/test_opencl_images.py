@@ -207,6 +207,7 @@ def test_wrong_images(make, kind, words):
 
 def test_hidden_parameters_stay_hidden():
     kernel, floats = lc.Program(SAMPLE, "-DKIND=image2d_t -DPOSITION=float2").k, np.zeros((2, 2), np.float32)
+    assert "width" not in repr(kernel)
     with pytest.raises(TypeError, match=r"k\(image, sampler, at, out\) takes 4 arguments, not 1"):
         kernel[1](floats)
     with pytest.raises(TypeError, match=r"'sampler'.*lc\.sampler"):

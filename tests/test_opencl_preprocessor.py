@@ -49,7 +49,8 @@ TEXTS = {
         all() all(1, (2, 3), 4) log("a") log("b", 1, 2) named(1, 2, 3) none() none( )
         """,
     "numbers are one token": "#define f 2\n#define e 3\n1.0f 1e+e 0x1p-f 1.f+f .5e a.f",
-    "joined lines": "#define lo\\\nng 1 \\  \n + 2 // comment \\\n still\nlong /* a\n b */ __LINE__\n%:define D\nD <: :> <% %>",
+    "joined lines": "#define lo\\\nng 1 \\  \n + 2 // comment \\\n still\nlong /* a\n b */ __LINE__",
+    "digraphs": "%:define D(a) a %:%: 1\nD(x) <: :> <% %>",
     "conditions": """
         #define A 2
         #define IS(x) (x == 2)

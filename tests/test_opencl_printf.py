@@ -37,8 +37,10 @@ def test_arguments_of_every_kind(target, capsys):
     void say(constant char *format, constant char *word) { printf(format, word); }
     kernel void k(global int *status) {
         int i = get_global_id(0);
-        status[i] = printf("%d|%-5s|%.2s|%c|%%|%*d|%lu|%hhx|%5.1f|", i, NAMES[i], "word", 'a' + i, 3, i, -1L, -1, 2.25f);
-        printf("%2.1v4hlf|%#v3hhx|%v2ld|%v2hf|%d|", (float4)(i, 1, 2, 3), (uchar3)(250), (long2)(-i), (half2)(0.5h), true);
+        status[i] = printf("%d|%-5s|%.2s|%c|%%|%*d|%lu|%hhx|%5.1f|",
+                           i, NAMES[i], "word", 'a' + i, 3, i, -1L, -1, 2.25f);
+        printf("%2.1v4hlf|%#v3hhx|%v2ld|%v2hf|%d|",
+               (float4)(i, 1, 2, 3), (uchar3)(250), (long2)(-i), (half2)(0.5h), true);
         say(i ? "<%s>\n" : "[%s] é\n", NAMES[i]);
     }"""
     status = np.full(2, 9, np.int32)
@@ -54,7 +56,8 @@ def test_arguments_of_every_kind(target, capsys):
 @pytest.mark.parametrize("target", TARGETS)
 def test_work_items_print_in_order(target, capsys):
     source = r"""kernel void k(void) {
-        for (int n = 0; n < get_global_id(0) % 3; n++) printf("%d,%d,%d ", (int)get_global_id(1), (int)get_global_id(0), n);
+        for (int n = 0; n < get_global_id(0) % 3; n++)
+            printf("%d,%d,%d ", (int)get_global_id(1), (int)get_global_id(0), n);
     }"""
     width, height = (7, 3) if target == "interp" else (300, 40)
     lc.Program(source, target=target).k[width, height](global_offset=(5, 1))

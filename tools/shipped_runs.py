@@ -178,8 +178,7 @@ def compare(queue: cl.CommandQueue, source: Shipped, run: Run, target: str) -> s
     """Return what is wrong, if anything is."""
     kernel, arguments = lc.Program(source.text, source.options, target)[run.kernel], _copies(run.arguments)
     kernel[run.range](*arguments, local_size=run.local_size)
-    parameters = getattr(kernel, "_parameters", kernel._definition.signature.parameters)
-    expected, given = on_pocl(queue, source, run, [p.dtype for p in parameters]), _arrays(run.arguments)
+    expected, given = on_pocl(queue, source, run, [p.dtype for p in kernel._parameters]), _arrays(run.arguments)
     if all(np.array_equal(given[index], array) for index, array in expected.items()):
         return "the kernel changed nothing"
     for index, ours in _arrays(arguments).items():

@@ -44,8 +44,12 @@ class AdaptedKernel(Kernel):
     def __init__(self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit]) -> None:
         super().__init__(definition, target, recipe)
         self._unit = unit
-        self._parameters = _declared(definition.signature.parameters)
+        self._declared = _declared(definition.signature.parameters)
         self._variants: dict[tuple[Any, ...], Kernel] = {}
+
+    @property
+    def _parameters(self) -> list[Parameter]:
+        return self._declared
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_variants": {}}

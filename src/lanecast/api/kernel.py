@@ -14,7 +14,7 @@ from ..passes.inline import Assumptions
 from ..pipeline import Recipe
 from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.compiled import compiling
-from ..runtime.definition import Definition
+from ..runtime.definition import Definition, Parameter
 from ..runtime.runner import Launch, Runner
 
 if TYPE_CHECKING:
@@ -46,10 +46,13 @@ class Kernel:
         self._launchers: dict[Any, Launch] = {}
 
     def __repr__(self) -> str:
-        parameters = ", ".join(
-            f"{p.spelling} {p.name}".replace("* ", "*") for p in self._definition.signature.parameters
-        )
+        parameters = ", ".join(f"{p.spelling} {p.name}".replace("* ", "*") for p in self._parameters)
         return f"<kernel {self.name}({parameters}) for {self.target}>"
+
+    @property
+    def _parameters(self) -> list[Parameter]:
+        """The parameters that a launch has arguments for."""
+        return self._definition.signature.declared
 
     @cached_property
     def _runner(self) -> Runner:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type
+from ..ir.nodes import VOLATILE
 from .arithmetic import Arithmetic
 from .text import UNCHECKED, Value, constant, quoted, spell, suffix
 
@@ -185,8 +186,8 @@ class FunctionWriter(Arithmetic, ABC):
     def write_mark(self, op: Op) -> None:
         self.lines.append(f"{MARK}{op.attr}")
 
-    def write_fence(self, _op: Op) -> None:
-        self.line("fence seq_cst")
+    def write_fence(self, op: Op) -> None:
+        self.line('fence syncscope("singlethread") seq_cst' if op.attr == VOLATILE else "fence seq_cst")
 
     def write_clear(self, op: Op) -> None:
         buffer = op.args[0].attr

@@ -55,7 +55,7 @@ class _Legaliser(Registers):
 
     def copy(self, op: Op) -> None:
         is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
-        if is_scalar or op.name in ("exit", "continue", "print") or isinstance(op, Construct):
+        if is_scalar or op.name in ("exit", "continue") or isinstance(op, Construct):
             super().copy(op)
         elif op.name in PURE and not PURE[op.name].whole and op.name not in ("convert", "convert_in_range"):
             self.define(op, self._lane_wise(op))

@@ -140,7 +140,7 @@ class Sweeper(Rewriter):
 
 def _may_repeat(body: Construct) -> bool:
     ops = list(walk(body.body))
-    if any(op.name in ("atomic", "print") for op in ops):
+    if any(op.name == "atomic" for op in ops):
         return False
     read = {op.args[0].attr for op in ops if op.name == "load" and op.args[0].attr.space != "private"}
     return not any(memory.may_overlap(a, b) for a in read for b in memory.written(body.body))
