@@ -1,6 +1,7 @@
 """Runs many cases in child processes, so that a crash or a hang is a finding like any other."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import random
@@ -27,6 +28,7 @@ def trials(seed, targets, stages):
 def _serve(connection):
     os.environ["LANECAST_CACHE_DIR"] = os.devnull
     faulthandler.disable()
+    gc.set_threshold(200_000)
     while True:
         function, arguments = connection.recv()
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)

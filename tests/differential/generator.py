@@ -3,6 +3,7 @@
 Each kernel draws a few features, so that most stay on the fast paths that a mixture of everything would leave.
 """
 
+import itertools
 import math
 import random
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ FEATURES = {
     **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.25, "reductions": 0.15},
     **{"groups": 0.2, "atomics": 0.08, "faults": 0.15, "plain": 0},
 }
+_LONGEST = 3000  # Characters. Many short kernels find more than a few long ones.
 _WIDTHS = [1, 5, 8, 15, 16, 17, 23, 31, 32, 33, 37, 41, 48, 64, 67, 71]
 
 
@@ -27,7 +29,9 @@ def generate(seed, portable=False, stretch=1, features=()):
     drawn = {name for name, share in FEATURES.items() if chooser.random() < share / rarity} | set(features)
     if rarity > 1:
         drawn |= {"plain", "idioms"}
-    return Generator(chooser, drawn - ({"faults", "fixed point"} if portable else set()), portable).case(seed, stretch)
+    drawn -= {"faults", "fixed point"} if portable else set()
+    cases = (Generator(chooser, drawn, portable).case(seed, stretch) for _ in itertools.count())
+    return next(case for case in cases if len(case.source) <= _LONGEST)
 
 
 class Generator(Memory):
