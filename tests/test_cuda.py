@@ -1,15 +1,20 @@
-"""Launches on an NVIDIA GPU. Without one, these are skipped."""
+"""Launches on an NVIDIA GPU. Without one, on a stand-in for its driver."""
 
 import threading
 
 import numpy as np
 import pytest
+import simulated_gpu
+import support
 import workloads
-from support import GPU, need_target
 from test_cases import CASES, argument
 
 import lanecast as lc
+from lanecast.runtime.choice import obstacle
 
+IS_REAL = not obstacle(support.GPU)
+GPU = support.GPU if IS_REAL else simulated_gpu.NAME
+needs_gpu = pytest.mark.skipif(not IS_REAL, reason="this needs a real GPU")
 SCALE = """kernel void k(global const int *x, global int *y, int factor) {
     size_t i = get_global_id(0);
     y[i] = x[i] * factor;
@@ -17,17 +22,20 @@ SCALE = """kernel void k(global const int *x, global int *y, int factor) {
 
 
 @pytest.fixture(autouse=True)
-def gpu():
-    need_target(GPU)
+def driver(monkeypatch):
+    if not IS_REAL:
+        simulated_gpu.install(monkeypatch)
 
 
 def kernel(source, **settings):
     return lc.Program(source, target=GPU, **settings).k
 
 
-@pytest.fixture(params=["numpy", "cupy", "torch"])
+@pytest.fixture(params=["numpy", "cupy", "torch"] if IS_REAL else ["numpy", "simulated"])
 def library(request):
     """Return functions to and from a library's arrays."""
+    if request.param == "simulated":
+        return lambda x: simulated_gpu.Array(x.copy()), lambda x: x.array
     module = pytest.importorskip(request.param)
     if request.param == "torch":
         return lambda x: module.from_numpy(x).cuda(), lambda x: x.cpu().numpy()
@@ -41,7 +49,7 @@ def test_case(case):
     assert {index: arguments[int(index)].tolist() for index in case["expect"]} == case["expect"]
 
 
-@pytest.mark.parametrize("name", workloads.NAMES + workloads.MORE_NAMES)
+@pytest.mark.parametrize("name", workloads.NAMES + workloads.MORE_NAMES if IS_REAL else ["dot_i8", "sobel"])
 def test_workload(name):
     case = workloads.make(name, "cache")
     lc.Program(workloads.source(name), target=GPU)[name][case.global_size](*case.args, local_size=case.local_size)
@@ -107,6 +115,7 @@ def test_wrong_arrays_are_refused(library):
         k[8](x[:0], x, 1)
 
 
+@needs_gpu
 def test_a_tensor_with_a_gradient_is_refused():
     torch = pytest.importorskip("torch")
     x = torch.zeros(4, device="cuda", requires_grad=True)
@@ -114,6 +123,7 @@ def test_a_tensor_with_a_gradient_is_refused():
         kernel("kernel void k(global float *x) { x[0] = 1; }")[1](x)
 
 
+@needs_gpu
 def test_work_on_another_stream_comes_first():
     cupy = pytest.importorskip("cupy")
     k, x, y = kernel(SCALE), cupy.zeros(1 << 26, np.int32), np.zeros(4, np.int32)
@@ -139,8 +149,9 @@ def test_work_items_that_return_leave_the_barriers():
         }
     }"""
     found, expected = np.zeros((2, 2048), np.int32)
-    kernel(source)[2048](found, lc.local(4096), local_size=1024)
-    kernel(source).on("interp")[2048](expected, lc.local(4096), local_size=1024)
+    group = 1024 if IS_REAL else 96
+    kernel(source)[2 * group](found, lc.local(4096), local_size=group)
+    kernel(source).on("interp")[2 * group](expected, lc.local(4096), local_size=group)
     assert found.tolist() == expected.tolist()
 
 
@@ -233,14 +244,16 @@ def test_a_misaligned_atomic_raises_and_the_gpu_lives_on():
     k, y = kernel("kernel void k(global char *y, int at) { atomic_inc((global int *)(y + at)); }"), np.zeros(8, np.int8)
     with pytest.raises(lc.CheckError, match=r"<source>:1: .*misaligned"):
         k[3](y, 1)
+    with pytest.raises(lc.CheckError, match="misaligned"):
+        k[3](y[2:], 0)
     k[3](y, 4)
     assert y.tolist() == [0, 0, 0, 0, 3, 0, 0, 0]
 
 
 def test_printf_and_volatile(capsys):
     source = r"""kernel void k(volatile global int *y) {
-        if (get_global_id(0) == 32) y[0] = 7;
-        if (!get_global_id(0)) { while (!y[0]); printf("got %d\n", y[0]); }
+        if (!get_global_id(0)) y[0] = 7;
+        if (get_global_id(0) == 32) { while (!y[0]); printf("got %d\n", y[0]); }
     }"""
     kernel(source)[64](np.zeros(1, np.int32))
     assert capsys.readouterr().out == "got 7\n"

@@ -8,10 +8,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import workloads
+from click.testing import CliRunner
+from support import need_target
 from test_cases import CASES, argument
 
 import lanecast as lc
 from lanecast import interp, ir
+from lanecast.cli import lanecast
 from lanecast.ir.verifier import verify
 from lanecast.llvm.gpu_kernel import GEOMETRY
 from lanecast.runtime import cuda
@@ -30,6 +33,12 @@ def interpret(kernel, size, *arguments, local_size=None):
     verify(code)
     if fault := interp.run(code, grid, memories(Binder(kernel._definition.signature).bind(arguments))):
         raise fault.error(grid.work_dim)
+
+
+def assemble(assembly, target, folder):
+    ptxas = shutil.which("ptxas") or pytest.skip("ptxas, from the CUDA toolkit, is not installed")
+    (folder / "k.ptx").write_text(assembly)
+    subprocess.run([ptxas, f"-arch={target}", "-Werror", "k.ptx"], cwd=folder, check=True)
 
 
 @pytest.mark.parametrize("target", AMD + NVIDIA)
@@ -55,9 +64,41 @@ def test_workloads_give_the_hosts_bits_and_compile(index, name, tmp_path):
         assert [x.tobytes() for x in own] == [x.tobytes() for x in arguments]
         assembly = kernel.asm()
         assert f"lanecast_{name}" in assembly
-    ptxas = shutil.which("ptxas") or pytest.skip("ptxas, from the CUDA toolkit, is not installed")
-    (tmp_path / "k.ptx").write_text(assembly)
-    subprocess.run([ptxas, f"-arch={target}", "-Werror", "k.ptx"], cwd=tmp_path, check=True)
+    assemble(assembly, target, tmp_path)
+
+
+TWO_KERNELS = """constant int table[3] = {1, 2, 3};
+kernel void first(global int *y, local int *t) { t[*y] = table[y[1]]; barrier(0); *y = t[0] + atomic_inc(y + 2); }
+kernel void second(global double *y, local int *t, int n) {
+    local char own[9]; long wide[40] = {0};
+    own[n] = t[n] = 1; wide[n] = 2; barrier(0); *y = own[1] + t[1] + wide[n / 2] / table[n];
+}"""
+
+
+def compiled(tmp_path, target, form):
+    (tmp_path / "two.cl").write_text(TWO_KERNELS)
+    words = ["compile", str(tmp_path / "two.cl"), "--target", target, "--emit", form, "-o", str(tmp_path / "out")]
+    CliRunner().invoke(lanecast, words, catch_exceptions=False)
+    return (tmp_path / "out").read_bytes()
+
+
+@pytest.mark.parametrize("target, machine", list(zip(AMD, (0x20, 0x2C, 0x4C, 0x41), strict=True)))
+def test_a_code_object_holds_every_kernel(tmp_path, target, machine):
+    """The numbers are from LLVM's guide to the AMDGPU back end."""
+    need_target("hvx")  # For its linker.
+    image = compiled(tmp_path, target, "obj")
+    is_shared_for_hsa = (image[7], *np.frombuffer(image[16:20], "<u2")) == (64, 3, 224)
+    assert is_shared_for_hsa and image[48] == machine
+    assert b"lanecast_first.kd\0" in image and b"lanecast_second.kd\0" in image
+    assert image.count(b"amdhsa.kernels") == 1
+
+
+def test_ptx_holds_every_kernel(tmp_path):
+    assembly = compiled(tmp_path, "sm_80", "asm").decode()
+    assert re.findall(r"\.entry (\w+)", assembly) == ["lanecast_first", "lanecast_second"]
+    with pytest.raises(lc.TargetError, match="loads what --emit asm gives"):
+        compiled(tmp_path, "sm_80", "obj")
+    assemble(assembly, "sm_80", tmp_path)
 
 
 @pytest.mark.parametrize("target", ["gfx942", "sm_90"])

@@ -25,7 +25,11 @@ def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str
     if emit == "obj" and not output:
         raise click.UsageError("an object is not text: name its file with -o")
     kernels = source.kernels(target, kernel_name)
-    if emit in ("obj", "header"):
+    if emit != "ir" and (chosen := find_target(target)).gpu:
+        from ..export.gpu import export_for_gpu
+
+        data = export_for_gpu([kernel.llvm() for kernel in kernels], chosen, emit)
+    elif emit in ("obj", "header"):
         data = _exported(kernels, emit)
     else:
         data = "\n".join(getattr(kernel, emit)() for kernel in kernels).encode()
@@ -43,7 +47,5 @@ def _exported(kernels: list[Kernel], emit: str) -> bytes:
             reason = "takes an image or a sampler, or calls printf, and those need Python at each launch"
             raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
     target = find_target(kernels[0].target)
-    if target.gpu:
-        raise click.ClickException(f"'{target.name}' is a GPU, whose driver loads what --emit asm gives")
     export = Export([kernel._definition for kernel in kernels], target, kernels[0]._recipe)
     return export.object() if emit == "obj" else export.header().encode()

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ..analysis.linear import known_factor
 from ..diagnostics import error
-from ..ir import BOOL, F32, F64, I32, I64, U8, U32, VOID, Buffer, Check, Intrinsic, Kernel, Op, Site, Type, item, walk
+from ..ir import BOOL, F32, F64, I32, I64, U8, U32, VOID, Buffer, Intrinsic, Kernel, Op, Type, item, walk
 from ..ir.nodes import VOLATILE
 from ..targets import Target
 from ..targets.description import Gpu
@@ -256,12 +256,6 @@ class _GpuWriter(FunctionWriter):
 
     def write_atomic(self, op: Op) -> Value:
         """OpenCL's atomics order nothing else; a kernel that needs more has fences."""
-        if self._proved_alignment(op) < op.type.size:
-            odd, even = self._branch_on_alignment(self.address(op), op.type.size)
-            self.begin(odd)
-            site = Site.of(Check("alignment", "misaligned atomic"), op.span)
-            self.fail(self.sites.setdefault(site, len(self.sites)), [constant(I64, 0)] * 2)
-            self.begin(even)
         result = super().write_atomic(op)
         position = -2 if op.attr[0] == "cmpxchg" else -1
         self.lines[position] = self.lines[position].replace("seq_cst", self._relaxed, 1).replace("seq_cst", "monotonic")

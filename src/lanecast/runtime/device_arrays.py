@@ -32,11 +32,14 @@ def merged(extents: Iterable[Extent]) -> list[Extent]:
 
 
 def packed(runs: Sequence[Extent]) -> tuple[list[int], int]:
-    """Return where each run starts if they are laid out one after another, and the size of them all."""
+    """Return where each run starts if they are laid out one after another, and the size of them all.
+
+    Each keeps its place within a word, so that an atomic is misaligned in the copy just where it is in the array.
+    """
     starts, size = [], 0
     for low, high in runs:
-        starts.append(size)
-        size += -(-(high - low) // _STEP) * _STEP
+        starts.append(size + low % 8)
+        size += -(-(low % 8 + high - low) // _STEP) * _STEP
     return starts, size
 
 
