@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from . import lower
-from .ir import Kernel
+from .ir import Kernel, walk
 from .llvm import cpu_kernel, gpu_kernel
 from .lower.per_thread import per_thread
 from .passes.inline import Assumptions, inline
@@ -34,7 +34,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     checks_all = recipe.checks == "all"
     kernel = inline(kernel, recipe.assumptions, recipe.checks, keep_watches=checks_all)
     yield "inline", (kernel := instrument(kernel) if checks_all else kernel)
-    yield "clean up", (kernel := clean_up(kernel))
+    yield "clean up", (kernel := _with_declared_intrinsics(clean_up(kernel), target))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
     if target.gpu:
         kernel = per_thread(kernel, target)
@@ -45,6 +45,14 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))
+
+
+def _with_declared_intrinsics(kernel: Kernel, target: Target) -> Kernel:
+    if not any(op.name == "intrinsic" for op in walk(kernel.function.body)):
+        return kernel
+    from .llvm import intrinsics
+
+    return intrinsics.resolve(kernel, target)
 
 
 def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise") -> Kernel:

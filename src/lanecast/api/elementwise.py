@@ -84,7 +84,8 @@ class Operation:
             if cause.span is not NOWHERE:
                 raise
             kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
-            raise kind(f"{self.name}: {cause.message}" + f": {cause.hint}" * bool(cause.hint)) from None
+            message = cause.message.removeprefix(f"{self.name}(): ")
+            raise kind(f"{self.name}: {message}" + f": {cause.hint}" * bool(cause.hint)) from None
 
     def _apply(self, operands: tuple[Any, ...], out: Any, key: tuple[Any, ...]) -> Any:
         given = [] if out is None else list(out) if isinstance(out, tuple) else [out]

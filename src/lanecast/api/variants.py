@@ -25,6 +25,7 @@ from ..runtime.definition import Definition, Signature
 from ..runtime.runner import Runner
 
 Shortcut = Callable[..., Any]
+_NUMBERS = float, int, np.number
 _NUMBERS_KEPT = 64
 
 
@@ -174,14 +175,14 @@ class Variant:
             stored = list(arguments)
             for index, formal, known in scaled:
                 value = stored[index]
-                if type(value) is not float or not value:  # -0.0 equals 0.0, so neither is remembered.
+                if not isinstance(value, _NUMBERS) or not value:  # -0.0 equals 0.0, so neither is remembered.
                     stored[index] = stored_value(name, formal, value)
-                elif (raw := known.get(value)) is not None:
+                elif (raw := known.get(key := (type(value), value))) is not None:
                     stored[index] = raw
                 else:
                     if len(known) > _NUMBERS_KEPT:
                         known.clear()
-                    stored[index] = known[value] = stored_value(name, formal, value)
+                    stored[index] = known[key] = stored_value(name, formal, value)
             return native(*stored, **keywords)
 
         return launch

@@ -64,7 +64,7 @@ def run(
     kernels = [source.kernel(target.strip(), kernel_name) for target in targets.split(",")]
     files, parameters = (
         Files(),
-        {parameter.name: parameter for parameter in kernels[0]._definition.signature.parameters},
+        {parameter.name: parameter for parameter in kernels[0]._definition.signature.declared},
     )
     given = dict(_pairs(bindings, list(parameters), "NAME=VALUE"))
     if missing := [f"{p.name} ({p.spelling})" for p in parameters.values() if p.name not in given]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from typing import Any
 
 from ..diagnostics import TargetError
 from ..targets import Target
@@ -31,7 +32,7 @@ class _Child:
         self.requests, self.replies = self.process.stdin, self.process.stdout
         marshal.dump([os.fspath(folder) for folder in sys.path], self.requests)
 
-    def ask(self, request: tuple[str | bool, ...]) -> bytes | str:
+    def ask(self, request: tuple[Any, ...]) -> bytes | str:
         os.ftruncate(self.complaints.fileno(), 0)
         self.complaints.seek(0)
         try:
@@ -77,18 +78,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown)
 
 
-def generate(text: str, target: Target, assembly: bool) -> bytes:
+def ask(request: tuple[Any, ...]) -> bytes | str:
+    """Send the arguments of `codegen.generate` or `codegen.declare`. A string in reply is a complaint."""
     if not _running or _running[0].process.poll() is not None:
         _stop()
         try:
             _running.append(_Child())
         except OSError as problem:
-            raise TargetError(f"cannot start a process to compile for '{target.name}': {problem}") from None
+            raise TargetError(f"cannot start a process for LLVM: {problem}") from None
     try:
-        reply = _running[0].ask((text, target.triple, target.cpu, target.features, assembly))
+        return _running[0].ask(request)
     except BaseException:
         _stop()
         raise
+
+
+def generate(text: str, target: Target, assembly: bool) -> bytes:
+    reply = ask((text, target.triple, target.cpu, target.features, assembly, target.llvm_options))
     if isinstance(reply, str):
         raise TargetError(f"LLVM cannot compile this for '{target.name}': {reply.strip()[:_CHARACTERS_QUOTED]}")
     return reply

@@ -35,6 +35,14 @@ def generate(text: str, triple: str, cpu: str, features: str, assembly: bool, op
         return bytes(machine.emit_assembly(module).encode() if assembly else machine.emit_object(module))
 
 
+def declare(text: str) -> bytes:
+    """Return declarations as LLVM understands them: renamed or upgraded, and with their attributes."""
+    llvm = binding()
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        return "".join(map(str, module.functions)).encode()
+
+
 def serve() -> None:
     """Read a search path for imports, then answer each request with bytes, or with the text of an error."""
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
@@ -46,7 +54,7 @@ def serve() -> None:
     while requests.peek(1):  # type: ignore[union-attr]
         request = marshal.load(requests)
         try:
-            marshal.dump(generate(*request), replies)
+            marshal.dump(generate(*request) if len(request) > 1 else declare(*request), replies)
         except RuntimeError as problem:
             marshal.dump(str(problem), replies)
         replies.flush()

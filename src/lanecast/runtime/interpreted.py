@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from .. import interp, pipeline
-from ..ir import Grid, Kernel
+from ..diagnostics import error
+from ..ir import Grid, Kernel, walk
 from .arguments import Plain
 from .compiled import compiling, written_parameters
 from .runner import Runner
@@ -19,8 +20,11 @@ class Interpreted(Runner):
     def _stages(self) -> tuple[Kernel, tuple[int, ...]]:
         with compiling():
             kernel = self.definition.build()
+            inlined = pipeline.run(kernel, self.target, self.recipe, until="inline")
+            if call := next((op for op in walk(inlined.function.body) if op.name == "intrinsic"), None):
+                raise error("intrinsic", call.span, f"the interpreter cannot run '{call.attr.name}'", "name its target")
             written = written_parameters(pipeline.run(kernel, self.target, self.recipe, until="optimise"))
-            return pipeline.run(kernel, self.target, self.recipe, until="inline"), written
+            return inlined, written
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         kernel, written = self._stages

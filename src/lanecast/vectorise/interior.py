@@ -38,6 +38,7 @@ class Interior:
         self.truths: list[tuple[Op, bool]] = []
         self.offsets: dict[Op, tuple[Linear, bool]] = {}
         self.decided: dict[Op, bool] = {}
+        self.required = {op.args[0] for op in walk(body.body) if op.name == "require"}
         self.total_cost = _cost(body.body)
         self._scan(body.body, always_runs=True)
 
@@ -106,7 +107,9 @@ class Interior:
             else:
                 bound = gap.shifted(-(name == "lt")) if truth else gap.times(-1).shifted(-(name == "le"))
             if not self.floors.keys().isdisjoint(bound.terms):
-                raise _NotLinear  # A test such as `x & 1` holds on no run of indices.
+                bound = self._lower_bound(bound)
+                if self.index not in bound.terms and condition not in self.required:
+                    raise _NotLinear  # A test such as `x & 1` holds on no run of indices.
             if must_be_typical and self.index in bound.terms and self._typical(bound) < 0:
                 raise _NotLinear
             self._at_least_zero(bound)

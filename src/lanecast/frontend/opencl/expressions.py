@@ -84,6 +84,8 @@ class Expressions(TypeResolver):
                 return self._generic_convert(node)
             case s.AsType(type, operand):
                 return self.reinterpret(self.value(operand), self.named_type(type).type, node.span)
+            case s.Intrinsic():
+                return self._intrinsic(node)
             case s.VectorLiteral(type, parts):
                 return self.vector_of(self.named_type(type).type, parts, node.span)
             case s.Measure():
@@ -108,6 +110,15 @@ class Expressions(TypeResolver):
     def table(self, name: str, type: CType, data: bytes, space: str = "constant") -> Memory:
         buffer = ir.Buffer(name, "constant", len(data), types.innermost(type).size or 1, data)
         return Memory(type, space != "constant", ir.Pointer(buffer.ref, pointers.ZERO), space)
+
+    def _intrinsic(self, node: s.Intrinsic) -> Value:
+        """The types that it declares are found once the target is known."""
+        type, operands = self.named_type(node.type).type, [self.value(operand) for operand in node.operands]
+        if not isinstance(type, Number) or not all(isinstance(operand.type, Number) for operand in operands):
+            raise error("intrinsic", node.span, "an intrinsic takes and gives only scalars and vectors")
+        self.b.span, ops = node.span, tuple([operand.op for operand in operands])
+        intrinsic = ir.Intrinsic(node.name, type.ir, tuple([op.type for op in ops]))
+        return of(self.b.emit("intrinsic", type.ir, ops, intrinsic))
 
     def _string(self, data: bytes) -> Memory:
         return self.table("a string", ArrayType(types.CHAR, len(data) + 1), data + b"\0")

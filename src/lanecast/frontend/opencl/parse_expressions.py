@@ -198,6 +198,18 @@ class ExpressionParser(Cursor, ABC):
             return s.Block(body.statements[:-1], last.expression, span=body.span)
         return s.Block(body.statements, None, span=body.span)
 
+    def _intrinsic(self, span: Span) -> s.Intrinsic:
+        self.expect("(")
+        name, operands = self.assignment(), []
+        if not isinstance(name, s.String):
+            raise error("intrinsic", name.span, "the name of an intrinsic must be a string")
+        self.expect(",", "and then the type of the result")
+        type = self.type_name()
+        while self.accept(","):
+            operands.append(self.assignment())
+        self.expect(")", "or ','")
+        return s.Intrinsic(name.data.decode(errors="replace"), type, operands, span=span)
+
     def _call_with_type(self, name: str, span: Span) -> s.Expression:
         self.expect("(")
         operand = self.assignment()
@@ -217,6 +229,8 @@ class ExpressionParser(Cursor, ABC):
             refuse_if_unsupported(name, span)
         if name in ("__builtin_astype", "__builtin_convert"):
             return self._call_with_type(name, span)
+        if name == "__builtin_intrinsic":
+            return self._intrinsic(span)
         arguments = self.arguments()
         convert = _CONVERT.fullmatch(name)
         target = convert[1] if convert else name[3:] if name.startswith("as_") else ""

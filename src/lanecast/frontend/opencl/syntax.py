@@ -228,6 +228,13 @@ class AsType(Expression):
 
 
 @dataclass(eq=False)
+class Intrinsic(Expression):
+    name: str
+    type: TypeName
+    operands: list[Expression]
+
+
+@dataclass(eq=False)
 class Measure(Expression):
     """`sizeof`, `__alignof__` or `vec_step`. The operand is not evaluated."""
 

@@ -31,6 +31,7 @@ class Constants:
     def __init__(self, b: Emitter) -> None:
         self.b = b
         self.watches: dict[object, Watch] = {}
+        self.functions: dict[FunctionType, Function] = {}
         self.tables: dict[int, tuple[Any, Value]] = {}
 
     def _watch(self, key: object, read: Callable[[], Any]) -> Any:
@@ -39,8 +40,8 @@ class Constants:
         return self.watches[key].value
 
     def name(self, function: Function, name: str) -> Value:
-        owner = function if name in function.cells or name in function.types_around else function.globals
-        return self.value(self._watch((id(owner), name), function.reader(name)), name)
+        owner = function if name in function.cells or name in function.types_around else id(function.globals)
+        return self.value(self._watch((owner, name), function.reader(name)), name)
 
     def attribute(self, owner: Any, name: str) -> Value:
         read = partial(getattr, owner, name, MISSING)
@@ -69,7 +70,7 @@ class Constants:
             return thing.function
         if isinstance(thing, FunctionType) and thing not in PRIMITIVES and not is_library(thing):
             self._watch(id(thing), partial(getattr, thing, "__code__"))
-            return Function.of(thing)
+            return self.functions.setdefault(thing, Function.of(thing))
         return thing
 
     def _table(self, thing: Any, name: str) -> Value:

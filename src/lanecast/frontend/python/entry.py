@@ -130,7 +130,9 @@ class ArrayCall(NamedTuple):
     def _results(self, translator: Statements, values: list[Value], index: Value) -> tuple[Value, ...]:
         b, constants = translator.b, [translator.constants.value(x, "constant") for x in self.constants]
         operands = [arrays.load(b, x, index) if isinstance(x, Array) else x for x in values[: len(self.formals)]]
+        span, b.span = b.span, NOWHERE  # A mistake in the call itself is the caller's, and has no place in the source.
         result = translator.call(self.name, self.callee, [*operands, *constants], {})
+        b.span = span
         results = result if isinstance(result, tuple) and result else (result,)
         if not all(isinstance(value, Operand) for value in results):
             raise b.error("type", f"'{self.name}' must return a number, or a tuple of them")

@@ -10,9 +10,9 @@ import linecache
 import sys
 from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache, partial
-from types import CellType, CodeType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FrameType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -81,10 +81,10 @@ def _read_cell(cell: CellType) -> Any:
 
 def _types_around(code: CodeType) -> dict[str, Any]:
     """Return the locals that a postponed annotation may need. Python keeps no cell for them."""
-    frame = sys._getframe()
-    while frame.f_back and not any(constant is code for constant in frame.f_code.co_consts):
+    frame: FrameType | None = sys._getframe()
+    while frame and not any(constant is code for constant in frame.f_code.co_consts):
         frame = frame.f_back
-    if frame.f_locals is frame.f_globals:
+    if not frame or frame.f_locals is frame.f_globals:
         return {}
     kinds = type | GenericAlias | ModuleType | np.dtype | str | int
     return {name: value for name, value in frame.f_locals.items() if isinstance(value, kinds)}
@@ -105,12 +105,15 @@ class Function:
         positional = code.co_varnames[: code.co_argcount]
         self.defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
         self.defaults.update(function.__kwdefaults__ or {})
+        self.original, _known[id(function)] = function, self
+        # The frame that made a helper beside this function may be gone by the first use.
+        around = map(_read_cell, self.cells.values())
+        self.helpers = [Function.of(x) for x in around if isinstance(x, FunctionType) and not is_library(x)]
 
     @staticmethod
     def of(function: FunctionType) -> Function:
-        if function not in _known or _known[function].code is not function.__code__:
-            _known[function] = Function(function)
-        return _known[function]
+        known = _known.get(id(function))
+        return known if known and known.code is function.__code__ else Function(function)
 
     @cached_property
     def node(self) -> Definition:
@@ -171,7 +174,7 @@ class Function:
         return values
 
 
-_known: WeakKeyDictionary[FunctionType, Function] = WeakKeyDictionary()
+_known: WeakValueDictionary[int, Function] = WeakValueDictionary()
 
 
 def stored_names(*nodes: ast.AST) -> set[str]:

@@ -308,6 +308,16 @@ def _shuffle(b: Emitter, sources: Value, indices: Value) -> Number:
 
 
 @_primitive
+def _intrinsic(b: Emitter, name: Value, result: Value, values: tuple[Value, ...]) -> Number:
+    """The types that it declares are found once the target is known."""
+    if not isinstance(name, str):
+        raise b.error("intrinsic", f"the name of an intrinsic must be a string, not {describe(name)}")
+    type, ops = as_type(result), tuple([number(b, value).op for value in values])
+    intrinsic = ir.Intrinsic(name, type.register, tuple([op.type for op in ops]))
+    return Number(b.emit("intrinsic", type.register, ops, intrinsic), type)
+
+
+@_primitive
 def _concat(b: Emitter, parts: tuple[Value, ...]) -> Number:
     count = sum(part.type.lanes or 1 for part in parts if isinstance(part, Number))
     return vectors.shuffle(b, parts, tuple(range(count)))

@@ -113,7 +113,7 @@ def _of_dtype(dtype: np.dtype[Any]) -> NumberType | None:
         return NumberType(ir.BF16)
     if dtype.kind == "b":
         return BOOL
-    is_plain = dtype.char in "bhilqnpBHILQNPefd" and dtype.isnative
+    is_plain = dtype.kind in "iuf" and dtype.char != "g" and dtype.isnative and dtype.type.__module__ == "numpy"
     return NumberType(ir.parse_type(f"{dtype.kind}{8 * dtype.itemsize}")) if is_plain else None
 
 
@@ -129,8 +129,8 @@ def _of_name(name: str) -> NumberType | None:
         return fixed_point(Format(int(name[1:]) + 1, int(name[1:])), signed=True)
     if name == "bfloat16":
         return NumberType(ir.BF16)
-    if name in np.sctypeDict:
-        return _of_dtype(np.dtype(name))
+    if name in np.sctypeDict and (type := _of_dtype(np.dtype(name))):
+        return type
     opencl = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?", name)
     return NumberType(_OPENCL_NAMES[opencl[1]], int(opencl[2] or 0)) if opencl and opencl[1] in _OPENCL_NAMES else None
 
