@@ -1,13 +1,17 @@
 """Widens a body for one index into one for a run of indices. Divergent control flow becomes masks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from ..analysis import memory
 from ..ir import COLD, I64, PURE, VOID, Construct, Op, Region, Variable, const, walk
 from ..passes.checks import emit_checked, is_inside
 from .accesses import AccessWidener
+from .addresses import Scalar
 from .clusters import find_clusters
 from .lanes import Setting
+from .requirements import assuring_tests
 
 _CHEAPER_THAN_A_TEST = 10
 
@@ -86,13 +90,26 @@ class _Widener(AccessWidener):
         elif op.name in PURE:
             self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
         elif op.name == "require":
-            with self.when(self.any(self.active(self.not_(self.vector(op.args[0])))), cold=True):
-                self.lane_by_lane([op])
+            self._require(op)
         else:
             self.remark(f"lane by lane: this {op.name} has no vector form")
             results = self.lane_by_lane([op])
             if op.type is not VOID:
                 self.map[op] = results[0]
+
+    def _require(self, op: Op) -> None:
+        if not (spread := assuring_tests(self.spreads, op.args[0])):
+            with self.when(self.any(self.active(self.not_(self.vector(op.args[0])))), cold=True):
+                self.lane_by_lane([op])
+            return
+
+        def check(at: Scalar, work_item: Sequence[Op]) -> list[Op]:
+            emit_checked(self, op, tuple([at(arg) for arg in op.args]), work_item)
+            return []
+
+        self.period, first = max(self.period, spread.period), self.in_lane(const(I64, 0))
+        with self.when(self.not_(reduce(self.and_, (test(self, first) for test in spread.tests))), cold=True):
+            self.each_lane(op.args[1:], [], check)
 
     def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
         """Do it once for all lanes. Under a mask, a failed check is repeated lane by lane to name a work-item."""

@@ -118,6 +118,14 @@ def _indices(b: Emitter, index: Value) -> list[Op]:
     return [b.convert(op, ir.I64, saturate=op.type is ir.U64) for op in (integer(b, i, "an index").op for i in parts)]
 
 
+def _is_below(b: Emitter, index: Op, limit: Op) -> Op:
+    """Test `0 <= index < limit`. An index that came from narrow data is compared in 32 bits, so more fit a register."""
+    if index.name != "convert" or not ir.I32.holds(index.args[0].type.range):
+        return b.and_(b.le(0, index), b.lt(index, limit))
+    narrow, last = b.convert(index.args[0], ir.I32), b.convert(b.sub(limit, 1), ir.I32, saturate=True)
+    return b.and_(b.le(0, narrow), b.le(narrow, last))
+
+
 def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Pointer:
     """Check each axis. The access covers `size` bytes from the start of the element."""
     pointer, element = Pointer(array.buffer, array.origin), array.element.size
@@ -125,7 +133,7 @@ def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Point
         return pointers.advance(b, pointer, indices[0], element)
     for axis, (index, extent, stride) in enumerate(zip(indices, array.shape, array.strides, strict=False)):
         more = max(size - 1, 0) // element if axis == len(array.shape) - 1 else 0
-        inside = b.and_(b.le(0, index), b.lt(index, b.sub(extent, more) if more else extent))
+        inside = _is_below(b, index, b.sub(extent, more) if more else extent)
         first_outside = b.select(b.lt(index, 0), index, b.max(index, extent)) if more else index
         b.require(inside, ir.Check("index", array.name), first_outside, extent)
         step = b.mul(index, stride)

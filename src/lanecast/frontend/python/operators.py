@@ -147,7 +147,7 @@ def _divide_integers(b: Emitter, x: Op, y: Op) -> tuple[Op, Op]:
     rest = b.select(went_up, b.add(rest, y), rest)
     if y.range[0] >= 0:
         rest = b.clamp(rest, 0, max(y.range[1] - 1, 0))  # It changes no value, but tells the ranges.
-    return b.sub(quotient, b.convert(went_up, x.type)), rest
+    return b.select(went_up, b.sub(quotient, 1), quotient), rest
 
 
 def _divide_floats(b: Emitter, x: Op, y: Op) -> tuple[Op, Op]:
