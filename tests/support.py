@@ -21,3 +21,8 @@ def need_target(name):
 def need_tool(name):
     """Return a program's path. Without it the test is skipped, or in CI fails."""
     return shutil.which(name) or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def with_lanes(kernel, lanes):
+    """Return the kernel with the vectoriser's lane count forced."""
+    return type(kernel)(kernel._definition, kernel.target, kernel._recipe._replace(lanes=lanes))

@@ -57,3 +57,7 @@ class Loaded:
                 builder.export_symbol(symbol)
             self._tracker = builder.link(_jit(), f"lanecast{next(_library_numbers)}")
         self.addresses: dict[str, int] = {symbol: self._tracker[symbol] for symbol in symbols}
+
+    def __del__(self, lock: Any = lock) -> None:
+        with lock:  # Unloading is a call into LLVM too, from whichever thread collects this.
+            self._tracker = None

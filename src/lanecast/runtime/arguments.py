@@ -5,7 +5,7 @@ import numbers
 import operator
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ Plain = Bytes | bytes | int
 _PROBLEMS = (TypeError, ValueError, BufferError, RuntimeError, OverflowError)
 
 
-@dataclass(frozen=True)
-class Local:
+class Local(NamedTuple):
     size: int
 
 

@@ -15,7 +15,7 @@ from ..passes.inline import Assumptions
 from ..pipeline import Recipe
 from ..targets import Target
 from . import threads
-from .arguments import Plain
+from .arguments import Local, Plain
 from .compiled import Compiled
 from .definition import Definition, Parameter
 from .grid import make_grid
@@ -33,7 +33,10 @@ _NUMBER_TYPES = (ctypes.c_int64 * launcher.NUMBER_TYPES)(*map(id, (float, int, n
 
 def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
     """Say which arguments the launcher may take without Python's help."""
-    if dtype is None or dtype.kind not in _FORMATS or parameter.space == "local":
+    if parameter.space == "local":
+        slot.kind, slot.formats = launcher.LOCAL, 1
+        return
+    if dtype is None or dtype.kind not in _FORMATS:
         return
     if parameter.space:
         slot.kind, slot.item_bytes, slot.has_three_lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes == 3
@@ -86,15 +89,15 @@ class InProcess(Runner):
         if not all(make_grid(range_, None, None, None).global_size):
             return otherwise
         grid = make_grid(range_, None, None, self.definition.signature.local_size)
-        return self._plan(grid).builtin(0, otherwise)
+        return self.plan(grid).builtin(0, _Keywords(self, range_, otherwise).launch)
 
-    def _plan(self, grid: Grid) -> "_Plan":
+    def plan(self, grid: Grid) -> "_Plan":
         if len(self.plans) > PLANS_KEPT:
             self.plans = {}
         return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
-        self._plan(grid).run(*arguments)
+        self.plan(grid).run(*arguments)
 
     def load(self, assumptions: Assumptions, compiled: Compiled) -> int:
         with backend.lock:
@@ -107,6 +110,30 @@ class InProcess(Runner):
         return entry
 
 
+class _Keywords:
+    """Keeps a builtin for each `local_size` and `global_offset` that a range has been launched with."""
+
+    def __init__(self, runner: InProcess, range_: Any, otherwise: Launch) -> None:
+        self.runner, self.range, self.otherwise = runner, range_, otherwise
+        self.known: dict[object, Launch] = {}
+
+    def launch(self, *arguments: Any, **keywords: Any) -> None:
+        if not keywords:
+            return self.otherwise(*arguments)
+        key = tuple(keywords.items())
+        try:
+            launch = self.known.get(key)
+        except TypeError:
+            return self.otherwise(*arguments, **keywords)
+        if launch:
+            return launch(*arguments)
+        self.otherwise(*arguments, **keywords)
+        if len(self.known) < PLANS_KEPT:
+            required = self.runner.definition.signature.local_size
+            grid = make_grid(self.range, keywords.get("local_size"), keywords.get("global_offset"), required)
+            self.known[key] = self.runner.plan(grid).builtin(0, partial(self.otherwise, **keywords))
+
+
 class _Plan:
     """Owns the records that the launcher reads for one range. Each builtin keeps its plan alive."""
 
@@ -116,6 +143,7 @@ class _Plan:
         self.codes, self.records = Code.allocate(2), Plan.allocate(2)
         for record, slots in zip(self.records, runner.tables, strict=True):
             record.pool, record.none = ctypes.addressof(threads.POOL), id(None)
+            record.local_type = id(Local)
             record.number_types, record.header = ctypes.addressof(_NUMBER_TYPES), ctypes.addressof(self.header)
             record.slots, record.slot_count, record.block_words = (
                 ctypes.addressof(slots),

@@ -10,6 +10,7 @@ from typing import Any
 from .. import targets
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..llvm import backend
+from ..targets.hosts import HOSTS
 from . import cache
 from .native import c_api, launcher, pool, shapes, translate
 
@@ -70,9 +71,11 @@ def get_threads() -> int:
 @once
 def _method() -> Any:
     target = targets.for_cpu(backend.this_cpu())
+    host = HOSTS[targets.architecture(target.triple)]
+    POOL.float_control, POOL.exact_floats = host.float_control, host.exact_floats
     image = cache.read(("launcher", target.fingerprint))
     if not image:
-        image = backend.compile_text(translate.translate([c_api, pool, shapes, launcher], target.spin_hint), target)
+        image = backend.compile_text(translate.translate([c_api, pool, shapes, launcher], host.primitives), target)
         cache.write(("launcher", target.fingerprint), image)
     loaded = _immortal(backend.Loaded(image, "launch"))
     return _immortal(_Method(b"launch", loaded.addresses["launch"], _FAST_CALL_WITH_KEYWORDS, None))

@@ -11,7 +11,18 @@ from .neon import NEON
 from .nvidia import SM_80, SM_90
 from .x86 import AVX2, AVX512, SSE4
 
-__all__ = ["BUILT_IN", "Cpu", "Row", "Target", "find", "for_cpu", "for_system", "missing_features", "runs_natively"]
+__all__ = [
+    "BUILT_IN",
+    "Cpu",
+    "Row",
+    "Target",
+    "architecture",
+    "find",
+    "for_cpu",
+    "for_system",
+    "missing_features",
+    "runs_natively",
+]
 
 BUILT_IN = {
     target.name: target for target in (SSE4, AVX2, AVX512, NEON, HVX, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)
@@ -26,7 +37,7 @@ class Cpu(NamedTuple):
     features: str
 
 
-def _architecture(triple: str) -> str:
+def architecture(triple: str) -> str:
     return triple.partition("-")[0].replace("arm64", "aarch64")
 
 
@@ -35,7 +46,7 @@ def missing_features(target: Target, cpu: Cpu) -> list[str]:
 
 
 def runs_natively(target: Target, cpu: Cpu) -> bool:
-    return _architecture(target.triple) == _architecture(cpu.triple) and not missing_features(target, cpu)
+    return architecture(target.triple) == architecture(cpu.triple) and not missing_features(target, cpu)
 
 
 def for_cpu(cpu: Cpu) -> Target:

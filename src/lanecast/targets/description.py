@@ -65,8 +65,8 @@ class Gpu:
 class Target:
     """`cpu_features` are those that a CPU must have to run the code. `masked_store_bits` lists lane widths.
 
-    `lacks` names the operations, with their lane type, that LLVM would hand to a library. `spin_hint` is the
-    LLVM instruction for a thread that waits. `type_rules` override a type's next step, and `op_rules` redirect an
+    `lacks` names the operations, with their lane type, that LLVM would hand to a library.
+    `type_rules` override a type's next step, and `op_rules` redirect an
     operation on a register type. `digest` stands for the file that a user's target was read from.
 
     A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
@@ -87,7 +87,6 @@ class Target:
     cpu_features: frozenset[str] = field(default_factory=frozenset)
     has_mask_registers: bool = False
     masked_store_bits: frozenset[int] = field(default_factory=frozenset)
-    spin_hint: str = "fence seq_cst"
     lacks: frozenset[tuple[str, Type]] = field(default_factory=frozenset)
     type_rules: dict[Type, Step] = field(default_factory=dict)
     op_rules: OpRules = field(default_factory=dict)

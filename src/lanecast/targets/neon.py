@@ -84,7 +84,6 @@ NEON = Target(
         Row("look_up", _BYTES, (_BYTES, _BYTES), "tbl", _intrinsic("tbl1", _BYTES, _BYTES, _BYTES)),
     ),
     summary="AArch64 with NEON, 128-bit vectors",
-    spin_hint="call void @llvm.aarch64.isb(i32 15)",
     fused_rows=_narrowing,
     interleaves=(3, 4, 2),
 )

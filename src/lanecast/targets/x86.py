@@ -29,7 +29,7 @@ def _rows(bits: int) -> Iterator[Row]:
     yield row("mul_fix", Rounding("rtn", frac=16), (U16,) * 3, "pmulhuw", *usual("pmulhu.w"))
     yield row("average", Rounding("rhu"), (U8,) * 3, "pavgb", *usual("pavg.b"))
     yield row("average", Rounding("rhu"), (U16,) * 3, "pavgw", *usual("pavg.w"))
-    yield row("dot", None, (I32, I16, I16), "pmaddwd", *usual("pmadd.wd"))
+    yield row("dot", None, (I32, I16, I16), "pmaddwd", *usual("pmadd.wd")[:2], "avx512.pmaddw.d.512")
     byte_dot = row(
         "dot", None, (I16, U8, I8), "pmaddubsw", "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"
     )
@@ -55,7 +55,6 @@ SSE4 = Target(
     summary="x86-64 with SSE4.1, 128-bit vectors",
     cpu_features=frozenset(_SSE4),
     splits_words=True,
-    spin_hint="call void @llvm.x86.sse2.pause()",
     lacks=x86_numerics.LACKS_SSE4,
 )
 AVX2 = Target(
@@ -69,7 +68,6 @@ AVX2 = Target(
     cpu_features=frozenset(_AVX2),
     splits_words=True,
     blockwise_bits=frozenset({8, 16, 32, 64}),
-    spin_hint=SSE4.spin_hint,
     masked_store_bits=frozenset({32, 64}),
     lacks=x86_numerics.LACKS_AVX2,
 )

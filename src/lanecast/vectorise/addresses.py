@@ -57,6 +57,18 @@ class Spreads:
                     offsets, (*total.tests, *spread.tests)[: 2 * _DEPTH + 1], max(total.period, spread.period)
                 )
             return total if len(total.tests) <= 2 * _DEPTH else None
+        if (
+            op.name == "min"
+            and op.args[0].name == "max"
+            and None not in (ends := (op.args[0].args[1].constant, op.args[1].constant))
+        ):
+            # One range test does for both ends of a clamp.
+            low, high, inner = ends[0] or 0, ends[1] or 0, self.of(op.args[0].args[0], depth)
+            return (
+                _within(op.args[0].args[0], inner, low, high)
+                if inner and low + 2 * max(map(abs, inner.offsets)) <= high
+                else None
+            )
         value, *others = (
             sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max") else op.args
         )
@@ -68,7 +80,7 @@ class Spreads:
                 return None
             return _unwrapped(value, spread) if op.type.bits > value.type.bits else spread
         if op.name in ("min", "max"):
-            return _unclamped(op.name, value, others[0], _unwrapped(value, spread))
+            return _unclamped(op.name, value, others[0], spread)
         return self._divided(op, value, others[0], spread)
 
     def _divided(self, op: Op, value: Op, other: Op, spread: Spread) -> Spread | None:
@@ -110,11 +122,19 @@ def _with(spread: Spread, test: Test) -> Spread:
 
 
 def _unwrapped(value: Op, spread: Spread) -> Spread:
-    low, high = value.type.min - min(spread.offsets), value.type.max - max(spread.offsets)
+    return _within(value, spread, *value.type.range)
+
+
+def _within(value: Op, spread: Spread, least: int, most: int) -> Spread:
+    low, high = least - min(spread.offsets), most - max(spread.offsets)
     return _with(spread, lambda b, at: b.and_(b.le(low, at(value)), b.le(at(value), high)))
 
 
-def _unclamped(name: str, value: Op, limit: Op, spread: Spread) -> Spread:
+def _unclamped(name: str, value: Op, limit: Op, spread: Spread) -> Spread | None:
+    type, offsets = value.type, spread.offsets
+    if limit.constant is not None:
+        low, high = (type.min, limit.constant) if name == "min" else (limit.constant, type.max)
+        return _within(value, spread, low, high) if low - min(offsets) <= high - max(offsets) else None
     if name == "min":
-        return _with(spread, lambda b, at: b.le(b.add(at(value), max(spread.offsets)), at(limit)))
-    return _with(spread, lambda b, at: b.le(at(limit), b.add(at(value), min(spread.offsets))))
+        return _with(_unwrapped(value, spread), lambda b, at: b.le(b.add(at(value), max(offsets)), at(limit)))
+    return _with(_unwrapped(value, spread), lambda b, at: b.le(at(limit), b.add(at(value), min(offsets))))

@@ -66,6 +66,7 @@ class Plan(Record):
     pool: int
     none: int
     number_types: int
+    local_type: int
     header: int
     slots: int
     slot_count: int
@@ -91,10 +92,9 @@ def has_format(view: PyBuffer, slot: Slot) -> int:
     letter = peek_byte(text) - FIRST_FORMAT
     if letter < 0 or letter > 62 or peek_byte(text + 1) or view.itemsize != slot.item_bytes:
         return 0
-    if slot.has_three_lanes:
-        rank = view.readonly_and_ndim >> 32
-        if not rank or peek(view.shape + 8 * (rank - 1)) % 4:
-            return 0
+    rank = view.readonly_and_ndim >> 32
+    if not rank or (slot.has_three_lanes and peek(view.shape + 8 * (rank - 1)) % 4):
+        return 0  # A NumPy scalar has a buffer too, of rank 0.
     return slot.formats >> letter & 1
 
 
@@ -119,6 +119,18 @@ def take_number(plan: Plan, slot: Slot, thing: int, place: int) -> int:
     return 0
 
 
+def take_local(plan: Plan, slot: Slot, thing: int, place: int) -> int:
+    """A user gives a `Local`, which is a tuple of its size. The plain form is the size."""
+    if slot.formats:
+        kind = PyObject_Type(thing)
+        Py_DecRef(kind)
+        if kind != plan.local_type:
+            return 0
+        thing = PyTuple_GetItem(thing, 0)
+    poke(place + 8, PyLong_AsLongLong(thing))
+    return 1
+
+
 def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
     """Put an argument in the block, and return whether that went well."""
     if slot.kind == ARRAY and thing == plan.none and not slot.shape:
@@ -126,8 +138,7 @@ def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
         poke(place + 8, 0)
         return 1
     if slot.kind == LOCAL:
-        poke(place + 8, PyLong_AsLongLong(thing))
-        return 1
+        return take_local(plan, slot, thing, place)
     if slot.kind > LOCAL:
         return take_number(plan, slot, thing, place)
     order = C_CONTIGUOUS

@@ -19,7 +19,19 @@ from .c_api import (
     malloc,
     memcpy,
 )
-from .words import Record, address, atomic_add, call_kernel, compare_and_swap, pause, peek, poke, stack
+from .words import (
+    Record,
+    address,
+    atomic_add,
+    call_kernel,
+    compare_and_swap,
+    load_float_mode,
+    pause,
+    peek,
+    poke,
+    save_float_mode,
+    stack,
+)
 
 MOST_THREADS = 256
 CLOSED = 1 << 32
@@ -42,6 +54,8 @@ class Pool(Record):
     shares: int
     nap: int
     ticks_between_signals: int
+    float_control: int
+    exact_floats: int
 
 
 class Worker(Record):
@@ -122,6 +136,21 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
 
 
 def work(job: Job, index: int) -> None:
+    """Another library may have made this thread flush denormals or round otherwise. Kernels never do."""
+    pool = Pool.at(job.pool)
+    saved = stack(2)
+    poke(saved, 0)
+    save_float_mode(saved)
+    if peek(saved) & pool.float_control == pool.exact_floats:
+        work_with_scratch(job, index)
+    else:
+        poke(saved + 8, pool.exact_floats)
+        load_float_mode(saved + 8)
+        work_with_scratch(job, index)
+        load_float_mode(saved)
+
+
+def work_with_scratch(job: Job, index: int) -> None:
     if job.scratch_bytes <= 8 * SCRATCH_ON_STACK_WORDS:
         run_chunks(job, index, stack(SCRATCH_ON_STACK_WORDS))
         return

@@ -39,8 +39,7 @@ _PRIMITIVES = {
 }
 
 
-def translate(modules: list[ModuleType], pause: str) -> str:
-    """`pause` is the instruction for a spinning thread."""
+def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]]) -> str:
     definitions = {
         node.name: (node, vars(module))
         for module in modules
@@ -48,7 +47,7 @@ def translate(modules: list[ModuleType], pause: str) -> str:
         if isinstance(node, ast.FunctionDef)
     }
     functions = {name: node for name, (node, _) in definitions.items()}
-    primitives = _PRIMITIVES | {"pause": [pause]}
+    primitives = _PRIMITIVES | cpu_primitives
     return "\n".join(_Function(node, scope, functions, primitives).text() for node, scope in definitions.values())
 
 
@@ -104,10 +103,10 @@ class _Function:
         return name
 
     def primitive(self, name: str, *operands: str) -> str:
-        result = ""
+        results = ["", ""]
         for line in self.primitives[name]:
-            result = self.emit(line.format(*operands, _=result))
-        return result
+            results.append(self.emit(line.format(*operands, _=results[-1], __=results[-2])))
+        return results[-1]
 
     def assign(self, name: str, value: str, record: Any = None) -> None:
         if name not in self.records:

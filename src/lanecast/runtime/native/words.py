@@ -72,3 +72,11 @@ def to_single(double: int) -> int:
 
 def pause() -> None:
     """Tell the CPU that this thread is spinning."""
+
+
+def save_float_mode(address: int) -> None:
+    """Write the thread's rounding and denormal modes to a word that was zero."""
+
+
+def load_float_mode(address: int) -> None:
+    """Set the thread's rounding and denormal modes from a word."""

@@ -1,0 +1,38 @@
+"""The few instructions of the launcher and the pool that depend on the CPU. `runtime.native.words` says what they do.
+
+Each is lines of LLVM, in which `{0}` is an operand and `{_}` and `{__}` the results of the two lines before.
+"""
+
+from typing import NamedTuple
+
+_AT = "inttoptr i64 {0} to ptr"
+
+
+class Host(NamedTuple):
+    """The bits of `float_control` say how floats are computed, and `exact_floats` is how IEEE 754 has them."""
+
+    primitives: dict[str, list[str]]
+    float_control: int
+    exact_floats: int
+
+
+HOSTS = {
+    "x86_64": Host(
+        {
+            "pause": ["call void @llvm.x86.sse2.pause()"],
+            "save_float_mode": [_AT, "call void @llvm.x86.sse.stmxcsr(ptr {_})"],
+            "load_float_mode": [_AT, "call void @llvm.x86.sse.ldmxcsr(ptr {_})"],
+        },
+        float_control=0xFFC0,
+        exact_floats=0x1F80,
+    ),
+    "aarch64": Host(
+        {
+            "pause": ["call void @llvm.aarch64.isb(i32 15)"],
+            "save_float_mode": [_AT, "call i64 @llvm.aarch64.get.fpcr()", "store i64 {_}, ptr {__}"],
+            "load_float_mode": [_AT, "load i64, ptr {_}", "call void @llvm.aarch64.set.fpcr(i64 {_})"],
+        },
+        float_control=0x7FFFFFF,
+        exact_floats=0,
+    ),
+}

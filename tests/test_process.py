@@ -1,0 +1,148 @@
+"""Threads, forks, signals and exit. Each test runs in a process of its own, which must end well."""
+
+import os
+import platform
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import lanecast as lc
+lc.set_threads(3)
+program = lc.Program('''
+kernel void twice(global const int *x, global int *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }
+kernel void endless(global int *y, int from) {
+    uint z = get_global_id(0);
+    if (z >= from) while (z < 0xffffffffu) z = z * 1664525u & ~1u;
+    y[get_global_id(0)] = z;
+}
+kernel void slow(global int *y, int n) { int s = 0; for (int k = 0; k < n; k++) s = s * 3 + y[k & 1023]; y[1024] = s; }
+kernel void tiny(global float *y) { y[get_global_id(0)] *= 0.5f; }
+''')
+
+def works(n=300_000):
+    x, y = np.arange(n, dtype=np.int32), np.zeros(n, np.int32)
+    program.twice[n](x, y)
+    return np.array_equal(y, 2 * x)
+"""
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+
+def run(script):
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(script)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
+
+
+def test_launches_from_many_threads():
+    assert run("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(8) as pool:
+            print(all(pool.map(works, [1000, 200_000, 200_001, 50_000] * 60)))
+    """) == ["True"]
+
+
+@needs_fork
+def test_fork_while_others_launch_and_compile():
+    assert (
+        run("""
+        def busy():
+            for n in range(1000):
+                works()
+                lc.Program(f'kernel void k(global int *y) {{ *y = {n}; }}').k[1](np.zeros(1, np.int32))
+        threading.Thread(target=busy, daemon=True).start()
+        for n in range(4):
+            time.sleep(0.07)
+            if not (child := os.fork()):
+                y = np.zeros(1, np.int32)
+                lc.Program(f'kernel void k(global int *y) {{ *y = -{n}; }}').k[1](y)
+                os._exit(0 if works() and y[0] == -n else 1)
+            print(os.waitpid(child, 0)[1])
+    """)
+        == ["0"] * 4
+    )
+
+
+@needs_fork
+def test_multiprocessing():
+    assert run("""
+        import multiprocessing
+        works()
+        with multiprocessing.get_context('fork').Pool(2) as pool:
+            print(all(pool.map(works, [300_000] * 4)))
+    """) == ["True"]
+
+
+@pytest.mark.parametrize("first_endless", [0, 99_999])
+def test_ctrl_c_stops_an_endless_kernel(first_endless):
+    assert run(f"""
+        y = np.zeros(100_000, np.int32)
+        program.endless[y.size](y, y.size)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            program.endless[y.size](y, {first_endless})
+        except KeyboardInterrupt:
+            print('stopped', works())
+    """) == ["stopped", "True"]
+
+
+def test_ctrl_c_stops_a_huge_range():
+    assert run("""
+        kernel = lc.Program('kernel void k(global int *y) { if (get_global_id(0) * 7 % 9 == 8) *y = 1; }').k
+        kernel[1](y := np.zeros(1, np.int32), global_offset=2**40)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            kernel[2**46](y)
+        except KeyboardInterrupt:
+            print('stopped')
+    """) == ["stopped"]
+
+
+def test_exit_during_a_launch():
+    assert run("""
+        y = np.zeros(100_000, np.int32)
+        program.endless[y.size](y, y.size)
+        threading.Thread(target=lambda: program.endless[y.size](y, 0), daemon=True).start()
+        time.sleep(0.2)
+        print('leaving')
+    """) == ["leaving"]
+
+
+def test_an_array_is_held_during_its_launch():
+    assert run("""
+        import gc
+        data = bytearray(4 * 2**20)
+        program.slow[1](lc.raw(data), 1)
+        worker = threading.Thread(target=program.slow[1], args=(lc.raw(data), 500_000_000))
+        worker.start()
+        time.sleep(0.05)
+        try:
+            data.clear()
+        except BufferError:
+            print('held')
+        del data, program
+        gc.collect()
+        worker.join()
+    """) == ["held"]
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it sets glibc's x86 modes")
+def test_another_library_flushing_denormals_changes_nothing():
+    assert run("""
+        import ctypes
+        y = np.full(300_000, 6, np.uint32)
+        program.tiny[1](np.zeros(1, np.float32))
+        libm, mode = ctypes.CDLL('libm.so.6'), (ctypes.c_uint32 * 2)()
+        libm.fegetmode(mode)
+        mode[1] |= 0x8040
+        libm.fesetmode(mode)
+        program.tiny[y.size](y.view(np.float32))
+        libm.fegetmode(mode)
+        print((y == 3).all(), mode[1] & 0x8040 == 0x8040)
+    """) == ["True", "True"]
