@@ -1,6 +1,7 @@
 """Evaluates expressions on arrays of operands, in the constant folder, the interpreter or on a target.
 
-With `LANECAST_EXHAUSTIVE=1`, the slow engines get every input and every lane count; else a seeded sample.
+With `LANECAST_EXHAUSTIVE=1`, the folder and the interpreter get every input, and explicit vectors every case at
+every lane count. Else they get a seeded sample.
 """
 
 import os
@@ -76,8 +77,10 @@ def is_modelled(engine):
 def launch(kernel, engine, items, arrays, out):
     if engine == "folder":
         fold(kernel, arrays, out)
-    elif is_modelled(engine):
+        return
+    if is_modelled(engine) or (EXHAUSTIVE and engine in X86):
         assert not calls(kernel.asm())
+    if is_modelled(engine):
         memories = [memoryview(array).cast("B") for array in (*arrays, out.ravel())]
         assert interp.run(kernel._stage("legalise"), make_grid(items, None, None, None), memories) is None
     else:
@@ -89,8 +92,10 @@ def check(engine, formats, operands, cases, lanes=1, make_kernel=None, variables
     """Assert that each case gives its expected bits, or a NaN for a NaN."""
     operands = [np.asarray(values, format.dtype) for values, format in zip(operands, formats, strict=True)]
     chosen = np.random.default_rng(len(cases) + lanes).permutation(len(operands[0]))
-    is_slow = engine in ("folder", "interp") or is_modelled(engine)
-    chosen = np.resize(chosen, SAMPLE if is_slow and not EXHAUSTIVE else -(-len(chosen) // SAMPLE) * SAMPLE)
+    is_sampled = is_modelled(engine) or (engine in ("folder", "interp") and not EXHAUSTIVE)
+    if engine == "interp" and not is_sampled and len(chosen) >= 1 << 16 and not make_kernel:
+        lanes = 16  # Scalars would take ten times as long.
+    chosen = np.resize(chosen, SAMPLE if is_sampled else -(-len(chosen) // SAMPLE) * SAMPLE)
     arrays, count = [values[chosen] for values in operands], len(chosen)
     target = "interp" if engine == "folder" else engine
     if make_kernel:

@@ -9,6 +9,8 @@ import samples
 from engines import ENGINES, Case
 from exact import FLOATS, INTEGERS, MODES
 
+import lanecast as lc
+
 TYPES = [*INTEGERS, *FLOATS]
 
 
@@ -43,3 +45,18 @@ def test_scalars(source, engine):
 @pytest.mark.parametrize("source", TYPES, ids=lambda type: type.name)
 def test_vectors(source, engine):
     engines.check_lane_counts(engine, [source], [samples.values(source)], conversions(source), TYPES.index(source))
+
+
+@pytest.mark.parametrize(
+    ("expression", "instruction"),
+    [
+        ("add_sat((int)x[0], 1000)", "add nsw i32"),
+        ("add_sat((uint)x[0], 1000u)", "add nuw i32"),
+        ("shl_sat((int)x[0], 5)", "shl nsw i32"),
+        ("mad_sat((uint)x[0], (uint)x[1], 7u)", "mul nuw i32"),
+    ],
+)
+def test_llvm_learns_that_a_needless_saturation_cannot_wrap(expression, instruction):
+    text = lc.Program(f"kernel void k(global uchar *x, global int *out) {{ *out = {expression}; }}").k.llvm()
+    assert instruction in text
+    assert ".sat." not in text

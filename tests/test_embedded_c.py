@@ -163,3 +163,16 @@ def test_parameters_are_integers_of_the_same_size(target):
     assert bits.tolist() == [1100000 + raw for raw in (-6144, -6144, -12287, -16383)]
     with pytest.raises(TypeError, match="int16"):
         program.k[4](x.astype(np.float32), np.int16(0), stage, out, bits)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [("x[0] * x[0]", "does not fit '_Accum'"), ("x[0] / x[1]", "division by zero"), ("x[0] << 9", "'_Accum'")],
+)
+def test_checks_report_what_the_standard_leaves_open(expression, message):
+    source = f"kernel void k(global _Accum *x) {{ x[0] = {expression}; }}"
+    with pytest.raises(lc.CheckError, match=message):
+        lc.Program(source, checks="all").k[1](np.array([300 << 15, 0], np.int32))
+    x = np.array([3 << 15, 1 << 15], np.int32)
+    lc.Program(source, checks="all").k[1](x)
+    assert x[0] >> 15 in (9, 3, 1536)

@@ -2,12 +2,14 @@
 
 from fractions import Fraction
 from functools import cache
+from itertools import product
 
 import engines
 import exact
 import numpy as np
 import pytest
 import samples
+from apytypes import APyFixedArray, OverflowMode, QuantizationMode
 from engines import ENGINES, EXHAUSTIVE, Case
 from exact import INTEGERS, MODES
 
@@ -107,3 +109,29 @@ def test_scalars(group, type, engine):
 def test_vectors(type, engine):
     cases = [case for group in GROUPS for case in group(type)]
     engines.check_lane_counts(engine, [type] * 2, samples.pairs(type), cases, INTEGERS.index(type))
+
+
+APYTYPES_MODES = {"rte": "RND_CONV", "rtz": "TRN_ZERO", "rtp": "TO_POS", "rtn": "TRN", "rhu": "RND", "rna": "RND_INF"}
+
+
+@pytest.mark.parametrize("type", INTEGERS, ids=lambda type: type.name)
+def test_against_apytypes(type):
+    """Its words are signed, so an unsigned value gets one more bit."""
+    width, scale, cases = type.bits + (not type.signed), type.bits - 3, []
+    x, y = (column[:: len(column) // 1000] for column in samples.pairs(type))
+    left, right = (APyFixedArray([raw % 2**width for raw in v.tolist()], bits=width, frac_bits=scale) for v in (x, y))
+    # Its rounding overflows a word that is just full, so this one is made longer first.
+    shifted = (left >> 5).cast(bits=width + 1, frac_bits=scale + 5)
+    for mode, saturate in product(MODES, (False, True)):
+        for text, value in (
+            (f"mul_fix{'_sat' * saturate}_{mode}(a, b, {scale})", left * right),
+            (f"shr_{mode}(a, 5)", shifted),
+        ):
+            fitted = value.cast(
+                bits=width,
+                frac_bits=scale,
+                quantization=getattr(QuantizationMode, APYTYPES_MODES[mode]),
+                overflow=OverflowMode.SAT if saturate else OverflowMode.WRAP,
+            )
+            cases.append(Case(text, type, type.fit(np.array(fitted.to_bits(), object), saturate=False)))
+    engines.check("host", [type] * 2, [x, y], cases)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ..ir import BF16, F16, F32, F64, I32, VOID, Type, numbers
+from ..ir import F16, F32, F64, I32, VOID, Type, numbers
 
 UNCHECKED = "; an intrinsic that the user named"  # Marks text that the back end may refuse.
-_FLOATS = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
+# A bfloat travels as an integer: its operations are all expanded, and LLVM would call a library just to move one.
+_FLOATS = {F16: "half", F32: "float", F64: "double"}
 
 
 @cache
@@ -20,7 +21,7 @@ def spell(type: Type) -> str:
 
 def suffix(type: Type) -> str:
     """Return a type as it stands in the name of an overloaded intrinsic."""
-    return f"v{type.lanes}" * type.is_vector + f"{type.kind.replace('u', 'i')}{type.bits}"
+    return f"v{type.lanes}" * type.is_vector + f"{'f' if type.lane in _FLOATS else 'i'}{type.bits}"
 
 
 class Value(NamedTuple):
@@ -32,10 +33,10 @@ class Value(NamedTuple):
 
 
 def _lane(lane: Type, bits: int) -> str:
-    if lane.is_int:
+    if lane not in _FLOATS:
         return str(lane.as_int(signed=lane.bits > 1).wrap(bits))
-    if lane.bits == 16:
-        return f"0x{'H' if lane is F16 else 'R'}{bits:04X}"
+    if lane is F16:
+        return f"0xH{bits:04X}"
     if lane is F32:
         # It is written as a double. A NaN is widened by hand, to keep its payload.
         is_special = bits & numbers.infinity(F32) == numbers.infinity(F32)

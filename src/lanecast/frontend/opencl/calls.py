@@ -41,6 +41,14 @@ def _total_distance(arguments: list[Value], function: Function) -> int:
     return sum(map(_distance, arguments, function.type.parameters))
 
 
+def _families(name: str) -> list[str]:
+    """Return the builtins with a mode in their names that a misspelt name may have meant."""
+    stems = ["mul_fix", "div_fix", *(f"convert_{word}" for word in name.split("_") if word in types.NAMED)]
+    modes = [f"_{mode}" for mode in ir.MODES]
+    suffixed = [stem + sat + mode for stem in stems for sat in ("", "_sat") for mode in ("", *modes)]
+    return suffixed + [f"shr{mode}" for mode in modes]
+
+
 def _spell(arguments: Sequence[Value]) -> str:
     return ", ".join(str(argument.type) for argument in arguments)
 
@@ -72,7 +80,9 @@ class Calls(Expressions):
             return self._call(function, arguments, [argument.span for argument in node.arguments], span)
         if symbol:
             raise error("no-overload", span, f"no version of '{name}' takes ({_spell(arguments)})")
-        raise self.undeclared(name, span, f"call of undeclared function '{name}'", [*builtins.names(), "printf"])
+        raise self.undeclared(
+            name, span, f"call of undeclared function '{name}'", [*builtins.names(), "printf", *_families(name)]
+        )
 
     def _provided(self, node: s.Call, arguments: list[Value]) -> Value | None:
         """Call the builtin of this name, if there is one."""

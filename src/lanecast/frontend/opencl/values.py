@@ -156,7 +156,7 @@ def stored_form(b: Emitter, value: Value) -> Op:
     return b.convert(value.op, ir.U8) if value.type is types.BOOL else value.op
 
 
-def _copy(b: Builder, type: StructType, source: Pointer, target: Pointer) -> None:
+def _copy(b: Emitter, type: StructType, source: Pointer, target: Pointer) -> None:
     if type.size <= COPIED_BY_FIELD:
         loaded = [(at, _copied(b, kind, pointers.advance(b, source, at))) for at, kind in _leaves(type, 0)]
         for at, op in loaded:
@@ -167,8 +167,8 @@ def _copy(b: Builder, type: StructType, source: Pointer, target: Pointer) -> Non
         b.store(*pointers.advance(b, target, index), _copied(b, word, pointers.advance(b, source, index)))
 
 
-def _copied(b: Builder, type: ir.Type, source: Pointer) -> Op:
-    bits = b.load(type, *source)
+def _copied(b: Emitter, type: ir.Type, source: Pointer) -> Op:
+    bits = b.load(type.vector(4) if type.lanes == 3 and b.widen_vec3 else type, *source)
     b.watch("copied", bits)
     return bits
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ...ir import BF16, F16, F32, F64, I32, Builder, Construct, Op, Type, int_type
+from ...ir import F16, F32, F64, I32, Builder, Construct, Op, Type, int_type
 from ...passes.promote import promote_variables
 from . import floats, integers
 
@@ -25,7 +25,7 @@ class Helper(NamedTuple):
 
 
 _INTEGERS = {"si": 32, "di": 64, "ti": 128}
-_FLOATS = {"hf": F16, "bf": BF16, "sf": F32, "df": F64}
+_FLOATS = {"hf": F16, "sf": F32, "df": F64}
 _ROUNDINGS = {"roundeven": "rte", "rint": "rte", "nearbyint": "rte", "trunc": "rtz", "ceil": "rtp", "floor": "rtn"}
 
 

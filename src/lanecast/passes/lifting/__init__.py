@@ -7,6 +7,7 @@ instruction and has to expand it again.
 from ...analysis import uses
 from ...ir import Construct, Op, walk
 from ..dead_code import remove_dead_code
+from ..needless_saturation import NEEDLESS_SATURATION
 from ..patterns import RuleSet
 from ..simplify import Simplifier
 from .averages import AVERAGES
@@ -18,7 +19,7 @@ from .shifts import SHIFTS
 
 __all__ = ["CLAMPS", "LIFTING", "lift"]
 
-LIFTING = RuleSet(CLAMPS, AVERAGES, PRODUCTS, SATURATION, SHIFTS, DIVISION)
+LIFTING = RuleSet(CLAMPS, AVERAGES, PRODUCTS, SATURATION, SHIFTS, DIVISION, NEEDLESS_SATURATION)
 
 
 def lift(function: Construct) -> Construct:
