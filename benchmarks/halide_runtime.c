@@ -34,3 +34,16 @@ int HAP_release_VTCM(void *memory) { __builtin_trap(); }
 void halide_error(void *context, const char *message) { __builtin_trap(); }
 char *halide_string_to_string(char *to, char *end, const char *text) { __builtin_trap(); }
 int halide_msan_annotate_memory_is_initialized(void *context, const void *memory, uint64_t size) { return 0; }
+
+void *memcpy(void *to, const void *from, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((volatile char *)to)[i] = ((const char *)from)[i];
+    return to;
+}
+
+void __hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(volatile uint64_t *to, const uint64_t *from, size_t size)
+{
+    for (size_t i = 0; i < size / 8; i++)
+        to[i] = from[i];
+}

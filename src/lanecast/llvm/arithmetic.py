@@ -1,6 +1,7 @@
 """Pure operations as LLVM instructions, with LLVM's undefined cases ruled out."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from ..analysis import ranges
 from ..ir import BOOL, COMPARISONS, Instruction, Intrinsic, Op, Range, Rounding, Type
@@ -42,9 +43,12 @@ class Arithmetic(Writer):
         if word[-1].isdigit():
             half = first.type.lanes // 2
             return self.shuffle(first, None, range(int(word[-1]) * half, (int(word[-1]) + 1) * half))
-        lanes = len(word) * first.type.lanes
-        parts = [named[letter] for letter in word]
-        return first if len(word) == 1 else self.rearrange(parts, range(lanes), first.type.vector(lanes))
+        parts, lanes = [named[letter] for letter in word], len(word) * first.type.lanes
+        if first.type.is_vector:
+            return first if len(word) == 1 else self.rearrange(parts, range(lanes), first.type.vector(lanes))
+        whole = first.type.with_bits(lanes * first.type.bits)
+        fields = [self.binary("shl", self.cast("zext", x, whole), i * x.type.bits) for i, x in enumerate(parts)]
+        return reduce(partial(self.binary, "or"), fields) if len(word) > 1 else first
 
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()

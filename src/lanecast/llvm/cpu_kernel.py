@@ -5,13 +5,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..analysis.linear import known_factor
-from ..ir import I64, Buffer, Kernel, Op, Site, Type
+from ..ir import I64, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
 from ..targets.architectures import architecture_of
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
 
+# No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
+_FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED = 50_000, 8000
 
 
@@ -24,6 +26,7 @@ class Module(NamedTuple):
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
     architecture = architecture_of(target)
     writer = _CpuWriter(kernel, symbol, alignment if architecture and architecture.needs_alignment else None)
+    writer.fetches_constants = bool(target.permute)
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
@@ -56,7 +59,7 @@ class _CpuWriter(FunctionWriter):
     def __init__(self, kernel: Kernel, symbol: str, promise: int | None) -> None:
         super().__init__()
         self.symbol, self.promise = symbol, promise
-        self.scratch_bytes = 0
+        self.scratch_bytes, self.fetches_constants = 0, False
         self.slots: dict[Op, int] = {}
         word = abi.HEADER_WORDS
         for parameter in kernel.parameters:
@@ -87,6 +90,17 @@ class _CpuWriter(FunctionWriter):
             else f"ptr {self.named(f'inttoptr {word} to ptr')}"
         )
 
+    def value(self, op: Op) -> Value:
+        """Where constants steer the shuffles, they are fetched once: LLVM would fetch them in every trip of a loop."""
+        if self.fetches_constants and op.name == "const" and op.constant is None and op not in self.values:
+            body, self.lines = self.lines, self.prologue
+            stored = op.type.with_bits(max(op.type.bits, 8))
+            table = self._table(numbers.to_bytes(stored, op.attr))
+            value = self.make(stored, f"load volatile {spell(stored)}, {table}, align {abi.SCRATCH_ALIGNMENT}")
+            self.values[op] = value if stored is op.type else self._compare("icmp ne", value, constant(stored, 0))
+            self.lines = body
+        return super().value(op)
+
     def _alignment(self, access: Op) -> int:
         buffer = access.args[0].attr
         if self.promise is None:
@@ -96,10 +110,12 @@ class _CpuWriter(FunctionWriter):
         return min(start, known_factor(access.args[1]))
 
     def write_load(self, op: Op) -> Value:
-        return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}")
+        scope = f", !alias.scope {_FROZEN}" * (op.args[0].attr.frozen and self.promise is not None)
+        return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{scope}")
 
     def write_store(self, op: Op) -> None:
-        self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}")
+        scope = f", !noalias {_FROZEN}" * (self.promise is not None)
+        self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}{scope}")
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
         for index, word in enumerate([constant(I64, site), *details]):

@@ -141,6 +141,16 @@ def multiply_by_instruction_then_mend(b: Expander, op: Op, x: Op, y: Op) -> Op |
     return _mend(b, b.binary("mul_fix", x, y, wrapping))
 
 
+@expands("mul_fix")
+def saturate_then_wrap(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Only MIN * MIN saturates, and it is one past MAX."""
+    saturating = Op(op.name, op.type, op.args, op.attr._replace(saturate=True))
+    if op.attr.saturate or not _is_fraction(saturating) or not b.has(op.name, op.type, op.args, saturating.attr):
+        return None
+    both_least = b.select(b.eq(b.max(x, y), op.type.min), const(op.type, -1), 0)
+    return b.sub(b.binary("mul_fix", x, y, saturating.attr), both_least)
+
+
 def _is_fraction(op: Op) -> bool:
     """With all but the sign bit as fraction, only MIN * MIN overflows, and it alone wraps to MIN."""
     return bool(op.attr.saturate and op.type.signed and op.attr.frac == op.type.bits - 1)
@@ -255,6 +265,21 @@ def sum_of_runs(b: Expander, op: Op, x: Op, y: Op) -> Op:
     for first in range(run):
         total = b.add(total, b.shuffle([products], range(first, x.type.lanes, run), op.type))
     return total
+
+
+@expands("div")
+def divide_by_ones(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Dividing by `2**k - 1` is a series in `2**-k`, of which two terms are exact for up to `2 * k` bits."""
+    type, (low, high), ones = op.type, b.range_of(x), y.constant or 0
+    if not (type.is_int and type.is_vector) or low < 0 or ones < 3 or ones & ones + 1:
+        return None
+    bits = ones.bit_length()
+    if high + 1 >> 2 * bits or high + 1 + (high + 1 >> bits) > type.max:
+        return None
+    if b.has("mul_fix", type, op.args, Rounding("rtn", frac=type.bits)):
+        return None
+    next_up = b.add(x, 1)
+    return b.shr(b.add(next_up, b.shr(next_up, bits)), bits)
 
 
 # Sums and differences

@@ -56,7 +56,7 @@ class _Fuser(Simplifier):
         return type.is_int and register.is_vector and register.bits == type.bits > 1
 
     def _has_sums(self, type: Type) -> bool:
-        return any((name, type.lane) in self.target.fused_rows_by_result for name in ("+mul", "+dot"))
+        return any((name, type.lane) in self.target.fused_rows_by_result for name in ("mul", "+dot"))
 
     def _operand(self, old: Op) -> _Operand:
         return _Operand(self.value(old), old.range)
@@ -215,7 +215,17 @@ class _Fuser(Simplifier):
         if term.other and term.weight != 1:
             product = self._single(term._replace(weight=1), type, None)
             return product and self._scaled(total, product, term.weight)
-        return self._first_fit("mul", type, self._factors(term, type), total)
+        if fused := self._first_fit("mul", type, self._factors(term, type), total):
+            return fused
+        # LLVM joins a product that has no row for adding to the sum or difference that follows.
+        for sign in (1, -1) if total and (term.other or abs(term.weight) > 1) else ():
+            if product := self._first_fit(
+                "mul", type, self._factors(term._replace(weight=sign * term.weight), type), None
+            ):
+                return self._scaled(total, product, sign)
+            if term.other:
+                break
+        return None
 
     def _plus(self, total: Op | None, term: Term, type: Type) -> Op:
         value = self._extended(self.value(term.value), type.lane)

@@ -8,12 +8,14 @@ from ..passes.dead_code import remove_dead_code
 from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
+from ..targets.architectures import architecture_of
 from .blocks import shuffle_by_blocks
 from .interleaves import interleaved_accesses
 from .packs import pack_registers
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .schedule import schedule
+from .short_words import use_short_words
 from .whole_registers import use_whole_registers
 
 
@@ -22,6 +24,8 @@ def legalise(function: Construct, target: Target) -> Construct:
     legal = remove_dead_code(_Legaliser(function, target).run(function))
     if target.permute:
         legal = use_whole_registers(hoist_invariants(legal), target)
+    if (architecture := architecture_of(target)) and architecture.pointer_bits == 32:
+        legal = use_short_words(hoist_invariants(legal))
     return schedule(hoist_invariants(shuffle_by_blocks(legal, target)))
 
 

@@ -127,7 +127,9 @@ class Regrouper:
             if len(members) == 1 and abs(lone.weight) == 1 and not lone.other:
                 continue
             pattern = [(phase, lane) for lane in range(self.lanes) for phase in range(run)]
-            if dot := self._dot([members.get(phase) for phase in range(run)], pattern, min(run, 4)):
+            phases = [members.get(phase) for phase in range(run)]
+            dot = self._dot(phases, pattern, min(run, 4))
+            if dot := dot or (self._dot(phases, pattern, 2) if len(members) > 3 else None):
                 lanes = dot.type.lanes
                 by_lanes[lanes] = self.b.add(by_lanes[lanes], dot) if lanes in by_lanes else dot
                 for term in members.values():

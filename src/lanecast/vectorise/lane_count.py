@@ -10,6 +10,7 @@ _ALREADY_WIDE = 8  # Lanes.
 _MOST_REGISTER_OPERATIONS = 4000
 _UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operations that are worth it.
 _ADDRESS_BITS = 40
+_TINY = 12
 _MOST_OPERATIONS = 20_000
 _MOST_PRIVATE_BYTES = 1 << 18
 
@@ -17,7 +18,7 @@ _MOST_PRIVATE_BYTES = 1 << 18
 def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[int, str]:
     """Return the count and the reason for it."""
     ops, bits = list(walk(body.body)), target.register_bits
-    types = {memory.accessed_type(op) for op in ops}
+    types = {memory.accessed_type(op) for op in ops if op.name in ("load", "store") or op.type.lanes >= _ALREADY_WIDE}
     if any(op.name == "intrinsic" for op in ops):
         return 1, "the kernel calls an intrinsic"
     if may_wait(body.body):
@@ -46,6 +47,8 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     has_floats, has_loops = any(op.type.is_float and op in varying for op in ops), any(op.name == "loop" for op in ops)
     if narrowest >= 32 and (has_loops or has_floats or work < 64):
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
+    elif not target.splits_words and not has_loops and work <= _TINY:
+        lanes, reason = 2 * lanes, f"{reason}, and two registers share the cost of so short a loop"
     while lanes > bits // 32 and work * lanes * 32 // bits > _MOST_REGISTER_OPERATIONS:
         lanes, reason = lanes // 2, "more would make the code too long"
     return lanes, reason
@@ -73,5 +76,5 @@ def _widened_length(region: Region, depth: int = 0) -> int:
 def _bits_moved(access: Op, spreads: Spreads, target: Target) -> int:
     """Neighbours that fill a word, such as a pixel's four bytes, count as that word."""
     bits, spread = memory.accessed_type(access).bits, spreads.of(access.args[1])
-    stride = abs(spread.offsets[1]) if spread and not target.permute else 0
+    stride = abs(spread.offsets[1]) if spread and target.splits_words else 0
     return max(bits, min(8 * (stride & -stride), 32))

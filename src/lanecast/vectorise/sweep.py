@@ -115,6 +115,7 @@ class Sweeper(Rewriter):
     ) -> None:
         """The test is at the end, so the body is sure to run and its fixed loads can be hoisted."""
         position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0])))
+        reached = self.variable("reached", first)  # Only the next index leaves the loop, which saves a copy in it.
         partial = [self.variable("sums", const(result.type, 0)) for result in wide.results]
         # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
         repeated = self.variable("repeated", const(I32, 0))
@@ -123,11 +124,13 @@ class Sweeper(Rewriter):
             with self.loop(bounded=True) as loop:
                 index = self.get(position)
                 self._add(partial, self.inline(wide, [index]))
-                with self.when(self.lt(last, self.add(index, lanes)), cold=True):
+                self.set(reached, self.add(index, lanes))
+                with self.when(self.lt(last, self.get(reached)), cold=True):
                     self.exit(loop)
-                self.set(position, self.add(index, lanes))
-            self.exit_if(self.eq(self.get(position), last) if overlaps else const(BOOL, 1), twice)
-            self.set(repeated, self.convert(self.sub(self.add(self.get(position), lanes), last), I32))
+                self.set(position, self.get(reached))
+            overlap = self.convert(self.sub(self.get(reached), last), I32)
+            self.exit_if(self.eq(overlap, lanes) if overlaps else const(BOOL, 1), twice)
+            self.set(repeated, overlap)
             for before, vector in zip(earlier, partial, strict=True):
                 self.set(before, self.get(vector))
             self.set(position, last)
