@@ -107,7 +107,7 @@ class _Legaliser(Registers):
             else [self.value(arg)] * -(-op.type.lanes // lanes)
             for arg in op.args
         ]
-        parts = [self.emit("native", op.type.vector(lanes), args, op.attr) for args in zip(*columns, strict=True)]
+        parts = [self.emit("native", op.type.with_lanes(lanes), args, op.attr) for args in zip(*columns, strict=True)]
         return self.reshape(parts, op.type.lanes, self.register_of(op.type))
 
     def _legal_intrinsic(self, op: Op) -> list[Op]:
@@ -141,7 +141,7 @@ class _Legaliser(Registers):
 
     def _legal_any(self, op: Op) -> list[Op]:
         merged = reduce(self.or_, self._padded(self.held(op.args[0]), op.args[0].type.lanes, 0))
-        return [self.any(merged)]
+        return [self.any(merged) if merged.type.is_vector else self.mask_as(merged, BOOL)]
 
     def _legal_sum(self, op: Op) -> list[Op]:
         merged = reduce(self.add, self._padded(self.held(op.args[0]), op.args[0].type.lanes, 0))
