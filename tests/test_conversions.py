@@ -1,9 +1,11 @@
 """Every `convert_*`, against exact fractions."""
 
 from functools import cache
+from pathlib import Path
 
 import engines
 import exact
+import numpy as np
 import pytest
 import samples
 from engines import ENGINES, Case
@@ -60,3 +62,13 @@ def test_llvm_learns_that_a_needless_saturation_cannot_wrap(expression, instruct
     text = lc.Program(f"kernel void k(global uchar *x, global int *out) {{ *out = {expression}; }}").k.llvm()
     assert instruction in text
     assert ".sat." not in text
+
+
+def test_the_manual_s_table_of_modes():
+    lines = (Path(__file__).parents[1] / "docs" / "numerics.md").read_text(encoding="utf-8").splitlines()
+    first = next(index for index, line in enumerate(lines) if line.startswith("| Mode |"))
+    head, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines[first : first + 8])
+    inputs = np.array(head[2:], np.float32)
+    assert {row[0]: list(map(int, row[2:])) for row in rows} == {
+        mode: lc.convert(inputs, np.int8, rounding=mode).tolist() for mode in MODES
+    }
