@@ -84,7 +84,7 @@ def test_vectors_give_the_bits_of_scalars(index):
         ("avx512", "double", "cos erfc"),
         ("neon", "float", "exp sin fmod"),
         ("neon", "double", "pow cbrt"),
-        ("hvx", "float", "exp"),
+        ("hvx", "float", "tanh min max"),
     ],
 )
 def test_targets_give_the_same_bits(target, type, names):

@@ -24,6 +24,13 @@ def on_the_sign_bit(b: Expander, op: Op, x: Op) -> Op | None:
     return b.astype(b.and_(bits, bits.type.max) if op.name == "abs" else b.xor(bits, bits.type.min), op.type)
 
 
+@expands("select")
+def select_as_integers(b: Expander, op: Op, mask: Op, x: Op, y: Op) -> Op | None:
+    if ("select", op.type.lane) not in b.target.lacks:
+        return None
+    return b.astype(b.select(mask, as_bits(b, x), as_bits(b, y)), op.type)
+
+
 @expands("round")
 def round_ties_up_or_away(b: Expander, op: Op, x: Op) -> Op | None:
     if op.attr.mode == "rhu":

@@ -131,7 +131,8 @@ HVX = Target(
     },
     fused_rows=lambda: (*_products(), *_conversions()),
     permute=permute,
-    lacks=frozenset({("round", F32), ("round", F64)}),
+    # LLVM turns `x < y ? x : y` into sfmin, which treats NaN and the two zeros otherwise.
+    lacks=frozenset({("round", F32), ("round", F64), ("select", F32), ("select", F64)}),
     # That pass miscompiles fixed-point products, and aligns loads by reading whole vectors past their end.
     llvm_options=("-hexagon-vector-combine=false",),
 )
