@@ -212,7 +212,7 @@ class _Reader:
         if word == "intrinsic":
             return Intrinsic(json.loads(first), parse_type(second), tuple(map(parse_type, rest)))
         if word == "variable":
-            return self.names.setdefault(f"&{first}", Variable(first[1:], parse_type(second)))
+            return self.names.setdefault(f"&{first}", Variable(first[1:].partition(".")[0], parse_type(second)))
         if second.startswith("@") and second in self.names:
             return Check(first, "", self.names[second].attr)
         return Check(first, json.loads(second))

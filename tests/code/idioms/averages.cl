@@ -11,6 +11,8 @@ kernel void vector(BINARY(uchar4, uchar4)) { OUT = convert_uchar4((convert_ushor
 // each: a=[255, 0, 255, 3] b=[255, 1, 0, 8] -> out=[255, 1, 128, 6]
 // ir: u8(x4)?.=.average.*rhu
 // asm avx2: vpavgb !vpmovzx
+// asm neon: urhadd
+// asm hvx: vavg\(.*ub\):rnd
 
 kernel void average_u16(BINARY(ushort, ushort)) { OUT = (X + Y + 1) / 2; }
 // each: a=[65535, 0, 65535] b=[65535, 1, 0] -> out=[65535, 1, 32768]
@@ -23,6 +25,8 @@ kernel void down_halfway(BINARY(int, int)) { OUT = X + (((long)Y - X) >> 1); }
 // each: a=[2**31 - 1, -2**31, -1, 3] b=[2**31 - 1, 2**31 - 1, 0, 8] -> out=[2**31 - 1, -1, -1, 5]
 // ir: i32.=.average.*rtn
 // asm avx2: !vpmovsxdq
+// asm neon: shadd
+// asm hvx: vavg\(
 
 uchar distance8(uchar a, uchar b)
 {
@@ -42,12 +46,16 @@ kernel void difference_vector(BINARY(uchar4, uchar4)) { OUT = X > Y ? X - Y : Y 
 // each: a=[255, 0, 7, 100] b=[0, 255, 7, 228] -> out=[255, 255, 0, 128]
 // ir: u8(x4)?.=.abs_diff !select
 // asm avx2: vpminub|vpsubusb !vpmovzx
+// asm neon: uabd
+// asm hvx: vabsdiff
 
 kernel void difference_i16(BINARY(short, ushort)) { OUT = abs(X - Y); }
 kernel void difference_i16_choice(BINARY(short, ushort)) { OUT = X < Y ? Y - X : X - Y; }
 // each: a=[32767, -32768, -5] b=[-32768, 32767, -7] -> out=[65535, 65535, 2]
 // ir: u16.=.abs_diff
 // asm avx2: vpminsw !vpmovsx
+// asm neon: sabd
+// asm hvx: vabsdiff
 
 kernel void from_middle(UNARY(uchar, uchar)) { OUT = abs(X - 100); }
 // each: a=[255, 0, 100] -> out=[155, 100, 0]

@@ -6,6 +6,8 @@ kernel void by_255_vector(BINARY(uchar4, uchar4)) { OUT = convert_uchar4((conver
 // each: a=[255, 1, 1, 254] b=[255, 127, 128, 254] -> out=[255, 0, 1, 253]
 // ir: mul_fix !div
 // asm avx2: vpmulhuw !vpmuludq
+// asm neon: umull
+// asm hvx: vmpy
 
 // So small a dividend needs no shift after the multiplication.
 kernel void by_3(BINARY(uchar, uchar)) { OUT = (X + 2 * Y) / 3; }

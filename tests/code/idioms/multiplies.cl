@@ -26,6 +26,8 @@ kernel void q15_gemmlowp(BINARY(short, short))
 // each: a=[-32768, 16384, -1, 3, -3, -32768] b=[-32768, 16384, 16384, 16384, 16384, 32767] -> out=[32767, 8192, 0, 2, -1, -32767]
 // ir: i16.=.mul_fix.*rhu,.sat,.15 !i32.=.mul !select
 // asm sse4 avx2 avx512: pmulhrsw !pmulld !pmaddwd
+// asm neon: sqrdmulh
+// asm hvx: :<<1:rnd:sat
 
 kernel void q15_vector(BINARY(short4, short4)) { OUT = convert_short4_sat((convert_int4(X) * convert_int4(Y) + 0x4000) >> 15); }
 kernel void q15_vector_choice(BINARY(short4, short4))
@@ -50,6 +52,8 @@ kernel void gain_q5(UNARY(short, int)) { OUT = (16 + X * 25) >> 5; }
 // each: a=[-32768, 32767, 16, -16, 1] -> out=[-25600, 25599, 13, -12, 1]
 // ir: mul_fix.*25600.*rhu,.wrap,.15
 // asm avx2: vpmulhrsw !vpmulld
+// asm neon: sqrdmulh
+// asm hvx: :<<1:rnd:sat
 
 kernel void q15_floor(BINARY(short, short)) { OUT = convert_short_sat(X * Y >> 15); }
 kernel void q15_floor_returns(BINARY(short, short)) { OUT = saturate16(Y * X >> 15); }
@@ -57,6 +61,7 @@ kernel void q15_floor_doubled(BINARY(short, short)) { OUT = min((long)X * Y * 2 
 // each: a=[-32768, 3, -3] b=[-32768, 16384, 16384] -> out=[32767, 1, -2]
 // ir: mul_fix.*rtn,.sat,.15
 // asm avx2: vpmulhw !vpmulld
+// asm neon: sqdmulh
 
 kernel void high(BINARY(short, short)) { OUT = X * Y >> 16; }
 kernel void high_unsigned_shift(BINARY(short, short)) { OUT = (uint)(X * Y) >> 16; }
@@ -91,3 +96,5 @@ kernel void q31_mended(BINARY(int, int)) { int p = ((long)X * Y + (1 << 30)) >> 
 // each: a=[-2**31, -2**31, 3, -3, -1] b=[-2**31, 2**31 - 1, 2**30, 2**30, 2**30] -> out=[2**31 - 1, 1 - 2**31, 2, -1, 0]
 // ir: i32.=.mul_fix.*rhu,.sat,.31 !i64.=.div !select
 // asm avx2: vpmuldq !vpcmpgtq
+// asm neon: sqrdmulh
+// asm hvx: :<<1:rnd:sat

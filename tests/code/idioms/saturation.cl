@@ -22,6 +22,8 @@ kernel void narrow_select(UNARY(int4, uchar4)) { OUT = convert_uchar4(select(max
 // each: a=[-2**31, -1, 0, 1, 254, 255, 256, 2**31 - 1] -> out=[0, 0, 0, 1, 254, 255, 255, 255]
 // ir: u8(x4)?.=.convert.*sat !select !i32(x4)?.=.m(in|ax)
 // asm avx2: vpackuswb !vpminsd !vpmaxsd
+// asm neon: sqxtun
+// asm hvx: vsat|vpack.*:sat
 
 kernel void narrow_i16(UNARY(int, short)) { int x = X; OUT = (x + 0x8000u) & ~0xFFFFu ? (x >> 31) ^ 0x7FFF : x; }
 // each: a=[-2**31, -32769, -32768, 32767, 32768, 2**31 - 1] -> out=[-32768, -32768, -32768, 32767, 32767, 32767]
@@ -41,6 +43,8 @@ kernel void add_u8_vector(BINARY(uchar4, uchar4)) { uchar4 sum = X + Y; OUT = su
 // each: a=[255, 200, 200, 1] b=[255, 55, 56, 2] -> out=[255, 255, 255, 3]
 // ir: u8(x4)?.=.add_sat !select
 // asm avx2: vpaddusb !vpmovzx
+// asm neon: uqadd
+// asm hvx: vadd\(.*ub\):sat
 
 kernel void add_three(BINARY(uchar, uchar)) { OUT = min(X + Y + 10, 255); }
 // each: a=[255, 200, 1] b=[255, 50, 2] -> out=[255, 255, 13]
@@ -55,6 +59,8 @@ kernel void sub_u8_smaller(BINARY(uchar, uchar)) { OUT = X - min(X, Y); }
 // each: a=[255, 0, 7, 200] b=[0, 255, 7, 1] -> out=[255, 0, 0, 199]
 // ir: u8.=.sub_sat !select
 // asm avx2: vpsubusb !vpmovzx
+// asm neon: uqsub
+// asm hvx: vsub\(.*ub\):sat
 
 kernel void darken(UNARY(uchar, uchar)) { OUT = max(X - 20, 0); }
 kernel void darken_choice(UNARY(uchar, uchar)) { OUT = X < 20 ? 0 : X - 20; }
@@ -68,6 +74,8 @@ kernel void add_i16_left_wide(BINARY(short, int)) { OUT = max(min(X + Y, 32767),
 // each: a=[32767, -32768, 100, -1] b=[1, -1, -300, 1] -> out=[32767, -32768, -200, 0]
 // ir: i16.=.add_sat
 // asm avx2: vpaddsw
+// asm neon: sqadd
+// asm hvx: vadd\(.*h\):sat
 
 kernel void doubled(UNARY(short, short)) { OUT = convert_short_sat(X * 2); }
 kernel void doubled_shift(UNARY(short, short)) { OUT = clamp(X << 1, -32768, 32767); }
@@ -90,6 +98,8 @@ kernel void add_i32_codec(BINARY(int, int))
 }
 // each: a=[2**31 - 1, -2**31, -2**31, 5, 0] b=[1, -1, -2**31, -7, 0] -> out=[2**31 - 1, -2**31, -2**31, -2, 0]
 // ir: i32.=.add_sat !select
+// asm neon: sqadd
+// asm hvx: vadd\(.*w\):sat
 
 kernel void sub_i32_signs(BINARY(int, int)) { int d = X - Y; OUT = ((X ^ Y) & (X ^ d)) < 0 ? X < 0 ? INT_MIN : INT_MAX : d; }
 // each: a=[0, -2**31, 5] b=[-2**31, 1, 7] -> out=[2**31 - 1, -2**31, -2]
