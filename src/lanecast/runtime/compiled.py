@@ -1,5 +1,6 @@
 """Compiles one specialisation of a kernel to an object, or finds it in the cache."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -35,7 +36,14 @@ class Compiled(NamedTuple):
 def compiling() -> Iterator[None]:
     """The front ends share the library's IR, so one thread compiles at a time."""
     with backend.lock, deep_recursion():
-        yield
+        # Passes make many objects that all live until the end, so looking for garbage meanwhile is wasted.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def written_parameters(kernel: Kernel) -> tuple[int, ...]:

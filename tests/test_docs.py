@@ -1,0 +1,58 @@
+"""Every example in the README and the manual runs, and prints what the page says."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def execute(command, folder):
+    environment = os.environ | {"MPLBACKEND": "agg"}
+    return subprocess.run(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def is_shown(expected, printed):
+    """A line of `...` stands for any lines."""
+    pattern = r"(?:.*\n)*?".join(map(re.escape, re.split(r"^ *\.\.\.\n", expected, flags=re.MULTILINE)))
+    return re.fullmatch(pattern, printed) is not None
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    blocks = BLOCK.findall(page.read_text())
+    if script := "\n".join(text for language, text in blocks if language == "python"):
+        (tmp_path / "page.py").write_text(script)
+        done = execute([sys.executable, "page.py"], tmp_path)
+        assert done.returncode == 0, done.stdout
+    session = "".join(text for language, text in blocks if language == "console").replace("\\\n", "")
+    for line, expected in re.findall(r"^\$ lanecast (.*)\n((?:[^$].*\n|\n)*)", session, re.MULTILINE):
+        done = execute([sys.executable, "-m", "lanecast.cli", *shlex.split(line, comments=True)], tmp_path)
+        assert is_shown(expected, done.stdout) if expected else done.returncode == 0, f"{line}\n{done.stdout}"
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    links = [link for link in re.findall(r"\]\(([^)#]+)", prose) if "://" not in link]
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_demo(tmp_path):
+    done = execute([sys.executable, ROOT / "examples" / "demo.py"], tmp_path)
+    assert done.returncode == 0 and "equals NumPy's" in done.stdout and (tmp_path / "demo.png").exists()
