@@ -130,6 +130,9 @@ undefined        !int g(void); kernel void k(global int *p) { *p = @g(); }
 undefined        !extern constant int x; kernel void k(global int *p) { *p = @x; }
 unsupported      !kernel void g(@image2d_depth_t depths) {}
 invalid-operands *p @? r : r;
+unsupported      @_Generic(1, int: 1);
+unsupported      @__builtin_trap();
+unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");
 unsupported      !typedef int T __attribute__((@vector_size(16)));
 unsupported      !typedef int T __attribute__((@ext_vector_type(5)));

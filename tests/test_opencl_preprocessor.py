@@ -50,6 +50,18 @@ TEXTS = {
         """,
     "numbers are one token": "#define f 2\n#define e 3\n1.0f 1e+e 0x1p-f 1.f+f .5e a.f",
     "joined lines": "#define lo\\\nng 1 \\  \n + 2 // comment \\\n still\nlong /* a\n b */ __LINE__",
+    "trigraphs": '??=define T(a) a ??/\n ??( ??) ??! ??- "what??!"\nT(x) ???< ??',
+    "pushed macros": """
+        #define A 1
+        #pragma push_macro("A")
+        #pragma push_macro("B")
+        #undef A
+        #define B 2
+        A B
+        #pragma pop_macro("A")
+        #pragma pop_macro("B")
+        A B
+        """,
     "digraphs": "%:define D(a) a %:%: 1\nD(x) <: :> <% %>",
     "conditions": """
         #define A 2

@@ -67,7 +67,7 @@ def silx() -> Iterator[Run]:
     yield Run("image/max_min.cl", "max_min_reduction_stage1", (GROUP * GROUP,), (GROUP,), arguments)
     yield Run("sift/reductions.cl", "max_min_global_stage1", (GROUP * GROUP,), (GROUP,), arguments)
     yield Run("codec/byte_offset.cl", "mark_exceptions", (1024,), None, [raw, 1000, 1024, *words[:4]], (6,))
-    arguments = [photo(), zeros(), np.float32([0.9, 0.2, -0.2, 0.9]), np.float32([1.3, 2.6]), *PLANE, *PLANE, 0.0, 1]
+    arguments = [photo(), zeros(), np.float32([0.6, 0.1, 0.2, 0.6]), np.float32([1.3, 2.6]), *PLANE, *PLANE, 0.0, 1]
     yield Run("sift/transform.cl", "transform", PLANE, None, arguments)
     yield Run("linalg.cl", "kern_gradient2D", PLANE, None, [photo(), zeros(HEIGHT, WIDTH, 2), *PLANE])
 
@@ -166,7 +166,7 @@ def on_pocl(queue: cl.CommandQueue, source: Shipped, run: Run, dtypes: list[Any]
                 cl.LocalMemory(given.size) if hasattr(given, "size") else np.array(given, dtypes[index])[()]
             )
     with warnings.catch_warnings(action="ignore"):
-        program = cl.Program(queue.context, source.text).build([*source.options, "-cl-std=CL1.2", "-w"])
+        program = cl.Program(queue.context, source.text).build([*source.options, "-w"])
     cl.Kernel(program, run.kernel)(queue, run.range, run.local_size, *arguments)
     for index, array in arrays.items():
         region = {} if isinstance(arguments[index], cl.Buffer) else {"origin": (0, 0, 0), "region": array.shape[::-1]}
@@ -196,7 +196,7 @@ def runs() -> Iterator[tuple[Shipped, Run]]:
         for run in make():
             yield shipped_sources.load(f"{package}:{run.file}"), run
     # The tests' own expectations are held against PoCL too.
-    language = Shipped("tests:language.cl", _LANGUAGE_TESTS.read_text(), [])
+    language = Shipped("tests:language.cl", _LANGUAGE_TESTS.read_text(), ["-cl-std=CL1.2"])
     for name in re.findall(r"(?m)^TEST\((\w+)\)", language.text):
         yield language, Run("", name, (61,), None, [zeros(61, 2, dtype=np.int32), zeros(61, 256, dtype=np.uint8), 0])
 
@@ -210,7 +210,7 @@ def compare_all(wanted: re.Pattern[str], target: str) -> Counter[str]:
         if wanted.search(f"{source.name} {run.kernel}"):
             try:
                 problem = compare(queue, source, run, target)
-            except lc.Error as error:
+            except (lc.Error, cl.Error) as error:
                 problem = str(error)
             print(f"{'FAILED' if problem else 'agrees'} {source.name} {run.kernel} {problem or ''}", flush=True)
             counts["failures" if problem else f"{'shipped' if run.file else 'test'} kernels that agree with PoCL"] += 1

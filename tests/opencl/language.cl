@@ -308,6 +308,8 @@ int __attribute__((overloadable)) kind(uchar *p) { return 5; }
 int __attribute__((overloadable)) length(Link link) { return link.value; }
 int mul_fix(int a, int b, int c);
 typedef int Count;
+typedef void None;
+int nothing(None) { return sizeof(struct { Count Count; Count other; }); }
 
 TEST(functions) {
     uchar c = i;
@@ -316,7 +318,14 @@ TEST(functions) {
     int min = 3, Count = 4;
     { typedef short min; min m = -1; CHECK(sizeof m == 2); }
     __typeof__(c) twin = 256 + zero;
-    CHECK(min * Count == 12 && twin == 0);
+    CHECK(min * Count == 12 && twin == 0 && nothing() == 8 && (sizeof(int[]){1, 2}) == 8 && sizeof "\u00e9" == 3);
+    struct Link;
+    struct Link *hiding;
+    struct Link { char only; } inner = {5};
+    hiding = &inner;
+    CHECK(hiding->only == 5);
+    CHECK(__builtin_ctz(8 << i % 8) == 3 + i % 8 && __builtin_clzl(1 + zero) == 63 && __builtin_popcount(zero - 1) == 32);
+    CHECK(__builtin_bswap32(0x01020300 + i) == 0x00030201 + (i << 24) && __builtin_inff() > FLT_MAX);
 }
 
 int mul_fix(int a, int b, int c) { return a + b + c; }

@@ -1,6 +1,6 @@
 """OpenCL's builtin functions, as IR. Both front ends look them up here by name."""
 
-from . import atomics, copies, fixed_point, floats, geometry, integers, memory, relational, shuffles, work_items  # noqa: F401 (they fill the table)
+from . import atomics, clang, copies, fixed_point, floats, geometry, integers, memory, relational, shuffles, work_items  # noqa: F401 (they fill the table)
 from .math_library import NAMES as LIBRARY
 from .table import TABLE, Argument, Builtin, Call, TypedPointer, find
 

@@ -32,6 +32,9 @@ class Declarations(Initialisers):
     def declaration(self, node: s.Declaration) -> None:
         for declarator in node.declarators:
             self.scopes[-1].setdefault(declarator.name or "", Broken())
+        match node:
+            case s.Declaration(s.Specifiers(other=s.StructSpecifier(keyword, str(tag), None)), []):
+                self.scopes[-1].setdefault(f"tag {tag}", Qualified(StructType(keyword, tag)))  # It hides an outer one.
         base = self.base_type(node.specifiers)
         for declarator in node.declarators:
             name, span = declarator.name or "", declarator.span

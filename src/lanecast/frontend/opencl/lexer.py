@@ -21,6 +21,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _DIGRAPHS = {"%:%:": "##", "%:": "#", "<:": "[", ":>": "]", "<%": "{", "%>": "}"}
+_TRIGRAPH = re.compile(r"\?\?([=/'()!<>-])")
+_TRIGRAPHS = dict(zip("=/'()!<>-", "#\\^[]|{}~", strict=True))
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _NO_MACROS: frozenset[str] = frozenset()
 
@@ -56,7 +58,7 @@ def tokenise(source: Source) -> list[Token]:
     if len(source.text) > limits.SOURCE_BYTES:
         raise error("limit", Span(source, 0, 0), f"the source is over {limits.SOURCE_BYTES >> 20} MiB long")
     # Lines are joined first, so a token may cross a backslash. Lines are counted where they started.
-    pieces = _SPLICE.split(source.text)
+    pieces = _SPLICE.split(_TRIGRAPH.sub(lambda match: _TRIGRAPHS[match[1]], source.text))
     text = "".join(pieces)
     joins = list(accumulate(map(len, pieces[:-1])))
     line_starts = sorted([0, *joins, *(match.end() for match in re.finditer("\n", text))])

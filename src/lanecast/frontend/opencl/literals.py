@@ -9,7 +9,7 @@ from .lexer import Token
 _INTEGER = re.compile(r"(0x[0-9a-f]{1,99}|0b[01]{1,99}|0[0-7]{0,99}|[1-9][0-9]{0,99})(u?l{0,2}|l{1,2}u)")
 _DECIMAL = re.compile(r"([0-9]{0,2000})\.?([0-9]{0,2000})(?:e([-+]?[0-9]{1,99}))?([fhl]?)")
 _HEX = re.compile(r"0x([0-9a-f]{0,2000})\.?([0-9a-f]{0,2000})p([-+]?[0-9]{1,99})([fhl]?)")
-_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]+|[0-7]{1,3}|.)", re.DOTALL)
+_ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]+|[0-7]{1,3}|.)", re.DOTALL)
 _CONTROLS = dict(zip(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v", strict=True))
 _EXPONENT_LIMIT = 20_000
 
@@ -52,6 +52,8 @@ def _integer(token: Token, digits: str, suffix: str) -> Op:
 def string(token: Token) -> bytes:
     def unescape(match: re.Match[bytes]) -> bytes:
         code = match[1]
+        if len(code) > 1 and code[0] in b"uU":
+            return chr(int(code[1:], 16)).encode(errors="replace")
         if len(code) > 1 or code in b"01234567":
             return bytes([(int(code[1:], 16) if code.startswith(b"x") else int(code, 8)) & 255])
         return bytes([_CONTROLS.get(code[0], code[0])])

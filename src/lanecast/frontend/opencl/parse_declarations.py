@@ -88,11 +88,12 @@ class DeclarationParser(ExpressionParser):
         tag, members = self._tag(), None
         if self.accept("{"):
             members = []
-            self.scopes.append({})
             while not self.accept("}"):
                 if not self.accept(";"):
-                    members.append(self.declaration(self.specifiers()))
-            self.scopes.pop()
+                    specifiers = self.specifiers()
+                    self.scopes.append({})  # A member's name hides no type.
+                    members.append(self.declaration(specifiers))
+                    self.scopes.pop()
             attributes += self.attributes()
         return s.StructSpecifier(keyword.text, tag, members, attributes, self.packing, span=keyword.span)
 

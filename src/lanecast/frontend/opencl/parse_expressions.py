@@ -23,6 +23,7 @@ _MEASURES = {
     "vec_step": "vec_step",
     "__builtin_vec_step": "vec_step",
 }
+_NOT_CALLS = ("asm", "__asm", "__asm__", "_Generic", "__builtin_convertvector", "__builtin_types_compatible_p")
 _CONVERT = re.compile(rf"convert_([a-z]+[0-9]*)(_sat)?(?:_({'|'.join(MODES)}))?")
 
 
@@ -101,7 +102,9 @@ class ExpressionParser(Cursor, ABC):
     def _measure(self) -> s.Expression:
         keyword = self.take()
         if self.token.text == "(" and self.starts_type(self.peek()):
-            return s.Measure(_MEASURES[keyword.text], self._bracketed_type(), span=keyword.span)
+            type = self._bracketed_type()
+            literal = self.token.text == "{" and self._postfix(s.CompoundLiteral(type, self.braces(), span=type.span))
+            return s.Measure(_MEASURES[keyword.text], literal or type, span=keyword.span)
         return s.Measure(_MEASURES[keyword.text], self._nested_unary(), span=keyword.span)
 
     def _bracketed_type(self) -> s.TypeName:
@@ -135,6 +138,8 @@ class ExpressionParser(Cursor, ABC):
                     designators.append(self.identifier("a member's name").text)
                 else:
                     designators.append(self.conditional())
+                    if self.token.text == "...":
+                        raise error("unsupported", self.token.span, "a range of elements cannot be designated")
                     self.expect("]")
             if designators:
                 self.expect("=", "after the designator")
@@ -225,7 +230,8 @@ class ExpressionParser(Cursor, ABC):
         return node
 
     def _call(self, name: str, span: Span) -> s.Expression:
-        if name in ("asm", "__asm", "__asm__") and self.meaning(name) is None:
+        # These do not take expressions, so it would be a syntax error to read on.
+        if name in _NOT_CALLS and self.meaning(name) is None:
             refuse_if_unsupported(name, span)
         if name in ("__builtin_astype", "__builtin_convert"):
             return self._call_with_type(name, span)

@@ -79,6 +79,7 @@ class Preprocessor:
         self.expander = Expander(self.macros, self._obey)
         self.reading: list[_Reading] = []
         self.packings = [0]
+        self.pushed: dict[str, list[Macro | None]] = {}
         self.files = files
         self.once: set[str] = set()
         self.includes = 0
@@ -222,6 +223,12 @@ class Preprocessor:
                 self.output.append(Token("contract", f"#{state}", directive.span))
             case ["OPENCL", "EXTENSION", name, ":", "enable"] if name not in (*EXTENSIONS, "all"):
                 self._warn("unknown-extension", directive.span, f"the extension '{name}' is not supported")
+            case ["push_macro", "(", name, ")"]:
+                self.pushed.setdefault(name, []).append(self.macros.get(name[1:-1]))
+            case ["pop_macro", "(", name, ")"] if self.pushed.get(name):
+                self.macros.pop(name[1:-1], None)
+                if macro := self.pushed[name].pop():
+                    self.macros[macro.name] = macro
             case ["pack", "(", *_, ")"]:
                 self._pack(directive, [token.text for token in self.expander.expand_all(line[2:-1])][::2])
 

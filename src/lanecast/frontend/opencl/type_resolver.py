@@ -106,8 +106,16 @@ class TypeResolver(FixedPoint):
             elif isinstance(type, ArrayType):
                 raise error("invalid-type", span, "a function cannot return an array")
             else:
-                declared = Qualified(FunctionType(type, tuple(self.parameter(p).type for p in step.parameters)))
+                parameters = tuple(self.parameter(written).type for written in self.written_parameters(step))
+                declared = Qualified(FunctionType(type, parameters))
         return declared
+
+    def written_parameters(self, signature: s.FunctionOf) -> list[s.TypeName]:
+        """One parameter with no name, whose type is a typedef of `void`, stands for none."""
+        match signature.parameters:
+            case [s.TypeName(s.Specifiers(words=[word]), s.Declarator(None, []))]:
+                return [] if self.lookup(word) == Qualified(types.VOID) else signature.parameters
+        return signature.parameters
 
     def parameter(self, node: s.TypeName) -> Qualified:
         type, space, const, volatile, _ = declared = self.named_type(node)
@@ -189,9 +197,9 @@ class TypeResolver(FixedPoint):
         key = f"tag {node.tag}"
         if node.members is None:
             found = self.lookup(key)
-            if not isinstance(found, Qualified) or not types.is_integer(found.type):
-                raise error("undeclared", node.span, f"'enum {node.tag}' is not declared")
-            return found.type
+            if found and not (isinstance(found, Qualified) and types.is_integer(found.type)):
+                raise error("redefinition", node.span, f"'{node.tag}' was not declared as an enum")
+            return found.type if isinstance(found, Qualified) else types.UINT
         values = [-1]
         for name, given in node.members:
             values.append(self.integer_constant(given, "an enumerator") if given else values[-1] + 1)

@@ -129,9 +129,14 @@ class Unit(Statements):
             for op in ir.walk(code.body):
                 op.span = NOWHERE  # Inlining gives it the span of the user's call.
 
+    def _parameters(self, definition: s.FunctionDefinition) -> list[s.TypeName]:
+        signature = definition.declarator.steps[-1]
+        assert isinstance(signature, s.FunctionOf)
+        return self.written_parameters(signature)
+
     def _bind_parameters(self, function: Function, definition: s.FunctionDefinition) -> None:
         registers = iter(function.code.params)
-        for written, type in zip(_parameters(definition), function.type.parameters, strict=True):
+        for written, type in zip(self._parameters(definition), function.type.parameters, strict=True):
             value = Value(type, tuple(islice(registers, len(types.registers(type)))))
             if (name := written.declarator.name) and isinstance(type, Opaque):
                 self.declare(name, value, written.span)
@@ -145,7 +150,9 @@ class Unit(Statements):
             raise error("kernel-signature", definition.span, "a kernel must return void")
         parameters = [
             kernel_parameter(written.declarator.name or f"argument {index}", type, written.span)
-            for index, (written, type) in enumerate(zip(_parameters(definition), function.type.parameters, strict=True))
+            for index, (written, type) in enumerate(
+                zip(self._parameters(definition), function.type.parameters, strict=True)
+            )
         ]
         counts = [len(types.registers(type)) for type in function.type.parameters]
         b = ir.Builder(definition.span)
@@ -194,12 +201,6 @@ def _reached(function: ir.Construct) -> Iterator[ir.Op]:
             if op.name == "call" and op.attr not in seen:
                 seen.add(op.attr)
                 pending.append(op.attr)
-
-
-def _parameters(definition: s.FunctionDefinition) -> list[s.TypeName]:
-    signature = definition.declarator.steps[-1]
-    assert isinstance(signature, s.FunctionOf)
-    return signature.parameters
 
 
 def find_builtin(name: str) -> builtins.Builtin | None:

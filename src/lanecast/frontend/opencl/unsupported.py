@@ -14,7 +14,8 @@ _FAMILIES = {
         | enqueue_(kernel|marker) | get_default_queue | queue_t | ndrange_(t|[123]D) | clk_event_t
         """,
     "depth and multisample images are extensions": r"image2d_\w*(depth|msaa)_t",
-    "it is a vendor's extension": r"(amd|arm)_\w+|__builtin_(amdgcn|nvvm)_\w+",
+    "it is a vendor's extension": r"(amd|arm)_\w+",
+    "it is one of Clang's extensions": r"__builtin_\w+|__auto_type|__VA_OPT__|__has_include|_Generic",
     "OpenCL C reserves it": r"register|auto|quad\d*|bool\d+|_?[Cc]omplex|imaginary|(float|double)\d+x\d+",
     "a kernel cannot hold assembly code": r"asm|__asm|__asm__",
 }
