@@ -118,12 +118,14 @@ class _Launches:
     def general(self, *arguments: Any, **keywords: Any) -> None:
         variant = self.kernel._variant_for(arguments)
         variant.launch(self.range, arguments, keywords)
-        if variant not in self.chained and not keywords:
+        if variant not in self.chained:
             self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]
             quick: Launch = self.general
             for link in self.chained:
                 quick = link.shortcut(self.range, quick)
             self.quick = quick
+            if isinstance(self.range, int | tuple) and self.range in self.kernel._launchers:
+                self.kernel._launchers[self.range] = quick
 
 
 def python_function(thing: object, decorator: str) -> Function:

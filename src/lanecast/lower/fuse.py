@@ -44,7 +44,8 @@ class _Fuser(Simplifier):
         self.inner = {arg for op in ops if _is_within_sum(op) for arg in op.args if self.uses[arg] == 1}
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if (op.name in _SUMS or op.name == "convert") and self._is_in_registers(op.type):
+        is_sum = op.name in _SUMS and (op.name != "shl" or op.args[1].constant is not None)
+        if (is_sum or op.name == "convert") and self._is_in_registers(op.type):
             if op.name != "convert" and op not in self.inner and self._has_sums(op.type):
                 return self._sum(op) or super().rewrite(op, args)
             if op.name == "convert" and self._is_in_registers(op.args[0].type):

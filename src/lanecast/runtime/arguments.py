@@ -1,8 +1,10 @@
 """Checks a launch's arguments, and brings each to a plain form: an array of bytes, bytes, or a local size."""
 
+import importlib.util
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -49,7 +51,15 @@ def as_array(thing: Any) -> np.ndarray[Any, Any] | None:
     try:
         return np.asarray(memoryview(thing))
     except TypeError:
-        return np.from_dlpack(thing) if hasattr(thing, "__dlpack__") else None
+        return _from_dlpack(thing) if hasattr(thing, "__dlpack__") else None
+
+
+def _from_dlpack(tensor: Any) -> AnyArray:
+    """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
+    if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
+        return np.from_dlpack(tensor)
+    bits = np.from_dlpack(tensor.view(sys.modules["torch"].uint16))
+    return bits.view(importlib.import_module("ml_dtypes").bfloat16) if importlib.util.find_spec("ml_dtypes") else bits
 
 
 class Binder:

@@ -39,7 +39,7 @@ class Spreads:
         if op not in self.varying:
             return Spread((0,) * self.lanes)
         if op not in self.known:
-            is_integer = op.type.is_int and op.args and op.args[0].type.is_int and op.args[0].type is not BOOL
+            is_integer = op.type.is_int and op.args and op.args[-1].type.is_int and op.args[-1].type is not BOOL
             spread = self._derive(op, depth - 1) if depth and is_integer else None
             reach = min(_FARTHEST, op.type.max // 2)
             self.known[op] = spread if spread and max(map(abs, spread.offsets)) < reach else None
@@ -69,6 +69,8 @@ class Spreads:
                 if inner and low + 2 * max(map(abs, inner.offsets)) <= high
                 else None
             )
+        if op.name == "select":
+            return self._unless_negative(op, depth)
         value, *others = (
             sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max") else op.args
         )
@@ -82,6 +84,18 @@ class Spreads:
         if op.name in ("min", "max"):
             return _unclamped(op.name, value, others[0], spread)
         return self._divided(op, value, others[0], spread)
+
+    def _unless_negative(self, select: Op, depth: int) -> Spread | None:
+        """A negative index is the rare case, as where a remainder is moved up so that division floors."""
+        condition, _, usual = select.args
+        if condition.name != "lt" or condition.args[1].constant != 0 or not condition.args[0].type.signed:
+            return None
+        value = condition.args[0]
+        tested, spread = self.of(value, depth), self.of(usual, depth)
+        if not tested or not spread:
+            return None
+        tests = _with(_unwrapped(value, tested), lambda b, at: b.le(-min(tested.offsets), at(value))).tests
+        return Spread(spread.offsets, (*spread.tests, *tests), max(spread.period, tested.period))
 
     def _divided(self, op: Op, value: Op, other: Op, spread: Spread) -> Spread | None:
         """A quotient, a remainder, or the value rounded down to a multiple."""

@@ -17,6 +17,7 @@ _KNOWN_ATTRIBUTES = frozenset(
         *("ext_vector_type", "fallthrough", "flatten", "may_alias", "nosvm", "convergent", "noduplicate", "nothrow"),
     ]
 )
+_LANE_COUNTS = (2, 3, 4, 8, 16, 32, 64, 128, 256)  # Those past 16 are for intrinsics.
 
 
 def _round_up(value: int, multiple: int) -> int:
@@ -48,9 +49,10 @@ class TypeResolver(FixedPoint):
         for name, arguments, span in attributes:
             if name == "ext_vector_type":
                 lanes = self.integer_constant(arguments[0], "a lane count") if arguments else 0
-                if not isinstance(base.type, Number) or f"{base.type}{lanes}" not in types.NAMED:
-                    raise error("unsupported", span, "a vector must have 2, 3, 4, 8 or 16 lanes of a scalar type")
-                return base._replace(type=types.NAMED[f"{base.type}{lanes}"])
+                if not isinstance(base.type, Number) or f"{base.type}2" not in types.NAMED or lanes not in _LANE_COUNTS:
+                    message = "a vector must have 3 lanes of a scalar type, or a power of two from 2 to 256"
+                    raise error("unsupported", span, message)
+                return base._replace(type=types.number(base.type.ir.vector(lanes)))
         return base
 
     def type_of(self, node: s.Expression) -> CType:

@@ -1,7 +1,7 @@
 """A kernel's parameters, and the translation of a whole kernel or of a function on whole arrays."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from types import GenericAlias
 from typing import NamedTuple
@@ -69,7 +69,13 @@ def _array(b: Emitter, formal: Formal, layout: Layout, taken: set[str]) -> tuple
 
 
 def _translate(
-    name: str, span: Span, formals: Sequence[Formal], layouts: Mapping[int, Layout], settled: set[int], body: Body
+    name: str,
+    span: Span,
+    formals: Sequence[Formal],
+    layouts: Mapping[int, Layout],
+    settled: set[int],
+    given: Collection[int],
+    body: Body,
 ) -> Translation:
     translator = Statements()
     b, taken = translator.b, {formal.name for formal in formals}
@@ -88,6 +94,11 @@ def _translate(
             usages.append(Usage(index, formal.name, layout.rank, index in settled or formal.kind == LOCAL))
             more, array = _array(b, formal, layout, taken)
             parameters += more
+            if index not in given and layout.channels:
+                message = f"the last axis of '{formal.name}' must have {layout.channels} elements"
+                b.require(b.eq(more[-1].value, layout.channels), ir.Check("assert", message))
+            elif index not in given and layout.rank > 1:
+                translator.last_axes[array.shape[-1]] = usages[-1]
             values.append(replace(array, usages=frozenset(usages[-1:])))
         body(translator, values)
     needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
@@ -107,9 +118,9 @@ def translate_kernel(function: Function, formals: Sequence[Formal], layouts: Map
     guesses, settled = dict(layouts), set(layouts)
     while True:
         try:
-            return _translate(function.name, span, formals, guesses, settled, body)
+            return _translate(function.name, span, formals, guesses, settled, layouts, body)
         except WrongGuess as wrong:
-            guesses[wrong.usage.index] = Layout(wrong.rank)
+            guesses[wrong.usage.index] = wrong.layout
             settled.update([wrong.usage.index] * wrong.settled)
 
 
@@ -140,7 +151,7 @@ class ArrayCall(NamedTuple):
 
     def _translate(self, formals: Sequence[Formal], layouts: Mapping[int, Layout], body: Body) -> Translation:
         span = span_of(self.callee.source, self.callee.node) if isinstance(self.callee, Function) else NOWHERE
-        return _translate(self.name, span, formals, layouts, set(range(len(formals))), body)
+        return _translate(self.name, span, formals, layouts, set(range(len(formals))), range(len(formals)), body)
 
     def result_formals(self, wanted: Sequence[NumberType]) -> list[Formal]:
         """`wanted` has the types of the arrays that `out` gave. One that stores the result's own type becomes that."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ... import ir
 from ...diagnostics import CompileError
 from ...ir import Op, const
+from ...ir.layouts import MOST_CHANNELS
 from . import arrays, operators, vectors
 from .calls import Calls
 from .conversions import coerce, integer
@@ -14,7 +15,7 @@ from .expressions import RESULT
 from .functions import stored_names
 from .joins import Edge, Form, Join, Variables, form_of, has_weak_integer, with_typed_integers
 from .types import I64
-from .values import Array, Number, Range, Shape, Unbound, Value, describe
+from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, describe
 
 _COUNTER = "the counter"
 _FAR, _LONG_STEP = 1 << 62, 1 << 20
@@ -39,6 +40,7 @@ class Statements(Calls):
     def __init__(self) -> None:
         super().__init__()
         self.loops: list[_Exits] = []
+        self.last_axes: dict[Op, Usage] = {}  # The lengths that an assertion may fix, where no launch has.
 
     def run_body(self, body: Sequence[ast.stmt]) -> None:
         for node in body:
@@ -63,10 +65,22 @@ class Statements(Calls):
         join.leave({RESULT: self.as_annotated(value, annotation)})
 
     def assert_(self, node: ast.Assert) -> None:
-        holds = self.condition(node.test)
-        text = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
-        message = f"assertion failed: {text!s}"
-        self.at(node).require(const(ir.BOOL, holds) if isinstance(holds, bool) else holds, ir.Check("assert", message))
+        is_joined = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+        for test in node.test.values if is_joined else [node.test]:  # type: ignore[attr-defined]
+            verdict = self.condition(test)
+            holds = const(ir.BOOL, verdict) if isinstance(verdict, bool) else verdict
+            self._learn_channels(node, holds)
+            text = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(test)
+            self.at(node).require(holds, ir.Check("assert", f"assertion failed: {text!s}"))
+
+    def _learn_channels(self, node: ast.Assert, holds: Op) -> None:
+        """Let `assert a.shape[2] == 3` tell listings and exports what a launch would find out."""
+        assert self.returns
+        always_runs = node in ast.iter_child_nodes(self.stack[0]) and not self.returns[0].edges
+        if always_runs and holds.name == "eq" and (usage := self.last_axes.get(holds.args[0])):
+            channels = holds.args[1].constant or 0
+            if 1 <= channels <= MOST_CHANNELS:
+                raise WrongGuess(usage, usage.rank, usage.settled, channels)
 
     def if_(self, node: ast.If) -> None:
         condition = self.condition(node.test)

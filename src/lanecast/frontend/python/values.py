@@ -11,6 +11,7 @@ from ... import ir
 from ...analysis import ranges
 from ...diagnostics import CompileError, Diagnostic, Error, error, limits
 from ...ir import Op
+from ...ir.layouts import Layout
 from .types import NumberType, TypeObject
 
 # A `Number`, an `Array`, a tuple of values, or any Python object that is known while compiling. Python's own
@@ -46,10 +47,10 @@ class Usage:
 
 
 class WrongGuess(Exception):
-    """An array has another rank than was guessed, so the translation starts again."""
+    """An array has another shape than was guessed, so the translation starts again."""
 
-    def __init__(self, usage: Usage, rank: int, settled: bool) -> None:
-        self.usage, self.rank, self.settled = usage, rank, settled
+    def __init__(self, usage: Usage, rank: int, settled: bool, channels: int = 0) -> None:
+        self.usage, self.layout, self.settled = usage, Layout(rank, channels=channels), settled
 
 
 class Table(NamedTuple):
