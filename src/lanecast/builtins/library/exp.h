@@ -7,8 +7,9 @@ real scale(real m, real shifted)
     real n = shifted - ROUNDER, y = as_real(bits);
     if (RARELY(!(fabs(n) < BIAS - 2))) {
         real step = n < 0 ? 0x1p-64 : 0x1p64;
-        y = as_real(bits - as_word(step) + as_word((real)1)) * step;
-        y = fabs(n) < BIAS + 60 ? y : n < 0 ? 0.0 : n + INFINITY;
+        real nearer = as_real(bits - as_word(step) + as_word((real)1));
+        // Choosing before the product spares most lanes a denormal, on which many CPUs are slow.
+        y = (fabs(n) < BIAS + FRACTION + 3 ? nearer : n < 0 ? 0.0 : n + INFINITY) * step;
     }
     return y;
 }
