@@ -1,6 +1,7 @@
 """Which buffers a piece of code touches."""
 
 from ..ir import WRITES, Buffer, Op, Region, Type, walk
+from .linear import Linear, linear
 
 
 def buffers(region: Region) -> list[Buffer]:
@@ -15,6 +16,14 @@ def written(region: Region) -> set[Buffer]:
 
 def may_overlap(a: Buffer, b: Buffer) -> bool:
     return a is b or not (a.apart or b.apart)
+
+
+def may_meet(a: Op, b: Op, forms: dict[Op, Linear] | None = None) -> bool:
+    """Return whether two accesses of one work-item may touch the same byte. `forms` remembers their addresses."""
+    if a.args[0] is not b.args[0]:
+        return may_overlap(a.args[0].attr, b.args[0].attr)
+    gap = linear(b.args[1], forms).plus(linear(a.args[1], forms), -1)
+    return bool(gap.terms) or -accessed_type(b).size < gap.constant < accessed_type(a).size
 
 
 def accessed_type(op: Op) -> Type:

@@ -122,6 +122,18 @@ class _CpuWriter(FunctionWriter):
             self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
         self.line(f"ret i32 {abi.FAULTED}")
 
+    def write_atomic(self, op: Op) -> Value:
+        """One thread runs a whole group, so no other can touch its local memory."""
+        if not op.args[0].attr.exclusive:
+            return super().write_atomic(op)
+        old, new = self.write_load(op), self.value(op.args[2])
+        if op.attr[0] == "cmpxchg":
+            new = self._select(self._compare("icmp eq", old, self.value(op.args[3])), new, old)
+        elif op.attr[0] != "xchg":
+            new = self.pure(Op(op.attr[0], op.type, (op, op.args[2])), (old, new))
+        self.line(f"store {new}, {self.address(op)}, align 1")
+        return old
+
     def write_poll(self, _op: Op) -> None:
         ask, stop, go_on = self.fresh("ask"), self.fresh("stop"), self.fresh("go_on")
         poll = self.named(f"load ptr, {self.offset('ptr %status', 8 * abi.POLL_WORD)}, align 8")

@@ -7,6 +7,7 @@ short loops, and turns small pure branches into selects.
 from collections.abc import Sequence
 
 from ..analysis import loops, ranges, rare
+from ..analysis.slopes import walks_own_row
 from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
@@ -187,7 +188,8 @@ class Simplifier(Numbering):
             return None
         names = [op.name for op in walk(loop.body)]
         is_small = (trips - 1) * len(names) * self.copies <= UNROLLED_OPERATIONS
-        return trips if is_small and "barrier" not in names else None
+        is_swept = any(op.name == "loop" and walks_own_row(op) for op in walk([loop]) if isinstance(op, Construct))
+        return trips if is_small and "barrier" not in names and not is_swept else None
 
     def _unroll(self, loop: Construct, trips: int) -> None:
         outer, self.copies = self.copies, self.copies * max(trips - 1, 1)

@@ -39,11 +39,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
     forms: dict[Op, Linear] = {}
 
     def conflict(a: Op, b: Op) -> bool:
-        if "store" not in (a.name, b.name) or not memory.may_overlap(a.args[0].attr, b.args[0].attr):
-            return False
-        gap = linear(b.args[1], forms).plus(linear(a.args[1], forms), -1)
-        overlap = -memory.accessed_type(b).size < gap.constant < memory.accessed_type(a).size
-        return a.args[0] is not b.args[0] or bool(gap.terms) or overlap
+        return "store" in (a.name, b.name) and memory.may_meet(a, b, forms)
 
     for op in region:
         if op.name not in ("load", "store"):

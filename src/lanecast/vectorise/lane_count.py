@@ -45,7 +45,7 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     lanes, reason = bits // narrowest, f"the narrowest data has {narrowest} bits"
     work = sum(op.type.lanes for op in ops if op.name in PURE and op in varying)
     has_floats, has_loops = any(op.type.is_float and op in varying for op in ops), any(op.name == "loop" for op in ops)
-    if narrowest >= 32 and (has_loops or has_floats or work < 64):
+    if (narrowest >= 32 and (has_floats or work < 64)) or (narrowest >= 16 and has_loops):
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
     elif not target.splits_words and not has_loops and work <= _TINY:
         lanes, reason = 2 * lanes, f"{reason}, and two registers share the cost of so short a loop"

@@ -1,11 +1,12 @@
 """The state of widening: each old value as one scalar or one vector, and the mask of lanes that are on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..analysis.divergence import Divergence
 from ..diagnostics import Span
-from ..ir import BOOL, I64, U8, Buffer, Builder, Construct, Op, Type, const, pointers
+from ..ir import BOOL, I64, U8, U32, Buffer, Builder, Construct, Op, Type, const, pointers
 from ..targets import Target
 from .addresses import Spreads
 
@@ -86,19 +87,32 @@ class LaneBuilder(Builder):
     ) -> list[Op]:
         """The last resort: loop over the lanes that are on. `run` gets the operands' lanes and the work-item."""
         parked = {old: self._park(self.vector(old)) for old in operands if not self.spreads.of(old)}
-        mask = self._park(self.mask) if self.mask else None
         outputs = [self._park(const(type.vector(self.lanes), 0)) for type in results]
-        with self.counting(pointers.ZERO, self.lanes) as lane:
-            is_on = self._lane_of(mask, BOOL, lane) if mask else const(BOOL, 1)
-            with self.when(is_on):
-                at, taken = self.in_lane(lane), {old: self._lane_of(ref, old.type, lane) for old, ref in parked.items()}
-                made = run(lambda old: taken.get(old) or at(old), self.setting.work_item(self, at(self.body.params[0])))
-                for output, value in zip(outputs, made, strict=True):
-                    self.store(output, self.mul(lane, value.type.size), value, checked=False)
+        with self._lanes_on() as lane:
+            at, taken = self.in_lane(lane), {old: self._lane_of(ref, old.type, lane) for old, ref in parked.items()}
+            made = run(lambda old: taken.get(old) or at(old), self.setting.work_item(self, at(self.body.params[0])))
+            for output, value in zip(outputs, made, strict=True):
+                self.store(output, self.mul(lane, value.type.size), value, checked=False)
         return [
             self.load(type.vector(self.lanes), output, pointers.ZERO, checked=False)
             for type, output in zip(results, outputs, strict=True)
         ]
+
+    @contextmanager
+    def _lanes_on(self) -> Iterator[Op]:
+        """A branch for each lane would often be mispredicted, so those that are on are listed first, with none."""
+        if not self.mask:
+            with self.counting(pointers.ZERO, self.lanes) as lane:
+                yield lane
+            return
+        mask, listed = self._park(self.mask), Buffer("lanes", "private", 4 * self.lanes).ref
+        length = self.variable("length", pointers.ZERO, (0, 4 * self.lanes))
+        with self.counting(pointers.ZERO, self.lanes) as lane:
+            self.store(listed, self.get(length), self.convert(lane, U32), checked=False)
+            is_on = self.convert(self.load(U8, mask, lane, checked=False), I64)
+            self.set(length, self.add(self.get(length), self.and_(is_on, 4)))
+        with self.counting(pointers.ZERO, self.get(length), 4) as place:
+            yield self.convert(self.load(U32, listed, place, checked=False), I64)
 
     def _park(self, vector: Op) -> Op:
         if vector.type.lane is BOOL:

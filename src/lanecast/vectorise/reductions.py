@@ -1,23 +1,24 @@
-"""Where each work-item sums along its own row, as in a dot product, vectorises that loop and not the work-items."""
+"""Where each work-item walks its own row, as in a dot product, vectorises that loop and not the work-items."""
 
 from collections import Counter
 from typing import NamedTuple
 
-from ..analysis import loops
+from ..analysis import loops, memory
 from ..analysis.divergence import Divergence
 from ..ir import I64, PURE, Construct, Op, Rewriter, const, walk
 from .addresses import Spreads
 from .clusters import WIDEST_STRIDE
-from .sweep import Sweeper
+from .sweep import Sweeper, neutral
 
 _MOST_TRIPS = 1 << 40
+_FOLDS = ("add", "min", "max", "and", "or", "xor")
 
 
 class _Reduction(NamedTuple):
-    """A counted loop whose other parameters are integer sums, or move by a constant."""
+    """A counted loop whose other parameters are folds of integers, such as sums, or move by a constant."""
 
     counter: loops.Counter
-    sums: list[int]
+    folds: dict[int, str]
     steps: dict[int, int]
 
 
@@ -48,13 +49,13 @@ def _recognise(loop: Construct) -> _Reduction | None:
     if len(leaving) != 1 or leaving[0].attr is not loop or leaving[0].name != "exit":
         return None
     if any(op.name not in PURE for op in before) or any(
-        op.name not in PURE and op.name not in ("load", "require") for op in after
+        op.name not in PURE and op.name not in ("load", "store", "require") for op in after
     ):
         return None
     if counter.bound in Divergence(loop, loop.params, lambda op: op.name not in PURE).varying:
         return None
     uses = Counter(arg for op in [*before, *after, edge] for arg in op.args)
-    found = _Reduction(counter, [], {})
+    found = _Reduction(counter, {}, {})
     for index, (param, following) in enumerate(zip(loop.params, edge.args, strict=True)):
         if (
             following.name == "add"
@@ -63,28 +64,41 @@ def _recognise(loop: Construct) -> _Reduction | None:
             and param.type.is_int
         ):
             found.steps[index] = param.type.as_int(signed=True).wrap(following.args[1].constant)
-        elif param.type.is_int and uses[param] == 1 and _only_adds(following, param, uses):
-            found.sums.append(index)
+        elif param.type.is_int and uses[param] == 1 and (fold := _fold_of(following, param, uses)):
+            found.folds[index] = fold
         else:
             return None
-    return found if found.sums and not any(param.type.is_vector for param in loop.params) else None
+    return None if any(param.type.is_vector for param in loop.params) else found
 
 
-def _only_adds(total: Op, param: Op, uses: Counter[Op]) -> bool:
-    pending = [total]
+def _fold_of(total: Op, param: Op, uses: Counter[Op]) -> str | None:
+    """Return the one operation by which other values join a parameter."""
+    pending: list[tuple[Op, str | None]] = [(total, None)]
     while pending:
-        op = pending.pop()
+        op, fold = pending.pop()
+        name = "add" if op.name == "sub" else op.name
         if op is param:
-            return True
-        if op.name in ("add", "sub") and uses[op] == 1:
-            pending += op.args[: 2 if op.name == "add" else 1]
-    return False
+            return fold
+        if uses[op] == 1 and name in _FOLDS and fold in (None, name):
+            pending += [(arg, name) for arg in op.args[: 1 if op.name == "sub" else 2]]
+    return None
+
+
+def _trips_are_independent(loop: Construct, along: Spreads) -> bool:
+    stores = [op for op in loop.body if op.name == "store"]
+    others = [op for op in loop.body if op.name in ("load", "store")]
+    if any(a is not b and memory.may_overlap(a.args[0].attr, b.args[0].attr) for a in stores for b in others):
+        return False
+    steps = [(along.of(op.args[1]), op.args[2].type.size) for op in stores]
+    return all(op.args[0].attr.space == "global" for op in stores) and all(
+        s and s.offsets[1] == size for s, size in steps
+    )
 
 
 def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads) -> bool:
     moving = [loop.params[index] for index in found.steps]
     along = Spreads(moving, Divergence(loop, moving, lambda _: False).varying, 2)
-    for load in loop.body:
+    for load in loop.body if _trips_are_independent(loop, along) else ():
         if load.name == "load" and (step := along.of(load.args[1])) and step.offsets[1]:
             spread = across.of(load.args[1])
             if not spread or abs(spread.offsets[1]) > WIDEST_STRIDE * load.type.size:
@@ -107,9 +121,10 @@ class _Reducer(Sweeper):
         self.copy_region(op.body[: op.body.index(found.counter.guard)])
         trips = self._trips(found.counter, starts[found.counter.position])
         work_item = self.values(self.ids)
-        sums = self.sweep(self._one_trip(op, found, starts), const(I64, 0), trips, lambda _b, _trip: work_item)
-        for index, total in zip(found.sums, sums, strict=True):
-            starts[index] = self.add(starts[index], total)
+        body, folds = self._one_trip(op, found, starts), list(found.folds.values())
+        totals = self.sweep(body, const(I64, 0), trips, lambda _b, _trip: work_item, folds=folds)
+        for (index, fold), total in zip(found.folds.items(), totals, strict=True):
+            starts[index] = self.binary(fold, starts[index], total)
         for index, step in found.steps.items():
             starts[index] = self.add(starts[index], self.mul(self.convert(trips, starts[index].type), step))
         super().copy_construct(op)
@@ -130,9 +145,11 @@ class _Reducer(Sweeper):
             trip = body.add_param(I64, (0, _MOST_TRIPS - 1))
             for index, (param, start) in enumerate(zip(loop.params, starts, strict=True)):
                 moved = maker.mul(maker.convert(trip, param.type), found.steps.get(index, 0))
-                maker.map[param] = maker.add(start, moved) if index in found.steps else const(param.type, 0)
+                maker.map[param] = (
+                    maker.add(start, moved) if index in found.steps else neutral(found.folds[index], param.type)
+                )
             maker.copy_region([op for op in loop.body[:-1] if op is not found.counter.guard])
-            maker.exit(body, [maker.value(loop.body[-1].args[index]) for index in found.sums])
-        for index in found.sums:
+            maker.exit(body, [maker.value(loop.body[-1].args[index]) for index in found.folds])
+        for index in found.folds:
             body.add_result(loop.params[index].type)
         return body

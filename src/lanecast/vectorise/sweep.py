@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..analysis import memory
 from ..diagnostics import Span
-from ..ir import ACCESSES, BOOL, I32, I64, Buffer, Construct, Op, Range, Rewriter, Variable, const, walk
+from ..ir import ACCESSES, BOOL, I32, I64, Buffer, Construct, Op, Range, Rewriter, Type, Variable, const, walk
 from ..passes.checks import ExplicitChecks
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
@@ -23,7 +23,10 @@ _VECTORS_WORTH_SOLVING_FOR = 4
 
 
 class Sweeper(Rewriter):
-    """A body is a function of an index. It may use values of the function being built. Its results are summed."""
+    """A body is a function of an index. It may use values of the function being built. Its results are folded.
+
+    `folds` names the operation for each result, which is commutative and associative.
+    """
 
     def __init__(self, target: Target, lanes: int | None) -> None:
         super().__init__()
@@ -32,7 +35,13 @@ class Sweeper(Rewriter):
         self.remarks: list[tuple[Span, str]] = []
 
     def sweep(
-        self, body: Construct, start: Op, stop: Op, work_item: WorkItem, is_whole_kernel: bool = False
+        self,
+        body: Construct,
+        start: Op,
+        stop: Op,
+        work_item: WorkItem,
+        is_whole_kernel: bool = False,
+        folds: Sequence[str] = (),
     ) -> list[Op]:
         body, ((start, stop, is_one_index),) = trim(self, body, {body.params[0]: Run(start, stop)})
         longest = body.params[0].range[1] + 1
@@ -43,7 +52,7 @@ class Sweeper(Rewriter):
         lanes = min(lanes, 1 << max(length or longest, 1).bit_length() - 1)
         self.most_lanes = max(self.most_lanes, lanes)
         self.remarks.append((body.span, f"{lanes} at a time: {reason}"))
-        sums = [self.variable("sum", const(result.type, 0)) for result in body.results]
+        sums = [self._fold_into(name, result.type) for name, result in zip(folds, body.results, strict=True)]
         if lanes == 1:
             self.one_by_one(body, start, stop, work_item, sums)
         else:
@@ -58,22 +67,27 @@ class Sweeper(Rewriter):
         with self.counting(start, stop, range=(low, high + 1)) as index:
             self._add(sums, self.inline(ExplicitChecks(work_item(self, index)).run(body), [index]))
 
+    def _fold_into(self, name: str, type: Type) -> Variable:
+        """The variable has the name of its operation."""
+        return self.variable(name, neutral(name, type))
+
     def _add(self, sums: Sequence[Variable], values: Sequence[Op]) -> None:
         for total, value in zip(sums, values, strict=True):
-            self.set(total, self.add(self.get(total), value))
+            self.set(total, self.binary(total.name, self.get(total), value))
 
     def _vectorised(
         self, body: Construct, start: Op, stop: Op, length: int | None, setting: Setting, sums: list[Variable]
     ) -> None:
         lanes, fast, low, high = setting.lanes, scalarise(body), start, stop
-        is_whole = (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
+        is_whole = not sums and (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
         if not is_whole:
             interior = Interior(fast, branches=setting.is_whole_kernel)
             fast, (low, high) = interior.specialised(), interior.solve(self, start, stop)
             is_whole = not (interior.bounds or interior.truths)
         fast = simplify(fast)
         may_repeat = _may_repeat(fast)
-        factor, aligned = choose_factor(fast, self.target, lanes) if may_repeat else (1, False)
+        may_coarsen = may_repeat and all(total.name == "add" for total in sums)
+        factor, aligned = choose_factor(fast, self.target, lanes) if may_coarsen else (1, False)
         if factor > 1:
             self.remarks.append((body.span, f"each lane does {factor} neighbours"))
             fast, setting = coarsen(fast, factor, aligned), setting._replace(lanes=lanes // factor, step=factor)
@@ -116,7 +130,7 @@ class Sweeper(Rewriter):
         """The test is at the end, so the body is sure to run and its fixed loads can be hoisted."""
         position = self.variable("first", first, (indices[0], max(indices[1] + 1 - lanes, indices[0])))
         reached = self.variable("reached", first)  # Only the next index leaves the loop, which saves a copy in it.
-        partial = [self.variable("sums", const(result.type, 0)) for result in wide.results]
+        partial = [self._fold_into(total.name, result.type) for total, result in zip(sums, wide.results, strict=True)]
         # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
         repeated = self.variable("repeated", const(I32, 0))
         earlier = [self.variable("earlier", const(result.type, 0)) for result in wide.results]
@@ -138,7 +152,13 @@ class Sweeper(Rewriter):
             offsets = const(vector.type.with_lane(I32), range(0, lanes, lanes // vector.type.lanes))
             is_repeated = self.lt(offsets, self.splat(self.get(repeated), vector.type))
             kept = self.select(is_repeated, self.get(before), self.get(vector))
-            self._add([total], [self.emit("sum", total.type, (kept,))])
+            while total.name != "add" and (half := kept.type.lanes // 2):
+                kept = self.binary(total.name, *(self.shuffle([kept], range(at, at + half)) for at in (0, half)))
+            self._add([total], [self.emit("sum", total.type, (kept,)) if total.name == "add" else kept])
+
+
+def neutral(fold: str, type: Type) -> Op:
+    return const(type, {"min": type.max, "max": type.min, "and": -1}.get(fold, 0))
 
 
 def _may_repeat(body: Construct) -> bool:
