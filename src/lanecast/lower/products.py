@@ -23,6 +23,11 @@ class Term(NamedTuple):
     value: Op
     other: Op | None = None
 
+    @property
+    def lane(self) -> Type:
+        """The lane that `value` goes into a dot as. A factor such as `a - zero_point` counts as narrow if it is."""
+        return I16 if self.other and self.value.type.bits > 16 and I16.holds(self.value.range) else self.value.type.lane
+
 
 class _Place(NamedTuple):
     """A value takes every `run`th lane of some `whole`, from lane `phase` on."""
@@ -157,9 +162,9 @@ class Regrouper:
 
     def _dot(self, terms: Sequence[Term | None], pattern: list[tuple[int, int]], run: int) -> Op | None:
         b, present = self.b, [term for term in terms if term]
-        lane = present[0].value.type.lane
+        lane = present[0].lane
         scales = {term.weight if term.other else 1 for term in present}
-        if len(scales) > 1 or any(term.value.type.lane is not lane for term in present) or lane.bits > 16:
+        if len(scales) > 1 or len({(term.lane, term.value.type) for term in present}) > 1 or lane.bits > 16:
             return None
         factors = [const(self.type, 0) if not term else term.other or const(self.type, term.weight) for term in terms]
         signed = [term.other.range if term.other else (term.weight, term.weight) for term in present]

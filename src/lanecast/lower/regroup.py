@@ -28,7 +28,7 @@ def _is_interleaving(op: Op) -> bool:
 
 
 def _is_promising(terms: list[Term]) -> bool:
-    return len(terms) <= _MOST_TERMS and any(term.value.type.bits <= 16 for term in terms)
+    return len(terms) <= _MOST_TERMS and any(term.lane.bits <= 16 for term in terms)
 
 
 class _Packing(Simplifier):

@@ -30,7 +30,9 @@ class AccessWidener(LaneBuilder):
                 return self._wide_load(accesses, spread, places, count, cluster.slack)
             if count <= WIDEST_STRIDE * self.lanes:
                 return self._wide_store(accesses, spread, places, count)
-        if first.name == "load":
+        if first.name == "load" and spread and not self.mask:
+            self._far_load(first, spread)
+        elif first.name == "load":
             self._gather(first)
         else:
             self.remark("scatter: the lanes' addresses are not close and evenly spaced")
@@ -87,6 +89,20 @@ class AccessWidener(LaneBuilder):
             return [self.shuffle([wide], indices) for indices in places]
 
         self._either(is_safe, loads, fast)
+
+    def _far_load(self, load: Op, spread: Spread) -> None:
+        self.remark("gather: the lanes' addresses are evenly spaced, but far apart")
+        places = [offset - min(spread.offsets) for offset in spread.offsets]
+        start, is_safe = self._start(
+            [load], spread, 1 + -(-max(places) // load.type.size), max(places) % load.type.size > 0
+        )
+
+        def fast() -> list[Op]:
+            return [
+                self.concat([self.load(load.type, load.args[0], self.add(start, at), checked=False) for at in places])
+            ]
+
+        self._either(is_safe, [load], fast)
 
     def _wide_store(self, stores: list[Op], spread: Spread, places: list[list[int]], count: int) -> None:
         buffer, type = stores[0].args[0], stores[0].args[2].type

@@ -74,6 +74,11 @@ class Spreads:
         value, *others = (
             sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max") else op.args
         )
+        operands = [self.of(arg, depth) for arg in op.args] if op.name in ("mul", "div", "rem", "min", "max") else []
+        if (same := [spread for spread in operands if spread and not any(spread.offsets)]) and same == operands:
+            # Where the tests hold, all lanes are alike, as the row `i / width` is.
+            tests = tuple(dict.fromkeys((*same[0].tests, *same[1].tests)))
+            return Spread(same[0].offsets, tests, max(same[0].period, same[1].period))
         spread = self.of(value, depth) if op.name in _DERIVED and self.varying.isdisjoint(others) else None
         if not spread:
             return None
