@@ -23,11 +23,11 @@ def test_byte_add_then_word_subtract_on_hvx(language):
         total = lc.intrinsic("llvm.hexagon.V6.vaddb.128B", "int8x128", x, y)
         out.vstore(128 * i, lc.intrinsic("llvm.hexagon.V6.vsubw.128B", "int8x128", total, x))
     """
-    source = """kernel void k(global const char *a, global const char *b, global char *out) {
+    source = """typedef char char128 __attribute__((ext_vector_type(128)));
+    kernel void k(global const char128 *a, global const char128 *b, global char128 *out) {
         size_t i = get_global_id(0);
-        long16 x = ((global const long16 *)a)[i], y = ((global const long16 *)b)[i];
-        long16 total = __builtin_intrinsic("llvm.hexagon.V6.vaddb.128B", long16, x, y);
-        ((global long16 *)out)[i] = __builtin_intrinsic("llvm.hexagon.V6.vsubw.128B", long16, total, x);
+        char128 total = __builtin_intrinsic("llvm.hexagon.V6.vaddb.128B", char128, a[i], b[i]);
+        out[i] = __builtin_intrinsic("llvm.hexagon.V6.vsubw.128B", char128, total, a[i]);
     }"""
     k = kernel(BYTES, body, "hvx") if language == "python" else lc.Program(source, target="hvx").k
     k[3](*(arrays := operands(384)))
@@ -35,6 +35,18 @@ def test_byte_add_then_word_subtract_on_hvx(language):
     assert (out.view(np.int32) == (a + b).view(np.int32) - a.view(np.int32)).all()
     assert ".b = vadd(" in k.asm()
     assert ".w = vsub(" in k.asm()
+
+
+def test_masks_are_vectors_of_bool():
+    need_target("hvx")
+    body = """
+        x, y = a.vload(0, "int8x128"), b.vload(0, "int8x128")
+        greater = lc.intrinsic("llvm.hexagon.V6.vgtb.128B", lc.vec(bool, 128), x, y)
+        out.vstore(0, lc.intrinsic("llvm.hexagon.V6.vmux.128B", x.dtype, greater & (x > 9), x, y))
+    """
+    a, b, out = operands(128)
+    kernel(BYTES, body, "hvx")[1](a, b, out)
+    assert (out == np.where((a > b) & (a > 9), a, b)).all()
 
 
 def test_x86_with_an_immediate():

@@ -195,4 +195,10 @@ class FunctionWriter(Arithmetic, ABC):
 
     def write_intrinsic(self, op: Op) -> Value:
         self.line(UNCHECKED)
-        return self.intrinsic(op.attr, op.type, [self.value(arg) for arg in op.args])
+        args = [
+            self.make(type, f"icmp ne {value}, zeroinitializer") if type.lane is BOOL and type.is_vector else value
+            for value, type in zip(map(self.value, op.args), op.attr.operands, strict=True)
+        ]
+        if op.attr.result.lane is BOOL:
+            return self.cast("sext", self.intrinsic(op.attr, op.attr.result, args), op.type)
+        return self.intrinsic(op.attr, op.type, args)

@@ -14,7 +14,7 @@ from ..ir import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, Intrinsic, Kernel
 from ..ir.types import parse_type
 from ..targets import Target
 from . import backend, child
-from .text import UNCHECKED, constant, quoted, spell
+from .text import UNCHECKED, Writer, constant, quoted, spell
 
 _LANES = (I32, I16, I8, I64, F32, F64, F16, BF16)
 _ALL_TYPES = (
@@ -134,17 +134,19 @@ def _declaration(name: str, given: Types) -> _Declared:
 
 
 def _trial(intrinsic: Intrinsic, args: tuple[Op, ...], target: Target) -> str:
-    """Return a function that makes just this call."""
-    lines, operands = [], []
-    for index, (arg, type) in enumerate(zip(args, intrinsic.operands, strict=True)):
-        is_immediate = arg.name == "const" and not type.is_vector and spell(type) == spell(arg.type)
-        lines += [] if is_immediate else [f"%x{index} = load volatile {spell(type)}, ptr %p"]
-        operands.append(str(constant(type, arg.attr)) if is_immediate else f"{spell(type)} %x{index}")
-    result = spell(intrinsic.result)
-    lines += [f"%r = call {result} @{intrinsic.name}({', '.join(operands)})", f"store {result} %r, ptr %p", "ret void"]
-    return "\n".join(
-        [f"target triple = {quoted(target.triple.encode())}", UNCHECKED, "define void @f(ptr %p) {", *lines, "}\n"]
-    )
+    """Return a function that makes just this call. Masks are bytes in memory."""
+    writer, operands = Writer(), []
+    for arg, type in zip(args, intrinsic.operands, strict=True):
+        if arg.name == "const" and not type.is_vector and spell(type) == spell(arg.type):
+            operands.append(constant(type, arg.attr))
+            continue
+        stored = type.with_lane(I8) if type.lane is BOOL else type
+        value = writer.make(stored, f"load volatile {spell(stored)}, ptr %p")
+        operands.append(writer.make(type, f"icmp ne {value}, zeroinitializer") if type.lane is BOOL else value)
+    result = writer.call(intrinsic.result, intrinsic.name, *operands)
+    result = writer.cast("sext", result, result.type.with_lane(I8)) if result.type.lane is BOOL else result
+    head = [f"target triple = {quoted(target.triple.encode())}", UNCHECKED, "define void @f(ptr %p) {"]
+    return "\n".join([*head, *writer.lines, f"store {result}, ptr %p", "ret void", "}\n"])
 
 
 class _Resolver(Rewriter):
@@ -177,6 +179,10 @@ class _Resolver(Rewriter):
             if args[index].name != "const":
                 raise self._error(f"operand {index + 1} of '{name}' must be a constant")
         self._check_target(intrinsic, args)
+        # Masks cross as bytes, since each target holds them in its own way.
+        args = tuple([self.convert(arg, I8) if arg.type.lane is BOOL and arg.type.is_vector else arg for arg in args])
+        if op.type.lane is BOOL:
+            return self.ne(self.emit("intrinsic", op.type.with_lane(I8), args, intrinsic), 0)
         return self.emit("intrinsic", op.type, args, intrinsic)
 
     def _fitted(self, arg: Op, type: Type) -> Op:
