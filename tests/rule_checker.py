@@ -195,6 +195,7 @@ def corpus():
             inlined = inline(kernel._definition.build(), Assumptions())
             function = simplify(promote_variables(inlined.function))
             for op in ir.walk(function.body):
+                op.range = op.type.range  # The branches that narrowed it are left behind.
                 if op.name == "load":
                     op.name, op.args, op.attr = "argument", (), op.args[0].attr.name
             stored = [op.args[2] for op in ir.walk(function.body) if op.name == "store"]

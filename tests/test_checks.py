@@ -58,3 +58,25 @@ def test_workloads_pass_all_checks(name):
     case = workloads.make(name, "cache")
     lc.Program(workloads.source(name), checks="all")[name][case.global_size](*case.args, local_size=case.local_size)
     assert case.mismatches() == 0
+
+
+CHOICE = """
+kernel void k(global const int *a, global int *out, global int *other) {
+    int i = get_global_id(0), x = a[i];
+    if (x == 0) { other[i] = 1; out[i] = 7; }
+    else if (x == 1) { other[i] = 2; out[i] = 8; }
+    else { other[i] = 3; out[i] = x; }
+}
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_stores_that_are_joined_keep_their_lines(target):
+    kernel, a = lc.Program(CHOICE, target=target).k, np.arange(100, dtype=np.int32) % 3
+    assert kernel.ir().count("store") == 2
+    kernel[100](a, out := np.zeros(100, np.int32), other := np.zeros(100, np.int32))
+    assert (out.tolist(), other.tolist()) == (([7, 8, 2] * 34)[:100], (a + 1).tolist())
+    for size in 60, 61, 62:
+        with pytest.raises(lc.BoundsError) as caught:
+            kernel[size + 1](a, out[:size], other)
+        assert (caught.value.line, caught.value.array, caught.value.index) == (4 + size % 3, "out", size)

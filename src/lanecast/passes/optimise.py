@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..ir import Kernel, walk
 from .align_atomics import align_atomics
+from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .promote import promote_variables
 from .resolve_buffers import freeze_buffers, resolve_buffers
@@ -23,7 +24,7 @@ def clean_up(kernel: Kernel) -> Kernel:
         if not (split := split_buffers(function)):
             break
         function = simplify(split, CLAMPS)
-    return replace(kernel, function=function)
+    return replace(kernel, function=simplify(function, CLAMPS) if join_stores(function) else function)
 
 
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:

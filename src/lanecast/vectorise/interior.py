@@ -38,7 +38,7 @@ class Interior:
         self.truths: list[tuple[Op, bool]] = []
         self.offsets: dict[Op, tuple[Linear, bool]] = {}
         self.decided: dict[Op, bool] = {}
-        self.required = {op.args[0] for op in walk(body.body) if op.name == "require"}
+        self.required = {_sufficient(op) for op in walk(body.body) if op.name == "require"}
         self.total_cost = _cost(body.body)
         self._scan(body.body, always_runs=True)
 
@@ -56,7 +56,7 @@ class Interior:
         for position, op in enumerate(region):
             if op.name in ("load", "store"):
                 self._attempt(self._assume_address, op, always_runs)
-            elif op.name == "require" and always_runs and self._attempt(self._assume, op.args[0], True, False):
+            elif op.name == "require" and always_runs and self._attempt(self._assume, _sufficient(op), True, False):
                 self.decided[op] = True
             elif isinstance(op, Construct):
                 arm = self._decide(op, region[position + 1 :]) if op.name == "if" and always_runs else None
@@ -269,6 +269,12 @@ class _Specialiser(Rewriter):
             value = self.shr(self._build(floors[term][0]), floors[term][1]) if term in floors else self.value(term)
             total = self.add(total, self.mul(value, factor))
         return self.add(total, form.constant)
+
+
+def _sufficient(require: Op) -> Op:
+    """The check of a joined store is `inside or another arm ran`."""
+    condition = require.args[0]
+    return condition.args[0] if condition.name == "or" and require.attr.kind == "bounds" else condition
 
 
 def _cost(region: Region) -> int:

@@ -3,6 +3,7 @@
 kernel void average(BINARY(uchar, uchar)) { OUT = (X + Y + 1) >> 1; }
 kernel void one_first(BINARY(uchar, uchar)) { OUT = (1 + X + Y) / 2; }
 kernel void one_between(BINARY(uchar, uchar)) { OUT = ((uint)Y + 1 + X) >> 1; }
+kernel void unsigned_two(BINARY(uchar, uchar)) { OUT = (X + Y + 1) / 2u; }
 kernel void by_bits(BINARY(uchar, uchar)) { OUT = (X | Y) - ((X ^ Y) >> 1); }
 kernel void by_halves(BINARY(uchar, uchar)) { OUT = (X >> 1) + (Y >> 1) + ((X | Y) & 1); }
 kernel void halfway(BINARY(uchar, uchar)) { OUT = X + ((Y - X + 1) >> 1); }
@@ -38,6 +39,10 @@ kernel void difference(BINARY(uchar, uchar)) { OUT = abs(X - Y); }
 kernel void difference_choice(BINARY(uchar, uchar)) { OUT = X >= Y ? X - Y : Y - X; }
 kernel void difference_returns(BINARY(uchar, uchar)) { OUT = distance8(X, Y); }
 kernel void difference_negated(BINARY(uchar, uchar)) { int d = X - Y; if (d < 0) d = -d; OUT = d; }
+kernel void difference_stores(BINARY(uchar, uchar)) { if (X > Y) OUT = X - Y; else OUT = Y - X; }
+kernel void difference_short(BINARY(uchar, uchar)) { short d = X - Y; OUT = abs(d); }
+kernel void difference_bits(BINARY(uchar, uchar)) { int d = X - Y, sign = d >> 31; OUT = (d ^ sign) - sign; }
+kernel void difference_bits_add(BINARY(uchar, uchar)) { int d = X - Y, sign = d >> 31; OUT = (d + sign) ^ sign; }
 kernel void difference_ordered(BINARY(uchar, uchar)) { OUT = max(X, Y) - min(Y, X); }
 kernel void difference_larger(BINARY(uchar, uchar)) { OUT = max(X - Y, Y - X); }
 kernel void difference_saturated(BINARY(uchar, uchar)) { OUT = sub_sat(X, Y) | sub_sat(Y, X); }

@@ -14,6 +14,7 @@ kernel void q15_returns(BINARY(short, short)) { OUT = saturate16((X * Y + 16384)
 kernel void q15_two_steps(BINARY(short, short)) { OUT = saturate16(((X * Y >> 14) + 1) >> 1); }
 kernel void q15_doubled(BINARY(short, short)) { OUT = convert_short_sat((2 * (long)X * Y + 0x8000) >> 16); }
 kernel void q15_if(BINARY(short, short)) { int p = (X * Y + 0x4000) >> 15; if (p >= 32768) p = 32767; OUT = p; }
+kernel void q15_clamp_first(BINARY(short, short)) { OUT = clamp(X * Y + 16384, -(1 << 30), (1 << 30) - 1) >> 15; }
 kernel void q15_mended(BINARY(short, short)) { short p = (X * Y + 0x4000) >> 15; OUT = p == SHRT_MIN ? SHRT_MAX : p; }
 kernel void q15_gemmlowp(BINARY(short, short))
 {
@@ -48,6 +49,7 @@ kernel void q15_wraps_last_bit(BINARY(short, short)) { int p = X * Y; OUT = (p >
 
 kernel void gain(UNARY(short, int)) { OUT = (X * 25600 + 0x4000) >> 15; }
 kernel void gain_q8(UNARY(short, int)) { OUT = (200 * X + 128) >> 8; }
+kernel void gain_two_steps(UNARY(short, int)) { OUT = ((X * 25600 >> 14) + 1) >> 1; }
 kernel void gain_q5(UNARY(short, int)) { OUT = (16 + X * 25) >> 5; }
 // each: a=[-32768, 32767, 16, -16, 1] -> out=[-25600, 25599, 13, -12, 1]
 // ir: mul_fix.*25600.*rhu,.wrap,.15

@@ -14,6 +14,11 @@ kernel void narrow_high_first(UNARY(int, uchar)) { OUT = 255 < X ? 255 : 0 < X ?
 kernel void narrow_ifs(UNARY(int, uchar)) { int x = X; if (x < 0) x = 0; if (x > 255) x = 255; OUT = x; }
 kernel void narrow_else_if(UNARY(int, uchar)) { int x = X; if (x > 255) x = 255; else if (x < 1) x = 0; OUT = x; }
 kernel void narrow_returns(UNARY(int, uchar)) { OUT = clip_returns(X); }
+kernel void narrow_stores(UNARY(int, uchar))
+{
+    if (X < 0) { OUT = 0; return; }
+    if (X > 255) OUT = 255; else OUT = X;
+}
 kernel void narrow_mask(UNARY(int, uchar)) { int x = X; OUT = x & ~0xFF ? (uchar)(~x >> 31) : (uchar)x; }
 kernel void narrow_unsigned_test(UNARY(int, uchar)) { int x = X; OUT = (uint)x <= 255 ? x : x < 0 ? 0 : 255; }
 kernel void narrow_twice(UNARY(int, uchar)) { OUT = convert_uchar_sat(max(X, 0)); }
@@ -28,6 +33,12 @@ kernel void narrow_select(UNARY(int4, uchar4)) { OUT = convert_uchar4(select(max
 kernel void narrow_i16(UNARY(int, short)) { int x = X; OUT = (x + 0x8000u) & ~0xFFFFu ? (x >> 31) ^ 0x7FFF : x; }
 // each: a=[-2**31, -32769, -32768, 32767, 32768, 2**31 - 1] -> out=[-32768, -32768, -32768, 32767, 32767, 32767]
 // asm avx2: vpackssdw !vpminsd !vblend
+
+kernel void scaled(UNARY(int, uchar)) { OUT = clamp(X, 0, 16383) >> 6; }
+kernel void scaled_choice(UNARY(int, uchar)) { OUT = X < 0 ? 0 : X >= 256 << 6 ? 255 : X >> 6; }
+kernel void scaled_mask(UNARY(int, uchar)) { OUT = (X & ~16383) == 0 ? X >> 6 : X < 0 ? 0 : 255; }
+// each: a=[-2**31, -1, 63, 64, 16319, 16320, 16384] -> out=[0, 0, 0, 1, 254, 255, 255]
+// ir: u8.=.convert.*sat !select !min !max
 
 kernel void studio_range(UNARY(int, uchar)) { OUT = clamp(X, 16, 235); }
 // each: a=[-2**31, 15, 17, 236, 256] -> out=[16, 16, 17, 235, 235]
@@ -54,6 +65,7 @@ kernel void sub_u8(BINARY(uchar, uchar)) { OUT = max(X - Y, 0); }
 kernel void sub_u8_choice(BINARY(uchar, uchar)) { OUT = X > Y ? X - Y : 0; }
 kernel void sub_u8_if(BINARY(uchar, uchar)) { uchar d = X - Y; if (X < Y) d = 0; OUT = d; }
 kernel void sub_u8_at_least(BINARY(uchar, uchar)) { OUT = X >= Y ? X - Y : 0; }
+kernel void sub_u8_bits(BINARY(uchar, uchar)) { int d = X - Y; OUT = d & ~(d >> 31); }
 kernel void sub_u8_larger(BINARY(uchar, uchar)) { OUT = max((int)X, (int)Y) - Y; }
 kernel void sub_u8_smaller(BINARY(uchar, uchar)) { OUT = X - min(X, Y); }
 // each: a=[255, 0, 7, 200] b=[0, 255, 7, 1] -> out=[255, 0, 0, 199]

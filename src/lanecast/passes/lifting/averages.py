@@ -3,7 +3,7 @@
 from ...ir import Op, Rounding
 from ..numbering import Numbering
 from ..patterns import RuleSet
-from .operands import exact_range, is_difference, is_exact, other_operand, recast, same, source, type_at_hand
+from .operands import is_difference, is_exact, other_operand, recast, same, source, type_at_hand
 
 rule = AVERAGES = RuleSet()
 
@@ -46,17 +46,18 @@ def _abs_diff(s: Numbering, op: Op, a: Op, b: Op) -> Op:
     return s.convert(s.emit("abs_diff", type.as_int(signed=False), (recast(s, a, type), recast(s, b, type))), op.type)
 
 
-@rule("abs(gap := sub(a, b))", "abs(gap := add(a, b))")
-def size_of_difference(s: Numbering, op: Op, gap: Op, a: Op, b: Op) -> Op | None:
+@rule("abs(x)")
+def size_of_difference(s: Numbering, op: Op, x: Op) -> Op | None:
     """Worth it where the difference needs wider lanes than its terms."""
-    if not op.type.signed or not is_exact(s, gap) or (gap.name == "add" and (b.constant or 0) >= 0):
+    gap = source(s, x)
+    if gap.name not in ("add", "sub") or not (op.type.signed and gap.type.signed and is_exact(s, gap)):
         return None
+    a, b = gap.args
     if gap.name == "add":
-        if b.constant == op.type.min:
+        if not gap.type.min < (b.constant or 0) < 0:
             return None
         b = s.neg(b)
-    values = exact_range(s, gap)
-    return None if values and type_at_hand(s, op.type, a, b).as_int(True).holds(values) else _abs_diff(s, op, a, b)
+    return None if type_at_hand(s, op.type, a, b).as_int(True).holds(s.range_of(gap)) else _abs_diff(s, op, a, b)
 
 
 @rule("sub(x, y)")

@@ -35,6 +35,20 @@ def _is_half(s: Numbering, bias: Op, count: Op) -> bool:
     return low > 0 and _is_power(s, bias, count, less=1)
 
 
+@rule("shr(convert(a), K)")
+def shift_before_changing_sign(s: Numbering, op: Op, a: Op, K: int) -> Op | None:
+    keeps_value = a.type.is_int and a.type.bits == op.type.bits and op.type.holds(s.range_of(a))
+    return s.convert(s.shr(a, K), op.type) if keeps_value else None
+
+
+@rule("shr(min(a, L), K)", "shr(max(a, L), K)")
+def shift_before_clamping(s: Numbering, op: Op, a: Op, L: int, K: int) -> Op | None:
+    """Where the limit then becomes that of a narrower type."""
+    limit = L >> K % op.type.bits
+    is_usual = any(limit in op.type.as_int(signed, bits).range for signed in (True, False) for bits in (8, 16, 32))
+    return s.binary(op.args[0].name, s.shr(a, K), limit) if is_usual and bits_at_hand(a) >= 32 else None
+
+
 @rule("shr(total := add(a, half), n)")
 def add_half_to_narrow_value(s: Numbering, op: Op, total: Op, a: Op, half: Op, n: Op) -> Op | None:
     """It was widened only to make room for the half."""
