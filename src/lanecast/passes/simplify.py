@@ -5,6 +5,7 @@ short loops, and turns small pure branches into selects.
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..analysis import loops, ranges, rare
 from ..analysis.slopes import walks_own_row
@@ -80,7 +81,20 @@ class Simplifier(Numbering):
                 self.bind(op.results, exits[0].args)
         else:
             self.forget(mark)
+            if self.restructure:
+                self._hoist_effects(block)
             self._finish(op, block)
+
+    def _hoist_effects(self, block: Construct) -> None:
+        """Move the loads and stores that start a block before it, if what is left can then become selects."""
+        body = block.body
+        straight = takewhile(lambda op: not isinstance(op, Construct), body)
+        if count := max((index + 1 for index, op in enumerate(straight) if op.name not in PURE), default=0):
+            block.regions[0] = body[count:]
+            if block.body and _speculation_cost(block) <= SPECULATED_OPERATIONS:
+                self.ops[-1:-1] = body[:count]
+            else:
+                block.regions[0] = body
 
     def _if(self, op: Construct, condition: Op) -> None:
         exits = self.jumps.get(op, [])

@@ -15,6 +15,13 @@ kernel void q15_two_steps(BINARY(short, short)) { OUT = saturate16(((X * Y >> 14
 kernel void q15_doubled(BINARY(short, short)) { OUT = convert_short_sat((2 * (long)X * Y + 0x8000) >> 16); }
 kernel void q15_if(BINARY(short, short)) { int p = (X * Y + 0x4000) >> 15; if (p >= 32768) p = 32767; OUT = p; }
 kernel void q15_clamp_first(BINARY(short, short)) { OUT = clamp(X * Y + 16384, -(1 << 30), (1 << 30) - 1) >> 15; }
+kernel void q15_stores(BINARY(short, short))
+{
+    int p = (X * Y + 0x4000) >> 15;
+    if (p > 32767) OUT = 32767;
+    else if (p < -32768) OUT = -32768;
+    else OUT = p;
+}
 kernel void q15_mended(BINARY(short, short)) { short p = (X * Y + 0x4000) >> 15; OUT = p == SHRT_MIN ? SHRT_MAX : p; }
 kernel void q15_gemmlowp(BINARY(short, short))
 {
@@ -25,7 +32,7 @@ kernel void q15_gemmlowp(BINARY(short, short))
     OUT = overflow ? SHRT_MAX : high;
 }
 // each: a=[-32768, 16384, -1, 3, -3, -32768] b=[-32768, 16384, 16384, 16384, 16384, 32767] -> out=[32767, 8192, 0, 2, -1, -32767]
-// ir: i16.=.mul_fix.*rhu,.sat,.15 !i32.=.mul !select
+// ir: i16.=.mul_fix.*rhu,.sat,.15 !select
 // asm sse4 avx2 avx512: pmulhrsw !pmulld !pmaddwd
 // asm neon: sqrdmulh
 // asm hvx: :<<1:rnd:sat
