@@ -121,6 +121,7 @@ MISTAKES = [
     (HEAD + rule("int4", "expand", ops="mul"), 5, "'mul' has no expansion"),
     (HEAD + rule("int8x64", "scalarize", ops="mul"), 4, "is not legal"),
     (HEAD + rule("int2", "split", "i64"), 6, "gives <1 x i32>, not i64"),
+    (HEAD + rule("<4 x i1>", "split"), 5, "a mask takes the shape"),
     (HEAD + rule("int2", "widen"), 3, "'to' is missing"),
     (HEAD + rule("int2", "stretch"), 5, "unknown action 'stretch'"),
     (HEAD + rule("int2", "split") + rule("uint2", "scalarize"), 7, "rule 2: rule 1 already covers <2 x i32>"),

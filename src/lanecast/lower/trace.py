@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..ir import PURE, Op, Rounding, Type, walk
 from ..targets import Target
 from ..targets.legality import steps
-from ..targets.probe import probe, usual_types
+from ..targets.probe import SUBJECT, probe, usual_types
 from ..targets.rules import Step
 from .legalise import legalise
 from .select import select
@@ -38,7 +38,7 @@ def trace(target: Target, name: str, type: Type, attr: Rounding | None, to: Type
     is_kept = any(_does(op, name, attr, result.lane, type.lane) for op in chosen)
     if not is_kept and not any(step.action == "expand" for step in taken):
         taken.append(Step("expand", path[-1]))
-    return Trace(taken, [op for op in code if op.name in PURE])
+    return Trace(taken, [op for op in code if op.name in PURE and op.span == SUBJECT])
 
 
 def _does(op: Op, name: str, attr: Rounding | None, result: Type, operand: Type) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..diagnostics import ArgumentValueError
+from ..diagnostics import NOWHERE, ArgumentValueError
 from ..ir import (
     BOOL,
     COMPARISONS,
@@ -24,6 +24,7 @@ from .description import Row, Target
 from .rules import CONVERSIONS, LANE_WISE
 
 OPERATIONS = (*LANE_WISE, "dot", "sum", "any")
+SUBJECT = NOWHERE._replace(column=1)  # The span of the operation itself, and of all that it becomes.
 _DEFAULT_MODES = {"round": "rte", "mul_fix": "rtn", "div_fix": "rtn", "shr_round": "rhu", "average": "rhu"}
 
 
@@ -76,7 +77,7 @@ def probe(name: str, result: Type, operands: Sequence[Type], attr: Rounding | In
         for buffer, type in zip(buffers, operands, strict=False):
             loaded = b.load(stored_type(type), buffer.ref, start, checked=False)
             args.append(b.ne(loaded, 0) if type.lane is BOOL else b.convert(loaded, type))
-        value = b.append(Op(name, result, tuple(args), attr))
+        value = b.append(Op(name, result, tuple(args), attr, SUBJECT))
         b.store(buffers[-1].ref, start, b.convert(value, stored_type(result)), checked=False)
     kernel = Kernel("probe", [Parameter(buffer.name, buffer.ref) for buffer in buffers], function)
     try:

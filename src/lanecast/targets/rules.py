@@ -27,6 +27,8 @@ OpRules = dict[tuple[str, Type], Step]
 def takes(op: str, type: Type) -> bool:
     """Return whether an operation is defined on operands of a type."""
     shape = PURE[op].shape
+    if type.bits == 1:
+        return op in (*BITWISE, "select", "any", "convert")
     if op == "convert_in_range" or shape == "float":
         return type.is_float
     return type.is_int or shape not in ("int", "unsigned", "reduce", "dot")
@@ -63,6 +65,8 @@ def implied_type(action: str, type: Type, op: str | None = None) -> Type | None:
 def objection(type: Type, step: Step, op: str | None = None) -> str | None:
     """Return why a step would change the meaning of a type or of an operation on it, if it would."""
     action, to = step
+    if type.bits == 1:
+        return "a mask takes the shape of the data that it was computed from; write the rule for that type"
     if op is None and action in ("bitcast", "expand"):
         return f"'{action}' is for a rule that names operations; a type takes split, widen, promote or scalarize"
     if not type.is_vector and (op is None or action in ("split", "widen", "scalarize")):
