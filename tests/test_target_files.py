@@ -185,3 +185,10 @@ def test_code_for_an_unknown_cpu_is_never_run_in_this_process(tmp_path):
 def test_another_gpu_of_a_family(tmp_path):
     (path := tmp_path / "mine.toml").write_text('version = 1\nbase = "gfx1100"\ncpu = "gfx1201"')
     assert "amdhsa--gfx1201" in lc.Program(BYTES, target=path).k.asm()
+
+
+def test_a_rule_for_the_register_that_a_type_is_promoted_to(tmp_path):
+    need_target("sse4")
+    legal = 'legal = ["i64", "long8", "long4"]\n'
+    (path := tmp_path / "mine.toml").write_text(HEAD + legal + rule("long8", "split", ops="shr"))
+    check_bytes(path)

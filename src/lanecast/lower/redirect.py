@@ -6,7 +6,7 @@ what it makes is selected and legalised like anything else.
 
 from ..ir import COMPARISONS, Op, Type
 from ..targets.legality import register_type
-from ..targets.rules import IN_WORD, LANE_WISE, Step
+from ..targets.rules import CONVERSIONS, IN_WORD, LANE_WISE, Step
 from .expansion import Expander
 
 _LANE_WISE = frozenset(LANE_WISE)
@@ -24,14 +24,16 @@ def redirect(b: Expander, op: Op) -> Op | None:
         step = Step("scalarize", register)
     if step is None:
         return None
+    if register.is_vector and register.bits != type.bits:
+        # The rule is for the wider lanes that the type is promoted to.
+        is_plain = type.bits in (8, 16, 32) and op.name not in CONVERSIONS
+        return _promoted(b, op, register.lane) if is_plain else None
     if step.action == "expand" and op.name not in IN_WORD:
         return b.expand(op)
     if step.action == "promote":
         return _promoted(b, op, step.type.lane)
     if step.action not in ("bitcast", "expand"):
         return _in_pieces(b, op, step.type)
-    if register.bits != type.bits:
-        return None if type.bits == 1 else _promoted(b, op, register.lane)
     return _in_words(b, op, register, step.type)
 
 
