@@ -7,7 +7,7 @@ forms into ones that targets get wrong.
 import itertools
 import os
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
@@ -23,6 +23,7 @@ lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
+_OBJECTS_PER_JIT = 32
 _library_numbers = itertools.count()
 
 
@@ -42,8 +43,9 @@ def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
         return generate(text, target.triple, target.cpu, target.features, assembly)
 
 
-@cache
-def _jit() -> Any:
+@lru_cache(maxsize=1)
+def _jit(_generation: int) -> Any:
+    """A JIT keeps about 10 KB of each object that it has unloaded, so each serves a few and goes with the last."""
     return binding().create_lljit_compiler()
 
 
@@ -55,9 +57,12 @@ class Loaded:
             builder = binding().JITLibraryBuilder().add_object_img(image).add_current_process()
             for symbol in symbols:
                 builder.export_symbol(symbol)
-            self._tracker = builder.link(_jit(), f"lanecast{next(_library_numbers)}")
+            number = next(_library_numbers)
+            self._jit = _jit(number // _OBJECTS_PER_JIT)
+            self._tracker = builder.link(self._jit, f"lanecast{number}")
         self.addresses: dict[str, int] = {symbol: self._tracker[symbol] for symbol in symbols}
 
     def __del__(self, lock: Any = lock) -> None:
         with lock:  # Unloading is a call into LLVM too, from whichever thread collects this.
             self._tracker = None
+            self._jit = None
