@@ -161,6 +161,15 @@ def test_packed_pixels(channel_type, word):
     assert out.tolist() == pytest.approx([1, 0, 0.5, 1], abs=0.02)
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("u1", 2), ("i1", 4), ("u2", 1), ("i2", 2)])
+def test_every_stored_value_is_normalised_as_by_division(dtype, channels):
+    info = np.iinfo(dtype)
+    pixels = np.arange(info.min, info.max + 1).astype(dtype).reshape(1, -1, channels)
+    out = np.zeros((pixels.shape[1], 4), np.float32)
+    lc.Program(COPY).readf[len(out), 1](lc.image(pixels), out)
+    assert np.array_equal(out[:, :channels], np.maximum(pixels[0] / np.float32(info.max), -1))
+
+
 def test_queries():
     source = """kernel void k(write_only image3d_t a, image2d_array_t b, image1d_buffer_t c, global int4 *out) {
         out[0] = get_image_dim(a);

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lanecast as lc
+from lanecast.frontend.opencl import unit
 
 SOURCE = Path(__file__).with_name("opencl") / "language.cl"
 NAMES = [line[5:].split(")")[0] for line in SOURCE.read_text().splitlines() if line.startswith("TEST(")]
@@ -106,3 +107,15 @@ def test_volatile_accesses_are_neither_shared_nor_forwarded():
     source = "kernel void k(%s global int *x) { x[0] = 5; x[1] = x[0] + x[2] + x[2]; }"
     assert lc.Program(source % "").k.ir().count("load") == 1
     assert lc.Program(source % "volatile").k.ir().count("load") == 3
+
+
+def test_helpers_that_no_kernel_reaches_are_checked_but_not_compiled(monkeypatch):
+    compiled = []
+    real = unit._library_function
+    monkeypatch.setattr(unit, "_library_function", lambda *what: compiled.append(what[-1]) or real(*what))
+    kernel = "kernel void k(global float *x) { *x = exp(*x); }"
+    helper = "float unused(float x) { return tgamma(x) + sin(%s); }\n"
+    assert lc.Program(helper % "x" + kernel).k.llvm().count("\n") == lc.Program(kernel).k.llvm().count("\n")
+    assert set(compiled) == {"exp"}
+    with pytest.raises(lc.CompileError, match="'sin' takes 1 arguments"):
+        lc.Program(helper % "x, x" + kernel)

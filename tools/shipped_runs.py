@@ -88,7 +88,8 @@ def pyfai() -> Iterator[Run]:
     for kernel in "test_sum_int_reduction", "test_sum_int_atomic":
         arguments = [np.int32(photo()), zeros(dtype=np.int32), tile]
         yield Run("collective/reduction.cl", kernel, (PIXELS,), (GROUP,), arguments)
-    yield Run("collective/comb_sort.cl", "test_combsort_float", (GROUP, BINS), (GROUP, 1), [photo(), starts, tile])
+    ends = np.int32([100, 800, PIXELS])
+    yield Run("collective/comb_sort.cl", "test_combsort_float", (GROUP, 3), (GROUP, 1), [photo(), ends, tile])
     found = [zeros(1, dtype=np.int32), zeros(256, dtype=np.int32), 256, tile, 64]
     arguments = [photo(), HEIGHT, WIDTH, 3, 3, 3.0, 1.0, 1.0, *found]
     yield Run("simple_peak_picker.cl", "simple_spot_finder", PLANE[::-1], (8, 8), arguments, (9,))
@@ -98,11 +99,9 @@ def gputools() -> Iterator[Run]:
     volume, turn = (8, 12, 16), np.float32([[0.9, 0.2, 0, 1.3], [-0.2, 0.9, 0, 0.7], [0, 0.1, 1, 0.2], [0, 0, 0, 1]])
     arguments = [lc.image(photo(*volume)), zeros(*volume), turn]
     yield Run("transforms/kernels/affine.cl", "affine3", volume[::-1], None, arguments)
-    for kernel in "scale", "scale_bicubic":
-        yield Run("transforms/kernels/scale.cl", kernel, (20, 18, 10), None, [arguments[0], zeros(10, 18, 20)])
-    for kernel, dtype in ("bilat2_float", np.float32), ("bilat2_short", np.uint16):
-        arguments = [lc.image(dtype(photo())), zeros(dtype=np.float32 if dtype is np.float32 else np.int16)]
-        yield Run("denoise/kernels/bilateral2.cl", kernel, PLANE, None, [*arguments, *PLANE, 2, 3.0, 20.0])
+    yield Run("transforms/kernels/scale.cl", "scale", (20, 18, 10), None, [arguments[0], zeros(10, 18, 20)])
+    arguments = [lc.image(photo()), zeros(), *PLANE, 2, 3.0, 20.0]
+    yield Run("denoise/kernels/bilateral2.cl", "bilat2_float", PLANE, None, arguments)
     yield Run("denoise/kernels/nlm2.cl", "dist", PLANE, None, [lc.image(photo()), lc.image(zeros()), 2, -1])
     yield Run("convolve/kernels/median_filter.cl", "median_2", PLANE, None, [photo(), zeros()])
     yield Run("convolve/kernels/rank_downscale.cl", "rank_2", (21, 16), None, [photo(), zeros(16, 21), *PLANE, 4])
@@ -120,7 +119,7 @@ def clesperanto() -> Iterator[Run]:
     yield run("gaussian_blur_separable_2d", [*both, 1, 9, 2.0])
     yield run("median_box_2d", [*both, 3, 3])
     yield run("sobel_2d", both)
-    yield run("histogram_2d", [*sized(photo()), *sized(zeros(HEIGHT, 256)), 0.0, 255.0, 1, 1], (HEIGHT,))
+    yield run("histogram_2d", [*sized(photo()), *sized(zeros(HEIGHT, 256)), 0.0, 600.0, 1, 1], (HEIGHT,))
     turn = np.float32([[0.9, 0.2, 1.3], [-0.2, 0.9, 0.7]])
     yield run("affine_transform_2d_interpolate", [*sized(lc.image(photo())), *sized(zeros()), *sized(turn)])
 

@@ -15,6 +15,7 @@ from ..frontend import opencl
 from ..ir import Grid
 from ..pipeline import Recipe
 from ..runtime import cache
+from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Parameter, Signature
 from ..runtime.grid import make_grid
 from ..runtime.runner import Launch
@@ -112,7 +113,8 @@ class AdaptedKernel(Kernel):
         unit = self._unit()
         records = list(unit.log.records(data))
         if records:
-            cell = grid.local_size if unit.has_barrier(self.name) else (1, 1, 1)
+            with compiling():
+                cell = grid.local_size if unit.has_barrier(self.name) else (1, 1, 1)
             width, height, _ = grid.global_size
 
             def place(record: tuple[int, bytes]) -> tuple[int, int, int]:

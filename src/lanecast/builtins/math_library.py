@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ..ir import F32, I32, Buffer, Builder, Construct, Op, Type, const, numbers, pointers
+from ..ir.late import LateFunction
 from .table import Call, family, float_only, operands, output, special
 
 FOLDER = Path(__file__).with_name("library")
@@ -56,14 +57,20 @@ def call_library(compiler: Compiler, call: Call) -> Op:
     if name in ("pow", "pown") and given[1].name == "const" and given[1].attr == const(given[1].type, 2).attr:
         return b.mul(x, x)
     given = [b.convert(op, F32) if op.type.bits < 32 else op for op in given]
-    results = _in_pieces(b, given, lambda type: compiler(FOLDER / f"{file}.cl", type, name), letters[-1])
+
+    def call_piece(args: list[Op]) -> list[Op]:
+        type = args[0].type
+        result = type.with_lane(I32) if name == "ilogb" else type
+        return b.call(LateFunction(name, args, result, partial(compiler, FOLDER / f"{file}.cl", type, name)), args)
+
+    results = _in_pieces(b, given, call_piece, letters[-1])
     result, *second = (b.convert(op, x.type) if op.type.is_float else op for op in results)
     if store:
         store(*second)
     return result
 
 
-def _in_pieces(b: Builder, given: list[Op], code: Callable[[Type], Construct], last_letter: str) -> list[Op]:
+def _in_pieces(b: Builder, given: list[Op], call: Callable[[list[Op]], list[Op]], last_letter: str) -> list[Op]:
     """Call a function on a vector of any length, in pieces of the lengths that OpenCL C has."""
     lanes, start, pieces = given[0].type.lanes, 0, []
     while start < lanes:
@@ -74,9 +81,9 @@ def _in_pieces(b: Builder, given: list[Op], code: Callable[[Type], Construct], l
         if last_letter.startswith("*"):
             second = type if last_letter == "*T" else type.with_lane(I32)
             room = Buffer("result", "private", second.size).ref, pointers.ZERO
-            pieces.append([*b.call(code(type), [*args, *room]), b.load(second, *room)])
+            pieces.append([*call([*args, *room]), b.load(second, *room)])
         else:
-            pieces.append(b.call(code(type), args))
+            pieces.append(call(args))
         start += count
     return [b.splat(b.concat(parts), given[0].type) for parts in zip(*pieces, strict=True)]
 

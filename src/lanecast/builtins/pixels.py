@@ -74,6 +74,10 @@ class Format(NamedTuple):
         if fields := self._packing():
             word = b.load(lane, *pixel)
             return [_decode(b, b.and_(b.shr(word, shift), top), top, result) for shift, top in fields]
+        if lane.is_int and lane.size < self.size in (2, 4):
+            # One word is one gather, where separate channels would be one each.
+            word = b.convert(b.load(lane.as_int(False, 8 * self.size), *pixel), I32)
+            return [_decode(b, _field(b, word, at, lane), _top(lane), result) for at in range(0, self.size, lane.size)]
         places = [pointers.advance(b, pixel, offset) for offset in range(0, self.size, lane.size)]
         return [_decode(b, b.load(lane, *place), _top(lane), result) for place in places]
 
@@ -99,10 +103,19 @@ def _top(lane: Type) -> int | None:
     return lane.max if lane.is_int and lane.bits < 32 else None
 
 
+def _field(b: Builder, word: Op, offset: int, lane: Type) -> Op:
+    if lane.signed:
+        return b.shr(b.shl(word, 32 - 8 * offset - lane.bits), 32 - lane.bits)
+    return b.and_(b.shr(word, 8 * offset), lane.max)
+
+
 def _decode(b: Builder, stored: Op, top: int | None, result: Type) -> Op:
     if not (top and result.is_float):
         return b.convert(stored, result)
-    return b.div(b.convert(b.max(stored, -top) if stored.type.signed else stored, result), top)
+    value = b.convert(b.max(stored, -top) if stored.type.signed else stored, result)
+    # This rounds as the division by `top` does, for every stored value, and is quicker: the first product is exact.
+    head = 2.0 ** -top.bit_length() if top > 255 else (top + 2) / (top + 1) ** 2
+    return b.add(b.mul(value, head), b.mul(value, 1 / top - head))
 
 
 def _encode(b: Builder, channel: Op, top: int | None, lane: Type) -> Op:

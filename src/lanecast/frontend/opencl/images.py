@@ -86,11 +86,12 @@ def _later(call: builtins.Call, type: ir.Type, build: _Build, *args: ir.Op) -> V
 def specialise(kernel: ir.Kernel, settings: Settings, opaque: dict[ir.Construct, list[int]]) -> ir.Kernel:
     """`opaque` has each function that takes an image, and which of its parameters are images and samplers."""
     parameters, known, samplers = [], {}, {}
+    taken = {parameter.name for parameter in kernel.parameters}
     for parameter in kernel.parameters:
         parameters.append(parameter)
         setting = settings.get(parameter.name)
         if names := extent_names(parameter.spelling):
-            extents = {name: ir.argument(ir.I32, f"{parameter.name}_{name}") for name in names}
+            extents = {name: ir.argument(ir.I32, _unused(f"{parameter.name}_{name}", taken)) for name in names}
             parameters += [ir.Parameter(extent.attr, extent, "int", "i4") for extent in extents.values()]
             format = setting if isinstance(setting, Format) else Format()
             known[parameter.value] = images.Image(parameter.value, extents, format)
@@ -98,6 +99,13 @@ def specialise(kernel: ir.Kernel, settings: Settings, opaque: dict[ir.Construct,
             samplers[parameter.value] = ir.const(ir.U32, setting if isinstance(setting, int) else 0)
     function = _Specialiser(known, opaque, {}, samplers).run(kernel.function)
     return replace(kernel, parameters=parameters, function=function)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def extent_names(spelling: str) -> Sequence[str]:
