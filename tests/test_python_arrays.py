@@ -301,6 +301,15 @@ def test_broadcasting_and_strides():
     assert lc.add_sat(np.zeros((5, 9), "u1", order="F"), 1).flags.f_contiguous
 
 
+@pytest.mark.parametrize("row", [2, 3, 7])
+def test_short_rows(row):
+    pixels = np.random.default_rng(row).integers(0, 256, (2, 70, row), np.uint8)
+    for other in (pixels[0, 0], pixels[0, :, :1], pixels[:, ::-1, ::-1]):
+        expected = np.minimum(pixels.astype(int) + other, 255)
+        assert (lc.add_sat(pixels, other) == expected).all()
+        assert (lc.add_sat(copy := pixels.copy(), other, out=copy) == expected).all()
+
+
 def test_out_with_any_overlap():
     parts = [np.s_[:99], np.s_[1:], np.s_[:0:-1]]
     for first in parts:
@@ -330,6 +339,10 @@ def test_small_calls_skip_the_general_path():
     for amount in (1, 2, 300, -300, 301):
         calls = python_calls(lambda amount=amount: lc.add_sat(a, amount))
         assert lc.add_sat(a, amount).tolist() == (a + amount).tolist()
+    assert len(calls) < 6
+    for _ in range(2):
+        calls = python_calls(lambda: lc.add_sat(a[::2], a[8:]))
+        assert (lc.add_sat(a[::2], a[8:]) == a[::2] + a[8:]).all()
     assert len(calls) < 6
 
 

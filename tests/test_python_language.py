@@ -89,6 +89,18 @@ def sequences(n):
         total += index * (a + b * c)
     return total + WEIGHTS[n % 2][n % 3] + any(x > 9 for x in mixed) + all(mixed) + divmod(n, 4)[1]
 
+def escapes(n):
+    if n > 0:
+        steps = range(n % 5, n)
+        first, *rest, last = n, 2, 3, n + 1
+    else:
+        return 0
+    k, total = None, 0
+    for j in steps:
+        for k in range(j % 3):
+            total += k ** (j % 4)
+    return total + first * last + sum(rest) + np.clip(n, 3, 9)
+
 def ladder(n):
     if n < 0:
         kind = 1
@@ -101,7 +113,7 @@ def ladder(n):
     return kind + int(n * 0.75) + round(n / 2) + math.floor(n / 4) + math.ceil(n / 4)
 """
 )
-NAMES = ["collatz", "first_factor", "loops", "search", "swaps", "helpers", "logic", "sequences", "ladder"]
+NAMES = ["collatz", "first_factor", "loops", "search", "swaps", "helpers", "logic", "sequences", "escapes", "ladder"]
 
 
 @pytest.mark.parametrize("target", ["interp", "host"])
@@ -305,6 +317,29 @@ def test_a_changed_constant_never_runs_old_code():
             assert out[0] == count
 
 
+def test_methods_and_properties():
+    names = module(
+        """
+        import functools
+        class Filter:
+            level = 1
+            gain = property(lambda self: self.level * 1000)
+            def apply(self, x, by):
+                return x * self.gain + by
+        stage = Filter()
+        bound = functools.partial(stage.apply, by=7)
+        @lc.kernel
+        def k(a: lc.Array[lc.i32]):
+            a[0] = bound(2) + stage.apply(1, 0)
+        """
+    )
+    for level in (1, 2):
+        names["stage"].level = level
+        names["k"][1](a := np.zeros(1, np.int32))
+        assert a[0] == 3000 * level + 7
+        assert names["k"]._definition is names["k"]._definition
+
+
 def test_closures_and_postponed_annotations():
     names = module(
         """
@@ -374,6 +409,8 @@ def test_lambdas_on_one_line():
         ("v = x[i] + x[i, 0]", "rank", "has 1 axis, but here it needs 2", "x[i, 0]"),
         ("if i:\n    v = 1\nout[i] = v", "unbound", "may not have been assigned", "v"),
         ("v = (1, 2) if i else 3", "unbound", "tuple and int do not mix", "(1, 2) if i else 3"),
+        ("v = None\nfor k in range(i):\n    out[0] = v is None\n    v = k", "unbound", "None and i64 do not mix", "v"),
+        ("def f(a): return lambda: a\nf(i)", "unbound", "a function cannot leave", "f(i)"),
         ("def f(n): return f(n)\nf(1)", "recursion", "calls itself", "f(n)"),
         ("v = lc.astype(x[i], lc.u16)", "astype-size", "u16 has 2 bytes, but u8 has 1", "lc.astype(x[i], lc.u16)"),
         ("v = lc.convert(i, lc.u8, 'up')", "value", "rounding must be one of", "lc.convert(i, lc.u8, 'up')"),

@@ -141,6 +141,14 @@ def test_floats_floor_as_in_numpy(dtype):
         assert same_floats(rest, a % b)
 
 
+def test_powers_with_a_variable_exponent():
+    a, n = np.int16([0, 0, -3, 7, 2, 31]), np.int8([0, 5, 3, 11, 31, 100])
+    power = function("a, n", "a ** n", "host")
+    assert power(a, n).tolist() == [wrap(p**q, np.dtype(np.int32)) for p, q in zip(a.tolist(), n.tolist(), strict=True)]
+    with pytest.raises(lc.CheckError, match="negative power"):
+        power(a, -n)
+
+
 def test_plain_code_does_not_wrap():
     full, loud = np.full(70, 255, np.uint8), np.full(70, 32767, np.int16)
     assert set(function("r, g", "77 * r + 150 * g", "host")(full, full)) == {227 * 255}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -25,6 +25,7 @@ from .python_kernel import python_function
 from .variants import Shortcut, Variant
 
 _AXES = 3
+_SHORT_ROW = 16
 _SHORTCUTS_KEPT = 1024
 # A Python integer is specialised only on which types can hold it. These are by its bits, without and with a sign.
 _UNSIGNED_CLASSES = [next(top for top in (7, 8, 15, 16, 31, 32, 63, 64) if top >= bits) for bits in range(65)]
@@ -43,7 +44,7 @@ def _bounds(value: int) -> ir.Range:
 
 def _kind(value: Any) -> object:
     """Return all about an operand, other than an array, that decides the code."""
-    return _bounds(value) if type(value) is int else type(value)
+    return _bounds(value) if isinstance(value, int) and type(value) is not bool else type(value)
 
 
 def _turned_down(*_arguments: Any) -> bool:
@@ -77,6 +78,7 @@ class Operation:
             result = empty(shape, dtype) if out is None else out
             if not launch(*operands, result):
                 return result
+            del result
         try:
             return self._apply(operands, out, key)
         except CompileError as problem:
@@ -96,7 +98,7 @@ class Operation:
         arrays = [value for value in values if isinstance(value, ndarray)]
         shape = self._shape(arrays, outputs, types)
         outputs = outputs or [_allocate(shape, type, arrays) for type in types]
-        self._run(formals, wanted, values, outputs, types)
+        strided = self._run(formals, wanted, values, outputs, types)
         pairs = zip((*operands, *given), (*values, *outputs), strict=False)
         is_plain = all(
             x is y and y.shape == shape for x, y in pairs if isinstance(y, ndarray) or isinstance(x, ndarray)
@@ -110,7 +112,8 @@ class Operation:
         ):
             if len(self._quick) > _SHORTCUTS_KEPT:
                 self._quick = {}
-            self._quick[key] = _Quick(flat.shortcut(outputs[0].size, _turned_down), shape, outputs[0].dtype)
+            launch = strided[0].shortcut(strided[1], _turned_down) if strided and out is None else _turned_down
+            self._quick[key] = _Quick(flat.shortcut(outputs[0].size, launch), shape, outputs[0].dtype)
         results = given or [output if output.ndim else output[()] for output in outputs]
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -143,11 +146,15 @@ class Operation:
             return type
         raise ArgumentTypeError(f"{self.name} takes integers and floats, not {value.dtype}")
 
-    def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
-        """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
+    @cached_property
+    def _declared(self) -> list[tuple[str, NumberType | None]]:
         from ..frontend.python import entry
 
-        declared = entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+        return entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+
+    def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
+        """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
+        declared = self._declared
         are_weak = any(isinstance(value, ndarray | np.generic | Typed) for value in values)
         formals = []
         for index, value in enumerate(values):
@@ -169,17 +176,17 @@ class Operation:
         return tuple(formals)
 
     def _variant(
-        self, formals: tuple[Formal, ...], wanted: tuple[NumberType, ...], layouts: dict[int, Layout]
+        self, formals: tuple[Formal, ...], wanted: tuple[NumberType, ...], layouts: dict[int, Layout], row: int = 0
     ) -> tuple[Variant, list[NumberType]]:
         """Also return the types of the results. Without `layouts`, every array is flat."""
-        from ..frontend.python import entry
-
-        key = formals, wanted, *layouts.items()
+        key = formals, wanted, row, *layouts.items()
         if key not in self._variants or not self._variants[key][0].is_current():
+            from ..frontend.python import entry
+
             with compiling():
                 call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
                 results = call.result_formals(wanted)
-                translation = call.translate(results, layouts)
+                translation = call.translate(results, layouts, row)
                 variant = Variant(translation, [*formals, *results], self.target, Recipe(self.checks), True)
             self._variants[key] = variant, [formal.type for formal in results]
         return self._variants[key]
@@ -204,10 +211,13 @@ class Operation:
         values: list[Any],
         outputs: list[AnyArray],
         types: list[NumberType],
-    ) -> None:
-        """NumPy's iterator broadcasts, orders and merges the axes, and copies whatever overlaps in a harmful way."""
+    ) -> tuple[Variant, tuple[int, ...]] | None:
+        """NumPy's iterator broadcasts, orders and merges the axes, and copies whatever overlaps in a harmful way.
+
+        If it had nothing to change in arrays with strides, return the launch that did the work.
+        """
         if not outputs[0].size:
-            return
+            return None
         direct = [
             x
             if x.dtype.isnative and (not t.lanes or x.flags.c_contiguous)
@@ -219,19 +229,22 @@ class Operation:
         modes: Any = [
             ["readonly" if index < len(values) else "writeonly", "overlap_assume_elementwise"] for index in places
         ]
-        with np.nditer([arguments[index] for index in places], ["copy_if_overlap"], modes) as iterator:
+        arrays = [arguments[index] for index in places]
+        with np.nditer(arrays, ["copy_if_overlap"], modes) as iterator:
             for views in _blocks(iterator.itviews):
-                layouts = {
-                    index: layout_of(view)._replace(channels=0) for index, view in zip(places, views, strict=True)
-                }
-                is_flat = all(layout == Layout(1) for layout in layouts.values())
-                for index, view in zip(places, views, strict=True):
+                range_, row, arranged = _arrange(views)
+                layouts = {index: layout for index, (_, layout) in zip(places, arranged, strict=True)}
+                for index, (view, _) in zip(places, arranged, strict=True):
                     arguments[index] = Raw(view)
-                variant, _ = self._variant(formals, wanted, {} if is_flat else layouts)
-                variant.launch(views[0].shape[::-1] if views[0].ndim > 1 else views[0].size, arguments, {})
+                is_flat = all(layout == Layout(1) for layout in layouts.values())
+                variant, _ = self._variant(formals, wanted, {} if is_flat else layouts, row)
+                variant.launch(range_, arguments, {})
         for output, written in zip(outputs, direct, strict=True):
             if written is not output:
                 output[...] = written
+        pairs = zip(arrays, arranged, strict=True)
+        as_given = all((x.shape, x.strides) == (view.shape, view.strides) for x, (view, _) in pairs)
+        return (variant, range_) if as_given and not is_flat else None
 
 
 def _allocate(shape: tuple[int, ...], type: NumberType, arrays: Sequence[AnyArray]) -> AnyArray:
@@ -250,6 +263,19 @@ def _blocks(views: Sequence[AnyArray]) -> Iterator[list[AnyArray]]:
     ]
     for index in itertools.product(*choices):
         yield [view[index] if shape else view.reshape(1) for view in views]
+
+
+def _arrange(views: list[AnyArray]) -> tuple[tuple[int, ...], int, list[tuple[AnyArray, Layout]]]:
+    """Return the range, how many elements a work-item does if rows are too short for vectors, and the layouts."""
+    shape = views[0].shape
+    row = shape[-1] if len(shape) > 1 and shape[-1] <= _SHORT_ROW < shape[-2] else 0
+    arranged = []
+    for view in views:
+        if not (row and (layout := layout_of(view)).channels):
+            view = view.swapaxes(-1, -2) if row else view
+            layout = layout_of(view)._replace(channels=0)
+        arranged.append((view, layout))
+    return shape[::-1][bool(row) :], row, arranged
 
 
 class Elementwise(Compilable):

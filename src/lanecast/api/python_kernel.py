@@ -124,8 +124,6 @@ class _Launches:
             for link in self.chained:
                 quick = link.shortcut(self.range, quick)
             self.quick = quick
-            if isinstance(self.range, int | tuple) and self.range in self.kernel._launchers:
-                self.kernel._launchers[self.range] = quick
 
 
 def python_function(thing: object, decorator: str) -> Function:

@@ -8,11 +8,11 @@ from types import GenericAlias
 
 from . import arrays, primitives, python_builtins, types
 from .conversions import cast, coerce, is_float, operand, type_of, weak_float
-from .expressions import RESULT, Closure, Expressions, Frame, Method
+from .expressions import RESULT, Expressions
 from .functions import PRIMITIVES, Definition, Function, local_names
 from .joins import Join, Variables
 from .types import NumberType, as_type, find_type
-from .values import Array, Number, Value, describe
+from .values import Array, Closure, Frame, Method, Number, Partial, Value, describe
 
 _Kind = inspect.Parameter
 _METHODS = {"view": ["type"], "vload": ["index", "type"], "vstore": ["index", "value"]}
@@ -48,6 +48,8 @@ class Calls(Expressions):
         b = self.b
         if isinstance(callee, Function | Closure):
             return self.call_function(name, callee, arguments, keywords)
+        if isinstance(callee, Partial):
+            return self.call(name, callee.callee, [*callee.arguments, *arguments], callee.keywords | keywords)
         if isinstance(callee, Method):
             signature = inspect.Signature([_Kind(x, _Kind.POSITIONAL_OR_KEYWORD) for x in _METHODS[callee.name]])
             with b.reporting():
@@ -64,7 +66,7 @@ class Calls(Expressions):
                 return function(self, *arguments, **keywords)
         if (type := find_type(callee)) and not keywords and not isinstance(callee, str):
             return cast(b, type, arguments)
-        raise b.error("unsupported", f"kernels cannot call '{name}', which is {describe(callee)}")
+        raise b.error("unsupported", f"kernels cannot call '{name}'")
 
     def _bind(
         self, name: str, signature: inspect.Signature, arguments: Sequence[Value], keywords: Variables
@@ -110,8 +112,6 @@ class Calls(Expressions):
         written = getattr(node, "returns", None)
         result = self._inline(frame, node, written and self._annotation(callee, "return", written))
         b.span = span
-        if isinstance(result, Closure) and result.frame is frame:
-            raise b.error("unsupported", f"'{name}' returns a function, which kernels do not support")
         return self.defined(f"the result of '{name}'", result)
 
     def _annotation(self, callee: Function | Closure, name: str, node: ast.expr) -> Value:
@@ -138,9 +138,7 @@ class Calls(Expressions):
         finally:
             self.frame, self.returns = outer
             self.stack.pop()
-        if not join.edges:
-            raise b.error("unsupported", "this function never returns")
-        return join.close()[RESULT]
+        return join.close().get(RESULT)
 
     def as_annotated(self, value: Value, annotation: Value) -> Value:
         """`int` and `float` admit any width. An annotation that is not a type of ours says nothing."""

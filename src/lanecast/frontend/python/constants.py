@@ -1,11 +1,12 @@
 """Objects from around a function, as constants. Each is watched, so that code made from an old value never runs."""
 
 import numbers
+import pickle
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from operator import is_
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,25 @@ from .conversions import cast
 from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library
 from .interface import Watch
 from .types import Typed, as_type, find_type
-from .values import Emitter, Number, Value
+from .values import Emitter, Number, Partial, Value
 
 
 def _is_unchanged(array: np.ndarray[Any, Any], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
     return array.tobytes() == data and array.shape == shape and array.dtype == dtype
+
+
+def _still_gives(read: Callable[[], Any], old: Any) -> bool:
+    new = read()
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
+        return _is_unchanged(new, old.tobytes(), old.shape, old.dtype)
+    return new == old if isinstance(old, MethodType) else type(new) is type(old) and _pickled(new) == _pickled(old)
+
+
+def _pickled(thing: Any) -> object:
+    try:
+        return pickle.dumps(thing)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()
 
 
 def _has_items(items: list[Any], old: tuple[Any, ...]) -> bool:
@@ -31,13 +46,18 @@ class Constants:
     def __init__(self, b: Emitter) -> None:
         self.b = b
         self.watches: dict[object, Watch] = {}
+        self.values: dict[object, Any] = {}
         self.functions: dict[FunctionType, Function] = {}
         self.tables: dict[int, tuple[Any, Value]] = {}
 
     def _watch(self, key: object, read: Callable[[], Any]) -> Any:
+        """A property or a method is a new object at each reading, so then it is watched for equality."""
         if key not in self.watches:
-            self.watches[key] = Watch(read, read())
-        return self.watches[key].value
+            value = self.values[key] = read()
+            self.watches[key] = (
+                Watch(read, value) if read() is value else Watch(partial(_still_gives, read, value), True)
+            )
+        return self.values[key]
 
     def name(self, function: Function, name: str) -> Value:
         owner = function if name in function.cells or name in function.types_around else id(function.globals)
@@ -66,6 +86,11 @@ class Constants:
             return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
         if isinstance(thing, np.ndarray | bytes | bytearray):
             return self._table(thing, name)
+        if isinstance(thing, MethodType):
+            return Partial(self.value(thing.__func__, name), (self.value(thing.__self__, name),), {})
+        if isinstance(thing, partial):
+            keywords = {key: self.value(value, key) for key, value in thing.keywords.items()}
+            return Partial(self.value(thing.func, name), self.value(thing.args, name), keywords)
         if isinstance(thing, Compilable):
             return thing.function
         if isinstance(thing, FunctionType) and thing not in PRIMITIVES and not is_library(thing):

@@ -138,9 +138,10 @@ class ArrayCall(NamedTuple):
     constants: Sequence[Value]
     formals: Sequence[Formal]
 
-    def _results(self, translator: Statements, values: list[Value], index: Value) -> tuple[Value, ...]:
+    def _results(self, translator: Statements, values: list[Value], indices: list[Value]) -> tuple[Value, ...]:
         b, constants = translator.b, [translator.constants.value(x, "constant") for x in self.constants]
-        operands = [arrays.load(b, x, index) if isinstance(x, Array) else x for x in values[: len(self.formals)]]
+        pairs = zip(values[: len(self.formals)], indices, strict=False)
+        operands = [arrays.load(b, x, at) if isinstance(x, Array) else x for x, at in pairs]
         span, b.span = b.span, NOWHERE  # A mistake in the call itself is the caller's, and has no place in the source.
         result = translator.call(self.name, self.callee, [*operands, *constants], {})
         b.span = span
@@ -158,7 +159,7 @@ class ArrayCall(NamedTuple):
         found: list[NumberType] = []
 
         def body(translator: Statements, values: list[Value]) -> None:
-            found.extend(type_of(translator.b, value) for value in self._results(translator, values, 0))
+            found.extend(type_of(translator.b, value) for value in self._results(translator, values, [0] * len(values)))
 
         self._translate(self.formals, {}, body)
         if wanted and len(wanted) != len(found):
@@ -167,10 +168,26 @@ class ArrayCall(NamedTuple):
             found[index] = own if given == types.as_type(own.dtype) else given.times(own.lanes)
         return [Formal(f"out{index or ''}", ARRAY, type) for index, type in enumerate(found)]
 
-    def translate(self, results: Sequence[Formal], layouts: Mapping[int, Layout]) -> Translation:
+    def translate(self, results: Sequence[Formal], layouts: Mapping[int, Layout], row: int) -> Translation:
+        """With a `row`, each work-item does that many elements, along the last axis of the arrays that have channels
+        and along the last but one of the others.
+        """
+
         def body(translator: Statements, values: list[Value]) -> None:
-            index = tuple([Number(ir.item("global_id", axis), I64) for axis in reversed(range(len(values[-1].shape)))])
-            for array, value in zip(values[len(self.formals) :], self._results(translator, values, index), strict=True):
-                arrays.store(translator.b, array, index, value)
+            axes = reversed(range(len(values[-1].shape) - bool(row)))
+            *outer, x = (Number(ir.item("global_id", axis), I64) for axis in axes)
+
+            def indices(column: int) -> list[Value]:
+                if not row:
+                    return [(*outer, x)] * len(values)
+                has_channels = (index in layouts and layouts[index].channels for index in range(len(values)))
+                return [(*outer, x, column) if is_last else (*outer, column, x) for is_last in has_channels]
+
+            places = list(map(indices, range(row or 1)))
+            found = [self._results(translator, values, place) for place in places]
+            for count in range(len(results)):
+                for place, row_results in zip(places, found, strict=True):
+                    index = len(self.formals) + count
+                    arrays.store(translator.b, values[index], place[index], row_results[count])
 
         return self._translate([*self.formals, *results], layouts, body)

@@ -7,7 +7,6 @@ import difflib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -17,9 +16,9 @@ from . import arrays, operators, types, vectors
 from .constants import Constants
 from .conversions import truth
 from .functions import MISSING, Definition, Function, span_of, stored_names
-from .joins import Join, Variables
+from .joins import Join
 from .types import BOOL, NumberType, type_object
-from .values import Array, Emitter, Number, Range, Shape, Unbound, Value, describe
+from .values import Array, Closure, Emitter, Frame, Method, Number, Partial, Range, Shape, Unbound, Value, describe
 
 LONGEST_UNROLLED = 1 << 16
 RESULT = "the result"  # The variable that carries an expression's or a function's value out of a construct.
@@ -29,29 +28,6 @@ _PLAIN_NAMES = {
     "ClassDef": "classes", "ImportFrom": "import", "TryStar": "try", "Delete": "del", "YieldFrom": "yield",
     "Starred": "* here", "Slice": "slices here",
 }  # fmt: skip
-
-
-@dataclass(eq=False)
-class Frame:
-    """One call of a function. A function defined inside another sees the `outer` frame's variables."""
-
-    function: Function
-    names: set[str]
-    outer: Frame | None = None
-    variables: Variables = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class Closure:
-    node: Definition
-    frame: Frame
-    defaults: Variables
-
-
-@dataclass(frozen=True)
-class Method:
-    array: Array
-    name: str
 
 
 def snake_case(node: ast.AST) -> str:
@@ -137,7 +113,7 @@ class Expressions(ABC):
             value = self._number_attribute(owner, name)
         elif isinstance(owner, Array):
             value = self._array_attribute(owner, name)
-        elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method):
+        elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method | Partial):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:
             hint = _suggestion(name, dir(owner))

@@ -13,9 +13,24 @@ from ...ir import Op
 from .arrays import settle_rank
 from .conversions import adopt, common_type, is_float, is_weak
 from .types import F32, F64, NumberType
-from .values import Array, Emitter, Number, Operand, Table, Unbound, Usage, Value, describe
+from .values import (
+    Array,
+    Closure,
+    Emitter,
+    Method,
+    Number,
+    Operand,
+    Range,
+    Shape,
+    Table,
+    Unbound,
+    Usage,
+    Value,
+    describe,
+)
 
 Variables = dict[str, Value]
+UNASSIGNED = Unbound("may not have been assigned", "give it a value before the branch or loop")
 
 
 @dataclass(frozen=True)
@@ -82,7 +97,21 @@ class ArrayForm:
         return Array(self.name, self.element, buffer, origin, shape, strides, self.whole, self.usages, self.table)
 
 
-Form = Same | NumberForm | TupleForm | ArrayForm
+@dataclass(frozen=True)
+class RecordForm:
+    """A `Range`, a `Shape` or a `Method`, which is carried as its fields."""
+
+    make: type
+    fields: Form
+
+    def flatten(self, b: Emitter, value: Value) -> list[Op]:
+        return self.fields.flatten(b, tuple(vars(value).values()))
+
+    def build(self, ops: Iterator[Op]) -> Value:
+        return self.make(*self.fields.build(ops))
+
+
+Form = Same | NumberForm | TupleForm | ArrayForm | RecordForm
 
 
 def _is_same(x: Value, y: Value) -> bool:
@@ -101,10 +130,31 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
         return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]))
     if all(isinstance(value, Array) and value.element == first.element for value in values):
         return _array_form(b, values)
+    if isinstance(first, Range | Shape | Method) and all(isinstance(value, first.__class__) for value in values):
+        return RecordForm(first.__class__, form_of(b, [tuple(vars(value).values()) for value in values]))
+    if isinstance(first, Closure):
+        raise b.error("unsupported", "a function cannot leave the branch, loop or function that defines it")
     if is_constant:
         return Same(first)
     kinds = list(dict.fromkeys(map(describe, values)))
-    raise b.error("type", f"{' and '.join(kinds)} do not mix" if kinds[1:] else f"each {kinds[0]} is a different one")
+    raise b.error(
+        "type", f"{' and '.join(kinds)} do not mix" if kinds[1:] else f"one {kinds[0]} does not mix with another"
+    )
+
+
+def form_or_unbound(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Form | Unbound:
+    """That a variable has no one form is an error only where it is read."""
+    if unbound := next((value for value in values if isinstance(value, Unbound)), None):
+        return unbound
+    try:
+        form = form_of(b, values, may_change)
+        with b.before([]):
+            for value in values:
+                form.flatten(b, value)  # A literal may be out of range.
+    except CompileError as problem:
+        cause = problem.diagnostics[0]
+        return Unbound(f"has no one type here: {cause.message}", cause.hint)
+    return form
 
 
 def _array_form(b: Emitter, arrays: Sequence[Array]) -> ArrayForm:
@@ -170,24 +220,18 @@ class Join:
             self.b.exit(self.construct)
 
     def close(self) -> Variables:
-        """Return the variables after the construct. One that cannot be joined is an error only if it is read."""
+        """Return the variables after the construct."""
         self.b.close(self.construct)
         names = dict.fromkeys(name for edge in self.edges for name in edge.variables)
         return {name: self._join(name) for name in names}
 
     def _join(self, name: str) -> Value:
-        missing = Unbound("may not have been assigned", "give it a value before the branch or loop")
-        values = [edge.variables.get(name, missing) for edge in self.edges]
+        values = [edge.variables.get(name, UNASSIGNED) for edge in self.edges]
         if name in self.entry and all(value is self.entry[name] for value in values):
             return values[0]
-        if unbound := next((value for value in values if isinstance(value, Unbound)), None):
-            return unbound
-        try:
-            form = form_of(self.b, values)
-            rows = [edge.carry(self.b, form, name) for edge in self.edges]
-        except CompileError as problem:
-            cause = problem.diagnostics[0]
-            return Unbound(f"depends on the path that was taken, and {cause.message}", cause.hint)
+        if isinstance(form := form_or_unbound(self.b, values), Unbound):
+            return form
+        rows = [edge.carry(self.b, form, name) for edge in self.edges]
         return form.build(iter([self._result(ops) for ops in zip(*rows, strict=True)]))
 
     def _result(self, ops: tuple[Op, ...]) -> Op:

@@ -180,15 +180,29 @@ def _shift(b: Emitter, how: Operator, x: Operand, count: Operand) -> Number:
     return Number(fixed_point.fit(b, op, type, saturate), type, weak=is_weak(x) and is_weak(count))
 
 
+def _integer_power(b: Emitter, x: Op, exponent: Op) -> Op:
+    b.require(b.all(b.le(0, exponent)), ir.Check("power", "an integer is raised to a negative power"))
+    result, square, rest = (b.variable("power", op) for op in (const(x.type, 1), x, b.max(exponent, 0)))
+    with b.loop(bounded=True) as loop:
+        b.exit_if(b.all(b.eq(b.get(rest), 0)), loop)
+        factor = b.get(square)
+        b.set(result, b.mul(b.get(result), b.select(b.ne(b.and_(b.get(rest), 1), 0), factor, 1)))
+        b.set(square, b.mul(factor, factor))
+        b.set(rest, b.shr(b.get(rest), 1))
+    return b.get(result)
+
+
 def _power(b: Emitter, x: Operand, exponent: Operand) -> Value:
     type = common_type(b, [x, exponent], promote=True) if not type_of(b, x).format else type_of(b, x)
     if type.lane.is_float:
         if isinstance(exponent, Number) or exponent not in (1, 2):
             return lanewise(b, [x, exponent], type, lambda p, q: math_function(b, "pow", [p, q])[0])
         return lanewise(b, [x], type, lambda p: b.mul(p, p) if exponent == 2 else p)
+    if isinstance(exponent, Number) and type.is_integer and type.lane is not ir.BOOL:
+        return Number(_integer_power(b, adopt(b, x, type), adopt(b, exponent, type)), type)
     if not isinstance(exponent, int) or exponent < bool(type.format):
-        hint = "for a power of two, shift; for a float result, convert the base"
-        raise b.error("type", f"the exponent of {type} must be a constant from {int(bool(type.format))} up", hint)
+        wanted = "a constant from 1 up" if type.format else "an integer from 0 up"
+        raise b.error("type", f"the exponent of {type} must be {wanted}", "for a float result, convert the base")
     base = Number(adopt(b, x, type), type, is_weak(x))
     result: Value = base if exponent else Number(const(type.register, 1), type)
     for digit in f"{exponent:b}"[1:]:

@@ -76,12 +76,16 @@ def _query(b: Emitter, name: str, axis: Value) -> Number:
     return Number(ir.item(name, check_count("the axis", _static(axis), 0, 2)), I64)
 
 
+class _Variable(str):
+    __repr__ = str.__str__
+
+
 def _static(value: Value) -> Value:
     """Let a NumPy integer serve as a constant, and make any other number readable in a message."""
     if not isinstance(value, Number):
         return value
     is_constant = value.type.is_integer and not value.type.lanes and value.op.constant is not None
-    return value.op.constant if is_constant else f"a variable {value.type}"
+    return value.op.constant if is_constant else _Variable(f"a variable of type {value.type}")
 
 
 @_primitive

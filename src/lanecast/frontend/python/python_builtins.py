@@ -162,7 +162,20 @@ def _math(name: str, t: Calls, *values: Value) -> Value:
     return primitives.on_floats(t.b, name, values)
 
 
+def _numpy_extreme(name: str, t: Calls, x: Value, y: Value, /) -> Value:
+    """Unlike Python's, NumPy's give NaN if either operand is."""
+    result = primitives.extreme(t.b, name, [x, y])
+    if not is_float(y):
+        return result
+    return primitives.where(t.b, operators.compare(t.b, operators.COMPARISONS[ast.NotEq], y, y), y, result)
+
+
+def _clip(t: Calls, x: Value, low: Value, high: Value, /) -> Value:
+    return _numpy_extreme("min", t, _numpy_extreme("max", t, x, low), high)
+
+
 _TABLE[list] = _tuple
+_TABLE.update({np.minimum: partial(_numpy_extreme, "min"), np.maximum: partial(_numpy_extreme, "max"), np.clip: _clip})
 _TABLE.update({all: partial(_quantifier, True), any: partial(_quantifier, False)})
 _TABLE.update({min: partial(_extreme, "min"), max: partial(_extreme, "max")})
 _TABLE.update({np.abs: _abs, np.where: lambda t, mask, x, y, /: primitives.where(t.b, mask, x, y)})

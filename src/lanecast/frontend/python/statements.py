@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ... import ir
-from ...diagnostics import CompileError
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from . import arrays, operators, vectors
@@ -13,7 +12,16 @@ from .calls import Calls
 from .conversions import coerce, integer
 from .expressions import RESULT
 from .functions import stored_names
-from .joins import Edge, Form, Join, Variables, form_of, has_weak_integer, with_typed_integers
+from .joins import (
+    UNASSIGNED,
+    Edge,
+    Form,
+    Join,
+    Variables,
+    form_or_unbound,
+    has_weak_integer,
+    with_typed_integers,
+)
 from .types import I64
 from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, describe
 
@@ -90,7 +98,7 @@ class Statements(Calls):
     # Assignment
 
     def assign_(self, node: ast.Assign) -> None:
-        self.new_array_name = ast.unparse(node.targets[0])
+        self.new_array_name = getattr(node.targets[0], "id", "array")
         value = self.visit(node.value)
         for target in node.targets:
             self.assign(target, value)
@@ -112,13 +120,16 @@ class Statements(Calls):
         if not isinstance(target, ast.Tuple | ast.List):
             return self._place(target).write(value)
         b, count = self.at(target), len(target.elts)
+        star = next((index for index, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
         if isinstance(value, Shape):
-            arrays.settle_rank(b, value.array, count)
+            arrays.settle_rank(b, value.array, count - (star is not None), exactly=star is None)
         items = self.items(value)
+        if star is not None and (end := len(items) - (count - star - 1)) >= star:
+            items = (*items[:star], items[star:end], *items[end:])
         if len(items) != count:
             raise b.error("type", f"cannot unpack {len(items)} values into {count}")
         for part, item in zip(target.elts, items, strict=True):
-            self.assign(part, item)
+            self.assign(part.value if isinstance(part, ast.Starred) else part, item)
 
     def _place(self, node: ast.expr) -> _Place:
         """Evaluate the parts of a target, once."""
@@ -266,19 +277,21 @@ class Statements(Calls):
         A variable that starts as a literal gets its type from the first of these trials.
         """
         b, frame, span = self.b, self.frame, self.b.span
-        entry, names, first_op = frame.variables, [*self._changed(node), *hidden], len(b.ops)
-        forms = {name: form_of(b, [entry[name]], may_change=True) for name in names}
+        entry, first_op = dict(frame.variables), len(b.ops)
+        forms = self._forms(entry, {name: [entry[name]] for name in [*self._changed(node), *hidden]})
         while True:
             del b.ops[first_op:]
             b.span = span
             join, starts, back = self._try_loop(entry, forms, trip)
-            edges = [*join.edges, *back]
-            found = {name: self._form_after(node, name, [starts[name]], edges) for name in names}
+            ends = [edge.variables for edge in (*join.edges, *back)]
+            found = self._forms(
+                entry, {name: [variables.get(name, UNASSIGNED) for variables in (starts, *ends)] for name in forms}
+            )
             if found == forms and not any(map(has_weak_integer, forms.values())):
                 break
             forms = {name: with_typed_integers(form) for name, form in forms.items()} if found == forms else found
         for edge in back:
-            edge.region[-1].args = tuple([op for name in names for op in edge.carry(b, forms[name], name)])
+            edge.region[-1].args = tuple([op for name in forms for op in edge.carry(b, forms[name], name)])
         frame.variables = join.close()
 
     def _try_loop(
@@ -299,15 +312,15 @@ class Statements(Calls):
             back = [Edge(b.ops, frame.variables)] * b.reachable
         return join, starts, back
 
-    def _form_after(self, node: ast.stmt, name: str, values: list[Value], edges: list[Edge]) -> Form:
-        b = self.at(node)
-        lost = Unbound("is also the variable of an inner loop", "give one of them another name")
-        values += [self.defined(f"'{name}'", edge.variables.get(name, lost)) for edge in edges]
-        try:
-            return form_of(b, values, may_change=True)
-        except CompileError as problem:
-            cause = problem.diagnostics[0]
-            raise b.error("type", f"'{name}' changes in this loop, and {cause.message}", cause.hint) from None
+    def _forms(self, entry: Variables, values: dict[str, list[Value]]) -> dict[str, Form]:
+        """A variable whose values have no one form is not carried round the loop, so each trip must assign it."""
+        forms = {}
+        for name, seen in values.items():
+            if isinstance(form := form_or_unbound(self.b, seen, may_change=True), Unbound):
+                entry[name] = form
+            else:
+                forms[name] = form
+        return forms
 
 
 def _is_short_of(b: ir.Builder, index: Op, stop: Op, step: Op) -> Op:

@@ -8,7 +8,7 @@ import math
 import numbers
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -105,6 +105,7 @@ def fixed_point(format: Format, signed: bool) -> NumberType:
     return NumberType(ir.int_type(max(8, 1 << (format.bits - 1).bit_length()), signed), format=format)
 
 
+@lru_cache(maxsize=256)
 def _of_dtype(dtype: np.dtype[Any]) -> NumberType | None:
     if dtype.subdtype and len(dtype.shape) == 1 and 1 <= dtype.shape[0] <= MOST_LANES:
         lane = _of_dtype(dtype.base)

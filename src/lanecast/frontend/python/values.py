@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from ... import ir
@@ -12,6 +12,7 @@ from ...analysis import ranges
 from ...diagnostics import CompileError, Diagnostic, Error, error, limits
 from ...ir import Op
 from ...ir.layouts import Layout
+from .functions import Definition, Function
 from .types import NumberType, TypeObject
 
 # A `Number`, an `Array`, a tuple of values, or any Python object that is known while compiling. Python's own
@@ -90,6 +91,38 @@ class Range:
     step: Operand
 
 
+@dataclass(eq=False)
+class Frame:
+    """One call of a function. A function defined inside another sees the `outer` frame's variables."""
+
+    function: Function
+    names: set[str]
+    outer: Frame | None = None
+    variables: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    node: Definition
+    frame: Frame
+    defaults: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Method:
+    array: Array
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """A bound method, or what `functools.partial` made."""
+
+    callee: Value
+    arguments: tuple[Value, ...]
+    keywords: dict[str, Value]
+
+
 @dataclass(frozen=True)
 class Unbound:
     """A variable that cannot be read here, and why."""
@@ -105,6 +138,8 @@ def describe(value: Value) -> str:
         return f"Array[{value.element}]"
     if isinstance(value, Shape | Range):
         return type(value).__name__.lower()
+    if isinstance(value, Function | Closure | Method | Partial):
+        return "function"
     if isinstance(value, TypeObject):
         return "type"
     return "None" if value is None else "tuple" if isinstance(value, tuple) else type(value).__name__
