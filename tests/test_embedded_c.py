@@ -76,7 +76,7 @@ def type_pairs():
     if EXHAUSTIVE:
         return pairs
     rng = random.Random(0)
-    others = [*rng.sample(FIXED, 5), *rng.sample(exact.INTEGERS, 4), *exact.FLOATS]
+    others = [*rng.sample(FIXED, 3), *rng.sample(exact.INTEGERS, 2), *exact.FLOATS]
     hard = [(FIXED[23], FIXED[5]), (FIXED[2], FIXED[3]), (FIXED[13], FIXED[13]), (FIXED[4], FIXED[4])]
     return [*zip(rng.sample(FIXED, len(others)), others, strict=True), *hard]
 

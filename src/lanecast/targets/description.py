@@ -65,7 +65,7 @@ class Gpu:
 class Target:
     """`cpu_features` are those that a CPU must have to run the code. `masked_store_bits` lists lane widths.
 
-    `lacks` names the operations, with their lane type, that LLVM would hand to a library or get wrong.
+    `lacks` names the operations, with their lane type, that LLVM would hand to a library, get wrong or do slowly.
     `type_rules` override a type's next step, and `op_rules` redirect an
     operation on a register type. `digest` stands for the file that a user's target was read from.
 
