@@ -70,7 +70,7 @@ kernel void on_purpose(global const int *a, global int *out)
 
 // Unwritten memory
 
-kernel void variable(global const int *a, global int *out) { int x; if (a[i]) x = 5; out[i] = x; }
+kernel void variable(global const int *a, global int *out) { int x; (void)x; if (a[i]) x = 5; out[i] = x; }
 kernel void in_a_loop(global const int *a, global int *out) { int x; for (int k = 0; k < a[i]; k++) x = 5; out[i] = x; }
 void maybe_set(int *p, int c) { if (c) *p = 5; }
 kernel void by_pointer(global const int *a, global int *out) { int x; maybe_set(&x, a[i]); out[i] = x; }

@@ -35,6 +35,7 @@ class _Marker(Rewriter):
         super().__init__()
         watches = [op for op in walk(body) if op.name == "watch"]
         self.variables = {op.attr.subject for op in watches if op.attr.what == "unwritten" and not op.args}
+        self.used = {arg for op in walk(body) for arg in op.args}
         self.copied = {op.args[0] for op in watches if op.attr.what == "copied"}
         private = [op.args[0].attr for op in watches if op.attr.what == "unwritten" and op.args]
         self.shadows = {
@@ -51,7 +52,7 @@ class _Marker(Rewriter):
             return op
         value = super().rewrite(op, args)
         is_read = op.attr in self.variables if op.name == "get" else op.name == "load" and op not in self.copied
-        if is_read and not op.type.is_vector:
+        if is_read and op in self.used and not op.type.is_vector:
             self.watch("read", value)
         return value
 
