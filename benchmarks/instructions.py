@@ -3,14 +3,16 @@
     python benchmarks/instructions.py [--target neon] [--peers clang,halide] [WORKLOAD ...]
 
 All three are linked and launched alike, and every result is checked. The count of a program that does nothing is
-taken off. Halide gets the best of several vector widths. Counts are exact and repeatable, but they are not cycles.
+taken off. Halide gets the best of several schedules and widths. Counts are exact, but they are not cycles.
 """
 
 import argparse
 import statistics
 import subprocess
 import tempfile
+from contextlib import suppress
 from functools import reduce
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -89,8 +91,8 @@ def count_clang(kernel, case):
     return [count_objects([clang((HERE / "peers_c.c").read_text() + entry, kernel.target)], kernel, case)]
 
 
-def halide_objects(kernel, case, lanes):
-    """Compile the pipeline that `peers_halide` would run here, and a caller for it."""
+def halide_objects(schedule, kernel, case, lanes):
+    """Compile a pipeline for the target, and not for this machine, and a caller for it."""
     import halide as hl
     import peers_halide
 
@@ -116,7 +118,7 @@ def halide_objects(kernel, case, lanes):
         mock.patch.object(peers_halide, "LANES", lanes),
         mock.patch.object(hl, "i32", to_i32),
     ):
-        image, values = peers_halide.KERNELS[kernel.name](*case.args)
+        image, values = schedule(*case.args)
 
     def spelt(value):
         if not isinstance(value, hl.Buffer):
@@ -131,10 +133,16 @@ def halide_objects(kernel, case, lanes):
 
 
 def count_halide(kernel, case):
-    # Halide refuses vectors of floats where the target has none.
+    import halide as hl
+    import peers_halide
+    import peers_halide_mobile
+
+    # Halide refuses vectors of floats where the target has none, and some schedules at some widths.
     has_vectors = kernel.target == "neon" or case.args[0].dtype.kind != "f"
-    for lanes in HALIDE_LANES[kernel.target] if has_vectors else [1]:
-        yield count_objects(halide_objects(kernel, case, lanes), kernel, case)
+    schedules = filter(None, (module.KERNELS.get(kernel.name) for module in (peers_halide, peers_halide_mobile)))
+    for schedule, lanes in product(schedules, HALIDE_LANES[kernel.target] if has_vectors else [1]):
+        with suppress(hl.HalideError):
+            yield count_objects(halide_objects(schedule, kernel, case, lanes), kernel, case)
 
 
 COUNTERS = {"lanecast": count_lanecast, "clang": count_clang, "halide": count_halide}
@@ -162,7 +170,7 @@ def report(target, names, peers):
         for peer in peers:
             theirs = measure(name, target, peer)
             ratios[peer] += [ours / theirs] if theirs else []
-            cells += [f"{theirs:,}", f"{ours / theirs:.2f}"] if theirs else ["wrong result", ""]
+            cells += [f"{theirs:,}", f"{ours / theirs:.2f}"] if theirs else ["failed", ""]
         print(f"| {' | '.join(cells)} |", flush=True)
     print("| geometric mean | |" + "".join(f" | {statistics.geometric_mean(ratios[peer]):.2f} |" for peer in peers))
 

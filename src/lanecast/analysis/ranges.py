@@ -74,11 +74,17 @@ def _blend(first: Op, second: Op) -> Range | None:
     """`x * t + y * (K - t)` lies between `x * K` and `y * K`, which intervals alone cannot see."""
     for one, other in ((first, second), (second, first)):
         for (x, t), (y, rest) in product((one.args, one.args[::-1]), (other.args, other.args[::-1])):
+            t, rest = map(_before_extension, (t, rest)) if rest.name == t.name == "convert" else (t, rest)
             whole = rest.args[0].constant if rest.name == "sub" and rest.args[1] is t else None
             if whole and 0 <= t.range[0] <= t.range[1] <= whole and cannot_wrap(one) and cannot_wrap(other):
                 low, high = union(x.range, y.range)
                 return low * whole, high * whole
     return None
+
+
+def _before_extension(op: Op) -> Op:
+    is_extension = op.name == "convert" and op.args[0].type.is_int and op.type.holds(op.args[0].type.range)
+    return op.args[0] if is_extension else op
 
 
 @_transfer("sub", "sub_sat")

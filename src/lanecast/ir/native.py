@@ -23,8 +23,8 @@ class Instruction(NamedTuple):
 
     `packing` has a word for each of the intrinsic's operands, made of the letters of ours: `ac` joins the first and
     the third, and `a0` and `a1` are the first one's halves. If an intrinsic comes `before`, its words come first,
-    then a comma, and `r` is its result. `z` is zero. `order` is `ALTERNATES` if the instruction needs its wider lanes
-    dealt, and `DEALT` once they are.
+    then a comma, and `r` is its result. `z` is zero, and `-b` is negated. `order` is `ALTERNATES` if the instruction
+    needs its wider lanes dealt, and `DEALT` once they are.
     """
 
     op: str

@@ -39,6 +39,8 @@ class Arithmetic(Writer):
         return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
 
     def _packed(self, word: str, named: dict[str, Value]) -> Value:
+        if word[0] == "-":
+            return self.binary("sub", constant(named[word[1]].type, 0), named[word[1]])
         first = named[word[0]]
         if word[-1].isdigit():
             half = first.type.lanes // 2

@@ -57,6 +57,18 @@ def reduce_count_once(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
 
 
 @expands("shr_round")
+def shift_by_instruction(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
+    """Bring the count into range, and ties that go away from zero to ties that go up."""
+    type, up = op.type, Rounding("rhu")
+    if op.attr.mode not in ("rhu", "rna") or not b.has(op.name, type, (a, const(type, 1)), up):
+        return None
+    count = b.and_(count, type.bits - 1)
+    if op.attr.mode == "rna" and type.signed:
+        a = b.binary("add_sat", a, _sign(b, b.and_(a, b.neg(count))))
+    return b.binary(op.name, a, count, up) if b.has(op.name, type, (a, count), up) else None
+
+
+@expands("shr_round")
 def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
     type, mode = op.type, op.attr.mode
     if counts.constant is None:
@@ -71,6 +83,8 @@ def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
     if mode != "rhu":
         return None
     doubled = b.shr(a, count - 1)
+    if b.has("average", type, (doubled, const(type, 0)), op.attr):
+        return b.binary("average", doubled, 0, op.attr)
     return b.sub(doubled, b.shr(doubled, 1))
 
 

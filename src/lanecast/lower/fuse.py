@@ -35,6 +35,17 @@ def _is_within_sum(user: Op) -> bool:
     return user.name in ("add", "sub") or (user.name in _SUMS and user.args[1].constant is not None)
 
 
+def _as_shift(op: Op) -> tuple[str, Op, int]:
+    """Return the mode, the operand and the count of a right shift by a constant. The count of anything else is 0."""
+    name, how = (op.attr.op, op.attr.attr) if op.name == "native" else (op.name, None)
+    if name == "average" and how and how.mode == "rhu" and op.args[1].constant == 0:
+        mode, value, count = _as_shift(op.args[0])
+        return ("rhu", value, count + 1) if mode == "rtn" else ("rhu", op.args[0], 1)
+    if (name == "shr" or (name == "shr_round" and how)) and (count := op.args[1].constant or 0) > 0:
+        return how.mode if how else "rtn", op.args[0], count
+    return "rtn", op, 0
+
+
 class _Fuser(Simplifier):
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(restructure=False)
@@ -150,11 +161,11 @@ class _Fuser(Simplifier):
 
     def _shifted(self, shift: Op, half: Type, ways: Sequence[bool]) -> Op | None:
         """Narrow, with the shift and the rounding that come before."""
-        if shift.name != "shr" or not 0 < (count := shift.args[1].constant or 0) <= half.bits:
+        mode, total, count = _as_shift(shift)
+        if not 0 < count <= half.bits:
             return None
-        total, bias = shift.args[0], 1 << count - 1
-        choices = [("rtn", 0)]
-        is_own_sum = total.name in ("add", "sub") and self.uses[total] == self.uses[shift] == 1
+        choices, bias = [(mode, 0)], 1 << count - 1
+        is_own_sum = mode == "rtn" and total.name in ("add", "sub") and self.uses[total] == self.uses[shift] == 1
         if is_own_sum and total.range[0] - bias >= total.type.min and terms_of(total, self.uses)[1] == bias:
             choices.insert(0, ("rhu", bias))
         for mode, less in choices:

@@ -158,10 +158,19 @@ class _Legaliser(Registers):
             for first in range(0, type.lanes, register.lanes)
         ]
 
+    def _ends_by_overlap(self, type: Type, register: Type) -> bool:
+        """Where part of a register is dear to load, the last one is loaded whole, overlapping the one before."""
+        return bool(self.target.permute and type.lanes > register.lanes and type.lanes % register.lanes)
+
     def _legal_load(self, op: Op) -> list[Op]:
         register = self.register_of(op.type)
         if count := self.interleaved.get(op):
             register = register.vector(count * self.register_of(op.type.vector(op.type.lanes // count)).lanes)
+        if self._ends_by_overlap(op.type, register):
+            *places, _ = self._places(op, op.type, register)
+            last, each = self.add(places[0][0][1], op.type.size - register.size), register.lanes
+            *whole, end = (self.load(register, op.args[0], at, False) for at in (*(p[0][1] for p in places), last))
+            return [*whole, self.shuffle([end], [(lane - op.type.lanes) % each for lane in range(each)])]
         return [
             self.emit("load", register, place, False)
             if count == register.lanes
@@ -202,7 +211,14 @@ class _Legaliser(Registers):
         buffer, base, indices = op.args
         wider = max(op.type, indices.type, key=lambda type: type.bits)
         lanes = self.register_of(wider).lanes
-        if self.target.permute or not {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal:
+        is_legal = {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal
+        if self.target.permute:
+            # Such a gather goes through memory, so it may take several registers.
+            lanes = self.register_of(min(op.type, indices.type, key=lambda type: type.bits)).lanes
+            is_legal = (
+                self.register_of(wider).is_vector and self.register_of(op.type).is_vector and not op.type.lanes % lanes
+            )
+        if not is_legal:
             offsets = [
                 self.add(self.value(base), self.mul(self.convert(i, base.type), op.attr))
                 for i in self.fetch(indices, indices.type.lane)

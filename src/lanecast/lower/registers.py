@@ -23,13 +23,15 @@ class Registers(Numbering):
         self.target = target
         self.parts: dict[Op, list[Op]] = {}
         widths = Counter(
-            op.args[0].type.bits for op in walk(function.body) if op.name in COMPARISONS and op.type.is_vector
+            op.args[0].type.bits
+            for op in walk(function.body)
+            if op.name in COMPARISONS and op.type.is_vector and op.args[0].type.bits > 1
         )
         self.usual_lane = I32.with_bits(widths.most_common(1)[0][0] if widths else 32)
 
     def register_of(self, type: Type) -> Type:
         if type.is_vector and type.lane is BOOL:
-            return self.mask_for(register_type(self.target, type.with_lane(self.usual_lane)))
+            return self.mask_for(self.register_of(type.with_lane(self.usual_lane)))
         register = register_type(self.target, type)
         # What `promote_lanes` left in lanes that no register has is on its way to or from memory.
         return register if register.lane is type.lane else type.lane
@@ -74,7 +76,7 @@ class Registers(Numbering):
         ]
 
     def mask_as(self, scalar: Op, lane: Type) -> Op:
-        truth = scalar if scalar.type is BOOL else self.lt(scalar, 0)
+        truth = scalar if scalar.type is BOOL else self.lt(self.convert(scalar, scalar.type.as_int(signed=True)), 0)
         return truth if lane is BOOL else self.select(truth, const(lane, -1), 0)
 
     def across(self, parts: list[Op], lanes: int, register: Type, name: str, how: Rounding) -> list[Op]:

@@ -8,6 +8,7 @@ from ..passes.simplify import Simplifier
 from ..targets import Target
 from .packing import keep_packed
 from .products import Regrouper, Term, terms_of
+from .windows import separate
 
 _MOST_TERMS = 512
 
@@ -47,6 +48,10 @@ class _Products(Simplifier):
         if op in self.sums:
             terms, constant = self.sums[op]
             terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
+            # It pays where a window of two registers is one cheap instruction, and pairs of taps are not.
+            is_cheap = self.target.register_bits == 128 and not self.target.splits_words
+            if is_cheap and (total := separate(self, terms, constant, op.type)):
+                return total
             if total := Regrouper(self, self.target, op).total(terms, constant):
                 return total
         return super().rewrite(op, args)

@@ -4,7 +4,7 @@ from ..ir import Construct, Op
 from ..passes.dead_code import remove_dead_code
 from ..targets import Target
 from ..targets.legality import register_type
-from . import conversions, dots, fixed_point, floats  # noqa: F401 (they register expansions)
+from . import conversions, dots, fixed_point, floats, long_division  # noqa: F401 (they register expansions)
 from .expansion import Expander
 from .fuse import fuse
 from .lane_order import order_lanes

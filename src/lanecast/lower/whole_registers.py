@@ -5,7 +5,7 @@ What moves bytes between lanes goes to `permute`. Scalars go into and out of reg
 
 from collections.abc import Sequence
 
-from ..ir import BOOL, I32, I64, U8, U32, Buffer, Construct, Op, Type, const, const_lanes
+from ..ir import BOOL, BOUNDED, I32, I64, U8, U32, Buffer, Construct, Op, Type, const, const_lanes
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.patterns import RuleSet
@@ -35,6 +35,8 @@ class _WholeRegisters(Numbering):
             case "any":
                 signs = self.and_(self.astype(args[0], self._register(U32)), self._sign_bits(args[0].type))
                 return self.ne(self._fold("or", signs), 0)
+            case "gather":
+                return self._gather(op, *args)
             case "load_first":
                 lanes = [
                     self.load(op.type.lane, args[0], at, checked=False) for at in self._run(args[1], op.type, op.attr)
@@ -45,6 +47,20 @@ class _WholeRegisters(Numbering):
                     self.store(args[0], at, self._scalar(args[2], lane), checked=False)
                 return op
         return super().rewrite(op, args)
+
+    def _gather(self, op: Op, buffer: Op, start: Op, indices: Op) -> Op:
+        """In a loop, as LLVM takes long over a hundred scalar loads in one block."""
+        places, slot, lane = self._spilled(indices), self._slot(op.type), op.type.lane
+        loop = self.open("loop", [const(I64, 0)], BOUNDED)
+        with self.inside(loop):
+            position = loop.add_param(I64, (0, op.type.lanes - 1))
+            index = self.load(indices.type.lane, places, self.mul(position, indices.type.lane.size), checked=False)
+            offset = self.add(start, self.mul(self.convert(index, I64), op.attr))
+            self.store(slot, self.mul(position, lane.size), self.load(lane, buffer, offset, False), checked=False)
+            self.exit_if(self.eq(position, op.type.lanes - 1), loop)
+            self.continue_(loop, [self.add(position, 1)])
+        self.close(loop)
+        return self.load(op.type, slot, const(I64, 0), checked=False)
 
     def _register(self, lane: Type) -> Type:
         return lane.vector(self.size // lane.lane.size)
@@ -121,10 +137,15 @@ class _WholeRegisters(Numbering):
         type = value.type
         if not type.is_vector or value.name == "const" or type.size % self.size:
             return self.extract(value, lane)
+        return self.load(type.lane, self._spilled(value), const(I64, lane * type.lane.size), checked=False)
+
+    def _spilled(self, value: Op) -> Op:
         if ("slot", value) not in self.table:
-            self.table["slot", value] = self._slot(type)
-            self.store(self.table["slot", value], const(I64, 0), value, checked=False)
-        return self.load(type.lane, self.table["slot", value], const(I64, lane * type.lane.size), checked=False)
+            slot = self.table["slot", value] = self._slot(value.type)
+            starts = range(0, value.type.size, self.size)
+            for start, part in zip(starts, self._split(value), strict=True):
+                self.store(slot, const(I64, start), part, checked=False)
+        return self.table["slot", value]
 
 
 def _lanes_of(value: Op) -> list[Pick]:

@@ -133,6 +133,10 @@ HVX = Target(
     permute=permute,
     # LLVM turns `x < y ? x : y` into sfmin, which treats NaN and the two zeros otherwise.
     lacks=frozenset({("round", F32), ("round", F64), ("select", F32), ("select", F64)}),
-    # That pass miscompiles fixed-point products, and aligns loads by reading whole vectors past their end.
-    llvm_options=("-hexagon-vector-combine=false",),
+    llvm_options=(
+        # That pass miscompiles fixed-point products, and aligns loads by reading whole vectors past their end.
+        "-hexagon-vector-combine=false",
+        # Under qemu 7.2, a load may miss a store to its address in the same packet.
+        "-slot1-store-slot0-load=false",
+    ),
 )

@@ -1,9 +1,9 @@
-"""AArch64 with NEON. LLVM finds the widening sums and products by itself."""
+"""AArch64 with NEON. LLVM finds the widening sums, and the forms that add to a total, by itself."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from ..ir import F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Intrinsic, Rounding, Type
+from ..ir import F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Intrinsic, Op, Rounding, Type
 from .common import registers
 from .description import Row, Target
 from .rules import both_signs
@@ -25,12 +25,19 @@ def _row(op: str, result: Type, operands: tuple[Type, ...], asm: str, **more: An
     return Row(op, result, operands, asm, _intrinsic(asm, result, *operands), **more)
 
 
+def _has_small_count(shift: Op) -> bool:
+    low, high = shift.args[1].range
+    return low >= 0 and high < shift.type.bits
+
+
 def _lane_wise(bits: int) -> Iterator[Row]:
     for type in (_filled(lane, bits) for lane in (I8, U8, I16, U16, I32, U32)):
         sign, both = "s" if type.signed else "u", (type, type)
         yield _row("average", type, both, f"{sign}hadd", attr=Rounding("rtn"))
         yield _row("average", type, both, f"{sign}rhadd", attr=Rounding("rhu"))
         yield _row("abs_diff", type.as_int(signed=False), both, f"{sign}abd")
+        # It shifts left, and so right by a negative count.
+        yield _row("shr_round", type, both, f"{sign}rshl", attr=Rounding("rhu"), guard=_has_small_count, packing="a -b")
         if type.signed and type.bits > 8:
             yield _row("mul_fix", type, both, "sqdmulh", attr=Rounding("rtn", True, type.bits - 1))
             yield _row("mul_fix", type, both, "sqrdmulh", attr=Rounding("rhu", True, type.bits - 1))
@@ -52,6 +59,13 @@ def _dots() -> Iterator[Row]:
         products = _intrinsic(f"{sign}mull", _filled(I16), half, half)
         call = _intrinsic(f"{sign}addlp", _filled(I32), _filled(I16))
         yield Row("dot", _filled(I32), (half, half), f"{sign}addlp", call, packing="a b, r", before=products)
+
+
+def _products() -> Iterator[Row]:
+    """Left to itself, LLVM would take a shift and an addition for a power of two."""
+    for half in (_filled(lane, 64) for lane in (U8, I8, U16, I16, U32, I32)):
+        for result in both_signs(half.with_bits(2 * half.bits)):
+            yield _row("mul", result, (half, half), "smull" if half.signed else "umull")
 
 
 def _narrowing() -> Iterator[Row]:
@@ -84,6 +98,6 @@ NEON = Target(
         Row("look_up", _BYTES, (_BYTES, _BYTES), "tbl", _intrinsic("tbl1", _BYTES, _BYTES, _BYTES)),
     ),
     summary="AArch64 with NEON, 128-bit vectors",
-    fused_rows=_narrowing,
+    fused_rows=lambda: (*_products(), *_narrowing()),
     interleaves=(3, 4, 2),
 )

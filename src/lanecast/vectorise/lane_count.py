@@ -10,7 +10,7 @@ _ALREADY_WIDE = 8  # Lanes.
 _MOST_REGISTER_OPERATIONS = 4000
 _UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operations that are worth it.
 _ADDRESS_BITS = 40
-_TINY = 12
+_TINY, _SHORT = 12, 256  # Operations in a loop's body.
 _MOST_OPERATIONS = 20_000
 _MOST_PRIVATE_BYTES = 1 << 18
 
@@ -47,8 +47,10 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     has_floats, has_loops = any(op.type.is_float and op in varying for op in ops), any(op.name == "loop" for op in ops)
     if (narrowest >= 32 and (has_floats or work < 64)) or (narrowest >= 16 and has_loops):
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
-    elif not target.splits_words and not has_loops and work <= _TINY:
-        lanes, reason = 2 * lanes, f"{reason}, and two registers share the cost of so short a loop"
+    elif not target.splits_words and not has_loops and (work <= _TINY or (work <= _SHORT and lanes <= 64)):
+        lanes, reason = 2 * lanes, f"{reason}, and several registers share the cost of the loop"
+    if not target.splits_words and not has_loops and work <= _TINY and lanes <= 16:
+        lanes *= 2
     while lanes > bits // 32 and work * lanes * 32 // bits > _MOST_REGISTER_OPERATIONS:
         lanes, reason = lanes // 2, "more would make the code too long"
     return lanes, reason

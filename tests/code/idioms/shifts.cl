@@ -8,6 +8,8 @@ kernel void nudged(UNARY(short, short)) { OUT = (X + (X < 0 ? -7 : 8)) / 16; }
 // each: a=[32767, -32768, 8, 7, -8, -9, 0] -> out=[2048, -2048, 1, 0, 0, -1, 0]
 // ir: shr_round.*\(4\).*rhu !select
 // asm avx2: vpmulhrsw !vpmovsxwd
+// asm neon: srshr
+// asm hvx: vavg
 
 kernel void narrowing(UNARY(ushort, uchar)) { OUT = convert_uchar_sat((X + 32) >> 6); }
 kernel void narrowing_min(UNARY(ushort, uchar)) { OUT = min((32 + X) / 64, 255); }
@@ -15,6 +17,8 @@ kernel void narrowing_choice(UNARY(ushort, uchar)) { int v = (X + (1 << 5)) >> 6
 // each: a=[65535, 31, 32, 16287, 16288] -> out=[255, 0, 1, 254, 255]
 // ir: shr_round.*rhu u8.=.convert.*sat
 // asm avx2: vpackuswb !vpmovzxwd
+// asm neon: uqrshrn
+// asm hvx: vasr.*:rnd:sat
 
 kernel void away(UNARY(short, short)) { OUT = (X + (X < 0 ? -8 : 8)) / 16; }
 kernel void away_mirrored(UNARY(short, short)) { int x = X; OUT = x >= 0 ? (x + 8) >> 4 : -((8 - x) >> 4); }
@@ -47,6 +51,7 @@ kernel void gemmlowp_vector(UNARY(int4, int4), int n)
 // each: a=[2**31 - 1, -2**31, 6, -6] n=0 -> out=[2**31 - 1, -2**31, 6, -6]
 // each: a=[2**30, -2**30, 2**30 - 1, -2**31] n=31 -> out=[1, -1, 0, -1]
 // ir: shr_round.*rna !select
+// asm neon: srshl
 
 kernel void variable(UNARY(short, short), int n) { n = clamp(n, 1, 15); OUT = (X + (1 << (n - 1))) >> n; }
 kernel void variable_halved(UNARY(short, short), int n) { n &= 15; OUT = (X + (1 << n >> 1)) >> n; }
