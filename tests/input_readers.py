@@ -70,7 +70,7 @@ def target_files():
 
 _SOURCES = [
     "#define F(a, ...) a ## _t #a, __VA_ARGS__\n#if defined(F) && 1 << 3 > 'a' / 2\n#elif 1 ? 2 : 3\n#else\n#endif\n"
-    "#define G(x) x + __LINE__\n#undef F\n_Pragma(\"once\")\nconstant int t[] = {G(G(1)), [4] = 2};\n#include <a.h>\n",
+    '#define G(x) x + __LINE__\n#undef F\n_Pragma("once")\nconstant int t[] = {G(G(1)), [4] = 2};\n#include <a.h>\n',
     "typedef struct __attribute__((packed)) S { int a[2]; union { float f; uchar4 u; }; struct S *next; } T;\n"
     "enum E { A, B = 5 }; T f(T t, private int (*p)[2]) { t.u.xy++; return (T){.a = {(*p)[1], sizeof(T)}}; }\n"
     "kernel void k(global T *t, T v) { int m[2][2] = {0}; *t = B ? f(v, m) : t[1]; }",

@@ -38,17 +38,22 @@ LONG = {
         lambda n, x: n * x + 1,
     ),
     "stores": Family(lambda n: kernel(each("o[64 * K + i] += x + J;", n)), lambda n, x: 0),
-    "loops": Family(lambda n: kernel(each("for (int k = 0; k < (x & 3); k++) s += a[1];", n)), lambda n, x: n * (x & 3)),
+    "loops": Family(
+        lambda n: kernel(each("for (int k = 0; k < (x & 3); k++) s += a[1];", n)), lambda n, x: n * (x & 3)
+    ),
     "barriers": Family(
         lambda n: kernel("local int t[64]; s = x;" + each("t[i] = s; barrier(1); s = t[i ^ 1] + 1; barrier(1);", n)),
         lambda n, x: (x ^ n & 1) + n,
     ),
     "table": Family(
-        lambda n: kernel(f"s = t[{n - 1} - x];", f"constant int t[] = {{{each('J', n, ', ')}}};"), lambda n, x: n - 1 - x
+        lambda n: kernel(f"s = t[{n - 1} - x];", f"constant int t[] = {{{each('J', n, ', ')}}};"),
+        lambda n, x: n - 1 - x,
     ),
     "kernels": Family(lambda n: each(kernel("s = x + J;", name="kJ"), n) + kernel("s = x;"), lambda n, x: x),
     "calls": Family(
-        lambda n: kernel(f"s = f{n}(x);", "int f0(int x) { return x; }" + each("int fK(int x) { return fJ(x) + 1; }", n)),
+        lambda n: kernel(
+            f"s = f{n}(x);", "int f0(int x) { return x; }" + each("int fK(int x) { return fJ(x) + 1; }", n)
+        ),
         lambda n, x: x + n,
     ),
     "calls that return early": Family(
@@ -59,7 +64,9 @@ LONG = {
         ),
         lambda n, x: x + n,
     ),
-    "macros": Family(lambda n: kernel(f"s = M{n};", "#define M0 x\n" + each("#define MK MJ + 1", n)), lambda n, x: x + n),
+    "macros": Family(
+        lambda n: kernel(f"s = M{n};", "#define M0 x\n" + each("#define MK MJ + 1", n)), lambda n, x: x + n
+    ),
     "commas": Family(lambda n: kernel(f"{each('s += x', n, ', ')};"), lambda n, x: n * x),
     "swizzles": Family(lambda n: kernel(f"s = ((int2)(x, x)){'.yx' * n}.x;"), lambda n, x: x),
 }
@@ -83,7 +90,9 @@ DEEP = {
     "declarators": Family(lambda n: kernel(f"int {'(' * n}t{')' * n} = x; s = t;"), lambda n, x: x),
     "structs": Family(lambda n: kernel(f"{'struct {' * n} int m; {'} m;' * n} s = x + sizeof m;"), lambda n, x: x + 4),
     "typedefs": Family(
-        lambda n: kernel(f"T{n} t = {{x}}; s = *(int *)&t;", "typedef int T0;" + each("typedef struct { TJ m; } TK;", n)),
+        lambda n: kernel(
+            f"T{n} t = {{x}}; s = *(int *)&t;", "typedef int T0;" + each("typedef struct { TJ m; } TK;", n)
+        ),
         lambda n, x: x,
     ),
     "pointers": Family(lambda n: kernel(f"int {'*' * n}p = 0; s = x + !p;"), lambda n, x: x + 1),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from . import lower
+from .diagnostics import error, limits
 from .ir import Kernel, walk
 from .llvm import cpu_kernel, gpu_kernel
 from .lower.per_thread import per_thread
@@ -62,4 +63,9 @@ def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise")
 def write_module(legal: Kernel, target: Target, recipe: Recipe) -> cpu_kernel.Module:
     if target.gpu:
         return gpu_kernel.write_module(legal, target, needs_groups(legal), recipe.alignment)
-    return cpu_kernel.write_module(legal, target, recipe.alignment)
+    module = cpu_kernel.write_module(legal, target, recipe.alignment)
+    if module.scratch_bytes > limits.SCRATCH_BYTES:
+        message = f"'{legal.name}' needs {module.scratch_bytes:,} bytes of private and local memory"
+        hint = "each call has its own private arrays, and so has each work-item if they are kept across a barrier"
+        raise error("limit", legal.function.span, f"{message}; the limit is {limits.SCRATCH_BYTES:,}", hint)
+    return module

@@ -216,11 +216,13 @@ class Memory(Expressions):
         self.channels = self.pick([2, 3, 4, 4])
         output = self.new_output(self.any_type(1), self.channels)
         value, made = self.expression(output.type, self.between(1, 2)), []
-        self.channels = 0
+        self.channels, variety = 0, self.pick([0, 0, 0.5])
         for channel in range(output.slots):
             own = self.constant(output.type) if self.chance(0.1) else copy.deepcopy(value)
             for node in [own, *own.descendants()]:
                 node.text = node.text.replace("CHANNEL", str(channel))
+                if node.type and node.text.isdigit() and self.chance(variety):
+                    node.text = str(int(node.text) ^ channel)
             made.append(statement("$ = $;", self.place(output, channel)[0], own))
         return made
 

@@ -17,6 +17,7 @@ from .codegen import binding, generate
 from .text import UNCHECKED
 
 VERSION: str = llvmlite.__version__
+_LONG_TEXT = 200_000
 
 # Held while compiling, and across a fork, so that a child never inherits LLVM in the middle of a call.
 lock = threading.RLock()
@@ -34,9 +35,12 @@ def this_cpu() -> Cpu:
 
 
 def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
-    """Only our own code for this CPU is known not to abort LLVM. All else is compiled in a child process."""
+    """Only our own code for this CPU is known not to abort LLVM. All else is compiled in a child process.
+
+    So is a long text, on which LLVM may recurse deeper than this thread's stack allows.
+    """
     with lock:
-        if target.digest or target.triple != this_cpu().triple or UNCHECKED in text:
+        if target.digest or target.triple != this_cpu().triple or len(text) > _LONG_TEXT or UNCHECKED in text:
             from . import child
 
             return child.generate(text, target, assembly)

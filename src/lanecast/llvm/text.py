@@ -55,9 +55,12 @@ def constant(type: Type, lanes: Sequence[int] | int) -> Value:
     return Value(type, f"<{', '.join([f'{spell(lane)} {_lane(lane, bits)}' for bits in lanes])}>")
 
 
+_ESCAPES = [chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in range(256)]
+
+
 def quoted(data: bytes) -> str:
     """Return any bytes as an LLVM string."""
-    return '"' + "".join([chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in data]) + '"'
+    return '"' + data.decode("latin-1").translate(_ESCAPES) + '"'
 
 
 class Writer:

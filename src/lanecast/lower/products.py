@@ -175,7 +175,8 @@ class Regrouper:
         packer = Packer(b, [choice if terms[choice[0]] else None for choice in pattern])
         values = packer.pack(tuple([(term or present[0]).value for term in terms]))
         factors = [b.convert(factor, second) for factor in factors]
-        if all(factor.name in ("const", "splat") for factor in factors) and len(factors) * second.bits <= 64:
+        is_uniform = all(factor.name == "splat" or factor.constant is not None for factor in factors)
+        if is_uniform and len(factors) * second.bits <= 64:
             # One word holds a run, and one broadcast makes the vector.
             (word,) = regroup(
                 b, [b.extract(factor, 0) for factor in factors], second.with_bits(len(factors) * second.bits)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from ..analysis import memory
-from ..diagnostics import error, limits
+from ..diagnostics import limits
 from ..ir import (
     ACCESSES,
     BOOL,
@@ -34,8 +34,6 @@ from .rows import id_limit
 from .segments import Segments
 from .sweep import Sweeper
 from .trim import Run, trim
-
-_MOST_GROUP_BYTES = 1 << 30
 
 
 def over_groups(b: Sweeper, kernel: Kernel) -> Construct:
@@ -75,8 +73,6 @@ class _Group:
         self.divergent = self.plan.divergent
         private = [x for x, users in self.plan.users.items() if x.space == "private" and users > 1]
         self.copies = {buffer: Copies(buffer, self.function.body, self.capacity) for buffer in private}
-        if sum(copies.size for copies in self.copies.values()) * self.capacity > _MOST_GROUP_BYTES:
-            raise error("limit", b.span, "the private arrays that one group keeps across barriers take over 1 GiB")
         self.arrays: dict[tuple[Op, int], Buffer] = {}
         self.states = Buffer("states", "local", 4 * self.capacity)
         self.codes: dict[tuple[str, Op], int] = {}

@@ -132,8 +132,6 @@ class Declarations(Initialisers):
                 symbol.known = value
 
     def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
-        if type.size > limits.LOCAL_BYTES:
-            raise error("limit", self.b.span, f"'{name}' takes more than {limits.LOCAL_BYTES:,} bytes")
         known = pieces[0][1] if pieces and isinstance(type, Arithmetic | PointerType) else None
         data = self.as_bytes(type, pieces)
         return None if data is None else Object(self.table(name, type, data, space), known)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ... import ir
-from ...diagnostics import Span, error
+from ...diagnostics import Span, error, limits
 from ...ir import const, numbers
 from . import syntax as s
 from . import types
@@ -123,11 +123,14 @@ class Initialisers(Calls):
 
     def as_bytes(self, type: CType, pieces: Pieces) -> bytes | None:
         """Return an object's bytes, if all of its initialiser is constant."""
+        if self.constant_bytes + type.size > limits.CONSTANT_BYTES:
+            raise error("limit", self.b.span, f"the program's constants take over {limits.CONSTANT_BYTES >> 20} MiB")
         data = bytearray(type.size)
         for offset, value in pieces:
             if (part := self._bytes_of(value)) is None:
                 return None
             data[offset : offset + len(part)] = part
+        self.constant_bytes += type.size
         return bytes(data)
 
     def _bytes_of(self, value: Value) -> bytes | None:

@@ -53,9 +53,9 @@ def make_source(name: str, text: str) -> Source:
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def tokenise(source: Source) -> list[Token]:
-    """Return the tokens, the last of kind `end`."""
-    if len(source.text) > limits.SOURCE_BYTES:
+def tokenise(source: Source, bytes_read: int = 0, tokens_read: int = 0) -> list[Token]:
+    """Return the tokens, the last of kind `end`. What was read before counts towards the limits."""
+    if bytes_read + len(source.text) > limits.SOURCE_BYTES:
         raise error("limit", Span(source, 0, 0), f"the source is over {limits.SOURCE_BYTES >> 20} MiB long")
     # Lines are joined first, so a token may cross a backslash. Lines are counted where they started.
     pieces = _SPLICE.split(_TRIGRAPH.sub(lambda match: _TRIGRAPHS[match[1]], source.text))
@@ -79,4 +79,6 @@ def tokenise(source: Source) -> list[Token]:
         starts_line = False
         if kind == "end":
             break
+        if tokens_read + len(tokens) > limits.SOURCE_TOKENS:
+            raise error("limit", span, f"the source has more than {limits.SOURCE_TOKENS:,} tokens")
     return tokens

@@ -161,6 +161,7 @@ class Expander:
                 continue
             if token.text == "#" and macro.parameters is not None:
                 piece = [Token("string", _stringise(arguments[body[index].text]), span)]
+                self._count(len(piece[0].text), token)
                 index += 1
             elif token.text not in arguments:
                 piece = [Token(token.kind, token.text, span)]

@@ -82,7 +82,7 @@ class Preprocessor:
         self.pushed: dict[str, list[Macro | None]] = {}
         self.files = files
         self.once: set[str] = set()
-        self.includes = 0
+        self.includes = self.bytes_read = self.tokens_read = 0
         self.output: list[Token] = []
 
     def run(self, source: Source) -> list[Token]:
@@ -90,7 +90,8 @@ class Preprocessor:
         return [*self.output, end]
 
     def _file(self, source: Source) -> Token:
-        pending = tokenise(source)[::-1]
+        pending = tokenise(source, self.bytes_read, self.tokens_read)[::-1]
+        self.bytes_read, self.tokens_read = self.bytes_read + len(source.text), self.tokens_read + len(pending)
         self.reading.append(_Reading(source))
         while (token := pending.pop()).kind != "end":
             if token.kind == "name":

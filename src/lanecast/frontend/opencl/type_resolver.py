@@ -1,7 +1,7 @@
 """From the syntax of types to types."""
 
 from ... import ir
-from ...diagnostics import Span, error
+from ...diagnostics import Span, error, limits
 from . import fixed_types, types
 from . import syntax as s
 from .fixed_point import FixedPoint
@@ -22,6 +22,13 @@ _LANE_COUNTS = (2, 3, 4, 8, 16, 32, 64, 128, 256)  # Those past 16 are for intri
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def _check_limits(type: CType, span: Span) -> None:
+    if type.depth > limits.TYPE_NESTING:
+        raise error("limit", span, f"this type is nested more than {limits.TYPE_NESTING} levels deep")
+    if type.member_count > limits.TYPE_MEMBERS:
+        raise error("limit", span, f"this type has more than {limits.TYPE_MEMBERS:,} members, counting nested ones")
 
 
 class TypeResolver(FixedPoint):
@@ -110,6 +117,7 @@ class TypeResolver(FixedPoint):
             else:
                 parameters = tuple(self.parameter(written).type for written in self.written_parameters(step))
                 declared = Qualified(FunctionType(type, parameters))
+            _check_limits(declared.type, span)
         return declared
 
     def written_parameters(self, signature: s.FunctionOf) -> list[s.TypeName]:
@@ -165,6 +173,7 @@ class TypeResolver(FixedPoint):
                 raise error("redefinition", node.span, f"'{struct}' is defined twice")
             self._check_attributes(node.attributes)
             self._lay_out(struct, node.members, node.attributes, node.packing)
+            _check_limits(struct, node.span)
         return struct
 
     def _lay_out(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from ... import ir
@@ -18,6 +18,16 @@ LANE_NAMES = {
 
 
 class CType:
+    """`depth` counts the types nested in this one, and `member_count` the members of all the structs among them."""
+
+    @property
+    def depth(self) -> int:
+        return 0
+
+    @property
+    def member_count(self) -> int:
+        return 0
+
     @property
     def size(self) -> int:
         return 1
@@ -119,6 +129,10 @@ class PointerType(CType):
         return f"{space}{'const ' * self.const}{'volatile ' * self.volatile}{self.target} *"
 
     @property
+    def depth(self) -> int:
+        return 1 if isinstance(self.target, StructType) else 1 + self.target.depth
+
+    @property
     def size(self) -> int:
         return 8
 
@@ -131,6 +145,14 @@ class ArrayType(CType):
     def __str__(self) -> str:
         inner, bracket, rest = str(self.element).partition("[")
         return f"{inner}[{'' if self.length is None else self.length}]{bracket}{rest}"
+
+    @property
+    def depth(self) -> int:
+        return 1 + self.element.depth
+
+    @property
+    def member_count(self) -> int:
+        return self.element.member_count
 
     @property
     def size(self) -> int:
@@ -164,6 +186,14 @@ class StructType(CType):
 
     def __str__(self) -> str:
         return f"{self.keyword} {self.name or '(unnamed)'}"
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((member.type.depth for member in self.fields), default=0)
+
+    @cached_property
+    def member_count(self) -> int:
+        return sum(1 + member.type.member_count for member in self.fields)
 
     @property
     def size(self) -> int:
