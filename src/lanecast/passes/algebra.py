@@ -1,7 +1,7 @@
 """Identities that are always worth applying. Constants stand last in commutative operations, and last in a sum."""
 
 from ..analysis import ranges
-from ..ir import BOOL, PURE, Op, const
+from ..ir import BOOL, LEAVES, PURE, Op, const
 from .numbering import Numbering
 from .patterns import RuleSet
 from .shuffles import SHUFFLES
@@ -181,6 +181,18 @@ def merge_conversions(s: Numbering, op: Op, inner: Op, a: Op) -> Op | None:
         return s.convert(a, op.type, saturate=op.attr.saturate)
     truncates = not op.attr.saturate and not inner.attr.saturate and op.type.bits <= inner.type.bits
     return s.convert(a, op.type) if truncates else None
+
+
+@rule("convert(add(wide := convert(a), b))")
+def step_in_own_type(s: Numbering, op: Op, wide: Op, a: Op, b: Op) -> Op | None:
+    """`i += get_global_size(0)` on an `int` stays a counter."""
+    is_round_trip = a.type is op.type and op.type.is_int and b.type.is_int and op.type.bits == 32 < b.type.bits
+    is_step = (b.args[0] if b.name == "convert" else b).name in LEAVES
+    return (
+        s.add(a, s.convert(b, op.type))
+        if is_round_trip and is_step and not (op.attr.saturate or wide.attr.saturate)
+        else None
+    )
 
 
 @rule("astype(a)")

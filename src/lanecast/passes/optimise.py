@@ -16,7 +16,7 @@ _ROUNDS = 4
 
 def clean_up(kernel: Kernel) -> Kernel:
     """Bring freshly inlined code to SSA, with short loops unrolled and private arrays split where they can be."""
-    function = simplify(promote_variables(kernel.function), CLAMPS)
+    function = simplify(promote_variables(kernel.function), CLAMPS, unroll=False)
     for _ in range(_ROUNDS):
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):

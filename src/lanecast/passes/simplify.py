@@ -21,15 +21,15 @@ SPECULATED_OPERATIONS = 48
 _TOO_SLOW_TO_SPECULATE = frozenset({"div", "rem", "div_fix", "sqrt"})
 
 
-def simplify(function: Construct, rules: RuleSet = ALGEBRA, restructure: bool = True) -> Construct:
+def simplify(function: Construct, rules: RuleSet = ALGEBRA, restructure: bool = True, unroll: bool = True) -> Construct:
     """Without `restructure`, no loop is unrolled and no branch becomes a select."""
-    return remove_dead_code(Simplifier(rules, restructure).run(function))
+    return remove_dead_code(Simplifier(rules, restructure, unroll).run(function))
 
 
 class Simplifier(Numbering):
-    def __init__(self, rules: RuleSet = ALGEBRA, restructure: bool = True) -> None:
+    def __init__(self, rules: RuleSet = ALGEBRA, restructure: bool = True, unroll: bool = True) -> None:
         super().__init__(rules)
-        self.restructure = restructure
+        self.restructure, self.unroll = restructure, restructure and unroll
         self.jumps: dict[Op, list[Op]] = {}
         self.copies = 1
 
@@ -197,7 +197,7 @@ class Simplifier(Numbering):
         return found if start.type.holds(found) else None
 
     def _trips_to_unroll(self, loop: Construct) -> int | None:
-        trips = loops.trip_count(loop, self.value, UNROLLED_TRIPS) if self.restructure else None
+        trips = loops.trip_count(loop, self.value, UNROLLED_TRIPS) if self.unroll else None
         if not trips:
             return None
         names = [op.name for op in walk(loop.body)]

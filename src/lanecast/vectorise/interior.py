@@ -6,7 +6,7 @@ are in bounds. Each of these is a linear inequality in the index, so they are al
 
 from collections.abc import Callable
 
-from ..analysis import memory
+from ..analysis import loops, memory
 from ..analysis.linear import Linear, linear, ring_parts
 from ..ir import BOOL, I64, PURE, Builder, Construct, Op, Region, Rewriter, const, walk
 
@@ -35,6 +35,8 @@ class Interior:
                 self.changing.add(op)
         self.bounds: list[Linear] = []  # Each is at least zero.
         self.floors: dict[Op, tuple[Linear, int]] = {}
+        self.counters: dict[Op, tuple[Linear, Linear]] = {}
+        self.clamps: dict[Op, Linear] = {}
         self.truths: list[tuple[Op, bool]] = []
         self.offsets: dict[Op, tuple[Linear, bool]] = {}
         self.decided: dict[Op, bool] = {}
@@ -55,7 +57,11 @@ class Interior:
         """Return whether what follows the region always runs too."""
         for position, op in enumerate(region):
             if op.name in ("load", "store"):
-                self._attempt(self._assume_address, op, always_runs)
+                if not self._attempt(self._assume_address, op, always_runs):
+                    self._assume_clamps(op.args[1])
+            elif isinstance(op, Construct) and always_runs and (counter := _only_counter(op)):
+                is_known = self._attempt(self._assume_counter, op, counter)
+                self._scan(op.body[op.body.index(counter.guard) + 1 :], is_known)
             elif op.name == "require" and always_runs and self._attempt(self._assume, _sufficient(op), True, False):
                 self.decided[op] = True
             elif isinstance(op, Construct):
@@ -80,6 +86,33 @@ class Interior:
             return None
         self.decided[branch] = not arm
         return arm
+
+    def _assume_counter(self, loop: Construct, counter: loops.Counter) -> None:
+        """What holds at a counter's first and last value holds for all between."""
+        param = loop.params[counter.position]
+        first, last = (
+            self._exact(loop.args[counter.position]),
+            self._exact(counter.bound).shifted(counter.inclusive - 1),
+        )
+        if not self.floors.keys().isdisjoint([*first.terms, *last.terms]):
+            raise _NotLinear
+        self._at_least_zero(last.times(-1).shifted(min(param.type.max, _LARGEST) - counter.step))
+        self.counters[param] = first, last
+
+    def _assume_clamps(self, op: Op, depth: int = 6) -> None:
+        """Where a whole address is not linear, its column may still be."""
+        if op not in self.changing or not depth:
+            return
+        if op.name in ("min", "max") and self._attempt(lambda: self.clamps.update({op: self._exact(op)})):
+            return
+        if op.name in ("add", "sub", "mul", "shl", "convert", "min", "max"):
+            for arg in op.args:
+                self._assume_clamps(arg, depth - 1)
+
+    def settles_loads(self) -> bool:
+        return not any(
+            op.name == "load" and op.attr and self.offsets.get(op, (op, True))[1] for op in walk(self.body.body)
+        )
 
     def _assume_address(self, access: Op, always_runs: bool) -> None:
         offset = self._exact(access.args[1])
@@ -106,7 +139,7 @@ class Interior:
                 bound = gap.times(1 if self._typical(gap) > 0 else -1).shifted(-1)
             else:
                 bound = gap.shifted(-(name == "lt")) if truth else gap.times(-1).shifted(-(name == "le"))
-            if not self.floors.keys().isdisjoint(bound.terms):
+            if any(term in self.floors or term in self.counters for term in bound.terms):
                 bound = self._lower_bound(bound)
                 if self.index not in bound.terms and condition not in self.required:
                     raise _NotLinear  # A test such as `x & 1` holds on no run of indices.
@@ -131,13 +164,16 @@ class Interior:
             self.bounds.append(form)
 
     def _lower_bound(self, form: Linear) -> Linear:
-        """Return a multiple of a form, or a little less, that has no rounded terms."""
+        """Return a multiple of a form, or a little less, that has no rounded terms and no counters."""
         floors = {term: factor for term, factor in form.terms.items() if term in self.floors}
         most = max((self.floors[term][1] for term in floors), default=0)
         bound = form.plus(Linear(floors), -1).times(1 << most) if floors else form
         for term, factor in floors.items():
             value, shift = self.floors[term]
             bound = bound.plus(value.shifted(1 - (1 << shift) if factor > 0 else 0), factor << most - shift)
+        for counter, ends in reversed(self.counters.items()):
+            if factor := bound.terms.get(counter, 0):
+                bound = bound.plus(Linear({counter: 1}), -factor).plus(ends[factor < 0], factor)
         return bound
 
     def _floor(self, op: Op, value: Linear, shift: int) -> Linear:
@@ -170,7 +206,7 @@ class Interior:
 
     def _modular(self, op: Op, depth: int) -> Linear:
         """Return a form that equals a value modulo `2**bits`."""
-        if op is self.index:
+        if op is self.index or op in self.counters:
             return Linear({op: 1})
         if op not in self.changing:
             return linear(op).reduced(op.type.bits)
@@ -186,6 +222,9 @@ class Interior:
             return (self._exact if op.type.bits > first.type.bits else self._modular)(first, depth - 1)
         if op.name in ("min", "max") and sum(arg in self.changing for arg in op.args) == 1:
             value, limit = (self._exact(arg, depth - 1) for arg in op.args[:: 1 if first in self.changing else -1])
+            is_far = not limit.terms and abs(limit.constant) > _STEEPEST**3
+            if self.index not in self._lower_bound(value).terms and not is_far:
+                raise _NotLinear  # A clamp of the row would put whole rows outside the interior.
             self._at_least_zero(limit.plus(value, -1).times(1 if op.name == "min" else -1))
             return value
         if op.name == "shr" and (shift := op.args[1].constant):
@@ -255,6 +294,8 @@ class _Specialiser(Rewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op in self.interior.decided:
             return op
+        if op in self.interior.clamps:
+            return self.convert(self._build(self.interior.clamps[op]), op.type)
         if op not in self.interior.offsets:
             return super().rewrite(op, args)
         form, checked = self.interior.offsets[op]
@@ -263,11 +304,13 @@ class _Specialiser(Rewriter):
     def _build(self, form: Linear) -> Op:
         """What is fixed for the row is summed first, so that it is hoisted."""
         floors = self.interior.floors
-        moving = {term: factor for term, factor in form.terms.items() if term is self.interior.index or term in floors}
+        moving = {
+            term: factor for term, factor in form.terms.items() if term in self.interior.changing or term in floors
+        }
         total = Linear({self.value(term): f for term, f in form.terms.items() if term not in moving}).build(self)
-        for term, factor in moving.items():
+        for term, factor in sorted(moving.items(), key=lambda entry: entry[0].serial):
             value = self.shr(self._build(floors[term][0]), floors[term][1]) if term in floors else self.value(term)
-            total = self.add(total, self.mul(value, factor))
+            total = self.add(total, self.mul(self.convert(value, I64), factor))
         return self.add(total, form.constant)
 
 
@@ -275,6 +318,17 @@ def _sufficient(require: Op) -> Op:
     """The check of a joined store is `inside or another arm ran`."""
     condition = require.args[0]
     return condition.args[0] if condition.name == "or" and require.attr.kind == "bounds" else condition
+
+
+def _only_counter(loop: Construct) -> loops.Counter | None:
+    """Return the counter of a loop that runs just as many times as it says."""
+    found = loops.counters(loop) if loop.name == "loop" else []
+    if len(found) != 1 or found[0].step < 0 or _leaks(loop, loop.regions):
+        return None
+    exits = [op for op in walk(loop.body) if op.name == "exit" and op.attr is loop]
+    before = loop.body[: loop.body.index(found[0].guard)]
+    is_plain = all(op.name in ("lt", "le") or loop.params[found[0].position] not in op.args for op in before)
+    return found[0] if exits == found[0].guard.body and is_plain else None
 
 
 def _cost(region: Region) -> int:

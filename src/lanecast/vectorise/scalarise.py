@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from ..analysis import loops
+from ..analysis.divergence import Divergence
 from ..ir import LEAVES, PURE, Construct, Op, Pointer, Rewriter, Type, const, const_lanes, pointers, walk
 from ..passes.promote import promote_variables
 from ..passes.shuffles import regroup
@@ -18,6 +19,8 @@ class _Scalariser(Rewriter):
 
     def __init__(self, function: Construct) -> None:
         super().__init__()
+        has_loops = any(op.name == "loop" for op in walk(function.body))
+        self.varying = Divergence(function, function.params, lambda _: False).varying if has_loops else set()
         self.parts: dict[Op, list[Op]] = {}
         # A word that is loaded only to be cut up is loaded in pieces.
         self.views: dict[Op, list[Op]] = {}
@@ -42,7 +45,7 @@ class _Scalariser(Rewriter):
             self.map[old] = parts[0]
 
     def copy_construct(self, op: Construct) -> None:
-        moved = _moving_starts(op) if op.name == "loop" else {}
+        moved = _moving_starts(op, self.varying) if op.name == "loop" else {}
         distances = [self.variable("distance", const(param.type, 0)) for param in moved]
         copy = self.map[op] = self.open(op.name, self.values(op.args), op.attr)
         for param in op.params:
@@ -93,12 +96,12 @@ class _Scalariser(Rewriter):
         return [reduce(self.or_ if op.name == "any" else self.add, lanes)]
 
 
-def _moving_starts(loop: Construct) -> dict[Op, tuple[Op, Op]]:
-    """Find counters that start at a variable. As start plus distance, the distance is often uniform."""
+def _moving_starts(loop: Construct, varying: set[Op]) -> dict[Op, tuple[Op, Op]]:
+    """Find counters that start differently in each lane. As start plus distance, the distance is often uniform."""
     edge, found = loops.back_edge(loop), {}
     for param, start, following in zip(loop.params, loop.args, edge.args, strict=True) if edge else ():
         is_counter = following.name == "add" and param in following.args and param.type.is_int
-        if is_counter and start.name != "const" and not param.type.is_vector:
+        if is_counter and start in varying and not param.type.is_vector:
             step = following.args[following.args[0] is param]
             if _is_fixed(step, loop):
                 found[param] = start, step

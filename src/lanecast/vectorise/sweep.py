@@ -10,6 +10,7 @@ from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
 from .coarsen import choose_factor, coarsen
+from .flatten import flatten
 from .guards import split_guards
 from .interior import Interior
 from .lane_count import choose_lanes
@@ -79,12 +80,15 @@ class Sweeper(Rewriter):
         self, body: Construct, start: Op, stop: Op, length: int | None, setting: Setting, sums: list[Variable]
     ) -> None:
         lanes, fast, low, high = setting.lanes, scalarise(body), start, stop
-        is_whole = not sums and (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
-        if not is_whole:
+        is_whole = is_short = not sums and (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
+        if not is_short:
             interior = Interior(fast, branches=setting.is_whole_kernel)
             fast, (low, high) = interior.specialised(), interior.solve(self, start, stop)
             is_whole = not (interior.bounds or interior.truths)
         fast = simplify(fast)
+        if not is_short and (flat := flatten(fast)) and (interior := Interior(flat, branches=False)).settles_loads():
+            fast, (low, high) = simplify(interior.specialised()), interior.solve(self, low, high)
+            is_whole &= not (interior.bounds or interior.truths)
         may_repeat = _may_repeat(fast)
         may_coarsen = may_repeat and all(total.name == "add" for total in sums)
         factor, aligned = choose_factor(fast, self.target, lanes) if may_coarsen else (1, False)
@@ -98,7 +102,7 @@ class Sweeper(Rewriter):
         if is_whole and length and not length % lanes:
             self._vector_loop(wide, start, self.sub(stop, lanes), lanes, indices, sums)
             return
-        if indices == (0, lanes - 1):
+        if is_whole and indices == (0, lanes - 1):
             with self.block() as done:
                 with self.when(self.ne(self.sub(stop, start), lanes), cold=True):
                     self.one_by_one(body, start, stop, setting.work_item, sums)
