@@ -12,6 +12,7 @@ _UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operati
 _ADDRESS_BITS = 40
 _TINY, _SHORT = 12, 256  # Operations in a loop's body.
 _MOST_OPERATIONS = 20_000
+_MOST_GATHERS = 300
 _MOST_PRIVATE_BYTES = 1 << 18
 
 
@@ -35,6 +36,8 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
         return 1, "the kernel is very long"
     spreads = Spreads.of_body(body, 2)
     varying = spreads.varying
+    if sum(op.name in ("load", "store") and not spreads.of(op.args[1]) for op in ops) > _MOST_GATHERS:
+        return 1, "the kernel has very many gathers and scatters"
     in_vectors = {type.lane for type in target.legal if type.is_vector}
     if alien := next((op for op in ops if op in varying and _needs_scalars(op, in_vectors, spreads)), None):
         is_straight = len(ops) <= _MOST_UNROLLED and not any(op.name == "loop" for op in ops)
@@ -68,7 +71,7 @@ def _widened_length(region: Region, depth: int = 0) -> int:
     total, is_masked = len(region), depth > 0
     for op in region:
         if isinstance(op, Construct):
-            total += 16 + depth + sum(_widened_length(inner, depth + 1) for inner in op.regions)
+            total += 16 + depth + sum([_widened_length(inner, depth + 1) for inner in op.regions])
             is_masked = True
         elif is_masked and op.name not in PURE and op.name not in ("exit", "continue"):
             total += 32
