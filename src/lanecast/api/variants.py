@@ -25,8 +25,6 @@ from ..runtime.definition import Definition, Signature
 from ..runtime.runner import Runner
 
 Shortcut = Callable[..., Any]
-_NUMBERS = float, int, np.number
-_NUMBERS_KEPT = 64
 
 
 def _described(kernel: ir.Kernel) -> Iterator[object]:
@@ -160,9 +158,9 @@ class Variant:
 
     def shortcut(self, range_: Any, otherwise: Shortcut) -> Shortcut:
         """Return a quick launch of this variant, which hands anything that it cannot take to `otherwise`."""
-        native, watches = self.runner.shortcut(range_, otherwise), self.translation.watches
-        name, count = self.definition.signature.name, len(self.formals)
-        scaled = [(index, formal, {}) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]  # type: ignore[var-annotated]
+        native, watches, count = self.runner.shortcut(range_, otherwise), self.translation.watches, len(self.formals)
+        name = self.definition.signature.name
+        scaled = [(index, _Scaler(name, formal)) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]
         if native is otherwise or not (watches or scaled):
             return native
 
@@ -173,16 +171,23 @@ class Variant:
             if not scaled or len(arguments) != count:
                 return native(*arguments, **keywords)
             stored = list(arguments)
-            for index, formal, known in scaled:
-                value = stored[index]
-                if not isinstance(value, _NUMBERS) or not value:  # -0.0 equals 0.0, so neither is remembered.
-                    stored[index] = stored_value(name, formal, value)
-                elif (raw := known.get(key := (type(value), value))) is not None:
-                    stored[index] = raw
-                else:
-                    if len(known) > _NUMBERS_KEPT:
-                        known.clear()
-                    stored[index] = known[key] = stored_value(name, formal, value)
+            for index, scaler in scaled:
+                given, raw = scaler.latest
+                stored[index] = raw if stored[index] is given else scaler.scale(stored[index])
             return native(*stored, **keywords)
 
         return launch
+
+
+class _Scaler:
+    """Remembers the latest argument of a parameter, since exact rounding costs more than a small launch."""
+
+    def __init__(self, name: str, formal: Formal) -> None:
+        self.name, self.formal = name, formal
+        self.latest: tuple[Any, Any] = self, None
+
+    def scale(self, value: Any) -> Any:
+        raw = stored_value(self.name, self.formal, value)
+        if isinstance(value, float | int | np.number):
+            self.latest = value, raw
+        return raw
