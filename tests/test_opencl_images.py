@@ -1,13 +1,16 @@
 """Images and samplers, against the specification's formulas written out on exact fractions."""
 
 import math
+import pickle
 from fractions import Fraction
 from itertools import product
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import lanecast as lc
+from lanecast.cli import lanecast
 
 TARGETS = ["interp", "host"]
 ADDRESSING = ["clamp_to_edge", "clamp", "repeat", "mirrored_repeat"]
@@ -223,3 +226,23 @@ def test_hidden_parameters_stay_hidden():
         kernel[1](floats, 0, floats, floats)
     with pytest.raises(TypeError, match=r"'at'.*needs an array"):
         kernel[1](floats, lc.sampler(), lc.image(floats), floats)
+
+
+HALVE = """kernel void k(image1d_t src, sampler_t how, write_only image1d_t dst, int src_width) {
+    int x = get_global_id(0);
+    write_imagef(dst, x, read_imagef(src, how, x / 2.0f));
+    if (x == src_width) printf("%d wide\\n", get_image_width(src));
+}"""
+
+
+def test_the_command_line_takes_images_and_samplers(tmp_path):
+    (tmp_path / "k.cl").write_text(HALVE)
+    words = "--global 4 src=20,40 how=linear,clamp dst=zeros:4 src_width=1"
+    result = CliRunner().invoke(lanecast, ["run", str(tmp_path / "k.cl"), *words.split()])
+    assert result.output == "2 wide\ndst = [10, 20, 30, 40]\n"
+
+
+def test_images_and_printf_survive_pickling_and_every_check(capsys):
+    program, out = lc.Program(HALVE, checks="all"), np.zeros(4, np.float32)
+    pickle.loads(pickle.dumps(program.k))[4](np.float32([20, 40]), lc.sampler(filter="linear"), out, 0)
+    assert (out.tolist(), capsys.readouterr().out, program.warnings) == ([20, 20, 30, 40], "2 wide\n", [])

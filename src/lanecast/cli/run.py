@@ -3,7 +3,9 @@ from typing import Any
 import click
 import numpy as np
 
+from ..api.images import sampler
 from ..api.kernel import Kernel
+from ..builtins.images import FILTERS
 from ..runtime.arguments import local
 from ..runtime.definition import Parameter
 from .files import Array, Files
@@ -54,6 +56,7 @@ def run(
       zeros:480,640    a new array in NumPy's order, of the parameter's type (or zeros:480,640:uint8)
       local:1024       that many bytes of local memory
       null             a null pointer
+      linear,repeat    a sampler: any of a filter, an addressing mode and "normalized"
 
     \b
     Examples:
@@ -64,7 +67,7 @@ def run(
     kernels = [source.kernel(target.strip(), kernel_name) for target in targets.split(",")]
     files, parameters = (
         Files(),
-        {parameter.name: parameter for parameter in kernels[0]._definition.signature.declared},
+        {parameter.name: parameter for parameter in kernels[0]._parameters},
     )
     given = dict(_pairs(bindings, list(parameters), "NAME=VALUE"))
     if missing := [f"{p.name} ({p.spelling})" for p in parameters.values() if p.name not in given]:
@@ -132,6 +135,11 @@ def _argument(parameter: Parameter, text: str, files: Files) -> Any:
     name, numbers, (kind, _, rest) = parameter.name, _numbers(text), text.partition(":")
     if parameter.space == "local":
         return local(_integers(rest if kind == "local" else text, f"{name}=local:BYTES")[0])
+    if parameter.spelling == "sampler_t":
+        words = text.lower().split(",")
+        filters = [word for word in words if word in FILTERS] or ["nearest"]
+        modes = [word for word in words if word not in (*FILTERS, "normalized")] or ["clamp_to_edge"]
+        return sampler("normalized" in words, ",".join(modes), ",".join(filters))
     if not parameter.space:
         if numbers is None:
             raise click.UsageError(f"{name} ({parameter.spelling}) takes a number, not '{text}'")
