@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,13 +14,15 @@ from support import need_target
 from test_cases import CASES, argument
 
 import lanecast as lc
-from lanecast import interp, ir
+from lanecast import interp, ir, pipeline
 from lanecast.cli import lanecast
+from lanecast.export.gpu import export_for_gpu
+from lanecast.targets.probe import instruction_probe
 from lanecast.ir.verifier import verify
 from lanecast.llvm.gpu_kernel import GEOMETRY
 from lanecast.runtime import cuda
 from lanecast.runtime.arguments import Binder, overlaps
-from lanecast.runtime.choice import obstacle
+from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.device_arrays import StandIns
 from lanecast.runtime.grid import make_grid
 from lanecast.runtime.interpreted import memories
@@ -91,6 +94,16 @@ def test_a_code_object_holds_every_kernel(tmp_path, target, machine):
     assert is_shared_for_hsa and image[48] == machine
     assert b"lanecast_first.kd\0" in image and b"lanecast_second.kd\0" in image
     assert image.count(b"amdhsa.kernels") == 1
+
+
+@pytest.mark.parametrize("name", NVIDIA)
+def test_ptxas_accepts_every_row(tmp_path, name):
+    target = find_target(name)
+    probes = [replace(instruction_probe(row, target), name=f"row{index}") for index, row in enumerate(target.rows)]
+    modules = [pipeline.write_module(kernel, target, pipeline.Recipe()).text for kernel in probes]
+    assembly = export_for_gpu(modules, target, "asm").decode()
+    assert not [row.asm for row in target.rows if row.asm not in assembly]
+    assemble(assembly, name, tmp_path)
 
 
 def test_ptx_holds_every_kernel(tmp_path):
