@@ -1,5 +1,7 @@
 """Launches on an NVIDIA GPU. Without one, on a stand-in for its driver."""
 
+import math
+import random
 import threading
 
 import numpy as np
@@ -10,7 +12,13 @@ import workloads
 from test_cases import CASES, argument
 
 import lanecast as lc
-from lanecast.runtime.choice import obstacle
+from lanecast import ir
+from lanecast.api.kernel import Kernel
+from lanecast.ir import numbers
+from lanecast.pipeline import Recipe
+from lanecast.runtime.choice import find_target, obstacle
+from lanecast.runtime.definition import Definition, Signature
+from lanecast.targets.probe import probe
 
 IS_REAL = not obstacle(support.GPU)
 GPU = support.GPU if IS_REAL else simulated_gpu.NAME
@@ -271,3 +279,32 @@ def test_a_python_kernel_on_strided_arrays(library):
     result = put(np.zeros((33, 50), np.int16))
     transpose.on(GPU)[33, 40](put(image)[:, 1::2], result[:, 10:])
     assert (get(result) == np.pad(image[:, 1::2].T, ((0, 0), (10, 0)))).all()
+
+
+def lane_for(row, type, rng):
+    if type.is_int:
+        return rng.choice([type.min, type.max, *(type.wrap(rng.getrandbits(rng.randint(1, 64))) for _ in range(4))])
+    if row.op == "convert_in_range":
+        return numbers.from_float(type.lane, rng.getrandbits(rng.randint(1, 32)) / 4)
+    ordinary = rng.choice([math.nan, math.inf, -math.inf, *(rng.randint(-(2**n), 2**n) / 4 for n in range(3, 40, 3))])
+    return rng.choice([rng.getrandbits(type.bits), numbers.from_float(type.lane, ordinary)])
+
+
+ROWS = find_target(support.GPU).rows
+
+
+@pytest.mark.parametrize("row", ROWS if IS_REAL else ROWS[::16], ids=lambda row: row.asm)
+def test_a_rows_values(row):
+    code, rng = probe(row.op, row.result, row.operands, row.attr), random.Random(row.asm)
+    k = Kernel(Definition(Signature.of(code), row.asm, lambda: code), GPU, Recipe())
+    assert not IS_REAL or row.asm in k.asm()
+    for _ in range(100):
+        operands = [tuple(lane_for(row, type, rng) for _ in range(type.lanes)) for type in row.operands]
+        out = bytearray(row.result.size)
+        k[1](*map(numbers.to_bytes, row.operands, operands), out)
+        results = (
+            numbers.from_bytes(row.result, out),
+            ir.evaluate(row.op, row.result, row.operands[0], row.attr, operands),
+        )
+        found, expected = (repr(numbers.to_float(row.result, x)) if row.result.is_float else x for (x,) in results)
+        assert found == expected, operands

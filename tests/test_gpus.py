@@ -17,7 +17,6 @@ import lanecast as lc
 from lanecast import interp, ir, pipeline
 from lanecast.cli import lanecast
 from lanecast.export.gpu import export_for_gpu
-from lanecast.targets.probe import instruction_probe
 from lanecast.ir.verifier import verify
 from lanecast.llvm.gpu_kernel import GEOMETRY
 from lanecast.runtime import cuda
@@ -26,6 +25,7 @@ from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.device_arrays import StandIns
 from lanecast.runtime.grid import make_grid
 from lanecast.runtime.interpreted import memories
+from lanecast.targets.probe import instruction_probe
 
 AMD, NVIDIA = ["gfx600", "gfx900", "gfx942", "gfx1100"], ["sm_80", "sm_90"]
 
@@ -96,14 +96,16 @@ def test_a_code_object_holds_every_kernel(tmp_path, target, machine):
     assert image.count(b"amdhsa.kernels") == 1
 
 
-@pytest.mark.parametrize("name", NVIDIA)
-def test_ptxas_accepts_every_row(tmp_path, name):
+@pytest.mark.parametrize("name", ["gfx942", "gfx1100", *NVIDIA])
+def test_every_row_gives_its_mnemonic(tmp_path, name):
+    """`test_cuda.py` checks the values."""
     target = find_target(name)
     probes = [replace(instruction_probe(row, target), name=f"row{index}") for index, row in enumerate(target.rows)]
     modules = [pipeline.write_module(kernel, target, pipeline.Recipe()).text for kernel in probes]
     assembly = export_for_gpu(modules, target, "asm").decode()
     assert not [row.asm for row in target.rows if row.asm not in assembly]
-    assemble(assembly, name, tmp_path)
+    if name in NVIDIA:
+        assemble(assembly, name, tmp_path)
 
 
 def test_ptx_holds_every_kernel(tmp_path):

@@ -141,7 +141,8 @@ class _Legaliser(Registers):
 
     def _legal_any(self, op: Op) -> list[Op]:
         merged = reduce(self.or_, self._padded(self.held(op.args[0]), op.args[0].type.lanes, 0))
-        return [self.any(merged) if merged.type.is_vector else self.mask_as(merged, BOOL)]
+        is_mask = merged.type.is_vector or merged.type is BOOL
+        return [self.any(merged) if is_mask else self.lt(self.convert(merged, merged.type.as_int(signed=True)), 0)]
 
     def _legal_sum(self, op: Op) -> list[Op]:
         merged = reduce(self.add, self._padded(self.held(op.args[0]), op.args[0].type.lanes, 0))
