@@ -199,3 +199,14 @@ def test_wrong_ranges(program, range_, keywords, error):
     with pytest.raises(error) as raised:
         program.axpy[range_](INTS, INTS.copy(), 1, **keywords)
     assert isinstance(raised.value, lc.Error)
+
+
+@pytest.mark.parametrize("skip", [0, 2, 16])
+def test_huge_rows_are_streamed_at_any_alignment(skip):
+    n = (1 << 24) + 37
+    x, room = np.arange(n, dtype=np.int16), np.full(2 * n + 256, 9, np.uint8)
+    start = -room.ctypes.data % 64 + 64 + skip
+    out = room[start : start + 2 * n].view(np.int16)
+    source = "kernel void k(global const short *x, global short *y) { y[get_global_id(0)] = ~x[get_global_id(0)]; }"
+    lc.Program(source).k[n](x, out)
+    assert np.array_equal(out, ~x) and (room[:start] == 9).all() and (room[start + 2 * n :] == 9).all()

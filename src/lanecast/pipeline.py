@@ -9,6 +9,7 @@ from .diagnostics import error, limits
 from .ir import Kernel, walk
 from .llvm import cpu_kernel, gpu_kernel
 from .lower.per_thread import per_thread
+from .lower.streams import mark_streams
 from .passes.inline import Assumptions, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
@@ -37,6 +38,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     yield "inline", (kernel := instrument(kernel) if checks_all else kernel)
     yield "clean up", (kernel := _with_declared_intrinsics(clean_up(kernel), target))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
+    scalar = kernel
     if target.gpu:
         kernel = per_thread(kernel, target)
         yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
@@ -45,7 +47,10 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
-    yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))
+    kernel = replace(kernel, function=lower.legalise(kernel.function, target))
+    if recipe.assumptions.row_at_least:
+        mark_streams(scalar, kernel, recipe.assumptions.row_at_least)
+    yield "legalise", kernel
 
 
 def _with_declared_intrinsics(kernel: Kernel, target: Target) -> Kernel:

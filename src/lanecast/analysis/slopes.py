@@ -22,7 +22,7 @@ def slope(op: Op, is_index: Callable[[Op], bool], depth: int = 12) -> int:
     return steepest * _STEEP if op.name in ("mul", "shl") else steepest
 
 
-def _is_x(op: Op) -> bool:
+def is_x(op: Op) -> bool:
     return op.name == "item" and op.attr.what == "global_id" and not op.attr.axis
 
 
@@ -35,7 +35,7 @@ def walks_own_row(loop: Construct) -> bool:
     is_long = bound.constant is None or start.constant is None or bound.constant - start.constant >= LONG_ROW * step
     return is_long and any(
         0 < step * slope(load.args[1], lambda op: op is loop.params[position]) <= 2 * load.type.size
-        and abs(slope(load.args[1], _is_x)) >= LONG_ROW * load.type.size
+        and abs(slope(load.args[1], is_x)) >= LONG_ROW * load.type.size
         for load in walk(loop.body)
         if load.name == "load"
     )

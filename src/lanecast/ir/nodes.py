@@ -176,6 +176,7 @@ class Buffer:
         self.stride = stride
         self.data = data
         self.frozen = data is not None
+        self.is_streamed = False  # See `lower.streams`.
         self.apart = byte_count is not None or space == "local"
         self.exclusive = space in ("local", "private")
         self.read_only = space == "constant"

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..analysis.linear import known_factor
-from ..ir import I64, Buffer, Kernel, Op, Site, Type, numbers
+from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
 from ..targets.architectures import architecture_of
 from . import abi
@@ -14,6 +14,7 @@ from .text import Value, constant, quoted, spell
 
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
+_LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED = 50_000, 8000
 
 
@@ -39,6 +40,7 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
         f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
         *writer.prologue,
         *writer.lines,
+        *["  fence seq_cst"] * writer.has_streamed,  # Nothing else orders non-temporal stores.
         f"  ret i32 {abi.DONE}",
         *writer.epilogue,
         "}\n",
@@ -60,6 +62,7 @@ class _CpuWriter(FunctionWriter):
         super().__init__()
         self.symbol, self.promise = symbol, promise
         self.scratch_bytes, self.fetches_constants = 0, False
+        self.has_streamed = False
         self.slots: dict[Op, int] = {}
         word = abi.HEADER_WORDS
         for parameter in kernel.parameters:
@@ -110,10 +113,32 @@ class _CpuWriter(FunctionWriter):
         return min(start, known_factor(access.args[1]))
 
     def write_load(self, op: Op) -> Value:
+        offset = op.args[1]
+        constant_part = offset.args[1].constant or 0 if offset.name == "add" else 0
+        if op.args[0].attr.is_streamed and op.type.is_vector and not constant_part % _LINE_BYTES:
+            self.call(
+                VOID, "llvm.prefetch.p0", self.offset(self.address(op), _READ_AHEAD_BYTES), "i32 0", "i32 3", "i32 1"
+            )
         scope = f", !alias.scope {_FROZEN}" * (op.args[0].attr.frozen and self.promise is not None)
         return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{scope}")
 
     def write_store(self, op: Op) -> None:
+        if not op.args[0].attr.is_streamed or op.args[2].type.size % _STREAM_ALIGNMENT:
+            return self._plain_store(op)
+        past_cache, plain, done = self.fresh("stream"), self.fresh("plain"), self.fresh("stored")
+        value, address = self.value(op.args[2]), self.address(op)
+        excess = self.binary("and", self.make(I64, f"ptrtoint {address} to i64"), _STREAM_ALIGNMENT - 1)
+        self.line(f"br {self._compare('icmp eq', excess, constant(I64, 0))}, label %{past_cache}, label %{plain}")
+        self.begin(past_cache)
+        self.line(f"store {value}, {address}, align {_STREAM_ALIGNMENT}, !nontemporal !{{i32 1}}")
+        self.line(f"br label %{done}")
+        self.begin(plain)
+        self._plain_store(op)
+        self.line(f"br label %{done}")
+        self.begin(done)
+        self.has_streamed = True
+
+    def _plain_store(self, op: Op) -> None:
         scope = f", !noalias {_FROZEN}" * (self.promise is not None)
         self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}{scope}")
 

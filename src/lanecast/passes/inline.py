@@ -19,6 +19,7 @@ class Assumptions(NamedTuple):
     disjoint: bool = False
     small: bool = False
     local_size: tuple[int, int, int] | None = None
+    row_at_least: int = 0
 
 
 def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", keep_watches: bool = False) -> Kernel:

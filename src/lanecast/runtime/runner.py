@@ -7,6 +7,7 @@ from typing import Any
 
 from ..diagnostics import ArgumentTypeError
 from ..ir import Grid
+from ..lower.streams import ROW_CLASSES
 from ..passes.inline import SMALL_RANGE, Assumptions
 from ..pipeline import Recipe
 from ..targets import Target
@@ -63,7 +64,8 @@ class Runner(ABC):
         is_small = all(
             size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
         )
-        assumptions = Assumptions(True, is_small, grid.local_size if self._uses_groups else None)
+        row = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
+        assumptions = Assumptions(True, is_small, grid.local_size if self._uses_groups else None, row)
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]

@@ -70,7 +70,8 @@ class Target:
     operation on a register type. `digest` stands for the file that a user's target was read from.
 
     A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
-    `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes.
+    `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes. One that `streams` gains from prefetches
+    and non-temporal stores on huge arrays.
 
     `fused_rows` gives the instructions that change the width of lanes, take scalars or add to a total. With `permute`,
     which rearranges bytes into one register, a target does all of its own shuffles. One access can part or merge
@@ -93,6 +94,7 @@ class Target:
     gpu: Gpu | None = None
     digest: str = ""
     splits_words: bool = False
+    streams: bool = False
     blockwise_bits: frozenset[int] = field(default_factory=frozenset)
     fused_rows: Callable[[], Iterable[Row]] = tuple
     interleaves: tuple[int, ...] = ()

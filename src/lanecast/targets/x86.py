@@ -55,6 +55,7 @@ SSE4 = Target(
     summary="x86-64 with SSE4.1, 128-bit vectors",
     cpu_features=frozenset(_SSE4),
     splits_words=True,
+    streams=True,
     lacks=x86_numerics.LACKS_SSE4,
 )
 AVX2 = Target(
@@ -67,6 +68,7 @@ AVX2 = Target(
     summary="x86-64 with AVX2 and FMA, 256-bit vectors",
     cpu_features=frozenset(_AVX2),
     splits_words=True,
+    streams=True,
     blockwise_bits=frozenset({8, 16, 32, 64}),
     masked_store_bits=frozenset({32, 64}),
     lacks=x86_numerics.LACKS_AVX2,
