@@ -342,6 +342,8 @@ def random_inputs(row, dtype, count, rng):
             x = mixed(x, x, y * (rng.integers(-300, 300, count) / 2))
         elif name in ("hypot", "atan2", "atan2pi"):
             y = mixed(y, x * rng.uniform(-2, 2, count))
+        elif name == "log1p":
+            x = mixed(x, x, rng.uniform(0.4142, 0.5, count))
         elif name == "fma":
             z = mixed(z, -x * y)
         return {"x": x, "y": y, "z": z, "n": np.nan_to_num(n).clip(-(2**31), 2**31 - 1).astype(np.int32)}
