@@ -106,6 +106,7 @@ MISTAKES = [
     (HEAD + 'cpu = "z80"', 3, "z80"),
     (BARE.replace("riscv32-", "pdp11-") + 'legal = ["i32"]', 2, "pdp11"),
     (BARE.replace("riscv32-", "amdgcn-") + 'legal = ["i32"]', 2, 'write base = "gfx600"'),
+    ('version = 1\ntriple = "aarch64_be-none-elf"\ncpu = "generic"\nlegal = ["i64"]', 2, "big-endian"),
     (BARE, 1, "'legal' is missing"),
     (BARE + 'legal = ["i8"]', 4, "must list i32 or i64"),
     (BARE + 'legal = ["i32", "<3 x i8>"]', 4, "<3 x i8> cannot be legal"),
@@ -182,9 +183,10 @@ def test_code_for_an_unknown_cpu_is_never_run_in_this_process(tmp_path):
         kernel[1]()
 
 
-def test_another_gpu_of_a_family(tmp_path):
-    (path := tmp_path / "mine.toml").write_text('version = 1\nbase = "gfx1100"\ncpu = "gfx1201"')
-    assert "amdhsa--gfx1201" in lc.Program(BYTES, target=path).k.asm()
+@pytest.mark.parametrize("base, cpu", [("gfx1100", "gfx1201"), ("sm_90", "sm_89")])
+def test_another_gpu_of_a_family(tmp_path, base, cpu):
+    (path := tmp_path / "mine.toml").write_text(f'version = 1\nbase = "{base}"\ncpu = "{cpu}"')
+    assert cpu in lc.Program(BYTES, target=path).k.asm()
 
 
 def test_a_rule_for_the_register_that_a_type_is_promoted_to(tmp_path):

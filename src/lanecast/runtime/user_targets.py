@@ -12,6 +12,8 @@ from ..targets.files import MOST_BYTES, TargetFile, read_target
 from ..targets.probe import instruction_probe
 from . import cache
 
+_LOW_BYTE_FIRST = b"lanecast"
+
 
 def load_target(path: str) -> Target:
     """The file is read each time, so an edit shows in the next program."""
@@ -38,13 +40,17 @@ def _checked(path: str, data: bytes) -> Target:
 
 def _check_with_llvm(read: TargetFile) -> None:
     target = read.target
+    word = int.from_bytes(_LOW_BYTE_FIRST, "little")
+    text = (
+        f"target triple = {quoted(target.triple.encode())}\n@word = global i64 {word}\ndefine void @f() {{ ret void }}"
+    )
     try:
-        backend.compile_text(
-            f"target triple = {quoted(target.triple.encode())}\ndefine void @f() {{ ret void }}", target
-        )
+        image = backend.compile_text(text, target, assembly=bool(target.gpu))
     except TargetError as problem:
         key = "features" if "recognized feature" in str(problem) else "triple" if "triple" in str(problem) else "cpu"
         raise read.top.error(key, str(problem)) from None
+    if not target.gpu and _LOW_BYTE_FIRST not in image:
+        raise read.top.error("triple", f"{target.triple} is big-endian, and lanecast needs little-endian bytes")
     for row, table in read.rows:
         try:
             assembly = _assembly_of(row, target)
