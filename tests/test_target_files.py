@@ -183,7 +183,7 @@ def test_code_for_an_unknown_cpu_is_never_run_in_this_process(tmp_path):
         kernel[1]()
 
 
-@pytest.mark.parametrize("base, cpu", [("gfx1100", "gfx1201"), ("sm_90", "sm_89")])
+@pytest.mark.parametrize("base, cpu", [("gfx1100", "gfx1201"), ("sm_80", "sm_120")])
 def test_another_gpu_of_a_family(tmp_path, base, cpu):
     (path := tmp_path / "mine.toml").write_text(f'version = 1\nbase = "{base}"\ncpu = "{cpu}"')
     assert cpu in lc.Program(BYTES, target=path).k.asm()

@@ -41,7 +41,7 @@ SM_80 = Target(
     "sm_80",
     "nvptx64-nvidia-cuda",
     "sm_80",
-    "+ptx70",
+    "",
     legal_types(I16, F16),
     tuple(_rows()),
     summary="NVIDIA Ampere and later, as PTX",
