@@ -3,6 +3,7 @@
 That is right only where the loads are in bounds, so the result is used only if its interior shows that they are.
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from ..analysis import memory
@@ -64,7 +65,7 @@ class _Flattener(Numbering):
             stored = self._meet(body).stored
             for place, (store, condition) in self.pending.items():
                 self.span = store.span
-                with self.when(const(BOOL, 1) if place in stored else condition):
+                with nullcontext() if place in stored else self.when(condition):
                     self.emit(store.name, store.type, store.args, True)
         return flat
 
