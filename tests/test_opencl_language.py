@@ -119,3 +119,10 @@ def test_helpers_that_no_kernel_reaches_are_checked_but_not_compiled(monkeypatch
     assert set(compiled) == {"exp"}
     with pytest.raises(lc.CompileError, match="'sin' takes 1 arguments"):
         lc.Program(helper % "x, x" + kernel)
+
+
+def test_a_nest_of_short_loops_is_not_unrolled_without_end():
+    loops = "".join(f"for (int {name} = -2; {name} <= 2; {name}++) " for name in "abcdef")
+    step = "sum += x[i + a + 7 * b + 49 * c] * x[i + d + 7 * e + 49 * f];"
+    source = f"kernel void k(global float *x, int i) {{ float sum = 0; {loops} {step} *x = sum; }}"
+    assert lc.Program(source).k.ir().count("\n") < 8000

@@ -17,6 +17,7 @@ from .patterns import RuleSet
 
 UNROLLED_TRIPS = 64
 UNROLLED_OPERATIONS = 1600
+LONG_FUNCTION = 5000  # Operations. Unrolling makes a function of this length only a little longer.
 SPECULATED_OPERATIONS = 48
 _TOO_SLOW_TO_SPECULATE = frozenset({"div", "rem", "div_fix", "sqrt"})
 
@@ -32,9 +33,13 @@ class Simplifier(Numbering):
         self.restructure, self.unroll = restructure, restructure and unroll
         self.jumps: dict[Op, list[Op]] = {}
         self.copies = 1
+        self.room = LONG_FUNCTION
 
     def run(self, function: Construct) -> Construct:
         self.jumps = jumps_by_label(function.body)
+        if self.unroll:
+            length = sum(1 for _ in walk(function.body))
+            self.room = max(LONG_FUNCTION - length, length // 8)
         return super().run(function)
 
     def copy_region(self, region: Region) -> None:
@@ -201,9 +206,13 @@ class Simplifier(Numbering):
         if not trips:
             return None
         names = [op.name for op in walk(loop.body)]
-        is_small = (trips - 1) * len(names) * self.copies <= UNROLLED_OPERATIONS
+        growth = (trips - 1) * len(names)
+        is_small = growth * self.copies <= UNROLLED_OPERATIONS and growth <= self.room
         is_swept = any(op.name == "loop" and walks_own_row(op) for op in walk([loop]) if isinstance(op, Construct))
-        return trips if is_small and "barrier" not in names and not is_swept else None
+        if not is_small or "barrier" in names or is_swept:
+            return None
+        self.room -= growth
+        return trips
 
     def _unroll(self, loop: Construct, trips: int) -> None:
         outer, self.copies = self.copies, self.copies * max(trips - 1, 1)
