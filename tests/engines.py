@@ -2,6 +2,7 @@
 
 With `LANECAST_EXHAUSTIVE=1`, the folder and the interpreter get every input, and explicit vectors every case at
 every lane count. Else they get a seeded sample.
+`LANECAST_TEST_TARGETS="neon hvx"` adds targets that run under qemu, which takes some minutes.
 """
 
 import os
@@ -16,7 +17,7 @@ from lanecast import interp, ir
 from lanecast.runtime.choice import obstacle
 from lanecast.runtime.grid import make_grid
 
-TARGETS = [*X86, *[GPU] * ("LANECAST_TEST_GPU" in os.environ)]
+TARGETS = [*X86, *os.environ.get("LANECAST_TEST_TARGETS", "").split(), *[GPU] * ("LANECAST_TEST_GPU" in os.environ)]
 ENGINES = ["folder", "interp", *TARGETS]
 EXHAUSTIVE = bool(os.environ.get("LANECAST_EXHAUSTIVE"))
 LANE_COUNTS = (2, 3, 4, 8, 16)

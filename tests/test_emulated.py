@@ -125,6 +125,24 @@ def test_a_filter_is_summed_down_its_columns_first():
     assert "ext\t" in separable.asm()
 
 
+@each_target
+def test_products_that_llvm_would_get_wrong_on_hvx(target):
+    source = """kernel void k(global const short *a, global const int *b, global short *q15, global int *q31) {
+        int i = get_global_id(0), n = get_global_size(0);
+        q15[i] = (a[i] * a[n + i] + 0x4000) >> 15;
+        q15[n + i] = clamp(a[i] * a[n + i] >> 15, -32768, 32767);
+        q31[i] = ((long)b[i] * b[n + i] + (1 << 30)) >> 31;
+        q31[n + i] = (long)b[i] * b[n + i] >> 31;
+    }"""
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(np.iinfo(t).min, np.iinfo(t).max, (2, 256), t) for t in (np.int16, np.int32))
+    a[:, ::3], b[:, ::3] = -(2**15), -(2**31)
+    q15, q31, short, long = np.zeros_like(a), np.zeros_like(b), a.prod(axis=0, dtype=int), b.prod(axis=0, dtype=int)
+    kernel(source, target)[256](a, b, q15, q31)
+    assert (q15 == np.array([short + 2**14 >> 15, (short >> 15).clip(max=2**15 - 1)]).astype(np.int16)).all()
+    assert (q31 == np.array([long + 2**30 >> 31, long >> 31]).astype(np.int32)).all()
+
+
 def test_threads_may_share_an_output():
     add, values, out = kernel(ADD, "hvx"), np.arange(400, dtype=np.int32), np.zeros(400, np.int32)
     with ThreadPoolExecutor(4) as threads:

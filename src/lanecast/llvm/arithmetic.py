@@ -30,11 +30,11 @@ class Arithmetic(Writer):
         assert instruction.intrinsic
         if instruction.packing:
             named, (first, _, last) = dict(zip("abcde", args, strict=False)), instruction.packing.rpartition(",")
+            named["z"] = constant(instruction.intrinsic.result, 0)
             if before := instruction.before:
                 named["r"] = self.intrinsic(
                     before, before.result, [self._packed(word, named) for word in first.split()]
                 )
-            named["z"] = constant(instruction.intrinsic.result, 0)
             args = [self._packed(word, named) for word in last.split()]
         return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
 
@@ -46,11 +46,13 @@ class Arithmetic(Writer):
             half = first.type.lanes // 2
             return self.shuffle(first, None, range(int(word[-1]) * half, (int(word[-1]) + 1) * half))
         parts, lanes = [named[letter] for letter in word], len(word) * first.type.lanes
+        if len(word) == 1:
+            return first
         if first.type.is_vector:
-            return first if len(word) == 1 else self.rearrange(parts, range(lanes), first.type.vector(lanes))
+            return self.rearrange(parts, range(lanes), first.type.vector(lanes))
         whole = first.type.with_bits(lanes * first.type.bits)
         fields = [self.binary("shl", self.cast("zext", x, whole), i * x.type.bits) for i, x in enumerate(parts)]
-        return reduce(partial(self.binary, "or"), fields) if len(word) > 1 else first
+        return reduce(partial(self.binary, "or"), fields)
 
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()

@@ -50,6 +50,10 @@ def float_to_integer(b: Expander, op: Op, x: Op) -> Op | None:
     if x.type.bits < 32:
         return b.convert(b.convert(x, F32), type, how.mode)
     carrier = type.with_lane(I32) if type.bits < 32 else type
+    unsigned = carrier.as_int(signed=False)
+    has_signed, has_unsigned = (b.has("convert", each, (x,), how) for each in (carrier, unsigned))
+    if has_unsigned and not has_signed and not type.signed:
+        return _by_saturating(b, x, type, unsigned, how)
     for name, use in (("convert", _by_saturating), ("convert_or_min", _by_flagging)):
         if (carrier is not type or name != "convert") and b.has(name, carrier, (x,), how):
             return use(b, x, type, carrier, how)

@@ -46,6 +46,11 @@ def _rows() -> Iterator[Row]:
         for result, new in ((I32, "w"), (U32, "uw"), (I64, "d"), (U64, "ud")):
             call = Intrinsic(f"llvm.hexagon.F2.conv.{old}2{new}", result, (source,))
             yield Row("convert_in_range", result, (source,), f"convert_{old}2{new}", call, Rounding("rte", True))
+    # The conversion saturates, but takes NaN to all ones. The larger of NaN and 0 is 0.
+    positive = Intrinsic("llvm.hexagon.F2.sfmax", F32, (F32, F32))
+    for mode, name in (("rte", "sf2uw"), ("rtz", "sf2uw.chop")):
+        call, how = Intrinsic(f"llvm.hexagon.F2.conv.{name}", U32, (F32,)), Rounding(mode, True)
+        yield Row("convert", U32, (F32,), "convert_sf2uw", call, how, packing="a z, r", before=positive)
 
 
 def _packed(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str, packing: str, **more: Any) -> Row:
