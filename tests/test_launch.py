@@ -210,3 +210,8 @@ def test_huge_rows_are_streamed_at_any_alignment(skip):
     source = "kernel void k(global const short *x, global short *y) { y[get_global_id(0)] = ~x[get_global_id(0)]; }"
     lc.Program(source).k[n](x, out)
     assert np.array_equal(out, ~x) and (room[:start] == 9).all() and (room[start + 2 * n :] == 9).all()
+
+
+@pytest.mark.parametrize("width", [6, 28, 85])
+def test_many_short_rows(width):
+    run(lc.Program(workloads.source("gaussian5")).gaussian5, workloads.make("gaussian5", (700, width)))

@@ -43,7 +43,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         kernel = per_thread(kernel, target)
         yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
     else:
-        yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes))
+        yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes, recipe.assumptions.row_lanes))
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))

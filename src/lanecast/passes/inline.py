@@ -13,13 +13,15 @@ SMALL_RANGE = 1 << 30
 class Assumptions(NamedTuple):
     """What holds for every launch of one specialisation. The defaults assume nothing.
 
-    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`.
+    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`. The last two
+    only steer choices: a length that the rows reach, and for short rows the most lanes that suit them.
     """
 
     disjoint: bool = False
     small: bool = False
     local_size: tuple[int, int, int] | None = None
     row_at_least: int = 0
+    row_lanes: int = 0
 
 
 def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", keep_watches: bool = False) -> Kernel:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..ir import Fault, Grid
 from ..llvm import abi, backend
+from ..lower.streams import ROW_CLASSES
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
 from ..targets import Target
@@ -25,6 +26,7 @@ from .native.shapes import ANY_STEP, Shape
 from .runner import Launch, Runner
 
 PLANS_KEPT = 256
+_SHORT_ROWS, _ITEMS_WORTH_A_VARIANT = (6, 86), 4096
 _INSTRUCTIONS_PER_THREAD = 20_000
 _INSTRUCTIONS_BETWEEN_SIGNALS = 1 << 26
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
@@ -95,6 +97,13 @@ class InProcess(Runner):
         if len(self.plans) > PLANS_KEPT:
             self.plans = {}
         return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
+
+    def row_hints(self, grid: Grid) -> tuple[int, int]:
+        width = grid.global_size[0]
+        at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= width)])
+        # A row that no vector fits in would run one work-item at a time. A quarter is left for its borders.
+        has_short_rows = _SHORT_ROWS[0] <= width < _SHORT_ROWS[1] and grid.count("items") >= _ITEMS_WORTH_A_VARIANT
+        return at_least, 1 << (width * 3 // 4).bit_length() - 1 if has_short_rows else 0
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.plan(grid).run(*arguments)

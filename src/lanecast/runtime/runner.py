@@ -7,7 +7,6 @@ from typing import Any
 
 from ..diagnostics import ArgumentTypeError
 from ..ir import Grid
-from ..lower.streams import ROW_CLASSES
 from ..passes.inline import SMALL_RANGE, Assumptions
 from ..pipeline import Recipe
 from ..targets import Target
@@ -59,13 +58,17 @@ class Runner(ABC):
     def _uses_groups(self) -> bool:
         return uses_groups(self.definition)
 
+    def row_hints(self, grid: Grid) -> tuple[int, int]:
+        """Return the last two `Assumptions`."""
+        return 0, 0
+
     def specialise(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Assumptions, Compiled]:
         """Return the code for a launch, once the arguments are known to suit it."""
         is_small = all(
             size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
         )
-        row = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
-        assumptions = Assumptions(True, is_small, grid.local_size if self._uses_groups else None, row)
+        local_size = grid.local_size if self._uses_groups else None
+        assumptions = Assumptions(True, is_small, local_size, *self.row_hints(grid))
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]

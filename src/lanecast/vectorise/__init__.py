@@ -24,9 +24,9 @@ def needs_groups(kernel: Kernel) -> bool:
     )
 
 
-def vectorise(kernel: Kernel, target: Target, lanes: int | None = None) -> Kernel:
-    """`lanes`, a power of two, overrides the choice of how many work-items run together."""
-    b = Sweeper(target, lanes)
+def vectorise(kernel: Kernel, target: Target, lanes: int | None = None, row_lanes: int = 0) -> Kernel:
+    """`lanes`, a power of two, overrides the choice of how many work-items run together; `row_lanes` only limits it."""
+    b = Sweeper(target, lanes, row_lanes)
     by_groups = needs_groups(kernel)
     function = (over_groups if by_groups else over_rows)(b, kernel)
     add_polls(function)

@@ -29,9 +29,9 @@ class Sweeper(Rewriter):
     `folds` names the operation for each result, which is commutative and associative.
     """
 
-    def __init__(self, target: Target, lanes: int | None) -> None:
+    def __init__(self, target: Target, lanes: int | None, row_lanes: int = 0) -> None:
         super().__init__()
-        self.target, self.forced_lanes = target, lanes
+        self.target, self.forced_lanes, self.row_lanes = target, lanes, row_lanes
         self.most_lanes = 1
         self.remarks: list[tuple[Span, str]] = []
 
@@ -48,6 +48,8 @@ class Sweeper(Rewriter):
         longest = body.params[0].range[1] + 1
         length = stop.constant if start.constant == 0 else None
         lanes, reason = choose_lanes(body, self.target, self.forced_lanes)
+        if is_whole_kernel and 0 < self.row_lanes < lanes:
+            lanes, reason = self.row_lanes, "the rows are short"
         if is_one_index:
             lanes, reason = 1, "only one index passes the condition"
         lanes = min(lanes, 1 << max(length or longest, 1).bit_length() - 1)
