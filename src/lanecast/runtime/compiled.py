@@ -55,7 +55,8 @@ def _work(region: Region) -> int:
     total = len(region)
     for op in region:
         if isinstance(op, Construct):
-            total += sum(map(_work, op.regions)) * (_TYPICAL_TRIPS if op.name == "loop" and op.attr != BOUNDED else 1)
+            trips = _TYPICAL_TRIPS if op.name == "loop" and op.attr != BOUNDED else 1
+            total += trips * sum([_work(inner) for inner in op.regions])
     return min(total, 1 << 30)
 
 
