@@ -7,7 +7,8 @@ from ...diagnostics import Span, error
 _FAMILIES = {
     "it belongs to the subgroup extensions": r"(intel_)?sub_group_\w+|get_\w*sub_group\w*",
     "it belongs to OpenCL C 2": r"""
-        work_group_\w+ | get_(global|local)_linear_id | get_enqueued_local_size | ctz | get_fence
+        work_group_(all|any|barrier|broadcast|reduce_\w+|scan_\w+)
+        | get_(global|local)_linear_id | get_enqueued_local_size | ctz | get_fence
         | atomic_(load|store|exchange|fetch_|compare_exchange_|flag|init|work_item_fence)\w*
         | atomic_(u?int|u?long|float|double|u?intptr_t|size_t|ptrdiff_t) | ATOMIC_(VAR|FLAG)_INIT
         | memory_(order|scope)\w* | (__)?generic | to_(global|local|private) | pipe | \w+_pipe | reserve_id_t
