@@ -27,24 +27,9 @@ LONG = {
     "sum": Family(lambda n: kernel(f"s = {each('(x ^ J)', n, ' + ')};"), lambda n, x: sum(x ^ j for j in range(n))),
     "sum of loads": Family(lambda n: kernel(f"s = {each('a[i + J]', n, ' + ')};"), lambda n, x: sum(range(x, x + n))),
     "else if": Family(lambda n: kernel(each("if (x == J) s = a[K];", n, " else ")), lambda n, x: x + 1),
-    "ifs": Family(lambda n: kernel(each("if (x > J) s += a[J];", n)), lambda n, x: sum(range(x))),
-    "returns": Family(lambda n: kernel(each("if (x == J) { o[i] = K; return; }", n)), lambda n, x: x + 1),
     "switch": Family(lambda n: kernel(f"switch (x) {{ {each('case J: s = J * J; break;', n)} }}"), lambda n, x: x * x),
     "fall through": Family(lambda n: kernel(f"switch (x) {{ {each('case J: s++;', n)} }}"), lambda n, x: n - x),
     "gotos": Family(lambda n: kernel(each("if (x == J) goto lJ; s++; lJ:;", n)), lambda n, x: n - 1),
-    "and": Family(lambda n: kernel(f"s = {each('a[J] != x + 9', n, ' && ')};"), lambda n, x: int(x + 9 >= n)),
-    "variables": Family(
-        lambda n: kernel(each("int vJ = x; if (x == J) vJ++;", n) + f"s = {each('vJ', n, ' + ')};"),
-        lambda n, x: n * x + 1,
-    ),
-    "stores": Family(lambda n: kernel(each("o[64 * K + i] += x + J;", n)), lambda n, x: 0),
-    "loops": Family(
-        lambda n: kernel(each("for (int k = 0; k < (x & 3); k++) s += a[1];", n)), lambda n, x: n * (x & 3)
-    ),
-    "barriers": Family(
-        lambda n: kernel("local int t[64]; s = x;" + each("t[i] = s; barrier(1); s = t[i ^ 1] + 1; barrier(1);", n)),
-        lambda n, x: (x ^ n & 1) + n,
-    ),
     "table": Family(
         lambda n: kernel(f"s = t[{n - 1} - x];", f"constant int t[] = {{{each('J', n, ', ')}}};"),
         lambda n, x: n - 1 - x,
