@@ -67,7 +67,9 @@ def _cut_at_exits(region: Region, stretches: list[Region]) -> set[Op]:
         if op.name in ("exit", "continue"):
             labels.add(op.attr)
         elif isinstance(op, Construct):
-            outer = set().union(*(_cut_at_exits(inner, stretches) for inner in op.regions)) - {op}
+            outer: set[Op] = set()
+            for inner in op.regions:
+                outer |= _cut_at_exits(inner, stretches) - {op}
             if outer:
                 labels |= outer
                 stretches.append(stretch := [])
