@@ -22,11 +22,11 @@ def codes_in_source():
     for path in Path(lc.__file__).parent.rglob("*.py"):
         for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(call, ast.Call) and len(call.args) > 1:
-                receiver, _, name = ast.unparse(call.func).rpartition(".")
+                name = ast.unparse(call.func).rpartition(".")[2]
                 if name == "Diagnostic":
                     found[call.args[0].value].update(strings(call.args[1]))
                 # A target file's tables take a key, not a code.
-                elif name in SEVERITIES and path.parent.name != "targets" and receiver != "table":
+                elif name in SEVERITIES and "targets" not in path.parent.name + path.name:
                     found[SEVERITIES[name]].update(strings(call.args[0]))
     return found
 
