@@ -53,7 +53,8 @@ def write(path, rate, samples):
 
 def spectrum(signal, size=1024):
     """Return the mean power in each bin, in dB below a full-scale sine."""
-    blocks = np.resize(signal, (max(len(signal) // size, 1), size)) * np.hanning(size)
+    padded = np.pad(signal, (0, max(size - len(signal), 0)))
+    blocks = np.lib.stride_tricks.sliding_window_view(padded, size)[:: size // 4] * np.hanning(size)
     return 10 * np.log10(np.mean(abs(np.fft.rfft(blocks) * 4 / size) ** 2, axis=0) + 1e-16)
 
 

@@ -187,6 +187,8 @@ class Operation:
                 call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
                 results = call.result_formals(wanted)
                 translation = call.translate(results, layouts, row)
+                if layouts:
+                    translation = translation._replace(unproved={})  # The flat variant has been proved.
                 variant = Variant(translation, [*formals, *results], self.target, Recipe(self.checks), True)
             self._variants[key] = variant, [formal.type for formal in results]
         return self._variants[key]

@@ -9,7 +9,7 @@ from typing import Any, overload
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic
 from ..frontend.python.functions import Function
-from ..frontend.python.interface import Formal
+from ..frontend.python.interface import Formal, Translation
 from ..ir.layouts import Layout
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
@@ -72,6 +72,8 @@ class PythonKernel(Kernel):
         if not variant or not variant.is_current():
             with compiling():
                 translation = entry.translate_kernel(self._function, self._formals, layouts)
+                if layouts and _ranks(translation) == _ranks(self._variant({}).translation):
+                    translation = translation._replace(unproved={})  # What holds in C order holds for any strides.
                 variant = self._variants[key] = Variant(translation, self._formals, self.target, self._recipe)
         return variant
 
@@ -102,6 +104,10 @@ class PythonKernel(Kernel):
     def _launcher(self, range_: Any) -> Launch:
         make_grid(range_, None, None, None)
         return _Launches(self, range_).launch
+
+
+def _ranks(translation: Translation) -> list[int]:
+    return [needs.layout.rank for needs in translation.arrays.values()]
 
 
 class _Launches:

@@ -67,6 +67,12 @@ def _literal(value: float, lane: ir.Type, mode: str = "rte") -> Op:
 def adopt(b: Emitter, value: Operand, type: NumberType) -> Op:
     """Bring an operand to a type that the rules have chosen for it."""
     if isinstance(value, Number):
+        if type.format and value.type.is_integer:
+            low, high = (limit << type.format.frac for limit in value.op.range)
+            if low < type.range[0] or high > type.range[1]:
+                raise b.error(
+                    "range", f"this integer may not fit {type.scalar}", f"use lc.convert(x, lc.{type.scalar})"
+                )
         op = value.op if value.type.scalar == type.scalar else convert(b, value, type.scalar, saturate=value.weak).op
     elif type.format:
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ... import ir
@@ -178,12 +178,6 @@ def has_weak_integer(form: Form) -> bool:
     if isinstance(form, TupleForm):
         return any(map(has_weak_integer, form.items))
     return isinstance(form, NumberForm) and form.weak and not form.is_double
-
-
-def with_typed_integers(form: Form) -> Form:
-    if isinstance(form, TupleForm):
-        return TupleForm(tuple(map(with_typed_integers, form.items)))
-    return replace(form, weak=False) if isinstance(form, NumberForm) and has_weak_integer(form) else form
 
 
 def choose(b: Emitter, conditions: Sequence[Op], values: Sequence[Value]) -> Value:

@@ -20,7 +20,6 @@ from .joins import (
     Variables,
     form_or_unbound,
     has_weak_integer,
-    with_typed_integers,
 )
 from .types import I64
 from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, describe
@@ -236,7 +235,7 @@ class Statements(Calls):
         may_wrap = max(map(abs, step.range)) > (1 if max(map(abs, start.range)) > _FAR else _LONG_STEP)
         low = start.range[0] if step.range[0] >= 0 else min(start.range[0], stop.range[0] + 1)
         high = start.range[1] if step.range[1] <= 0 else max(start.range[1], stop.range[1] - 1)
-        counter = f"{_COUNTER} {len(self.loops)}"
+        counter = f"{_COUNTER} {node.lineno}:{node.col_offset}"
         if not isinstance(node.target, ast.Name):
             raise self.at(node.target).error("type", "the variable of a range must be one name")
         # Python leaves the variable as it was if the range is empty, and at its last value otherwise.
@@ -279,23 +278,25 @@ class Statements(Calls):
         b, frame, span = self.b, self.frame, self.b.span
         entry, first_op = dict(frame.variables), len(b.ops)
         forms = self._forms(entry, {name: [entry[name]] for name in [*self._changed(node), *hidden]})
+        is_trial = any(map(has_weak_integer, forms.values()))
         while True:
             del b.ops[first_op:]
             b.span = span
-            join, starts, back = self._try_loop(entry, forms, trip)
+            join, starts, back = self._try_loop(entry, forms, trip, is_trial)
             ends = [edge.variables for edge in (*join.edges, *back)]
             found = self._forms(
                 entry, {name: [variables.get(name, UNASSIGNED) for variables in (starts, *ends)] for name in forms}
             )
-            if found == forms and not any(map(has_weak_integer, forms.values())):
+            if found == forms and not is_trial:
                 break
-            forms = {name: with_typed_integers(form) for name, form in forms.items()} if found == forms else found
+            is_trial = is_trial and found != forms and any(map(has_weak_integer, found.values()))
+            forms = found
         for edge in back:
             edge.region[-1].args = tuple([op for name in forms for op in edge.carry(b, forms[name], name)])
         frame.variables = join.close()
 
     def _try_loop(
-        self, entry: Variables, forms: dict[str, Form], trip: Callable[[Join], None]
+        self, entry: Variables, forms: dict[str, Form], trip: Callable[[Join], None], is_trial: bool
     ) -> tuple[Join, Variables, list[Edge]]:
         """Return the ways out, the variables at the top, and the way back to the top if there is one."""
         b, frame = self.b, self.frame
@@ -304,7 +305,8 @@ class Statements(Calls):
         starts = dict(entry)
         for name, form in forms.items():
             # In a trial, a weak integer keeps its first range, so that it fits wherever the literal would.
-            params = [loop.add_param(op.type, op.range if has_weak_integer(form) else None) for op in first[name]]
+            is_guess = is_trial and has_weak_integer(form)
+            params = [loop.add_param(op.type, op.range if is_guess else None) for op in first[name]]
             starts[name] = form.build(iter(params))
         join, frame.variables = Join(b, loop, entry), dict(starts)
         with b.inside(loop):
