@@ -176,3 +176,17 @@ def test_checks_report_what_the_standard_leaves_open(expression, message):
     x = np.array([3 << 15, 1 << 15], np.int32)
     lc.Program(source, checks="all").k[1](x)
     assert x[0] >> 15 in (9, 3, 1536)
+
+
+@pytest.mark.parametrize(
+    ("expression", "warnings"),
+    [
+        ("300.0k * 300.0k", [("constant-overflow", "this never fits '_Accum', and wraps")]),
+        ("(_Fract)3", [("constant-overflow", "this never fits '_Fract', and wraps")]),
+        ("(_Sat _Accum)300.0k * 300", [("always-saturates", "this always saturates to 2147483647")]),
+        ("x[0] * x[1] / 3 + (_Fract)x[2] - (x[3] << 2) + __ACCUM_MIN__", []),
+    ],
+)
+def test_warnings(expression, warnings):
+    program = lc.Program(f"kernel void k(global _Accum *x) {{ x[0] = {expression}; }}")
+    assert [(warning.code, warning.message.partition(":")[0]) for warning in program.warnings] == warnings

@@ -16,7 +16,7 @@ from .wording import values, warning
 
 _SHIFTS = frozenset({"shl", "shr", "shr_round", "shl_sat"})
 _FIXED_POINT = frozenset({"mul_fix", "div_fix", *ranges.SATURATING})
-_JUDGED = frozenset({"mul", *CONVERSIONS, *_SHIFTS, *_FIXED_POINT})
+_JUDGED = frozenset({"mul", "fixed", *CONVERSIONS, *_SHIFTS, *_FIXED_POINT})
 
 
 class Sighting(NamedTuple):
@@ -126,6 +126,8 @@ class _Observer(Simplifier):
             exact = product.name == "mul" and ranges.exact(product, [self.range_of(arg) for arg in product.args])
             if exact and not product.type.holds(exact):
                 self.products.setdefault(product, watch)
+        if what == "fixed":
+            self.sightings.append(Sighting((watch.span, what), _wrapped(watch, *given)))
         if what in _SHIFTS:
             self.sightings.append(Sighting((watch.span, "count"), _masked_count(watch, args[1], given[1])))
         if what in CONVERSIONS:
@@ -175,6 +177,13 @@ def _masked_count(watch: Op, count: Op, given: Range) -> Diagnostic | None:
             hint = "shift the other way" if high < 0 else "widen the value before shifting it"
             return warning("shift-count", watch, message, hint)
     return None
+
+
+def _wrapped(watch: Op, wrapped: Range, clamped: Range) -> Diagnostic | None:
+    if max(wrapped[0], clamped[0]) <= min(wrapped[1], clamped[1]):
+        return None
+    message = f"this never fits '{watch.attr.subject}', and wraps"
+    return warning("constant-overflow", watch, message, "use a wider type, or _Sat")
 
 
 def _clamped(watch: Op, exact: Range | None, limits: Range) -> Diagnostic | None:

@@ -151,6 +151,7 @@ class Watch(NamedTuple):
     | `what` | Operands | `subject` |
     | An integer operation's name | Its operands | Its `Rounding`, if it has one |
     | `assign`, `cast`, `convert`, `convert_sat` | The value converted | The new lane type and the rounding mode |
+    | `fixed` | A fixed-point result as it wraps, and as it would clamp | Its type's name |
     | `unwritten` | A private buffer, or none | Without a buffer, the `Variable` that has no value yet |
     | `copied` | A load whose bytes are only moved, and may be padding | None |
     """
