@@ -34,9 +34,9 @@ def gpu_microseconds(cupy, start):
             start(stream)
         graph, times = stream.end_capture(), []
         for _ in range(ROUNDS):
-            before = stream.record()
+            before = stream.record(cupy.cuda.Event())
             graph.launch()
-            after = stream.record()
+            after = stream.record(cupy.cuda.Event())
             after.synchronize()
             times.append(cupy.cuda.get_elapsed_time(before, after))
     return 1000 * min(times) / LAUNCHES
