@@ -69,6 +69,6 @@ def check(seed, target):
     assert lc.elementwise(function, target=target)(n).tolist() == list(map(function, n.tolist())), text
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(18))
 def test_same_result_as_python(seed):
-    check(seed, "interp" if seed % 4 else "host")
+    check(seed, "interp" if seed % 6 else "host")

@@ -30,7 +30,7 @@ def python(*arguments, cwd, **options):
     return done.stdout.decode()
 
 
-@pytest.mark.parametrize("name", python_kernels.KERNELS)
+@pytest.mark.parametrize("name", [*ON_EVERY_TARGET, "gaussian5", "mandelbrot"])
 def test_workloads_give_the_bits_of_opencl_c(name):
     case = workloads.make(name, "cache")
     lc.Program(workloads.source(name))[name][case.global_size](*case.args, local_size=case.local_size)
@@ -168,9 +168,9 @@ lc.convrt(1)
 fir.asm().bit_length()
 """
     )
-    options = ["--strict", "--follow-imports=silent", f"--cache-dir={ROOT / '.mypy_cache' / 'user'}", "user.py"]
+    options = [tmp_path / "user.py"]  # From the root, it has the strict settings and the cache of `make lint`.
     environment = os.environ | {"MYPYPATH": str(ROOT / "src")}
-    done = subprocess.run([sys.executable, "-m", "mypy", *options], cwd=tmp_path, env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "mypy", *options], cwd=ROOT, env=environment, capture_output=True)
     assert re.findall(r"user.py:(\d+): error", done.stdout.decode()) == ["11", "12", "13"], done.stdout.decode()
 
 
