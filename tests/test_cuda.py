@@ -308,3 +308,17 @@ def test_a_rows_values(row):
         )
         found, expected = (repr(numbers.to_float(row.result, x)) if row.result.is_float else x for (x,) in results)
         assert found == expected, operands
+
+
+def test_all_checks_with_local_memory():
+    source = """kernel void k(global int *y, local int *t, int count) {
+        int me = get_local_id(0);
+        if (me < count) t[me] = me;
+        barrier(0);
+        y[get_global_id(0)] = t[3 - me];
+    }"""
+    k, y = kernel(source, checks="all"), np.zeros(8, np.int32)
+    k[8](y, lc.local(16), 4, local_size=4)
+    assert y.tolist() == [3, 2, 1, 0] * 2
+    with pytest.raises(lc.CheckError, match="unwritten"):
+        k[8](y, lc.local(16), 3, local_size=4)

@@ -17,6 +17,7 @@ from .targets import Target
 from .vectorise import needs_groups, vectorise
 
 STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
+_SHADOWED_ON_A_GPU = 4096  # Bytes. Shadows come out of the same small local memory.
 
 
 class Recipe(NamedTuple):
@@ -35,7 +36,9 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
     checks_all = recipe.checks == "all"
     kernel = inline(kernel, recipe.assumptions, recipe.checks, keep_watches=checks_all)
-    yield "inline", (kernel := instrument(kernel) if checks_all else kernel)
+    if checks_all:
+        kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
+    yield "inline", kernel
     yield "clean up", (kernel := _with_declared_intrinsics(clean_up(kernel), target))
     yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
     scalar = kernel

@@ -251,7 +251,7 @@ class _GpuWriter(FunctionWriter):
     def write_clear(self, op: Op) -> None:
         buffer = op.args[0].attr
         pointer = f" align {WIDEST_ACCESS} ".join(self.base(buffer).rsplit(" ", 1))
-        name = f"llvm.memset.p{self.gpu.private_space}.i32"
+        name = f"llvm.memset.p{3 if buffer.space == 'local' else self.gpu.private_space}.i32"
         self.call(VOID, name, pointer, constant(U8, 0), constant(U32, buffer.byte_count), constant(BOOL, 0))
 
     def write_atomic(self, op: Op) -> Value:

@@ -7,7 +7,6 @@ is checked when it is read. A vector or a struct may be moved about half written
 from dataclasses import replace
 
 from ...analysis import memory
-from ...diagnostics import limits
 from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, Variable, const, walk
 from ..promote import promote_variables
 from ..resolve_buffers import resolve_buffers
@@ -16,8 +15,8 @@ from .arithmetic import require
 _MOVES = frozenset({"shuffle", "splat", "select"})
 
 
-def check_unwritten(kernel: Kernel) -> Kernel:
-    marker = _Marker(kernel.function.body)
+def check_unwritten(kernel: Kernel, shadowed_bytes: int) -> Kernel:
+    marker = _Marker(kernel.function.body, shadowed_bytes)
     if not (marker.shadows or marker.variables):
         return kernel
     kernel = resolve_buffers(replace(kernel, function=promote_variables(marker.run(kernel.function))))
@@ -31,7 +30,7 @@ def _bits(type: Type) -> Type:
 class _Marker(Rewriter):
     """Marks where variables start and where scalars are read, while the IR still shows that."""
 
-    def __init__(self, body: Region) -> None:
+    def __init__(self, body: Region, shadowed_bytes: int) -> None:
         super().__init__()
         watches = [op for op in walk(body) if op.name == "watch"]
         self.variables = {op.attr.subject for op in watches if op.attr.what == "unwritten" and not op.args}
@@ -39,7 +38,7 @@ class _Marker(Rewriter):
         self.copied = {op.args[0] for op in watches if op.attr.what == "copied"}
         private = [op.args[0].attr for op in watches if op.attr.what == "unwritten" and op.args]
         self.shadows = {
-            buffer: Buffer(buffer.name, buffer.space, buffer.byte_count or limits.SHADOWED_LOCAL_BYTES, buffer.stride)
+            buffer: Buffer(buffer.name, buffer.space, buffer.byte_count or shadowed_bytes, buffer.stride)
             for buffer in [*private, *(buffer for buffer in memory.buffers(body) if buffer.space == "local")]
         }
 
