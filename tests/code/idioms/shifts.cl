@@ -20,6 +20,17 @@ kernel void narrowing_choice(UNARY(ushort, uchar)) { int v = (X + (1 << 5)) >> 6
 // asm neon: uqrshrn
 // asm hvx: vasr.*:rnd:sat
 
+kernel void no_room(BINARY(uchar, uchar)) { OUT = convert_uchar_sat((X * 255 + Y * 2 + 128) >> 8); }
+// each: a=[255, 1, 0] b=[255, 0, 63] -> out=[255, 1, 0]
+// ir: shr_round.*rhu
+// asm avx2: !vpaddd
+
+// With room for the half, the plain sum is the cheapest.
+kernel void room(BINARY(short2, short)) { OUT = convert_short_sat((X.x * Y.x - X.y * Y.y + 0x4000) >> 15); }
+// each: a=[-32768, -32768, 3, 0] b=[-32768, 32767, 16384, 0] -> out=[32767, 2]
+// ir: !shr_round
+// asm neon: sqrshrn
+
 kernel void away(UNARY(short, short)) { OUT = (X + (X < 0 ? -8 : 8)) / 16; }
 kernel void away_mirrored(UNARY(short, short)) { int x = X; OUT = x >= 0 ? (x + 8) >> 4 : -((8 - x) >> 4); }
 kernel void away_sign_bit(UNARY(short, short)) { OUT = (X + 8 + (X >> 31)) >> 4; }

@@ -58,10 +58,12 @@ def add_half_to_narrow_value(s: Numbering, op: Op, total: Op, a: Op, half: Op, n
 
 @rule("convert(shifted := shr(total := add(a, half), n))")
 def add_half_then_narrow(s: Numbering, op: Op, shifted: Op, total: Op, a: Op, half: Op, n: Op) -> Op | None:
-    """Not where the result wraps: there the plain sum can itself be made in narrower lanes."""
+    """Only where the half alone calls for wider lanes. If the result wraps, the plain sum can be narrowed as it is."""
     if not op.type.is_int or op.type.bits >= a.type.bits or not (_is_half(s, half, n) and is_exact(s, total)):
         return None
-    if not (op.attr.saturate or op.type.holds(s.range_of(shifted))):
+    values = s.range_of(a)
+    fitting = (type for bits in (8, 16, 32, 64) if (type := a.type.as_int(values[0] < 0, bits)).holds(values))
+    if next(fitting, a.type).holds(s.range_of(total)) or not (op.attr.saturate or op.type.holds(s.range_of(shifted))):
         return None
     return s.convert(_shift(s, a, n, "rhu"), op.type, saturate=op.attr.saturate)
 
