@@ -141,6 +141,8 @@ HVX = Target(
     llvm_options=(
         # That pass miscompiles fixed-point products, and aligns loads by reading whole vectors past their end.
         "-hexagon-vector-combine=false",
+        # The pass that splits register pairs can lose track of which half an instruction reads.
+        "-disable-hsdr",
         # Under qemu 7.2, a load may miss a store to its address in the same packet.
         "-slot1-store-slot0-load=false",
     ),
