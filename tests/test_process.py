@@ -114,6 +114,19 @@ def test_exit_during_a_launch():
     """) == ["leaving"]
 
 
+def test_exit_during_a_compile():
+    assert run("""
+        from lanecast.runtime.compiled import compiling
+        works()
+        def stuck():
+            with compiling():
+                time.sleep(1000)
+        threading.Thread(target=stuck, daemon=True).start()
+        time.sleep(0.1)
+        print('leaving')
+    """) == ["leaving"]
+
+
 def test_an_array_is_held_during_its_launch():
     assert run("""
         import gc

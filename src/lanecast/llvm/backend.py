@@ -6,7 +6,9 @@ forms into ones that targets get wrong.
 
 import itertools
 import os
+import sys
 import threading
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -66,7 +68,9 @@ class Loaded:
             self._tracker = builder.link(self._jit, f"lanecast{number}")
         self.addresses: dict[str, int] = {symbol: self._tracker[symbol] for symbol in symbols}
 
-    def __del__(self, lock: Any = lock) -> None:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return  # A daemon thread that was compiling never lets go of the lock.
         with lock:  # Unloading is a call into LLVM too, from whichever thread collects this.
             self._tracker = None
             self._jit = None
