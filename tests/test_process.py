@@ -12,6 +12,7 @@ PRELUDE = """
 import os, signal, sys, threading, time
 import numpy as np
 import lanecast as lc
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 lc.set_threads(3)
 program = lc.Program('''
 kernel void twice(global const int *x, global int *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }
@@ -159,3 +160,17 @@ def test_another_library_flushing_denormals_changes_nothing():
         libm.fegetmode(mode)
         print((y == 3).all(), mode[1] & 0x8040 == 0x8040)
     """) == ["True", "True"]
+
+
+def test_programs_from_many_threads():
+    assert run("""
+        from concurrent.futures import ThreadPoolExecutor
+        def value(n):
+            y = np.zeros(1, np.int32)
+            for _ in range(2):  # The second finds its signatures in the cache, and its front end runs late.
+                made = lc.Program(f'kernel void k(global int *y) {{ *y = {n}; }}')
+            made.k[1](y)
+            return y[0] == n
+        with ThreadPoolExecutor(6) as pool:
+            print(all(pool.map(value, range(7000, 7024))))
+    """) == ["True"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..frontend.python.functions import Compilable, Function
 from ..frontend.python.interface import ARRAY, VALUE, Formal
 from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, find_type, type_object
 from ..ir.layouts import Layout
+from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime.arguments import Raw, as_array
 from ..runtime.compiled import compiling

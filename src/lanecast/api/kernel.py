@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..ir.printer import print_kernel
+from ..lazy import cached_property
 from ..llvm import backend
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe

@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .. import ir
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic, Error
 from ..frontend import opencl
+from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.compiled import compiling

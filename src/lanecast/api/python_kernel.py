@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from types import FunctionType
 from typing import Any, overload
 
@@ -11,6 +11,7 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, D
 from ..frontend.python.functions import Function
 from ..frontend.python.interface import Formal, Translation
 from ..ir.layouts import Layout
+from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
 from ..runtime.compiled import compiling

@@ -6,7 +6,6 @@ import hashlib
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from .. import ir
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, limits
 from ..frontend.python.interface import PROOF, VALUE, Formal, Translation
 from ..frontend.python.types import NumberType, Typed, as_type
+from ..lazy import cached_property
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..pipeline import Recipe

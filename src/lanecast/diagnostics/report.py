@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
+
+from ..lazy import cached_property
 
 EXCERPT_WIDTH = 160
 MACROS_SHOWN = 6

@@ -1,11 +1,11 @@
 """Runs a kernel for another CPU under qemu-user, in a process of its own for each launch."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from ..ir import Fault, Grid
+from ..lazy import cached_property
 from ..llvm import abi
 from ..pipeline import Recipe
 from ..targets import Target

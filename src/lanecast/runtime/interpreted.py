@@ -1,11 +1,11 @@
 """Runs a kernel in the reference interpreter, as the front end made it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from .. import interp, pipeline
 from ..diagnostics import error
 from ..ir import Grid, Kernel, walk
+from ..lazy import cached_property
 from .arguments import Plain
 from .compiled import compiling, written_parameters
 from .runner import Runner

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from ..diagnostics import ArgumentTypeError
 from ..ir import Grid
+from ..lazy import cached_property
 from ..passes.inline import SMALL_RANGE, Assumptions
 from ..pipeline import Recipe
 from ..targets import Target

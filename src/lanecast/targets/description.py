@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Rounding, Type
+from ..lazy import cached_property
 from .rules import OpRules, Step
 
 

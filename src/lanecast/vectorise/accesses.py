@@ -1,11 +1,11 @@
 """Widens loads and stores: wide accesses and shuffles where a scalar test allows, else gathers or single lanes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from ..analysis import memory
 from ..analysis.linear import Linear, known_factor, linear
 from ..ir import BOOL, COLD, I64, U8, VOID, Op, const, walk
+from ..lazy import cached_property
 from ..passes.checks import emit_checked, is_inside
 from . import tables
 from .addresses import Spread

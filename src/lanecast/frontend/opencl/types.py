@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from ... import ir
 from ...builtins.images import KINDS
+from ...lazy import cached_property
 
 ACCESSES = ("read_only", "write_only", "read_write")
 LANE_COUNTS = (2, 3, 4, 8, 16)

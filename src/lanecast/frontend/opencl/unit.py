@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 from ... import builtins, ir
 from ...builtins import math_library
 from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
+from ...lazy import cached_property
 from . import syntax as s
 from . import types
 from .context import Function, Object

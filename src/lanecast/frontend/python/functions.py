@@ -9,7 +9,7 @@ import inspect
 import linecache
 import sys
 from collections.abc import Callable, Collection
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...diagnostics import Source, Span, error
+from ...lazy import cached_property
 from . import types
 
 Definition = ast.FunctionDef | ast.Lambda
