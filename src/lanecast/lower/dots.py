@@ -34,7 +34,10 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
         return None
     whole, phase, bits = field.args[0], field.attr[0], field.type.bits
     run = whole.type.lanes // field.type.lanes
-    if run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
+    if run == 6 and b.target.blockwise_bits and field.attr == tuple(range(phase, whole.type.lanes, run)):
+        # One channel of triples, whose even and odd lanes then need no move across blocks.
+        whole, run, phase = _every(b, whole, 3, phase % 3), 2, phase // 3
+    elif run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
         return None
     if not (field.type.is_int and bits >= 8 and run * bits <= op.type.bits):
         return None

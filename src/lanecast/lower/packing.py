@@ -38,7 +38,7 @@ class Packer:
         return self.plans[sources][0]
 
     def gains(self, sources: Sources) -> bool:
-        return self.cost(sources) < len(sources) and bool(self.plans[sources][1])
+        return self.cost(sources) <= len(sources) - 1 and bool(self.plans[sources][1])
 
     def pack(self, sources: Sources) -> Op:
         if sources not in self.made:

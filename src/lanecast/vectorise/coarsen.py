@@ -54,6 +54,13 @@ def choose_factor(body: Construct, target: Target, lanes: int) -> tuple[int, boo
     narrow = [op for op, spread in settled.items() if op.name == "load" and 0 < spread.offsets[1] == op.type.size < 4]
     if body.results:
         return min(4 // min((op.type.size for op in narrow), default=4), lanes // 2), False
+    strides = {(op.name, spread.offsets[1], memory.accessed_type(op).size) for op, spread in settled.items()}
+    if (
+        target.blockwise_bits
+        and strides == {("load", 3, 1), ("store", 1, 1)}
+        and any(op.name == "mul" and op.type.bits == 32 for op in ops)
+    ):
+        return 2, False
     rows = [(op.args[0], linear(op.args[1]).key) for op in narrow]
     is_filter = len(set(rows)) < len(rows) and any(op.name in ("add", "sub") and op.type.bits == 32 for op in ops)
     return (2 if is_filter else 1), False
