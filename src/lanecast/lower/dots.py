@@ -37,6 +37,8 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
     if run == 6 and b.target.blockwise_bits and field.attr == tuple(range(phase, whole.type.lanes, run)):
         # One channel of triples, whose even and odd lanes then need no move across blocks.
         whole, run, phase = _every(b, whole, 3, phase % 3), 2, phase // 3
+    elif run == 2 and b.target.blockwise_bits and bits == 8 and _repeats_within_blocks(field.attr):
+        whole, phase = b.shuffle([whole], [index for index in field.attr for _ in range(2)]), 1
     elif run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
         return None
     if not (field.type.is_int and bits >= 8 and run * bits <= op.type.bits):
@@ -47,6 +49,11 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
     else:
         value = b.and_(b.shr(words, phase * bits), field.type.max)
     return b.emit("convert", op.type, (value,), op.attr)
+
+
+def _repeats_within_blocks(indices: tuple[int, ...]) -> bool:
+    """As when each pixel's alpha is taken for its even, or its odd, bytes."""
+    return len(set(indices)) < len(indices) and all(index // 16 == lane // 8 for lane, index in enumerate(indices))
 
 
 @expands("shuffle")
@@ -74,5 +81,6 @@ def _before_narrowing(b: Expander, field: Op) -> Op:
     wide = field.args[0]
     if not field.attr.saturate:
         return wide
-    wide = b.convert(wide, wide.type.with_bits(2 * field.type.bits), saturate=True)
+    if wide.type.bits > 2 * field.type.bits:
+        wide = b.convert(wide, field.type.with_bits(2 * field.type.bits), saturate=True)
     return b.clamp(wide, wide.type.clamp(field.type.min), field.type.max)

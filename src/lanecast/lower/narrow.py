@@ -12,8 +12,9 @@ _ORDERED = frozenset({"min", "max", "abs", "div", "rem", "shr", "shr_round", *CO
 _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
 
-def narrow(function: Construct) -> Construct:
-    return remove_dead_code(_Narrower(_demanded_bits(function)).run(function))
+def narrow(function: Construct, by_parity: bool = False) -> Construct:
+    """With `by_parity`, even or odd bytes count as being at hand in 16 bits."""
+    return remove_dead_code(_Narrower(_demanded_bits(function), by_parity).run(function))
 
 
 def _demanded_bits(function: Construct) -> dict[Op, int]:
@@ -52,12 +53,17 @@ def _natural_bits(op: Op) -> int:
     return op.type.bits
 
 
+def _is_half_of_words(op: Op) -> bool:
+    source = op.args[0] if op.name == "convert" and op.type.bits > 8 else op
+    return source is not op and source.name == "shuffle" and source.args[0].type.lanes == 2 * op.type.lanes
+
+
 class _Narrower(Simplifier):
     """Each narrowed result is extended again. The algebra then cancels that against its users' truncations."""
 
-    def __init__(self, demanded: dict[Op, int]) -> None:
+    def __init__(self, demanded: dict[Op, int], by_parity: bool) -> None:
         super().__init__(restructure=False)
-        self.demanded = demanded
+        self.demanded, self.by_parity = demanded, by_parity
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
@@ -86,6 +92,8 @@ class _Narrower(Simplifier):
                 return None
             needed = max(min(needed, demanded + high) if op.name == "shr" and low == high else needed, high + 1)
         needed = max(needed, 16 if op.name in _SLOW_ON_BYTES else 8, *map(_natural_bits, args))
+        if self.by_parity and any(map(_is_half_of_words, args)):
+            needed = max(needed, 16)
         bits = next((width for width in _WIDTHS if width >= needed), type.bits)
         if bits >= type.bits:
             return None

@@ -11,6 +11,7 @@ from ..passes.shuffles import flatten, picks
 
 Sources = tuple[Op, ...]
 Choice = tuple[int, int] | None  # A source and its lane, or None where any value will do.
+Plans = dict[Sources, tuple[float, list[Sources]]]  # A cost, and the operands if the shuffle moves up to them.
 
 _DEPTH = 60
 _REPEATED_DEPTH = 3
@@ -20,9 +21,9 @@ _ONE_SHUFFLE = 0.5
 class Packer:
     """Makes one pattern of lanes from several values of one type."""
 
-    def __init__(self, b: Builder, pattern: Sequence[Choice]) -> None:
+    def __init__(self, b: Builder, pattern: Sequence[Choice], plans: Plans | None = None) -> None:
         self.b, self.pattern = b, pattern
-        self.plans: dict[Sources, tuple[float, list[Sources]]] = {}
+        self.plans = plans or {}
         self.made: dict[Sources, Op] = {}
 
     def cost(self, sources: Sources, depth: int = _DEPTH) -> float:
@@ -93,8 +94,11 @@ def _likeness(args: Sequence[Op], models: Sequence[Op], depth: int = 3) -> int:
     )
 
 
-def keep_packed(b: Builder, shuffle: Op) -> Op | None:
-    """Return a cheaper way to make an interleaving. Its last operand may be the bytes that a store leaves alone."""
+def keep_packed(b: Builder, shuffle: Op, by_parity: bool) -> Op | None:
+    """Return a cheaper way to make an interleaving. Its last operand may be the bytes that a store leaves alone.
+
+    With `by_parity`, bytes that are computed in wider lanes are made as the even ones and the odd ones.
+    """
     sources = shuffle.args
     kept = sources[-1] if sources[-1].type is shuffle.type and sources[-1].name == "load" else None
     sources = tuple([source for source in sources if source is not kept])
@@ -104,5 +108,16 @@ def keep_packed(b: Builder, shuffle: Op) -> Op | None:
     packer = Packer(b, [None if source is kept else (sources.index(source), lane) for source, lane in chosen])
     if not packer.gains(sources):
         return None
+    is_widened = sources[0].name == "convert" and sources[0].args[0].type.is_int and sources[0].args[0].type.bits > 8
+    if (
+        by_parity
+        and is_widened
+        and shuffle.type.bits == 8
+        and len(sources) in (2, 4)
+        and not kept
+        and not len(chosen) % 2
+    ):
+        halves = [Packer(b, packer.pattern[parity::2], packer.plans).pack(sources) for parity in range(2)]
+        return b.shuffle(*flatten([(halves[i % 2], i // 2) for i in range(len(chosen))]))
     packed = packer.pack(sources)
     return b.shuffle(*flatten([pick if pick[0] is kept else (packed, i) for i, pick in enumerate(chosen)]))

@@ -15,7 +15,7 @@ _MOST_TERMS = 512
 
 def regroup(function: Construct, target: Target) -> Construct:
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
-        function = remove_dead_code(_Packing(restructure=False).run(function))
+        function = remove_dead_code(_Packing(target).run(function))
     ops = list(walk(function.body))
     uses = Counter(arg for op in ops for arg in op.args)
     sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_vector and op.type.is_int and op.type.bits > 8}
@@ -33,9 +33,13 @@ def _is_promising(terms: list[Term]) -> bool:
 
 
 class _Packing(Simplifier):
+    def __init__(self, target: Target) -> None:
+        super().__init__(restructure=False)
+        self.by_parity = bool(target.blockwise_bits)
+
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "store" and _is_interleaving(Op(op.name, op.type, args)):
-            args = (*args[:2], keep_packed(self, args[2]) or args[2])
+            args = (*args[:2], keep_packed(self, args[2], self.by_parity) or args[2])
         return super().rewrite(op, args)
 
 
