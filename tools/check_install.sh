@@ -12,7 +12,7 @@ git clone -q "$repository" clone
 env/bin/pip wheel -q --no-deps -w wheels ./clone
 for origin in wheels/*.whl "git+file://$scratch/clone"; do
     env/bin/pip install -q "$origin"
-    printed=$(PATH=$scratch/env/bin LANECAST_CACHE_DIR=$(mktemp -d -p .) lanecast run clone/examples/gain.cl \
+    printed=$(PATH=$scratch/env/bin LANECAST_CACHE_DIR=cache lanecast run clone/examples/gain.cl \
         --global 3 samples=100,-3,-32768 gain=-32768 out=zeros:3)
     test "$printed" = "out = [ -100,     3, 32767]"
     PATH=$scratch/env/bin LANECAST_CACHE_DIR=cache python -c '
