@@ -25,7 +25,10 @@ _LANGUAGE_TESTS = Path(__file__).parents[1] / "tests/opencl/language.cl"
 
 
 class Run(NamedTuple):
-    """Arguments are arrays, `lc.image`, `lc.local` and numbers. `unordered` ones are filled through an atomic."""
+    """Arguments are arrays, `lc.image`, `lc.local` and numbers. `unordered` ones are filled through an atomic.
+
+    An `unfused` run cuts floats to integers, where the last bit shows, so PoCL is told not to fuse.
+    """
 
     file: str
     kernel: str
@@ -33,6 +36,7 @@ class Run(NamedTuple):
     local_size: tuple[int, ...] | None
     arguments: list[Any]
     unordered: tuple[int, ...] = ()
+    unfused: bool = False
 
 
 def photo(*shape: int) -> np.ndarray:
@@ -102,6 +106,8 @@ def gputools() -> Iterator[Run]:
     yield Run("transforms/kernels/scale.cl", "scale", (20, 18, 10), None, [arguments[0], zeros(10, 18, 20)])
     arguments = [lc.image(photo()), zeros(), *PLANE, 2, 3.0, 20.0]
     yield Run("denoise/kernels/bilateral2.cl", "bilat2_float", PLANE, None, arguments)
+    arguments = [lc.image(np.uint16(photo())), zeros(dtype=np.int16), *arguments[2:]]
+    yield Run("denoise/kernels/bilateral2.cl", "bilat2_short", PLANE, None, arguments, unfused=True)
     yield Run("denoise/kernels/nlm2.cl", "dist", PLANE, None, [lc.image(photo()), lc.image(zeros()), 2, -1])
     yield Run("convolve/kernels/median_filter.cl", "median_2", PLANE, None, [photo(), zeros()])
     yield Run("convolve/kernels/rank_downscale.cl", "rank_2", (21, 16), None, [photo(), zeros(16, 21), *PLANE, 4])
@@ -165,7 +171,8 @@ def on_pocl(queue: cl.CommandQueue, source: Shipped, run: Run, dtypes: list[Any]
                 cl.LocalMemory(given.size) if hasattr(given, "size") else np.array(given, dtypes[index])[()]
             )
     with warnings.catch_warnings(action="ignore"):
-        program = cl.Program(queue.context, source.text).build([*source.options, "-w"])
+        text = "#pragma OPENCL FP_CONTRACT OFF\n" * run.unfused + source.text
+        program = cl.Program(queue.context, text).build([*source.options, "-w"])
     cl.Kernel(program, run.kernel)(queue, run.range, run.local_size, *arguments)
     for index, array in arrays.items():
         region = {} if isinstance(arguments[index], cl.Buffer) else {"origin": (0, 0, 0), "region": array.shape[::-1]}
