@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 PRELUDE = """
@@ -32,6 +33,9 @@ def works(n=300_000):
 """
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+needs_glibc_on_x86 = pytest.mark.skipif(
+    (platform.libc_ver()[0], platform.machine()) != ("glibc", "x86_64"), reason="it sets glibc's x86 modes"
+)
 
 
 def run(script):
@@ -146,7 +150,7 @@ def test_an_array_is_held_during_its_launch():
     """) == ["held"]
 
 
-@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it sets glibc's x86 modes")
+@needs_glibc_on_x86
 def test_another_library_flushing_denormals_changes_nothing():
     assert run("""
         import ctypes
@@ -160,6 +164,54 @@ def test_another_library_flushing_denormals_changes_nothing():
         libm.fegetmode(mode)
         print((y == 3).all(), mode[1] & 0x8040 == 0x8040)
     """) == ["True", "True"]
+
+
+_SCALED = """
+import numpy as np, lanecast as lc
+TABLE = np.uint64([0x3FB999999999999A, 0x37A16C262777579C]).view(np.float64)
+@lc.kernel
+def k(y: lc.Array[lc.f32], half: lc.bf16):
+    y[0], y[1], y[2], y[3] = 1 / 3, lc.f32(TABLE[0]), lc.f32(TABLE[1]), half
+"""
+_FOLDED = """kernel void k(global float *y, global double *z, float a, float b) {
+    y[0] = 1.0f / 3; y[1] = -1.0f / 3; y[2] = 0x1p-126f / 4; y[3] = 0x1p-140f > 0; y[4] = (float)0.7;
+    y[5] = a; y[6] = b; y[7] = y[7] / 3; y[8] = y[8] * 0x1p-140f;
+    z[0] = 0x1p-1070 * 2; z[1] = sqrt(2.0); z[2] = degrees(z[2]); z[3] = exp(z[3]); z[4] = M_2_SQRTPI;
+    printf("%a ", 0x1p-140f);
+}"""
+
+
+def _results_in_float_mode(bits, folder):
+    (folder / "scaled.py").write_text(_SCALED)
+    return run(f"""
+        import ctypes
+        os.environ['LANECAST_CACHE_DIR'] = {str(folder)!r}
+        sys.path.append({str(folder)!r})
+        from scaled import k
+        tiniest = np.float32(1e-39)
+        libm, mode = ctypes.CDLL('libm.so.6'), (ctypes.c_uint32 * 2)()
+        libm.fegetmode(mode)
+        mode[1] |= {bits}
+        libm.fesetmode(mode)
+        for target in 'host', 'interp':
+            kernel = lc.Program({_FOLDED!r}, target=target).k
+            for _ in range(2):  # The second launch takes its arguments in native code.
+                y, z, w = np.ones(9, 'f4'), np.ones(5), np.ones(4, 'f4')
+                kernel[1](y, z, 0.1, 1e-40)
+                k.on(target)[1](w, tiniest)
+                print(y.tobytes().hex(), z.tobytes().hex(), w.tobytes().hex())
+        libm.fegetmode(mode)
+        print(mode[1] & 0xE040 == {bits})
+    """)
+
+
+@needs_glibc_on_x86
+def test_another_librarys_float_mode_changes_no_constant_or_argument(tmp_path_factory):
+    usual, flushing_and_up, toward_zero = (
+        _results_in_float_mode(bits, tmp_path_factory.mktemp("mode")) for bits in (0, 0xC040, 0x6000)
+    )
+    assert usual[1] == np.float32([1 / 3, -1 / 3, 2**-128, 1, 0.7, 0.1, 1e-40, 1 / 3, 2**-140]).tobytes().hex()
+    assert usual == flushing_and_up == toward_zero
 
 
 def test_programs_from_many_threads():

@@ -17,6 +17,7 @@ from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Parameter, Signature
+from ..runtime.float_mode import exact_floats
 from ..runtime.grid import make_grid
 from ..runtime.runner import Launch
 from .images import Image, Sampler, image
@@ -111,7 +112,8 @@ class AdaptedKernel(Kernel):
     def _print(self, data: memoryview, grid: Grid) -> None:
         """Print work-item by work-item; or group by group, if barriers have put the calls within one in order."""
         unit = self._unit()
-        records = list(unit.log.records(data))
+        with exact_floats():
+            records = list(unit.log.records(data))
         if records:
             with compiling():
                 cell = grid.local_size if unit.has_barrier(self.name) else (1, 1, 1)

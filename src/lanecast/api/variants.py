@@ -22,6 +22,7 @@ from ..runtime import cache
 from ..runtime.arguments import Binder, Raw
 from ..runtime.choice import make_runner
 from ..runtime.definition import Definition, Signature
+from ..runtime.float_mode import exact_floats
 from ..runtime.runner import Runner
 
 Shortcut = Callable[..., Any]
@@ -80,6 +81,7 @@ def _signature(translation: Translation, formals: Sequence[Formal], is_elementwi
     return signature._replace(parameters=tuple(parameters))
 
 
+@exact_floats()
 def _raw_lane(type: NumberType, value: Any) -> Any:
     """A NumPy integer is raw already, and any other number is the real value."""
     if isinstance(value, np.ndarray) and not value.ndim:

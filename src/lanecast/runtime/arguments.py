@@ -14,6 +14,7 @@ import numpy as np
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
 from ..ir.layouts import Layout
 from .definition import Parameter, Signature
+from .float_mode import exact_floats
 from .layouts import AnyArray, as_elements, carried, layout_of
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
@@ -82,6 +83,7 @@ class Binder:
         kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
         return kind(f"{self._name(parameter)} {problem}")
 
+    @exact_floats()
     def bind(self, arguments: Sequence[Any]) -> list[Plain]:
         plain: list[Plain] = []
         for parameter, dtype, argument in self._paired(arguments):

@@ -16,6 +16,7 @@ from ..targets import Target, runs_natively
 from ..vectorise import needs_groups
 from . import cache
 from .definition import Definition
+from .float_mode import exact_floats
 
 _TYPICAL_TRIPS = 64
 
@@ -35,7 +36,7 @@ class Compiled(NamedTuple):
 @contextmanager
 def compiling() -> Iterator[None]:
     """The front ends share the library's IR, so one thread compiles at a time."""
-    with backend.lock, deep_recursion():
+    with backend.lock, deep_recursion(), exact_floats():
         # Passes make many objects that all live until the end, so looking for garbage meanwhile is wasted.
         was_collecting = gc.isenabled()
         gc.disable()

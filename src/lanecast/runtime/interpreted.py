@@ -8,6 +8,7 @@ from ..ir import Grid, Kernel, walk
 from ..lazy import cached_property
 from .arguments import Plain
 from .compiled import compiling, written_parameters
+from .float_mode import exact_floats
 from .runner import Runner
 
 
@@ -26,6 +27,7 @@ class Interpreted(Runner):
             written = written_parameters(pipeline.run(kernel, self.target, self.recipe, until="optimise"))
             return inlined, written
 
+    @exact_floats()
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         kernel, written = self._stages
         self.binder.check_writable(arguments, written)

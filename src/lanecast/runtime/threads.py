@@ -69,7 +69,7 @@ def get_threads() -> int:
 
 
 @once
-def _method() -> Any:
+def _native_code() -> Any:
     target = targets.for_cpu(backend.this_cpu())
     host = HOSTS[targets.architecture(target.triple)]
     POOL.float_control, POOL.exact_floats = host.float_control, host.exact_floats
@@ -77,8 +77,17 @@ def _method() -> Any:
     if not image:
         image = backend.compile_text(translate.translate([c_api, pool, shapes, launcher], host.primitives), target)
         cache.write(("launcher", target.fingerprint), image)
-    loaded = _immortal(backend.Loaded(image, "launch"))
-    return _immortal(_Method(b"launch", loaded.addresses["launch"], _FAST_CALL_WITH_KEYWORDS, None))
+    return _immortal(backend.Loaded(image, "launch", "enter_exact_floats", "leave_exact_floats"))
+
+
+def native_function(name: str) -> int:
+    """Return its address."""
+    return int(_native_code().addresses[name])
+
+
+@once
+def _method() -> Any:
+    return _immortal(_Method(b"launch", native_function("launch"), _FAST_CALL_WITH_KEYWORDS, None))
 
 
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(

@@ -33,19 +33,19 @@ _LIMITS = {
 }
 
 _CONSTANTS = {
-    "E": math.e,
-    "LOG2E": 1 / math.log(2),
-    "LOG10E": 0.4342944819032518,
-    "LN2": math.log(2),
-    "LN10": math.log(10),
-    "PI": math.pi,
-    "PI_2": math.pi / 2,
-    "PI_4": math.pi / 4,
-    "1_PI": 1 / math.pi,
-    "2_PI": 2 / math.pi,
-    "2_SQRTPI": 2 / math.sqrt(math.pi),
-    "SQRT2": math.sqrt(2),
-    "SQRT1_2": math.sqrt(0.5),
+    "E": "2.71828182845904523536",
+    "LOG2E": "1.44269504088896340736",
+    "LOG10E": "0.434294481903251827651",
+    "LN2": "0.693147180559945309417",
+    "LN10": "2.30258509299404568402",
+    "PI": "3.14159265358979323846",
+    "PI_2": "1.57079632679489661923",
+    "PI_4": "0.785398163397448309616",
+    "1_PI": "0.318309886183790671538",
+    "2_PI": "0.636619772367581343076",
+    "2_SQRTPI": "1.12837916709551257390",
+    "SQRT2": "1.41421356237309504880",
+    "SQRT1_2": "0.707106781186547524401",
 }
 
 EXTENSIONS = (
@@ -100,7 +100,7 @@ def _float_macros(prefix: str, suffix: str, tag: str, digits: int, max_exponent:
         "EPSILON": f"0x1p{1 - digits}{suffix}",
     }
     return {f"{prefix}_{name}": str(value) for name, value in macros.items()} | {
-        f"M_{name}{tag}": f"{value!r}{suffix}" for name, value in _CONSTANTS.items()
+        f"M_{name}{tag}": f"{value}{suffix}" for name, value in _CONSTANTS.items()
     }
 
 

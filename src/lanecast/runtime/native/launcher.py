@@ -28,7 +28,7 @@ from .c_api import (
     malloc,
     memcpy,
 )
-from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, run
+from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, take_shape
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
@@ -235,12 +235,15 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     memcpy(block, plan.header, 8 * HEADER_WORDS)
     taken = 0
     is_usual = 1
+    float_mode = stack(1)
+    enter_exact_floats(Pool.at(plan.pool), float_mode)
     while is_usual and taken < count:
         slot = Slot.at(plan.slots, taken)
         view = PyBuffer.at(views, taken)
         view.obj = 0
         is_usual = take(plan, slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
         taken += 1
+    leave_exact_floats(Pool.at(plan.pool), float_mode)
     code = 0
     result = 0
     if is_usual:

@@ -135,19 +135,24 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
                 poll(status)
 
 
-def work(job: Job, index: int) -> None:
-    """Another library may have made this thread flush denormals or round otherwise. Kernels never do."""
-    pool = Pool.at(job.pool)
-    saved = stack(2)
+def enter_exact_floats(pool: Pool, saved: int) -> None:
+    """Another library may have made this thread flush denormals or round otherwise. `saved` is a word for its mode."""
     poke(saved, 0)
     save_float_mode(saved)
-    if peek(saved) & pool.float_control == pool.exact_floats:
-        work_with_scratch(job, index)
-    else:
-        poke(saved + 8, pool.exact_floats)
-        load_float_mode(saved + 8)
-        work_with_scratch(job, index)
+    if peek(saved) & pool.float_control != pool.exact_floats:
+        load_float_mode(address(pool.exact_floats))
+
+
+def leave_exact_floats(pool: Pool, saved: int) -> None:
+    if peek(saved) & pool.float_control != pool.exact_floats:
         load_float_mode(saved)
+
+
+def work(job: Job, index: int) -> None:
+    saved = stack(1)
+    enter_exact_floats(Pool.at(job.pool), saved)
+    work_with_scratch(job, index)
+    leave_exact_floats(Pool.at(job.pool), saved)
 
 
 def work_with_scratch(job: Job, index: int) -> None:
