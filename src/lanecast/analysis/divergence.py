@@ -19,11 +19,11 @@ class Divergence:
         self.is_source = is_source
         self.back_edges: dict[Op, list[Op]] = {}
         self.paths: dict[Op, list[Op]] = {}
-        self.has_loops = False
+        self.looks_back = False  # Whether what is found may bear on code that was visited earlier.
         while True:
             before = len(self.varying), len(self.divergent)
             self._visit(function.body, [function])
-            if not self.has_loops or before == (len(self.varying), len(self.divergent)):
+            if not self.looks_back or before == (len(self.varying), len(self.divergent)):
                 break
 
     def _visit(self, region: Region, around: list[Op]) -> None:
@@ -32,7 +32,7 @@ class Divergence:
             if op.name in ("exit", "continue"):
                 self._jump(op, around)
             elif isinstance(op, Construct):
-                self.has_loops |= op.name == "loop"
+                self.looks_back |= op.name == "loop"
                 if self.is_source(op) or (op.name == "if" and op.args[0] in varying):
                     self.divergent.add(op)
                 varying.update(param for param, arg in zip(op.params, op.args, strict=False) if arg in varying)
@@ -49,11 +49,13 @@ class Divergence:
         label = op.attr
         if op not in self.paths:
             self.paths[op] = around[around.index(label) :]
-            self.leaky.update(self.paths[op][1:])
             if op.name == "continue":
                 self.back_edges.setdefault(label, []).append(op)
         path = self.paths[op]
         innermost = next((depth for depth in range(len(path) - 1, 0, -1) if path[depth] in self.divergent), 0)
+        # An earlier jump may leave a construct that only now turns out to be divergent.
+        self.looks_back |= any(each in self.leaky and each not in self.divergent for each in path[:innermost])
+        self.leaky.update(path[1:])
         self.divergent.update(path[:innermost])
         targets = label.results if op.name == "exit" else label.params
         self.varying.update(target for target, arg in zip(targets, op.args, strict=True) if arg in self.varying)
