@@ -100,14 +100,20 @@ kernel void k(global int *out, char a, char b) {
 
 
 def test_loops_branches_and_tables(monkeypatch):
-    read = Machine.read
+    class CheckedValues(dict):
+        def __getitem__(self, op):
+            lanes = super().__getitem__(op)
+            low, high = op.range or op.type.range
+            assert low <= min(lanes) and max(lanes) <= high, op
+            return lanes
 
-    def checked_read(machine, op):
-        lanes = read(machine, op)
-        assert op.range[0] <= min(lanes) and max(lanes) <= op.range[1], f"{op} of line {op.span.line}"
-        return lanes
+    run = Machine.run
 
-    monkeypatch.setattr(Machine, "read", checked_read)
+    def checked_run(machine, *arguments):
+        machine.values = CheckedValues(machine.values)
+        return run(machine, *arguments)
+
+    monkeypatch.setattr(Machine, "run", checked_run)
     kernel = lc.Program(CONTROL_FLOW).k._definition.build()
     stages = [pipeline.run(kernel, find_target("host"), pipeline.Recipe(), name) for name in ("inline", "optimise")]
     for a, b in itertools.product((-128, -3, 0, 9, 127), (-128, 0, 9, 126, 127)):

@@ -1,14 +1,18 @@
 """Runs one work-item, or one slice of a vectorised kernel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from ..ir import NULL, PURE, Buffer, Check, Construct, Fault, Op, Region, Site, Type, evaluate, numbers
+from ..ir import LEAVES, NULL, PURE, Buffer, Check, Construct, Fault, Op, Site, Type, Variable, evaluate, numbers, walk
 from ..ir.ops import Lanes, atomic_result, is_on
 
 Memory = bytearray | memoryview
+Values = dict[Op | Variable, Lanes]
+Formula = Callable[[Values], Lanes]
 
 
 class Faulted(Exception):
@@ -16,24 +20,48 @@ class Faulted(Exception):
         self.fault = fault
 
 
+def _formula(op: Op) -> Formula:
+    """Scalars of one or two operands are most of any kernel, so they go without the loop over lanes."""
+    name, type, source, attr, args = op.name, op.type, op.args[0].type, op.attr, op.args
+    definition, a, b = PURE[name], args[0], args[-1]
+    meaning = definition.meaning
+    if definition.whole or type.is_vector or len(args) > 2:
+        return lambda values: evaluate(name, type, source, attr, [values[arg] for arg in args])
+    if len(args) == 1:
+        return lambda values: (meaning(type, source, attr, values[a][0]),)
+    return lambda values: (meaning(type, source, attr, values[a][0], values[b][0]),)
+
+
+def _step(op: Op) -> tuple[Any, Formula | None]:
+    """Return a value or a variable with its formula, or else an operation that the machine must run."""
+    if op.name == "get":
+        return op, itemgetter(op.attr)
+    if op.name == "set":
+        return op.attr, itemgetter(op.args[0])
+    return op, _formula(op) if op.name in PURE else None
+
+
 class Code:
-    """A function's operations in one list, with the positions that its jumps go to."""
+    """A function's operations in one list, with the positions that its jumps go to, and the leaves that it uses."""
 
     def __init__(self, function: Construct) -> None:
-        self.ops: Region = []
+        self.steps: list[tuple[Any, Formula | None]] = []
         self.starts: dict[Op, list[int]] = {}
         self.ends: dict[Op, int] = {}
         self._add(function)
+        leaves = dict.fromkeys(arg for op in walk(function.body) for arg in op.args if arg.name in LEAVES)
+        self.constants: Values = {leaf: leaf.attr for leaf in leaves if leaf.name == "const"}
+        self.queries = [leaf for leaf in leaves if leaf.name not in ("const", "argument")]
 
     def _add(self, construct: Construct) -> None:
         starts = self.starts[construct] = []
         for region in construct.regions:
-            starts.append(len(self.ops))
+            starts.append(len(self.steps))
             for op in region:
-                self.ops.append(op)
+                self.steps.append(_step(op))
                 if isinstance(op, Construct):
                     self._add(op)
-        self.ends[construct] = len(self.ops)
+        self.ends[construct] = len(self.steps)
 
 
 @dataclass
@@ -41,7 +69,7 @@ class Shared:
     """What all work-items of a launch share. `buffers` is indexed by the numbers in pointers."""
 
     code: Code
-    values: dict[Op, Lanes]
+    values: Values
     memory: dict[Buffer, Memory]
     buffers: list[Buffer]
     local: dict[Buffer, Memory] = field(default_factory=dict)
@@ -51,19 +79,11 @@ class Machine:
     def __init__(self, shared: Shared, queries: dict[str, Sequence[int]]) -> None:
         self.shared = shared
         self.queries = queries
-        self.values = dict(shared.values)
-        self.variables: dict[object, Lanes] = {}
         self.private: dict[Buffer, Memory] = {}
-
-    def read(self, op: Op) -> Lanes:
-        lanes = self.values.get(op)
-        if lanes is None:
-            lanes = self.values[op] = self._leaf(op)
-        return lanes
+        self.values = shared.code.constants | shared.values
+        self.values.update((op, self._leaf(op)) for op in shared.code.queries)
 
     def _leaf(self, op: Op) -> Lanes:
-        if op.name == "const":
-            return tuple(op.attr)
         if op.name == "item":
             return (self.queries[op.attr.what][op.attr.axis],)
         if op.name == "size":
@@ -91,23 +111,24 @@ class Machine:
 
     def run(self, function: Construct, arguments: Sequence[int] = ()) -> Iterator[None]:
         """Run to the end, pausing at each barrier."""
-        code, values, read = self.shared.code, self.values, self.read
+        code, values = self.shared.code, self.values
         values.update(zip(function.params, [(argument,) for argument in arguments], strict=True))
-        position = 0
-        while position < len(code.ops):
-            op = code.ops[position]
+        position, steps, end = 0, code.steps, len(code.steps)
+        while position < end:
+            op, formula = steps[position]
             position += 1
-            name, args = op.name, [read(arg) for arg in op.args]
-            if name in PURE:
-                values[op] = evaluate(name, op.type, op.args[0].type, op.attr, args)
+            if formula:
+                values[op] = formula(values)
+                continue
+            name, args = op.name, [values[arg] for arg in op.args]
+            if name == "if":
+                position = code.starts[op][1 - args[0][0]]
             elif name == "exit":
                 values.update(zip(op.attr.results, args, strict=True))
                 position = code.ends[op.attr]
             elif name == "continue":
                 values.update(zip(op.attr.params, args, strict=True))
                 position = code.starts[op.attr][0]
-            elif name == "if":
-                position = code.starts[op][1 - args[0][0]]
             elif isinstance(op, Construct):
                 values.update(zip(op.params, args, strict=True))
             elif name == "barrier":
@@ -178,12 +199,6 @@ class Machine:
     def _require(self, op: Op, condition: Lanes, detail: Lanes, extent: Lanes, *work_item: Lanes) -> None:
         if not condition[0]:
             self._fail(op.attr, op, detail[0], extent[0], [lanes[0] for lanes in work_item])
-
-    def _get(self, op: Op) -> Lanes:
-        return self.variables[op.attr]
-
-    def _set(self, op: Op, value: Lanes) -> None:
-        self.variables[op.attr] = value
 
     def _poll(self, _op: Op) -> None:
         """Python looks for signals by itself."""

@@ -76,5 +76,7 @@ def to_bytes(type: Type, lanes: tuple[int, ...]) -> bytes:
 
 
 def from_bytes(type: Type, data: bytes | bytearray | memoryview) -> tuple[int, ...]:
+    if not type.is_vector:
+        return (type.wrap(int.from_bytes(data[: type.size], "little")),)
     size = type.lane.size
     return tuple([type.wrap(int.from_bytes(data[i : i + size], "little")) for i in range(0, type.size, size)])
