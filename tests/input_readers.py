@@ -52,12 +52,12 @@ def read_target_file(data):
 def sources():
     texts = [path.read_text() for path in sorted((ROOT / "tests").glob("*/**/*.cl"))]
     pieces = [piece for text in texts for piece in re.sub(r"//.*", "", text).split("\n\n") if 40 < len(piece) < 900]
-    generated = [generate(seed).source for seed in range(30)]
+    generated = [generate(seed, without=["python"]).source for seed in range(30)]
     return pieces + [text for text in generated if len(text) < 900] + _SOURCES
 
 
 def listings():
-    kernels = [lc.Program(text).k for text in (generate(seed).source for seed in range(16)) if len(text) < 700]
+    kernels = [lc.Program(text).k for text in (generate(seed, without=["python"]).source for seed in range(10))]
     texts = [kernel.ir(stage) for kernel in kernels for stage in pipeline.STAGES[:3]]
     small = lc.Program("kernel void k(global short *a) { a[get_global_id(0)] = mul_hi(a[0], a[get_global_id(0)]); }")
     return [text for text in texts if len(text) < 3000] + [small.k.ir("legalise")]

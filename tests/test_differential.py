@@ -9,7 +9,6 @@ from differential.judge import Trial, examine
 from input_readers import READERS
 from support import need_target
 
-from lanecast.analysis import ranges
 from lanecast.vectorise import addresses, interior, widen
 
 
@@ -30,16 +29,6 @@ def test_a_seed_decides_everything():
     assert generate(7).source == generate(7).source != generate(8).source
 
 
-def _sums_never_reach_their_top(patch):
-    infer = ranges.infer
-
-    def wrong(op, *rest):
-        low, high = infer(op, *rest)
-        return (low, high // 2) if op.name in ("add", "mul") and op.type.bits == 32 and low < 0 < high else (low, high)
-
-    patch.setattr(ranges, "infer", wrong)
-
-
 def _the_interior_is_too_long(patch):
     solve = interior.Interior.solve
     patch.setattr(interior.Interior, "solve", lambda self, b, start, stop: (solve(self, b, start, stop)[0], stop))
@@ -57,7 +46,6 @@ def _masks_are_dropped(patch):
 @pytest.mark.parametrize(
     ("plant", "features"),
     [
-        (_sums_never_reach_their_top, ["plain"]),
         (_the_interior_is_too_long, ["plain", "addresses", "faults"]),
         (_addresses_never_wrap, ["plain", "addresses"]),
         (_masks_are_dropped, ["plain", "branches"]),

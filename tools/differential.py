@@ -25,12 +25,14 @@ from differential.generator import FEATURES
 )
 @click.option("--stages", is_flag=True, help="Interpret the IR after every pass, and not only after a mismatch.")
 @click.option("--feature", "features", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in every kernel.")
+@click.option("--without", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in no kernel.")
 @click.option("--stretch", default=1, help="Make rows this many times longer, for targets with many lanes.")
 @click.option("--reduce", "reduces", is_flag=True, help="Print a reduced case for each kind of finding.")
-def main(first, count, minutes, target, stages, features, stretch, reduces):
-    kinds, start = Counter(), time.monotonic()
-    cases = campaign.run(range(first, first + count), target.split(","), stages, features=features, stretch=stretch)
+def main(first, count, minutes, target, stages, reduces, **options):
+    kinds, sizes, start = Counter(), [], time.monotonic()
+    cases = campaign.run(range(first, first + count), target.split(","), stages, **options)
     for done, (case, found) in enumerate(cases, 1):
+        sizes.append(case.nodes)
         if found:
             trial, finding = found
             kinds[finding[:2]] += 1
@@ -44,6 +46,8 @@ def main(first, count, minutes, target, stages, features, stretch, reduces):
         if time.monotonic() - start > 60 * minutes:
             break
     print(f"\r{done} kernels on {target} in {time.monotonic() - start:.0f} s: {kinds.total()} findings")
+    sizes.sort()
+    print(f"Nodes in a kernel: median {sizes[done // 2]}, 90% below {sizes[done * 9 // 10]}, most {sizes[-1]}")
     sys.exit(bool(kinds))
 
 

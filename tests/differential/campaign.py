@@ -2,12 +2,15 @@
 
 import faulthandler
 import gc
+import itertools
 import multiprocessing
 import os
 import random
 import signal
+import tempfile
 
 import lanecast as lc
+from lanecast.lower.streams import ROW_CLASSES
 
 from .generator import generate
 from .judge import Finding, Judge, Trial, examine
@@ -15,36 +18,48 @@ from .peer import PEER
 from .reducer import reduce
 
 _CPU_SECONDS = 60
-_CASES_PER_PROCESS = 500
+_CASES_PER_PROCESS = 2000
+_CASES_BETWEEN_COLLECTIONS = 25
 
 
-def trials(seed, targets, stages):
-    """Return one trial for each target. Half use the vectoriser's own choice of lanes."""
-    choose = random.Random(f"trials {seed}").choice
-    lanes, checks = [None] * 7 + [1, 2, 4, 4, 8, 16, 32], ["bounds"] * 7 + ["none"]
-    return [Trial(target, choose(lanes), choose(checks), stages) for target in targets]
+def trials(case, targets, stages=False):
+    """Return one trial for each target. A vector loop that never runs shows nothing, so most lanes fit the row."""
+    chooser, made = random.Random(f"trials {case.seed}"), []
+    fitting = 1 << max(case.size[0] * 7 // 8, 2).bit_length() - 1
+    for target in targets:
+        lanes = chooser.choice([None] * 8 + [1, 2, 4, 4, 4, 8, 8, 16, 32])
+        checks = chooser.choice(["bounds"] * 10 + ["none", "all"])
+        hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([fitting] * 9 + [0])
+        made.append(Trial(target, lanes, checks, stages, hints, is_sliced=chooser.random() < 0.1))
+    return made
 
 
-def _serve(connection):
-    os.environ["LANECAST_CACHE_DIR"] = os.devnull
+def _serve(connection, cache):
+    os.environ["LANECAST_CACHE_DIR"] = cache
     faulthandler.disable()
-    gc.set_threshold(200_000)
-    while True:
+    gc.disable()
+    for served in itertools.count(1):
         function, arguments = connection.recv()
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         connection.send(function(*arguments))
+        if not served % _CASES_BETWEEN_COLLECTIONS:
+            gc.collect(1)
 
 
 class Worker:
-    """A child process, which is replaced when it dies."""
+    """A child process, which is replaced when it dies. Its cache starts empty, so no earlier compiler has a say."""
 
     def __init__(self):
-        self.process, self.calls = None, 0
+        self.process, self.calls, self.cache = None, 0, tempfile.TemporaryDirectory(prefix="lanecast-")
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self._stop()
+        self.cache.cleanup()
+
+    def _stop(self):
         if self.process:
             self.process.kill()
             self.process.join()
@@ -54,10 +69,11 @@ class Worker:
         """Return the function's result, or raise `ChildProcessError`."""
         self.calls += 1
         if not self.calls % _CASES_PER_PROCESS:
-            self.__exit__()
+            self._stop()
         if not self.process:
             self.connection, theirs = multiprocessing.Pipe()
-            self.process = multiprocessing.get_context("fork").Process(target=_serve, args=[theirs], daemon=True)
+            fork = multiprocessing.get_context("fork")
+            self.process = fork.Process(target=_serve, args=[theirs, self.cache.name], daemon=True)
             self.process.start()
             theirs.close()
         self.connection.send((function, arguments))
@@ -90,7 +106,7 @@ class Worker:
 
 def _faults(case):
     try:
-        return bool(Judge(case).expected.fault)
+        return bool(Judge(case).reference().faults)
     except lc.Error:
         return None
 
@@ -100,11 +116,16 @@ def run(seeds, targets, stages=False, **options):
     with Worker() as worker:
         for seed in seeds:
             case = generate(seed, portable=PEER in targets, **options)
-            yield case, worker.examine(case, trials(seed, targets, stages))
+            yield case, worker.examine(case, trials(case, targets, stages))
+
+
+def _describe(argument):
+    if not argument.space:
+        return f"{argument.name}={argument.value}" * (argument.value is not None)
+    layout = [argument.alias and f"is {argument.alias}", argument.steps, argument.is_transposed and "T", argument.image]
+    return " ".join([f"{argument.name}{argument.shape or [argument.count]}", *map(str, filter(None, layout))])
 
 
 def report(case, trial, finding):
-    buffers = [f"{a.name}[{a.count - a.cut}]" + f" is {a.alias}" * bool(a.alias) for a in case.arguments if a.space]
-    values = [f"{a.name}={a.value}" for a in case.arguments if a.value is not None]
-    launch = f"range {case.size} {case.keywords or ''} {' '.join(buffers + values)}"
-    return f"seed {case.seed}, {trial}\n{finding}\n{launch}\n{case.source}"
+    arguments = ", ".join(filter(None, map(_describe, case.arguments))) + " (misaligned)" * case.is_misaligned
+    return f"seed {case.seed}, {trial}\n{finding}\nrange {case.size} {case.keywords or ''} {arguments}\n{case.source}"

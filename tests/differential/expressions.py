@@ -1,17 +1,15 @@
 """Generates expressions. Each has exactly the type asked for, and no side effect."""
 
-from .tree import INT, INTEGERS, LONG, UINT, Node, Type
+from .tree import HALF, INT, INTEGERS, LONG, UINT, Argument, Node, Type
 
-_FLOATS = ["0.0", "-0.0", "1.0", "-1.0", "0.5", "2.0", "255.0", "0.1", "-2.5", "1e-3", "127.5", "32768.0", "3.0"]
+FLOATS = ["0.0", "-0.0", "1.0", "-1.0", "0.5", "2.0", "255.0", "0.1", "-2.5", "1e-3", "127.5", "32768.0", "3.0"]
 _RARE_FLOATS = ["INFINITY", "-INFINITY", "NAN", "1e-40f", "3e38f", "2147483648.0f", "4294967296.0f", "0x1p63f"]
-_COMPARISONS = ["<", "<=", ">", ">=", "==", "!="]
-_MODES = ["rte", "rtz", "rtp", "rtn", "rhu", "rna"]
+COMPARISONS = ["<", "<=", ">", ">=", "==", "!="]
+_WIDTHS = [1, 5, 8, 15, 16, 17, 19, 23, 31, 32, 33, 35, 37, 41, 48, 64, 67, 71, 77, 139]
+MODES = ["rte", "rtz", "rtp", "rtn", "rhu", "rna"]
 
 
-def cast(type, node):
-    if node.type == type:
-        return node
-    return Node(type, f"({type})$" if node.type.lanes == 1 else f"convert_{type}($)", node)
+cast = Type.cast
 
 
 def literal(type, value):
@@ -27,25 +25,53 @@ def number(node):
     return Node(None, f"fmax($, ({node.type})(-INFINITY))", node) if node.type.is_float else node
 
 
-class Expressions:
-    """With `portable`, only what the OpenCL specification defines to the bit."""
+class Chooser:
+    """Each kernel has a `scale` from 0 up, which its depth and its length grow with."""
 
-    def __init__(self, random, features, portable):
-        self.random, self.features, self.portable = random, features, portable
+    def __init__(self, random, features, scale):
+        self.random, self.features, self.scale = random, features, scale
         self.pick, self.between = random.choice, random.randint
-        self.lanes_used = random.sample(INTEGERS, self.between(1, 3)) + [INT] * self.chance(0.5)
-        if "plain" in features:
-            self.lanes_used = random.sample(INTEGERS[:4], self.between(1, 2)) + [INT] * self.chance(0.3)
-        if "floats" in features:
-            self.lanes_used += [Type("float")] * 2 + [Type("double")] * self.chance(0.3)
-        self.widths = random.sample([2, 3, 3, 4, 4, 8, 16], self.between(1, 2)) if "vectors" in features else []
-        self.variables, self.helpers = [], []
+        self.names, self.arguments = 0, []
 
     def chance(self, share):
         return self.random.random() < share
 
     def weighted(self, options):
         return self.random.choices(list(options), list(options.values()))[0]
+
+    def name(self, prefix):
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def argument(self, prefix, type, space=None, **details):
+        self.arguments.append(Argument(f"{prefix}{len(self.arguments)}", type, space, **details))
+        return self.arguments[-1]
+
+    def edge(self, type):
+        power, low, high = 1 << self.between(0, type.bits), type.min, type.max
+        usual = [self.between(0, 4), self.between(-9, 40), self.pick([127, 128, 255, 256, 32767, -32768, 65535])]
+        value = self.pick([*usual, power, power - 1, power + 1, -power, low, high, self.between(low, high)])
+        return (value - low) % (1 << type.bits) + low
+
+    def width(self, stretch):
+        return self.pick(_WIDTHS) * stretch + self.random.randrange(stretch)
+
+
+class Expressions(Chooser):
+    """With `portable`, only what the OpenCL specification defines to the bit."""
+
+    def __init__(self, random, features, scale, portable):
+        super().__init__(random, features, scale)
+        self.portable = portable
+        self.lanes_used = random.sample(INTEGERS, self.between(1, 3)) + [INT] * self.chance(0.5)
+        if "plain" in features:
+            self.lanes_used = random.sample(INTEGERS[:4], self.between(1, 2)) + [INT] * self.chance(0.3)
+        if "floats" in features:
+            self.lanes_used += [Type("float")] * 2 + [Type("double")] * self.chance(0.3)
+        if "half" in features and not portable:
+            self.lanes_used += [HALF] * self.between(0, 3)
+        self.widths = random.sample([2, 3, 3, 4, 4, 8, 16], self.between(1, 2)) if "vectors" in features else []
+        self.variables, self.helpers = [], []
 
     def any_type(self, lanes=None):
         lanes = lanes or (self.pick(self.widths) if self.widths and self.chance(0.5) else 1)
@@ -55,30 +81,12 @@ class Expressions:
         type = self.any_type(lanes)
         return type.integer(True) if type.is_float else type
 
-    def edge(self, type):
-        power = 1 << self.between(0, type.bits)
-        value = self.pick(
-            [
-                self.between(0, 4),
-                self.between(-9, 40),
-                power,
-                power - 1,
-                power + 1,
-                -power,
-                type.min,
-                type.max,
-                self.pick([127, 128, 255, 256, 32767, -32768, 65535]),
-                self.between(type.min, type.max),
-            ]
-        )
-        return (value - type.min) % (1 << type.bits) + type.min
-
     def constant(self, type):
         if type.lanes > 1 and self.chance(0.4):
             return Node(type, f"({type})({', '.join(str(self.constant(type.lane)) for _ in range(type.lanes))})")
         if not type.is_float:
             return literal(type, self.edge(type))
-        return Node(type, f"({type})({self.pick(_FLOATS if self.chance(0.9) else _RARE_FLOATS)})")
+        return Node(type, f"({type})({self.pick(FLOATS if self.chance(0.9) else _RARE_FLOATS)})")
 
     def leaf(self, type):
         if self.chance(0.12):
@@ -118,29 +126,29 @@ class Expressions:
         if must_clamp:
             node = number(node)
         saturate = "_sat" * (not type.is_float and (must_clamp or self.chance(0.7)))
-        mode = "_" + self.pick(_MODES[: 4 if self.portable else 6]) if self.chance(0.4) else ""
+        mode = "_" + self.pick(MODES[: 4 if self.portable else 6]) if self.chance(0.4) else ""
         return Node(type, f"convert_{type}{saturate}{mode}($)", node)
 
     def expression(self, type, depth):
         if depth <= 0 or self.chance(0.1):
             return self.leaf(type)
+        return self.weighted(self.expression_makers(type))(type, depth - 1)
+
+    def expression_makers(self, type):
         has, is_int = self.features.__contains__, not type.is_float
-        make = self.weighted(
-            {
-                self.integer_operator if is_int else self.float_operator: 6,
-                self.integer_builtin if is_int else self.float_builtin: 3 * has("builtins"),
-                self.idiom: 6 * (is_int and has("idioms")),
-                self.taps: 4 * (type.lanes == 1 and has("plain")),
-                self.fixed_point: 3 * (is_int and has("fixed point")),
-                self.conversion: 2,
-                self.choice: 1,
-                self.truth: 0.5 * is_int,
-                self.reinterpretation: 0.7 * has("casts"),
-                self.vector_operation: 2 * has("vectors"),
-                self.call: 2 * bool(self.helpers),
-            }
-        )
-        return make(type, depth - 1)
+        return {
+            self.integer_operator if is_int else self.float_operator: 6,
+            self.integer_builtin if is_int else self.float_builtin: 3 * has("builtins"),
+            self.idiom: 6 * (is_int and has("idioms")),
+            self.taps: 4 * (type.lanes == 1 and has("plain")),
+            self.fixed_point: 3 * (is_int and has("fixed point")),
+            self.conversion: 2,
+            self.choice: 1,
+            self.truth: 0.5 * is_int,
+            self.reinterpretation: 0.7 * has("casts"),
+            self.vector_operation: 2 * has("vectors"),
+            self.call: 2 * bool(self.helpers),
+        }
 
     def apply(self, type, text, depth, operand=None):
         return Node(type, text, *(self.expression(operand or type, depth) for _ in range(text.count("$"))))
@@ -211,7 +219,7 @@ class Expressions:
         return self.leaf(type)
 
     def fixed_point(self, type, depth):
-        mode, saturate, frac = self.pick(_MODES), self.pick(["", "_sat"]), self.between(0, type.bits)
+        mode, saturate, frac = self.pick(MODES), self.pick(["", "_sat"]), self.between(0, type.bits)
         frac = self.pick([frac, type.bits - 1])
         count = self.pick(["$", str(literal(type, self.between(0, type.bits - 1)))])
         products = [f"mul_fix{saturate}_{mode}($, $, {frac})"] * 3 + [f"div_fix{saturate}_{mode}($, $, {frac})"]
@@ -282,7 +290,7 @@ class Expressions:
         result = INT if type.lanes == 1 else type.integer(True)
         if type.is_float and self.chance(0.2):
             return Node(result, self.pick(["isnan($)", "isinf($)", "isfinite($)", "isnormal($)"]), a)
-        return Node(result, f"($ {self.pick(_COMPARISONS)} $)", a, b)
+        return Node(result, f"($ {self.pick(COMPARISONS)} $)", a, b)
 
     def condition(self, depth):
         form = self.weighted({"compare": 5, "bit": 3, "position": 3, "logic": 2 * (depth > 0), "any": len(self.widths)})

@@ -9,42 +9,51 @@ import random
 from contextlib import contextmanager
 
 from .expressions import cast
-from .memory import Memory, Variable
+from .formats import Formats
+from .memory import Variable
+from .python_kernels import PythonGenerator
 from .tree import INT, LONG, UINT, Argument, Case, Node, Type, statement
 
 FEATURES = {
-    **{"floats": 0.3, "vectors": 0.3, "builtins": 0.5, "idioms": 0.5, "casts": 0.25, "fixed point": 0.2, "math": 0.1},
+    **{"floats": 0.3, "vectors": 0.3, "builtins": 0.5, "idioms": 0.5, "casts": 0.25, "fixed point": 0.2, "math": 0.06},
     **{"branches": 0.5, "loops": 0.35, "jumps": 0.4, "helpers": 0.15, "structs": 0.12, "arrays": 0.2},
     **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.25, "reductions": 0.15},
-    **{"groups": 0.2, "atomics": 0.08, "faults": 0.15, "plain": 0},
+    **{"groups": 0.2, "atomics": 0.08, "faults": 0.2, "half": 0.1, "images": 0.08, "embedded": 0.08},
+    **{"python": 0.18, "plain": 0},
 }
-_LONGEST = 3000  # Characters. Many short kernels find more than a few long ones.
-_WIDTHS = [1, 5, 8, 15, 16, 17, 23, 31, 32, 33, 37, 41, 48, 64, 67, 71]
+_NOT_PORTABLE = {"faults", "fixed point", "embedded", "python"}
+_IN_STATEMENTS = {"branches", "loops", "structs", "arrays", "reductions", "groups", "atomics"}
+# For each scale: its share of the kernels, and their least and most nodes. Time goes with size, and findings do not.
+_SCALES = [(36, 6, 24), (35, 14, 45), (20, 25, 80), (7, 50, 160), (2, 100, 400)]
+_TRIES_FOR_A_SIZE = 12
 
 
-def generate(seed, portable=False, stretch=1, features=()):
-    """`stretch` lengthens the rows, for targets with many lanes. `features` are used besides those drawn."""
+def generate(seed, portable=False, stretch=1, features=(), without=()):
+    """`stretch` lengthens the rows, for targets with many lanes. `features` and `without` overrule what is drawn."""
     chooser = random.Random(seed)
     rarity = chooser.choice([1, 1, 2, 3])
     drawn = {name for name, share in FEATURES.items() if chooser.random() < share / rarity} | set(features)
     if rarity > 1:
         drawn |= {"plain", "idioms"}
-    drawn -= {"faults", "fixed point"} if portable else set()
-    cases = (Generator(chooser, drawn, portable).case(seed, stretch) for _ in itertools.count())
-    return next(case for case in cases if len(case.source) <= _LONGEST)
+    drawn -= {*without, *(_NOT_PORTABLE if portable else ())}
+    (scale,) = chooser.choices(range(len(_SCALES)), [share for share, _, _ in _SCALES])
+    _, least, most = _SCALES[scale]
+    for tries in itertools.count():
+        writer = (
+            PythonGenerator(chooser, drawn, scale) if "python" in drawn else Generator(chooser, drawn, scale, portable)
+        )
+        case, slack = writer.case(seed, stretch), 1 + tries // _TRIES_FOR_A_SIZE
+        if least // slack <= case.nodes <= most * slack and any(a.space and not a.written for a in case.arguments):
+            return case
 
 
-class Generator(Memory):
-    def __init__(self, random, features, portable):
-        super().__init__(random, features, portable)
-        self.names, self.globals, self.locals = 0, [], []
+class Generator(Formats):
+    def __init__(self, *settings):
+        super().__init__(*settings)
+        self.globals, self.locals = [], []
         self.jumps, self.trips, self.result = [], 1, None
         self.group, self.tile, self.in_step = None, None, False
-        self.depth = self.between(1, 2 if "plain" in features else 3)
-
-    def name(self, prefix):
-        self.names += 1
-        return f"{prefix}{self.names}"
+        self.depth = self.between(1, min(1 + (self.scale + 1) // 2, 2 if "plain" in self.features else 3))
 
     @contextmanager
     def scope(self, jumps=(), trips=1, in_step=False):
@@ -71,26 +80,44 @@ class Generator(Memory):
         if self.group:
             queries = ["get_local_id(0)", "get_group_id(0)", self.pick(["get_local_id(1)", "get_num_groups(0)"])]
             self.variables += [Variable(f"(int){query}", INT, False) for query in queries]
-        body = self.statements(self.between(0, 2 if "plain" in self.features else 5), 2) + self.last_barriers()
-        last = self.pixel() if "plain" in self.features and self.chance(0.3) else self.store(self.depth)
+        least = bool(self.features & _IN_STATEMENTS)
+        count = self.between(least, min(1 + self.scale, 2 if "plain" in self.features else 5))
+        body = self.statements(count, 2) + self.last_barriers()
+        is_pixel = "plain" in self.features and self.chance(0.3)
+        last = self.pixel() if is_pixel else self.output(0, self.depth - (count and not self.scale))
         body += [statement("if ($) {\n$}", self.position_test(), last)] if self.chance(0.15) else last
         if (live := [v for v in self.variables if v.writable]) and self.chance(0.7):
             body += [self.keep(variable) for variable in live[-3:]]
         buffers = [argument for argument in self.arguments if argument.space in ("global", "constant")]
         if "faults" in self.features and self.chance(0.6) and not any(buffer.alias for buffer in buffers):
-            victim = self.pick(buffers)
-            victim.cut = min(victim.count, self.pick([1, 1, 2, self.between(1, victim.count + 1)]))
+            self.cut(self.pick(buffers))
         self.arguments += [Argument(name, INT, value=getattr(self, name)) for name in "whdp"]
-        start = f"{ids} x = get_global_id(0), y = get_global_id(1), r = get_global_id(2) * h + y;"
+        first = "get_global_id(0)" + (f" - {far}L" if (far := self.go_far(size, keywords)) else "")
+        start = f"{ids} x = {first}, y = get_global_id(1), r = get_global_id(2) * h + y;"
         if self.group:
             start += "\nint l = (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0)"
             start += " + get_local_id(0);"
         text = f"$kernel void k(@) {{\n${start}\n{guard}}}"
-        return Case(seed, statement(text, self.globals, self.locals, body), self.arguments, size, keywords)
+        program = statement(text, self.globals, self.locals, body)
+        is_misaligned = not self.portable and "atomics" not in self.features and self.chance(0.08)
+        return Case(seed, program, self.arguments, size, keywords, is_misaligned=is_misaligned)
+
+    def cut(self, victim):
+        if victim.shape:
+            victim.shape[-2] = max(victim.shape[-2] - 1, 1)
+        victim.count = max(victim.count - self.pick([1, 1, 2, self.between(1, victim.count + 1)]), 0)
+
+    def go_far(self, size, keywords):
+        """Move the range to where ids no longer fit 30, 31 or 32 bits, and return how far."""
+        if self.portable or self.chance(0.95):
+            return 0
+        far, (near, *rest) = (1 << self.pick([30, 31, 32, 40])) - 9, keywords.get("global_offset", [0] * len(size))
+        keywords["global_offset"] = near + far, *rest
+        return far
 
     def choose_range(self, stretch):
-        size = [self.pick(_WIDTHS) * stretch + self.random.randrange(stretch)]
-        size += self.pick([[], [], [], [], [1], [2], [3], [2, 2]] if size[0] < 42 else [[], [], [], [2]])
+        size = [self.width(stretch)]
+        size += self.pick([[], [], [], [], [1], [2], [3], [2, 2]] if size[0] < 36 * stretch else [[]] * 7 + [[2]])
         keywords = {}
         if "groups" in self.features:
             local = [self.pick([1, 3, 4, 8, 8, 12, 16, 19, 32, 40]) * stretch, *(self.pick([1, n]) for n in size[1:])]
@@ -152,7 +179,10 @@ class Generator(Memory):
 
     def block(self, depth, **scope):
         with self.scope(**scope):
-            return self.statements(self.between(1, 3), depth)
+            return self.some_statements(depth)
+
+    def some_statements(self, depth):
+        return self.statements(self.between(1, min(1 + self.scale, 3)), depth)
 
     def declare(self, type, value):
         self.variables.append(Variable(self.name("v"), type))
@@ -160,7 +190,12 @@ class Generator(Memory):
 
     def declaration(self, _depth):
         type = self.any_type()
-        return self.declare(type, self.expression(type, self.depth))
+        value = self.expression(type, self.depth)
+        if self.portable or "branches" not in self.features or self.chance(0.9):
+            return self.declare(type, value)
+        test, name = self.condition(0), self.name("v")
+        self.variables.append(Variable(name, type))
+        return statement(f"{type} {name};\nif ($) {name} = $;", test, value)
 
     def update(self, _depth):
         arrays = [(array, count) for array, count in self.arrays if array.writable]
@@ -170,8 +205,13 @@ class Generator(Memory):
         variable = self.pick([v for v in self.variables if v.writable])
         return self.assignment(Node(None, variable.name), variable.type, self.depth)
 
-    def output(self, _depth):
-        return self.store(self.depth)
+    def output(self, _depth, depth=None):
+        stores = {
+            self.store: 1,
+            self.store_halves: "half" in self.features,
+            self.write_image: "images" in self.features,
+        }
+        return self.weighted(stores)(self.depth if depth is None else depth)
 
     def branch(self, depth):
         return statement(
@@ -231,14 +271,14 @@ class Generator(Memory):
         with self.scope(["break;", "continue;"], top + 1):
             if self.chance(0.25):
                 k, test = self.name("k"), self.condition(1)
-                body = self.statements(self.between(1, 3), depth)
+                body = self.some_statements(depth)
                 if self.chance(0.3):
                     return statement(f"for (int {k} = 0; {k} <= {top} && $; {k}++) {{\n$}}", test, body)
                 if self.chance(0.5):
                     return statement(f"int {k} = 0;\nwhile ({k}++ <= {top} && $) {{\n$}}", test, body)
                 return statement(f"int {k} = 0;\ndo {{\n$}} while (++{k} <= {top} && $);", body, test)
             self.variables.append(counter)
-            return statement("$ {\n$}", head, self.statements(self.between(1, 3), depth))
+            return statement("$ {\n$}", head, self.some_statements(depth))
 
     def reduction(self, _depth):
         type = self.pick([INT, INT, UINT, LONG, self.any_type(1)])
@@ -261,6 +301,8 @@ class Generator(Memory):
         array, count = Variable(self.name("t"), self.any_type(), not space), self.pick([2, 3, 4, 8, 16, 19])
         values = [make(array.type) for _ in range(count if space else self.between(1, min(count, 4)))]
         self.arrays.append((array, count))
+        if not space and not self.portable and self.chance(0.2):
+            return statement(f"{array.type} {array.name}[{count}];")
         return statement(f"{space}{array.type} {array.name}[{count}] = {{{', '.join('$' * len(values))}}};", *values)
 
     def private_array(self, depth):

@@ -1,15 +1,21 @@
 """Holds each target, and the interpreter after each pass, against the interpreter before any."""
 
 import traceback
+from contextlib import suppress
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+from python_sources import module
 
 import lanecast as lc
 from lanecast import interp, pipeline
+from lanecast.api.adapted import AdaptedKernel
 from lanecast.api.kernel import Kernel
+from lanecast.interp.machine import Faulted, Machine
 from lanecast.ir.verifier import verify
-from lanecast.passes.inline import Assumptions, inline
+from lanecast.passes.inline import SMALL_RANGE, Assumptions
+from lanecast.runtime import in_process
 from lanecast.runtime.arguments import Binder
 from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.compiled import compiling
@@ -21,12 +27,18 @@ from .peer import PEER, run_on_peer
 
 
 class Trial(NamedTuple):
-    """How to compile a case. With `stages`, or where the target cannot run, the IR of each pass is run too."""
+    """How to compile a case. With `stages`, or where the target cannot run, the IR of each pass is run too.
+
+    Large launches are too slow to interpret, so a small one is treated like them: `row_hints` are the last two
+    `Assumptions`, and with `is_sliced` the range is run in short chunks.
+    """
 
     target: str = "host"
     lanes: int | None = None
     checks: str = "bounds"
     stages: bool = False
+    row_hints: tuple[int, int] = (0, 0)
+    is_sliced: bool = False
 
 
 class Finding(NamedTuple):
@@ -43,7 +55,47 @@ class Finding(NamedTuple):
 class Outcome(NamedTuple):
     results: dict
     fault: Exception | None
-    has_strayed: bool
+    has_strayed: bool = False
+
+
+class Reference(NamedTuple):
+    """`faults` has the first line of every error that would be true. Those of loads alone need not be raised."""
+
+    results: dict
+    faults: dict[str, None]
+    must_fault: bool
+
+
+def _headline(error):
+    return str(error).partition("\n")[0]
+
+
+def _enduring(fill, faults):
+    """Return a machine that notes each fault and goes on. Bytes outside a buffer read as `fill`."""
+
+    class Enduring(Machine):
+        def _bytes(self, op, number, offset, type):
+            with suppress(Faulted):
+                return super()._bytes(op, number, offset, type)
+            # A pass may narrow the access to any of its bytes.
+            memory, data = self._memory(self._buffer(number)), bytearray([fill]) * type.size
+            for at in range(offset, offset + type.size):
+                if 0 <= at < len(memory):
+                    data[at - offset] = memory[at]
+                    continue
+                try:
+                    super()._bytes(op, number, at, type)
+                except Faulted as faulted:
+                    faults.append((op.name, faulted.fault))
+            return memoryview(data)
+
+        def _require(self, op, *operands):
+            try:
+                super()._require(op, *operands)
+            except Faulted as faulted:
+                faults.append((op.name, faulted.fault))
+
+    return Enduring
 
 
 def difference(expected, actual):
@@ -56,69 +108,94 @@ def difference(expected, actual):
 
 class Judge:
     def __init__(self, case):
-        self.case = case
-        self.definition = lc.Program(case.source).k._definition
+        self.case, self.arguments, self.references = case, Arguments(case), {}
         self.grid = make_grid(case.size, case.keywords.get("local_size"), case.keywords.get("global_offset"), None)
-        with compiling():
-            self.first = inline(self.definition.build(), Assumptions())
-        self.expected = self.interpret(self.first)
+        self.kernel = lc.kernel(module(case.source)["k"]) if case.is_python else lc.Program(case.source).k
+        if case.is_python:
+            self.definition = self.kernel._variant_for(self.arguments.afresh()).definition
+        elif isinstance(self.kernel, AdaptedKernel):
+            self.definition = self.kernel._variant(self.kernel._expand(self.arguments.afresh())[0])._definition
+        else:
+            self.definition = self.kernel._definition
 
-    def interpret(self, kernel, tail=None):
-        arguments = Arguments(self.case, tail)
-        fault = interp.run(kernel, self.grid, memories(Binder(self.definition.signature).bind(arguments.values)))
-        return Outcome(arguments.results(), fault and fault.error(self.grid.work_dim), arguments.has_strayed())
+    def values(self):
+        values = self.arguments.afresh()
+        return self.kernel._expand(values)[1] if isinstance(self.kernel, AdaptedKernel) else values
+
+    def outcome(self, fault):
+        return Outcome(self.arguments.results(), fault, self.arguments.has_strayed())
+
+    def interpret(self, kernel):
+        fault = interp.run(kernel, self.grid, memories(Binder(self.definition.signature).bind(self.values())))
+        return self.outcome(fault and fault.error(self.grid.work_dim))
+
+    def reference(self, checks="bounds", fill=0):
+        if (checks, fill) not in self.references:
+            with compiling():
+                first = pipeline.run(self.definition.build(), find_target("host"), pipeline.Recipe(checks), "inline")
+            with mock.patch.object(interp.launch, "Machine", _enduring(fill, faults := [])):
+                results = self.interpret(first).results
+            lines = dict.fromkeys(_headline(fault.error(self.grid.work_dim)) for _, fault in dict.fromkeys(faults))
+            self.references[checks, fill] = Reference(results, lines, any(name != "load" for name, _ in faults))
+        return self.references[checks, fill]
 
     def launch(self, trial):
         kernel = Kernel(self.definition, trial.target, pipeline.Recipe(trial.checks, lanes=trial.lanes))
-        arguments, fault = Arguments(self.case), None
+        kernel._runner.row_hints = lambda _grid: trial.row_hints
+        chunk = 300 if trial.is_sliced else in_process._INSTRUCTIONS_BETWEEN_SIGNALS
         try:
-            kernel[self.case.size](*arguments.values, **self.case.keywords)
-        except lc.BoundsError as error:
-            fault = error
-        return Outcome(arguments.results(), fault, arguments.has_strayed())
+            with mock.patch.object(in_process, "_INSTRUCTIONS_BETWEEN_SIGNALS", chunk):
+                kernel[self.case.size](*self.values(), **self.case.keywords)
+        except (lc.BoundsError, lc.CheckError) as error:
+            return self.outcome(error)
+        return self.outcome(None)
 
-    def compare(self, where, actual):
-        expected = [self.expected]
+    def compare(self, where, actual, checks):
+        checks = "all" if checks == "all" else "bounds"
+        expected = self.reference(checks)
+        first = next(iter(expected.faults), "")
         if actual.has_strayed:
             return Finding(where, "wrote outside a buffer")
         if actual.fault:
-            return None if self.expected.fault else Finding(where, "false fault", str(actual.fault))
-        if self.expected.fault:
-            # A load need not fault if its value makes no difference.
-            expected = [self.interpret(self.first, tail) for tail in (0x00, 0xC7)]
-            if any(outcome.fault or outcome.has_strayed for outcome in expected):
-                return Finding(where, "missed fault", str(self.expected.fault))
-        for outcome in expected:
-            if detail := difference(outcome.results, actual.results):
-                return Finding(where, "missed fault" if self.expected.fault else "wrong result", detail)
+            if _headline(actual.fault) in expected.faults:
+                return None
+            return Finding(where, "wrong report" if first else "false fault", f"{actual.fault}\n{first}")
+        if expected.must_fault:
+            return Finding(where, "missed fault", first)
+        # The checks must not change the results. A load need not fault if its value makes no difference.
+        for fill in (0, 0xC7) if first else (0,):
+            if detail := difference(self.reference("bounds", fill).results, actual.results):
+                return Finding(where, "missed fault" if first else "wrong result", f"{detail}\n{first}")
         return None
 
     def check_stages(self, trial):
         is_disjoint = not any(argument.alias for argument in self.case.arguments)
-        assumptions = Assumptions(
-            is_disjoint, True, self.grid.local_size if "local_size" in self.case.keywords else None
-        )
+        is_small = self.grid.global_offset[0] + self.grid.global_size[0] < SMALL_RANGE
+        local_size = self.grid.local_size if "local_size" in self.case.keywords else None
+        assumptions = Assumptions(is_disjoint, is_small, local_size, *trial.row_hints)
         recipe, target = pipeline.Recipe(trial.checks, assumptions, trial.lanes), find_target(trial.target)
         with compiling():
             stages = list(pipeline.stages(self.definition.build(), target, recipe))
             for _, kernel in stages:
                 verify(kernel)
+
+        def findings(some):
+            return filter(None, (self.compare(name, self.interpret(kernel), trial.checks) for name, kernel in some))
+
         # The first two stages tell nothing new unless a later one is wrong.
-        findings = (self.compare(name, self.interpret(kernel)) for name, kernel in stages[2 if trial.stages else -1 :])
-        if not any(findings):
-            return None
-        return next(filter(None, (self.compare(name, self.interpret(kernel)) for name, kernel in stages)))
+        return next(findings(stages)) if any(findings(stages[2 if trial.stages else -1 :])) else None
 
     def check(self, trial):
         if trial.target == PEER:
-            return self.compare(PEER, Outcome(run_on_peer(self.case), None, False))
-        if self.expected.fault:
+            run_on_peer(self.case, self.arguments.afresh())
+            return self.compare(PEER, self.outcome(None), "bounds")
+        if trial.checks == "none" and self.reference().faults:
             trial = trial._replace(checks="bounds")
         if obstacle(trial.target):
             return self.check_stages(trial)
         if trial.stages and (finding := self.check_stages(trial)):
             return finding
-        finding = self.compare(trial.target, self.launch(trial))
+        finding = self.compare(trial.target, self.launch(trial), trial.checks)
         return finding and (self.check_stages(trial._replace(stages=True)) or finding)
 
 

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from .expressions import Expressions, cast, literal
-from .tree import INT, INTEGERS, LONG, UINT, Argument, Node, Type, statement
+from .tree import INT, INTEGERS, LONG, UINT, Node, Type, statement
 
 
 class Variable(NamedTuple):
@@ -41,16 +41,12 @@ class Output(NamedTuple):
 class Memory(Expressions):
     """The kernel has `x`, `y` and `z`, below `w`, `h` and `d`; the row's number `r`; and rows that are `p` apart."""
 
-    def __init__(self, random, features, portable):
-        super().__init__(random, features, portable)
-        self.arguments, self.inputs, self.outputs, self.arrays = [], [], [], []
+    def __init__(self, *settings):
+        super().__init__(*settings)
+        self.inputs, self.outputs, self.arrays = [], [], []
         self.in_kernel, self.channels = False, 0
         self.w = self.h = self.d = self.p = 1
         self.layouts = [self.pick([1, 1, 1, 2, 3, 4, self.between(5, 9)]) for _ in range(2)]
-
-    def argument(self, prefix, type, space=None, **details):
-        self.arguments.append(Argument(f"{prefix}{len(self.arguments)}", type, space, **details))
-        return self.arguments[-1]
 
     @property
     def item(self):
@@ -150,12 +146,12 @@ class Memory(Expressions):
     def read(self, type):
         if not self.in_kernel and not self.arrays:
             return None
-        source = self.weighted(
-            {self.read_input: 6 * self.in_kernel, self.read_output: self.in_kernel * ("in place" in self.features)}
-            | {self.element: 3 * bool(self.arrays)}
-        )
-        node = source(type)
+        node = self.weighted(self.sources())(type)
         return self.converted(type, node if node.type.lanes in (1, type.lanes) else self.swizzle(node, type.lanes))
+
+    def sources(self):
+        in_place = self.in_kernel and "in place" in self.features
+        return {self.read_input: 6 * self.in_kernel, self.read_output: in_place, self.element: 3 * bool(self.arrays)}
 
     def read_input(self, type):
         fitting = [buffer for buffer in self.inputs if buffer.type.name == type.name]

@@ -3,7 +3,6 @@
 import copy
 import re
 
-from .expressions import cast
 from .tree import Node
 
 
@@ -13,7 +12,7 @@ def _simpler(node):
         yield Node(node.type, f"({node.type})(1)")
     inner = [child for child in node.descendants() if child.type and child.type.lanes == node.type.lanes]
     for child in inner[:6]:
-        yield cast(node.type, child)
+        yield node.type.cast(child)
 
 
 class _Reducer:

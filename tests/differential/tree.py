@@ -35,7 +35,7 @@ class Type(NamedTuple):
 
     @property
     def lane(self):
-        return Type(self.name)
+        return self._replace(lanes=1)
 
     @property
     def stored_lanes(self):
@@ -56,8 +56,13 @@ class Type(NamedTuple):
     def integer(self, signed, bits=None):
         return Type(_NAMES[f"{'i' if signed else 'u'}{(bits or self.bits) // 8}"], self.lanes)
 
+    def cast(self, node):
+        if node.type == self:
+            return node
+        return Node(self, f"({self})$" if node.type.lanes == 1 else f"convert_{self}($)", node)
 
-INT, UINT, LONG, FLOAT = Type("int"), Type("uint"), Type("long"), Type("float")
+
+INT, UINT, LONG, HALF, FLOAT = map(Type, ["int", "uint", "long", "half", "float"])
 INTEGERS = [Type(name) for name, code in _DTYPES.items() if code[0] != "f"]
 
 
@@ -93,34 +98,54 @@ def statement(text, *parts):
 
 @dataclass
 class Argument:
-    """A value, or a buffer of `count` elements in a `space`. The launch leaves off the last `cut`, to cause faults."""
+    """A value, or a buffer of `count` elements in a `space`. An image or a Python kernel's array has a `shape` instead.
+
+    `steps` are those of a slice on each axis. `image` holds the keywords of `lc.image`, and a sampler's `value`
+    those of `lc.sampler`. `text` declares the parameter, where the rest does not say how.
+    """
 
     name: str
     type: Type
     space: str | None = None
     count: int = 0
-    cut: int = 0
     value: object = None
     written: bool = False
     alias: str | None = None
+    shape: list[int] | None = None
+    steps: list[int] | None = None
+    is_transposed: bool = False
+    image: dict | None = None
+    text: str = ""
 
     def __str__(self):
         qualifier = "const " if self.space == "global" and not self.written else ""
-        return f"{self.space} {qualifier}{self.type} *{self.name}" if self.space else f"{self.type} {self.name}"
+        pointer = f"{self.space} {qualifier}{self.type} *{self.name}"
+        return self.text or (pointer if self.space else f"{self.type} {self.name}")
 
 
 @dataclass
 class Case:
+    """The tree has braces in either language. In Python they only say what to indent."""
+
     seed: int
     program: Node
     arguments: list[Argument]
     size: tuple[int, ...]
     keywords: dict = field(default_factory=dict)
+    is_python: bool = False
+    is_misaligned: bool = False
+
+    @property
+    def nodes(self):
+        return sum(1 for _ in self.program.descendants())
 
     @property
     def source(self):
         lines, depth = [], 0
         for line in filter(None, str(self.program).replace("@", ", ".join(map(str, self.arguments))).splitlines()):
-            lines.append("    " * (depth - line.startswith("}")) + line)
+            if self.is_python and line.startswith("}") and lines[-1].endswith(":"):
+                lines.append("    " * depth + "pass")
+            if text := line.strip("{} ") if self.is_python else line:
+                lines.append("    " * (depth - line.startswith("}")) + text)
             depth += line.count("{") - line.count("}")
         return "\n".join(lines) + "\n"
