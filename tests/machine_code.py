@@ -17,5 +17,5 @@ def run_legal(kernel, name, count, *arrays, target=None):
     image = helpers.compile_whole(module.text, target)
     code = Compiled(image, module.sites, module.scratch_bytes, "items", 1, (len(arrays) - 1,), 1)
     runner = make_runner(Definition(Signature.of(kernel), "", None), name, recipe)
-    runner._uses_groups, runner._variant = False, lambda _: code
+    runner.target, runner._uses_groups, runner._variant = target, False, lambda _: code
     runner.launcher(count)(*arrays)

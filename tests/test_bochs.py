@@ -1,0 +1,135 @@
+"""The emulator that other tests execute AVX-512 code in: it agrees with this CPU, and lets no misbehaviour pass."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import bochs
+import numpy as np
+import pytest
+import workloads
+from bochs import launch, machine
+from support import need_target
+
+import lanecast as lc
+from lanecast import targets
+from lanecast.runtime.choice import find_target
+from lanecast.runtime.compiled import Compiled
+from lanecast.runtime.grid import make_grid
+
+SKYLAKE, ICE_LAKE = (model for model, _ in bochs.CPUS.values())
+ADD = "kernel void add(global const short *a, global short *out) { int i = get_global_id(0); out[i] += a[i]; }"
+
+
+@pytest.fixture(autouse=True)
+def need_bochs():
+    if reason := machine.obstacle():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def in_bochs(source, target):
+    [kernel] = lc.Program(source, target=target).kernels.values()
+    kernel._runner = bochs.UnderBochs(kernel._definition, find_target(target), kernel._recipe)
+    return kernel
+
+
+def run_assembly(text, model=SKYLAKE, items=1):
+    """Rsi points to 100 bytes that may be read, and rdx to 100 that may be written."""
+    text = f".intel_syntax noprefix; .globl kernel; kernel: mov rsi, [rdi + 104]; mov rdx, [rdi + 120]; {text}; ret"
+    compiled, out = Compiled(machine.assemble(text), [], 0, "items", 1, (1,), 1), np.zeros(100, np.uint8)
+    launch.run(model, compiled, make_grid(items, None, None, None), [np.arange(100, dtype=np.uint8), out])
+    return out
+
+
+@pytest.mark.parametrize("name", ["quantize", "mandelbrot", "nv12_to_rgb"])
+def test_avx2_code_gives_the_bits_that_it_gives_here(name):
+    need_target("avx2")
+    source, size = workloads.source(name), (6, 70) if len(workloads.dimensions(name, "cache")) == 2 else (1001,)
+    cases = workloads.make(name, size), workloads.make(name, size)
+    for case, kernel in zip(cases, (in_bochs(source, "avx2"), lc.Program(source, target="avx2")[name]), strict=True):
+        kernel[case.global_size](*case.args, local_size=case.local_size)
+    assert cases[0].out.any() and cases[0].out.tobytes() == cases[1].out.tobytes()
+
+
+def test_a_changed_instruction_changes_the_result():
+    add, values, out = in_bochs(ADD, "avx512"), np.arange(1024, dtype=np.int16), np.zeros(1024, np.int16)
+    add[1024](values, out)
+    assert (out == values).all()
+    [(assumptions, compiled)] = add._runner.variants.items()
+    image = bytearray(compiled.image)
+    for at in range(len(image) - 4):
+        if (image[at], image[at + 3], image[at + 4]) == (0x62, 0x48, 0xFD):  # vpaddw of 512 bits
+            image[at + 4] = 0xD5  # vpmullw
+    add._runner.variants[assumptions] = compiled._replace(image=bytes(image))
+    add[1024](values, out)
+    assert (out == values * values).all()
+
+
+def test_a_bounds_error_comes_back():
+    with pytest.raises(lc.BoundsError) as caught:
+        in_bochs(ADD, "avx512")[300](np.zeros(299, np.int16), np.zeros(300, np.int16))
+    assert (caught.value.array, caught.value.index) == ("a", 299)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mov byte ptr [rsi], 1", "byte 0 of argument 0"),
+        ("mov al, [0]", "an access to 0x0"),
+        ("vmovaps xmm0, [rsi + 1]", "misaligned"),
+        ("vpdpbusd zmm16, zmm16, zmm16", "the CPU lacks"),
+        ("xor ecx, ecx; div ecx", "division"),
+        ("vmovups zmm0, [rsi]", "vzeroupper"),
+        ("call kernel", "an access to"),
+        ("jmp kernel", "too many instructions"),
+    ],
+)
+def test_misbehaviour_is_reported(text, message, monkeypatch):
+    monkeypatch.setattr(launch, "MOST_INSTRUCTIONS", 4_000_000)
+    with pytest.raises(launch.Misbehaved, match=message):
+        run_assembly(text)
+    assert run_assembly("mov byte ptr [rdx + 99], 7")[99] == 7
+
+
+@pytest.mark.parametrize("offset", [-1, 100])
+def test_both_ends_of_an_array_are_guarded(offset):
+    messages = set()
+    for items in range(1, 9):
+        with pytest.raises(launch.Misbehaved) as caught:
+            run_assembly(f"mov byte ptr [rdx + {offset}], 1", items=items)
+        messages.add(f"byte {offset} of argument 1" in str(caught.value) or str(caught.value))
+    assert messages == {True, "a store just outside an array"}
+
+
+def test_ice_lake_has_more_instructions():
+    text = "vpxord zmm17, zmm17, zmm17; vmovups zmm16, [rsi]; vpdpbusd zmm17, zmm16, zmm16; vmovups [rdx], zmm17"
+    sums = run_assembly(text, ICE_LAKE)[:64].view(np.int32)
+    assert (sums == (np.arange(64) ** 2).reshape(16, 4).sum(axis=1)).all()
+
+
+def test_bochs_ends_with_its_killed_parent():
+    script = f"""
+import os
+from bochs import machine
+pc = machine.Machine({SKYLAKE!r})
+print(pc.process.pid, flush=True)
+os.kill(os.getpid(), 9)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, stdout=subprocess.PIPE)
+    waiting = [
+        "timeout",
+        "30",
+        "sh",
+        "-c",
+        f"while grep -qs bochs /proc/{int(done.stdout)}/cmdline; do sleep 0.1; done",
+    ]
+    assert subprocess.run(waiting).returncode == 0
+
+
+def test_users_get_no_emulator():
+    if targets.runs_natively(targets.BUILT_IN["avx512"], bochs.REAL_CPU):
+        pytest.skip("this CPU has AVX-512")
+    script = f"import lanecast as lc; lc.Program({ADD!r}, target='avx512').add[1]"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "TargetError: cannot run target 'avx512': this CPU" in done.stderr
