@@ -133,3 +133,9 @@ def test_users_get_no_emulator():
     script = f"import lanecast as lc; lc.Program({ADD!r}, target='avx512').add[1]"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "TargetError: cannot run target 'avx512': this CPU" in done.stderr
+
+
+@pytest.mark.parametrize("address", ["rsi + 21", "rsi + rcx - 9", "r12 + 21"])
+def test_a_displacement_of_vpinsrb_counts_bytes(address):
+    text = f"mov ecx, 30; mov r12, rsi; vpinsrb xmm17, xmm30, byte ptr [{address}], 5; vmovups [rdx], xmm17"
+    assert run_assembly(text)[5] == 21

@@ -16,7 +16,7 @@ import numpy as np
 import lanecast as lc
 from lanecast.llvm import abi
 
-from . import machine
+from . import errata, machine
 from .machine import ARENA, PAGE, USER
 
 MOST_INSTRUCTIONS = 2**32 - 1
@@ -56,7 +56,7 @@ class TooLarge(lc.TargetError):
 @lru_cache(maxsize=256)
 def _program(image):
     caller = machine.assemble(Path(__file__).with_name("caller.s").read_text())
-    return machine.link(USER + machine.PROGRAM, caller, image)
+    return errata.with_long_displacements(machine.link(USER + machine.PROGRAM, caller, image))
 
 
 def _whole_pages(size):
