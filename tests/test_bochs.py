@@ -18,7 +18,7 @@ from lanecast.runtime.choice import find_target
 from lanecast.runtime.compiled import Compiled
 from lanecast.runtime.grid import make_grid
 
-SKYLAKE, ICE_LAKE = (model for model, _ in bochs.CPUS.values())
+SKYLAKE, ICE_LAKE, _ = (model for model, _ in bochs.CPUS.values())
 ADD = "kernel void add(global const short *a, global short *out) { int i = get_global_id(0); out[i] += a[i]; }"
 
 

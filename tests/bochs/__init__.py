@@ -3,7 +3,7 @@
 `install()` makes lanecast believe that this CPU has all that Bochs has, so it compiles what it would on such a CPU.
 Only the last step differs: the object goes to Bochs instead of into this process.
 
-`LANECAST_TEST_HOST=skylake-avx512` or `icelake-client` makes `host` that CPU too.
+`LANECAST_TEST_HOST=sapphirerapids`, or another of `CPUS`, makes `host` that CPU too.
 """
 
 import os
@@ -21,9 +21,14 @@ from .machine import obstacle
 
 _SKYLAKE = targets.BUILT_IN["avx512"].cpu_features
 _ICE_LAKE = _SKYLAKE | {"gfni", *(f"avx512{name}" for name in ("bitalg", "ifma", "vbmi", "vbmi2", "vnni", "vpopcntdq"))}
+_EVERYTHING = _ICE_LAKE | {"avx512bf16", "avx512fp16", "avxvnni"}
 
 # By LLVM's name: Bochs's model, and its features. The oldest is first.
-CPUS = {"skylake-avx512": ("corei7_skylake_x", _SKYLAKE), "icelake-client": ("corei7_icelake_u", _ICE_LAKE)}
+CPUS = {
+    "skylake-avx512": ("corei7_skylake_x", _SKYLAKE),
+    "icelake-client": ("corei7_icelake_u", _ICE_LAKE),
+    "sapphirerapids": ("sapphire_rapids", _EVERYTHING),
+}
 REAL_CPU = backend.this_cpu()
 
 
@@ -33,7 +38,7 @@ def _features(text):
 
 def _needs(target):
     """Return the features of a target that Bochs has and this CPU lacks."""
-    return (target.cpu_features | _features(target.features)) & _ICE_LAKE - _features(REAL_CPU.features)
+    return (target.cpu_features | _features(target.features)) & _EVERYTHING - _features(REAL_CPU.features)
 
 
 class UnderBochs(Runner):
@@ -62,7 +67,7 @@ def install():
     host, for_cpu = REAL_CPU, targets.for_cpu
     if name := os.environ.get("LANECAST_TEST_HOST"):
         host = targets.Cpu(host.triple, name, ",".join(f"+{feature}" for feature in sorted(CPUS[name][1])))
-    everything = _features(REAL_CPU.features) | _ICE_LAKE
+    everything = _features(REAL_CPU.features) | _EVERYTHING
     pretended = host._replace(features=",".join(f"+{feature}" for feature in sorted(everything)))
     backend.this_cpu = lambda: pretended
     targets.for_cpu = lambda cpu: for_cpu(host if cpu is pretended else cpu)
