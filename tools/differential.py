@@ -32,7 +32,7 @@ def main(first, count, minutes, target, stages, reduces, **options):
     kinds, sizes, start = Counter(), [], time.monotonic()
     cases = campaign.run(range(first, first + count), target.split(","), stages, **options)
     for done, (case, found) in enumerate(cases, 1):
-        sizes.append(case.nodes)
+        sizes.append(case.words)
         if found:
             trial, finding = found
             kinds[finding[:2]] += 1
@@ -47,7 +47,7 @@ def main(first, count, minutes, target, stages, reduces, **options):
             break
     print(f"\r{done} kernels on {target} in {time.monotonic() - start:.0f} s: {kinds.total()} findings")
     sizes.sort()
-    print(f"Nodes in a kernel: median {sizes[done // 2]}, 90% below {sizes[done * 9 // 10]}, most {sizes[-1]}")
+    print(f"Words in a kernel: median {sizes[done // 2]}, 90% below {sizes[done * 9 // 10]}, most {sizes[-1]}")
     sys.exit(bool(kinds))
 
 

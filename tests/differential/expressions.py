@@ -1,6 +1,7 @@
 """Generates expressions. Each has exactly the type asked for, and no side effect."""
 
-from .tree import HALF, INT, INTEGERS, LONG, UINT, Argument, Node, Type
+from .spellings import spell
+from .tree import HALF, INT, INTEGERS, UINT, Argument, Node, Type, literal
 
 FLOATS = ["0.0", "-0.0", "1.0", "-1.0", "0.5", "2.0", "255.0", "0.1", "-2.5", "1e-3", "127.5", "32768.0", "3.0"]
 _RARE_FLOATS = ["INFINITY", "-INFINITY", "NAN", "1e-40f", "3e38f", "2147483648.0f", "4294967296.0f", "0x1p63f"]
@@ -10,14 +11,6 @@ MODES = ["rte", "rtz", "rtp", "rtn", "rhu", "rna"]
 
 
 cast = Type.cast
-
-
-def literal(type, value):
-    if type.bits < 64:
-        text = f"{value}u" if type.name == "uint" else "INT_MIN" if value == INT.min else str(value)
-    else:
-        text = "LONG_MIN" if value == LONG.min else f"{value}{'L' if type.signed else 'UL'}"
-    return Node(type, f"({type})({text})" if type.bits < 32 or type.lanes > 1 else f"({text})" if value < 0 else text)
 
 
 def number(node):
@@ -140,6 +133,7 @@ class Expressions(Chooser):
             self.integer_operator if is_int else self.float_operator: 6,
             self.integer_builtin if is_int else self.float_builtin: 3 * has("builtins"),
             self.idiom: 6 * (is_int and has("idioms")),
+            self.spelling: 10 * (is_int and has("spellings") and not self.portable),
             self.taps: 4 * (type.lanes == 1 and has("plain")),
             self.fixed_point: 3 * (is_int and has("fixed point")),
             self.conversion: 2,
@@ -220,7 +214,7 @@ class Expressions(Chooser):
 
     def fixed_point(self, type, depth):
         mode, saturate, frac = self.pick(MODES), self.pick(["", "_sat"]), self.between(0, type.bits)
-        frac = self.pick([frac, type.bits - 1])
+        frac = self.pick([frac, frac, type.bits - 1, type.bits - 1, 0, type.bits])
         count = self.pick(["$", str(literal(type, self.between(0, type.bits - 1)))])
         products = [f"mul_fix{saturate}_{mode}($, $, {frac})"] * 3 + [f"div_fix{saturate}_{mode}($, $, {frac})"]
         return self.apply(type, self.pick([*products, f"shr_{mode}($, {count})", f"shl_sat($, {count})"]), depth)
@@ -268,6 +262,16 @@ class Expressions(Chooser):
         elif self.chance(0.4):
             value = Node(wide, self.pick(bounds), value)
         return Node(type, f"convert_{type}{self.pick(['', '_sat'])}($)", value)
+
+    def spelling(self, type, depth):
+        """Return one of the usual ways to write a fixed-point operation, in a type that may or may not suit it."""
+        narrow = type if self.chance(0.6) else self.any_integer(type.lanes)
+        a, b = (self.expression(narrow, 0) for _ in range(2))
+        work = narrow if self.chance(0.7) else narrow.integer(self.chance(0.8), min(2 * narrow.bits, 64))
+        count = f"(({work}){self.leaf(work.lane)} & ({work})({self.pick([7, narrow.bits - 1])}))"
+        count = count if self.chance(0.25) else literal(work, self.between(1, narrow.bits - 1))
+        text = spell(self.random, work, narrow, cast(work, a), cast(work, b), count, literal(work, self.edge(narrow)))
+        return self.converted(type, Node(work, f"({work})({text})"))
 
     def float_operator(self, type, depth):
         return self.apply(type, self.pick(["($ + $)", "($ - $)", "($ * $)", "($ * $ + $)", "($ / $)", "(- $)"]), depth)

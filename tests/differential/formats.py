@@ -1,8 +1,8 @@
 """Generates uses of halves in memory, of images, and of Embedded C's fixed-point types."""
 
-from .expressions import COMPARISONS, MODES, literal
+from .expressions import COMPARISONS, MODES
 from .memory import Memory
-from .tree import FLOAT, HALF, INT, UINT, Node, Type, statement
+from .tree import FLOAT, HALF, INT, UINT, Node, Type, literal, statement
 
 _ORDERS = {1: ["R", "A", "INTENSITY", "LUMINANCE"], 2: ["RG", "RA"], 3: ["RGB"], 4: ["RGBA", "BGRA", "ARGB"]}
 # For each suffix of `read_image`: its lane type, and the channel types that suit it, with the types that store them.

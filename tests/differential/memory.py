@@ -4,8 +4,8 @@ import copy
 import math
 from typing import NamedTuple
 
-from .expressions import Expressions, cast, literal
-from .tree import INT, INTEGERS, LONG, UINT, Node, Type, statement
+from .expressions import Expressions, cast
+from .tree import INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
 
 
 class Variable(NamedTuple):
@@ -117,6 +117,8 @@ class Memory(Expressions):
                 index(f"((uint)x + {2**32 - c}u) % 61u", 60),
                 index(k, most),
                 index("(x + (x & 1))", w),
+                index(f"(x / {c + 2} * {c + 1} + x % {c + 2})", w),
+                index(f"(x / max(w / {c}, 1) * (x / 64))", w * (w // 64)),
             ]
         )
 

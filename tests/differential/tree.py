@@ -1,5 +1,6 @@
 """A generated case: a tree of source text that the reducer can cut, and the launch that it needs."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -92,6 +93,14 @@ def _render(part):
     return "".join([f"{statement}\n" for statement in part]) if isinstance(part, list) else str(part)
 
 
+def literal(type, value):
+    if type.bits < 64:
+        text = f"{value}u" if type.name == "uint" else "INT_MIN" if value == INT.min else str(value)
+    else:
+        text = "LONG_MIN" if value == LONG.min else f"{value}{'L' if type.signed else 'UL'}"
+    return Node(type, f"({type})({text})" if type.bits < 32 or type.lanes > 1 else f"({text})" if value < 0 else text)
+
+
 def statement(text, *parts):
     return Node(None, text, *parts)
 
@@ -136,8 +145,9 @@ class Case:
     is_misaligned: bool = False
 
     @property
-    def nodes(self):
-        return sum(1 for _ in self.program.descendants())
+    def words(self):
+        """A measure of size: the names and keywords, outside the kernel's list of parameters."""
+        return len(re.findall(r"\b[a-zA-Z_]\w*", str(self.program)))
 
     @property
     def source(self):

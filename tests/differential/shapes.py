@@ -1,0 +1,251 @@
+"""Generates the shapes of real kernels, on which the vectoriser and the lowering take their special paths."""
+
+from .expressions import cast
+from .memory import Variable
+from .statements import Statements
+from .tree import INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
+
+_UCHAR = Type("uchar")
+
+
+class Shapes(Statements):
+    def opening(self):
+        is_bare = self.features & {"shapes", "long rows"} and self.chance(0.8 - 0.15 * self.scale)
+        return [] if is_bare and not self.group else super().opening()
+
+    def ending(self, depth):
+        if "long rows" in self.features:
+            return self.own_row()
+        if "shapes" not in self.features:
+            return super().ending(depth)
+        shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
+        return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat])()
+
+    def statement_makers(self, nests):
+        has = self.features.__contains__ if self.in_kernel else lambda _: False
+        makers = {self.stored_pointers: has("pointers"), self.private_bytes: 2 * (has("arrays") and has("casts"))}
+        return super().statement_makers(nests) | makers | {self.scan: 2 * (self.in_step and self.trips == 1)}
+
+    def samples(self, count, type=None):
+        return self.argument("in", type or self.pick([*self.lanes_used, *INTEGERS[1:3]]), "global", count=count)
+
+    def total_type(self, samples):
+        if samples.type.is_float:
+            return samples.type
+        return UINT if self.portable else self.pick([INT] * 6 + [UINT, LONG, Type("short"), Type("ushort")])
+
+    def weights(self, count):
+        """Return the name of an array."""
+        type = self.pick([*INTEGERS[:5], Type("short"), Type("char")])
+        if self.chance(0.5):
+            return self.argument("weights", type, self.pick(["global", "constant"]), count=count).name
+        name, largest = self.name("weights"), min(self.pick([2, 9, 127, 255, 32767]), type.max)
+        values = ", ".join(str(self.between(-largest * type.signed, largest)) for _ in range(count))
+        self.globals.insert(0, statement(f"constant {type} {name}[] = {{{values}}};"))
+        return name
+
+    def scaled(self, type, total):
+        """Round or shift a sum, and narrow it."""
+        if not total.type.is_float:
+            shift = self.pick([1, 2, 4, 7, 8, 8, 14, 15])
+            forms = [
+                "$",
+                f"($ >> {shift})",
+                *[f"(($ + {1 << shift - 1}) >> {shift})"] * 2,
+                f"($ / {self.pick([3, 9, 25])})",
+            ]
+            total = Node(total.type, f"({total.type}){self.pick(forms)}", total)
+        return self.converted(type, total)
+
+    def put(self, total, type=None):
+        output = self.new_output(type or self.pick([*self.lanes_used, _UCHAR, Type("short")]), 1)
+        return statement("$ = $;", self.place(output, 0)[0], self.scaled(output.type, total))
+
+    def accumulate(self, head, samples, at, weights, number):
+        type, name = self.total_type(samples), self.name("sum")
+        sample = self.converted(type, Node(samples.type, f"{samples.name}[{at}]"))
+        forms = [f"{name} += $ * ({type}){weights}[{number}];"] * 5 + [f"{name} += $;"]
+        forms += [f"{name} = {self.pick(['min', 'max'])}({name}, $);"] * (not type.is_float)
+        start = statement(f"{type} {name} = {self.pick([0, 0, 1, 100])};")
+        return [start, statement(f"{head} {self.pick(forms)}", sample), self.put(Node(type, name))]
+
+    def stencil(self):
+        across, down, rows, step = self.between(1, 2), self.between(0, 1), self.h * self.d, self.pick([1, 1, 1, 3, 4])
+        borders = ["clamp((int)x + j, 0, w - 1)"] * 3 + ["min(max((int)x + j, 0), w - 1)", f"(x + j + {across})"]
+        borders += ["((int)x + j < 0 ? 0 : (int)x + j >= w ? w - 1 : (int)x + j)", "min((int)abs((int)x + j), w - 1)"]
+        column, width = self.pick([*borders, "(((int)x + j + 2 * w) % w)"]), 2 * across + 1
+        spare = 2 * across * (column == borders[4])
+        at = f"(clamp((int)r + i, 0, h * d - 1) * p + {column}) * {step}"
+        head = f"for (int i = -{down}; i <= {down}; i++) for (int j = -{across}; j <= {across}; j++)"
+        if self.chance(0.15):
+            head, at, spare = f"{head} if ((int)x + j >= 0 && (int)x + j < w)", f"(r * p + x + j) * {step}", 0
+        samples = self.samples(((rows - 1) * self.p + self.w - 1 + spare) * step + 1)
+        weights = self.weights(width * (2 * down + 1))
+        return self.accumulate(head, samples, at, weights, f"(i + {down}) * {width} + j + {across}")
+
+    def fir(self):
+        taps, step, item = self.between(2, 9), self.pick([1, 1, 1, 2, 3, 4]), self.item
+        bound = self.pick([taps, taps, self.argument("n", INT, value=taps).name])
+        at = f"{item.node} * {step} + {self.pick(['i', 'i', f'{taps - 1} - i'])}"
+        samples = self.samples(item.top * step + taps)
+        return self.accumulate(f"for (int i = 0; i < {bound}; i++)", samples, at, self.weights(taps), "i")
+
+    def colour(self):
+        """Each output channel is a weighted sum of a pixel's channels."""
+        channels, item = self.pick([2, 3, 3, 3, 4, 4, 6]), self.item
+        samples = self.samples((item.top + 1) * channels, self.pick([_UCHAR, _UCHAR, None]))
+        output = self.new_output(self.pick([samples.type, samples.type, self.any_type(1)]), self.pick([1, 1, 2, 3, 4]))
+        type, largest, made = self.total_type(samples), self.pick([3, 127, 255, 2000, 32767]), []
+        for slot in range(output.slots):
+            used = self.random.sample(range(channels), self.between(2, channels))
+            terms = [
+                f"({type}){samples.name}[{item.node} * {channels} + {channel}]"
+                f" * ({type}){literal(INT, self.between(-largest * self.chance(0.3), largest))}"
+                for channel in used
+            ]
+            total = Node(type, f"({type})({' + '.join(terms)})")
+            made.append(statement("$ = $;", self.place(output, slot)[0], self.scaled(output.type, total)))
+        return made
+
+    def mosaic(self):
+        """What depends on the parity of `x`, as in demosaicing and upsampling."""
+        samples = self.samples((self.h * self.d - 1) * self.p + self.w + 3)
+        columns = [
+            "x",
+            "x + 1",
+            "x + 2",
+            "x / 2",
+            "(x + 1) / 2",
+            "(x >> 1) + (x & 1)",
+            "x & ~1",
+            "(x & ~1) + 1",
+            "x ^ 1",
+        ]
+        type = self.total_type(samples)
+        a, b, c = (cast(type, Node(samples.type, f"{samples.name}[r * p + ({self.pick(columns)})]")) for _ in range(3))
+        test = self.pick(["x & 1", "(x + y) & 1", "x % 2 == 0", "(x & 1) == (y & 1)", "(x & 3) == 2"])
+        return [self.put(Node(type, f"({type})(({test}) ? $ * 3 + $ : $ * 4)", a, b, c))]
+
+    def flat(self):
+        """A row and a column from one index."""
+        length = self.pick([3, 8, 21, 32, 50])
+        divisor = self.pick([length, self.argument("n", INT, value=length).name])
+        row, column, rows = f"x / {divisor}", f"x % {divisor}", (self.w - 1) // length + 1
+        table, scales = self.samples(rows * (length + 2)), self.samples(max(rows, length))
+        type = self.total_type(table)
+        first = Node(table.type, f"{table.name}[{row} * ({divisor} + 2) + {column}]")
+        second = Node(scales.type, f"{scales.name}[{self.pick([row, column])}]")
+        return [self.put(Node(type, f"({type})($ * $)", self.converted(type, first), self.converted(type, second)))]
+
+    def table(self):
+        type = self.pick([_UCHAR, _UCHAR, _UCHAR, Type("char"), Type("ushort")])
+        forms = [
+            ("$", 256),
+            ("$", 256),
+            ("$ >> 4", 16),
+            ("$ & 15", 16),
+            ("$ & 31", 32),
+            ("$ >> 2", 64),
+            ("($ >> 3) + 5", 37),
+        ]
+        text, count = self.pick([*forms, ("min((int)$, 99)", 100), ("(char)$ + 128", 256), ("$ / 3", 86)])
+        name = self.weights(count) if self.chance(0.3) else self.samples(count, type).name
+        entry = Node(type, f"({type}){name}[{text}]", self.expression(_UCHAR, self.between(0, 1)))
+        return [statement("$ = $;", self.place(self.new_output(type, 1), 0)[0], entry)]
+
+    def words(self):
+        """Pixels that are loaded as words, and taken apart."""
+        lanes, bits = self.pick([(2, 8), (4, 8), (4, 8), (2, 16), (8, 8), (4, 16)])
+        pixel, word = Type("int", lanes).integer(self.chance(0.3), bits), INT.integer(False, lanes * bits)
+        samples, name, item = self.samples(self.item.top + 1, word), self.name("pixel"), self.item.node
+        first = statement(f"{pixel} {name} = as_{pixel}({samples.name}[{item}]);")
+        self.variables += [Variable(name, pixel, False)] * 6
+        value = self.expression(pixel, self.between(1, 2))
+        if self.chance(0.5):
+            return [first, self.put(self.converted(UINT, self.swizzle(value, 1)))]
+        return [first, statement(f"$ = as_{word}($);", self.place(self.new_output(word, 1), 0)[0], value)]
+
+    def either_store(self):
+        """Every arm stores to the same element."""
+        output = self.new_output(self.any_type(), 1)
+        arms = [[statement("$ = $;", self.place(output, 0)[0], self.expression(output.type, 1))] for _ in range(3)]
+        if self.chance(0.5):
+            arms[1] = [
+                statement("if ($) {\n$} else {\n$}", self.condition(0), arms[1], arms[2][: self.pick([0, 1, 1])])
+            ]
+        return [statement("if ($) {\n$} else {\n$}", self.condition(0), *arms[:2])]
+
+    def own_row(self):
+        """Each work-item walks a long row: it folds it, and may write another."""
+        length, rows = self.pick([9, 33, 64, 70, 131]) * self.stretch + self.between(0, 2), self.item.top + 1
+        bound = self.pick([length, self.argument("n", INT, value=length).name])
+        start, step = f"{self.item.node} * {bound}", self.pick([1, 1, 1, 1, 2, 3])
+        first = self.samples(rows * length * step, self.any_integer())
+        second = self.samples(rows * length, self.pick([first.type, self.any_integer()]))
+        a, b = f"{first.name}[({start} + i) * {step}]", f"{second.name}[{self.pick(['i', f'{start} + i'])}]"
+        made, body, totals = [], [], []
+        if self.chance(0.2):
+            made.append(statement(f"global const {first.type} *walker = {first.name} + {start} * {step};"))
+            a = f"walker[-{step}]"
+            body.append(statement(f"walker += {step};"))
+        for _ in range(self.pick([1, 1, 1, 2])):
+            type, name = self.total_type(first), self.name("sum")
+            terms = [
+                "$ * $",
+                "$ * $",
+                "$ * $",
+                "$",
+                "abs($ - $)",
+                "abs_diff($, $)",
+                "($ - $) * ($ - $)",
+                "$ > $",
+                "$ * 3",
+            ]
+            text = self.pick(terms)
+            factors = [cast(type, Node(each.type, at)) for each, at in [(first, a), (second, b)] * 2]
+            term = Node(type, f"({type})({text})", *factors[: text.count("$")])
+            folds = [f"{name} {symbol}= $;" for symbol in "+++++-^|&"] + [
+                f"{name} = {f}({name}, $);" for f in ("min", "max")
+            ]
+            made.append(statement(f"{type} {name} = $;", self.constant(type)))
+            body.append(statement(self.pick(folds), term))
+            totals.append(self.put(Node(type, name), type))
+        if self.chance(0.25):
+            output = self.argument("out", self.any_integer(), "global", count=rows * length, written=True)
+            value = self.scaled(output.type, cast(UINT, Node(first.type, a)))
+            body.append(statement(f"{output.name}[{start} + i] {self.pick(['=', '=', '^='])} $;", value))
+        counter, begin = self.pick(["int", "int", "uint", "size_t"]), self.pick(["0", "0", "1", "x"])
+        head = f"for ({counter} i = {begin}; i < {bound}; {self.pick(['i++'] * 6 + ['i += 2'])})"
+        return [*made, statement(f"{head} {{\n$}}", body), *totals]
+
+    def stored_pointers(self, _depth):
+        """Pointers that pass through memory."""
+        type, name, item = self.any_type(), self.name("ps"), self.item
+        first, second = (self.argument("in", type, "global", count=item.top + 1 + n).name for n in range(2))
+        made = statement(f"global const {type} *{name}[3] = {{{first}, {second} + 1, {second}}};")
+        return [made, self.declare(type, Node(type, f"{name}[$][{item.node}]", self.bounded(3).node))]
+
+    def private_bytes(self, _depth):
+        """A private array that is written as one type and read as another."""
+        written, read, name = self.any_integer(), _UCHAR if self.portable else self.any_integer(), self.name("t")
+        text = f"{written} {name}[{16 // written.size}] = {{$, $}};\n{name}[$] = $;"
+        made = statement(text, self.leaf(written), self.leaf(written), self.bounded(2).node, self.leaf(written))
+        value = Node(read, f"(({read} *){name})[$]", self.bounded(16 // read.size).node)
+        return [made, self.declare(read, value)]
+
+    def scan(self, _depth):
+        """A value, and perhaps an array, that a loop carries across barriers."""
+        type, tile, wait = self.any_integer().integer(False), self.name("tile"), "barrier(CLK_LOCAL_MEM_FENCE);"
+        self.locals.append(statement(f"local {type} {tile}[{self.group}];"))
+        made = self.private_array(0) if "arrays" in self.features else []
+        made.append(self.declare(type, self.expression(type, 1)))
+        name, step = self.variables[-1].name, self.name("s")
+        update = self.pick(
+            [f"if (l >= {step}) {name} += {tile}[l - {step}];", f"{name} ^= {tile}[(l + {step}) % {self.group}];"]
+        )
+        bound = self.pick([self.group, "get_local_size(0)", self.argument("n", INT, value=self.group).name])
+        head = f"for (int {step} = 1; {step} < {bound}; {step} *= 2)"
+        made.append(statement(f"{head} {{\n{wait}\n{tile}[l] = {name};\n{wait}\n{update}\n}}"))
+        if self.arrays:
+            made.append(self.declare((element := self.element()).type, element))
+        return made
