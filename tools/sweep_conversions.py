@@ -8,19 +8,21 @@ integers are checked in doubles instead, which hold every step exactly.
 import argparse
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import bochs
 import exact
 from exact import FLOAT, HALF, INT, MODES, SHORT, UCHAR
 
 import lanecast as lc
 
 TYPES = {type.name: type for type in (UCHAR, SHORT, INT, HALF)}
-CHUNK = 1 << 19
+CHUNK, SIGN = 1 << 19, 1 << 31
 MOST_RUNS = 256
 IN_DOUBLES = {
     **{"rte": np.rint, "rtz": np.trunc, "rtp": np.ceil, "rtn": np.floor},
@@ -49,19 +51,20 @@ def first_wrong(bits: np.ndarray, found: np.ndarray, type, mode: str) -> int | N
     return None if not wrong.any() else int(wrong.argmax() if places is None else places[wrong.argmax()])
 
 
-def sweep(target: str, type, mode: str) -> str | None:
+def sweep(target: str, type, mode: str, stride: int) -> str | None:
     """Return a description of the first wrong result."""
     call = f"convert_{type.name}{'' if type is HALF else '_sat'}_{mode}"
     source = f"""kernel void k(global const float *x, global {type.name} *out) {{
         out[get_global_id(0)] = {call}(x[get_global_id(0)]);
     }}"""
-    launch = lc.Program(source, target=target).k[CHUNK]
-    bits, found = np.arange(CHUNK, dtype=np.uint32), np.zeros(CHUNK, type.dtype)
-    for _ in range(2**32 // CHUNK):
-        launch(bits.view(np.float32), lc.raw(found))
+    kernel = lc.Program(source, target=target).k
+    steps, results = np.arange(CHUNK, dtype=np.uint32) * np.uint32(stride), np.zeros(CHUNK, type.dtype)
+    for sign, first in product((0, SIGN), range(0, SIGN, CHUNK * stride)):
+        count = min(len(range(first, SIGN, stride)), CHUNK)
+        bits, found = steps[:count] + np.uint32(sign + first), results[:count]
+        kernel[count](bits.view(np.float32), lc.raw(found))
         if (at := first_wrong(bits, found, type, mode)) is not None:
             return f"{call}(as_float({bits[at]:#x})) gives {found[at]:#x}"
-        bits += CHUNK
     return None
 
 
@@ -70,15 +73,17 @@ def main() -> int:
     parser.add_argument("--targets", nargs="+", default=["host"])
     parser.add_argument("--types", nargs="+", default=list(TYPES), choices=list(TYPES))
     parser.add_argument("--modes", nargs="+", default=MODES, choices=MODES)
+    parser.add_argument("--stride", type=int, default=1, help="take every Nth float, as an emulator is slow")
     options, failures = parser.parse_args(), 0
+    bochs.install()
     for target in options.targets:
         for name in options.types:
             for mode in options.modes:
-                start = time.process_time()
-                problem = sweep(target, TYPES[name], mode)
+                start = time.monotonic()
+                problem = sweep(target, TYPES[name], mode, options.stride)
                 failures += problem is not None
                 print(
-                    f"{target} {name} {mode}: {problem or 'all right'} ({time.process_time() - start:.0f} s)",
+                    f"{target} {name} {mode}: {problem or 'all right'} ({time.monotonic() - start:.0f} s)",
                     flush=True,
                 )
     return int(failures > 0)
