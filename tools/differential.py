@@ -10,7 +10,8 @@ import click
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from differential import campaign
+import bochs
+from differential import campaign, planted
 from differential.generator import FEATURES
 
 
@@ -28,7 +29,11 @@ from differential.generator import FEATURES
 @click.option("--without", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in no kernel.")
 @click.option("--stretch", default=1, help="Make rows this many times longer, for targets with many lanes.")
 @click.option("--reduce", "reduces", is_flag=True, help="Print a reduced case for each kind of finding.")
-def main(first, count, minutes, target, stages, reduces, **options):
+@click.option("--plant", type=click.Choice(list(planted.BUGS)), help="Put a bug in the compiler, to see it found.")
+def main(first, count, minutes, target, stages, reduces, plant, **options):
+    bochs.install()
+    if plant:
+        planted.BUGS[plant](setattr)
     kinds, sizes, start = Counter(), [], time.monotonic()
     cases = campaign.run(range(first, first + count), target.split(","), stages, **options)
     for done, (case, found) in enumerate(cases, 1):

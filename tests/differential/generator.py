@@ -14,12 +14,13 @@ FEATURES = {
     **{"branches": 0.5, "loops": 0.35, "jumps": 0.4, "helpers": 0.15, "structs": 0.12, "arrays": 0.2},
     **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.25, "reductions": 0.15},
     **{"groups": 0.2, "atomics": 0.08, "faults": 0.2, "half": 0.1, "images": 0.08, "embedded": 0.08},
-    **{"python": 0.18, "spellings": 0.2, "shapes": 0.3, "long rows": 0.06, "plain": 0},
+    **{"python": 0.18, "spellings": 0.2, "shapes": 0.3, "long rows": 0.06, "mazes": 0.16, "plain": 0},
 }
 _NOT_PORTABLE = {"faults", "fixed point", "embedded", "python"}
+_IN_MAZES = {"mazes", "loops", "groups", "helpers", "faults", "in place", "python"}  # Mazes are all control flow.
 # For each scale: its share of the kernels, and their least and most words. Time goes with size, and findings do not.
 _SCALES = [(44, 20, 34), (33, 28, 50), (16, 40, 80), (5.5, 65, 150), (1.5, 120, 350)]
-_WORDY = {"shapes": 24, "long rows": 24, "groups": 24, "spellings": 20, "images": 10, "python": 14}
+_WORDY = {"shapes": 24, "long rows": 24, "groups": 24, "spellings": 20, "images": 10, "python": 14, "mazes": 30}
 _TRIES_FOR_A_SIZE = 12
 
 
@@ -30,6 +31,8 @@ def generate(seed, portable=False, stretch=1, features=(), without=()):
     drawn = {name for name, share in FEATURES.items() if chooser.random() < share / rarity} | set(features)
     if rarity > 1:
         drawn |= {"plain", "idioms"}
+    if "mazes" in drawn:
+        drawn = drawn & _IN_MAZES | {"branches", "jumps", *features}
     drawn -= {*without, *(_NOT_PORTABLE if portable else ())}
     (scale,) = chooser.choices(range(len(_SCALES)), [share for share, _, _ in _SCALES])
     _, least, most = _SCALES[scale]

@@ -245,7 +245,10 @@ class PythonGenerator(Chooser):
         if depth and self.chance(0.2):
             return Node(None, self.pick(["($ and $)", "($ or not $)"]), self.condition(0), self.condition(0))
         if self.chance(0.3):
-            return Node(None, self.pick(["(0 < x < w - 1)", f"(x >= {self.between(0, self.w)})", "(x % 3)", "(y > 0)"]))
+            return Node(
+                None,
+                self.pick(["(0 < x < w - 1)", f"(x >= {self.between(0, self.w)})", "(x % 3)", "(y > 0)", "(w > 16)"]),
+            )
         if self.widths and self.chance(0.2):
             return Node(None, self.pick(["any($)", "all($)"]), self.comparison(self.any_kind(self.widths[0]), 0))
         return self.comparison(self.any_kind(1), 0)

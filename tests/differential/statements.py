@@ -64,6 +64,9 @@ class Statements(Formats):
         return Case(seed, program, self.arguments, size, keywords, is_misaligned=is_misaligned)
 
     def opening(self):
+        if "mazes" in self.features:
+            self.depth = 0
+            return [self.declaration(0), *self.statements(self.between(1, 2), 4)]
         most = min(1 + self.scale, 2 if "plain" in self.features else 5)
         return self.statements(self.between(bool(self.features & _IN_STATEMENTS), most), 2)
 
@@ -126,15 +129,15 @@ class Statements(Formats):
     def statement_makers(self, nests):
         has = self.features.__contains__
         return {
-            self.declaration: 3,
+            self.declaration: 0.3 if has("mazes") else 3,
             self.update: 4 * any(v.writable for v in self.variables),
-            self.output: 2 * self.in_kernel,
+            self.output: (0.7 if has("mazes") else 2) * self.in_kernel,
             self.branch: 3 * (nests and has("branches")),
             self.switch: 1 * (nests and has("branches") and has("jumps")),
-            self.labelled: 0.7 * (nests and has("jumps") and has("branches")),
+            self.labelled: (2 if has("mazes") else 0.7) * (nests and has("jumps") and has("branches")),
             self.loop: 3 * (nests and has("loops") and self.trips < 10),
             self.backward: 0.5 * (nests and has("jumps") and has("loops") and self.trips < 10),
-            self.jump: (3 if self.jumps else 0.5) * has("jumps"),
+            self.jump: (3 if self.jumps else 0.5) * (has("jumps") + 2 * has("mazes")),
             self.reduction: 4 * (has("reductions") and self.in_kernel and self.trips == 1),
             self.private_array: 2 * has("arrays"),
             self.record: 2 * has("structs"),
@@ -150,7 +153,8 @@ class Statements(Formats):
             return self.some_statements(depth)
 
     def some_statements(self, depth):
-        return self.statements(self.between(1, min(1 + self.scale, 3)), depth)
+        most = 3 if "mazes" in self.features else min(1 + self.scale, 3)
+        return self.statements(self.between(1, most), depth)
 
     def declare(self, type, value):
         self.variables.append(Variable(self.name("v"), type))
@@ -181,21 +185,30 @@ class Statements(Formats):
         }
         return self.weighted(stores)(self.depth if depth is None else depth)
 
+    def condition(self, depth):
+        """Whether a jump is taken by all work-items or by some decides what the vectoriser makes of the others."""
+        if not self.in_kernel or self.chance(0.15 if "mazes" in self.features else 0.9):
+            return super().condition(depth * ("mazes" not in self.features))
+        if self.chance(0.55 * ("mazes" in self.features)):
+            return Node(INT, f"(x {self.pick(['& 1', '& 2', '% 3', '% 5 == 1', '& 4'])})")
+        return Node(INT, f"(w {self.pick(['<', '>='])} {self.w + self.between(0, 1)})")
+
     def branch(self, depth):
         return statement(
             "if ($) {\n$} else {\n$}", self.condition(1), self.block(depth), self.block(depth)[: self.pick([0, 9])]
         )
 
     def switch(self, depth):
-        labels = [f"case {n}" for n in self.random.sample(range(8), self.between(1, 4))] + ["default"] * self.chance(
-            0.6
-        )
+        labels = [f"case {n}" for n in self.random.sample(range(8), self.between(1, 2 + self.scale // 2))] + [
+            "default"
+        ] * self.chance(0.6)
         self.random.shuffle(labels)
         arms = [
             statement(f"{label}: {{\n$}}{self.pick([' break;', ' break;', ''])}", self.block(depth, jumps=["break;"]))
             for label in labels
         ]
-        return statement("switch ($ & 7) {\n$}", self.expression(self.any_integer(), 1), arms)
+        chosen = Node(INT, "w") if self.in_kernel and self.chance(0.3) else self.expression(self.any_integer(), 1)
+        return statement("switch ($ & 7) {\n$}", chosen, arms)
 
     def labelled(self, depth):
         label = self.name("after")

@@ -1,0 +1,61 @@
+"""Bugs to plant in the passes, which show that the generator can find such bugs. Each takes a `setattr`."""
+
+from importlib import import_module
+
+from lanecast.analysis import memory, ranges
+from lanecast.passes import checks
+from lanecast.vectorise import addresses, interior, sweep, widen
+
+
+def ranges_fall_short(patch):
+    infer = ranges.infer
+
+    def wrong(op, *rest):
+        low, high = infer(op, *rest)
+        return (low, high // 2) if op.name in ("add", "mul") and op.type.bits == 32 and low < 0 < high else (low, high)
+
+    patch(ranges, "infer", wrong)
+
+
+def narrowing_forgets_the_sign(patch):
+    patch(import_module("lanecast.lower.narrow"), "_bits_for", lambda ends: max(ends[1], ~ends[0], 0).bit_length())
+
+
+def the_interior_is_too_long(patch):
+    solve = interior.Interior.solve
+    patch(interior.Interior, "solve", lambda self, b, start, stop: (solve(self, b, start, stop)[0], stop))
+
+
+def addresses_never_wrap(patch):
+    patch(addresses, "_with", lambda spread, _test: spread)
+
+
+def masks_are_dropped(patch):
+    masked = widen._Widener._masked
+    patch(widen._Widener, "_masked", lambda self, region, _mask, test: masked(self, region, self.mask, test))
+
+
+def the_last_vector_always_overlaps(patch):
+    patch(sweep, "_may_repeat", lambda _body: True)
+
+
+def accesses_never_meet(patch):
+    patch(memory, "may_meet", lambda *_accesses: False)
+
+
+def faults_name_the_next_work_item(patch):
+    require = checks.require_inside
+
+    def wrong(b, buffer, offset, size, work_item=()):
+        require(b, buffer, offset, size, [b.add(work_item[0], 1), *work_item[1:]] if work_item else ())
+
+    patch(checks, "require_inside", wrong)
+
+
+BUGS = {
+    bug.__name__: bug
+    for bug in (
+        *(ranges_fall_short, narrowing_forgets_the_sign, the_interior_is_too_long, addresses_never_wrap),
+        *(masks_are_dropped, the_last_vector_always_overlaps, accesses_never_meet, faults_name_the_next_work_item),
+    )
+}
