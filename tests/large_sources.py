@@ -53,6 +53,13 @@ LONG = {
         lambda n: kernel(f"s = M{n};", "#define M0 x\n" + each("#define MK MJ + 1", n)), lambda n, x: x + n
     ),
     "commas": Family(lambda n: kernel(f"{each('s += x', n, ', ')};"), lambda n, x: n * x),
+    "doubled index": Family(lambda n: kernel(f"int j = i; {'j += j;' * n} s = x + a[j];"), lambda n, x: x),
+    "squared guard": Family(
+        lambda n: kernel("s = x;").replace(
+            "int i", f"int m = get_work_dim(); {'m *= m;' * n} if (m != 1) return; int i"
+        ),
+        lambda n, x: x,
+    ),
     "swizzles": Family(lambda n: kernel(f"s = ((int2)(x, x)){'.yx' * n}.x;"), lambda n, x: x),
 }
 

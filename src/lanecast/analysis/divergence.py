@@ -1,5 +1,6 @@
 """Which values differ between work-items, and which constructs they may run differently."""
 
+from ..ir import receivers
 from collections.abc import Callable, Iterable
 
 from ..ir import Construct, Op, Region
@@ -12,7 +13,9 @@ class Divergence:
     a jump to a label outside them.
     """
 
-    def __init__(self, function: Construct, varying: Iterable[Op], is_source: Callable[[Op], bool]) -> None:
+    def __init__(
+        self, function: Construct, varying: Iterable[Op], is_source: Callable[[Op], bool] = lambda _: False
+    ) -> None:
         self.varying = set(varying)
         self.divergent: set[Op] = set()
         self.leaky: set[Op] = set()
@@ -57,5 +60,5 @@ class Divergence:
         self.looks_back |= any(each in self.leaky and each not in self.divergent for each in path[:innermost])
         self.leaky.update(path[1:])
         self.divergent.update(path[:innermost])
-        targets = label.results if op.name == "exit" else label.params
+        targets = receivers(op)
         self.varying.update(target for target, arg in zip(targets, op.args, strict=True) if arg in self.varying)

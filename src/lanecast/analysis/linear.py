@@ -83,7 +83,7 @@ def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -
         for part, factor in parts:
             form = form.plus(linear(part, known, depth - 1), factor)
         form = form.reduced(op.type.bits) if len(form.terms) <= _DEPTH else Linear({op: 1})
-    elif depth and op.name == "convert" and op.args[0].type.is_int and (not op.attr.saturate or ranges.cannot_wrap(op)):
+    elif depth and op.resizes and (not op.attr.saturate or ranges.cannot_wrap(op)):
         source = op.args[0].type
         inner = linear(op.args[0], known, depth - 1)
         form = inner if op.type.bits <= source.bits or source.holds(inner.range) else Linear({op.args[0]: 1})

@@ -36,8 +36,8 @@ def infer(op: Op, operands: Sequence[Range]) -> Range:
     return (wrapped, wrapped + high - low) if wrapped + high - low <= type.max else type.range
 
 
-def cannot_wrap(op: Op) -> bool:
-    found = exact(op)
+def cannot_wrap(op: Op, operands: Sequence[Range] | None = None) -> bool:
+    found = exact(op, operands)
     return found is not None and op.type.holds(found)
 
 
@@ -83,7 +83,7 @@ def _blend(first: Op, second: Op) -> Range | None:
 
 
 def _before_extension(op: Op) -> Op:
-    is_extension = op.name == "convert" and op.args[0].type.is_int and op.type.holds(op.args[0].type.range)
+    is_extension = op.resizes and op.type.holds(op.args[0].type.range)
     return op.args[0] if is_extension else op
 
 

@@ -1,6 +1,14 @@
-"""Which values are data, and which make addresses."""
+"""How values are used: how often, as data, or to make addresses."""
 
+from collections import Counter
+from collections.abc import Iterable
+
+from ..ir import incoming
 from ..ir import ACCESSES, Construct, Op, Region, jumps_by_label, walk
+
+
+def count_uses(ops: Iterable[Op]) -> Counter[Op]:
+    return Counter(arg for op in ops for arg in op.args)
 
 
 def data(region: Region) -> set[Op]:
@@ -25,7 +33,5 @@ def addressing(region: Region) -> set[Op]:
         found.add(op)
         pending += op.args
         if op.name in ("result", "param"):
-            kind, values = ("exit", op.attr.results) if op.name == "result" else ("continue", op.attr.params)
-            index, sources = values.index(op), [jump for jump in jumps.get(op.attr, ()) if jump.name == kind]
-            pending += [jump.args[index] for jump in sources + [op.attr] * (kind == "continue")]
+            pending += incoming(op, jumps)
     return found

@@ -24,12 +24,14 @@ from .nodes import (
     argument,
     const,
     const_lanes,
+    incoming,
     item,
     jumps_by_label,
+    receivers,
     walk,
 )
 from .numbers import MODES
-from .ops import ACCESSES, COMPARISONS, PURE, WRITES, evaluate
+from .ops import ACCESSES, BLOCK_BYTES, COMPARISONS, LANE_WISE, MODULAR, PURE, WRITES, evaluate
 from .pointers import Pointer
 from .rewriter import Rewriter
 from .types import (
@@ -113,4 +115,9 @@ __all__ = [
     "jumps_by_label",
     "parse_type",
     "walk",
-]  # fmt: skip
+    "incoming",
+    "receivers",
+    "LANE_WISE",
+    "MODULAR",
+    "BLOCK_BYTES",
+]

@@ -1,6 +1,6 @@
 """The builder that both front ends and every pass make IR with. It folds constants, and nothing more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,13 @@ class Builder:
         if self.reachable:
             self.ops.append(op)
         return op
+
+    def recompute(self, op: Op, is_at_hand: Callable[[Op], bool], copies: dict[Op, Op]) -> Op:
+        """Compute a pure value again here, from those at hand. `copies` has the values that are replaced."""
+        if op not in copies and not is_at_hand(op):
+            args = tuple([self.recompute(arg, is_at_hand, copies) for arg in op.args])
+            copies[op] = self.emit(op.name, op.type, args, op.attr)
+        return copies.get(op, op)
 
     # Values. A Python number takes the type of the other operand.
 
@@ -208,6 +215,9 @@ class Builder:
     def continue_(self, loop: Op, values: Sequence[Op] = ()) -> None:
         self.emit("continue", VOID, tuple(values), loop)
         self.reachable = False
+
+    def jump(self, name: str, label: Op, values: Sequence[Op] = ()) -> None:
+        (self.exit if name == "exit" else self.continue_)(label, values)
 
     def exit_if(self, condition: Op, label: Op) -> None:
         with self.when(condition):

@@ -50,6 +50,15 @@ class Op:
         """The value of a constant whose lanes are all alike."""
         return self.range[0] if self.name == "const" and self.range[0] == self.range[1] else None
 
+    @property
+    def resizes(self) -> bool:
+        """Whether it converts integers to integers."""
+        return self.name == "convert" and self.type.is_int and self.args[0].type.is_int
+
+    @property
+    def narrows(self) -> bool:
+        return self.resizes and self.type.bits < self.args[0].type.bits
+
 
 Region = list[Op]
 
@@ -103,6 +112,20 @@ def jumps_by_label(region: Region) -> dict[Op, list[Op]]:
         if op.name in ("exit", "continue"):
             jumps.setdefault(op.attr, []).append(op)
     return jumps
+
+
+def receivers(jump: Op) -> list[Op]:
+    """Return the results or parameters that a jump gives its operands to."""
+    label: Construct = jump.attr
+    return label.results if jump.name == "exit" else label.params
+
+
+def incoming(value: Op, jumps: dict[Op, list[Op]]) -> list[Op]:
+    """Return all that a result or a loop's parameter may be given. `jumps` is by label."""
+    label, is_param = value.attr, value.name == "param"
+    givers = [jump for jump in jumps.get(label, ()) if (jump.name == "continue") == is_param]
+    index = (label.params if is_param else label.results).index(value)
+    return [giver.args[index] for giver in givers + [label] * (is_param and label.name == "loop")]
 
 
 class Rounding(NamedTuple):

@@ -54,6 +54,10 @@ EFFECTS = {
 ACCESSES = frozenset({"load", "store", "load_first", "store_first", "masked_store", "gather", "atomic", "clear"})
 WRITES = frozenset({"store", "store_first", "masked_store", "atomic", "clear"})
 COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
+MODULAR = frozenset(
+    {"add", "sub", "mul", "and", "or", "xor"}
+)  # Low bits of the result need only those of the operands.
+BLOCK_BYTES = 16  # Some instructions on wider registers treat each such block by itself.
 
 
 def op(
@@ -349,7 +353,7 @@ def look_up(_t: Type, _s: Type, _: None, tables: Lanes, indices: Lanes) -> Lanes
 @op("pack", whole=True)
 def pack(t: Type, s: Type, _: None, a: Lanes, b: Lanes) -> Lanes:
     """Narrow with saturation. Each 16 bytes of the result hold the same 16 bytes of `a`, and then of `b`."""
-    each = 128 // s.bits
+    each = BLOCK_BYTES // s.lane.size
     return tuple([t.clamp(lane) for i in range(0, len(a), each) for lane in a[i : i + each] + b[i : i + each]])
 
 
@@ -401,6 +405,9 @@ def convert_lanes(t: Type, s: Type, attr: tuple[str, Rounding, int], *sources: L
     """Apply a conversion across registers: to the operands laid end to end, from a first lane, wrapping round."""
     (name, how, first), lanes = attr, [lane for source in sources for lane in source]
     return evaluate(name, t, s, how, [tuple([lanes[(first + i) % len(lanes)] for i in range(t.lanes)])])
+
+
+LANE_WISE = frozenset(name for name, definition in PURE.items() if not definition.whole)
 
 
 def atomic_result(operation: str, t: Type, old: int, value: int, expected: int = 0) -> int:

@@ -57,7 +57,7 @@ class Rewriter(Builder):
             self.map[op] = self.rewrite(op, self.values(op.args))
 
     def copy_jump(self, op: Op) -> None:
-        (self.exit if op.name == "exit" else self.continue_)(self.value(op.attr), self.values(op.args))
+        self.jump(op.name, self.value(op.attr), self.values(op.args))
 
     def entering(self, op: Construct) -> tuple[Op, ...]:
         """Return the new operands of a construct."""

@@ -1,5 +1,6 @@
 """Checks that IR is well formed: scopes, jumps and types."""
 
+from .nodes import receivers
 from ..diagnostics import Error
 from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable
 from .numbers import MODES
@@ -37,7 +38,7 @@ def _verify_region(owner: Op, region: Region, visible: set[Op], exited: set[Op])
         if op.name in ("exit", "continue"):
             if op.attr not in visible or (op.name == "continue" and op.attr.name != "loop"):
                 raise InvalidIR(op, "names a label that is not around it")
-            well_typed = _types(op.args) == _types(op.attr.results if op.name == "exit" else op.attr.params)
+            well_typed = _types(op.args) == _types(receivers(op))
             exited.update([op.attr] if op.name == "exit" else [])
             ended = True
         elif isinstance(op, Construct):

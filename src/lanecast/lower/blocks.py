@@ -3,6 +3,7 @@
 Some targets move small lanes cheaply only within a block. A block of a load is loaded straight into its place.
 """
 
+from ..ir import BLOCK_BYTES
 from ..ir import Construct, Op, Rewriter, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
@@ -10,7 +11,6 @@ from ..passes.patterns import RuleSet
 from ..passes.shuffles import flatten, picks
 from ..targets import Target
 
-BLOCK_BYTES = 16
 Block = tuple[Op, int]
 
 
@@ -30,7 +30,7 @@ def _crosses_blocks(op: Op, target: Target) -> bool:
 
 class _Blocks(Numbering):
     def __init__(self, chosen: set[Op]) -> None:
-        super().__init__(RuleSet())
+        super().__init__()
         self.chosen = chosen
         self.sources = {arg for op in chosen for arg in op.args}
         self.loaded: dict[Block, Op] = {}

@@ -60,7 +60,7 @@ def _repeats_within_blocks(indices: tuple[int, ...]) -> bool:
 def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
     """Narrowing two values and interleaving them is joining them into words. Fewer values are left to shuffle."""
     type = sources[0].type
-    narrowed = [x for x in sources if x.name == "convert" and x.args[0].type.is_int and x.args[0].type.bits > type.bits]
+    narrowed = [x for x in sources if x.narrows]
     if not (b.target.splits_words and type.is_vector and type.is_int and type.bits in (8, 16)):
         return None
     if len(narrowed) < 2 or len(sources) % 2 or any(source.type is not type for source in sources):
@@ -76,7 +76,7 @@ def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
 
 def _before_narrowing(b: Expander, field: Op) -> Op:
     """Return a wider value with the same low bits."""
-    if field.name != "convert" or not field.args[0].type.is_int or field.args[0].type.bits <= field.type.bits:
+    if not field.narrows:
         return field
     wide = field.args[0]
     if not field.attr.saturate:

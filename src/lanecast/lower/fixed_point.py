@@ -3,6 +3,7 @@
 The plain way is to widen, operate, round, shift, then clamp or truncate. The others stay in the operands' lanes.
 """
 
+from ..ir import BLOCK_BYTES
 from ..analysis import ranges
 from ..ir import Op, Rounding, Type, const
 from . import division  # noqa: F401 (it registers its expansions)
@@ -118,11 +119,6 @@ def shift_and_check(b: Expander, op: Op, a: Op, count: Op) -> Op:
 # Products
 
 
-def _can_overflow(b: Expander, op: Op) -> bool:
-    exact = ranges.exact(op, [b.range_of(arg) for arg in op.args])
-    return exact is None or not op.type.holds(exact)
-
-
 def _has_half_products(b: Expander, type: Type) -> bool:
     """Return whether the target multiplies the low halves of such lanes."""
     operand = Op("argument", type)
@@ -133,7 +129,7 @@ def _has_half_products(b: Expander, type: Type) -> bool:
 def multiply_either_way(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     """Where nothing overflows, an instruction that wraps and one that saturates are as good as each other."""
     other = op.attr._replace(saturate=not op.attr.saturate)
-    is_usable = b.has("mul_fix", op.type, op.args, other) and not _can_overflow(b, op)
+    is_usable = b.has("mul_fix", op.type, op.args, other) and b.is_exact(op)
     return b.binary("mul_fix", x, y, other) if is_usable else None
 
 
@@ -142,7 +138,7 @@ def multiply_in_place(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     mode, saturate, frac = op.attr
     if not frac and not saturate:
         return b.mul(x, y)
-    if frac == op.type.bits or _can_overflow(b, Op("mul", op.type, op.args)):
+    if frac == op.type.bits or not b.is_exact(Op("mul", op.type, op.args)):
         return None
     return b.binary("shr_round", b.mul(x, y), frac, Rounding(mode))
 
@@ -176,7 +172,7 @@ def _mend(b: Expander, product: Op) -> Op:
 
 def _settle(b: Expander, op: Op, high: Op, wrapped: Op) -> Op:
     """Saturate if asked, given the high word of the biased product and the result as it wraps."""
-    if not op.attr.saturate or not _can_overflow(b, op):
+    if not op.attr.saturate or b.is_exact(op):
         return wrapped
     if _is_fraction(op):
         return _mend(b, wrapped)
@@ -206,7 +202,7 @@ def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 def multiply_and_pack(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     """Interleaving the halves of the products and packing them again both stay within blocks of 16 bytes."""
     type, (mode, saturate, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
-    each, lanes = 128 // type.bits, type.lanes
+    each, lanes = 8 * BLOCK_BYTES // type.bits, type.lanes
     if not (saturate and type.signed and frac < type.bits - 1) or lanes % each:
         return None
     wide = type.with_bits(2 * type.bits).vector(lanes // 2)

@@ -1,5 +1,6 @@
 """Covers sums of products and changes of width with the target's `fused_rows`, each of which does several steps."""
 
+from ..analysis.uses import count_uses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class _Fuser(Simplifier):
         super().__init__(restructure=False)
         self.target = target
         ops = list(walk(function.body))
-        self.uses = Counter(arg for op in ops for arg in op.args)
+        self.uses = count_uses(ops)
         self.inner = {arg for op in ops if _is_within_sum(op) for arg in op.args if self.uses[arg] == 1}
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
@@ -182,7 +183,7 @@ class _Fuser(Simplifier):
         """Return a sum less a constant, or None if nothing is left."""
         type, (terms, constant) = op.type, terms_of(op, self.uses)
         total = const(type, constant - less) if type.wrap(constant - less) else None
-        units, scaled, others = [], [], []  # type: list[Term], list[Term], list[Term]
+        units, scaled, others = list[Term](), list[Term](), list[Term]()
         for term in sorted(terms, key=lambda term: term.weight < 0):
             is_narrow = term.value.type.bits < type.bits and not _is_uniform(term.value)
             if term.weight == 1 and not term.other and not is_narrow and not self._is_dot(term.value):

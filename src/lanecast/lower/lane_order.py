@@ -4,6 +4,7 @@ An instruction that `alternates` has its wide side dealt: the even lanes, then t
 mind the order, and narrowing deals the lanes back, so most kernels that widen and narrow need no shuffle at all.
 """
 
+from ..ir import receivers, LANE_WISE
 from collections.abc import Sequence
 
 from ..ir import ALTERNATES, DEALT, PURE, Construct, Op, dealt, walk
@@ -59,14 +60,14 @@ class _Orderer(Numbering):
         return tuple(map(self._arranged, op.args, orders))
 
     def copy_jump(self, op: Op) -> None:
-        receivers, values = op.attr.results if op.name == "exit" else op.attr.params, []
-        for arg, receiver in zip(op.args, receivers, strict=True):
+        values = []
+        for arg, receiver in zip(op.args, receivers(op), strict=True):
             order = self.orders.get(arg, ())
             if op.name == "continue" and order:
                 self.wishes[receiver] = order
             is_free = op.name == "exit" and op.attr.name != "function"
             values.append(self._arranged(arg, self.orders.setdefault(receiver, order if is_free else ())))
-        (self.exit if op.name == "exit" else self.continue_)(self.value(op.attr), values)
+        self.jump(op.name, self.value(op.attr), values)
 
     def copy(self, op: Op) -> None:
         if _alternates(op):
@@ -99,8 +100,8 @@ class _Orderer(Numbering):
 
 def _is_lane_wise(op: Op) -> bool:
     if op.name == "native":
-        definition = PURE.get(op.attr.op.lstrip("+"))
-        return not (definition and definition.whole)
+        name = op.attr.op.lstrip("+")
+        return name in LANE_WISE or name not in PURE
     if op.name == "astype":
         return op.type.lanes == op.args[0].type.lanes
-    return op.name in PURE and not PURE[op.name].whole
+    return op.name in LANE_WISE

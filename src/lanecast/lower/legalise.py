@@ -1,5 +1,6 @@
 """Rewrites every vector operation as operations on the target's registers."""
 
+from ..ir import LANE_WISE
 from collections.abc import Sequence
 from functools import reduce
 
@@ -61,7 +62,7 @@ class _Legaliser(Registers):
         is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
         if is_scalar or op.name in ("exit", "continue") or isinstance(op, Construct):
             super().copy(op)
-        elif op.name in PURE and not PURE[op.name].whole and op.name not in ("convert", "convert_in_range"):
+        elif op.name in LANE_WISE and op.name not in ("convert", "convert_in_range"):
             self.define(op, self._lane_wise(op))
         elif op.name != "splat":  # Each user makes a splat in the shape that it needs.
             self.define(op, getattr(self, f"_legal_{op.name}")(op))

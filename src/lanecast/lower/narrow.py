@@ -1,13 +1,13 @@
 """Undoes C's promotions: computes each vector in the narrowest lanes that give the same bits."""
 
+from ..ir import MODULAR
 from ..analysis import ranges
 from ..ir import COMPARISONS, I32, Construct, Op, Range, Type, int_type, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier
 
 _WIDTHS = (8, 16, 32, 64)
-# The low bits of these results depend only on the low bits of the operands.
-_MODULAR = frozenset({"add", "sub", "mul", "and", "or", "xor", "shl", "select"})
+_MODULAR = MODULAR | {"shl", "select"}
 _ORDERED = frozenset({"min", "max", "abs", "div", "rem", "shr", "shr_round", *COMPARISONS})
 _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
@@ -48,7 +48,7 @@ def _natural_bits(op: Op) -> int:
         return 0
     if op.name in COMPARISONS:
         return op.args[0].type.bits
-    if op.name == "convert" and op.args[0].type.is_int and not op.attr.saturate:
+    if op.resizes and not op.attr.saturate:
         return min(op.type.bits, _natural_bits(op.args[0]) if op.args[0].type.bits == 1 else op.args[0].type.bits)
     return op.type.bits
 

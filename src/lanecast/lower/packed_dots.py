@@ -1,5 +1,6 @@
 """Finds four products of bytes in one work-item's sum, where the bytes lie in two words, and makes them a `dot`."""
 
+from ..analysis.uses import count_uses
 from collections import Counter
 from functools import reduce
 from itertools import product
@@ -25,7 +26,7 @@ def _origin(op: Op, lane: int) -> Pick:
     while True:
         if op.name in ("shuffle", "splat"):
             op, lane = picks(op)[lane]
-        elif op.name == "convert" and op.type.is_int and op.args[0].type.is_int and op.type.holds(op.args[0].range):
+        elif op.resizes and op.type.holds(op.args[0].range):
             op = op.args[0]
         else:
             return op, lane
@@ -45,7 +46,7 @@ class _Packer(Expander):
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(target)
         ops = list(walk(function.body))
-        uses = Counter(arg for op in ops for arg in op.args)
+        uses = count_uses(ops)
         self.partial = {
             arg for op in ops if op.name == "add" for arg in op.args if arg.name == "add" and uses[arg] == 1
         }

@@ -108,7 +108,7 @@ def keep_packed(b: Builder, shuffle: Op, by_parity: bool) -> Op | None:
     packer = Packer(b, [None if source is kept else (sources.index(source), lane) for source, lane in chosen])
     if not packer.gains(sources):
         return None
-    is_widened = sources[0].name == "convert" and sources[0].args[0].type.is_int and sources[0].args[0].type.bits > 8
+    is_widened = sources[0].narrows
     if (
         by_parity
         and is_widened

@@ -2,7 +2,7 @@
 
 from ..ir import U32, Instruction, Op, Type
 from ..targets import Row, Target
-from .blocks import BLOCK_BYTES
+from ..ir import BLOCK_BYTES
 from .registers import Registers
 
 

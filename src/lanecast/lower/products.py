@@ -1,5 +1,7 @@
 """Regroups integer sums of narrow products as `dot` operations, where the target has instructions for them."""
 
+from ..ir import BLOCK_BYTES
+from ..ir import LANE_WISE
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -13,7 +15,6 @@ from ..targets import Target
 from .packing import Packer
 
 _RUNS = (2, 4, 8)
-_BLOCK_BYTES = 16
 
 
 class Term(NamedTuple):
@@ -38,7 +39,7 @@ class _Place(NamedTuple):
 
 
 def _unextended(op: Op) -> Op:
-    while op.name == "convert" and op.args[0].type.is_int and op.args[0].type.bits > 1:
+    while op.resizes and op.args[0].type.bits > 1:
         if not op.type.holds(op.args[0].range) or op.args[0].type.bits > op.type.bits:
             break
         op = op.args[0]
@@ -76,7 +77,7 @@ def _place(op: Op, depth: int = 3) -> _Place | None:
         run = op.args[0].type.lanes // op.type.lanes
         is_strided = run in _RUNS and op.attr == tuple(range(op.attr[0], op.args[0].type.lanes, run))
         return _Place(op.args[0], run, op.attr[0]) if is_strided else None
-    if not depth or op.name not in PURE or PURE[op.name].whole:
+    if not depth or op.name not in LANE_WISE:
         return None
     places = [_place(arg, depth - 1) for arg in op.args if arg.name not in ("const", "splat")]
     found = [place for place in places if place]
@@ -151,7 +152,7 @@ class Regrouper:
             found = [
                 t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
             ]
-            order = _unpack_order(self.lanes, 8 * _BLOCK_BYTES // bits, self.target.register_bits // bits)
+            order = _unpack_order(self.lanes, 8 * BLOCK_BYTES // bits, self.target.register_bits // bits)
             pattern, dots = [(source, lane) for lane in order for source in range(2)], []
             for pair in zip(found[::2], found[1::2], strict=False):
                 if dot := self._dot(pair, pattern, 2):

@@ -6,16 +6,15 @@ what it makes is selected and legalised like anything else.
 
 from ..ir import COMPARISONS, Op, Type
 from ..targets.legality import register_type
-from ..targets.rules import CONVERSIONS, IN_WORD, LANE_WISE, Step
+from ..targets.rules import CONVERSIONS, IN_WORD, RULED, Step
 from .expansion import Expander
 
-_LANE_WISE = frozenset(LANE_WISE)
 _SHIFTS = frozenset({"shl", "shr", "shr_round", "shl_sat"})
 
 
 def redirect(b: Expander, op: Op) -> Op | None:
     target = b.target
-    if not (target.op_rules or target.scalar_instructions) or op.name not in _LANE_WISE:
+    if not (target.op_rules or target.scalar_instructions) or op.name not in RULED:
         return None
     type = op.args[-1].type
     register = register_type(target, type)

@@ -14,12 +14,10 @@ from ..passes.shuffles import Pick, flatten
 from ..targets import Target
 from ..targets.legality import register_type
 
-NO_RULES = RuleSet()
-
 
 class Registers(Numbering):
     def __init__(self, function: Construct, target: Target) -> None:
-        super().__init__(NO_RULES)
+        super().__init__()
         self.target = target
         self.parts: dict[Op, list[Op]] = {}
         widths = Counter(

@@ -1,5 +1,6 @@
 """Reshapes wide code before it is narrowed: packs lane-wise work, and turns sums of products into dots."""
 
+from ..analysis.uses import count_uses
 from collections import Counter
 
 from ..ir import Construct, Op, walk
@@ -17,7 +18,7 @@ def regroup(function: Construct, target: Target) -> Construct:
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(target).run(function))
     ops = list(walk(function.body))
-    uses = Counter(arg for op in ops for arg in op.args)
+    uses = count_uses(ops)
     sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_vector and op.type.is_int and op.type.bits > 8}
     sums -= {arg for op in sums for arg in op.args if uses[arg] == 1}
     found = {op: parts for op in sums if _is_promising((parts := terms_of(op, uses))[0])}

@@ -3,6 +3,7 @@
 That halves the work and the registers of scalar code, and gives LLVM the counters that its hardware loops need.
 """
 
+from ..ir import receivers, MODULAR
 from collections.abc import Sequence
 
 from ..ir import ACCESSES, COMPARISONS, I32, I64, U32, WRAP, Construct, Op, Rewriter, Type, const
@@ -10,7 +11,6 @@ from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.patterns import RuleSet
 
-_MODULAR = frozenset({"add", "sub", "mul", "and", "or", "xor"})
 _LONGEST_BUFFER = I32.max
 
 
@@ -26,7 +26,7 @@ class _Shortener(Numbering):
     """`lows` has the low word of old values, each computed beside its value. Whichever is not used is dead code."""
 
     def __init__(self) -> None:
-        super().__init__(RuleSet())
+        super().__init__()
         self.lows: dict[Op, Op] = {}
 
     def _low(self, old: Op) -> Op:
@@ -58,9 +58,9 @@ class _Shortener(Numbering):
     def _carrier(self, old: Op) -> Type:
         return I32 if _is_long(old) and I32.holds(old.range) and old.attr.name != "function" else old.type
 
-    def _carried(self, values: Sequence[Op], receivers: Sequence[Op]) -> list[Op]:
-        pairs = zip(values, receivers, strict=True)
-        return [self.value(old) if self._carrier(receiver) is old.type else self._low(old) for old, receiver in pairs]
+    def _carried(self, values: Sequence[Op], targets: Sequence[Op]) -> list[Op]:
+        pairs = zip(values, targets, strict=True)
+        return [self.value(old) if self._carrier(target) is old.type else self._low(old) for old, target in pairs]
 
     def _receive(self, olds: list[Op], news: list[Op]) -> None:
         for old, new in zip(olds, news, strict=True):
@@ -70,8 +70,7 @@ class _Shortener(Numbering):
                 self.lows[old] = new
 
     def copy_jump(self, op: Op) -> None:
-        jump, receivers = (self.exit, op.attr.results) if op.name == "exit" else (self.continue_, op.attr.params)
-        jump(self.value(op.attr), self._carried(op.args, receivers))
+        self.jump(op.name, self.value(op.attr), self._carried(op.args, receivers(op)))
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name in ACCESSES and len(args) > 1:
@@ -100,9 +99,9 @@ class _Shortener(Numbering):
 
     def _low_word(self, op: Op) -> Op | None:
         count = op.args[-1].constant if op.args else None
-        if op.name in _MODULAR or (op.name == "shl" and count is not None and 0 <= count < 32):
+        if op.name in MODULAR or (op.name == "shl" and count is not None and 0 <= count < 32):
             return self.binary(op.name, *map(self._low, op.args))
-        if op.name == "convert" and op.args[0].type.is_int and not op.attr.saturate:
+        if op.resizes and not op.attr.saturate:
             return self._low(op.args[0])
         if op.name == "select":
             return self.select(self.value(op.args[0]), self._low(op.args[1]), self._low(op.args[2]))

@@ -19,7 +19,7 @@ def use_whole_registers(function: Construct, target: Target) -> Construct:
 
 class _WholeRegisters(Numbering):
     def __init__(self, target: Target) -> None:
-        super().__init__(RuleSet())
+        super().__init__()
         assert target.permute
         self.permute, self.size = target.permute, target.register_bits // 8
 

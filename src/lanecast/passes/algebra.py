@@ -204,8 +204,7 @@ def plain_astype(s: Numbering, op: Op, a: Op) -> Op | None:
 
 @rule("add_sat(a, b)", "sub_sat(a, b)")
 def cannot_saturate(s: Numbering, op: Op, a: Op, b: Op) -> Op | None:
-    exact = ranges.exact(op, [s.range_of(a), s.range_of(b)])
-    return s.binary(op.name[:3], a, b) if exact and op.type.holds(exact) else None
+    return s.binary(op.name[:3], a, b) if s.is_exact(op) else None
 
 
 def _on_splats(s: Numbering, op: Op, **_operands: Op) -> Op | None:

@@ -1,5 +1,6 @@
 """Removes, in place, whatever has no effect: operations, constructs, results and loop parameters."""
 
+from ..ir import receivers
 from ..ir import PURE, Construct, Op, Region
 
 _REMOVABLE = frozenset({*PURE, "load", "load_first", "gather", "get", "identity", "exit", "block", "if"})
@@ -58,7 +59,7 @@ def _kept(values: tuple[Op, ...] | Region, targets: Region, live: set[Op]) -> tu
 
 def _sweep(construct: Construct, live: set[Op], jumps: dict[Op, list[Op]]) -> None:
     for jump in jumps[construct]:
-        jump.args = _kept(jump.args, construct.results if jump.name == "exit" else construct.params, live)
+        jump.args = _kept(jump.args, receivers(jump), live)
     if construct.name == "loop":
         construct.args = _kept(construct.args, construct.params, live)
     construct.params = [param for param in construct.params if param in live]

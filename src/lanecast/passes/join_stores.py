@@ -96,11 +96,8 @@ class _Joiner:
             region.remove(store)
             region[-1].args += (store.args[2], which)
             spans += places
-
-        def again(op: Op) -> Op:
-            return op if _is_outside(op, construct) else b.emit(op.name, op.type, tuple(map(again, op.args)), op.attr)
-
-        b.store(first.args[0], again(first.args[1]), construct.add_result(first.args[2].type), first.attr)
+        offset = b.recompute(first.args[1], lambda op: _is_outside(op, construct), {})
+        b.store(first.args[0], offset, construct.add_result(first.args[2].type), first.attr)
         self.origins[b.ops[-1]] = construct.add_result(I32), spans
         return b.ops
 

@@ -8,26 +8,21 @@ from .patterns import RuleSet
 rule = NEEDLESS_SATURATION = RuleSet()
 
 
-def _always_fits(s: Numbering, op: Op) -> bool:
-    exact = ranges.exact(op, [s.range_of(arg) for arg in op.args])
-    return exact is not None and op.type.holds(exact)
-
-
 @rule("shl_sat(a, n)")
 def plain_shift(s: Numbering, op: Op, a: Op, n: Op) -> Op | None:
-    return s.shl(a, n) if _always_fits(s, op) else None
+    return s.shl(a, n) if s.is_exact(op) else None
 
 
 @rule("mad_sat(a, b, c)")
 def plain_multiply_add(s: Numbering, op: Op, a: Op, b: Op, c: Op) -> Op | None:
-    if _always_fits(s, op):
+    if s.is_exact(op):
         return s.add(s.mul(a, b), c)
-    return s.binary("add_sat", s.mul(a, b), c) if _always_fits(s, Op("mul", op.type, (a, b))) else None
+    return s.binary("add_sat", s.mul(a, b), c) if s.is_exact(Op("mul", op.type, (a, b))) else None
 
 
 @rule("mul_fix(a, b)", "div_fix(a, b)")
 def plain_scaled(s: Numbering, op: Op, a: Op, b: Op) -> Op | None:
     """A target whose instruction saturates still gets to use it, as the ranges allow either."""
     if op.attr.saturate:
-        return s.binary(op.name, a, b, op.attr._replace(saturate=False)) if _always_fits(s, op) else None
+        return s.binary(op.name, a, b, op.attr._replace(saturate=False)) if s.is_exact(op) else None
     return s.mul(a, b) if op.name == "mul_fix" and not op.attr.frac else None

@@ -9,6 +9,7 @@ from ..analysis.linear import known_factor
 from ..ir import PURE, WRITES, Buffer, Construct, Op, Range, Rewriter, Type, const, const_lanes, numbers
 from .patterns import RuleSet
 
+_NO_RULES = RuleSet()
 _TABLE_BYTES_SCANNED = 1 << 14
 
 
@@ -18,7 +19,7 @@ class Numbering(Rewriter):
     A load's key has its buffer's `epoch`, which every write that may reach the buffer moves on.
     """
 
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: RuleSet = _NO_RULES) -> None:
         super().__init__()
         self.rules = rules
         self.table: dict[tuple[Any, ...], Op] = {}
@@ -29,6 +30,10 @@ class Numbering(Rewriter):
 
     def range_of(self, op: Op) -> Range:
         return self.facts.get(op, op.range)
+
+    def is_exact(self, op: Op) -> bool:
+        """Return whether an integer operation can neither wrap nor saturate here."""
+        return ranges.cannot_wrap(op, [self.range_of(arg) for arg in op.args])
 
     def value(self, old: Op) -> Op:
         new = self.map.get(old, old)

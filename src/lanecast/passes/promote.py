@@ -39,7 +39,7 @@ class _Promoter(Rewriter):
 
     def copy_jump(self, op: Op) -> None:
         values = [*self.values(op.args), *(self.current[variable] for variable in self.carried.get(op.attr, ()))]
-        (self.exit if op.name == "exit" else self.continue_)(self.value(op.attr), values)
+        self.jump(op.name, self.value(op.attr), values)
 
     def copy_construct(self, op: Construct) -> None:
         carried = self.carried[op] = [variable for variable in self.assigned[op] if variable in self.current]

@@ -1,5 +1,6 @@
 """Gives every access a buffer that is known at compile time. One chosen at run time becomes a chain of tests."""
 
+from ..ir import incoming
 from dataclasses import replace
 
 from ..analysis import memory
@@ -64,9 +65,7 @@ class _Resolver(Rewriter):
             elif op.name == "select":
                 pending += op.args[1:]
             elif op.name in ("result", "param"):
-                kind, values = ("exit", op.attr.results) if op.name == "result" else ("continue", op.attr.params)
-                sources = [jump for jump in self.jumps.get(op.attr, []) if jump.name == kind]
-                pending += [source.args[values.index(op)] for source in sources + [op.attr] * (kind == "continue")]
+                pending += incoming(op, self.jumps)
             else:
                 found.update(dict.fromkeys([NULL, *(x for x in self.escaped if not (writing and x.read_only))]))
         return list(dict.fromkeys(NULL if writing and buffer.space == "constant" else buffer for buffer in found))

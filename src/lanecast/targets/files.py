@@ -11,7 +11,7 @@ from .common import LANES
 from .description import Row, Target
 from .legality import steps
 from .probe import probe, rounding_for
-from .rules import ACTIONS, LANE_WISE, Step, both_signs, for_both_signs, implied_type, objection, takes
+from .rules import ACTIONS, RULED, Step, both_signs, for_both_signs, implied_type, objection, takes
 from .spelling import read_type, write_type
 from .tables import Table
 
@@ -117,7 +117,7 @@ def _with_rules(base: Target, top: Table) -> Target:
         ops: list[str | None] = [*table.items("ops", str, [])]
         for op in ops or [None]:
             if op is not None:
-                table.check_choice("ops", op, LANE_WISE, "operation")
+                table.check_choice("ops", op, RULED, "operation")
                 if not takes(op, type):
                     raise table.error("ops", f"'{op}' is not defined on {write_type(type)}")
             for each, step in for_both_signs(type, *_step(table, type, op)):
@@ -161,7 +161,7 @@ def _check_walk(target: Target, op: str | None, type: Type, table: Table) -> Non
 def _row(table: Table, target: Target) -> Row:
     table.allow(*_INSTRUCTION_KEYS, "asm")
     op, result, operands = table.get("op", str), _type(table, "result"), _types(table, "operands")
-    table.check_choice("op", op, (*LANE_WISE, "dot"), "operation")
+    table.check_choice("op", op, (*RULED, "dot"), "operation")
     for key, types in (("result", [result]), ("operands", operands)):
         for type in types:
             if type.lane not in LANES or (type.is_vector and type not in target.legal):

@@ -163,7 +163,7 @@ def _transpose_pair(b: Builder, pair: Sequence[Op], bits: list[int], first: int)
 
 
 def _series(wanted: list[int]) -> Iterator[list[int]]:
-    held, series = list(range(_BITS + 1)), []  # type: list[int], list[int]
+    held, series = list(range(_BITS + 1)), list[int]()
     while misplaced := [place for place, bit in enumerate(wanted) if held[place] != bit]:
         place = wanted.index(held[_BITS]) if held[_BITS] in wanted else misplaced[0]
         held[place], held[_BITS] = held[_BITS], held[place]

@@ -1,7 +1,7 @@
 """What the GPUs share: a thread has scalar registers, and a word can hold four bytes or two halves."""
 
 from ..ir import BOOL, F32, F64, I8, I16, I32, I64, Type
-from .rules import BITWISE, IN_WORD, LANE_WISE, OpRules, Step, both_signs, rules_for
+from .rules import BITWISE, IN_WORD, RULED, OpRules, Step, both_signs, rules_for
 
 BYTES, HALVES = I8.vector(4), I16.vector(2)
 
@@ -14,7 +14,7 @@ def packed_rules(on_halves: tuple[str, ...] = ()) -> OpRules:
     """`on_halves` are the operations that the chip has for two 16-bit lanes."""
     rules: OpRules = {}
     for type in (BYTES, HALVES):
-        rules |= rules_for(LANE_WISE, type, "scalarize")
+        rules |= rules_for(RULED, type, "scalarize")
         rules |= rules_for(IN_WORD, type, "expand")
         rules |= rules_for(BITWISE, type, "bitcast", I32)
     return {(op, type): step for (op, type), step in rules.items() if type.bits == 8 or op not in on_halves}

@@ -21,9 +21,9 @@ from ..ir import (
 )
 from ..ir.verifier import InvalidIR, verify
 from .description import Row, Target
-from .rules import CONVERSIONS, LANE_WISE
+from .rules import CONVERSIONS, RULED
 
-OPERATIONS = (*LANE_WISE, "dot", "sum", "any")
+OPERATIONS = (*RULED, "dot", "sum", "any")
 SUBJECT = NOWHERE._replace(column=1)  # The span of the operation itself, and of all that it becomes.
 _DEFAULT_MODES = {"round": "rte", "mul_fix": "rtn", "div_fix": "rtn", "shr_round": "rhu", "average": "rhu"}
 

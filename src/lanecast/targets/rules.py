@@ -1,5 +1,6 @@
 """Rules that redirect a type, or one operation on a type, and the conditions under which each keeps the meaning."""
 
+from ..ir import LANE_WISE
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from ..ir import COMPARISONS, PURE, Type
 ACTIONS = ("split", "widen", "promote", "scalarize", "bitcast", "expand")
 CONVERSIONS = frozenset({"convert", "convert_in_range"})
 _ONLY_FOR_ROWS = ("convert_or_min", "mul_halves")  # Made only for a target that has the instruction.
-LANE_WISE = tuple(name for name, definition in PURE.items() if not definition.whole and name not in _ONLY_FOR_ROWS)
+RULED = tuple(name for name in PURE if name in LANE_WISE and name not in _ONLY_FOR_ROWS)  # What a rule may name.
 BITWISE = ("and", "or", "xor")
 IN_WORD = ("add", "sub")
 PORTABLE = ("mul_fix", "div_fix", "shr_round", "shl_sat", "mad_sat", "average", "abs_diff")

@@ -1,5 +1,6 @@
 """Widens loads and stores: wide accesses and shuffles where a scalar test allows, else gathers or single lanes."""
 
+from .addresses import Scalar
 from collections.abc import Callable, Sequence
 
 from ..analysis import memory
@@ -10,7 +11,7 @@ from ..passes.checks import emit_checked, is_inside
 from . import tables
 from .addresses import Spread
 from .clusters import WIDEST_STRIDE, Cluster
-from .lanes import LaneBuilder, Scalar
+from .lanes import LaneBuilder
 
 _NEAR = 1 << 60
 _SMALL_TABLE = 1 << 16

@@ -33,7 +33,7 @@ class Spreads:
 
     @staticmethod
     def of_body(body: Construct, lanes: int) -> "Spreads":
-        return Spreads(body.params, Divergence(body, body.params, lambda _: False).varying, lanes)
+        return Spreads(body.params, Divergence(body, body.params).varying, lanes)
 
     def of(self, op: Op, depth: int = _DEPTH) -> Spread | None:
         if op not in self.varying:

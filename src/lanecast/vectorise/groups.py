@@ -4,6 +4,7 @@ Where the skeleton diverges, each work-item has a state: zero while it runs, els
 """
 
 import math
+from ..ir import receivers
 from collections.abc import Sequence
 
 from ..analysis import memory
@@ -152,9 +153,9 @@ class _Group:
 
     def _jump(self, op: Op) -> None:
         label, b = op.attr, self.b
-        targets = label.results if op.name == "exit" else label.params
+        targets = receivers(op)
         if label not in self.divergent:
-            (b.exit if op.name == "exit" else b.continue_)(self.shared[label], self._hand_over(targets, op.args))
+            b.jump(op.name, self.shared[label], self._hand_over(targets, op.args))
         elif label is self.function and len(self.skips) == 1:
             self._flush()
         elif op.name == "continue" and self.plan.divergence.back_edges[label] == label.body[-1:]:
@@ -324,7 +325,7 @@ class _Segment(Rewriter):
     def copy_jump(self, op: Op) -> None:
         if op.attr in self.inner:
             return super().copy_jump(op)
-        for target, value in zip(op.attr.results if op.name == "exit" else op.attr.params, op.args, strict=True):
+        for target, value in zip(receivers(op), op.args, strict=True):
             self._keep(target, self.value(value))
         self.may_leave = True
         self._wait(self.group.code(op.name, op.attr))

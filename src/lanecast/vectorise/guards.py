@@ -7,7 +7,7 @@ from ..ir import Construct, Op, Rewriter, walk
 
 def split_guards(body: Construct) -> Construct:
     candidates = {op: found for op in walk(body.body) if isinstance(op, Construct) and (found := _halves(op))}
-    varying = Divergence(body, body.params, lambda _: False).varying if candidates else set()
+    varying = Divergence(body, body.params).varying if candidates else set()
     mixed = {op: found for op, found in candidates.items() if sum(half in varying for half in found[0]) == 1}
     return _Splitter(mixed, varying).run(body) if mixed else body
 

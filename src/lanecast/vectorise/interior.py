@@ -34,6 +34,7 @@ class Interior:
             elif op.name not in PURE or not self.changing.isdisjoint(op.args):
                 self.changing.add(op)
         self.bounds: list[Linear] = []  # Each is at least zero.
+        self.forms: dict[Op, Linear] = {}  # They hold under the bounds so far.
         self.floors: dict[Op, tuple[Linear, int]] = {}
         self.counters: dict[Op, tuple[Linear, Linear]] = {}
         self.clamps: dict[Op, Linear] = {}
@@ -45,11 +46,13 @@ class Interior:
         self._scan(body.body, always_runs=True)
 
     def _attempt(self, assume: Callable[..., None], *arguments: object) -> bool:
-        bounds, truths = len(self.bounds), len(self.truths)
+        bounds, truths, forms = len(self.bounds), len(self.truths), len(self.forms)
         try:
             assume(*arguments)
         except _NotLinear:
             del self.bounds[bounds:], self.truths[truths:]
+            while len(self.forms) > forms:
+                self.forms.popitem()
             return False
         return True
 
@@ -206,6 +209,11 @@ class Interior:
 
     def _modular(self, op: Op, depth: int) -> Linear:
         """Return a form that equals a value modulo `2**bits`."""
+        if op not in self.forms:
+            self.forms[op] = self._derive(op, depth)
+        return self.forms[op]
+
+    def _derive(self, op: Op, depth: int) -> Linear:
         if op is self.index or op in self.counters:
             return Linear({op: 1})
         if op not in self.changing:
@@ -257,9 +265,7 @@ class Interior:
         inside = set(walk(self.body.body))
 
         def outside(op: Op) -> Op:
-            if op in inside and op not in copies:
-                copies[op] = b.emit(op.name, op.type, tuple([outside(arg) for arg in op.args]), op.attr)
-            return copies.get(op, op)
+            return b.recompute(op, lambda value: value not in inside, copies)
 
         holds = const(BOOL, 1)
         for condition, truth in dict.fromkeys(self.truths):

@@ -1,5 +1,6 @@
 """The state of widening: each old value as one scalar or one vector, and the mask of lanes that are on."""
 
+from .addresses import Scalar
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from ..targets import Target
 from .addresses import Spreads
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
-Scalar = Callable[[Op], Op]
 
 
 class Setting(NamedTuple):

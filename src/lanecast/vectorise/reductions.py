@@ -1,5 +1,6 @@
 """Where each work-item walks its own row, as in a dot product, vectorises that loop and not the work-items."""
 
+from ..analysis.uses import count_uses
 from collections import Counter
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ def _recognise(loop: Construct) -> _Reduction | None:
         return None
     if counter.bound in Divergence(loop, loop.params, lambda op: op.name not in PURE).varying:
         return None
-    uses = Counter(arg for op in [*before, *after, edge] for arg in op.args)
+    uses = count_uses([*before, *after, edge])
     found = _Reduction(counter, {}, {})
     for index, (param, following) in enumerate(zip(loop.params, edge.args, strict=True)):
         if (
@@ -97,7 +98,7 @@ def _trips_are_independent(loop: Construct, along: Spreads) -> bool:
 
 def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads) -> bool:
     moving = [loop.params[index] for index in found.steps]
-    along = Spreads(moving, Divergence(loop, moving, lambda _: False).varying, 2)
+    along = Spreads(moving, Divergence(loop, moving).varying, 2)
     for load in loop.body if _trips_are_independent(loop, along) else ():
         if load.name == "load" and (step := along.of(load.args[1])) and step.offsets[1]:
             spread = across.of(load.args[1])

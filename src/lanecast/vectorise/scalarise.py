@@ -1,5 +1,6 @@
 """Splits short vectors into their components, each of which then becomes one wide vector."""
 
+from ..ir import LANE_WISE
 from collections.abc import Sequence
 from functools import reduce
 
@@ -20,7 +21,7 @@ class _Scalariser(Rewriter):
     def __init__(self, function: Construct) -> None:
         super().__init__()
         has_loops = any(op.name == "loop" for op in walk(function.body))
-        self.varying = Divergence(function, function.params, lambda _: False).varying if has_loops else set()
+        self.varying = Divergence(function, function.params).varying if has_loops else set()
         self.parts: dict[Op, list[Op]] = {}
         # A word that is loaded only to be cut up is loaded in pieces.
         self.views: dict[Op, list[Op]] = {}
@@ -83,7 +84,7 @@ class _Scalariser(Rewriter):
     def _split(self, op: Op) -> list[Op]:
         if op.name == "load":
             return self._load(op, op.type)
-        if not PURE[op.name].whole:
+        if op.name in LANE_WISE:
             columns = zip(*map(self.components, op.args), strict=True)
             return [self.emit(op.name, op.type.lane, args, op.attr) for args in columns]
         lanes = list(self.values(op.args))

@@ -52,6 +52,7 @@ class _Trimmer(Rewriter):
         for op in body.body:
             self.changing.update([op] * (not self.changing.isdisjoint(op.args)))
         self.settled: dict[Op, bool] = {}
+        self.hoisted: dict[Op, Op] = {}
 
     def settle(self, condition: Op, truth: bool) -> bool:
         pending = [(condition, truth)]
@@ -103,6 +104,4 @@ class _Trimmer(Rewriter):
         return Linear({near: 1}) if near.constant is None else Linear({}, near.constant)
 
     def _outside(self, op: Op) -> Op:
-        if op not in self.own:
-            return op
-        return self.outer.emit(op.name, op.type, tuple([self._outside(arg) for arg in op.args]), op.attr)
+        return self.outer.recompute(op, lambda value: value not in self.own, self.hoisted)

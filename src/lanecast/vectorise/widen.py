@@ -1,5 +1,6 @@
 """Widens a body for one index into one for a run of indices. Divergent control flow becomes masks."""
 
+from ..ir import receivers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -197,10 +198,10 @@ class _Widener(AccessWidener):
 
     def _jump(self, op: Op) -> None:
         label = op.attr
-        targets = label.results if op.name == "exit" else label.params
+        targets = receivers(op)
         values = [self.like(target, arg) for target, arg in zip(targets, op.args, strict=True)]
         if label not in self.divergence.divergent:
-            (self.exit if op.name == "exit" else self.continue_)(self.map[label], values)
+            self.jump(op.name, self.map[label], values)
             return
         meeting = self.meetings[op.name, label]
         for variable, value in zip(meeting.values, values, strict=True):

@@ -1,5 +1,6 @@
 """IEEE 754 arithmetic in integers, for any format: correctly rounded to nearest, with denormals."""
 
+from ..float_bits import exponent_bias
 from typing import NamedTuple
 
 from ...ir import I32, Builder, Op, Type, const, int_type, numbers
@@ -14,10 +15,6 @@ class _Number(NamedTuple):
     is_negative: Op
     exponent: Op
     digits: Op
-
-
-def _bias(type: Type) -> int:
-    return numbers.infinity(type) >> numbers.FRACTION_BITS[type] + 1
 
 
 def _bits(b: Builder, x: Op) -> Op:
@@ -52,7 +49,7 @@ def _unpack(b: Builder, x: Op, bits: int) -> _Number:
     fraction, size = numbers.FRACTION_BITS[x.type], _size(b, x)
     field = b.max(b.shr(size, fraction), 1)
     digits = b.convert(b.sub(size, b.shl(b.sub(field, 1), fraction)), int_type(bits, signed=False))
-    return _Number(_is_negative(b, x), b.sub(b.convert(field, I32), _bias(x.type) + fraction), digits)
+    return _Number(_is_negative(b, x), b.sub(b.convert(field, I32), exponent_bias(x.type) + fraction), digits)
 
 
 def _normalise(b: Builder, n: _Number, spare: int) -> _Number:
@@ -71,7 +68,7 @@ def _shift_keeping_trace(b: Builder, digits: Op, count: Op) -> Op:
 def _pack(b: Builder, n: _Number, type: Type, is_infinite: Op, is_nan: Op) -> Op:
     fraction, infinity, word = numbers.FRACTION_BITS[type], numbers.infinity(type), type.as_int(signed=False)
     n, top = _normalise(b, n, 0), n.digits.type.bits - 1
-    field = b.add(n.exponent, top + _bias(type))
+    field = b.add(n.exponent, top + exponent_bias(type))
     # Two digits are kept for rounding. A carry out of the fraction goes into the exponent, as it should.
     kept = b.convert(_shift_keeping_trace(b, n.digits, b.add(b.max(b.sub(1, field), 0), top - fraction - 2)), word)
     rounded = b.shr(b.add(kept, b.add(b.and_(b.shr(kept, 2), 1), 1)), 2)
@@ -178,8 +175,8 @@ def to_integer(b: Builder, x: Op, type: Type) -> Op:
 def to_whole(b: Builder, x: Op, mode: str) -> Op:
     """Add to the bits what the mode calls for, then clear those of the fraction."""
     fraction, size, is_negative = numbers.FRACTION_BITS[x.type], _size(b, x), _is_negative(b, x)
-    word, one = size.type, _bias(x.type) << fraction
-    places = b.clamp(b.sub(_bias(x.type) + fraction, b.convert(b.shr(size, fraction), I32)), 0, fraction)
+    word, one = size.type, exponent_bias(x.type) << fraction
+    places = b.clamp(b.sub(exponent_bias(x.type) + fraction, b.convert(b.shr(size, fraction), I32)), 0, fraction)
     mask = b.sub(b.shl(const(word, 1), b.convert(places, word)), 1)
     if mode in ("rte", "rna"):
         tie_goes_out = b.and_(b.shr(size, b.convert(places, word)), 1) if mode == "rte" else const(word, 1)

@@ -4,6 +4,7 @@ Such memory has a shadow, whose bits are ones where it is written, and so has ea
 is checked when it is read. A vector or a struct may be moved about half written, and is checked when it is used.
 """
 
+from ...ir import receivers
 from dataclasses import replace
 
 from ...analysis import memory
@@ -60,7 +61,7 @@ def _targets(op: Op) -> list[Op]:
     """Return the values that a jump, or the start of a loop, gives its operands to."""
     if isinstance(op, Construct):
         return op.params
-    return {"exit": op.attr.results, "continue": op.attr.params}[op.name] if op.name in ("exit", "continue") else []
+    return receivers(op) if op.name in ("exit", "continue") else []
 
 
 def _origins(function: Construct, shadows: dict[Buffer, Buffer]) -> dict[Op, str]:

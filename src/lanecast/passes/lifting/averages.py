@@ -3,7 +3,7 @@
 from ...ir import Op, Rounding
 from ..numbering import Numbering
 from ..patterns import RuleSet
-from .operands import is_difference, is_exact, other_operand, recast, same, source, type_at_hand
+from .operands import is_difference, other_operand, recast, same, source, type_at_hand
 
 rule = AVERAGES = RuleSet()
 
@@ -17,7 +17,7 @@ def _average(s: Numbering, op: Op, a: Op, b: Op, mode: str) -> Op:
 def halved_sum(s: Numbering, op: Op, total: Op, a: Op, b: Op) -> Op | None:
     """Worth it where the sum needs wider lanes than its terms."""
     rounds_up = total is not op.args[0]
-    if b.name == "const" or not (is_exact(s, total) and is_exact(s, op.args[0])):
+    if b.name == "const" or not (s.is_exact(total) and s.is_exact(op.args[0])):
         return None
     type = type_at_hand(s, op.type, a, b)
     return None if type.holds(s.range_of(op.args[0])) else _average(s, op, a, b, "rhu" if rounds_up else "rtn")
@@ -36,7 +36,7 @@ def average_up_by_bits(s: Numbering, op: Op, a: Op, b: Op) -> Op:
 @rule("add(a, shr(gap := sub(b, a), 1))", "add(a, shr(add(gap := sub(b, a), 1), 1))")
 def halfway(s: Numbering, op: Op, a: Op, b: Op, gap: Op) -> Op | None:
     halved = op.args[op.args[0] is a].args[0]
-    if not (is_exact(s, gap) and is_exact(s, halved)) or type_at_hand(s, op.type, a, b).bits == op.type.bits:
+    if not (s.is_exact(gap) and s.is_exact(halved)) or type_at_hand(s, op.type, a, b).bits == op.type.bits:
         return None
     return _average(s, op, a, b, "rtn" if halved is gap else "rhu")
 
@@ -50,7 +50,7 @@ def _abs_diff(s: Numbering, op: Op, a: Op, b: Op) -> Op:
 def size_of_difference(s: Numbering, op: Op, x: Op) -> Op | None:
     """Worth it where the difference needs wider lanes than its terms."""
     gap = source(s, x)
-    if gap.name not in ("add", "sub") or not (op.type.signed and gap.type.signed and is_exact(s, gap)):
+    if gap.name not in ("add", "sub") or not (op.type.signed and gap.type.signed and s.is_exact(gap)):
         return None
     a, b = gap.args
     if gap.name == "add":
@@ -69,7 +69,7 @@ def larger_less_smaller(s: Numbering, op: Op, x: Op, y: Op) -> Op | None:
 
 @rule("max(one := sub(a, b), other := sub(b, a))")
 def larger_difference(s: Numbering, op: Op, one: Op, other: Op, a: Op, b: Op) -> Op | None:
-    return _abs_diff(s, op, a, b) if is_exact(s, one) and is_exact(s, other) else None
+    return _abs_diff(s, op, a, b) if s.is_exact(one) and s.is_exact(other) else None
 
 
 @rule("or_(x, y)", "add(x, y)")

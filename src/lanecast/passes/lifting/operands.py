@@ -9,9 +9,7 @@ _KEEP_THEIR_WIDTH = frozenset({"min", "max", "and", "or", "xor", "shr", "splat",
 
 def source(s: Numbering, op: Op) -> Op:
     """Look through splats, and through conversions that keep the value."""
-    while op.name == "splat" or (
-        op.name == "convert" and op.args[0].type.is_int and op.type.is_int and op.type.holds(s.range_of(op.args[0]))
-    ):
+    while op.name == "splat" or (op.resizes and op.type.holds(s.range_of(op.args[0]))):
         op = op.args[0]
     return op
 
@@ -31,20 +29,11 @@ def recast(s: Numbering, op: Op, type: Type) -> Op:
     return s.splat(s.convert(op, type), type)
 
 
-def exact_range(s: Numbering, op: Op) -> Range | None:
-    return ranges.exact(op, [s.range_of(arg) for arg in op.args])
-
-
-def is_exact(s: Numbering, op: Op) -> bool:
-    found = exact_range(s, op)
-    return found is not None and op.type.holds(found)
-
-
 def bits_at_hand(op: Op, depth: int = 3) -> int:
     """Return how wide a value's lanes will be once C's promotions are undone. Fewer bits would cost a pack."""
     if op.name == "const":
         return 8
-    if op.name == "convert" and op.args[0].type.is_int:
+    if op.resizes:
         return min(op.type.bits, max(op.args[0].type.bits, 8))
     if depth and op.name in _KEEP_THEIR_WIDTH:
         return max(bits_at_hand(arg, depth - 1) for arg in op.args[op.name == "select" :])
@@ -63,7 +52,7 @@ def peel(op: Op, values: Range) -> Op | None:
     """Look through wrapping conversions, to an operation that gives `op` wherever its exact result is in `values`."""
     bits = op.type.bits
     while op.type.bits >= bits or op.type.holds(values):
-        if op.name != "convert" or not op.args[0].type.is_int or op.attr.saturate:
+        if not op.resizes or op.attr.saturate:
             return op
         op = op.args[0]
     return None

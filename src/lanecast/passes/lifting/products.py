@@ -6,7 +6,7 @@ from ...analysis import ranges
 from ...ir import Op, Rounding, Type, const
 from ..numbering import Numbering
 from ..patterns import RuleSet
-from .operands import is_exact, recast, same, source
+from .operands import recast, same, source
 
 rule = PRODUCTS = RuleSet()
 
@@ -24,7 +24,7 @@ def _undouble(s: Numbering, op: Op, may_wrap: bool = False) -> tuple[Op, int]:
     """Return `x` and 1 where `op` is twice `x`; else `op` and 0."""
     factor = op.args[1].constant if op.name in ("mul", "shl") else None
     is_double = (op.name, factor) in (("mul", 2), ("shl", 1)) or (op.name == "add" and op.args[0] is op.args[1])
-    return (op.args[0], 1) if is_double and (may_wrap or is_exact(s, op)) else (op, 0)
+    return (op.args[0], 1) if is_double and (may_wrap or s.is_exact(op)) else (op, 0)
 
 
 def _product(s: Numbering, shifted: Op, bits_used: int | None = None) -> _Product | None:
@@ -35,12 +35,12 @@ def _product(s: Numbering, shifted: Op, bits_used: int | None = None) -> _Produc
     value, mode = shifted.args[0], shifted.attr.mode if shifted.attr else "rtn"
     may_wrap = bits_used is not None and count + bits_used <= shifted.type.bits and mode in ("rtn", "rhu")
     if mode == "rtn" and value.name == "add" and value.args[1].constant == 1 << count - 1:
-        if not (may_wrap or is_exact(s, value)):
+        if not (may_wrap or s.is_exact(value)):
             return None
         value, mode = value.args[0], "rhu"
     value, doublings = _undouble(s, value, may_wrap)
     product = source(s, value)
-    if product.name != "mul" or not ((may_wrap and product is value) or is_exact(s, product)):
+    if product.name != "mul" or not ((may_wrap and product is value) or s.is_exact(product)):
         return None
     (a, twice_a), (b, twice_b) = (_undouble(s, source(s, factor)) for factor in product.args)
     return _Product(a, b, count - doublings - twice_a - twice_b, mode)

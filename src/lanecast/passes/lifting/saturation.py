@@ -8,7 +8,7 @@ from ..numbering import Numbering
 from ..patterns import RuleSet
 from .cases import Case, signs
 from .clamps import passed_through
-from .operands import bits_at_hand, is_difference, is_exact, other_operand, peel, recast, same, source, type_at_hand
+from .operands import bits_at_hand, is_difference, other_operand, peel, recast, same, source, type_at_hand
 
 rule = SATURATION = RuleSet()
 
@@ -50,7 +50,7 @@ def saturation_left_wide(s: Numbering, op: Op, a: Op, L: int | None = None, H: i
 @rule("convert(total := add(a, b))", "convert(total := sub(a, b))")
 def saturating_sum(s: Numbering, op: Op, total: Op, a: Op, b: Op) -> Op | None:
     type, name = op.type, f"{total.name}_sat"
-    if not (type.is_int and op.attr.saturate and 8 <= type.bits < total.type.bits and is_exact(s, total)):
+    if not (type.is_int and op.attr.saturate and 8 <= type.bits < total.type.bits and s.is_exact(total)):
         return None
     if name == "add_sat" and (b.constant or 0) < type.min:
         name, b = "sub_sat", s.neg(b)
@@ -69,7 +69,7 @@ def saturating_sum(s: Numbering, op: Op, total: Op, a: Op, b: Op) -> Op | None:
 
 @rule("convert(mul(a, 2))", "convert(shl(a, 1))")
 def saturating_double(s: Numbering, op: Op, a: Op) -> Op | None:
-    if not (op.type.is_int and op.attr.saturate and op.type.holds(s.range_of(a)) and is_exact(s, op.args[0])):
+    if not (op.type.is_int and op.attr.saturate and op.type.holds(s.range_of(a)) and s.is_exact(op.args[0])):
         return None
     return s.binary("add_sat", *[s.convert(a, op.type)] * 2) if bits_at_hand(a) <= op.type.bits else None
 
@@ -169,6 +169,6 @@ def guarded_signed_sum(s: Numbering, op: Op, c: Op, a: Op, b: Op) -> Op | None:
     """A wrapping sum whose overflow is found from the signs, as in the basic operators of speech codecs."""
     for total in dict.fromkeys(passed_through(a, depth=1) + passed_through(b, depth=1)):
         is_candidate = total.name in ("add", "sub") and total.type is op.type and op.type.signed
-        if is_candidate and not is_exact(s, total) and _mends_overflow(s, op, total):
+        if is_candidate and not s.is_exact(total) and _mends_overflow(s, op, total):
             return s.binary(f"{total.name}_sat", *total.args)
     return None

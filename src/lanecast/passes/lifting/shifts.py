@@ -4,7 +4,7 @@ from ...ir import BOOL, Op, Rounding
 from ..numbering import Numbering
 from ..patterns import RuleSet
 from .cases import Case, signs
-from .operands import bits_at_hand, is_exact, recast, same, source
+from .operands import bits_at_hand, recast, same, source
 
 rule = SHIFTS = RuleSet()
 
@@ -53,13 +53,13 @@ def shift_before_clamping(s: Numbering, op: Op, a: Op, L: int, K: int) -> Op | N
 def add_half_to_narrow_value(s: Numbering, op: Op, total: Op, a: Op, half: Op, n: Op) -> Op | None:
     """It was widened only to make room for the half."""
     is_narrow = bits_at_hand(a) < op.type.bits
-    return _shift(s, a, n, "rhu") if is_narrow and _is_half(s, half, n) and is_exact(s, total) else None
+    return _shift(s, a, n, "rhu") if is_narrow and _is_half(s, half, n) and s.is_exact(total) else None
 
 
 @rule("convert(shifted := shr(total := add(a, half), n))")
 def add_half_then_narrow(s: Numbering, op: Op, shifted: Op, total: Op, a: Op, half: Op, n: Op) -> Op | None:
     """Only where the half alone calls for wider lanes. If the result wraps, the plain sum can be narrowed as it is."""
-    if not op.type.is_int or op.type.bits >= a.type.bits or not (_is_half(s, half, n) and is_exact(s, total)):
+    if not op.type.is_int or op.type.bits >= a.type.bits or not (_is_half(s, half, n) and s.is_exact(total)):
         return None
     values = s.range_of(a)
     fitting = (type for bits in (8, 16, 32, 64) if (type := a.type.as_int(values[0] < 0, bits)).holds(values))
@@ -75,7 +75,7 @@ def add_last_bit_out(s: Numbering, op: Op, a: Op, N: int, K: int) -> Op | None:
 
 @rule("shr(total := add(shr(a, K), 1), 1)", "shr_round(shr(a, K), 1)")
 def round_last_step(s: Numbering, op: Op, a: Op, K: int, total: Op | None = None) -> Op | None:
-    rounds_up = is_exact(s, total) if total else op.attr.mode == "rhu"
+    rounds_up = s.is_exact(total) if total else op.attr.mode == "rhu"
     return _shift(s, a, K + 1, "rhu") if rounds_up and 0 <= K < op.type.bits - 1 else None
 
 
