@@ -137,14 +137,14 @@ def expected(row, operands):
     if row.op.endswith("dot"):
         values = np.sum(np.prod(np.array(args, object), axis=0).reshape(lanes, -1), axis=1).tolist()
     elif row.op == "look_up":
-        values = [args[0][lane // 16 * 16 + index] for lane, index in enumerate(args[1])]
+        values = [args[0][lane // row.attr * row.attr + index] for lane, index in enumerate(args[1])]
     elif row.op == "pack":
         values = np.array(args).reshape(2, -1, 128 // row.operands[0].bits).swapaxes(0, 1).ravel().tolist()
     else:
         values = [lane_of(row, *each) for each in zip(*(x * (lanes // len(x)) for x in args), strict=True)]
     if row.result.is_float:
         return values
-    saturate = row.op == "pack" or bool(row.attr and row.attr.saturate)
+    saturate = row.op == "pack" or getattr(row.attr, "saturate", False)
     sums = np.array([start + (value or 0) for start, value in zip(total, values, strict=True)], object)
     return [None if value is None else x for value, x in zip(values, format.fit(sums, saturate).tolist(), strict=True)]
 
@@ -153,7 +153,7 @@ def limits(row):
     """Return the widest ranges of operands that the row's guard allows."""
     allowed = [type.range for type in row.operands]
     if row.op in ("look_up", "shr_round"):
-        allowed[1] = 0, 15 if row.op == "look_up" else row.result.bits - 1
+        allowed[1] = 0, (row.attr if row.op == "look_up" else row.result.bits) - 1
     while row.guard:
         probe = ir.Op(row.op, row.result, tuple(ir.Op("argument", type) for type in row.operands), row.attr)
         for arg, values in zip(probe.args, allowed, strict=True):

@@ -60,3 +60,11 @@ kernel void other_arm(global const int *flag, global int *out, local int *tile, 
     out[i] = 5;
 }
 // run: flag=[0] * 8 tile=32 n=10 local=8 -> out=[5, 5, 5, 5, 0, 0, 0, 0]
+
+// The low bits of the index are a constant vector.
+kernel void bits(global const uchar *a, global uchar *out) {
+    int i = get_global_id(0) + 3;
+    out[i - 3] = a[i >> 3] >> (i & 7) & 1;
+}
+// run: a=[0b10011000] * 13 -> out=[1, 1, 0, 0, 1, 0, 0, 0] * 12
+// ir vectorise: x\d+\(3,.4,.5,.6,.7,.0,

@@ -1,9 +1,8 @@
 """Which values differ between work-items, and which constructs they may run differently."""
 
-from ..ir import receivers
 from collections.abc import Callable, Iterable
 
-from ..ir import Construct, Op, Region
+from ..ir import Construct, Op, Region, receivers
 
 
 class Divergence:

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ..ir import incoming
-from ..ir import ACCESSES, Construct, Op, Region, jumps_by_label, walk
+from ..ir import ACCESSES, Construct, Op, Region, incoming, jumps_by_label, walk
 
 
 def count_uses(ops: Iterable[Op]) -> Counter[Op]:

@@ -345,9 +345,9 @@ def shuffle(_t: Type, _s: Type, indices: Lanes, *sources: Lanes) -> Lanes:
 
 
 @op("same", whole=True)
-def look_up(_t: Type, _s: Type, _: None, tables: Lanes, indices: Lanes) -> Lanes:
-    """Each run of 16 lanes is a table, which the same lanes of `indices` pick from. They are all below 16."""
-    return tuple([tables[lane - lane % 16 + index % 16] for lane, index in enumerate(indices)])
+def look_up(_t: Type, _s: Type, run: int, tables: Lanes, indices: Lanes) -> Lanes:
+    """Each `run` lanes are a table, which the same lanes of `indices` pick from. They are all below `run`."""
+    return tuple([tables[lane - lane % run + index % run] for lane, index in enumerate(indices)])
 
 
 @op("pack", whole=True)

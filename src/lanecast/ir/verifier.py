@@ -1,8 +1,7 @@
 """Checks that IR is well formed: scopes, jumps and types."""
 
-from .nodes import receivers
 from ..diagnostics import Error
-from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable
+from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable, receivers
 from .numbers import MODES
 from .ops import EFFECTS, PURE
 from .types import BOOL, I64, U32, VOID, Type

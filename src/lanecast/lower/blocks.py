@@ -3,11 +3,9 @@
 Some targets move small lanes cheaply only within a block. A block of a load is loaded straight into its place.
 """
 
-from ..ir import BLOCK_BYTES
-from ..ir import Construct, Op, Rewriter, walk
+from ..ir import BLOCK_BYTES, Construct, Op, Rewriter, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
-from ..passes.patterns import RuleSet
 from ..passes.shuffles import flatten, picks
 from ..targets import Target
 

@@ -3,9 +3,7 @@
 The plain way is to widen, operate, round, shift, then clamp or truncate. The others stay in the operands' lanes.
 """
 
-from ..ir import BLOCK_BYTES
-from ..analysis import ranges
-from ..ir import Op, Rounding, Type, const
+from ..ir import BLOCK_BYTES, Op, Rounding, Type, const
 from . import division  # noqa: F401 (it registers its expansions)
 from .expansion import Expander, expands
 

@@ -1,10 +1,9 @@
 """Covers sums of products and changes of width with the target's `fused_rows`, each of which does several steps."""
 
-from ..analysis.uses import count_uses
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..analysis.uses import count_uses
 from ..ir import I32, Construct, Op, Range, Type, const, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier

@@ -4,10 +4,9 @@ An instruction that `alternates` has its wide side dealt: the even lanes, then t
 mind the order, and narrowing deals the lanes back, so most kernels that widen and narrow need no shuffle at all.
 """
 
-from ..ir import receivers, LANE_WISE
 from collections.abc import Sequence
 
-from ..ir import ALTERNATES, DEALT, PURE, Construct, Op, dealt, walk
+from ..ir import ALTERNATES, DEALT, LANE_WISE, PURE, Construct, Op, dealt, receivers, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.shuffles import SHUFFLES

@@ -1,10 +1,9 @@
 """Rewrites every vector operation as operations on the target's registers."""
 
-from ..ir import LANE_WISE
 from collections.abc import Sequence
 from functools import reduce
 
-from ..ir import BOOL, COMPARISONS, PURE, VOID, Construct, Op, Type, const
+from ..ir import BOOL, COMPARISONS, I64, LANE_WISE, VOID, Construct, Op, Type, const
 from ..passes.dead_code import remove_dead_code
 from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
@@ -209,11 +208,32 @@ class _Legaliser(Registers):
                     self.store(*place, part, checked=False)
         return []
 
+    def _scalars(self, vector: Op) -> list[Op]:
+        """Return the values of an integer's lanes, with as few moves out of vector registers as may be."""
+        while (
+            vector.resizes
+            and 8 <= vector.args[0].type.bits <= vector.type.bits
+            and vector.type.holds(vector.args[0].range)
+        ):
+            vector = vector.args[0]
+        type, parts = vector.type, self.held(vector)
+        if not parts[0].type.is_vector:
+            return parts
+        if vector.name == "load" and vector.args[0].attr.frozen:
+            places = self._places(vector, type, type.lane)
+            return [self.load(type.lane, *place, checked=False) for place, _ in places]
+        words = I64.vector(parts[0].type.size // I64.size)
+        if words not in self.target.legal:
+            return self.fetch(vector, type.lane)
+        scalars = [self.extract(self.astype(part, words), lane) for part in parts for lane in range(words.lanes)]
+        return regroup(self, scalars, type.lane)[: type.lanes]
+
     def _legal_gather(self, op: Op) -> list[Op]:
         buffer, base, indices = op.args
         wider = max(op.type, indices.type, key=lambda type: type.bits)
         lanes = self.register_of(wider).lanes
         is_legal = {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal
+        is_legal &= op.type.bits in self.target.gather_bits
         if self.target.permute:
             # Such a gather goes through memory, so it may take several registers.
             lanes = self.register_of(min(op.type, indices.type, key=lambda type: type.bits)).lanes
@@ -223,7 +243,7 @@ class _Legaliser(Registers):
         if not is_legal:
             offsets = [
                 self.add(self.value(base), self.mul(self.convert(i, base.type), op.attr))
-                for i in self.fetch(indices, indices.type.lane)
+                for i in self._scalars(indices)
             ]
             parts = [self.load(op.type.lane, buffer, offset, checked=False) for offset in offsets]
         else:

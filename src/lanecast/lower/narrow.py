@@ -1,8 +1,7 @@
 """Undoes C's promotions: computes each vector in the narrowest lanes that give the same bits."""
 
-from ..ir import MODULAR
 from ..analysis import ranges
-from ..ir import COMPARISONS, I32, Construct, Op, Range, Type, int_type, walk
+from ..ir import COMPARISONS, I32, MODULAR, Construct, Op, Range, Type, int_type, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier
 
@@ -88,9 +87,10 @@ class _Narrower(Simplifier):
         needed = min(_bits_for(op.range), demanded) if op.name in _MODULAR else _bits_for(values)
         if op.name in ("shl", "shr", "shr_round"):
             low, high = inputs[1].range
-            if low < 0 or args[1].name not in ("const", "splat"):
+            if low < 0:
                 return None
             needed = max(min(needed, demanded + high) if op.name == "shr" and low == high else needed, high + 1)
+            needed = max(needed, 8 if args[1].name == "splat" or low == high else 16)
         needed = max(needed, 16 if op.name in _SLOW_ON_BYTES else 8, *map(_natural_bits, args))
         if self.by_parity and any(map(_is_half_of_words, args)):
             needed = max(needed, 16)

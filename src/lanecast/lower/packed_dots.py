@@ -1,10 +1,9 @@
 """Finds four products of bytes in one work-item's sum, where the bytes lie in two words, and makes them a `dot`."""
 
-from ..analysis.uses import count_uses
-from collections import Counter
 from functools import reduce
 from itertools import product
 
+from ..analysis.uses import count_uses
 from ..ir import I8, I32, U8, Construct, Op, const, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.shuffles import Pick, picks

@@ -1,8 +1,7 @@
 """Narrows whole registers by packing pairs of them, with one shuffle at the end to put the lanes in order."""
 
-from ..ir import U32, Instruction, Op, Type
+from ..ir import BLOCK_BYTES, U32, Instruction, Op, Type
 from ..targets import Row, Target
-from ..ir import BLOCK_BYTES
 from .registers import Registers
 
 

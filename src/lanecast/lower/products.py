@@ -1,14 +1,12 @@
 """Regroups integer sums of narrow products as `dot` operations, where the target has instructions for them."""
 
-from ..ir import BLOCK_BYTES
-from ..ir import LANE_WISE
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from ..analysis import ranges
-from ..ir import I8, I16, I32, PURE, U8, U16, Op, Range, Type, const
+from ..ir import BLOCK_BYTES, I8, I16, I32, LANE_WISE, U8, U16, Op, Range, Type, const
 from ..passes.numbering import Numbering
 from ..passes.shuffles import regroup
 from ..targets import Target

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from ..ir import BOOL, COMPARISONS, I32, SATURATE, Construct, Op, Rounding, Type, const, const_lanes, walk
 from ..passes.numbering import Numbering
-from ..passes.patterns import RuleSet
 from ..passes.shuffles import Pick, flatten
 from ..targets import Target
 from ..targets.legality import register_type

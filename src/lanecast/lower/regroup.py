@@ -1,8 +1,6 @@
 """Reshapes wide code before it is narrowed: packs lane-wise work, and turns sums of products into dots."""
 
 from ..analysis.uses import count_uses
-from collections import Counter
-
 from ..ir import Construct, Op, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier

@@ -3,13 +3,11 @@
 That halves the work and the registers of scalar code, and gives LLVM the counters that its hardware loops need.
 """
 
-from ..ir import receivers, MODULAR
 from collections.abc import Sequence
 
-from ..ir import ACCESSES, COMPARISONS, I32, I64, U32, WRAP, Construct, Op, Rewriter, Type, const
+from ..ir import ACCESSES, COMPARISONS, I32, I64, MODULAR, U32, WRAP, Construct, Op, Rewriter, Type, const, receivers
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
-from ..passes.patterns import RuleSet
 
 _LONGEST_BUFFER = I32.max
 

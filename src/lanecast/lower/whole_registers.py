@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from ..ir import BOOL, BOUNDED, I32, I64, U8, U32, Buffer, Construct, Op, Type, const, const_lanes
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
-from ..passes.patterns import RuleSet
 from ..passes.shuffles import Pick, flatten, picks
 from ..targets import Target
 

@@ -1,6 +1,5 @@
 """Identities that are always worth applying. Constants stand last in commutative operations, and last in a sum."""
 
-from ..analysis import ranges
 from ..ir import BOOL, LEAVES, PURE, Op, const
 from .numbering import Numbering
 from .patterns import RuleSet

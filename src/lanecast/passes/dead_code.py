@@ -1,7 +1,6 @@
 """Removes, in place, whatever has no effect: operations, constructs, results and loop parameters."""
 
-from ..ir import receivers
-from ..ir import PURE, Construct, Op, Region
+from ..ir import PURE, Construct, Op, Region, receivers
 
 _REMOVABLE = frozenset({*PURE, "load", "load_first", "gather", "get", "identity", "exit", "block", "if"})
 

@@ -1,6 +1,5 @@
 """Turns a saturating operation into the plain one, where ranges prove that it cannot saturate."""
 
-from ..analysis import ranges
 from ..ir import Op
 from .numbering import Numbering
 from .patterns import RuleSet

@@ -1,10 +1,9 @@
 """Gives every access a buffer that is known at compile time. One chosen at run time becomes a chain of tests."""
 
-from ..ir import incoming
 from dataclasses import replace
 
 from ..analysis import memory
-from ..ir import ACCESSES, NULL, U32, VOID, WRITES, Buffer, Kernel, Op, Rewriter, const, jumps_by_label, walk
+from ..ir import ACCESSES, NULL, U32, VOID, WRITES, Buffer, Kernel, Op, Rewriter, const, incoming, jumps_by_label, walk
 from ..ir.nodes import VOLATILE
 
 

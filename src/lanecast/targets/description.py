@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Rounding, Type
+from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Type
 from ..lazy import cached_property
 from .rules import OpRules, Step
 
@@ -25,7 +26,7 @@ class Row:
     operands: tuple[Type, ...]
     asm: str
     intrinsic: Intrinsic | None = None
-    attr: Rounding | None = None
+    attr: Any = None
     guard: Callable[[Op], bool] | None = None
     immediates: tuple[int, ...] = ()
     packing: str = ""
@@ -63,7 +64,7 @@ class Gpu:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`cpu_features` are those that a CPU must have to run the code. `masked_store_bits` lists lane widths.
+    """`cpu_features` are those that a CPU must have to run the code. Each `_bits` lists lane widths.
 
     `lacks` names the operations, with their lane type, that LLVM would hand to a library, get wrong or do slowly.
     `type_rules` override a type's next step, and `op_rules` redirect an
@@ -87,6 +88,7 @@ class Target:
     summary: str = ""
     cpu_features: frozenset[str] = field(default_factory=frozenset)
     has_mask_registers: bool = False
+    gather_bits: frozenset[int] = field(default_factory=frozenset)
     masked_store_bits: frozenset[int] = field(default_factory=frozenset)
     lacks: frozenset[tuple[str, Type]] = field(default_factory=frozenset)
     type_rules: dict[Type, Step] = field(default_factory=dict)

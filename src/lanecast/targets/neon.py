@@ -95,7 +95,7 @@ NEON = Target(
         *(row for bits in _WIDTHS for row in _lane_wise(bits)),
         *_float_conversions(),
         *_dots(),
-        Row("look_up", _BYTES, (_BYTES, _BYTES), "tbl", _intrinsic("tbl1", _BYTES, _BYTES, _BYTES)),
+        Row("look_up", _BYTES, (_BYTES, _BYTES), "tbl", _intrinsic("tbl1", _BYTES, _BYTES, _BYTES), attr=16),
     ),
     summary="AArch64 with NEON, 128-bit vectors",
     fused_rows=lambda: (*_products(), *_narrowing()),

@@ -1,10 +1,9 @@
 """Rules that redirect a type, or one operation on a type, and the conditions under which each keeps the meaning."""
 
-from ..ir import LANE_WISE
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..ir import COMPARISONS, PURE, Type
+from ..ir import COMPARISONS, LANE_WISE, PURE, Type
 
 ACTIONS = ("split", "widen", "promote", "scalarize", "bitcast", "expand")
 CONVERSIONS = frozenset({"convert", "convert_in_range"})

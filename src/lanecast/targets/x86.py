@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis import ranges
-from ..ir import BOOL, F32, I8, I16, I32, U8, U16, Intrinsic, Rounding, Type
+from ..ir import BOOL, F32, I8, I16, I32, U8, U16, U32, Intrinsic, Rounding, Type
 from . import x86_numerics
 from .common import registers
 from .description import Row, Target
@@ -13,7 +13,7 @@ TRIPLE = "x86_64-unknown-linux-gnu"
 
 
 def _rows(bits: int) -> Iterator[Row]:
-    def row(op: str, attr: Rounding | None, types: tuple[Type, ...], asm: str, *names: str) -> Row:
+    def row(op: str, attr: Rounding | int | None, types: tuple[Type, ...], asm: str, *names: str) -> Row:
         """The types are the result's lane, then the operands'. The names are for 128, 256 and 512 bits."""
         result, *operands = (lane.vector(bits // lane.bits) for lane in types)
         intrinsic = Intrinsic(f"llvm.x86.{names[bits // 256]}", result, tuple(operands))
@@ -34,8 +34,13 @@ def _rows(bits: int) -> Iterator[Row]:
         "dot", None, (I16, U8, I8), "pmaddubsw", "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"
     )
     yield replace(byte_dot, guard=ranges.cannot_wrap)  # The instruction saturates.
-    yield row("look_up", None, (U8,) * 3, "pshufb", "ssse3.pshuf.b.128", *usual("pshuf.b")[1:])
-    if bits < 512:
+    yield row("look_up", 16, (U8,) * 3, "pshufb", "ssse3.pshuf.b.128", *usual("pshuf.b")[1:])
+    if bits > 128:
+        yield row("look_up", bits // 32, (U32,) * 3, "vperm", "", "avx2.permd", "avx512.permvar.si.512")
+    if bits == 512:
+        yield row("look_up", 32, (U16,) * 3, "vpermw", "", "", "avx512.permvar.hi.512")
+        yield replace(row("look_up", 64, (U8,) * 3, "vpermb", "", "", "avx512.permvar.qi.512"), needs="avx512vbmi")
+    else:
         yield row(
             "convert_in_range", Rounding("rte", True), (I32, F32), "cvtps2dq", "sse2.cvtps2dq", "avx.cvt.ps2dq.256"
         )
@@ -85,5 +90,6 @@ AVX512 = replace(
     has_mask_registers=True,
     lacks=x86_numerics.LACKS_AVX512,
     blockwise_bits=frozenset({8}),
+    gather_bits=frozenset({32, 64}),
     masked_store_bits=frozenset({8, 16, 32, 64}),
 )

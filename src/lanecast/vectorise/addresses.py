@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..analysis.divergence import Divergence
-from ..analysis.linear import residue, ring_parts
+from ..analysis.linear import linear, residue, ring_parts
 from ..ir import BOOL, Builder, Construct, Op, const
 
 Offsets = tuple[int, ...]
@@ -28,7 +28,7 @@ class Spread(NamedTuple):
 
 class Spreads:
     def __init__(self, sources: list[Op], varying: set[Op], lanes: int, step: int = 1) -> None:
-        self.varying, self.lanes, self.index = varying, lanes, sources[0]
+        self.varying, self.lanes, self.step, self.index = varying, lanes, step, sources[0]
         self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(0, step * lanes, step))))
 
     @staticmethod
@@ -44,6 +44,18 @@ class Spreads:
             reach = min(_FARTHEST, op.type.max // 2)
             self.known[op] = spread if spread and max(map(abs, spread.offsets)) < reach else None
         return self.known[op]
+
+    def pattern(self, op: Op) -> tuple[Op, int] | None:
+        """Return the constant that low bits of the index are, as in `x & 7`, and the period that makes them so."""
+        period = (op.args[1].constant or 0) + 1 if op.name == "and" else 0
+        if not 1 < period <= self.lanes or period.bit_count() > 1:
+            return None
+        form = linear(op.args[0])
+        rest = residue(op.args[0], period, self.index)
+        if rest is None or self.varying.intersection(form.terms) != {self.index}:
+            return None
+        lanes = [(rest + form.terms[self.index] * self.step * lane) % period for lane in range(self.lanes)]
+        return const(op.type.vector(self.lanes), lanes), period
 
     def _derive(self, op: Op, depth: int) -> Spread | None:
         if parts := ring_parts(op):

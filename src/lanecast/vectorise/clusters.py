@@ -1,4 +1,4 @@
-"""Groups the strided accesses that together make one wide access, such as the three bytes of a pixel."""
+"""Groups the accesses that together make one wide access, such as the three bytes of a pixel."""
 
 from dataclasses import dataclass, field
 
@@ -8,15 +8,23 @@ from ..ir import PURE, Op, Region
 from .addresses import Spreads
 
 WIDEST_STRIDE = 8  # In lanes. Beyond it, most of a wide access is wasted.
+_WIDEST_RECORD = 32  # Bytes.
+_LARGEST_ELEMENT = 1 << 16
 
 
 @dataclass(eq=False)
 class Cluster:
-    """`members` maps each access to its constant offset. Loads happen at the first member, stores at the last."""
+    """`members` maps each access to its constant offset. Loads happen at the first member, stores at the last.
+
+    Where the lanes are `scattered`, each reads a record of its own, and the members are its fields. `early` is
+    what the later loads' addresses are computed from, which must move up with them.
+    """
 
     stride: int
     members: dict[Op, int]
     neighbours: list["Cluster"]
+    scattered: bool
+    early: list[Op] = field(default_factory=list)
     crossed: list[Op] = field(default_factory=list)
 
     @property
@@ -25,6 +33,10 @@ class Cluster:
         own = self.members.values()
         safe = [*own, *(at for other in self.neighbours for op, at in other.members.items() if not op.attr)]
         return min(own) - min(safe), max(safe) - max(own)
+
+    @property
+    def in_order(self) -> list[Op]:
+        return sorted(self.members, key=self.members.__getitem__)
 
     @property
     def anchor(self) -> Op:
@@ -37,6 +49,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
     clusters: dict[Op, Cluster] = {}
     growing: dict[object, list[Cluster]] = {}
     forms: dict[Op, Linear] = {}
+    positions = {op: position for position, op in enumerate(region)}
 
     def conflict(a: Op, b: Op) -> bool:
         return "store" in (a.name, b.name) and memory.may_meet(a, b, forms)
@@ -53,18 +66,58 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
         if op.args[1] not in spreads.varying:
             continue
         form, type, stride = linear(op.args[1], forms), memory.accessed_type(op), _stride(op, spreads)
-        group = growing.setdefault((op.name, op.args[0], type, form.key), []) if stride else []
+        scattered = _is_scattered(op, spreads)
+        reach = _WIDEST_RECORD if scattered and op.name == "load" else stride
+        if reach and not spreads.of(op.args[1]):
+            form = _as_if_unwrapped(form, spreads.varying)
+        group = growing.setdefault((op.name, op.args[0], type, form.key, reach), []) if reach else []
         for cluster in group:
             offsets = [form.constant, *cluster.members.values()]
-            fits = max(offsets) - min(offsets) < stride and not (offsets[0] - offsets[1]) % type.size
-            if fits and not any(conflict(op, store) for store in cluster.crossed):
-                break
+            fits = max(offsets) - min(offsets) < reach and not (offsets[0] - offsets[1]) % type.size
+            is_new = stride or form.constant not in offsets[1:]
+            if fits and is_new and not any(conflict(op, store) for store in cluster.crossed):
+                early = _since(op.args[1], positions[cluster.anchor], positions) if op.name == "load" else []
+                if all(value.name in PURE for value in early):
+                    cluster.early += early
+                    break
         else:
-            cluster = Cluster(stride, {}, group)
+            cluster = Cluster(stride, {}, group, scattered)
             group.append(cluster)
         cluster.members[op] = form.constant
         clusters[op] = cluster
     return clusters
+
+
+def _since(value: Op, start: int, positions: dict[Op, int]) -> list[Op]:
+    """Return, in order, the operations from a position on that a value is computed by."""
+    found, pending = set(), [value]
+    for op in pending:
+        if op not in found and positions.get(op, -1) >= start:
+            found.add(op)
+            pending += op.args
+    return sorted(found, key=positions.__getitem__)
+
+
+def _is_scattered(access: Op, spreads: Spreads) -> bool:
+    spread, size = spreads.of(access.args[1]), memory.accessed_type(access).size
+    if not spread or any(offset % size for offset in spread.offsets):
+        return True
+    return max(spread.offsets) - min(spread.offsets) >= WIDEST_STRIDE * spreads.lanes * size
+
+
+def _as_if_unwrapped(form: Linear, varying: set[Op]) -> Linear:
+    """Take `a[j + 1]` to follow `a[j]`. Whoever loads the two as one must test that the sum did not wrap."""
+    index = sole_index(form, varying)
+    if not index or index.name != "add" or not 0 < abs(step := index.args[1].constant or 0) < _WIDEST_RECORD:
+        return form
+    return form.plus(Linear({index: -1, index.args[0]: 1}, step), form.terms[index])
+
+
+def sole_index(form: Linear, varying: set[Op]) -> Op | None:
+    """Return the one varying term of an offset, if it is an index that can be tested in its own type."""
+    moving = [term for term in form.terms if term in varying]
+    is_plain = len(moving) == 1 and 0 < form.terms[moving[0]] < _LARGEST_ELEMENT and 8 <= moving[0].type.bits < 64
+    return moving[0] if is_plain else None
 
 
 def _stride(access: Op, spreads: Spreads) -> int:

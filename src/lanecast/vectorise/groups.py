@@ -4,7 +4,6 @@ Where the skeleton diverges, each work-item has a state: zero while it runs, els
 """
 
 import math
-from ..ir import receivers
 from collections.abc import Sequence
 
 from ..analysis import memory
@@ -25,11 +24,13 @@ from ..ir import (
     Type,
     const,
     item,
+    receivers,
     walk,
 )
 from ..ir.pointers import ZERO
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
+from .items import sweep_items
 from .private_memory import Copies
 from .rows import id_limit
 from .segments import Segments
@@ -247,7 +248,8 @@ class _Group:
             maker = _Segment(self, [b.min(y, b.sub(height, 1)), b.min(z, b.sub(depth, 1))])
             body = simplify(promote_variables(maker.build(ops)))
             if len(body.body) > 1:
-                b.sweep(
+                sweep_items(
+                    b,
                     body,
                     *self.box[0],
                     lambda at, x: [at.add(*pair) for pair in zip(self.origin, (x, y, z), strict=True)],

@@ -257,6 +257,25 @@ class Interior:
 
     def solve(self, b: Builder, start: Op, stop: Op) -> tuple[Op, Op]:
         """Emit the first index of the interior and the one past its last. Indices are never negative."""
+        holds, lines = self._conditions(b)
+        for slope, rest in lines:
+            if slope > 0:
+                start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
+            elif slope < 0:
+                stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
+            else:
+                holds = b.and_(holds, b.le(0, rest))
+        return start, b.select(holds, stop, const(I64, 0))
+
+    def covers(self, b: Builder, length: int) -> Op:
+        """Emit whether the first `length` indices are all in the interior."""
+        holds, lines = self._conditions(b)
+        for slope, rest in lines:
+            holds = b.and_(holds, b.le(max(-slope, 0) * (length - 1), rest))
+        return holds
+
+    def _conditions(self, b: Builder) -> tuple[Op, list[tuple[int, Op]]]:
+        """Emit what must hold for any index, and each `slope * index + rest` that must be at least zero."""
         tightest: dict[object, Linear] = {}
         for bound in self.bounds:
             if bound.constant <= tightest.get(bound.key, bound).constant:
@@ -267,7 +286,7 @@ class Interior:
         def outside(op: Op) -> Op:
             return b.recompute(op, lambda value: value not in inside, copies)
 
-        holds = const(BOOL, 1)
+        holds, lines = const(BOOL, 1), []
         for condition, truth in dict.fromkeys(self.truths):
             holds = b.and_(holds, outside(condition) if truth else b.not_(outside(condition)))
         for bound in tightest.values():
@@ -277,14 +296,8 @@ class Interior:
                 most = _LARGEST // abs(factor)
                 if term.range[1] > most or term.range[0] < -most:  # The sum below must not overflow.
                     holds = b.and_(holds, b.eq(term, b.clamp(term, term.type.clamp(-most), term.type.clamp(most))))
-            rest = Linear(terms, bound.constant).build(b)
-            if slope > 0:
-                start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
-            elif slope < 0:
-                stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
-            else:
-                holds = b.and_(holds, b.le(0, rest))
-        return start, b.select(holds, stop, const(I64, 0))
+            lines.append((slope, Linear(terms, bound.constant).build(b)))
+        return holds, lines
 
 
 class _Specialiser(Rewriter):

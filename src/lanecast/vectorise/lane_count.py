@@ -1,10 +1,13 @@
 """How many work-items to run together."""
 
 from ..analysis import memory
+from ..analysis.linear import ring_parts
+from ..analysis.uses import count_uses
 from ..analysis.waiting import may_wait
 from ..ir import PURE, VOID, Construct, Op, Region, Type, walk
 from ..targets import Target
 from .addresses import Spreads
+from .folds import is_shared_update
 
 _ALREADY_WIDE = 8  # Lanes.
 _MOST_REGISTER_OPERATIONS = 4000
@@ -12,6 +15,7 @@ _UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operati
 _ADDRESS_BITS = 40
 _TINY, _SHORT = 12, 256  # Operations in a loop's body.
 _MOST_OPERATIONS = 20_000
+_WORK_FOR_A_SCATTER = 3  # Operations that cost as much as taking a lane out of its vector.
 _MOST_GATHERS = 300
 _MOST_PRIVATE_BYTES = 1 << 18
 
@@ -38,6 +42,8 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     varying = spreads.varying
     if sum(op.name in ("load", "store") and not spreads.of(op.args[1]) for op in ops) > _MOST_GATHERS:
         return 1, "the kernel has very many gathers and scatters"
+    if _is_mostly_lane_by_lane(ops, spreads):
+        return 1, "there is little to do besides atomics or scatters"
     in_vectors = {type.lane for type in target.legal if type.is_vector}
     if alien := next((op for op in ops if op in varying and _needs_scalars(op, in_vectors, spreads)), None):
         is_straight = len(ops) <= _MOST_UNROLLED and not any(op.name == "loop" for op in ops)
@@ -57,6 +63,24 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     while lanes > bits // 32 and work * lanes * 32 // bits > _MOST_REGISTER_OPERATIONS:
         lanes, reason = lanes // 2, "more would make the code too long"
     return lanes, reason
+
+
+def _is_mostly_lane_by_lane(ops: Region, spreads: Spreads) -> bool:
+    """Under a branch they may be rare, and then vectors skip them fastest."""
+    varying, uses = spreads.varying, count_uses(ops)
+    singles = sum(
+        not is_shared_update(op, varying, uses) if op.name == "atomic" else _has_no_pattern(op, spreads)
+        for op in ops
+        if op.name in ("atomic", "store")
+    )
+    if not singles or any(op.name == "if" and op.args[0] in varying for op in ops):
+        return False
+    work = sum(op.type.lanes for op in ops if op.name in PURE and op in varying and not (op.resizes or ring_parts(op)))
+    return work <= _WORK_FOR_A_SCATTER * singles
+
+
+def _has_no_pattern(store: Op, spreads: Spreads) -> bool:
+    return store.args[0].attr.space != "private" and not spreads.of(store.args[1])
 
 
 def _needs_scalars(op: Op, in_vectors: set[Type], spreads: Spreads) -> bool:

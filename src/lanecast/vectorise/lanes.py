@@ -1,6 +1,5 @@
 """The state of widening: each old value as one scalar or one vector, and the mask of lanes that are on."""
 
-from .addresses import Scalar
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from ..analysis.divergence import Divergence
 from ..diagnostics import Span
 from ..ir import BOOL, I64, U8, U32, Buffer, Builder, Construct, Op, Type, const, pointers
 from ..targets import Target
-from .addresses import Spreads
+from .addresses import Scalar, Spreads
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
 

@@ -1,18 +1,20 @@
 """Where each work-item walks its own row, as in a dot product, vectorises that loop and not the work-items."""
 
-from ..analysis.uses import count_uses
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..analysis import loops, memory
 from ..analysis.divergence import Divergence
+from ..analysis.uses import count_uses
 from ..ir import I64, PURE, Construct, Op, Rewriter, const, walk
 from .addresses import Spreads
 from .clusters import WIDEST_STRIDE
-from .sweep import Sweeper, neutral
+from .folds import FOLDS, neutral
+from .lanes import WorkItem
+from .sweep import Sweeper
 
 _MOST_TRIPS = 1 << 40
-_FOLDS = ("add", "min", "max", "and", "or", "xor")
 
 
 class _Reduction(NamedTuple):
@@ -23,16 +25,16 @@ class _Reduction(NamedTuple):
     steps: dict[int, int]
 
 
-def vectorise_reductions(b: Sweeper, body: Construct, ids: list[Op]) -> Construct | None:
-    """Return the body with such loops vectorised, or None if it has none."""
+def vectorise_reductions(b: Sweeper, body: Construct, work_item: WorkItem, is_alone: bool) -> Construct | None:
+    """Return the body with such loops vectorised, or None if it has none. A work-item that `is_alone` owns any row."""
     candidates = {op: found for op in walk(body.body) if isinstance(op, Construct) and (found := _recognise(op))}
     if not candidates:
         return None
-    across = Spreads.of_body(body, 2)
+    across = None if is_alone else Spreads.of_body(body, 2)
     chosen = {loop: found for loop, found in candidates.items() if _walks_own_row(loop, found, across)}
     if not chosen:
         return None
-    rewriter = _Reducer(b, chosen, ids)
+    rewriter = _Reducer(b, chosen, lambda inner: work_item(inner, inner.value(body.params[0])))
     reduced = rewriter.run(body)
     b.remarks += [(loop.span, "each work-item walks its own row, so this loop is vectorised") for loop in chosen]
     b.remarks += rewriter.remarks
@@ -77,10 +79,10 @@ def _fold_of(total: Op, param: Op, uses: Counter[Op]) -> str | None:
     pending: list[tuple[Op, str | None]] = [(total, None)]
     while pending:
         op, fold = pending.pop()
-        name = "add" if op.name == "sub" else op.name
+        name = FOLDS.get(op.name)
         if op is param:
             return fold
-        if uses[op] == 1 and name in _FOLDS and fold in (None, name):
+        if uses[op] == 1 and name and fold in (None, name):
             pending += [(arg, name) for arg in op.args[: 1 if op.name == "sub" else 2]]
     return None
 
@@ -96,12 +98,12 @@ def _trips_are_independent(loop: Construct, along: Spreads) -> bool:
     )
 
 
-def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads) -> bool:
+def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads | None) -> bool:
     moving = [loop.params[index] for index in found.steps]
     along = Spreads(moving, Divergence(loop, moving).varying, 2)
     for load in loop.body if _trips_are_independent(loop, along) else ():
         if load.name == "load" and (step := along.of(load.args[1])) and step.offsets[1]:
-            spread = across.of(load.args[1])
+            spread = across and across.of(load.args[1])
             if not spread or abs(spread.offsets[1]) > WIDEST_STRIDE * load.type.size:
                 return True
     return False
@@ -110,7 +112,9 @@ def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads) -> bool:
 class _Reducer(Sweeper):
     """Sweeps the whole trips. The loop itself then runs what is left, so that it ends just as it would have."""
 
-    def __init__(self, outer: Sweeper, chosen: dict[Construct, _Reduction], ids: list[Op]) -> None:
+    def __init__(
+        self, outer: Sweeper, chosen: dict[Construct, _Reduction], ids: Callable[[Rewriter], Sequence[Op]]
+    ) -> None:
         super().__init__(outer.target, outer.forced_lanes)
         self.chosen, self.ids = chosen, ids
 
@@ -119,17 +123,22 @@ class _Reducer(Sweeper):
             return super().copy_construct(op)
         found, starts = self.chosen[op], list(self.values(op.args))
         self.bind(op.params, starts)
-        self.copy_region(op.body[: op.body.index(found.counter.guard)])
+        self.copy_region(head := op.body[: op.body.index(found.counter.guard)])
         trips = self._trips(found.counter, starts[found.counter.position])
-        work_item = self.values(self.ids)
+        work_item = self.ids(self)
         body, folds = self._one_trip(op, found, starts), list(found.folds.values())
         totals = self.sweep(body, const(I64, 0), trips, lambda _b, _trip: work_item, folds=folds)
         for (index, fold), total in zip(found.folds.items(), totals, strict=True):
             starts[index] = self.binary(fold, starts[index], total)
         for index, step in found.steps.items():
             starts[index] = self.add(starts[index], self.mul(self.convert(trips, starts[index].type), step))
-        super().copy_construct(op)
-        self.map[op].args = tuple(starts)
+        self.bind(op.params, starts)
+        self.copy_region(head)
+        if self.value(found.counter.guard.args[0]).constant == 1:
+            self.bind(op.results, self.values(found.counter.guard.body[0].args))
+        else:
+            super().copy_construct(op)
+            self.map[op].args = tuple(starts)
 
     def _trips(self, counter: loops.Counter, start: Op) -> Op:
         """Return how many trips are sure to run without the counter wrapping."""

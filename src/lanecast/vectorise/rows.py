@@ -2,7 +2,7 @@
 
 from ..diagnostics import limits
 from ..ir import I64, Construct, Kernel, Op, Rewriter, const, item, walk
-from .reductions import vectorise_reductions
+from .items import sweep_items
 from .sweep import Sweeper
 
 
@@ -56,7 +56,4 @@ def _sweep_row(b: Sweeper, kernel: Kernel, limit: int, y_and_z: list[Op], start:
         maker.ids = [body.add_param(I64, (0, limit - 1)), *y_and_z]
         maker.map[kernel.function] = body
         maker.copy_region(kernel.function.body)
-    if along_loops := vectorise_reductions(b, body, maker.ids):
-        b.one_by_one(along_loops, start, stop, lambda _, x: (x, *y_and_z))
-    else:
-        b.sweep(body, start, stop, lambda _, x: (x, *y_and_z), is_whole_kernel=True)
+    sweep_items(b, body, start, stop, lambda _, x: (x, *y_and_z), is_whole_kernel=True)

@@ -1,12 +1,11 @@
 """Splits short vectors into their components, each of which then becomes one wide vector."""
 
-from ..ir import LANE_WISE
 from collections.abc import Sequence
 from functools import reduce
 
 from ..analysis import loops
 from ..analysis.divergence import Divergence
-from ..ir import LEAVES, PURE, Construct, Op, Pointer, Rewriter, Type, const, const_lanes, pointers, walk
+from ..ir import LANE_WISE, LEAVES, PURE, Construct, Op, Pointer, Rewriter, Type, const, const_lanes, pointers, walk
 from ..passes.promote import promote_variables
 from ..passes.shuffles import regroup
 

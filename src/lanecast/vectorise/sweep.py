@@ -1,23 +1,25 @@
 """Runs a body over a run of indices: a vector loop over its interior, and one scalar loop for both edges."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from ..analysis import memory
 from ..diagnostics import Span
 from ..ir import ACCESSES, BOOL, I32, I64, Buffer, Construct, Op, Range, Rewriter, Type, Variable, const, walk
+from ..ir.pointers import ZERO
 from ..passes.checks import ExplicitChecks
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
 from .coarsen import choose_factor, coarsen
 from .flatten import flatten
+from .folds import fold_lanes, neutral
 from .guards import split_guards
 from .interior import Interior
 from .lane_count import choose_lanes
 from .lanes import Setting, WorkItem
 from .private_memory import Copies
 from .scalarise import scalarise
-from .trim import Run, trim
 from .widen import widen
 
 _VECTORS_WORTH_SOLVING_FOR = 4
@@ -44,17 +46,13 @@ class Sweeper(Rewriter):
         is_whole_kernel: bool = False,
         folds: Sequence[str] = (),
     ) -> list[Op]:
-        body, ((start, stop, is_one_index),) = trim(self, body, {body.params[0]: Run(start, stop)})
         longest = body.params[0].range[1] + 1
         length = stop.constant if start.constant == 0 else None
         lanes, reason = choose_lanes(body, self.target, self.forced_lanes)
         if is_whole_kernel and 0 < self.row_lanes < lanes:
             lanes, reason = self.row_lanes, "the rows are short"
-        if is_one_index:
-            lanes, reason = 1, "only one index passes the condition"
         lanes = min(lanes, 1 << max(length or longest, 1).bit_length() - 1)
-        self.most_lanes = max(self.most_lanes, lanes)
-        self.remarks.append((body.span, f"{lanes} at a time: {reason}"))
+        self.report(body, lanes, reason)
         sums = [self._fold_into(name, result.type) for name, result in zip(folds, body.results, strict=True)]
         if lanes == 1:
             self.one_by_one(body, start, stop, work_item, sums)
@@ -63,11 +61,22 @@ class Sweeper(Rewriter):
             self._vectorised(body, start, stop, length, setting, sums)
         return [self.get(total) for total in sums]
 
+    def report(self, body: Construct, lanes: int, reason: str) -> None:
+        self.most_lanes = max(self.most_lanes, lanes)
+        self.remarks.append((body.span, f"{lanes} at a time: {reason}"))
+
     def one_by_one(
-        self, body: Construct, start: Op, stop: Op, work_item: WorkItem, sums: Sequence[Variable] = ()
+        self,
+        body: Construct,
+        start: Op,
+        stop: Op,
+        work_item: WorkItem,
+        sums: Sequence[Variable] = (),
+        step: Op | int = 1,
     ) -> None:
         low, high = body.params[0].range
-        with self.counting(start, stop, range=(low, high + 1)) as index:
+        reach = step if isinstance(step, int) else step.range[1]
+        with self.counting(start, stop, step, (low, high + reach)) as index:
             self._add(sums, self.inline(ExplicitChecks(work_item(self, index)).run(body), [index]))
 
     def _fold_into(self, name: str, type: Type) -> Variable:
@@ -81,16 +90,10 @@ class Sweeper(Rewriter):
     def _vectorised(
         self, body: Construct, start: Op, stop: Op, length: int | None, setting: Setting, sums: list[Variable]
     ) -> None:
-        lanes, fast, low, high = setting.lanes, scalarise(body), start, stop
-        is_whole = is_short = not sums and (length or body.params[0].range[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
-        if not is_short:
-            interior = Interior(fast, branches=setting.is_whole_kernel)
-            fast, (low, high) = interior.specialised(), interior.solve(self, start, stop)
-            is_whole = not (interior.bounds or interior.truths)
-        fast = simplify(fast)
-        if not is_short and (flat := flatten(fast)) and (interior := Interior(flat, branches=False)).settles_loads():
-            fast, (low, high) = simplify(interior.specialised()), interior.solve(self, low, high)
-            is_whole &= not (interior.bounds or interior.truths)
+        lanes, indices = setting.lanes, body.params[0].range
+        even = length if length and not length % lanes else 0
+        is_short = (length or indices[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
+        fast, interiors = self._specialised(body, setting, solves=bool(sums) or not is_short)
         may_repeat = _may_repeat(fast)
         may_coarsen = may_repeat and all(total.name == "add" for total in sums)
         factor, aligned = choose_factor(fast, self.target, lanes) if may_coarsen else (1, False)
@@ -100,17 +103,22 @@ class Sweeper(Rewriter):
         wide, period = widen(split_guards(_with_lane_copies(fast, lanes)), setting)
         period = max(period, factor if aligned else 1)
         unit = lanes if not may_repeat else max(period, factor) if sums else period
-        indices = body.params[0].range
-        if is_whole and length and not length % lanes:
-            self._vector_loop(wide, start, self.sub(stop, lanes), lanes, indices, sums)
-            return
-        if is_whole and indices == (0, lanes - 1):
+        if even and (is_short or not interiors):
+            is_usual = reduce(self.and_, (interior.covers(self, even) for interior in interiors), const(BOOL, 1))
+        elif not interiors and indices == (0, lanes - 1):
+            is_usual, even = self.eq(self.sub(stop, start), lanes), lanes
+        else:
+            is_usual = None
+        if is_usual:
             with self.block() as done:
-                with self.when(self.ne(self.sub(stop, start), lanes), cold=True):
+                with self.when(self.not_(is_usual), cold=True):
                     self.one_by_one(body, start, stop, setting.work_item, sums)
                     self.exit(done)
-                self._vector_loop(wide, const(I64, 0), const(I64, 0), lanes, indices, sums)
+                self._whole_vectors(wide, even, lanes, indices, sums)
             return
+        low, high = start, stop
+        for interior in interiors:
+            low, high = interior.solve(self, low, high)
         low = self.and_(self.add(low, period - 1), -period)
         # The last vector may overlap the one before, if running an index twice does no harm.
         room = self.and_(self.sub(high, low), -unit)
@@ -122,6 +130,24 @@ class Sweeper(Rewriter):
             self._vector_loop(wide, low, self.add(low, self.sub(room, lanes)), lanes, indices, sums, may_repeat)
             self.set(position, self.add(low, room))
             self.set(limit, stop)
+
+    def _specialised(self, body: Construct, setting: Setting, solves: bool) -> tuple[Construct, list[Interior]]:
+        """Return the body for the vectors, and the interiors that it is right in."""
+        fast = scalarise(body)
+        if not solves:
+            return simplify(fast), []
+        interiors = [Interior(fast, branches=setting.is_whole_kernel)]
+        fast = simplify(interiors[0].specialised())
+        if (flat := flatten(fast)) and (interior := Interior(flat, branches=False)).settles_loads():
+            fast, interiors = simplify(interior.specialised()), [*interiors, interior]
+        return fast, [interior for interior in interiors if interior.bounds or interior.truths]
+
+    def _whole_vectors(self, wide: Construct, length: int, lanes: int, indices: Range, sums: list[Variable]) -> None:
+        if length > lanes:
+            self._vector_loop(wide, ZERO, const(I64, length - lanes), lanes, indices, sums)
+        else:
+            parts = zip(sums, self.inline(wide, [ZERO]), strict=True)
+            self._add(sums, [fold_lanes(self, total.name, part) for total, part in parts])
 
     def _vector_loop(
         self,
@@ -158,13 +184,7 @@ class Sweeper(Rewriter):
             offsets = const(vector.type.with_lane(I32), range(0, lanes, lanes // vector.type.lanes))
             is_repeated = self.lt(offsets, self.splat(self.get(repeated), vector.type))
             kept = self.select(is_repeated, self.get(before), self.get(vector))
-            while total.name != "add" and (half := kept.type.lanes // 2):
-                kept = self.binary(total.name, *(self.shuffle([kept], range(at, at + half)) for at in (0, half)))
-            self._add([total], [self.emit("sum", total.type, (kept,)) if total.name == "add" else kept])
-
-
-def neutral(fold: str, type: Type) -> Op:
-    return const(type, {"min": type.max, "max": type.min, "and": -1}.get(fold, 0))
+            self._add([total], [fold_lanes(self, total.name, kept)])
 
 
 def _may_repeat(body: Construct) -> bool:

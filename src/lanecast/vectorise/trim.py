@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from ..analysis.linear import Linear, linear
-from ..ir import BOOL, PURE, Builder, Construct, Op, Rewriter, const, walk
+from ..ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ..passes.simplify import simplify
 
 _LARGEST = 1 << 60
+_MOST_THINNED = 48  # Operations. A longer body may gain from vectors even with most lanes off.
 
 
 class Run(NamedTuple):
@@ -25,6 +26,44 @@ def trim(b: Builder, body: Construct, runs: dict[Op, Run]) -> tuple[Construct, l
         renamed = dict(zip(body.params, shorter.params, strict=True))
         body, runs = shorter, {renamed.get(index, index): run for index, run in trimmer.runs.items()}
     return body, list(runs.values())
+
+
+class Thinned(NamedTuple):
+    body: Construct
+    start: Op
+    step: Op
+
+
+def thin_out(b: Builder, body: Construct, start: Op) -> Thinned | None:
+    """Step over the indices that fail `(i + c) % n == 0` or `((i + c) & (n - 1)) == 0`, as in a tree of sums."""
+    ops, index = list(walk(body.body)), body.params[0]
+    condition, truth = _leading_condition(body) or (index, False)
+    if condition.name != ("eq" if truth else "ne") or condition.args[1].constant != 0:
+        return None
+    tested, trimmer = condition.args[0], _Trimmer(b, body, {index: Run(start, start)})
+    if tested.name not in ("rem", "and") or len(ops) > _MOST_THINNED or any(op.name == "loop" for op in ops):
+        return None
+    value, modulus = tested.args[:: -1 if tested.name == "and" and tested.args[1] in trimmer.changing else 1]
+    form = linear(value)
+    if (
+        form.terms != {index: 1}
+        or not value.type.holds(form.range)
+        or not 0 <= form.range[0] <= form.range[1] < _LARGEST
+    ):
+        return None
+    if modulus in trimmer.changing or modulus.name == "const":
+        return None
+    given = trimmer.outside(modulus)
+    if tested.name == "rem":
+        size, trimmer.settled[condition] = b.unary("abs", given), truth
+    else:
+        # The low ones of any mask give a step, and the test stays for its other bits.
+        size = b.and_(b.add(given, 1), b.not_(given))
+    size = b.convert(b.convert(size, size.type.as_int(signed=False)), U64)
+    step = b.convert(b.clamp(size, 1, _LARGEST), I64)
+    step.range = 1, _LARGEST
+    first = b.add(start, b.rem(b.sub(step, b.rem(b.add(start, form.constant), step)), step))
+    return Thinned(simplify(trimmer.run(body)), first, step)
 
 
 def _leading_condition(body: Construct) -> tuple[Op, bool] | None:
@@ -71,7 +110,7 @@ class _Trimmer(Rewriter):
     def _limit(self, condition: Op, truth: bool) -> bool:
         b, name = self.outer, condition.name
         if condition not in self.changing:
-            holds, (index, run) = self._outside(condition), next(iter(self.runs.items()))
+            holds, (index, run) = self.outside(condition), next(iter(self.runs.items()))
             self.runs[index] = run._replace(stop=b.select(holds if truth else b.not_(holds), run.stop, run.start))
             return True
         if name not in ("lt", "le", "eq" if truth else "ne") or not condition.args[0].type.is_int:
@@ -82,7 +121,7 @@ class _Trimmer(Rewriter):
         if len(moving) != 1 or moving[0] not in self.runs or abs(gap.terms[moving[0]]) != 1:
             return False
         index, slope, (start, stop, is_one_index) = moving[0], gap.terms[moving[0]], self.runs[moving[0]]
-        rest = Linear({self._outside(term): f for term, f in gap.terms.items() if term is not index}, gap.constant)
+        rest = Linear({self.outside(term): f for term, f in gap.terms.items() if term is not index}, gap.constant)
         meeting = rest.times(-slope).build(b)  # The two sides are equal at this index.
         is_equality = name in ("eq", "ne")
         includes_it = is_equality or (name == "le") == truth
@@ -100,8 +139,8 @@ class _Trimmer(Rewriter):
         if side in self.changing or side.type.bits < 64:
             return Linear({side: 1})
         # A bound that is far beyond every index might as well be just far.
-        near = self.outer.clamp(self._outside(side), side.type.clamp(-_LARGEST), _LARGEST)
+        near = self.outer.clamp(self.outside(side), side.type.clamp(-_LARGEST), _LARGEST)
         return Linear({near: 1}) if near.constant is None else Linear({}, near.constant)
 
-    def _outside(self, op: Op) -> Op:
+    def outside(self, op: Op) -> Op:
         return self.outer.recompute(op, lambda value: value not in self.own, self.hoisted)

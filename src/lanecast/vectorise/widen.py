@@ -1,16 +1,19 @@
 """Widens a body for one index into one for a run of indices. Divergent control flow becomes masks."""
 
-from ..ir import receivers
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 from ..analysis import memory
-from ..ir import COLD, I64, PURE, VOID, Construct, Op, Region, Variable, const, walk
+from ..analysis.uses import count_uses
+from ..ir import COLD, I64, PURE, VOID, Construct, Op, Region, Variable, const, receivers, walk
+from ..lazy import cached_property
 from ..passes.checks import emit_checked, is_inside
-from .accesses import AccessWidener
 from .addresses import Scalar
 from .clusters import find_clusters
+from .folds import FOLDS, fold_lanes, is_shared_update, neutral
+from .gathers import GatherWidener
 from .lanes import Setting
 from .requirements import assuring_tests
 
@@ -39,7 +42,7 @@ def _is_cheap(region: Region) -> bool:
     return True
 
 
-class _Widener(AccessWidener):
+class _Widener(GatherWidener):
     def __init__(self, body: Construct, setting: Setting) -> None:
         super().__init__(body, setting)
         self.meetings: dict[tuple[str, Op], _Meeting] = {}
@@ -80,6 +83,8 @@ class _Widener(AccessWidener):
             elif op not in clusters:
                 self._operation(op)
             elif clusters[op].anchor is op:
+                for early in clusters[op].early:
+                    self._operation(early)
                 self.widen_cluster(clusters[op])
 
     def _operation(self, op: Op) -> None:
@@ -88,15 +93,29 @@ class _Widener(AccessWidener):
             self.map[op] = (
                 self.emit(op.name, op.type, args, op.attr) if op.name in PURE else self._uniform_effect(op, args)
             )
+        elif found := self.spreads.pattern(op):
+            self.map[op], self.period = found[0], max(self.period, found[1])
         elif op.name in PURE:
             self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
         elif op.name == "require":
             self._require(op)
+        elif is_shared_update(op, self.varying, self._uses):
+            self._update_once(op)
         else:
             self.remark(f"lane by lane: this {op.name} has no vector form")
             results = self.lane_by_lane([op])
             if op.type is not VOID:
                 self.map[op] = results[0]
+
+    @cached_property
+    def _uses(self) -> Counter[Op]:
+        return count_uses(walk(self.body.body))
+
+    def _update_once(self, atomic: Op) -> None:
+        self.remark("the lanes all update one place, so they are folded first")
+        fold, values = FOLDS[atomic.attr[0]], self.vector(atomic.args[2])
+        values = self.select(self.active(), values, neutral(fold, values.type))
+        self._uniform_effect(atomic, (*map(self.scalar, atomic.args[:2]), fold_lanes(self, fold, values)))
 
     def _require(self, op: Op) -> None:
         if not (spread := assuring_tests(self.spreads, op.args[0])):
@@ -114,7 +133,7 @@ class _Widener(AccessWidener):
 
     def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
         """Do it once for all lanes. Under a mask, a failed check is repeated lane by lane to name a work-item."""
-        is_checked = op.name == "require" or (op.name in ("load", "store") and op.attr)
+        is_checked = op.name == "require" or (op.name in ("load", "store", "atomic") and memory.is_checked(op))
         if not (self.mask and is_checked):
             return emit_checked(self, op, args, self.setting.work_item(self, self.first))
         if op.name == "require":
@@ -123,7 +142,7 @@ class _Widener(AccessWidener):
             holds = is_inside(self, args[0].attr.size, args[1], memory.accessed_type(op).size)
         with self.when(self.not_(holds), cold=True):
             self.lane_by_lane([op])
-        return op if op.name == "require" else self.emit(op.name, op.type, args, False)
+        return op if op.name == "require" else self.emit(op.name, op.type, args, memory.without_check(op))
 
     def _construct_of(self, op: Construct, name: str) -> None:
         if op not in self.divergence.divergent:

@@ -1,9 +1,9 @@
 """IEEE 754 arithmetic in integers, for any format: correctly rounded to nearest, with denormals."""
 
-from ..float_bits import exponent_bias
 from typing import NamedTuple
 
 from ...ir import I32, Builder, Op, Type, const, int_type, numbers
+from ..float_bits import exponent_bias
 from .integers import magnitude
 
 _EXPONENT_OF_ZERO = -(1 << 20)

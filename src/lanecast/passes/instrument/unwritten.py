@@ -4,11 +4,10 @@ Such memory has a shadow, whose bits are ones where it is written, and so has ea
 is checked when it is read. A vector or a struct may be moved about half written, and is checked when it is used.
 """
 
-from ...ir import receivers
 from dataclasses import replace
 
 from ...analysis import memory
-from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, Variable, const, walk
+from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, Variable, const, receivers, walk
 from ..promote import promote_variables
 from ..resolve_buffers import resolve_buffers
 from .arithmetic import require
