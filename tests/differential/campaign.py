@@ -28,7 +28,7 @@ def trials(case, targets, stages=False):
     fitting = 1 << max(case.size[0] * 7 // 8, 2).bit_length() - 1
     for target in targets:
         lanes = chooser.choice([None] * 8 + [1, 2, 4, 4, 4, 8, 8, 16, 32])
-        checks = chooser.choice(["bounds"] * 10 + ["none", "all"])
+        checks = chooser.choice(["bounds"] * 13 + ["none", "all"])
         hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([fitting] * 9 + [0])
         made.append(Trial(target, lanes, checks, stages, hints, is_sliced=chooser.random() < 0.1))
     return made

@@ -19,7 +19,7 @@ FEATURES = {
 _NOT_PORTABLE = {"faults", "fixed point", "embedded", "python"}
 _IN_MAZES = {"mazes", "loops", "groups", "helpers", "faults", "in place", "python"}  # Mazes are all control flow.
 # For each scale: its share of the kernels, and their least and most words. Time goes with size, and findings do not.
-_SCALES = [(44, 20, 34), (33, 28, 50), (16, 40, 80), (5.5, 65, 150), (1.5, 120, 350)]
+_SCALES = [(50, 20, 34), (31, 28, 50), (14, 40, 80), (4, 65, 150), (1, 120, 350)]
 _WORDY = {"shapes": 24, "long rows": 24, "groups": 24, "spellings": 20, "images": 10, "python": 14, "mazes": 30}
 _TRIES_FOR_A_SIZE = 12
 
