@@ -139,3 +139,11 @@ def test_users_get_no_emulator():
 def test_a_displacement_of_vpinsrb_counts_bytes(address):
     text = f"mov ecx, 30; mov r12, rsi; vpinsrb xmm17, xmm30, byte ptr [{address}], 5; vmovups [rdx], xmm17"
     assert run_assembly(text)[5] == 21
+
+
+@pytest.mark.parametrize(("result", "index", "offset"), [(1, 17, 0), (13, 28, 8), (29, 28, 3), (20, 16, 4)])
+def test_a_gather_may_have_its_indices_in_any_register(result, index, offset):
+    text = f"""vpmovzxbd zmm{index}, [rsi]; kxnorw k3, k0, k0
+        vpgatherdd zmm{result}{{k3}}, [rsi + 2 * zmm{index} + {offset}]
+        vpmovdb [rdx], zmm{result}; vpmovdb [rdx + 16], zmm{index}; vzeroupper"""
+    assert run_assembly(text)[:32].tolist() == [*range(offset, offset + 32, 2), *range(16)]

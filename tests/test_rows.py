@@ -180,10 +180,9 @@ def operands_for(rng, row, count, run):
             values = [low] * type.lanes if not run and type.lanes < 16 else values
         columns.append(values)
     if run >= RUNS and [type.bits for type in row.operands] == [8, 8] and len({*map(len, columns)}) == 1:
-        pairs = list(product(*(range(low, high + 1) for low, high in allowed)))
-        columns = [
-            *map(list, zip(*(pairs[(run * len(values) + i) % len(pairs)] for i in range(len(values))), strict=True))
-        ]
+        a, b = (range(low, high + 1) for low, high in allowed)
+        numbers = range(run * len(values), (run + 1) * len(values))
+        columns = [[a[number // len(b) % len(a)] for number in numbers], [b[number % len(b)] for number in numbers]]
     return columns if count is None else [columns[0], [count]]
 
 

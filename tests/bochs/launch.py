@@ -4,6 +4,7 @@ Each array has pages of its own, which the kernel can write only if it says that
 a page that is not mapped, and the bytes past its other end are checked afterwards. Which end is a hash of the launch.
 """
 
+import math
 import os
 import struct
 import threading
@@ -56,7 +57,7 @@ class TooLarge(lc.TargetError):
 @lru_cache(maxsize=256)
 def _program(image):
     caller = machine.assemble(Path(__file__).with_name("caller.s").read_text())
-    return errata.with_long_displacements(machine.link(USER + machine.PROGRAM, caller, image))
+    return errata.avoid(machine.link(USER + machine.PROGRAM, caller, image))
 
 
 def _whole_pages(size):
@@ -84,15 +85,18 @@ class _Layout:
     def __init__(self, arena):
         self.arena, self.end, self.mapped, self.margins = arena, machine.PROGRAM, [], []
 
-    def take(self, size, access, at_end=False):
-        start, stop = self.end, self.end + _whole_pages(size)
+    def take(self, size, access, at_end=False, address=0):
+        """A size that is a whole number of words keeps the misalignment of `address`, which atomics must notice."""
+        slack = (-address if at_end else address) % math.gcd(size, 8)
+        start, stop = self.end, self.end + _whole_pages(size + slack)
+        place = stop - size - slack if at_end else start + slack
         if (stop + _STACK_BYTES) * 1.01 > len(self.arena):
             raise TooLarge(f"the launch needs more than the {len(self.arena) >> 20} MiB that Bochs has")
         self.arena[start:stop] = _FILLER
         self.mapped.append((start, stop, access))
-        self.margins.append((start, stop - size) if at_end else (start + size, stop))
+        self.margins += (start, place), (place + size, stop)
         self.end = stop + _GAP_BYTES
-        return stop - size if at_end else start
+        return place
 
     def put(self, data, access):
         place = self.take(len(data), access)
@@ -103,7 +107,7 @@ class _Layout:
         """Return their places. Those that are written come last."""
         places = {}
         for start, end, indices in sorted(_clusters(arrays), key=lambda cluster: not written.isdisjoint(cluster[2])):
-            place = self.take(end - start, _READABLE if written.isdisjoint(indices) else _WRITABLE, at_end)
+            place = self.take(end - start, _READABLE if written.isdisjoint(indices) else _WRITABLE, at_end, start)
             for index in indices:
                 places[index] = place + arrays[index].ctypes.data - start
                 self.arena[places[index] :][: arrays[index].size] = arrays[index]
