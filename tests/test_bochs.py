@@ -147,3 +147,8 @@ def test_a_gather_may_have_its_indices_in_any_register(result, index, offset):
         vpgatherdd zmm{result}{{k3}}, [rsi + 2 * zmm{index} + {offset}]
         vpmovdb [rdx], zmm{result}; vpmovdb [rdx + 16], zmm{index}; vzeroupper"""
     assert run_assembly(text)[:32].tolist() == [*range(offset, offset + 32, 2), *range(16)]
+
+
+def test_a_mask_may_be_shifted_by_15():
+    text = "kxnorw k1, k0, k0; kshiftlw k2, k1, 15; kshiftrw k7, k1, 15; kmovw [rdx], k2; kmovw [rdx + 2], k7"
+    assert run_assembly(text)[:4].view(np.uint16).tolist() == [0x8000, 1]

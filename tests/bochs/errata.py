@@ -1,4 +1,4 @@
-"""Encodings that Bochs 3.0 decodes otherwise than Intel's manual says. Each becomes a jump to one that it gets right.
+"""Instructions that Bochs 3.0 runs otherwise than Intel's manual says. Each becomes a jump to an equivalent.
 
 An EVEX instruction is the byte 0x62, three bytes of fields, the opcode, the ModRM byte, and what that asks for.
 """
@@ -22,6 +22,13 @@ _GATHER_BY_HIGH_REGISTER = _pattern(
     range(2, 256, 16),
     *(range(0x04, 0x40, 8), range(5, 256, 8), range(0x44, 0x80, 8), range(0x84, 0xC0, 8)),
 )
+_SHIFT_MASK_BY_15 = re.compile(rb"\xc4\xe3\xf9[\x30\x32][\xc0-\xff]\x0f")
+
+
+def _in_two_steps(code):
+    """`kshiftlw` and `kshiftrw` give zero for a count over 15, but in Bochs for 15 too."""
+    result = code[4] >> 3 & 7
+    return code[:5] + bytes([14]) + code[:4] + bytes([0xC0 | result << 3 | result, 1])
 
 
 def _with_long_displacement(code):
@@ -50,7 +57,11 @@ def _jump(source, destination):
 
 def avoid(program):
     result = bytearray(program)
-    for pattern, rewrite in ((_INSERT_BYTE, _with_long_displacement), (_GATHER_BY_HIGH_REGISTER, _with_low_indices)):
+    for pattern, rewrite in (
+        (_SHIFT_MASK_BY_15, _in_two_steps),
+        (_INSERT_BYTE, _with_long_displacement),
+        (_GATHER_BY_HIGH_REGISTER, _with_low_indices),
+    ):
         for found in pattern.finditer(program):
             result[found.start() : found.start() + _JUMP.size] = _jump(found.start(), len(result))
             result += rewrite(found[0])
