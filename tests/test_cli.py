@@ -1,6 +1,8 @@
 """The command line, on files as people save them."""
 
+import io
 import shutil
+import struct
 import wave
 from pathlib import Path
 
@@ -100,6 +102,83 @@ def test_images(lanecast):
     assert np.array_equal(Image.open("again.png"), indices * np.uint16(20_000))
 
 
+def test_sixteen_bit_pgm_goes_both_ways(lanecast):
+    np.save("in.npy", values := np.uint16([[1, 300, 65535]]))
+    copied(lanecast, "in.npy", "ushort", (1, 3), "deep.pgm")
+    assert np.array_equal(copied(lanecast, "deep.pgm", "ushort", (1, 3)), values)
+
+
+def _wav(format, samples, length):
+    header = struct.pack("<4sIHHIIHH4sI", b"fmt ", 16, format, 1, 8000, 16000, 2, 16, b"data", length)
+    return b"RIFF" + struct.pack("<I", min(length + 36, 2**32 - 1)) + b"WAVE" + header + samples
+
+
+def _saved(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+_BLANK = Image.new("L", (2, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("deep.ppm", b"P6 1 1 65535\n" + bytes(6), "16-bit colour"),
+        (
+            "stack.tif",
+            _saved(lambda file: _BLANK.save(file, "TIFF", save_all=True, append_images=[_BLANK])),
+            "2 pictures",
+        ),
+        ("cut.wav", _wav(1, bytes(4), 8), "4 of its 8 bytes"),
+        ("empty.wav", b"", "ends too soon"),
+        ("float.wav", _wav(3, bytes(8), 8), "samples are floats"),
+        ("wide.npy", _saved(lambda file: np.save(file, np.int64([1]))), "wide.npy holds int64, but src"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_is_never_read_in_part(lanecast, name, data, words):
+    Path(name).write_bytes(data)
+    status, printed = lanecast(f"run copy.cl -DT=uchar --global 1 src={name} dst=zeros:1")
+    assert status and words in printed
+
+
+def test_wav_from_a_pipe_has_no_true_length(lanecast):
+    Path("piped.wav").write_bytes(_wav(1, np.int16([5, -6]).tobytes(), 2**32 - 1))
+    assert copied(lanecast, "piped.wav", "short", (2,)).tolist() == [5, -6]
+
+
+@pytest.mark.parametrize("line", ["compile k.cl -o k.cl", "compile k.cl -o ./k.h", "explain k.cl --html k.h"])
+def test_no_output_replaces_a_source(lanecast, line):
+    texts = {"k.cl": '#include "k.h"\nkernel void k(global T *p) { *p = 1; }', "k.h": "typedef int T;"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    for _ in range(2):  # The second finds the program in the cache.
+        assert "would overwrite" in lanecast(line)[1]
+    assert texts == {name: Path(name).read_text() for name in texts}
+
+
+def test_the_ending_chooses_the_output(lanecast):
+    assert lanecast("compile add.cl --target neon -o add.o") == lanecast("compile add.cl -o add.h") == (0, "")
+    assert Path("add.o").read_bytes().startswith(b"\x7fELF") and "lc_run_add" in Path("add.h").read_text()
+
+
+def test_a_script_does_not_see_the_command_or_end_it(lanecast):
+    Path("parses.py").write_text("import argparse; argparse.ArgumentParser().parse_args()")
+    Path("exits.py").write_text("raise SystemExit(0)")
+    assert lanecast("check parses.py") == (0, "")
+    status, printed = lanecast("check exits.py")
+    assert status and "exits as it runs" in printed
+
+
+def test_a_slow_step_shows_on_a_terminal(lanecast, monkeypatch):
+    monkeypatch.setattr("lanecast.cli.progress._SECONDS_BETWEEN_UPDATES", 0.001)
+    line = "run copy.cl -DT=char --global 3000 src=zeros:3000 dst=zeros:3000 --target interp"
+    assert "running" not in lanecast(line)[1]
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "running copy (0 s)" in lanecast(line)[1]
+
+
 def test_stereo_wav_keeps_its_rate(lanecast):
     samples = np.int16([[1, -1], [300, -300], [32767, -32768]])
     with wave.open("in.wav", "wb") as sound:
@@ -118,7 +197,11 @@ def test_stereo_wav_keeps_its_rate(lanecast):
         ("run add.cl --global 3 x=1.5,2,3 k=1 out=zeros:3", "holds integers"),
         ("run add.cl --global 4 x=1,2,3 k=1 out=zeros:4", "add.cl:6: index 3 is outside 'x'"),
         ("run add.cl --global three x=1 k=1 out=zeros:3", "--global takes integers"),
-        ("run add.cl --global 3 x=gone.npy k=1 out=zeros:3", "gone.npy: No such file"),
+        ("run add.cl --global 3 x=gone.npy k=1 out=zeros:3", "'gone.npy' for x (global const int *) is neither"),
+        ("run add.cl --global 3 x=1,2,3 k=1 k=2 out=zeros:3", "k has two values"),
+        ("run add.cl --global 0x10 x=1,2,3 k=1 out=zeros:3", "--global takes integers"),
+        ("run copy.cl -DT=float --global 1 src=1e50 dst=zeros:1", "overflow"),
+        (f"run add.cl {ADD_ARGUMENTS} --save out=a.npy --save x=./a.npy", "saved twice"),
         ("run add.cl --global 3 x=add.cl k=1 out=zeros:3", "not an image"),
         (f"run add.cl {ADD_ARGUMENTS} --save out=out.png", "cannot save int32"),
         (f"run add.cl {ADD_ARGUMENTS} --save out=nowhere/out.npy", "nowhere/out.npy: No such file"),

@@ -38,7 +38,7 @@ def test_examples(page, tmp_path):
         assert done.returncode == 0, done.stdout
     session = "".join(text for language, text in blocks if language == "console").replace("\\\n", "")
     for line, expected in re.findall(r"^\$ lanecast (.*)\n((?:[^$].*\n|\n)*)", session, re.MULTILINE):
-        done = execute([sys.executable, "-m", "lanecast.cli", *shlex.split(line, comments=True)], tmp_path)
+        done = execute([sys.executable, "-m", "lanecast", *shlex.split(line, comments=True)], tmp_path)
         assert is_shown(expected, done.stdout) if expected else done.returncode == 0, f"{line}\n{done.stdout}"
 
 

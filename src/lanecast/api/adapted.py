@@ -21,7 +21,7 @@ from ..runtime.float_mode import exact_floats
 from ..runtime.grid import make_grid
 from ..runtime.runner import Launch
 from .images import Image, Sampler, image
-from .kernel import Kernel, TargetName, check_settings
+from .kernel import Kernel
 
 
 def needs_adapting(signature: Signature) -> bool:
@@ -56,8 +56,8 @@ class AdaptedKernel(Kernel):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_variants": {}}
 
-    def on(self, target: TargetName) -> Kernel:
-        return AdaptedKernel(self._definition, check_settings(target, self._recipe.checks), self._recipe, self._unit)
+    def _with(self, target: str, recipe: Recipe) -> AdaptedKernel:
+        return AdaptedKernel(self._definition, target, recipe, self._unit)
 
     def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
         make_grid(range_, None, None, None)

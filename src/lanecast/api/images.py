@@ -69,5 +69,7 @@ def image(array: Any, order: str | None = None, channel_type: str | None = None)
 
 def sampler(normalized: bool = False, addressing: str = "clamp_to_edge", filter: str = "nearest") -> Sampler:
     """Return the argument for a `sampler_t` parameter."""
+    if normalized not in (False, True):
+        raise ArgumentTypeError(f"normalized must be True or False, not {normalized!r}; name the others, as in filter=")
     mode = ADDRESSING[_one_of("addressing", addressing, ADDRESSING)]
     return Sampler(NORMALISED * bool(normalized) | mode | FILTERS[_one_of("filter", filter, FILTERS)])

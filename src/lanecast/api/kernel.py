@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
@@ -85,9 +85,17 @@ class Kernel:
             f"a launch needs its range: write {self.name}[n](...) or {self.name}[width, height](...)"
         )
 
-    def on(self, target: TargetName) -> Kernel:
-        """Return the same kernel for another target."""
-        return Kernel(self._definition, check_settings(target, self._recipe.checks), self._recipe)
+    def __iter__(self) -> NoReturn:
+        """Without this, Python would try `self[0]`, `self[1]` and so on for ever."""
+        raise ArgumentTypeError(f"'{self.name}' is a kernel, and not a sequence")
+
+    def on(self, target: TargetName, checks: str | None = None) -> Self:
+        """Return the same kernel for another target, or with other checks."""
+        recipe = self._recipe._replace(checks=checks or self._recipe.checks)
+        return self._with(check_settings(target, recipe.checks), recipe)
+
+    def _with(self, target: str, recipe: Recipe) -> Self:
+        return type(self)(self._definition, target, recipe)
 
     @property
     def _usual_recipe(self) -> Recipe:

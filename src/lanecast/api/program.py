@@ -2,7 +2,8 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,17 @@ from typing import Any
 import numpy as np
 
 from .. import ir
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic, Error
+from ..diagnostics import (
+    NOWHERE,
+    ArgumentTypeError,
+    ArgumentValueError,
+    CompileError,
+    Diagnostic,
+    Error,
+    FileError,
+    MissingFileError,
+    error,
+)
 from ..frontend import opencl
 from ..lazy import cached_property
 from ..pipeline import Recipe
@@ -19,6 +30,18 @@ from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Signature
 from .adapted import AdaptedKernel, needs_adapting
 from .kernel import Kernel, TargetName, check_settings
+
+Options = str | Iterable[str | os.PathLike[str]] | None
+_FILE_NAME = re.compile(r"[\w./\\-]{1,200}\.cl")
+
+
+def _words(options: Options) -> str | list[str]:
+    if options is None or isinstance(options, str):
+        return options or ""
+    try:
+        return [os.fsdecode(word) for word in options]
+    except TypeError:
+        raise ArgumentTypeError(f"options must be text or a list of words, not {options!r}") from None
 
 
 class NoSuchKernel(Error, AttributeError, KeyError):
@@ -32,7 +55,7 @@ class Program:
     def __init__(
         self,
         source: str,
-        options: str | Sequence[str] = "",
+        options: Options = "",
         target: TargetName = "host",
         checks: str = "bounds",
         *,
@@ -40,8 +63,10 @@ class Program:
     ) -> None:
         if not isinstance(source, str):
             raise ArgumentTypeError(f"the source must be text, not {type(source).__name__}; for a file, use lc.load")
+        if file == "<source>" and _FILE_NAME.fullmatch(source):
+            raise error("syntax", NOWHERE, f"'{source}' is a file's name, and not source text", "use lc.load")
         self.target, self.checks = check_settings(target, checks), checks
-        self._source, self._options = opencl.make_source(file, source), opencl.parse_options(options)
+        self._source, self._options = opencl.make_source(file, source), opencl.parse_options(_words(options))
         key = "program", file, cache.digest(self._source.text), self._options
         self._files = opencl.Files()
         manifest = cache.read(key)
@@ -88,18 +113,21 @@ class Program:
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """Return the NumPy dtype of a struct, a union or any other named type."""
-        type = self._unit.named(name)
+        type = self._unit.named(name) if isinstance(name, str) and name.strip() else None
         if type is None or not type.is_complete:
-            raise ArgumentValueError(f"the program defines no type '{name}'")
+            raise ArgumentValueError(f"the program defines no type {name!r}")
         dtype: np.dtype[Any] = np.dtype(opencl.dtype_of(type))
         return dtype
 
     def __getitem__(self, name: str) -> Kernel:
         kernels = self.__dict__.get("kernels", {})
-        if name not in kernels:
+        if not isinstance(name, str) or name not in kernels:
             known = difflib.get_close_matches(str(name), kernels) or list(kernels)[:20]
             raise NoSuchKernel(f"the program has no kernel {name!r}; it has {', '.join(known) or 'none'}")
         return self.kernels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
 
     def __getattr__(self, name: str) -> Kernel:
         kernel = self.__dict__[name] = self[name]
@@ -117,8 +145,15 @@ class Program:
 
 
 def load(
-    path: str | os.PathLike[str], options: str | Sequence[str] = "", target: TargetName = "host", checks: str = "bounds"
+    path: str | os.PathLike[str], options: Options = "", target: TargetName = "host", checks: str = "bounds"
 ) -> Program:
     """Read a file as a `Program`. Its includes are looked for beside it."""
-    source = opencl.read_source(os.fspath(path))
+    try:
+        source = opencl.read_source(os.fsdecode(path))
+    except OSError as problem:
+        kind = MissingFileError if isinstance(problem, FileNotFoundError) else FileError
+        remedy = "; for source text, use lc.Program" * ("{" in str(path))
+        raise kind(problem.errno, f"{problem.strerror}{remedy}", problem.filename) from None
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"lc.load takes a file's path, not {path!r}") from None
     return Program(source.text, options, target, checks, file=source.name)

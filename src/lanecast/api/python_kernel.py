@@ -34,7 +34,7 @@ class PythonKernel(Kernel):
         self.name, self.target = function.name, target
         self._function, self._recipe = function, recipe
         self._launchers = {}
-        self._variants: dict[tuple[tuple[int, Layout], ...], Variant] = {}
+        self._variants: dict[tuple[object, ...], Variant] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PythonKernel, (self._function, self.target, self._recipe)
@@ -42,9 +42,8 @@ class PythonKernel(Kernel):
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(f'{x.name}: {x}' for x in self._formals)}) for {self.target}>"
 
-    def on(self, target: TargetName, checks: str | None = None) -> PythonKernel:
-        recipe = self._recipe._replace(checks=checks or self._recipe.checks)
-        return PythonKernel(self._function, check_settings(target, recipe.checks), recipe)
+    def _with(self, target: str, recipe: Recipe) -> PythonKernel:
+        return PythonKernel(self._function, target, recipe)
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -65,15 +64,15 @@ class PythonKernel(Kernel):
     def _definition(self) -> Definition:  # type: ignore[override]
         return self._variant({}).definition
 
-    def _variant(self, layouts: dict[int, Layout]) -> Variant:
+    def _variant(self, layouts: dict[int, Layout], absent: frozenset[int] = frozenset()) -> Variant:
         from ..frontend.python import entry
 
-        key = tuple(layouts.items())
+        key = absent, *layouts.items()
         variant = self._variants.get(key)
         if not variant or not variant.is_current():
             with compiling():
-                translation = entry.translate_kernel(self._function, self._formals, layouts)
-                if layouts and _ranks(translation) == _ranks(self._variant({}).translation):
+                translation = entry.translate_kernel(self._function, self._formals, layouts, absent)
+                if layouts and not absent and _ranks(translation) == _ranks(self._variant({}).translation):
                     translation = translation._replace(unproved={})  # What holds in C order holds for any strides.
                 variant = self._variants[key] = Variant(translation, self._formals, self.target, self._recipe)
         return variant
@@ -86,10 +85,11 @@ class PythonKernel(Kernel):
             arguments = StandIns(arguments).arguments
         layouts = usual.binder.layouts(arguments)
         assumed = {index: needs.layout for index, needs in usual.translation.arrays.items()}
-        if layouts == assumed:
-            return usual
         try:
-            return self._variant(layouts)
+            variant, absent = usual if layouts == assumed else self._variant(layouts), frozenset[int]()
+            while more := {index for index in variant.translation.optional - absent if arguments[index] is None}:
+                variant = self._variant(layouts, absent := absent | more)
+            return variant
         except CompileError as problem:
             cause = problem.diagnostics[0]
             wrong = [index for index in layouts if layouts[index].rank != assumed[index].rank]
@@ -125,7 +125,8 @@ class _Launches:
     def general(self, *arguments: Any, **keywords: Any) -> None:
         variant = self.kernel._variant_for(arguments)
         variant.launch(self.range, arguments, keywords)
-        if variant not in self.chained:
+        # Code that takes an array to be None must not be offered one.
+        if variant not in self.chained and not any(argument is None for argument in arguments):
             self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]
             quick: Launch = self.general
             for link in self.chained:

@@ -31,10 +31,12 @@ def lanecast() -> None:
 
 def main() -> None:
     try:
-        lanecast()
+        lanecast(prog_name="lanecast")
     except CompileError as problem:
         sys.exit(str(problem))
-    except Error as problem:
-        sys.exit(f"error: {problem}")
     except OSError as problem:
         sys.exit(f"error: {problem.filename}: {problem.strerror}" if problem.filename else f"error: {problem}")
+    except Error as problem:
+        sys.exit(f"error: {problem}")
+    except MemoryError as problem:
+        sys.exit(f"error: out of memory. {problem}")

@@ -1,5 +1,6 @@
 import click
 
+from .progress import working
 from .sources import SourceFile, takes_source
 
 
@@ -12,5 +13,8 @@ def check(source: SourceFile) -> None:
     Example:
       lanecast check blur.cl -DRADIUS=2 -I include
     """
-    for warning in source.program().warnings:
+    program = source.program()
+    with working(lambda: "analysing"):
+        warnings = program.warnings
+    for warning in warnings:
         click.echo(warning)

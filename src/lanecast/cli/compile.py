@@ -1,19 +1,29 @@
+from operator import methodcaller
+from pathlib import Path
+
 import click
 
 from ..api.adapted import AdaptedKernel
 from ..api.kernel import Kernel
 from ..runtime.choice import find_target
 from .outputs import replace_files
+from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source, target_option
+
+_BY_ENDING = {".ir": "ir", ".ll": "llvm", ".o": "obj", ".obj": "obj", ".hsaco": "obj", ".h": "header"}
 
 
 @click.command("compile")
 @takes_source
 @kernel_option
 @target_option
-@click.option("--emit", type=click.Choice(["ir", "llvm", "asm", "obj", "header"]), default="asm", show_default=True)
+@click.option(
+    "--emit",
+    type=click.Choice(["ir", "llvm", "asm", "obj", "header"]),
+    help="By default, what the ending of -o stands for, or else asm.",
+)
 @click.option("-o", "output", type=click.Path(dir_okay=False), help="Write here, and not to standard output.")
-def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str, output: str | None) -> None:
+def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str | None, output: str | None) -> None:
     """Compile ahead of time. An object needs no library, and its header says how to call it from C.
 
     \b
@@ -22,17 +32,22 @@ def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str
       lanecast compile blur.cl --target hvx --emit obj -o blur.o
       lanecast compile blur.cl --target hvx --emit header -o blur.h
     """
+    emit = emit or _BY_ENDING.get(Path(output or "").suffix, "asm")
     if emit == "obj" and not output:
         raise click.UsageError("an object is not text: name its file with -o")
     kernels = source.kernels(target, kernel_name)
+    source.protect(output)
     if emit != "ir" and (chosen := find_target(target)).gpu:
         from ..export.gpu import export_for_gpu
 
-        data = export_for_gpu([kernel.llvm() for kernel in kernels], chosen, emit)
+        texts = for_each("compiling", kernels, Kernel.llvm)
+        with working(lambda: "making machine code"):
+            data = export_for_gpu(texts, chosen, emit)
     elif emit in ("obj", "header"):
-        data = _exported(kernels, emit)
+        with working(lambda: f"compiling {len(kernels)} kernels" if kernels[1:] else "compiling"):
+            data = _exported(kernels, emit)
     else:
-        data = "\n".join(getattr(kernel, emit)() for kernel in kernels).encode()
+        data = "\n".join(for_each("compiling", kernels, methodcaller(emit))).encode()
     if output:
         replace_files({output: data})
     else:

@@ -1,8 +1,8 @@
-import os
-
 import click
 
+from ..api.kernel import Kernel
 from .outputs import replace_files
+from .progress import for_each
 from .sources import SourceFile, kernel_option, takes_source, target_option
 
 
@@ -20,9 +20,9 @@ def explain(source: SourceFile, kernel_name: str | None, target: str, page: str 
     """
     from ..api.explanation_page import write_page
 
-    if page and os.path.exists(page) and os.path.samefile(page, source.path):
-        raise click.UsageError(f"--html would overwrite the source, {source.path}")
-    explanations = [kernel._explanation() for kernel in source.kernels(target, kernel_name)]
+    kernels = source.kernels(target, kernel_name)
+    source.protect(page)
+    explanations = for_each("compiling", kernels, Kernel._explanation)
     if page:
         replace_files({page: write_page(explanations).encode()})
     click.echo("\n".join(map(str, explanations)), nl=False)

@@ -1,6 +1,7 @@
 """Arrays from and to the files that `run` takes: `.npy`, images and WAV."""
 
 import io
+import os
 import wave
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,11 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 DEFAULT_SAMPLE_RATE = 48_000
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
+_UNKNOWN_LENGTH = 0x7FFF_0000  # Programs that write a WAV file to a pipe give it about this length, or more.
+_WAV_CAUSES = {
+    "unknown format: 3": "its samples are floats; save it with integer samples, or as .npy",
+    "unknown format: 65534": "it has the extensible WAV header, which Python reads from version 3.12 on",
+}
 
 
 class Files:
@@ -26,7 +32,7 @@ class Files:
             try:
                 array = read(file)
             except (OSError, ValueError, EOFError, SyntaxError, wave.Error) as problem:
-                raise click.ClickException(f"cannot read {path}: {problem or 'the file ends too soon'}") from None
+                raise click.ClickException(f"cannot read {path}: {str(problem) or 'it ends too soon'}") from None
         return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
 
     def encode(self, path: str, array: Array) -> bytes:
@@ -44,9 +50,15 @@ class Files:
         return file.getvalue()
 
     def _read_wav(self, file: io.BufferedReader) -> Array:
-        with wave.open(file) as sound:
-            channels, width, self.sample_rate, frames, *_ = sound.getparams()
-            data = np.frombuffer(sound.readframes(frames), np.uint8)
+        try:
+            sound = wave.open(file)  # noqa: SIM115
+        except wave.Error as problem:
+            raise ValueError(_WAV_CAUSES.get(str(problem), str(problem))) from None
+        channels, width, self.sample_rate, frames, *_ = sound.getparams()
+        promised = frames * channels * width
+        data = np.frombuffer(sound.readframes(min(frames, os.fstat(file.fileno()).st_size or frames)), np.uint8)
+        if data.size < promised < _UNKNOWN_LENGTH:
+            raise ValueError(f"it ends too soon, with {data.size:,} of its {promised:,} bytes of samples")
         if width == 3:  # It becomes the high bytes of an int32.
             data, width = np.pad(data.reshape(-1, 3), ((0, 0), (1, 0))).reshape(-1), 4
         samples = data.view("u1" if width == 1 else f"<i{width}")
@@ -75,12 +87,19 @@ def _read_image(file: io.BufferedReader) -> Array:
         raise ValueError("it is not an image, and its name does not end in .npy or .wav") from None
     except Image.DecompressionBombError as problem:
         raise ValueError(str(problem)) from None
-    if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
+    if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:  # MPO is a photo and its previews.
+        raise ValueError(f"it holds {frames} pictures; save one of them, or all as .npy")
+    if image.mode in ("RGB", "RGBA") and any(_is_deep(tile) for tile in image.tile):
         raise ValueError("it has 16-bit colour, of which only 8 bits could be read; save it as .npy")
     upright = ImageOps.exif_transpose(image)
     if upright.mode not in _PLAIN_MODES and not upright.mode.startswith("I;16"):
         upright = upright.convert("L" if upright.mode == "1" else "RGBA" if upright.has_transparency_data else "RGB")
-    return np.array(upright)
+    return np.array(upright, np.uint16 if (image.format, image.mode) == ("PPM", "I") else None)
+
+
+def _is_deep(tile: Any) -> bool:
+    """A PPM decoder's last argument is the largest value of a sample."""
+    return tile.args[-1] > 255 if tile.codec_name.startswith("ppm") else ";16" in str(tile.args)
 
 
 def _write_image(file: io.BytesIO, suffix: str, array: Array) -> None:

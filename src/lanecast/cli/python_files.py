@@ -17,14 +17,19 @@ from ..diagnostics import CompileError, Diagnostic, Error
 def _run(path: str) -> ModuleType:
     module = sys.modules["__kernels__"] = ModuleType("__kernels__")
     module.__file__, data = path, Path(path).read_bytes()
+    arguments, sys.argv = sys.argv, [path]
     try:
         exec(compile(data, path, "exec", dont_inherit=True), vars(module))
     except Error:
         raise
+    except SystemExit:
+        raise click.ClickException(f'{path} exits as it runs; put that part under if __name__ == "__main__"') from None
     except Exception as problem:
         frames = problem.__traceback__ and problem.__traceback__.tb_next
         report = "".join(traceback.format_exception(type(problem), problem, frames))
         raise click.ClickException(f"{path} failed to run:\n{report.rstrip()}") from None
+    finally:
+        sys.argv = arguments
     return module
 
 

@@ -1,3 +1,6 @@
+import os
+import re
+from functools import partial
 from typing import Any
 
 import click
@@ -10,12 +13,13 @@ from ..runtime.arguments import local
 from ..runtime.definition import Parameter
 from .files import Array, Files
 from .outputs import replace_files
+from .progress import for_each
 from .sources import SourceFile, kernel_option, takes_source
 
 
 def _integers(text: str, what: str) -> tuple[int, ...]:
     try:
-        return tuple(int(word) for word in text.replace("x", ",").split(","))
+        return tuple(int(word) for word in re.split(r",|(?<!^0)x", text.strip("[]() ")))
     except ValueError:
         raise click.UsageError(f"{what} takes integers between commas, not '{text}'") from None
 
@@ -25,6 +29,12 @@ def _pairs(words: tuple[str, ...], known: list[str], form: str) -> list[tuple[st
         if "=" not in word or word.partition("=")[0] not in known:
             raise click.UsageError(f"expected {form}, where NAME is one of {', '.join(known) or 'none'}; not '{word}'")
     return [(name, text) for name, _, text in (word.partition("=") for word in words)]
+
+
+def _refuse_repeats(names: list[str], complaint: str) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise click.UsageError(f"{name} {complaint}")
 
 
 @click.command()
@@ -69,17 +79,20 @@ def run(
         Files(),
         {parameter.name: parameter for parameter in kernels[0]._parameters},
     )
-    given = dict(_pairs(bindings, list(parameters), "NAME=VALUE"))
+    pairs = _pairs(bindings, list(parameters), "NAME=VALUE")
+    _refuse_repeats([name for name, _ in pairs], "has two values")
+    given = dict(pairs)
     if missing := [f"{p.name} ({p.spelling})" for p in parameters.values() if p.name not in given]:
         raise click.UsageError(f"no value for {', '.join(missing)}")
     inputs = {name: _argument(parameter, given[name], files) for name, parameter in parameters.items()}
     arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
     outputs = _pairs(saves, arrays, "--save NAME=PATH")
+    _refuse_repeats([os.path.realpath(path) for _, path in outputs], "would be saved twice")
     shape = {
         "local_size": local_size and _integers(local_size, "--local"),
         "global_offset": offset and _integers(offset, "--offset"),
     }
-    first, *others = (_launch(kernel, _integers(range_, "--global"), inputs, shape) for kernel in kernels)
+    first, *others = for_each("running", kernels, partial(_launch, _integers(range_, "--global"), inputs, shape))
     for name in arrays:
         if name not in dict(outputs) and (
             given[name].startswith("zeros:") or _differences(first[name], inputs[name]).any()
@@ -93,7 +106,7 @@ def run(
     replace_files({path: files.encode(path, first[name]) for name, path in outputs})
 
 
-def _launch(kernel: Kernel, range_: tuple[int, ...], inputs: dict[str, Any], shape: dict[str, Any]) -> dict[str, Any]:
+def _launch(range_: tuple[int, ...], inputs: dict[str, Any], shape: dict[str, Any], kernel: Kernel) -> dict[str, Any]:
     arguments = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
     kernel[range_](*arguments.values(), **shape)
     return arguments
@@ -120,7 +133,7 @@ def _compare(first: Kernel, expected: dict[str, Any], other: Kernel, found: dict
 
 def _numbers(text: str) -> list[int | float] | None:
     numbers: list[int | float] = []
-    for word in text.strip("[]() ").split(","):
+    for word in text.strip("[]() ").lower().replace("true", "1").replace("false", "0").split(","):
         try:
             numbers.append(int(word, 0 if word.strip("+- ")[1:2].isalpha() else 10))
         except ValueError:
@@ -129,6 +142,17 @@ def _numbers(text: str) -> list[int | float] | None:
             except ValueError:
                 return None
     return numbers
+
+
+def _read(parameter: Parameter, path: str, files: Files) -> Array:
+    what = f"{parameter.name} ({parameter.spelling})"
+    if not os.path.exists(path):
+        remedy = f"for an output, give {parameter.name}=zeros:SHAPE and --save {parameter.name}=PATH"
+        raise click.UsageError(f"'{path}' for {what} is neither numbers nor a file; {remedy}")
+    array = files.read(path)
+    if parameter.dtype and not (wanted := np.dtype(parameter.dtype)).names and array.dtype != wanted:
+        raise click.ClickException(f"{path} holds {array.dtype}, but {what} needs {wanted}; nothing is converted")
+    return array
 
 
 def _argument(parameter: Parameter, text: str, files: Files) -> Any:
@@ -147,14 +171,17 @@ def _argument(parameter: Parameter, text: str, files: Files) -> Any:
     if text == "null":
         return None
     if kind != "zeros" and numbers is None:
-        return files.read(text)
+        return _read(parameter, text, files)
     shape, _, dtype_name = rest.partition(":")
     try:
         dtype = np.dtype(dtype_name or parameter.dtype or np.uint8)
         if kind == "zeros":
             return np.zeros(_integers(shape, f"{name}=zeros:SHAPE"), dtype)
+        if dtype.names:
+            raise ValueError("give structs in a .npy file, with the dtype that prog.dtype(...) makes")
         if dtype.kind != "f" and not all(isinstance(number, int) for number in numbers or ()):
             raise ValueError("it holds integers")
-        return np.array(numbers, dtype)
-    except (TypeError, ValueError, OverflowError, MemoryError) as problem:
+        with np.errstate(over="raise"):
+            return np.array(numbers, dtype)
+    except (TypeError, ValueError, ArithmeticError, MemoryError) as problem:
         raise click.UsageError(f"cannot make '{text}' for {name} ({parameter.spelling}): {problem}") from None

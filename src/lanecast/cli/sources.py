@@ -1,7 +1,8 @@
 """The options that name a source file and a kernel in it."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any
 
@@ -10,6 +11,8 @@ import click
 from ..api.kernel import CHECKS, Kernel
 from ..api.program import Program, load
 from ..frontend.opencl.options import split_options
+from ..runtime.choice import is_file
+from .progress import working
 from .python_files import PythonFile
 
 kernel_option = click.option("-k", "--kernel", "kernel_name", metavar="NAME", help="The kernel, if there are several.")
@@ -21,11 +24,22 @@ class SourceFile:
     path: str
     options: list[str]
     checks: str
+    inputs: list[str] = field(default_factory=list)
 
     def program(self, target: str = "host") -> Program | PythonFile:
+        self.inputs += [self.path, *[target] * is_file(target)]
         if self.path.lower().endswith(".py"):
             return PythonFile(self.path, self.options, target, self.checks)
-        return load(self.path, self.options, target, self.checks)
+        with working(lambda: "checking"):
+            program = load(self.path, self.options, target, self.checks)
+        self.inputs += program._files
+        return program
+
+    def protect(self, output: str | None) -> None:
+        """Refuse an output that is one of the files that the program was made from."""
+        for path in self.inputs:
+            if output and os.path.isfile(output) and os.path.isfile(path) and os.path.samefile(output, path):
+                raise click.UsageError(f"writing {output} would overwrite the source, {path}")
 
     def kernels(self, target: str, name: str | None) -> list[Kernel]:
         """Return the named kernel, or all of them."""
@@ -48,7 +62,9 @@ def takes_source(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
     @click.option("-I", "folders", multiple=True, metavar="FOLDER", help="Look for includes here.")
     @click.option("--options", default="", metavar="TEXT", help="More build options, such as '-fvec3=widen -Werror'.")
-    @click.option("--checks", type=click.Choice(CHECKS), default="bounds", show_default=True)
+    @click.option(
+        "--checks", type=click.Choice(CHECKS), default="bounds", show_default=True, help="What is checked at run time."
+    )
     @wraps(command)
     def with_source(
         file: str, defines: tuple[str, ...], folders: tuple[str, ...], options: str, checks: str, **others: Any

@@ -6,7 +6,12 @@ from ..targets import BUILT_IN
 
 @click.command()
 def targets() -> None:
-    """List the targets, and which of them can run here."""
+    """List the targets, and which of them can run here.
+
+    \b
+    Any of them, or a .toml file, goes after --target:
+      lanecast compile blur.cl --target neon
+    """
     for name in ("host", INTERPRETER, *BUILT_IN):
         summary = "the reference interpreter" if name == INTERPRETER else find_target(name).summary
         reason = obstacle(name)

@@ -7,6 +7,8 @@ from .errors import (
     CheckError,
     CompileError,
     Error,
+    FileError,
+    MissingFileError,
     TargetError,
     error,
 )
@@ -22,6 +24,8 @@ __all__ = [
     "CompileError",
     "Diagnostic",
     "Error",
+    "FileError",
+    "MissingFileError",
     "Source",
     "Span",
     "TargetError",

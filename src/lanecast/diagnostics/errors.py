@@ -37,6 +37,14 @@ class ArgumentValueError(Error, ValueError):
     """An argument has the wrong value or layout. Nothing has run."""
 
 
+class FileError(Error, OSError):
+    """A source file cannot be read."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A source file does not exist."""
+
+
 class CheckError(Error):
     """A work-item failed a run-time check."""
 

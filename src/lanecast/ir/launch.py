@@ -58,6 +58,9 @@ class Fault(NamedTuple):
             return CheckError(f"{file}:{line}: {text}, {where}", file, line, work_item)
         # An access that starts inside an array is reported at its first element outside.
         index = (self.detail if self.detail < 0 else max(self.detail, self.extent)) // stride
-        length = f"has {self.extent // stride} elements" if self.extent else "is empty or null"
+        count = self.extent // stride
+        length = f"has {count} element{'s' * (count != 1)}" if self.extent else "is empty or null"
+        if self.extent % stride:
+            length += f" of {stride} bytes, and {self.extent % stride} bytes over"
         message = f"{file}:{line}: index {index} is outside '{text}', which {length}, {where}"
         return BoundsError(message, file, line, work_item, text, index)

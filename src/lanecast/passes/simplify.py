@@ -208,8 +208,8 @@ class Simplifier(Numbering):
         names = [op.name for op in walk(loop.body)]
         growth = (trips - 1) * len(names)
         is_small = growth * self.copies <= UNROLLED_OPERATIONS and growth <= self.room
-        is_swept = any(op.name == "loop" and walks_own_row(op) for op in walk([loop]) if isinstance(op, Construct))
-        if not is_small or "barrier" in names or is_swept:
+        nest = (op for op in walk([loop]) if isinstance(op, Construct) and op.name == "loop")
+        if not is_small or "barrier" in names or any(map(walks_own_row, nest)):
             return None
         self.room -= growth
         return trips

@@ -10,6 +10,11 @@ from .parse_expressions import ExpressionParser
 from .unsupported import refuse_if_unsupported
 
 _EVALUATED_ATTRIBUTES = ("aligned", "reqd_work_group_size", "ext_vector_type")
+_FROM_STDINT = {
+    f"{sign}int{8 << index}_t": f"{sign}{name}"
+    for index, name in enumerate(["char", "short", "int", "long"])
+    for sign in ("", "u")
+}
 
 
 class DeclarationParser(ExpressionParser):
@@ -45,7 +50,7 @@ class DeclarationParser(ExpressionParser):
             else:
                 refuse_if_unsupported(text, self.token.span)
                 known = [name for scope in self.scopes for name, is_type in scope.items() if is_type]
-                close = difflib.get_close_matches(text, known, 1)
+                close = [_FROM_STDINT[text]] if text in _FROM_STDINT else difflib.get_close_matches(text, known, 1)
                 hint = f"did you mean '{close[0]}'?" if close else None
                 raise error("unknown-type", self.token.span, f"unknown type name '{text}'", hint)
         if not (found.words or found.other):

@@ -204,7 +204,13 @@ class Preprocessor:
                 if os.path.realpath(path) not in self.once:
                     self._file(source)
                 return
-        raise error("include", span, f"'{spelt[1:-1]}' was not found", "name its folder with -I")
+        is_from_c = re.fullmatch(r"<(std\w+|math|float|limits|string)\.h>", spelt)
+        hint = (
+            "OpenCL C has its types and functions built in, with no C headers"
+            if is_from_c
+            else "name its folder with -I"
+        )
+        raise error("include", span, f"'{spelt[1:-1]}' was not found", hint)
 
     def _pragma_operator(self, keyword: Token, pending: list[Token]) -> None:
         tokens: list[Token] = []

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from types import GenericAlias
 
-from . import arrays, primitives, python_builtins, types
+from . import arrays, hints, primitives, python_builtins, types
 from .conversions import cast, coerce, is_float, operand, type_of, weak_float
 from .expressions import RESULT, Expressions
 from .functions import PRIMITIVES, Definition, Function, local_names
@@ -66,7 +66,7 @@ class Calls(Expressions):
                 return function(self, *arguments, **keywords)
         if (type := find_type(callee)) and not keywords and not isinstance(callee, str):
             return cast(b, type, arguments)
-        raise b.error("unsupported", f"kernels cannot call '{name}'")
+        raise b.error("unsupported", f"kernels cannot call '{name}'", hints.FOR_CALLS.get(name.rpartition(".")[2]))
 
     def _bind(
         self, name: str, signature: inspect.Signature, arguments: Sequence[Value], keywords: Variables
@@ -148,7 +148,7 @@ class Calls(Expressions):
             if len(notes) == len(value) and ... not in notes:
                 return tuple(map(self.as_annotated, value, notes))
         if element := array_element(annotation):
-            if not isinstance(value, Array) or value.element != element:
+            if value is not None and (not isinstance(value, Array) or value.element != element):
                 raise b.error("type", f"expected Array[{element}], not {describe(value)}")
             return value
         if annotation is float and not is_float(operand(b, value)) and type_of(b, value).is_integer:

@@ -104,15 +104,19 @@ def _translate(
     needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
     needs = {index: found for index, found in needs.items() if formals[index].kind == ARRAY}
     watches, warnings = list(translator.constants.watches.values()), list(dict.fromkeys(b.warnings))
-    return Translation(ir.Kernel(name, parameters, function), needs, watches, warnings, b.unproved)
+    optional = frozenset(usage.index for usage in usages if usage.is_optional)
+    return Translation(ir.Kernel(name, parameters, function), needs, watches, warnings, b.unproved, optional)
 
 
-def translate_kernel(function: Function, formals: Sequence[Formal], layouts: Mapping[int, Layout]) -> Translation:
-    """An array without a layout is in C order, and the code shows its rank."""
+def translate_kernel(
+    function: Function, formals: Sequence[Formal], layouts: Mapping[int, Layout], absent: Collection[int] = ()
+) -> Translation:
+    """An array without a layout is in C order, and the code shows its rank. One that is `absent` is None."""
     span = span_of(function.source, function.node)
 
     def body(translator: Statements, values: list[Value]) -> None:
-        if translator.call_function(function.name, function, values, {}) is not None:
+        arguments = [None if index in absent else value for index, value in enumerate(values)]
+        if translator.call_function(function.name, function, arguments, {}) is not None:
             raise error("kernel-signature", span, "a kernel cannot return a value", "store it in an array")
 
     guesses, settled = dict(layouts), set(layouts)

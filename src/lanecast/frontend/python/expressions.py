@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any
 
 from ...diagnostics import CompileError
 from ...ir import Op
-from . import arrays, operators, types, vectors
+from . import arrays, hints, operators, types, vectors
 from .constants import Constants
 from .conversions import truth
 from .functions import MISSING, Definition, Function, span_of, stored_names
@@ -55,7 +53,7 @@ class Expressions(ABC):
         handler = getattr(self, f"{snake_case(node)}_", None)
         if not handler:
             name = type(node).__name__
-            raise self.unsupported(node, _PLAIN_NAMES.get(name, name.lower()))
+            raise self.unsupported(node, _PLAIN_NAMES.get(name, name.lower()), hints.FOR_STATEMENTS.get(name))
         return handler(node)
 
     def unsupported(self, node: ast.expr | ast.stmt, what: str, hint: str | None = None) -> CompileError:
@@ -96,7 +94,7 @@ class Expressions(ABC):
             return self.defined(f"'{name}'", frame.variables.get(name, Unbound("is read before it is assigned")))
         value = self.constants.name(frame.function, name)
         if value is MISSING:
-            hint = _suggestion(name, [*self.frame.names, *frame.function.globals])
+            hint = hints.for_name(name, [*self.frame.names, *frame.function.globals])
             raise self.b.error("undeclared", f"'{name}' is not defined", hint)
         return value
 
@@ -116,10 +114,12 @@ class Expressions(ABC):
         elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method | Partial):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:
-            hint = _suggestion(name, dir(owner))
+            hint = hints.closest(name, dir(owner))
             raise b.error("undeclared", f"'{ast.unparse(node.value)}' has no attribute '{name}'", hint)
         if value is MISSING:
-            raise b.error("undeclared", f"{describe(owner)} has no attribute '{name}' in a kernel")
+            raise b.error(
+                "undeclared", f"{describe(owner)} has no attribute '{name}' in a kernel", hints.FOR_CALLS.get(name)
+            )
         return value
 
     def _number_attribute(self, number: Number, name: str) -> Value:
@@ -200,6 +200,9 @@ class Expressions(ABC):
         if isinstance(how, ast.Is | ast.IsNot):
             if isinstance(left, Number | Array) and isinstance(right, Number | Array | int | float):
                 raise self.unsupported(node, "'is' on numbers or arrays", "compare with ==")
+            if isinstance(array := right if left is None else left if right is None else None, Array):
+                for usage in array.usages:
+                    usage.is_optional = True
             return (left is right) == isinstance(how, ast.Is)
         if not isinstance(how, ast.In | ast.NotIn):
             return operators.compare(b, operators.COMPARISONS[type(how)], left, right)
@@ -318,8 +321,3 @@ class Expressions(ABC):
     def lanes_named(self, vector: Number, index: int | slice) -> list[int]:
         count = vector.type.lanes
         return list(range(count)[index]) if isinstance(index, slice) else [index + count * (-count <= index < 0)]
-
-
-def _suggestion(name: str, known: Sequence[Any]) -> str | None:
-    close = difflib.get_close_matches(name, list(map(str, known)), 1)
-    return f"did you mean '{close[0]}'?" if close else None

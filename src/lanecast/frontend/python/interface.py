@@ -40,10 +40,14 @@ class Watch(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """`arrays` is by the index of the `Formal`. `unproved` has the error for each check of the kind `PROOF`."""
+    """`arrays` is by the index of the `Formal`. `unproved` has the error for each check of the kind `PROOF`.
+
+    The `optional` arrays are those that the code tests with `is None`, and here takes to be given.
+    """
 
     kernel: ir.Kernel
     arrays: dict[int, Needs]
     watches: list[Watch]
     warnings: list[Diagnostic]
     unproved: dict[ir.Check, Diagnostic]
+    optional: frozenset[int]

@@ -158,7 +158,7 @@ def _math(name: str, t: Calls, *values: Value) -> Value:
     """Even on literals the result is that of lanecast's own function, which is the same on every machine."""
     count = 2 if name in _TWO_FLOATS.split() else 1
     if len(values) != count:
-        raise t.b.error("argument-count", f"{name}() takes {count} arguments here, not {len(values)}")
+        raise t.b.error("argument-count", f"{name}() takes {count} argument{'s' * (count > 1)} here, not {len(values)}")
     return primitives.on_floats(t.b, name, values)
 
 

@@ -45,6 +45,7 @@ class Usage:
     rank: int
     settled: bool
     row_multiple: int = 1
+    is_optional: bool = False
 
 
 class WrongGuess(Exception):

@@ -1,0 +1,24 @@
+"""What to write instead, for the habits of NumPy and OpenCL C."""
+
+import difflib
+from collections.abc import Iterable
+
+from ...ir.nodes import QUERIES
+
+FOR_STATEMENTS = {"Raise": "a failed assert raises lc.CheckError", "Match": "use if and elif"}
+FOR_CALLS = {
+    "print": "store the value in an array, and print that after the launch",
+    "astype": "lc.convert(x, T) saturates, and T(x) wraps",
+    **dict.fromkeys(["zeros", "empty", "array", "append"], "lc.private_array(shape, T) makes an array of zeros"),
+    **dict.fromkeys(["sum", "mean", "min", "max", "dot"], "loop over range(n), and index"),
+}
+_FROM_OPENCL = {"barrier": "barrier", **{f"get_{query}": query for query in QUERIES}}
+
+
+def closest(name: str, known: Iterable[object]) -> str | None:
+    close = difflib.get_close_matches(name, list(map(str, known)), 1)
+    return f"did you mean '{close[0]}'?" if close else None
+
+
+def for_name(name: str, known: Iterable[object]) -> str | None:
+    return f"did you mean 'lc.{_FROM_OPENCL[name]}'?" if name in _FROM_OPENCL else closest(name, known)
