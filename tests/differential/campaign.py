@@ -2,7 +2,6 @@
 
 import faulthandler
 import gc
-import itertools
 import multiprocessing
 import os
 import random
@@ -19,7 +18,6 @@ from .reducer import reduce
 
 _CPU_SECONDS = 60
 _CASES_PER_PROCESS = 2000
-_CASES_BETWEEN_COLLECTIONS = 25
 
 
 def trials(case, targets, stages=False):
@@ -38,12 +36,11 @@ def _serve(connection, cache):
     os.environ["LANECAST_CACHE_DIR"] = cache
     faulthandler.disable()
     gc.disable()
-    for served in itertools.count(1):
+    while True:
         function, arguments = connection.recv()
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         connection.send(function(*arguments))
-        if not served % _CASES_BETWEEN_COLLECTIONS:
-            gc.collect(1)
+        gc.collect(0)
 
 
 class Worker:

@@ -266,7 +266,7 @@ class Expressions(Chooser):
     def spelling(self, type, depth):
         """Return one of the usual ways to write a fixed-point operation, in a type that may or may not suit it."""
         narrow = type if self.chance(0.6) else self.any_integer(type.lanes)
-        a, b = (self.expression(narrow, 0) for _ in range(2))
+        a, b = ((self.chance(0.8) and self.read(narrow)) or self.leaf(narrow) for _ in range(2))
         work = narrow if self.chance(0.7) else narrow.integer(self.chance(0.8), min(2 * narrow.bits, 64))
         count = f"(({work}){self.leaf(work.lane)} & ({work})({self.pick([7, narrow.bits - 1])}))"
         count = count if self.chance(0.25) else literal(work, self.between(1, narrow.bits - 1))

@@ -16,6 +16,9 @@ class Shapes(Statements):
     def ending(self, depth):
         if "long rows" in self.features:
             return self.own_row()
+        if "spellings" in self.features and not self.portable and self.chance(0.6):
+            output = self.new_output(self.any_integer(self.any_type().lanes), 1)
+            return [statement("$ = $;", self.place(output, 0)[0], self.spelling(output.type, 0))]
         if "shapes" not in self.features:
             return super().ending(depth)
         shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
@@ -62,7 +65,7 @@ class Shapes(Statements):
         return statement("$ = $;", self.place(output, 0)[0], self.scaled(output.type, total))
 
     def accumulate(self, head, samples, at, weights, number):
-        type, name = self.total_type(samples), self.name("sum")
+        type, name = self.total_type(samples), self.name("total")
         sample = self.converted(type, Node(samples.type, f"{samples.name}[{at}]"))
         forms = [f"{name} += $ * ({type}){weights}[{number}];"] * 5 + [f"{name} += $;"]
         forms += [f"{name} = {self.pick(['min', 'max'])}({name}, $);"] * (not type.is_float)
@@ -189,7 +192,7 @@ class Shapes(Statements):
             a = f"walker[-{step}]"
             body.append(statement(f"walker += {step};"))
         for _ in range(self.pick([1, 1, 1, 2])):
-            type, name = self.total_type(first), self.name("sum")
+            type, name = self.total_type(first), self.name("total")
             terms = [
                 "$ * $",
                 "$ * $",
@@ -230,14 +233,15 @@ class Shapes(Statements):
         written, read, name = self.any_integer(), _UCHAR if self.portable else self.any_integer(), self.name("t")
         text = f"{written} {name}[{16 // written.size}] = {{$, $}};\n{name}[$] = $;"
         made = statement(text, self.leaf(written), self.leaf(written), self.bounded(2).node, self.leaf(written))
-        value = Node(read, f"(({read} *){name})[$]", self.bounded(16 // read.size).node)
+        at = self.bounded(16 // read.size + ("faults" in self.features)).node
+        value = Node(read, f"(({read} *){name})[$]", at)
         return [made, self.declare(read, value)]
 
     def scan(self, _depth):
         """A value, and perhaps an array, that a loop carries across barriers."""
         type, tile, wait = self.any_integer().integer(False), self.name("tile"), "barrier(CLK_LOCAL_MEM_FENCE);"
         self.locals.append(statement(f"local {type} {tile}[{self.group}];"))
-        made = self.private_array(0) if "arrays" in self.features else []
+        made = self.private_array(0) if self.chance(0.4) else []
         made.append(self.declare(type, self.expression(type, 1)))
         name, step = self.variables[-1].name, self.name("s")
         update = self.pick(
@@ -245,7 +249,8 @@ class Shapes(Statements):
         )
         bound = self.pick([self.group, "get_local_size(0)", self.argument("n", INT, value=self.group).name])
         head = f"for (int {step} = 1; {step} < {bound}; {step} *= 2)"
-        made.append(statement(f"{head} {{\n{wait}\n{tile}[l] = {name};\n{wait}\n{update}\n}}"))
+        last_wait = self.pick(["", wait])
+        made.append(statement(f"{head} {{\n{wait}\n{tile}[l] = {name};\n{wait}\n{update}\n{last_wait}\n}}"))
         if self.arrays:
             made.append(self.declare((element := self.element()).type, element))
         return made
