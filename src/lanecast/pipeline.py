@@ -48,7 +48,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     else:
         yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes, recipe.assumptions.row_lanes))
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
-        yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function, bool(target.blockwise_bits))))
+        yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     kernel = replace(kernel, function=lower.legalise(kernel.function, target))
     if recipe.assumptions.row_at_least:

@@ -43,3 +43,25 @@ kernel void far_records(global const short *a, global int *out) {
 }
 // run: a=([1, 2, 9, 3] + [9] * 6 + [4, 9]) * 39 + [1, 2, 9, 3] + [9] * 6 + [4] -> out=[4321] * 40
 // ir vectorise: u64.=.load
+
+// A float sum keeps its order, but each lane's row is fetched two elements at a time.
+kernel void float_rows(global const float *a, global float *out, int n) {
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += a[get_global_id(0) * n + k];
+    out[get_global_id(0)] = sum;
+}
+// run: a=[2**24, 1, 1, -2**24, 3, 4, 5] * 40 n=7 -> out=[12] * 40
+// ir vectorise: u64x\d+.=.gather
+
+// Indices that only look like neighbours.
+kernel void clamped_apart(global const long *a, global const short *t, global int *out) {
+    long j = a[get_global_id(0)];
+    out[get_global_id(0)] = 100 * t[min(j, 3L)] + t[min(j + 1, 2L)];
+}
+// run: a=[0] * 40 + [2] * 40 t=[1, 2, 3, 4, 5, 6] -> out=[102] * 40 + [303] * 40
+
+kernel void wrapped_apart(global const uchar *a, global const short *t, global int *out) {
+    uchar j = a[get_global_id(0)];
+    out[get_global_id(0)] = 1000 * t[j + 19] + t[(uchar)(j + 20)];
+}
+// run: a=[1] * 64 + [240] * 64 t=[*range(300)] -> out=[20021] * 64 + [259004] * 64

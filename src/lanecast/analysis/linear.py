@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..ir import I64, Builder, Op, Range, Type, const
@@ -49,11 +50,11 @@ class Linear(NamedTuple):
             high += factor * term.range[factor > 0]
         return low, high
 
-    def build(self, b: Builder, type: Type = I64) -> Op:
+    def build(self, b: Builder, type: Type = I64, value: Callable[[Op], Op] = lambda term: term) -> Op:
         """Compute it, with the oldest terms first, so that a loop can hoist the early sums."""
         total = None
         for term in sorted(self.terms, key=lambda term: term.serial):
-            part = b.mul(b.convert(term, type), self.terms[term])
+            part = b.mul(b.convert(value(term), type), self.terms[term])
             total = part if total is None else b.add(total, part)
         return const(type, self.constant) if total is None else b.add(total, self.constant)
 

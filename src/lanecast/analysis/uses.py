@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ..ir import ACCESSES, Construct, Op, Region, incoming, jumps_by_label, walk
+from ..ir import ACCESSES, MODULAR, Construct, Op, Region, incoming, jumps_by_label, walk
 
 
 def count_uses(ops: Iterable[Op]) -> Counter[Op]:
@@ -34,3 +34,23 @@ def addressing(region: Region) -> set[Op]:
         if op.name in ("result", "param"):
             pending += incoming(op, jumps)
     return found
+
+
+def demanded_bits(function: Construct) -> dict[Op, int]:
+    """Return how many low bits of each value its users look at."""
+    demanded: dict[Op, int] = {}
+    for op in reversed(list(walk(function.body))):
+        bits, constant = demanded.get(op, 0), op.args[-1].constant if op.args else None
+        needs = [arg.type.bits for arg in op.args]
+        if op.type.is_int and op.type.is_vector:
+            if op.name == "and" and constant is not None and constant >= 0:
+                needs[0] = min(bits, constant.bit_length())
+            elif op.name == "shr" and constant is not None:
+                needs[0] = bits + constant
+            elif op.name == "shl" or (op.name == "convert" and not op.attr.saturate):
+                needs[0] = bits
+            elif op.name in MODULAR or op.name == "select":
+                needs[-2:] = bits, bits
+        for arg, need in zip(op.args, needs, strict=True):
+            demanded[arg] = max(demanded.get(arg, 0), min(need, arg.type.bits))
+    return demanded

@@ -34,12 +34,7 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
         return None
     whole, phase, bits = field.args[0], field.attr[0], field.type.bits
     run = whole.type.lanes // field.type.lanes
-    if run == 6 and b.target.blockwise_bits and field.attr == tuple(range(phase, whole.type.lanes, run)):
-        # One channel of triples, whose even and odd lanes then need no move across blocks.
-        whole, run, phase = _every(b, whole, 3, phase % 3), 2, phase // 3
-    elif run == 2 and b.target.blockwise_bits and bits == 8 and _repeats_within_blocks(field.attr):
-        whole, phase = b.shuffle([whole], [index for index in field.attr for _ in range(2)]), 1
-    elif run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
+    if run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
         return None
     if not (field.type.is_int and bits >= 8 and run * bits <= op.type.bits):
         return None
@@ -49,11 +44,6 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
     else:
         value = b.and_(b.shr(words, phase * bits), field.type.max)
     return b.emit("convert", op.type, (value,), op.attr)
-
-
-def _repeats_within_blocks(indices: tuple[int, ...]) -> bool:
-    """As when each pixel's alpha is taken for its even, or its odd, bytes."""
-    return len(set(indices)) < len(indices) and all(index // 16 == lane // 8 for lane, index in enumerate(indices))
 
 
 @expands("shuffle")

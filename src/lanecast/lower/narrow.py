@@ -1,7 +1,8 @@
 """Undoes C's promotions: computes each vector in the narrowest lanes that give the same bits."""
 
 from ..analysis import ranges
-from ..ir import COMPARISONS, I32, MODULAR, Construct, Op, Range, Type, int_type, walk
+from ..analysis.uses import demanded_bits
+from ..ir import COMPARISONS, I32, MODULAR, Construct, Op, Range, Type, int_type
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier
 
@@ -11,29 +12,8 @@ _ORDERED = frozenset({"min", "max", "abs", "div", "rem", "shr", "shr_round", *CO
 _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
 
-def narrow(function: Construct, by_parity: bool = False) -> Construct:
-    """With `by_parity`, even or odd bytes count as being at hand in 16 bits."""
-    return remove_dead_code(_Narrower(_demanded_bits(function), by_parity).run(function))
-
-
-def _demanded_bits(function: Construct) -> dict[Op, int]:
-    """Return how many low bits of each value its users look at."""
-    demanded: dict[Op, int] = {}
-    for op in reversed(list(walk(function.body))):
-        bits, constant = demanded.get(op, 0), op.args[-1].constant if op.args else None
-        needs = [arg.type.bits for arg in op.args]
-        if op.type.is_int and op.type.is_vector:
-            if op.name == "and" and constant is not None and constant >= 0:
-                needs[0] = min(bits, constant.bit_length())
-            elif op.name == "shr" and constant is not None:
-                needs[0] = bits + constant
-            elif op.name == "shl" or (op.name == "convert" and not op.attr.saturate):
-                needs[0] = bits
-            elif op.name in _MODULAR:
-                needs[-2:] = bits, bits
-        for arg, need in zip(op.args, needs, strict=True):
-            demanded[arg] = max(demanded.get(arg, 0), min(need, arg.type.bits))
-    return demanded
+def narrow(function: Construct) -> Construct:
+    return remove_dead_code(_Narrower(demanded_bits(function)).run(function))
 
 
 def _bits_for(values: Range) -> int:
@@ -52,17 +32,12 @@ def _natural_bits(op: Op) -> int:
     return op.type.bits
 
 
-def _is_half_of_words(op: Op) -> bool:
-    source = op.args[0] if op.name == "convert" and op.type.bits > 8 else op
-    return source is not op and source.name == "shuffle" and source.args[0].type.lanes == 2 * op.type.lanes
-
-
 class _Narrower(Simplifier):
     """Each narrowed result is extended again. The algebra then cancels that against its users' truncations."""
 
-    def __init__(self, demanded: dict[Op, int], by_parity: bool) -> None:
+    def __init__(self, demanded: dict[Op, int]) -> None:
         super().__init__(restructure=False)
-        self.demanded, self.by_parity = demanded, by_parity
+        self.demanded = demanded
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
@@ -92,8 +67,6 @@ class _Narrower(Simplifier):
             needed = max(min(needed, demanded + high) if op.name == "shr" and low == high else needed, high + 1)
             needed = max(needed, 8 if args[1].name == "splat" or low == high else 16)
         needed = max(needed, 16 if op.name in _SLOW_ON_BYTES else 8, *map(_natural_bits, args))
-        if self.by_parity and any(map(_is_half_of_words, args)):
-            needed = max(needed, 16)
         bits = next((width for width in _WIDTHS if width >= needed), type.bits)
         if bits >= type.bits:
             return None

@@ -5,6 +5,7 @@ Where all components do the same thing, the store's shuffle moves up through tha
 """
 
 from collections.abc import Sequence
+from operator import is_
 
 from ..ir import PURE, Builder, Op
 from ..passes.shuffles import flatten, picks
@@ -79,8 +80,10 @@ def _columns(sources: Sources) -> list[Sources] | None:
         args = source.args
         if source.name != first.name or source.attr != first.attr:
             return None
-        if definition.commutative and _likeness(args[::-1], first.args) > _likeness(args, first.args):
-            args = args[::-1]
+        if definition.commutative:
+            args = max(
+                args, args[::-1], key=lambda order: (_likeness(order, first.args), sum(map(is_, order, first.args)))
+            )
         if any(arg.type is not model.type for arg, model in zip(args, first.args, strict=True)):
             return None
         rows.append(args)
@@ -88,17 +91,15 @@ def _columns(sources: Sources) -> list[Sources] | None:
 
 
 def _likeness(args: Sequence[Op], models: Sequence[Op], depth: int = 3) -> int:
+    """Compare shapes alone. That one component uses another's value, as alpha is used, says nothing of the order."""
     return sum(
-        4 if arg is model else arg.name == model.name and 1 + (depth and _likeness(arg.args, model.args, depth - 1))
+        arg.name == model.name and 1 + (depth and _likeness(arg.args, model.args, depth - 1))
         for arg, model in zip(args, models, strict=False)
     )
 
 
-def keep_packed(b: Builder, shuffle: Op, by_parity: bool) -> Op | None:
-    """Return a cheaper way to make an interleaving. Its last operand may be the bytes that a store leaves alone.
-
-    With `by_parity`, bytes that are computed in wider lanes are made as the even ones and the odd ones.
-    """
+def keep_packed(b: Builder, shuffle: Op) -> Op | None:
+    """Return a cheaper way to make an interleaving. Its last operand may be the bytes that a store leaves alone."""
     sources = shuffle.args
     kept = sources[-1] if sources[-1].type is shuffle.type and sources[-1].name == "load" else None
     sources = tuple([source for source in sources if source is not kept])
@@ -108,16 +109,5 @@ def keep_packed(b: Builder, shuffle: Op, by_parity: bool) -> Op | None:
     packer = Packer(b, [None if source is kept else (sources.index(source), lane) for source, lane in chosen])
     if not packer.gains(sources):
         return None
-    is_widened = sources[0].narrows
-    if (
-        by_parity
-        and is_widened
-        and shuffle.type.bits == 8
-        and len(sources) in (2, 4)
-        and not kept
-        and not len(chosen) % 2
-    ):
-        halves = [Packer(b, packer.pattern[parity::2], packer.plans).pack(sources) for parity in range(2)]
-        return b.shuffle(*flatten([(halves[i % 2], i // 2) for i in range(len(chosen))]))
     packed = packer.pack(sources)
     return b.shuffle(*flatten([pick if pick[0] is kept else (packed, i) for i, pick in enumerate(chosen)]))

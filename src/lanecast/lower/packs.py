@@ -1,6 +1,6 @@
 """Narrows whole registers by packing pairs of them, with one shuffle at the end to put the lanes in order."""
 
-from ..ir import BLOCK_BYTES, U32, Instruction, Op, Type
+from ..ir import BLOCK_BYTES, U32, Op, Type
 from ..targets import Row, Target
 from .registers import Registers
 
@@ -12,14 +12,15 @@ def pack_registers(b: Registers, convert: Op, parts: list[Op], to: Type) -> list
         return None
     if convert.type.lanes % to.lanes or not (convert.attr.saturate or to.holds(values)):
         return None
-    if not (stages := _stages(b.target, held, to)):
+    if not (stages := pack_stages(b.target, held, to)):
         return None
     # Packing reads its operands as signed.
     signed = held.as_int(signed=True)
     parts = [b.convert(part if signed.holds(values) else b.min(part, to.max), signed) for part in parts]
     for row in stages:
-        instruction = Instruction("pack", None, row.result.lanes, row.asm, row.intrinsic)
-        parts = [b.emit("native", row.result, pair, instruction) for pair in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [
+            b.emit("native", row.result, pair, row.instruction) for pair in zip(parts[::2], parts[1::2], strict=True)
+        ]
     blocks, sources = to.size // BLOCK_BYTES, held.bits // to.bits
     if blocks == 1:
         return parts
@@ -29,7 +30,8 @@ def pack_registers(b: Registers, convert: Op, parts: list[Op], to: Type) -> list
     return [b.astype(b.shuffle([b.astype(part, pieces)], order), to) for part in parts]
 
 
-def _stages(target: Target, held: Type, to: Type) -> list[Row]:
+def pack_stages(target: Target, held: Type, to: Type) -> list[Row]:
+    """Return the instructions that narrow one register type to another, or none."""
     stages = []
     while held.bits > to.bits:
         source, held = held.as_int(signed=True), held.vector(2 * held.lanes).as_int(True, held.bits // 2)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ..analysis import ranges
-from ..ir import BLOCK_BYTES, I8, I16, I32, LANE_WISE, U8, U16, Op, Range, Type, const
+from ..ir import I8, I16, I32, LANE_WISE, U8, U16, Op, Range, Type, const
 from ..passes.numbering import Numbering
 from ..passes.shuffles import regroup
 from ..targets import Target
@@ -63,7 +63,7 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
         elif op.name in ("mul", "shl") and factor is not None and (is_own or _is_offset_input(op.args[0])):
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.name == "mul" and is_own:
-            first, second = sorted(map(_unextended, op.args), key=lambda arg: arg.name == "splat")
+            first, second = sorted(map(_unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
             terms.append(Term(weight, first, second))
         else:
             terms.append(Term(weight, _unextended(op)))
@@ -85,9 +85,9 @@ def _place(op: Op, depth: int = 3) -> _Place | None:
 
 
 class Regrouper:
-    def __init__(self, b: Numbering, target: Target, total: Op) -> None:
+    def __init__(self, b: Numbering, target: Target, total: Op, bits_used: int) -> None:
         self.b, self.target, self.type, self.lanes = b, target, total.type, total.type.lanes
-        self.is_wide = not (I16.holds(total.range) or U16.holds(total.range))
+        self.is_wide = bits_used > 16 and not (I16.holds(total.range) or U16.holds(total.range))
         self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
 
     def total(self, terms: list[Term], constant: int) -> Op | None:
@@ -143,21 +143,18 @@ class Regrouper:
             yield reduce(self.b.add, (self.b.shuffle([dot], range(phase, lanes, run)) for phase in range(run)))
 
     def _strangers(self, left: dict[Term, None]) -> Iterator[Op]:
-        """Other terms are interleaved in pairs, in the order that costs least, which is put right once at the end."""
+        """Other terms are interleaved in pairs."""
         if not self.target.splits_words:
             return
         for bits in (8, 16):
             found = [
                 t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
             ]
-            order = _unpack_order(self.lanes, 8 * BLOCK_BYTES // bits, self.target.register_bits // bits)
-            pattern, dots = [(source, lane) for lane in order for source in range(2)], []
+            pattern = [(source, lane) for lane in range(self.lanes) for source in range(2)]
             for pair in zip(found[::2], found[1::2], strict=False):
                 if dot := self._dot(pair, pattern, 2):
-                    dots.append(dot)
                     del left[pair[0]], left[pair[1]]
-            if dots:
-                yield self.b.shuffle([reduce(self.b.add, dots)], sorted(range(self.lanes), key=order.__getitem__))
+                    yield dot
 
     def _dot(self, terms: Sequence[Term | None], pattern: list[tuple[int, int]], run: int) -> Op | None:
         b, present = self.b, [term for term in terms if term]
@@ -202,7 +199,7 @@ class Regrouper:
             if fits and row.operands[0].lanes == run * row.result.lanes and (is_exact or may_wrap):
                 return result, first, second
         # The expansion brings these to the target's rows.
-        second_or_none = next((t for t in ((I8, U8) if lane.bits == 8 else (I16,)) if t.holds(limits)), None)
+        second_or_none = next((t for t in (I8, U8, I16) if t.bits in widths and t.holds(limits)), None)
         if self.has_word_dots and self.target.splits_words and run == 4 and second_or_none and lane in (I8, U8, I16):
             return (I32, lane, second_or_none) if self.type.bits <= 32 or largest <= I32.max else None
         return None
@@ -212,8 +209,3 @@ def _age(op: Op) -> int:
     while op.name != "shuffle":
         op = next(arg for arg in op.args if arg.name not in ("const", "splat"))
     return op.args[0].serial
-
-
-def _unpack_order(lanes: int, block: int, register: int) -> list[int]:
-    """Return the lanes as an interleave within blocks gives them: each register's low halves, then its high ones."""
-    return sorted(range(lanes), key=lambda lane: (lane // register, lane % block >= block // 2))

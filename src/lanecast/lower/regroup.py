@@ -1,6 +1,6 @@
 """Reshapes wide code before it is narrowed: packs lane-wise work, and turns sums of products into dots."""
 
-from ..analysis.uses import count_uses
+from ..analysis.uses import count_uses, demanded_bits
 from ..ir import Construct, Op, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.simplify import Simplifier
@@ -14,13 +14,13 @@ _MOST_TERMS = 512
 
 def regroup(function: Construct, target: Target) -> Construct:
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
-        function = remove_dead_code(_Packing(target).run(function))
+        function = remove_dead_code(_Packing(restructure=False).run(function))
     ops = list(walk(function.body))
     uses = count_uses(ops)
     sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_vector and op.type.is_int and op.type.bits > 8}
     sums -= {arg for op in sums for arg in op.args if uses[arg] == 1}
     found = {op: parts for op in sums if _is_promising((parts := terms_of(op, uses))[0])}
-    return remove_dead_code(_Products(target, found).run(function)) if found else function
+    return remove_dead_code(_Products(target, found, demanded_bits(function)).run(function)) if found else function
 
 
 def _is_interleaving(op: Op) -> bool:
@@ -32,20 +32,16 @@ def _is_promising(terms: list[Term]) -> bool:
 
 
 class _Packing(Simplifier):
-    def __init__(self, target: Target) -> None:
-        super().__init__(restructure=False)
-        self.by_parity = bool(target.blockwise_bits)
-
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "store" and _is_interleaving(Op(op.name, op.type, args)):
-            args = (*args[:2], keep_packed(self, args[2], self.by_parity) or args[2])
+            args = (*args[:2], keep_packed(self, args[2]) or args[2])
         return super().rewrite(op, args)
 
 
 class _Products(Simplifier):
-    def __init__(self, target: Target, sums: dict[Op, tuple[list[Term], int]]) -> None:
+    def __init__(self, target: Target, sums: dict[Op, tuple[list[Term], int]], demanded: dict[Op, int]) -> None:
         super().__init__(restructure=False)
-        self.target, self.sums = target, sums
+        self.target, self.sums, self.demanded = target, sums, demanded
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op in self.sums:
@@ -55,6 +51,6 @@ class _Products(Simplifier):
             is_cheap = self.target.register_bits == 128 and not self.target.splits_words
             if is_cheap and (total := separate(self, terms, constant, op.type)):
                 return total
-            if total := Regrouper(self, self.target, op).total(terms, constant):
+            if total := Regrouper(self, self.target, op, self.demanded.get(op, 0)).total(terms, constant):
                 return total
         return super().rewrite(op, args)

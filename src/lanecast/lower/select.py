@@ -9,11 +9,12 @@ from .expansion import Expander
 from .fuse import fuse
 from .lane_order import order_lanes
 from .redirect import redirect
+from .stripes import stripe
 
 
 def select(function: Construct, target: Target) -> Construct:
     selected = remove_dead_code(_Selector(target).run(function))
-    return order_lanes(fuse(selected, target)) if target.fused_rows_by_result else selected
+    return order_lanes(fuse(selected, target)) if target.fused_rows_by_result else stripe(selected, target)
 
 
 class _Selector(Expander):

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from ..analysis import memory
 from ..diagnostics import NOWHERE, error, limits
-from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Region, Rewriter, const, item, walk
+from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Parameter, Region, Rewriter, argument, const, item, walk
 
 SMALL_RANGE = 1 << 30
+# A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
+Promise = tuple[int, int, int]
 
 
 class Assumptions(NamedTuple):
     """What holds for every launch of one specialisation. The defaults assume nothing.
 
-    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`. The last two
-    only steer choices: a length that the rows reach, and for short rows the most lanes that suit them.
+    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`.
+    Two only steer choices: a length that the rows reach, and for short rows the most lanes that suit them.
     """
 
     disjoint: bool = False
@@ -22,6 +24,7 @@ class Assumptions(NamedTuple):
     local_size: tuple[int, int, int] | None = None
     row_at_least: int = 0
     row_lanes: int = 0
+    promises: tuple[Promise, ...] = ()
 
 
 def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", keep_watches: bool = False) -> Kernel:
@@ -33,6 +36,8 @@ def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", kee
         assumptions._replace(local_size=assumptions.local_size or kernel.local_size), checks != "none", keep_watches
     )
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
+    for index, low, high in assumptions.promises:
+        inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
     function = inliner.run(kernel.function)
     return replace(
         kernel, parameters=parameters, function=function, local_size=inliner.assumptions.local_size, remarks=[]
@@ -64,6 +69,15 @@ class _Inliner(Rewriter):
                 copies[old.attr] = old.attr.copy()
             return copies[old.attr].ref if old.name == "buffer" else copies[old.attr].size
         return self._query(old) if old.name == "item" else self.map.get(old, old)
+
+    def promise(self, old: Op, parameter: Parameter, low: int, high: int) -> None:
+        if parameter.buffer:
+            parameter.buffer.size = const(I64, low)
+        elif low == high:
+            self.map[old] = const(old.type, low)
+        else:
+            parameter.value = self.map[old] = argument(old.type, old.attr)
+            parameter.value.range = old.type.clamp(low), old.type.clamp(high)
 
     def _query(self, old: Op) -> Op:
         (what, axis, _), sizes = old.attr, self.assumptions.local_size

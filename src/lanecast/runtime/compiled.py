@@ -3,14 +3,17 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from .. import pipeline
 from ..analysis import memory
+from ..analysis.steering import steering_parameters
 from ..diagnostics import deep_recursion
 from ..ir import BOUNDED, Construct, Kernel, Region, Site
 from ..llvm import backend, helpers
 from ..passes.inline import Assumptions, inline
+from ..passes.promote import promote_variables
 from ..pipeline import Recipe
 from ..targets import Target, runs_natively
 from ..vectorise import needs_groups
@@ -70,6 +73,18 @@ def uses_groups(definition: Definition) -> bool:
             answer = needs_groups(inline(definition.build(), Assumptions()))
         cache.write(key, answer)
     return bool(answer)
+
+
+def steering(definition: Definition) -> dict[int, str]:
+    """Return the parameters that a launch may make promises about, with their roles."""
+    key = "steering", definition.key, definition.signature.name
+    answer = cache.read(key)
+    if answer is None:
+        with compiling():
+            inlined = inline(definition.build(), Assumptions())
+            answer = steering_parameters(replace(inlined, function=promote_variables(inlined.function)))
+        cache.write(key, answer)
+    return dict(answer)
 
 
 def _object(text: str, target: Target) -> bytes:

@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from ..ir import Fault, Grid
+from ..lazy import cached_property
 from ..llvm import abi, backend
 from ..lower.streams import ROW_CLASSES
-from ..passes.inline import Assumptions
+from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
 from . import threads
 from .arguments import Local, Plain
-from .compiled import Compiled
+from .compiled import Compiled, steering
 from .definition import Definition, Parameter
 from .grid import make_grid
 from .native import launcher
-from .native.launcher import Code, Plan, Slot
+from .native.launcher import Code, Plan, Promised, Slot
 from .native.shapes import ANY_STEP, Shape
+from .promises import Promises
 from .runner import Launch, Runner
 
 PLANS_KEPT = 256
@@ -105,6 +107,19 @@ class InProcess(Runner):
         has_short_rows = _SHORT_ROWS[0] <= width < _SHORT_ROWS[1] and grid.count("items") >= _ITEMS_WORTH_A_VARIANT
         return at_least, 1 << (width * 3 // 4).bit_length() - 1 if has_short_rows else 0
 
+    @cached_property
+    def promises(self) -> Promises:
+        return Promises(self.definition.signature.parameters, steering(self.definition))
+
+    def describe(self, promises: Sequence[Promise]) -> Any:
+        records = Promised.allocate(len(promises))
+        for record, (index, low, high) in zip(records, promises, strict=True):
+            parameter = self.definition.signature.parameters[index]
+            record.word = self.tables[1][index].word + bool(parameter.space)
+            record.mask = -1 if parameter.space or parameter.size == 8 else (1 << 8 * parameter.size) - 1
+            record.low, record.spread = low, high - low
+        return records
+
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.plan(grid).run(*arguments)
 
@@ -149,7 +164,8 @@ class _Plan:
     def __init__(self, runner: InProcess, grid: Grid) -> None:
         self.runner, self.grid = runner, grid
         self.header = (ctypes.c_int64 * abi.HEADER_WORDS)(*abi.header(grid))
-        self.codes, self.records = Code.allocate(2), Plan.allocate(2)
+        self.records = Plan.allocate(2)
+        self.codes: dict[Assumptions, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
         for record, slots in zip(self.records, runner.tables, strict=True):
             record.pool, record.none = ctypes.addressof(threads.POOL), id(None)
             record.local_type = id(Local)
@@ -166,9 +182,12 @@ class _Plan:
         return launch
 
     def _compile_and_run(self, *arguments: Plain) -> None:
-        assumptions, compiled = self.runner.specialise(self.grid, arguments)
-        entry, code = self.runner.load(assumptions, compiled), self.codes[assumptions.disjoint]
-        self._fill(code, entry, compiled)
+        promises = self.runner.promises.kept_by(arguments) if self.grid.count("items") >= _ITEMS_WORTH_A_VARIANT else ()
+        assumptions, compiled = self.runner.specialise(self.grid, arguments, promises)
+        code, promised = Code.allocate()[0], self.runner.describe(promises)
+        self._fill(code, self.runner.load(assumptions, compiled), compiled)
+        code.promises, code.promise_count = ctypes.addressof(promised), len(promises)
+        code, _ = self.codes.setdefault(assumptions, (code, promised))
         for record in self.records:
             setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))
         self.run(*arguments)

@@ -8,7 +8,7 @@ from typing import Any
 from ..diagnostics import ArgumentTypeError
 from ..ir import Grid
 from ..lazy import cached_property
-from ..passes.inline import SMALL_RANGE, Assumptions
+from ..passes.inline import SMALL_RANGE, Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
 from .arguments import Binder, Plain, overlaps
@@ -60,16 +60,18 @@ class Runner(ABC):
         return uses_groups(self.definition)
 
     def row_hints(self, grid: Grid) -> tuple[int, int]:
-        """Return the last two `Assumptions`."""
+        """Return `row_at_least` and `row_lanes` of the `Assumptions`."""
         return 0, 0
 
-    def specialise(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Assumptions, Compiled]:
+    def specialise(
+        self, grid: Grid, arguments: Sequence[Plain], promises: tuple[Promise, ...] = ()
+    ) -> tuple[Assumptions, Compiled]:
         """Return the code for a launch, once the arguments are known to suit it."""
         is_small = all(
             size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
         )
         local_size = grid.local_size if self._uses_groups else None
-        assumptions = Assumptions(True, is_small, local_size, *self.row_hints(grid))
+        assumptions = Assumptions(True, is_small, local_size, *self.row_hints(grid), promises)
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..analysis import memory
 from ..analysis.linear import Linear, linear
-from ..ir import PURE, Op, Region
+from ..ir import I64, PURE, Op, Region
 from .addresses import Spreads
 
 WIDEST_STRIDE = 8  # In lanes. Beyond it, most of a wide access is wasted.
@@ -66,11 +66,11 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
         if op.args[1] not in spreads.varying:
             continue
         form, type, stride = linear(op.args[1], forms), memory.accessed_type(op), _stride(op, spreads)
-        scattered = _is_scattered(op, spreads)
+        scattered = is_scattered(op, spreads)
         reach = _WIDEST_RECORD if scattered and op.name == "load" else stride
-        if reach and not spreads.of(op.args[1]):
-            form = _as_if_unwrapped(form, spreads.varying)
-        group = growing.setdefault((op.name, op.args[0], type, form.key, reach), []) if reach else []
+        is_irregular = not spreads.of(op.args[1])
+        form = _as_if_unwrapped(form, spreads.varying) if is_irregular else form
+        group = growing.setdefault((op.name, op.args[0], type, form.key, reach, is_irregular), []) if reach else []
         for cluster in group:
             offsets = [form.constant, *cluster.members.values()]
             fits = max(offsets) - min(offsets) < reach and not (offsets[0] - offsets[1]) % type.size
@@ -98,7 +98,7 @@ def _since(value: Op, start: int, positions: dict[Op, int]) -> list[Op]:
     return sorted(found, key=positions.__getitem__)
 
 
-def _is_scattered(access: Op, spreads: Spreads) -> bool:
+def is_scattered(access: Op, spreads: Spreads) -> bool:
     spread, size = spreads.of(access.args[1]), memory.accessed_type(access).size
     if not spread or any(offset % size for offset in spread.offsets):
         return True
@@ -106,17 +106,30 @@ def _is_scattered(access: Op, spreads: Spreads) -> bool:
 
 
 def _as_if_unwrapped(form: Linear, varying: set[Op]) -> Linear:
-    """Take `a[j + 1]` to follow `a[j]`. Whoever loads the two as one must test that the sum did not wrap."""
-    index = sole_index(form, varying)
-    if not index or index.name != "add" or not 0 < abs(step := index.args[1].constant or 0) < _WIDEST_RECORD:
+    """Take `a[j + 1]` to follow `a[j]`. Whoever loads the two as one must test that it does."""
+    if not (index := sole_index(form, varying)):
         return form
-    return form.plus(Linear({index: -1, index.args[0]: 1}, step), form.terms[index])
+    inner = index
+    while inner.type is I64 and inner.name in ("min", "max") and inner.args[1].constant in index.range:
+        inner = inner.args[0]  # The clamp that keeps a scaled index from wrapping.
+    if inner is not index:
+        plain = linear(inner)
+    elif index.name == "add" and 0 < abs(step := index.args[1].constant or 0) < _WIDEST_RECORD:
+        plain = Linear({index.args[0]: 1}, step)
+    else:
+        return form
+    return form.plus(plain.plus(Linear({index: -1})), form.terms[index])
 
 
 def sole_index(form: Linear, varying: set[Op]) -> Op | None:
     """Return the one varying term of an offset, if it is an index that can be tested in its own type."""
     moving = [term for term in form.terms if term in varying]
-    is_plain = len(moving) == 1 and 0 < form.terms[moving[0]] < _LARGEST_ELEMENT and 8 <= moving[0].type.bits < 64
+    is_plain = (
+        len(moving) == 1
+        and 0 < form.terms[moving[0]] < _LARGEST_ELEMENT
+        and moving[0].type.bits >= 8
+        and I64.holds(moving[0].type.range)
+    )
     return moving[0] if is_plain else None
 
 

@@ -6,7 +6,7 @@ instructions, and what depends on `x / 2` or `x & 1` is computed once or folds a
 
 from functools import reduce
 
-from ..analysis import memory
+from ..analysis import memory, uses
 from ..analysis.linear import linear, residue
 from ..ir import I64, Construct, Op, Rewriter, const, walk
 from ..passes.algebra import ALGEBRA
@@ -54,15 +54,8 @@ def choose_factor(body: Construct, target: Target, lanes: int) -> tuple[int, boo
     narrow = [op for op, spread in settled.items() if op.name == "load" and 0 < spread.offsets[1] == op.type.size < 4]
     if body.results:
         return min(4 // min((op.type.size for op in narrow), default=4), lanes // 2), False
-    strides = {(op.name, spread.offsets[1], memory.accessed_type(op).size) for op, spread in settled.items()}
-    if (
-        target.blockwise_bits
-        and strides == {("load", 3, 1), ("store", 1, 1)}
-        and any(op.name == "mul" and op.type.bits == 32 for op in ops)
-    ):
-        return 2, False
     rows = [(op.args[0], linear(op.args[1]).key) for op in narrow]
-    is_filter = len(set(rows)) < len(rows) and any(op.name in ("add", "sub") and op.type.bits == 32 for op in ops)
+    is_filter = len(set(rows)) < len(rows) and any(op.name in ("add", "sub") for op in uses.data(body.body))
     return (2 if is_filter else 1), False
 
 

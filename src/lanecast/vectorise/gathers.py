@@ -27,12 +27,16 @@ class _Word(NamedTuple):
 
 
 class _Places(NamedTuple):
-    """Each lane's record is at `base + indices * scale`, and `values` is the range of the indices."""
+    """Each lane's record is at `base + indices * scale`, and `values` is the range of the indices.
+
+    Where fields have indices of their own, `followers` has how far each must be from the first; None if it cannot be.
+    """
 
     base: Op
     indices: Op
     scale: int
     values: Range
+    followers: list[tuple[Op, int]] | None
 
 
 def _words(cluster: Cluster, widest: int) -> Iterator[_Word]:
@@ -48,11 +52,6 @@ def _words(cluster: Cluster, widest: int) -> Iterator[_Word]:
         loads = loads[len(fields) :]
 
 
-def _may_wrap(loads: list[Op]) -> bool:
-    """Return whether the loads are neighbours only while their index stays clear of its type's end."""
-    return len({linear(load.args[1]).key for load in loads}) > 1
-
-
 class GatherWidener(AccessWidener):
     def widen_cluster(self, cluster: Cluster) -> None:
         loads = cluster.in_order
@@ -63,7 +62,7 @@ class GatherWidener(AccessWidener):
         if spread and not self.mask:
             self.remark("gather: the lanes' addresses are evenly spaced, but far apart")
             vectors = self._far_apart(loads, words, spread)
-        elif not (vectors := self._from_table(loads, words, places := self._places(loads[0]))):
+        elif not (vectors := self._from_table(loads, words, places := self._places(cluster))):
             self.remark("gather: the lanes' addresses are not close and evenly spaced")
             vectors = self._gather(loads, words, places)
         self._take_apart(self._wholes(words), vectors)
@@ -96,23 +95,37 @@ class GatherWidener(AccessWidener):
 
         return self._fetch(is_safe, words, fetch)
 
-    def _places(self, load: Op) -> _Places:
-        form = linear(load.args[1])
+    def _places(self, cluster: Cluster) -> _Places:
+        form = linear(cluster.in_order[0].args[1])
         moving = Linear({term: factor for term, factor in form.terms.items() if term in self.varying})
-        fixed = Linear(
-            {self.scalar(term): factor for term, factor in form.plus(moving, -1).terms.items()}, form.constant
-        )
-        if index := sole_index(form, self.varying):
-            return _Places(fixed.build(self), self.vector(index), form.terms[index], index.range)
+        base, index = form.plus(moving, -1).build(self, value=self.scalar), sole_index(form, self.varying)
+        followers = self._followers(cluster, form, index)
+        if index:
+            return _Places(base, self.vector(index), form.terms[index], index.range, followers)
         type = (I32 if I32.holds(moving.range) else I64).vector(self.lanes)
-        index = Linear({self.vector(term): factor for term, factor in moving.terms.items()}).build(self, type)
-        return _Places(fixed.build(self), index, 1, moving.range if type.holds(moving.range) else type.range)
+        values = moving.range if type.holds(moving.range) else type.range
+        return _Places(base, moving.build(self, type, self.vector), 1, values, followers)
+
+    def _followers(self, cluster: Cluster, form: Linear, index: Op | None) -> list[tuple[Op, int]] | None:
+        found, origin = [], min(cluster.members.values())
+        for load, place in cluster.members.items():
+            gap = linear(load.args[1]).plus(form, -1).shifted(origin - place)
+            if not gap.terms and not gap.constant:
+                continue
+            own = sole_index(linear(load.args[1]), self.varying)
+            if not (index and own and own.type is index.type):
+                return None
+            step, rest = divmod(-gap.constant, scale := form.terms[index])
+            if rest or gap.terms != {own: scale, index: -scale}:
+                return None
+            found.append((self.vector(own), step))
+        return found
 
     def _from_table(self, loads: list[Op], words: list[_Word], places: _Places) -> Sequence[Op]:
         """Return nothing unless the indices are few enough."""
         (low, high), entry, buffer = places.values, words[0].type, loads[0].args[0]
         row = tables.look_up_row(self.setting.target, entry, entries := high - low + 1, self.lanes)
-        if not row or len(words) > 1 or places.scale != entry.size or _may_wrap(loads):
+        if not row or len(words) > 1 or places.scale != entry.size or places.followers != []:
             return []
         self.remark("a small table, looked up in registers if it has an entry for every possible index")
         start = self.add(places.base, low * entry.size)
@@ -125,11 +138,15 @@ class GatherWidener(AccessWidener):
         return self._either(has_all, lambda: self._gather(loads, words, places), look_up)
 
     def _gather(self, loads: list[Op], words: list[_Word], places: _Places) -> Sequence[Op]:
-        (base, indices, scale, _), buffer, is_safe = places, loads[0].args[0], const(BOOL, 1)
-        length, may_wrap = words[-1].start + words[-1].type.size, _may_wrap(loads)
-        if self.mask or may_wrap or any(load.attr for load in loads):
-            most, last = indices.type.max - length * may_wrap, self.sub(buffer.attr.size, length)
-            indices, is_safe = self._checked_indices(places, most, last)
+        (base, indices, scale, _, followers), buffer = places, loads[0].args[0]
+        is_safe, steps = const(BOOL, followers is not None), [0, *(step for _, step in followers or ())]
+        for own, step in followers or ():
+            is_safe = self.and_(is_safe, self.not_(self.any(self.active(self.ne(own, self.add(indices, step))))))
+        if self.mask or followers or any(load.attr for load in loads):
+            allowed = indices.type.min - min(steps), indices.type.max - max(steps)
+            last = self.sub(buffer.attr.size, words[-1].start + words[-1].type.size)
+            indices, are_inside = self._checked_indices(places, allowed, last)
+            is_safe = self.and_(is_safe, are_inside)
 
         def fetch(word: _Word) -> Op:
             return self.emit(
@@ -138,14 +155,14 @@ class GatherWidener(AccessWidener):
 
         return self._fetch(is_safe, words, fetch)
 
-    def _checked_indices(self, places: _Places, most: int, last: Op) -> tuple[Op, Op]:
+    def _checked_indices(self, places: _Places, allowed: Range, last: Op) -> tuple[Op, Op]:
         """Give the lanes that are off a valid index, and test all against the range of valid ones."""
-        base, indices, scale, values = places
+        base, indices, scale, values, _ = places
         type, near = indices.type, self.clamp(base, -_NEAR, _NEAR)
         bias = _NEAR * 2 // scale  # Keeps the dividends positive, so that the quotients round down.
         low = self.sub(self.div(self.sub(bias * scale + scale - 1, near), scale), bias)
         high = self.sub(self.div(self.add(self.sub(last, near), bias * scale), scale), bias)
-        low, high = self.max(low, type.min), self.min(high, most)
+        low, high = self.max(low, allowed[0]), self.min(high, allowed[1])
         is_possible = self.and_(self.eq(near, base), self.le(low, high))
         first, final = (self.splat(self.convert(end, type), self.mask_type) for end in (low, high))
         indices = self.select(self.mask, indices, first) if self.mask else indices

@@ -326,7 +326,7 @@ class _Specialiser(Rewriter):
         moving = {
             term: factor for term, factor in form.terms.items() if term in self.interior.changing or term in floors
         }
-        total = Linear({self.value(term): f for term, f in form.terms.items() if term not in moving}).build(self)
+        total = Linear({term: f for term, f in form.terms.items() if term not in moving}).build(self, value=self.value)
         for term, factor in sorted(moving.items(), key=lambda entry: entry[0].serial):
             value = self.shr(self._build(floors[term][0]), floors[term][1]) if term in floors else self.value(term)
             total = self.add(total, self.mul(self.convert(value, I64), factor))

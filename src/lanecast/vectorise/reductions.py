@@ -7,14 +7,13 @@ from typing import NamedTuple
 from ..analysis import loops, memory
 from ..analysis.divergence import Divergence
 from ..analysis.uses import count_uses
-from ..ir import I64, PURE, Construct, Op, Rewriter, const, walk
+from ..ir import I64, Construct, Op, Rewriter, const, walk
 from .addresses import Spreads
 from .clusters import WIDEST_STRIDE
+from .counted import MOST_TRIPS, straight_counter, sure_trips
 from .folds import FOLDS, neutral
 from .lanes import WorkItem
 from .sweep import Sweeper
-
-_MOST_TRIPS = 1 << 40
 
 
 class _Reduction(NamedTuple):
@@ -42,22 +41,9 @@ def vectorise_reductions(b: Sweeper, body: Construct, work_item: WorkItem, is_al
 
 
 def _recognise(loop: Construct) -> _Reduction | None:
-    counters = loops.counters(loop) if loop.name == "loop" else []
-    if len(counters) != 1 or counters[0].step < 0 or loop.params[counters[0].position].type.is_vector:
+    if not (counter := straight_counter(loop)):
         return None
-    counter, edge = counters[0], loop.body[-1]
-    position = loop.body.index(counter.guard)
-    before, after = loop.body[:position], loop.body[position + 1 : -1]
-    leaving = counter.guard.body
-    if len(leaving) != 1 or leaving[0].attr is not loop or leaving[0].name != "exit":
-        return None
-    if any(op.name not in PURE for op in before) or any(
-        op.name not in PURE and op.name not in ("load", "store", "require") for op in after
-    ):
-        return None
-    if counter.bound in Divergence(loop, loop.params, lambda op: op.name not in PURE).varying:
-        return None
-    uses = count_uses([*before, *after, edge])
+    edge, uses = loop.body[-1], count_uses(op for op in loop.body if op is not counter.guard)
     found = _Reduction(counter, {}, {})
     for index, (param, following) in enumerate(zip(loop.params, edge.args, strict=True)):
         if (
@@ -124,7 +110,7 @@ class _Reducer(Sweeper):
         found, starts = self.chosen[op], list(self.values(op.args))
         self.bind(op.params, starts)
         self.copy_region(head := op.body[: op.body.index(found.counter.guard)])
-        trips = self._trips(found.counter, starts[found.counter.position])
+        trips = sure_trips(self, found.counter, starts[found.counter.position])
         work_item = self.ids(self)
         body, folds = self._one_trip(op, found, starts), list(found.folds.values())
         totals = self.sweep(body, const(I64, 0), trips, lambda _b, _trip: work_item, folds=folds)
@@ -140,19 +126,11 @@ class _Reducer(Sweeper):
             super().copy_construct(op)
             self.map[op].args = tuple(starts)
 
-    def _trips(self, counter: loops.Counter, start: Op) -> Op:
-        """Return how many trips are sure to run without the counter wrapping."""
-        bound, unsigned = self.value(counter.bound), start.type.as_int(signed=False)
-        distance = self.convert(
-            self.min(self.convert(self.sub(bound, start), unsigned), unsigned.clamp(_MOST_TRIPS)), I64
-        )
-        return self.select(self.lt(start, bound), self.div(distance, counter.step), 0)
-
     def _one_trip(self, loop: Construct, found: _Reduction, starts: list[Op]) -> Construct:
         maker = Rewriter()
         maker.map, maker.span = dict(self.map), loop.span
         with maker.function("trip") as body:
-            trip = body.add_param(I64, (0, _MOST_TRIPS - 1))
+            trip = body.add_param(I64, (0, MOST_TRIPS - 1))
             for index, (param, start) in enumerate(zip(loop.params, starts, strict=True)):
                 moved = maker.mul(maker.convert(trip, param.type), found.steps.get(index, 0))
                 maker.map[param] = (

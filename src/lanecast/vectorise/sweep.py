@@ -20,6 +20,7 @@ from .lane_count import choose_lanes
 from .lanes import Setting, WorkItem
 from .private_memory import Copies
 from .scalarise import scalarise
+from .unroll import unroll_loops
 from .widen import widen
 
 _VECTORS_WORTH_SOLVING_FOR = 4
@@ -94,6 +95,7 @@ class Sweeper(Rewriter):
         even = length if length and not length % lanes else 0
         is_short = (length or indices[1] + 1) < _VECTORS_WORTH_SOLVING_FOR * lanes
         fast, interiors = self._specialised(body, setting, solves=bool(sums) or not is_short)
+        fast = unroll_loops(fast, self.target, lanes)
         may_repeat = _may_repeat(fast)
         may_coarsen = may_repeat and all(total.name == "add" for total in sums)
         factor, aligned = choose_factor(fast, self.target, lanes) if may_coarsen else (1, False)

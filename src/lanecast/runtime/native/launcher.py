@@ -82,6 +82,17 @@ class Code(Record):
     largest_chunk: int
     scratch_bytes: int
     threads_worth_using: int
+    promises: int
+    promise_count: int
+
+
+class Promised(Record):
+    """The bits of `mask` in a word of the block hold a number from `low` to `low + spread`."""
+
+    word: int
+    mask: int
+    low: int
+    spread: int
 
 
 def has_format(view: PyBuffer, slot: Slot) -> int:
@@ -179,6 +190,15 @@ def choose_code(plan: Plan, block: int) -> int:
     return code
 
 
+def keeps_promises(code: Code, block: int) -> int:
+    for index in range(code.promise_count):
+        promised = Promised.at(code.promises, index)
+        above = (peek(block + 8 * promised.word) - promised.low) & promised.mask
+        if above < 0 or above > promised.spread:
+            return 0
+    return 1
+
+
 def place_local_memory(plan: Plan, block: int) -> int:
     total = 0
     for index in range(plan.slot_count):
@@ -248,6 +268,8 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     result = 0
     if is_usual:
         code = choose_code(plan, block)
+    if code and not keeps_promises(Code.at(code), block):
+        code = 0
     if code:
         result = start(bound, plan, Code.at(code), block)
     for index in range(taken):

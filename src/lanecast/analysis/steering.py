@@ -1,0 +1,44 @@
+"""Finds the parameters whose values would change the code, if the compiler knew them."""
+
+from ..ir import COMPARISONS, PURE, Kernel, Op, walk
+from . import uses
+from .linear import Linear, linear
+
+COUNT, WEIGHT = "count", "weight"
+
+
+def steering_parameters(kernel: Kernel) -> dict[int, str]:
+    """Return their roles by index. The kernel is in SSA form.
+
+    A `COUNT` is a loop's bound, a stride, a divisor or a shift; for a buffer it is the length. A `WEIGHT` meets narrow
+    data, and only its range decides how wide the lanes must be.
+    """
+    body = kernel.function.body
+    ops, data = list(walk(body)), uses.data(body) - uses.addressing(body)
+    has_narrow_data = any(op.name == "load" and op.type.is_int and op.type.bits < 32 for op in ops)
+    # For each value that is computed from parameters alone, their indices.
+    fixed = {
+        p.buffer.size if p.buffer else p.value: {index}
+        for index, p in enumerate(kernel.parameters)
+        if (p.buffer.byte_count is None if p.buffer else p.value.type.is_int and not p.value.type.is_vector)
+    }
+    counts, weights, forms = set[int](), set[int](), dict[Op, Linear]()
+    for op in ops:
+        given = set[int]().union(*(fixed.get(arg, ()) for arg in op.args))
+        if op.name in PURE and op.type.is_int and all(arg in fixed or arg.name == "const" for arg in op.args):
+            fixed[op] = given
+        elif op.name in COMPARISONS and _tests_a_counter(op, forms):
+            counts |= {index for arg in op.args for term in linear(arg, forms).terms for index in fixed.get(term, ())}
+        elif op.name in ("div", "rem", "shl", "shr", "shr_round") and op.args[1] in fixed:
+            counts |= fixed[op.args[1]]
+        elif op.name == "mul" and op not in data:
+            counts |= given
+        elif op.name in PURE and op in data and op.args[-1].type.is_int:
+            weights |= given
+    values = {index for index in weights if has_narrow_data and not kernel.parameters[index].buffer}
+    return dict.fromkeys(sorted(values), WEIGHT) | dict.fromkeys(sorted(counts), COUNT)
+
+
+def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:
+    sides = [linear(arg, forms).terms for arg in comparison.args if arg.type.is_int]
+    return any(len(terms) == 1 and next(iter(terms)).name == "param" for terms in sides)

@@ -1,0 +1,64 @@
+"""What a large launch promises about its integer arguments, so that its code can be made for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..analysis.steering import COUNT
+from ..ir import I16, U8, Range, Type, int_type
+from ..passes.inline import Promise
+from ..passes.simplify import UNROLLED_TRIPS
+from .arguments import Plain
+from .definition import Parameter
+
+_MOST_REVISIONS = 2
+
+
+class Promises:
+    """Starts from the first launch's values. Each that breaks a promise loosens it, and soon none is left."""
+
+    def __init__(self, parameters: Sequence[Parameter], roles: dict[int, str]) -> None:
+        self.parameters, self.roles = parameters, roles
+        self.history: tuple[tuple[Promise, ...], ...] = ()
+
+    def kept_by(self, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
+        values, history = {index: self._value(index, arguments[index]) for index in self.roles}, self.history
+        if not history:
+            ranges = {index: self._first(index, value) for index, value in values.items()}
+        elif all(low <= values[index] <= high for index, low, high in history[-1]):
+            return history[-1]
+        else:
+            older = history[-1] if len(history) < _MOST_REVISIONS else ()
+            ranges = {index: self._loosened(index, low, high, values[index]) for index, low, high in older}
+        promises = tuple([(index, *found) for index, found in ranges.items() if found])
+        self.history = *history, promises
+        return promises
+
+    def _value(self, index: int, argument: Plain) -> int:
+        if isinstance(argument, bytes):
+            return self._type(self.parameters[index]).wrap(int.from_bytes(argument, "little"))
+        return argument if isinstance(argument, int) else argument.size
+
+    def _first(self, index: int, value: int) -> Range | None:
+        parameter = self.parameters[index]
+        if self.roles[index] != COUNT:
+            return self._range_for(parameter, value, value)
+        return (value, value) if 0 <= value <= UNROLLED_TRIPS * (parameter.size if parameter.space else 1) else None
+
+    def _loosened(self, index: int, low: int, high: int, value: int) -> Range | None:
+        if low <= value <= high:
+            return low, high
+        return (
+            None
+            if self.roles[index] == COUNT
+            else self._range_for(self.parameters[index], min(low, value), max(high, value))
+        )
+
+    def _range_for(self, parameter: Parameter, least: int, greatest: int) -> Range | None:
+        """Return the first of the usual ranges that holds the values, if it says more than their type."""
+        own = self._type(parameter)
+        found = next((type for type in (U8, I16) if type.holds((least, greatest))), own)
+        return (own.clamp(found.min), own.clamp(found.max)) if found.bits < own.bits else None
+
+    def _type(self, parameter: Parameter) -> Type:
+        return int_type(8 * parameter.size, signed=np.dtype(parameter.dtype).kind == "i")
