@@ -36,7 +36,7 @@ FORMATS = {
 }
 SLOT = 256  # Bytes for one operand or result.
 MOST_OPERANDS = 5
-RUNS = 4
+RUNS, RUNS_PER_LAUNCH = 4, 2100
 
 
 def rows_of(name):
@@ -217,5 +217,6 @@ def test_each_row_gives_its_values(name):
     check(outputs)
 
     outputs = np.zeros((runs, len(chosen), SLOT), np.uint8)
-    run_legal(kernel, name, runs, inputs, outputs, target=target)
+    for part in (slice(first, first + RUNS_PER_LAUNCH) for first in range(0, runs, RUNS_PER_LAUNCH)):
+        run_legal(kernel, name, len(inputs[part]), inputs[part], outputs[part], target=target)
     check(outputs)
