@@ -15,8 +15,6 @@ from support import need_target
 import lanecast as lc
 from lanecast import targets
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.compiled import Compiled
-from lanecast.runtime.grid import make_grid
 
 SKYLAKE, ICE_LAKE, _ = (model for model, _ in bochs.CPUS.values())
 ADD = "kernel void add(global const short *a, global short *out) { int i = get_global_id(0); out[i] += a[i]; }"
@@ -28,17 +26,18 @@ def need_bochs():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def in_bochs(source, target):
-    [kernel] = lc.Program(source, target=target).kernels.values()
+def in_bochs(source, target, **settings):
+    [kernel] = lc.Program(source, target=target, **settings).kernels.values()
     kernel._runner = bochs.UnderBochs(kernel._definition, find_target(target), kernel._recipe)
     return kernel
 
 
 def run_assembly(text, model=SKYLAKE, items=1):
     """Rsi points to 100 bytes that may be read, and rdx to 100 that may be written."""
-    text = f".intel_syntax noprefix; .globl kernel; kernel: mov rsi, [rdi + 104]; mov rdx, [rdi + 120]; {text}; ret"
-    compiled, out = Compiled(machine.assemble(text), [], 0, "items", 1, (1,), 1), np.zeros(100, np.uint8)
-    launch.run(model, compiled, make_grid(items, None, None, None), [np.arange(100, dtype=np.uint8), out])
+    text = f".intel_syntax noprefix; .globl kernel; kernel: mov rsi, [rdi]; mov rdx, [rdi + 16]; {text}; ret"
+    given, out = np.arange(100, dtype=np.uint8), np.zeros(100, np.uint8)
+    block = [given.ctypes.data, given.size, out.ctypes.data, out.size]
+    launch.run(model, launch.Call(machine.assemble(text), (1,), block, {0: 0, 1: 2}, 0, 0, items))
     return out
 
 
@@ -56,12 +55,12 @@ def test_a_changed_instruction_changes_the_result():
     add, values, out = in_bochs(ADD, "avx512"), np.arange(1024, dtype=np.int16), np.zeros(1024, np.int16)
     add[1024](values, out)
     assert (out == values).all()
-    [(assumptions, compiled)] = add._runner.variants.items()
-    image = bytearray(compiled.image)
+    [loaded] = add._runner.loaded.values()
+    image = bytearray(loaded.compiled.image)
     for at in range(len(image) - 4):
         if (image[at], image[at + 3], image[at + 4]) == (0x62, 0x48, 0xFD):  # vpaddw of 512 bits
             image[at + 4] = 0xD5  # vpmullw
-    add._runner.variants[assumptions] = compiled._replace(image=bytes(image))
+    loaded.compiled = loaded.compiled._replace(image=bytes(image))
     add[1024](values, out)
     assert (out == values * values).all()
 
@@ -70,6 +69,12 @@ def test_a_bounds_error_comes_back():
     with pytest.raises(lc.BoundsError) as caught:
         in_bochs(ADD, "avx512")[300](np.zeros(299, np.int16), np.zeros(300, np.int16))
     assert (caught.value.array, caught.value.index) == ("a", 299)
+
+
+def test_a_load_past_an_array_without_checks_is_reported():
+    add = in_bochs(ADD, "avx512", checks="none")
+    with pytest.raises(launch.Misbehaved, match="of argument 0"):
+        add[3000](np.zeros(10, np.int16), np.zeros(3000, np.int16))
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,21 @@
 """Executes x86 code that this CPU lacks the instructions for, in the emulator Bochs.
 
 `install()` makes lanecast believe that this CPU has all that Bochs has, so it compiles what it would on such a CPU.
-Only the last step differs: the object goes to Bochs instead of into this process.
+Only the last step differs: the launcher's call of the object's entry goes to Bochs.
 
 `LANECAST_TEST_HOST=sapphirerapids`, or another of `CPUS`, makes `host` that CPU too.
 """
 
+import ctypes
 import os
+import threading
 from functools import cache
 
 from lanecast import targets
-from lanecast.ir import Fault
-from lanecast.llvm import backend
-from lanecast.runtime import choice, threads
+from lanecast.llvm import abi, backend
+from lanecast.runtime import choice, in_process, threads
 from lanecast.runtime.in_process import InProcess
-from lanecast.runtime.runner import Runner
+from lanecast.runtime.native import launcher
 
 from . import launch
 from .machine import obstacle
@@ -31,6 +32,12 @@ CPUS = {
 }
 REAL_CPU = backend.this_cpu()
 
+_WORD = ctypes.c_int64
+_ENTRY = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.POINTER(_WORD), _WORD, _WORD, _WORD, ctypes.POINTER(_WORD * abi.FAULT_WORDS)
+)
+_pending = threading.local()  # An exception cannot pass through the launcher, so it waits here.
+
 
 def _features(text):
     return {word[1:] for word in text.split(",") if word.startswith("+")}
@@ -41,17 +48,52 @@ def _needs(target):
     return (target.cpu_features | _features(target.features)) & _EVERYTHING - _features(REAL_CPU.features)
 
 
-class UnderBochs(Runner):
+class _Loaded:
+    """Stands for an object in this process. The native launcher calls it as it would the object's entry."""
+
+    def __init__(self, runner, compiled):
+        self.runner, self.compiled = runner, compiled
+        self.callback = _ENTRY(self.call)
+        self.addresses = {abi.ENTRY: ctypes.cast(self.callback, ctypes.c_void_p).value}
+
+    def call(self, block, begin, end, _scratch, status):
+        runner, buffers, scratch_bytes = self.runner, {}, self.compiled.scratch_bytes
+        try:
+            words = block[: runner.block_words]
+            for index, slot in enumerate(runner.tables[1]):
+                if slot.kind == launcher.ARRAY:
+                    buffers[index] = slot.word
+                elif slot.kind == launcher.LOCAL:
+                    scratch_bytes += abi.aligned(words[slot.word + 1])
+            model = next(model for model, features in CPUS.values() if _needs(runner.target) <= features)
+            call = launch.Call(self.compiled.image, self.compiled.written, words, buffers, scratch_bytes, begin, end)
+            outcome, status.contents[:] = launch.run(model, call)
+            return outcome
+        except BaseException as error:
+            _pending.errors = [error]
+            return abi.FAULTED
+
+
+class _Plan(in_process._Plan):
+    def _fill(self, code, entry, compiled):
+        super()._fill(code, entry, compiled)
+        code.threads_worth_using = 1  # Each chunk copies all the arrays.
+
+    def _report(self, record):
+        if errors := getattr(_pending, "errors", None):
+            raise errors.pop()
+        super()._report(record)
+
+
+class UnderBochs(InProcess):
     """It runs on the oldest CPU that has the target's features, so a newer instruction is an error."""
 
-    row_hints = InProcess.row_hints
+    def plan(self, grid):
+        return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
 
-    def run(self, grid, arguments):
-        _, compiled = self.specialise(grid, arguments)
-        model = next(model for model, features in CPUS.values() if _needs(self.target) <= features)
-        if words := launch.run(model, compiled, grid, arguments):
-            site, detail, extent, *work_item = words
-            raise Fault(compiled.sites[site], detail, extent, tuple(work_item)).error(grid.work_dim)
+    def load(self, assumptions, compiled):
+        self.loaded.setdefault(assumptions, _Loaded(self, compiled))
+        return super().load(assumptions, compiled)
 
 
 def _runner(definition, target, recipe):

@@ -1,9 +1,10 @@
-"""Runs one launch of a kernel's object in Bochs.
+"""Makes one call of a kernel's entry in Bochs, on copies of the arrays.
 
 Each array has pages of its own, which the kernel can write only if it says that it does. One end of the array touches
-a page that is not mapped, and the bytes past its other end are checked afterwards. Which end is a hash of the launch.
+a page that is not mapped, and the bytes past its other end are checked afterwards. Which end is a hash of the call.
 """
 
+import ctypes
 import math
 import os
 import struct
@@ -11,6 +12,7 @@ import threading
 import zlib
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +46,18 @@ def _forget_machines():
 
 
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_machines)
+
+
+class Call(NamedTuple):
+    """`block` is the words that `abi` describes. `buffers` gives the word of each parameter that is an array."""
+
+    image: bytes
+    written: tuple[int, ...]
+    block: list[int]
+    buffers: dict[int, int]
+    scratch_bytes: int
+    begin: int
+    end: int
 
 
 class Misbehaved(Exception):
@@ -126,18 +140,8 @@ class _Layout:
         return end, end + _STACK_BYTES
 
 
-def _block(grid, arguments, places):
-    """Return the block that `abi` describes, and the bytes of local memory."""
-    parts, local_bytes = [_pack(*abi.header(grid))], 0
-    for index, argument in enumerate(arguments):
-        if isinstance(argument, bytes):
-            parts.append(np.frombuffer(argument + bytes(-len(argument) % 8), np.uint8))
-        elif isinstance(argument, int):
-            parts.append(_pack(local_bytes, argument))
-            local_bytes += abi.aligned(argument)
-        else:
-            parts.append(_pack(USER + places[index] if argument.size else 0, argument.size))
-    return np.concatenate(parts), local_bytes
+def _array(address, size):
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
 
 
 def _check_return(control, places):
@@ -151,26 +155,27 @@ def _check_return(control, places):
     raise Misbehaved(f"{cause}, at byte {control.instruction - USER - machine.PROGRAM:#x} of the program")
 
 
-def _run(pc, compiled, grid, arguments):
-    arena, control, layout, written = pc.arena, pc.control, _Layout(pc.arena), set(compiled.written)
-    arrays = {index: argument for index, argument in enumerate(arguments) if isinstance(argument, np.ndarray)}
-    layout.put(np.frombuffer(_program(compiled.image), np.uint8), _READABLE)
-    at_end = zlib.crc32(repr([grid, *map(len, arrays.values())]).encode() + compiled.image) & 1
+def _run(pc, call):
+    arena, control, layout, written = pc.arena, pc.control, _Layout(pc.arena), set(call.written)
+    block = list(call.block)
+    arrays = {index: _array(*block[word : word + 2]) for index, word in call.buffers.items() if block[word + 1]}
+    layout.put(np.frombuffer(_program(call.image), np.uint8), _READABLE)
+    at_end = zlib.crc32(repr([call.end, *map(len, arrays.values())]).encode() + call.image) & 1
     places = layout.put_arrays(arrays, written, at_end)
     before = {index: arena[places[index] :][: arrays[index].size].copy() for index in written & arrays.keys()}
-    data, local_bytes = _block(grid, arguments, places)
-    block = layout.put(data, _READABLE)
-    scratch = layout.take(abi.aligned(compiled.scratch_bytes + local_bytes), _WRITABLE, at_end)
+    for index, word in call.buffers.items():
+        block[word] = USER + places[index] if index in places else 0
+    scratch = layout.take(abi.aligned(call.scratch_bytes), _WRITABLE, at_end)
     status = layout.take(8 * (abi.POLL_WORD + 1), _WRITABLE)
-    words = USER + block, 0, grid.count(compiled.unit), USER + scratch, USER + status
-    call = layout.put(_pack(*words, 0, 0), _WRITABLE)
+    words = USER + layout.put(_pack(*block), _READABLE), call.begin, call.end, USER + scratch, USER + status
+    frame = layout.put(_pack(*words, 0, 0), _WRITABLE)
     control.store_begin = min(start for start, _, access in layout.mapped if access == _WRITABLE)
     control.load_end, stack = layout.finish()
-    control.stack_pointer, control.call, control.most_instructions = USER + stack, USER + call, MOST_INSTRUCTIONS
+    control.stack_pointer, control.call, control.most_instructions = USER + stack, USER + frame, MOST_INSTRUCTIONS
     pc.run()
 
     _check_return(control, places)
-    outcome, in_use = struct.unpack_from("<2q", arena, call + 8 * len(words))
+    outcome, in_use = struct.unpack_from("<2q", arena, frame + 8 * len(words))
     if in_use & _UPPER_HALVES:
         raise Misbehaved("a return without vzeroupper")
     if any((arena[start:stop] != _FILLER).any() for start, stop in layout.margins):
@@ -178,12 +183,12 @@ def _run(pc, compiled, grid, arguments):
     for index, old in before.items():
         new = arena[places[index] :][: old.size]
         np.copyto(arrays[index], new, where=new != old)  # The other bytes may belong to another thread's launch.
-    return struct.unpack_from(f"<{abi.FAULT_WORDS}q", arena, status) if outcome == abi.FAULTED else None
+    return outcome, struct.unpack_from(f"<{abi.FAULT_WORDS}q", arena, status)
 
 
-def run(model, compiled, grid, arguments):
-    """Return the words of a fault, if there was one."""
+def run(model, call):
+    """Return the entry's result, and the words of the status that describe a fault."""
     with _lock:
         if model not in _machines or not _machines[model].stop.alive:
             _machines[model] = machine.Machine(model)
-        return _run(_machines[model], compiled, grid, arguments)
+        return _run(_machines[model], call)
