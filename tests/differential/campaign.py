@@ -28,7 +28,8 @@ def trials(case, targets, stages=False):
         lanes = chooser.choice([None] * 8 + [1, 2, 4, 4, 4, 8, 8, 16, 32])
         checks = chooser.choice(["bounds"] * 13 + ["none", "all"])
         hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([fitting] * 9 + [0])
-        made.append(Trial(target, lanes, checks, stages, hints, is_sliced=chooser.random() < 0.1))
+        size = chooser.random()
+        made.append(Trial(target, lanes, checks, stages, hints, is_large=size < 0.25, is_second=size < 0.03))
     return made
 
 

@@ -47,7 +47,8 @@ class Chooser:
         return (value - low) % (1 << type.bits) + low
 
     def width(self, stretch):
-        return self.pick(_WIDTHS) * stretch + self.random.randrange(stretch)
+        widths = _WIDTHS[-4:] if self.features & {"plain", "shapes"} and self.chance(0.35) else _WIDTHS
+        return self.pick(widths) * stretch + self.random.randrange(stretch)
 
 
 class Expressions(Chooser):

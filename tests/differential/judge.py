@@ -1,7 +1,7 @@
 """Holds each target, and the interpreter after each pass, against the interpreter before any."""
 
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 from unittest import mock
 
@@ -25,12 +25,15 @@ from lanecast.runtime.interpreted import memories
 from .arguments import Arguments
 from .peer import PEER, run_on_peer
 
+_AS_IF_LARGE = {"_INSTRUCTIONS_BETWEEN_SIGNALS": 300, "_ITEMS_WORTH_A_VARIANT": 0}
+
 
 class Trial(NamedTuple):
     """How to compile a case. With `stages`, or where the target cannot run, the IR of each pass is run too.
 
-    Large launches are too slow to interpret, so a small one is treated like them: `row_hints` are the last two
-    `Assumptions`, and with `is_sliced` the range is run in short chunks.
+    Large launches are too slow to interpret, so a small one is treated like them: `row_hints` go into the
+    `Assumptions`, and with `is_large` the code is made for the values of the arguments and is run in short chunks.
+    With `is_second`, a launch with other values comes first.
     """
 
     target: str = "host"
@@ -38,7 +41,8 @@ class Trial(NamedTuple):
     checks: str = "bounds"
     stages: bool = False
     row_hints: tuple[int, int] = (0, 0)
-    is_sliced: bool = False
+    is_large: bool = False
+    is_second: bool = False
 
 
 class Finding(NamedTuple):
@@ -142,10 +146,14 @@ class Judge:
     def launch(self, trial):
         kernel = Kernel(self.definition, trial.target, pipeline.Recipe(trial.checks, lanes=trial.lanes))
         kernel._runner.row_hints = lambda _grid: trial.row_hints
-        chunk = 300 if trial.is_sliced else in_process._INSTRUCTIONS_BETWEEN_SIGNALS
+        with mock.patch.multiple(in_process, **_AS_IF_LARGE) if trial.is_large else nullcontext():
+            if trial.is_second and trial.checks != "none":
+                self.outcome_of(kernel, [type(x)(1) if isinstance(x, int | np.integer) else x for x in self.values()])
+            return self.outcome_of(kernel, self.values())
+
+    def outcome_of(self, kernel, values):
         try:
-            with mock.patch.object(in_process, "_INSTRUCTIONS_BETWEEN_SIGNALS", chunk):
-                kernel[self.case.size](*self.values(), **self.case.keywords)
+            kernel[self.case.size](*values, **self.case.keywords)
         except (lc.BoundsError, lc.CheckError) as error:
             return self.outcome(error)
         return self.outcome(None)

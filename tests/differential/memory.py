@@ -73,6 +73,8 @@ class Memory(Expressions):
                 ]
             )
             tests = [f"{left} {symbol} {bound.name}" for symbol in ("<", "<=", ">", ">=", "==", "!=")]
+            tests += [f"({left}) % {bound.name} == 0", f"(({left}) & {bound.name}) == 0"] * (not self.portable)
+            bound.value = self.pick([bound.value, bound.value, near, 2 * near + 1])
         return Node(INT, f"({self.pick([*tests, f'2 * x < w + {near}', f'x % {near + 1} == 0'])})")
 
     def bounded(self, count):
@@ -82,6 +84,9 @@ class Memory(Expressions):
             return index((counter := self.pick(counters)).name, counter.top)
         if self.chance(0.4):
             return index(str(fixed := self.random.randrange(count)), fixed)
+        return self.scattered(count)
+
+    def scattered(self, count):
         mask = (1 << count.bit_length() - 1) - 1
         forms = [(f"($ % {count}u)", UINT, count - 1), (f"($ & {mask})", self.any_integer(), mask)]
         text, type, top = self.pick([*forms, (f"clamp($, 0, {count - 1})", INT, count - 1)])

@@ -3,7 +3,7 @@
 from .expressions import cast
 from .memory import Variable
 from .statements import Statements
-from .tree import INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
+from .tree import FLOAT, INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
 
 _UCHAR = Type("uchar")
 
@@ -22,7 +22,7 @@ class Shapes(Statements):
         if "shapes" not in self.features:
             return super().ending(depth)
         shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
-        return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat])()
+        return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat, self.fields, self.matrices])()
 
     def statement_makers(self, nests):
         has = self.features.__contains__ if self.in_kernel else lambda _: False
@@ -87,11 +87,31 @@ class Shapes(Statements):
         return self.accumulate(head, samples, at, weights, f"(i + {down}) * {width} + j + {across}")
 
     def fir(self):
-        taps, step, item = self.between(2, 9), self.pick([1, 1, 1, 2, 3, 4]), self.item
-        bound = self.pick([taps, taps, self.argument("n", INT, value=taps).name])
+        taps, step, item = self.between(2, 9), self.pick([1, 1, 1, 2, 3, 4, 11]), self.item
+        bound = self.pick([taps, self.argument("n", INT, value=taps).name])
         at = f"{item.node} * {step} + {self.pick(['i', 'i', f'{taps - 1} - i'])}"
         samples = self.samples(item.top * step + taps)
         return self.accumulate(f"for (int i = 0; i < {bound}; i++)", samples, at, self.weights(taps), "i")
+
+    def matrices(self):
+        """A row of one times a column of the other."""
+        count, rows = self.between(3, 10), self.h * self.d
+        bound = self.pick([count, *[self.argument("n", INT, value=count).name] * 3])
+        samples, head = self.samples(count * self.p), f"for (int i = 0; i < {bound}; i++)"
+        return self.accumulate(head, samples, "i * p + x", self.weights(rows * count), f"r * {bound} + i")
+
+    def fields(self):
+        """Neighbouring entries of a table, as in interpolation or in an array of records."""
+        count, stride, j = self.pick([4, 8, 16, 33, 200]), self.pick([1, 1, 2, 3, 4]), self.name("j")
+        table = self.samples(count * stride + 3 - (is_clamped := self.chance(0.3)) * 3)
+        places = [f"{j} * {stride} + {field}" for field in self.random.sample(range(4), self.between(2, 3))]
+        if is_clamped:
+            places = [f"{j} * {stride}", f"min((int){j} + 1, {count - 1}) * {stride}"]
+        type, holder = self.total_type(table), self.pick(["int", "int", "uint", "uchar", "long"])
+        first = statement(f"{holder} {j} = $;", self.scattered(count).node)
+        terms = [f"({type}){table.name}[{place}] * {self.between(1, 9)}" for place in places]
+        last = self.put(Node(type, f"({type})({' + '.join(terms)})"))
+        return [first, statement("if ($) {\n$}", self.condition(0), [last]) if self.chance(0.3) else last]
 
     def colour(self):
         """Each output channel is a weighted sum of a pixel's channels."""
@@ -141,7 +161,7 @@ class Shapes(Statements):
         return [self.put(Node(type, f"({type})($ * $)", self.converted(type, first), self.converted(type, second)))]
 
     def table(self):
-        type = self.pick([_UCHAR, _UCHAR, _UCHAR, Type("char"), Type("ushort")])
+        type = self.pick([_UCHAR, _UCHAR, Type("char"), Type("ushort"), Type("short"), INT, FLOAT])
         forms = [
             ("$", 256),
             ("$", 256),
@@ -151,7 +171,9 @@ class Shapes(Statements):
             ("$ >> 2", 64),
             ("($ >> 3) + 5", 37),
         ]
-        text, count = self.pick([*forms, ("min((int)$, 99)", 100), ("(char)$ + 128", 256), ("$ / 3", 86)])
+        text, count = self.pick(
+            [*forms, ("min((int)$, 99)", 100), ("(char)$ + 128", 256), ("$ / 3", 86), ("$ & 7", 8), ("$ % 3", 3)]
+        )
         name = self.weights(count) if self.chance(0.3) else self.samples(count, type).name
         entry = Node(type, f"({type}){name}[{text}]", self.expression(_UCHAR, self.between(0, 1)))
         return [statement("$ = $;", self.place(self.new_output(type, 1), 0)[0], entry)]

@@ -332,10 +332,14 @@ class Statements(Formats):
                 self.locals.append(statement(f"local {type} {self.tile.name}[{self.group}];"))
         (tile, type, _, _), count, wait = self.tile, self.group, "barrier(CLK_LOCAL_MEM_FENCE);"
         own, value = self.pick(["l", "l", f"{count - 1} - l"]), self.expression(type, self.depth)
-        if self.chance(0.2) and not type.is_float:
+        if self.chance(0.3) and not type.is_float:
             s, other, sum = self.name("s"), Node(None, own), "^" if self.portable else "+"
             steps = f"for (int {s} = {1 << count.bit_length() - 1}; {s} > 0; {s} >>= 1)"
             step = f"if (l < {s} && l + {s} < {count}) {tile}[l] {sum}= {tile}[l + {s}];"
+            if self.chance(0.4):
+                bound = self.pick([count, self.argument("n", INT, value=count).name])
+                steps = f"for (int {s} = 1; {s} < {bound}; {s} *= 2)"
+                step = step.replace(f"l < {s}", self.pick([f"l % (2 * {s}) == 0", f"(l & (2 * {s} - 1)) == 0"]), 1)
             wait_after = f"{wait}\n{steps} {{\n{step}\n{wait}\n}}"
         else:
             places = [f"(l + {self.between(1, 5)}) % {count}", f"{count - 1} - l", "max(l - 1, 0)", "0", "l / 2"]
@@ -371,12 +375,13 @@ class Statements(Formats):
 
     def atomic(self, _depth):
         """Each counter has one operation, which commutes, and nothing reads it."""
-        type, count = self.pick([INT, UINT]), self.pick([1, 4, 16])
+        type, count = self.pick([INT, UINT] + [LONG] * (not self.portable)), self.pick([1, 4, 16])
         name, operation = (
             self.argument("sum", type, "global", count=count, written=True).name,
             self.pick(["add", "sub", "min", "max", "and", "or", "xor"]),
         )
-        return statement(f"atomic_{operation}(&{name}[$], $);", self.bounded(count).node, self.expression(type, 1))
+        function = f"{'atom' if type == LONG else 'atomic'}_{operation}"
+        return statement(f"{function}(&{name}[$], $);", self.bounded(count).node, self.expression(type, 1))
 
     def wild_access(self, _depth):
         """A load whose index is outside its array for some work-items, or for none."""
