@@ -15,7 +15,7 @@ from .text import Value, constant, quoted, spell
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
-_MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED = 50_000, 8000
+_MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 
 
 class Module(NamedTuple):
@@ -52,6 +52,7 @@ def _effort(writer: FunctionWriter) -> str:
     """Several passes of LLVM's back end take quadratic time, so a huge function goes without them."""
     blocks = pairwise([0, *(number for number, line in enumerate(writer.lines) if line[0] != " "), len(writer.lines)])
     is_huge = len(writer.lines) + len(writer.epilogue) > _MOST_LINES_OPTIMISED
+    is_huge |= writer.most_open_loops > _DEEPEST_LOOP_OPTIMISED
     return " noinline optnone" * (is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks))
 
 

@@ -26,6 +26,7 @@ class FunctionWriter(Arithmetic, ABC):
         self.sites: dict[Site, int] = {}
         self.labels: dict[tuple[str, Op], str] = {}
         self.incoming: dict[tuple[str, Op], list[tuple[str, list[Value]]]] = {}
+        self.open_loops = self.most_open_loops = 0
 
     @abstractmethod
     def leaf(self, op: Op) -> Value:
@@ -120,7 +121,10 @@ class FunctionWriter(Arithmetic, ABC):
             self._jump("continue", op, op.args)
             self.begin(self.labels["continue", op])
             head = len(self.lines) - 1
+            self.open_loops += 1
+            self.most_open_loops = max(self.most_open_loops, self.open_loops)
             self.region(op.body)
+            self.open_loops -= 1
             self.lines[head] = "\n".join([self.lines[head], *self._phis("continue", op, op.params)])
         else:
             self.region(op.body)
