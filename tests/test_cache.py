@@ -96,6 +96,17 @@ def test_a_cache_that_cannot_be_written(folder, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid"), reason="this system has no such permissions")
+def test_a_home_folder_or_none(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("LANECAST_CACHE_DIR", "~/kept")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert result() == 1 and list((tmp_path / "kept").iterdir())
+    for name in "LANECAST_CACHE_DIR", "HOME", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert result("-DMORE=1") == 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "value.h"]
+
+
 def test_it_is_private(folder):
     cache.write("key", 1)
     (entry,) = folder.iterdir()

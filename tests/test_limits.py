@@ -43,7 +43,7 @@ _SIZES = {
     **{"sum of loads": 250, "calls": 500, "doubled index": 35, "squared guard": 60},
     **{"fall through": 700, "gotos": 400, "calls that return early": 400, "commas": 1000, "swizzles": 1000},
     **dict.fromkeys(["brackets", "signs", "casts", "arguments", "assignments", "blocks", "conditions"], 500),
-    **{"macro calls": 300, "declarators": 500, "choices": 300, "branches": 300, "nested loops": 30, "subscripts": 30},
+    **{"macro calls": 300, "declarators": 500, "choices": 300, "branches": 300, "nested loops": 60, "subscripts": 30},
     **dict.fromkeys(["initialisers", "structs", "typedefs", "pointers"], limits.TYPE_NESTING),
 }
 

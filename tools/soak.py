@@ -25,9 +25,21 @@ def repeat(label: str, count: int, step) -> None:
     with click.progressbar(range(count), label=label, file=sys.stderr, update_min_steps=max(count // 200, 1)) as steps:
         for index in steps:
             step(index)
-            if (index + 1) % (count // 5) == 0:
+            if (index + 1) % (count // 10) == 0:
                 readings.append(f"{resident_mib():.1f}")
-    print(f"{count:,} {label}: {', '.join(readings)} MiB resident after each fifth", flush=True)
+    print(f"{count:,} {label}: {', '.join(readings)} MiB resident after each tenth", flush=True)
+
+
+def compile_one(index: int) -> lc.Kernel:
+    """Every fourth kernel is in Python."""
+    if index % 4:
+        return lc.Program(SOURCE.format(index)).k
+
+    @lc.kernel
+    def k(y: lc.Array[lc.u8], a: lc.i32):
+        y[lc.global_id(0)] = lc.u8(a + index)
+
+    return k
 
 
 def past_four_gibibytes() -> None:
@@ -51,7 +63,7 @@ def main() -> None:
     options = parser.parse_args()
     y, kernel = np.zeros(5000, np.uint8), lc.Program(SOURCE.format(1)).k
     repeat("launches", options.launches, lambda index: kernel[1 + index % 5000 * (index % 97 == 0)](y, 1))
-    repeat("compiles", options.compiles, lambda index: lc.Program(SOURCE.format(index)).k[8](y, 1))
+    repeat("compiles", options.compiles, lambda index: compile_one(index)[8](y, 1))
     past_four_gibibytes()
 
 

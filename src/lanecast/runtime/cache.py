@@ -26,11 +26,15 @@ _OURS = re.compile(r"[0-9a-f]{64}(\.\w+\.part)?")
 
 
 def folder() -> Path:
-    if chosen := os.environ.get("LANECAST_CACHE_DIR"):
-        return Path(chosen)
-    import platformdirs
+    """A user with no home, as in many containers, gets a place where nothing can be kept."""
+    try:
+        if chosen := os.environ.get("LANECAST_CACHE_DIR"):
+            return Path(chosen).expanduser()
+        import platformdirs
 
-    return platformdirs.user_cache_path("lanecast")
+        return platformdirs.user_cache_path("lanecast").expanduser()
+    except RuntimeError:
+        return Path(os.devnull)
 
 
 @cache
