@@ -34,6 +34,10 @@ LONG = {
         lambda n: kernel(f"s = t[{n - 1} - x];", f"constant int t[] = {{{each('J', n, ', ')}}};"),
         lambda n, x: n - 1 - x,
     ),
+    "designators": Family(
+        lambda n: kernel("s = t.m[x].x;", f"constant struct {{ int2 m[{n}]; }} t = {{{each('.m[J] = {J, K},', n)}}};"),
+        lambda n, x: x,
+    ),
     "kernels": Family(lambda n: each(kernel("s = x + J;", name="kJ"), n) + kernel("s = x;"), lambda n, x: x),
     "calls": Family(
         lambda n: kernel(
@@ -79,6 +83,12 @@ DEEP = {
     "macro calls": Family(lambda n: kernel(f"s = {'F(' * n}x{')' * n};", "#define F(y) y"), lambda n, x: x),
     "conditions": Family(lambda n: kernel(f"#if {'(' * n}1{')' * n}\ns = x;\n#endif"), lambda n, x: x),
     "initialisers": Family(lambda n: kernel(f"int t{'[1]' * n} = {'{' * n}x{'}' * n}; s = *(int *)t;"), lambda n, x: x),
+    "compound literals": Family(
+        lambda n: kernel(
+            f"s = {'(W){' * n}(S){{x}}{'}.s' * n}.m;", "typedef struct { int m; } S; typedef struct { S s; } W;"
+        ),
+        lambda n, x: x,
+    ),
     "declarators": Family(lambda n: kernel(f"int {'(' * n}t{')' * n} = x; s = t;"), lambda n, x: x),
     "structs": Family(lambda n: kernel(f"{'struct {' * n} int m; {'} m;' * n} s = x + sizeof m;"), lambda n, x: x + 4),
     "typedefs": Family(

@@ -40,6 +40,9 @@ redefinition     !int @f(int x) { return 1; }
 redefinition     !extern constant int x; constant float @x = 1;
 incomplete-type  struct Never @x;
 incomplete-type  void @x;
+incomplete-type  struct Never *q = 0; q @+= 1;
+incomplete-type  int x[] = {@sizeof x};
+not-constant     !constant int x = @x + 1;
 not-constant     int x[@p[0]];
 not-constant     switch (*p) { case @*p: ; }
 not-constant     !constant int x = @f(1);
@@ -132,6 +135,8 @@ unsupported      !kernel void g(@image2d_depth_t depths) {}
 invalid-operands *p @? r : r;
 unsupported      @_Generic(1, int: 1);
 unsupported      @__builtin_trap();
+unsupported      const int x[2] = {*p, @x[0]};
+stray-jump       for (;; ({ @continue; })) {}
 unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");
 unsupported      !typedef int T __attribute__((@vector_size(16)));

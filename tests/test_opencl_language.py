@@ -121,6 +121,22 @@ def test_helpers_that_no_kernel_reaches_are_checked_but_not_compiled(monkeypatch
         lc.Program(helper % "x, x" + kernel)
 
 
+def test_an_interrupt_leaves_no_library_function_half_built(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    source = "kernel void k(global double16 *x) { *x = cbrt(*x); }"
+    first, second = (lc.Program(source, target="interp").k for _ in range(2))
+    x = np.full(16, 8.0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(unit, "_idle_libraries", libraries := {})
+        patch.setattr(unit.Unit, "sequence", interrupt)
+        first[1](x)
+    monkeypatch.setattr(unit, "_idle_libraries", libraries)
+    second[1](x)
+    assert (x == 2).all()
+
+
 def test_a_nest_of_short_loops_is_not_unrolled_without_end():
     loops = "".join(f"for (int {name} = -2; {name} <= 2; {name}++) " for name in "abcdef")
     step = "sum += x[i + a + 7 * b + 49 * c] * x[i + d + 7 * e + 49 * f];"

@@ -329,3 +329,32 @@ TEST(functions) {
 }
 
 int mul_fix(int a, int b, int c) { return a + b + c; }
+
+typedef int4 Four;
+typedef struct Ring { constant struct Ring *next; int value; } Ring;
+constant Ring ring = {&ring, 7};
+
+TEST(scopes) {
+    int n = i;
+    enum { N = 4 };
+    {
+        int before = n, n = 5, N[N];
+        const int sizes[2] = {sizeof sizes, 1}, mixed[2] = {sizeof mixed, n};
+        CHECK(before == i && n == 5 && sizeof N == 16 && sizes[0] == 8 && mixed[0] + mixed[1] == 13);
+    }
+    CHECK(ring.next[zero].next->value == 7);
+    { typedef int Four; typedef int2 Count; CHECK((Four)(1, n) == n && (Count)(1, n).x == 1); }
+    Four q = (Four)(1, 2, 3, n), r = (__typeof__(q))(q.wz, 5, 6);
+    CHECK(q.x == 1 && r.x == n && r.y == 3 && r.z == 5 && (Count)(1, n) == n);
+    for (int k = 0; k < 9; ({ if (++k == 2) break; })) n++;
+    CHECK(n == i + 2);
+}
+
+TEST(later_initialisers_win) {
+    struct { char s[4], t[4]; } text = {.s = "abc", .s = "x", .t = "abc", .t[1] = 'y'};
+    union { int pair[2]; struct { int a, b; } s; } either = {.s.a = 1, .s.b = 2, .pair[0] = i};
+    int rows[2][2] = {{1, 2}, {3, 4}, [0] = {5}, [1][0] = 6};
+    CHECK(text.s[0] == 'x' && text.s[2] == 0 && text.t[1] == 'y' && text.t[2] == 'c');
+    CHECK(either.pair[0] == i && either.pair[1] == 0);
+    CHECK(rows[0][0] == 5 && rows[0][1] == 0 && rows[1][0] == 6 && rows[1][1] == 4);
+}

@@ -1,9 +1,11 @@
 """Reading tokens one by one: the ground that the parser stands on."""
 
+from typing import Literal
+
 from ...diagnostics import CompileError, Diagnostic, error, limits
 from . import fixed_types
 from .lexer import Token
-from .types import NAMED
+from .types import NAMED, is_vector
 from .unsupported import refuse_if_unsupported
 
 TYPE_WORDS = fixed_types.WORDS | {
@@ -23,15 +25,18 @@ KEYWORDS = TYPE_STARTS | {
     "sizeof",
 }
 
+Meaning = Literal["value", "type", "vector type"]
+_BUILT_IN: dict[str, Meaning] = {name: "vector type" if is_vector(type) else "type" for name, type in NAMED.items()}
+
 
 class Cursor:
-    """`scopes` say of each declared name whether it is a type, which C's grammar depends on."""
+    """`scopes` say what kind of thing each declared name is, which the grammar depends on."""
 
     def __init__(self, tokens: list[Token], contract: bool = False) -> None:
         self.tokens = tokens
         self.position = 0
         self.token = tokens[0]
-        self.scopes: list[dict[str, bool]] = [dict.fromkeys(NAMED, True), {}]
+        self.scopes: list[dict[str, Meaning]] = [_BUILT_IN, {}]
         self.errors: list[Diagnostic] = []
         self.depth = 0
         self.contract = contract
@@ -96,12 +101,14 @@ class Cursor:
         if self.depth > limits.NESTING:
             raise error("limit", self.token.span, f"the code is nested more than {limits.NESTING} levels deep")
 
-    def meaning(self, name: str) -> bool | None:
-        """Return whether a name is a type, or None if it is not declared."""
+    def meaning(self, name: str) -> Meaning | None:
         for scope in reversed(self.scopes):
             if name in scope:
                 return scope[name]
         return None
 
+    def is_type_name(self, name: str) -> bool:
+        return self.meaning(name) in ("type", "vector type")
+
     def starts_type(self, token: Token) -> bool:
-        return token.kind == "name" and (token.text in TYPE_STARTS or bool(self.meaning(token.text)))
+        return token.kind == "name" and (token.text in TYPE_STARTS or self.is_type_name(token.text))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ... import ir
-from ...diagnostics import Diagnostic, Span, error, limits
+from ...diagnostics import CompileError, Diagnostic, Span, error, limits
 from ...ir import const, pointers
 from . import syntax as s
 from . import types
@@ -30,8 +30,16 @@ class Declarations(Initialisers):
         self.constant_watches: ir.Region = []
 
     def declaration(self, node: s.Declaration) -> None:
-        for declarator in node.declarators:
-            self.scopes[-1].setdefault(declarator.name or "", Broken())
+        try:
+            self._declare_each(node)
+        except CompileError:
+            for name in (declarator.name or "" for declarator in node.declarators):
+                symbol = self.scopes[-1].get(name)
+                if symbol is None or (isinstance(symbol, Object) and symbol.is_awaited):
+                    self.scopes[-1][name] = Broken()
+            raise
+
+    def _declare_each(self, node: s.Declaration) -> None:
         match node:
             case s.Declaration(s.Specifiers(other=s.StructSpecifier(keyword, str(tag), None)), []):
                 self.scopes[-1].setdefault(f"tag {tag}", Qualified(StructType(keyword, tag)))  # It hides an outer one.
@@ -60,6 +68,10 @@ class Declarations(Initialisers):
         elif not isinstance(symbol, Object | Value):
             raise error("redefinition", span, f"'{name}' is already declared, and not as a variable")
         self.scopes[-1][name] = symbol
+
+    def _await(self, name: str, type: CType, space: str) -> None:
+        """A table is in scope in its own initialiser, before its bytes are known."""
+        self.scopes[-1].setdefault(name, Object(self.table(name, type, b"", space), is_awaited=True))
 
     def _define(self, name: str, defined: Object, span: Span) -> None:
         earlier = self.scopes[-1].get(name)
@@ -90,46 +102,51 @@ class Declarations(Initialisers):
         if space == "local":
             if initialiser or not (self.function and self.function.is_kernel):
                 raise error("address-space", span, "a local variable must stand in a kernel, with no initialiser")
-            self.declare(
-                name, Object(replace(self.allocate(name, type, "local", is_const), volatile=is_volatile)), span
-            )
+            place = replace(self.allocate(name, type, "local", is_const), volatile=is_volatile)
+            self.declare(name, Object(place), span)
         elif lasting or space == "constant":
             if not initialiser:
                 raise error("initialiser", span, f"constant '{name}' needs an initialiser")
+            self._await(name, type, space or "private")
             with self.detached() as code:
                 found = self._constant(name, *self.flatten(type, initialiser), space or "private")
             self.constant_watches += [op for op in code if op.name == "watch" and op.args]
             if not found:
                 raise error("not-constant", initialiser.span, f"the initialiser of '{name}' must be constant")
             self._define(name, found, span)
+        elif initialiser and isinstance(type, ArrayType) and (is_const or not type.is_complete):
+            self._table_or_array(name, type, is_const, initialiser, span)
         else:
             self._private(name, type, is_const, initialiser, span)
 
     def _private(self, name: str, type: CType, is_const: bool, initialiser: s.Expression | None, span: Span) -> None:
-        is_table = isinstance(type, ArrayType) and (is_const or not type.is_complete)
-        # A variable is in scope in its own initialiser, as in `int n = sizeof(n)`.
-        symbol = None if is_table and initialiser else self.new_variable(name, type, is_const, span)
-        if not initialiser:
-            if symbol and isinstance(symbol.place, Register):
-                self.b.watch("unwritten", subject=symbol.place.variables[-1])
-            elif symbol and isinstance(symbol.place, Memory):
-                self.b.watch("unwritten", symbol.place.pointer.buffer)
-            return
+        symbol = self.new_variable(name, type, is_const, span)
+        if initialiser:
+            _, pieces = self.flatten(type, initialiser)
+            self.b.span = span
+            self.write_pieces(symbol.place, pieces)
+            if is_const and pieces and isinstance(type, Arithmetic | PointerType):
+                value = pieces[0][1]
+                symbol.known = value if all(op.name in ir.LEAVES for op in value.ops) else None
+        elif isinstance(symbol.place, Register):
+            self.b.watch("unwritten", subject=symbol.place.variables[-1])
+        elif isinstance(symbol.place, Memory):
+            self.b.watch("unwritten", symbol.place.pointer.buffer)
+
+    def _table_or_array(self, name: str, type: CType, is_const: bool, initialiser: s.Expression, span: Span) -> None:
+        """Declare a private array whose initialiser decides its length, or whether it can be a table."""
+        self._await(name, type, "private")
         type, pieces = self.flatten(type, initialiser)
         self.b.span = span
-        if not symbol and is_const and (table := self._constant(name, type, pieces, "private")):
+        if isinstance(awaited := self.scopes[-1][name], Object) and awaited.is_awaited:
+            if awaited.first_use:
+                hint = "give it a length, and drop 'const'"
+                raise error("unsupported", awaited.first_use, f"'{name}' cannot be used in its own initialiser", hint)
+            del self.scopes[-1][name]
+        if is_const and (table := self._constant(name, type, pieces, "private")):
             self.declare(name, table, span)
-            return
-        symbol = symbol or self.new_variable(name, type, is_const, span)
-        for offset, value in pieces:
-            place = symbol.place
-            (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
-            if (
-                is_const
-                and isinstance(type, Arithmetic | PointerType)
-                and all(op.name in ir.LEAVES for op in value.ops)
-            ):
-                symbol.known = value
+        else:
+            self.write_pieces(self.new_variable(name, type, is_const, span).place, pieces)
 
     def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
         known = pieces[0][1] if pieces and isinstance(type, Arithmetic | PointerType) else None
@@ -145,7 +162,7 @@ class Declarations(Initialisers):
                 place = Register(type, is_const, [self.b.variable(name, op) for op in zero(type).ops])
             else:
                 place = self.allocate(name, type, const=is_const)
-                self.initialise(place, [])
+                self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
             self.b.reachable = reachable
         for op in start:
             self.b.append(op)

@@ -76,8 +76,8 @@ class Expressions(TypeResolver):
                 return self._increment(node)
             case s.Conditional():
                 return self._conditional(node)
-            case s.Cast(type, operand):
-                return self.cast(self.value(operand), self.named_type(type).type, node.span)
+            case s.Cast():
+                return self._cast(node)
             case s.Convert(type, operand, mode, saturate):
                 return self.convert(self.value(operand), self.named_type(type).type, mode, saturate, node.span)
             case s.GenericConvert():
@@ -214,6 +214,13 @@ class Expressions(TypeResolver):
             raise error("type-mismatch", span, f"{message}, not '{types.number(mask.type)}'")
         chosen = self.b.lt(self.b.convert(mask, mask.type.as_int(True)), 0)
         return of(self.b.select(chosen, self.operand(x, type, span), self.operand(y, type, span)))
+
+    def _cast(self, node: s.Cast) -> Value:
+        type, operand = self.named_type(node.type).type, node.operand
+        if types.is_vector(type) and isinstance(operand, s.Chain) and operand.links[0].operator == ",":
+            # The parser cannot tell that a type from `__typeof__` is a vector, and that this is a literal.
+            return self.vector_of(type, [operand.first, *(link.operand for link in operand.links)], node.span)
+        return self.cast(self.value(operand), type, node.span)
 
     def vector_of(self, type: CType, parts: list[s.Expression], span: Span) -> Value:
         values = [self.value(part) for part in parts]

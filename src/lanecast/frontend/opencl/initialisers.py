@@ -1,7 +1,9 @@
 """Initialisers: braces, designators and strings, flattened to values at byte offsets."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ... import ir
 from ...diagnostics import Span, error, limits
@@ -13,15 +15,26 @@ from .types import Arithmetic, ArrayType, CType, PointerType, StructType
 from .values import Memory, Place, Value, known_bytes, of, stored_form
 
 Pieces = list[tuple[int, Value]]
+_PAST_THE_END = 1 << 60
 
 
 @dataclass
 class _Level:
-    """An array or struct that is being filled, and the next of its parts."""
+    """An array or struct that is being filled, and the next of its parts.
+
+    `given` has what each part was last given. `beneath` is a struct or a string that was given for the whole,
+    before a designator reached into it.
+    """
 
     type: ArrayType | StructType
     offset: int
+    beneath: Pieces = field(default_factory=list)
+    given: dict[int, Pieces | _Level] = field(default_factory=dict)
     index: int = 0
+
+    @property
+    def is_union(self) -> bool:
+        return isinstance(self.type, StructType) and self.type.keyword == "union"
 
     def part(self) -> tuple[CType, int] | None:
         type = self.type
@@ -33,77 +46,91 @@ class _Level:
         return type.fields[self.index].type, self.offset + type.fields[self.index].offset
 
     def advance(self) -> None:
-        is_union = isinstance(self.type, StructType) and self.type.keyword == "union"
-        self.index = 1 << 60 if is_union else self.index + 1
+        self.index = _PAST_THE_END if self.is_union else self.index + 1
+
+    def give(self, content: Pieces | _Level) -> None:
+        if self.is_union:
+            self.given.clear()
+        self.given[self.index] = content
+
+    def enter(self, type: ArrayType | StructType, offset: int) -> _Level:
+        """Return the next part as a level, which keeps what it has been given."""
+        earlier = self.given.get(self.index, [])
+        level = earlier if isinstance(earlier, _Level) else _Level(type, offset, earlier)
+        level.index = 0
+        self.give(level)
+        return level
+
+    def collect(self, pieces: Pieces) -> Pieces:
+        pieces += self.beneath
+        for content in self.given.values():
+            if isinstance(content, _Level):
+                content.collect(pieces)
+            else:
+                pieces += content
+        return pieces
 
 
 def _takes_string(type: CType, node: s.Expression) -> bool:
-    return isinstance(node, s.String) and isinstance(type, ArrayType) and str(type.element) in ("char", "uchar")
+    return isinstance(node, s.String) and isinstance(type, ArrayType) and types.is_character(type.element)
 
 
 class Initialisers(Calls):
     def flatten(self, type: CType, node: s.Expression) -> tuple[CType, Pieces]:
         """Evaluate an initialiser. Returns the type too, as an array may take its length from it."""
-        pieces: Pieces = []
-        count = self._fill(type, 0, node, pieces)
-        return ArrayType(type.element, count) if isinstance(type, ArrayType) and type.length is None else type, pieces
+        content = self._fill(type, 0, node)
+        if isinstance(type, ArrayType) and type.length is None:
+            length = max(content.given, default=-1) + 1 if isinstance(content, _Level) else len(content)
+            type = ArrayType(type.element, length)
+        return type, content.collect([]) if isinstance(content, _Level) else content
 
-    def _fill(self, type: CType, offset: int, node: s.Expression, pieces: Pieces) -> int:
+    def _fill(self, type: CType, offset: int, node: s.Expression) -> Pieces | _Level:
         if isinstance(node, s.Braces) and len(node.items) == 1 and _takes_string(type, node.items[0][1]):
             node = node.items[0][1]
         if isinstance(node, s.String) and isinstance(type, ArrayType) and _takes_string(type, node):
             data = (node.data + b"\0")[: type.length]
-            pieces += [(offset + index, of(const(ir.U8, byte))) for index, byte in enumerate(data)]
-            return len(data)
+            return [(offset + index, of(const(ir.U8, byte))) for index, byte in enumerate(data)]
         if not isinstance(node, s.Braces):
-            pieces.append((offset, self.coerce(self.value(node), type, node.span)))
-        elif isinstance(type, ArrayType | StructType):
-            return self._fill_parts(_Level(type, offset), node, pieces)
-        elif any(designators for designators, _ in node.items):
+            return [(offset, self.coerce(self.value(node), type, node.span))]
+        if isinstance(type, ArrayType | StructType):
+            return self._fill_parts(_Level(type, offset), node)
+        if any(designators for designators, _ in node.items):
             raise error("initialiser", node.span, f"'{type}' has no parts to designate")
-        elif types.is_vector(type) and len(node.items) > 1:
-            pieces.append((offset, self.vector_of(type, [item for _, item in node.items], node.span)))
-        elif node.items:
-            self._warn_of_excess(node.items[1:])
-            self._fill(type, offset, node.items[0][1], pieces)
-        return 1
+        if types.is_vector(type) and len(node.items) > 1:
+            return [(offset, self.vector_of(type, [item for _, item in node.items], node.span))]
+        self._warn_of_excess(node.items[1:])
+        return self._fill(type, offset, node.items[0][1]) if node.items else []
 
     def _warn_of_excess(self, items: list[tuple[list[str | s.Expression], s.Expression]]) -> None:
         if items:
             self.warn("excess-initialisers", items[0][1].span, "there are more initialisers than elements")
 
-    def _fill_parts(self, top: _Level, braces: s.Braces, pieces: Pieces) -> int:
-        levels, count, is_revisited = [top], 0, False
+    def _fill_parts(self, top: _Level, braces: s.Braces) -> _Level:
+        levels = [top]
         for position, (designators, item) in enumerate(braces.items):
             if designators:
                 levels = list(self._designate(top, designators, item.span))
-                is_revisited = top.index < count
-            # Without braces of their own, the items run on through the inner arrays and structs.
-            while True:
-                part = levels[-1].part()
-                if part is None and len(levels) > 1:
-                    levels.pop()
-                    levels[-1].advance()
-                elif part and isinstance(part[0], ArrayType | StructType) and not self._fills_whole(part[0], item):
-                    if not part[0].size:
-                        raise error("initialiser", item.span, f"'{part[0]}' has no room for a value")
-                    levels.append(_Level(part[0], part[1]))
-                else:
-                    break
+            while (part := levels[-1].part()) is None and len(levels) > 1:
+                levels.pop()
+                levels[-1].advance()
             if part is None:
                 self._warn_of_excess(braces.items[position:])
                 break
-            if is_revisited and isinstance(item, s.Braces):
-                pieces[:] = [piece for piece in pieces if not 0 <= piece[0] - part[1] < part[0].size]
-            self._fill(*part, item, pieces)
-            count = max(count, top.index + 1)
-            levels[-1].advance()
-        return count
+            self._fill_next(levels, *part, item)
+        return top
 
-    def _fills_whole(self, type: CType, item: s.Expression) -> bool:
-        if isinstance(item, s.Braces) or _takes_string(type, item):
-            return True
-        return isinstance(type, StructType) and self.type_of(item) is type
+    def _fill_next(self, levels: list[_Level], type: CType, offset: int, item: s.Expression) -> None:
+        """Without braces of their own, the items run on through the inner arrays and structs."""
+        value = None if isinstance(item, s.Braces | s.String) else self.value(item)
+        while isinstance(type, ArrayType | StructType):
+            if isinstance(item, s.Braces) or _takes_string(type, item) or (value and value.type is type):
+                break
+            levels.append(levels[-1].enter(type, offset))
+            if (part := levels[-1].part()) is None:
+                raise error("initialiser", item.span, f"'{type}' has no room for a value")
+            type, offset = part
+        levels[-1].give([(offset, self.coerce(value, type, item.span))] if value else self._fill(type, offset, item))
+        levels[-1].advance()
 
     def _designate(self, level: _Level, designators: list[str | s.Expression], span: Span) -> Iterator[_Level]:
         part: tuple[CType, int] | None = None
@@ -115,7 +142,7 @@ class Initialisers(Calls):
                 path = [self.integer_constant(designator, "a designator")] if isinstance(type, ArrayType) else []
             for index in path or [-1]:
                 if part and isinstance(part[0], ArrayType | StructType):
-                    level = _Level(part[0], part[1])
+                    level = level.enter(part[0], part[1])
                 level.index = index
                 if not 0 <= index < 1 << 32 or (part := level.part()) is None:
                     raise error("initialiser", span, f"the designator names no part of '{type}'")
@@ -141,11 +168,9 @@ class Initialisers(Calls):
         op = stored_form(self.b, value)
         return numbers.to_bytes(op.type, op.attr) if op.name == "const" else None
 
-    def initialise(self, place: Memory, pieces: Pieces) -> None:
-        self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
+    def write_pieces(self, place: Place, pieces: Pieces) -> None:
         for offset, value in pieces:
-            if not (isinstance(value.type, Arithmetic) and value.op.constant == 0 and len(pieces) == 1):
-                place.part(self.b, value.type, offset).write(self.b, value)
+            (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
 
     def compound_literal(self, node: s.CompoundLiteral) -> Value | Place:
         declared = self.named_type(node.type)
@@ -157,5 +182,6 @@ class Initialisers(Calls):
             return self.table("a compound literal", type, data)
         self.b.span = node.span
         place = self.allocate("a compound literal", type, const=declared.const)
-        self.initialise(place, pieces)
+        self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
+        self.write_pieces(place, pieces)
         return place

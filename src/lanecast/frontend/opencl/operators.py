@@ -99,14 +99,16 @@ class Operators(Conversions):
             left, right = self._comparable(left, right.type, span), self._comparable(right, left.type, span)
         if not isinstance(left.type, PointerType):
             raise invalid_operands(operator, span, left.type, right.type)
-        stride = left.type.target.size
+        target = left.type.target
+        if operator in ("+", "-") and not target.is_complete and target is not types.VOID:
+            raise error("incomplete-type", span, f"arithmetic on a pointer to the incomplete type '{target}'")
         if operator in ("+", "-") and types.is_integer(right.type):
             index = right.op if operator == "+" else b.neg(b.convert(right.op, ir.I64))
-            return Value(left.type, pointers.advance(b, left.pointer, index, stride))
+            return Value(left.type, pointers.advance(b, left.pointer, index, target.size))
         if isinstance(right.type, PointerType):
             p, q = left.pointer, right.pointer
             if operator == "-":
-                return of(b.div(b.sub(p.offset, q.offset), stride))
+                return of(b.div(b.sub(p.offset, q.offset), target.size))
             if operator in ("==", "!="):
                 same = self.same_pointer(p, q)
                 return self.verdict(same if operator == "==" else b.not_(same))

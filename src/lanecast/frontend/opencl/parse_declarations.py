@@ -45,11 +45,11 @@ class DeclarationParser(ExpressionParser):
                 self.expect("(")
                 found.other = self.type_name() if self.starts_type(self.token) else self.expression()
                 self.expect(")")
-            elif self.meaning(text):
+            elif self.is_type_name(text):
                 found.words.append(self.take().text)
             else:
                 refuse_if_unsupported(text, self.token.span)
-                known = [name for scope in self.scopes for name, is_type in scope.items() if is_type]
+                known = [name for scope in self.scopes for name, meaning in scope.items() if meaning != "value"]
                 close = [_FROM_STDINT[text]] if text in _FROM_STDINT else difflib.get_close_matches(text, known, 1)
                 hint = f"did you mean '{close[0]}'?" if close else None
                 raise error("unknown-type", self.token.span, f"unknown type name '{text}'", hint)
@@ -113,7 +113,7 @@ class DeclarationParser(ExpressionParser):
             name = self.identifier("an enumerator")
             self.attributes()
             members.append((name, self.conditional() if self.accept("=") else None))
-            self.scopes[-1][name.text] = False
+            self.scopes[-1][name.text] = "value"
             if self.token.text != "}":
                 self.expect(",", "or '}'")
         return s.EnumSpecifier(tag, members, attributes + self.attributes(), span=span)
@@ -171,11 +171,11 @@ class DeclarationParser(ExpressionParser):
             raise self.unexpected("a name")
         if self.token.kind == "name" or self.token.text == "*":
             refuse_if_unsupported(declarator.name, declarator.span)  # It was meant as a qualifier.
-        is_typedef = self.scopes[-1][declarator.name] = "typedef" in specifiers.flags
-        if is_typedef and self.names_vector(s.TypeName(specifiers, declarator, span=declarator.span)):
-            self.vector_typedefs.add(declarator.name)
-        elif is_typedef:
-            self.vector_typedefs.discard(declarator.name)
+        if "typedef" in specifiers.flags:
+            is_vector = self.names_vector(s.TypeName(specifiers, declarator, span=declarator.span))
+            self.scopes[-1][declarator.name] = "vector type" if is_vector else "type"
+        else:
+            self.scopes[-1][declarator.name] = "value"
         return declarator
 
     def declaration(self, specifiers: s.Specifiers, first: s.Declarator | None = None) -> s.Declaration:

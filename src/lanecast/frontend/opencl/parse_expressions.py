@@ -31,7 +31,6 @@ class ExpressionParser(Cursor, ABC):
     def __init__(self, tokens: list[Token], contract: bool = False) -> None:
         super().__init__(tokens, contract)
         self.addressed: set[str] = set()
-        self.vector_typedefs: set[str] = set()
 
     @abstractmethod
     def type_name(self) -> s.TypeName: ...
@@ -84,13 +83,8 @@ class ExpressionParser(Cursor, ABC):
         operand = self._nested_unary()
         if token.text in ("++", "--"):
             return s.Increment(token.text[0], operand, False, span=token.span)
-        if token.text == "&":
-            root = operand
-            while isinstance(root, s.Member | s.Subscript):
-                root = root.base
-            # `&p[i]` does not take the address of `p`.
-            if isinstance(root, s.Name) and not isinstance(operand, s.Subscript):
-                self.addressed.add(root.name)
+        if token.text == "&" and isinstance(operand, s.Name):
+            self.addressed.add(operand.name)  # Structs and arrays are in memory anyway, and lanes have no address.
         return s.Unary(token.text, operand, span=token.span)
 
     def _nested_unary(self) -> s.Expression:
@@ -123,8 +117,7 @@ class ExpressionParser(Cursor, ABC):
         return s.Cast(type, self._nested_unary(), span=span)
 
     def names_vector(self, type: s.TypeName) -> bool:
-        name = "".join(type.specifiers.words)
-        is_vector = name in self.vector_typedefs or (name in NAMED and name[-1].isdigit())
+        is_vector = self.meaning("".join(type.specifiers.words)) == "vector type"
         attributes = type.specifiers.attributes + type.declarator.attributes
         return (is_vector or any(a.name == "ext_vector_type" for a in attributes)) and not type.declarator.steps
 
@@ -192,7 +185,7 @@ class ExpressionParser(Cursor, ABC):
             if isinstance(node, s.Name) and self.token.text == "(":
                 return self._call(node.name, node.span)
             return node
-        if token.kind != "name" or token.text in KEYWORDS or self.meaning(token.text):
+        if token.kind != "name" or token.text in KEYWORDS or self.is_type_name(token.text):
             raise self.unexpected("an expression")
         self.take()
         return self._call(token.text, token.span) if self.token.text == "(" else s.Name(token.text, span=token.span)

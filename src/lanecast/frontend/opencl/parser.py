@@ -77,7 +77,7 @@ class Parser(DeclarationParser):
         if self.token.text != "{" or not isinstance(signature, s.FunctionOf):
             return self.declaration(specifiers, declarator)
         self.addressed, self.labels, self.gotos, self.has_cases = set(), {}, [], False
-        self.scopes.append({parameter.declarator.name or "": False for parameter in signature.parameters})
+        self.scopes.append({parameter.declarator.name or "": "value" for parameter in signature.parameters})
         body = self.compound()
         self.scopes.pop()
         for jump in self.gotos:
@@ -159,9 +159,8 @@ class Parser(DeclarationParser):
                 return s.Loop(self._condition("while"), self._statement(), span=span)
             case "switch":
                 selector, body = self._condition("switch"), self._statement()
-                return s.Switch(
-                    selector, body if isinstance(body, s.Compound) else s.Compound([body], span=span), span=span
-                )
+                block = body if isinstance(body, s.Compound) else s.Compound([body], span=span)
+                return s.Switch(selector, block, span=span)
             case "do":
                 self.take()
                 body = self._statement()

@@ -49,7 +49,7 @@ def _suits(value: Value, letter: str, lanes: int) -> bool:
 
 
 def _is_string(value: Value) -> bool:
-    return isinstance(value.type, PointerType) and str(value.type.target) in ("char", "uchar")
+    return isinstance(value.type, PointerType) and types.is_character(value.type.target)
 
 
 def _string(pointer: ir.Pointer) -> bytes | ir.Pointer:

@@ -9,7 +9,7 @@ from ... import ir
 from ...diagnostics import Diagnostic, error
 from . import syntax as s
 from . import types
-from .declarations import Declarations, zero
+from .declarations import Declarations
 from .options import Options
 from .types import StructType
 from .values import NOTHING, Memory, Value
@@ -100,11 +100,15 @@ class Statements(Declarations):
     def _loop(self, node: s.Loop) -> None:
         b, outer = self.b, self.jumps
         with b.loop() as loop:
+            # A statement expression in the condition or the step can leave the loop, but not continue it.
+            self.jumps = header = outer | {"break": partial(b.exit, loop)}
+            header.pop("continue", None)
             if node.condition and node.tests_first:
                 b.exit_if(b.not_(self._tested(node.condition)), loop)
             with b.block() as body:
-                self.jumps = outer | {"break": partial(b.exit, loop), "continue": partial(b.exit, body)}
+                self.jumps = header | {"continue": partial(b.exit, body)}
                 self.statement(node.body)
+            self.jumps = header
             if node.step:
                 self.evaluate(node.step)
             if node.condition and not node.tests_first:
@@ -120,9 +124,7 @@ class Statements(Declarations):
         if defaults[1:]:
             raise error("case", defaults[1].span, "this switch already has a default")
         cases = {
-            case: [
-                value.type.wrap(self.integer_constant(end, "a case")) for end in (case.value, case.last or case.value)
-            ]
+            case: (self._case_value(case.value, value.type), self._case_value(case.last or case.value, value.type))
             for case in labels
             if case.value
         }
@@ -134,14 +136,16 @@ class Statements(Declarations):
             for entry in node.entries:
                 self.statement(entry)
             for case, (low, high) in cases.items():
-                b.exit_if(
-                    b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high)), blocks[case]
-                )
+                matches = b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high))
+                b.exit_if(matches, blocks[case])
             b.exit(blocks[defaults[0]] if defaults else end)
 
         with b.block() as end, self.scope():
             self.jumps = self.jumps | {"break": partial(b.exit, end)}
             self.sequence(node.body.statements, dispatch)
+
+    def _case_value(self, node: s.Expression, type: ir.Type) -> int:
+        return type.wrap(self.integer_constant(node, "a case"))
 
     def sequence(
         self, statements: list[s.Statement], dispatch: Callable[[dict[s.Statement, ir.Op]], None] | None = None
@@ -200,12 +204,12 @@ class Statements(Declarations):
             message = "a goto into a statement expression, or from one into a block, is not supported"
             raise error("unsupported", node.span, message)
         else:
-            raise error("stray-jump", node.span, f"'{node.keyword}' is not inside a loop")
+            raise error("stray-jump", node.span, f"'{node.keyword}' is not inside the body of a loop")
 
     def _return(self, node: s.Return) -> None:
         assert self.function
         name, result, code = self.function.name, self.function.type.result, self.function.code
-        value = self.value(node.value) if node.value else zero(types.VOID)
+        value = self.value(node.value) if node.value else NOTHING
         if (value.type is types.VOID) != (result is types.VOID):
             raise error("return", node.span, f"'{name}' returns '{result}', not '{value.type}'")
         value = self.coerce(value, result, node.span)

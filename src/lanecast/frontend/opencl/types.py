@@ -258,6 +258,10 @@ def is_integer(type: CType) -> bool:
     return isinstance(type, Number) and type.ir.is_int and not type.ir.is_vector
 
 
+def is_character(type: CType) -> bool:
+    return isinstance(type, Number) and type.ir in (ir.I8, ir.U8)
+
+
 def is_vector(type: CType) -> bool:
     return isinstance(type, Number) and type.ir.is_vector
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -116,7 +116,7 @@ class Unit(Statements):
         self.jumps, self.prelude, self.unevaluated, b.reachable = {}, None, False, True
         try:
             with b.inside(code):
-                self._bind_parameters(function, definition)
+                self._bind_parameters(function)
                 self.sequence(definition.body.statements)
                 b.exit(code, zero(function.type.result).ops if code.results else ())
         finally:
@@ -130,14 +130,15 @@ class Unit(Statements):
             for op in ir.walk(code.body):
                 op.span = NOWHERE  # Inlining gives it the span of the user's call.
 
-    def _parameters(self, definition: s.FunctionDefinition) -> list[s.TypeName]:
-        signature = definition.declarator.steps[-1]
+    def _parameters(self, function: Function) -> Iterator[tuple[s.TypeName, types.CType]]:
+        assert function.definition
+        signature = function.definition.declarator.steps[-1]
         assert isinstance(signature, s.FunctionOf)
-        return self.written_parameters(signature)
+        return zip(self.written_parameters(signature), function.type.parameters, strict=True)
 
-    def _bind_parameters(self, function: Function, definition: s.FunctionDefinition) -> None:
+    def _bind_parameters(self, function: Function) -> None:
         registers = iter(function.code.params)
-        for written, type in zip(self._parameters(definition), function.type.parameters, strict=True):
+        for written, type in self._parameters(function):
             value = Value(type, tuple(islice(registers, len(types.registers(type)))))
             if (name := written.declarator.name) and isinstance(type, Opaque):
                 self.declare(name, value, written.span)
@@ -149,17 +150,13 @@ class Unit(Statements):
     def _entry(self, function: Function, definition: s.FunctionDefinition) -> ir.Kernel:
         if function.type.result is not types.VOID:
             raise error("kernel-signature", definition.span, "a kernel must return void")
-        parameters = [
-            kernel_parameter(written.declarator.name or f"argument {index}", type, written.span)
-            for index, (written, type) in enumerate(
-                zip(self._parameters(definition), function.type.parameters, strict=True)
-            )
-        ]
-        counts = [len(types.registers(type)) for type in function.type.parameters]
+        parameters, arguments = [], []
+        for index, (written, type) in enumerate(self._parameters(function)):
+            parameters.append(kernel_parameter(written.declarator.name or f"argument {index}", type, written.span))
+            arguments += [parameters[-1].value, ir.pointers.ZERO][: len(types.registers(type))]
         b = ir.Builder(definition.span)
         with b.function(function.name) as entry:
-            pairs = zip(parameters, counts, strict=True)
-            b.call(function.code, [op for p, count in pairs for op in (p.value, ir.pointers.ZERO)[:count]])
+            b.call(function.code, arguments)
         return ir.Kernel(function.name, parameters, entry, function.local_size)
 
     def _check_calls(self) -> None:
@@ -209,14 +206,19 @@ def find_builtin(name: str) -> builtins.Builtin | None:
     return partial(math_library.call_library, _library_function) if name in builtins.LIBRARY else builtins.find(name)
 
 
+_idle_libraries: dict[tuple[Path, ir.Type], Unit] = {}
+
+
 def _library_function(path: Path, type: ir.Type, name: str) -> ir.Construct:
-    function = next(function for function in _library(path, type).functions if function.name == name)
+    """A library is taken out while it is in use, so neither another thread nor an interrupt leaves one half built."""
+    library = _idle_libraries.pop((path, type), None) or _read_library(path, type)
+    function = next(function for function in library.functions if function.name == name)
     if function.build:
         function.build()
+    _idle_libraries[path, type] = library
     return function.code
 
 
-@cache
-def _library(path: Path, type: ir.Type) -> Unit:
+def _read_library(path: Path, type: ir.Type) -> Unit:
     options = Options(math_library.definitions(type), single_precision_constants=type.lane is ir.F32)
     return Unit(read_source(str(path)), options, Files(), is_library=True)
