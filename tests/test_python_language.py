@@ -235,6 +235,38 @@ def test_private_and_local_arrays_with_barriers():
     assert out.tolist() == x.reshape(2, 8).cumsum(1).ravel().tolist()
 
 
+@pytest.mark.parametrize("target", ["interp", "host"])
+def test_each_trip_of_a_loop_makes_a_new_private_array(target):
+    body = """
+        def following(p, q):
+            new = lc.private_array(2, lc.i32)
+            new[i % 2] += p[i % 2] + q[i % 2]
+            return new
+        older, old = lc.private_array(2, lc.i32), lc.private_array(2, lc.i32)
+        old[i % 2], kept = 1, older
+        for outer in range(x[2]):
+            for inner in range(i):
+                older, old = old, following(older, old)
+                kept = old if outer == 0 else kept
+        out[i] = 1000 * old[i % 2] + kept[i % 2]
+    """
+    fibonacci = [1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89]
+    assert run(body, count=6, target=target) == [1000 * fibonacci[2 * i] + fibonacci[i] * (i > 0) for i in range(6)]
+
+
+def test_as_in_python():
+    assert run("out[i] = int(x[i]) << 40 | round(lc.i32(i)) << 32", np.int64) == [i << 40 | i << 32 for i in range(4)]
+    assert run("v = 1, i\nout[i] = sum([2 * v for v in v])", np.int64) == [2, 4, 6, 8]
+    assert run("out[i] = (MODE == 'float') + 2 * (out.dtype == 'int32')", MODE="double") == [2] * 4
+
+
+def test_a_list_is_converted_once_and_becomes_one_table():
+    weights = list(range(3000))
+    body = "out[i] = sum(W[k] for k in range(len(W))) + W[x[i]] + W[x[i] + 1]"
+    assert run(body, W=weights) == [sum(weights) + 2 * i + 1 for i in range(4)]
+    assert kernel("x: lc.Array[lc.u8], out: lc.Array[int]", body, "host", W=weights).llvm().count("[6000 x i8] c") == 1
+
+
 def test_atomics():
     body = "lc.atomic_add(bins, (x[i] % 2, x[i] // 64), 1)\nlc.atomic_max(bins, (2, 0), x[i])"
     x, bins = np.random.default_rng(0).integers(0, 250, 5000, np.uint8), np.zeros((3, 4), np.uint32)
@@ -266,8 +298,8 @@ def test_every_builtin_is_callable():
 
 
 def test_assert_and_checks():
-    with pytest.raises(lc.CheckError, match=r"assertion failed: too big, in work-item \(3\)"):
-        run("assert x[i] < 3, 'too big'")
+    with pytest.raises(lc.CheckError, match=r"assertion failed: \{0\} is too big, in work-item \(3\)"):
+        run("assert x[i] < 3, '{0} is too big'")
     with pytest.raises(lc.CheckError, match="step of a range is 0"):
         run("for k in range(0, 5, x[i]):\n    out[i] = 1")
     product = kernel("a: lc.Array[lc.i32]", "a[i] = lc.i16(a[i] * a[i])", "host")
@@ -425,6 +457,11 @@ def test_lambdas_on_one_line():
         ("v = lc.private_array(1 << 30, lc.u8)", "limit", "the limit is", "lc.private_array(1 << 30, lc.u8)"),
         ("v = 9 ** 9 ** 9", "limit", "more than 4096 bits", "9 ** 9 ** 9"),
         ("v = sum(range(10**9))", "limit", "more than 65,536 items", "sum(range(10**9))"),
+        ("t = 0; v = [(t := t + k) for k in (1, 2)]", "unsupported", "cannot change 't'", "t"),
+        ("v = lc.vec(lc.u8, 2)(1)\ndef f(): v.x = 2\nf()", "unsupported", "cannot change 'v'", "v"),
+        ("v = True is (i > 0)", "unsupported", "'is' on numbers", "True is (i > 0)"),
+        ("v = x.shape[10**9]", "rank", "needs 1000000001", "x.shape[10**9]"),
+        ("v = () * 10**30", "limit", "this tuple", "() * 10**30"),
         ("v = 1 // 0", "constant", "no value", "1 // 0"),
         ("b'ab'[0] = 1", "read-only", "is a constant", "b'ab'[0]"),
         ("v = lc.global_id(0, 1)", "argument-count", "too many", "lc.global_id(0, 1)"),

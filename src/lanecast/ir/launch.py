@@ -54,7 +54,8 @@ class Fault(NamedTuple):
         work_item = self.work_item[:work_dim]
         where = f"in work-item ({', '.join(map(str, work_item))})\n{source}".rstrip()
         if kind not in ("bounds", "index"):
-            text = text.replace("{0}", str(self.detail)).replace("{1}", str(self.extent))
+            if kind != "assert":  # Its text is the user's own.
+                text = text.replace("{0}", str(self.detail)).replace("{1}", str(self.extent))
             return CheckError(f"{file}:{line}: {text}, {where}", file, line, work_item)
         # An access that starts inside an array is reported at its first element outside.
         index = (self.detail if self.detail < 0 else max(self.detail, self.extent)) // stride

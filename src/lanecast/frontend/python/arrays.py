@@ -12,11 +12,12 @@ from ... import ir
 from ...diagnostics import limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
-from .conversions import coerce, integer
+from .conversions import as_index, coerce
 from .types import F32, I32, I64, NumberType, find_type
 from .values import Array, Emitter, Number, Table, Value, WrongGuess, describe
 
 _LONGEST_AXIS = 1 << 56
+_HIGHEST_RANK = 64  # NumPy's.
 
 
 def _dense_strides(b: Emitter, shape: Sequence[Op], element: NumberType) -> tuple[Op, ...]:
@@ -53,9 +54,19 @@ def allocate(b: Emitter, name: str, space: str, shape: Sequence[int], element: N
     if size > limit:
         raise b.error("limit", f"'{name}' takes {size:,} bytes; the limit is {limit:,}")
     buffer = ir.Buffer(name, space, size, element.size)
-    if space == "private":
-        b.emit("clear", ir.VOID, (buffer.ref,))
     return dense_array(b, buffer, element, [const(ir.I64, extent) for extent in shape])
+
+
+def private_array(b: Emitter, name: str, shape: Sequence[int], element: NumberType) -> Array:
+    """An array that an earlier trip of a loop made here may still be in use, so there are spares to choose from."""
+    kept = [b.emit("identity", ir.U32, (buffer,)) for buffers in b.kept for buffer in buffers]
+    array = allocate(b, name, "private", shape, element)
+    chosen, spares = array.buffer, [array.buffer.attr.copy().ref for _ in kept]
+    for spare in spares:
+        number = b.emit("identity", ir.U32, (chosen,))
+        chosen = b.select(reduce(b.or_, [b.eq(number, other) for other in kept]), spare, chosen)
+    b.emit("clear", ir.VOID, (chosen,))
+    return replace(array, buffer=chosen, loop_depth=len(b.kept))
 
 
 def table(b: Emitter, name: str, values: np.ndarray[Any, Any], weak: bool = False) -> Array:
@@ -78,7 +89,13 @@ def table(b: Emitter, name: str, values: np.ndarray[Any, Any], weak: bool = Fals
 
 
 def table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> Array | None:
-    """Return None unless the tuple is a rectangular block of literals."""
+    """Return None unless the tuple is a rectangular block of literals. All uses of a tuple share one table."""
+    if id(items) not in b.literal_tables:
+        b.literal_tables[id(items)] = items, _new_table_of_literals(b, name, items)
+    return b.literal_tables[id(items)][1]
+
+
+def _new_table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> Array | None:
     level = list(items)
     while level and all(isinstance(item, tuple) and len(item) == len(level[0]) for item in level):
         level = [inner for item in level for inner in item]
@@ -104,7 +121,7 @@ def settle_rank(b: Emitter, array: Array, rank: int, exactly: bool = True) -> No
             usage.settled |= exactly
         return
     for usage in sorted(array.usages, key=lambda usage: usage.index):
-        if not usage.settled:
+        if not usage.settled and rank <= _HIGHEST_RANK:
             raise WrongGuess(usage, rank, exactly)
     message = f"'{array.name}' has {known} {'axis' if known == 1 else 'axes'}, but here it needs {rank}"
     raise b.error("rank", message, "give every index at once, as in a[y, x]")
@@ -115,7 +132,7 @@ def _indices(b: Emitter, index: Value) -> list[Op]:
         hint = "a.vload(i, T) and a.vstore(i, v) move several elements"
         raise b.error("unsupported", "kernels do not support slices of arrays", hint)
     parts = index if isinstance(index, tuple) else (index,)
-    return [b.convert(op, ir.I64, saturate=op.type is ir.U64) for op in (integer(b, i, "an index").op for i in parts)]
+    return [as_index(b, part) for part in parts]
 
 
 def _is_below(b: Emitter, index: Op, limit: Op) -> Op:

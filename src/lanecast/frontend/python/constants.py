@@ -48,15 +48,14 @@ class Constants:
         self.watches: dict[object, Watch] = {}
         self.values: dict[object, Any] = {}
         self.functions: dict[FunctionType, Function] = {}
-        self.tables: dict[int, tuple[Any, Value]] = {}
+        self.sequences: dict[int, tuple[Any, Value]] = {}  # By `id`, so each keeps its object.
 
     def _watch(self, key: object, read: Callable[[], Any]) -> Any:
         """A property or a method is a new object at each reading, so then it is watched for equality."""
         if key not in self.watches:
             value = self.values[key] = read()
-            self.watches[key] = (
-                Watch(read, value) if read() is value else Watch(partial(_still_gives, read, value), True)
-            )
+            is_stable = read() is value
+            self.watches[key] = Watch(read, value) if is_stable else Watch(partial(_still_gives, read, value), True)
         return self.values[key]
 
     def name(self, function: Function, name: str) -> Value:
@@ -79,13 +78,11 @@ class Constants:
             return int(thing) if isinstance(thing, numbers.Integral) else float(thing)
         if isinstance(thing, Typed):
             return cast(self.b, as_type(thing.__class__), self.value(thing.operands, name))
-        if isinstance(thing, list):
-            self._watch(id(thing), partial(_has_items, thing, tuple(thing)))
-        if isinstance(thing, list | tuple):
-            items = [self.value(item, name) for item in thing]
-            return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
-        if isinstance(thing, np.ndarray | bytes | bytearray):
-            return self._table(thing, name)
+        if isinstance(thing, list | tuple | np.ndarray | bytes | bytearray):
+            if id(thing) not in self.sequences:
+                convert = self._tuple if isinstance(thing, list | tuple) else self._table
+                self.sequences[id(thing)] = thing, convert(thing, name)
+            return self.sequences[id(thing)][1]
         if isinstance(thing, MethodType):
             return Partial(self.value(thing.__func__, name), (self.value(thing.__self__, name),), {})
         if isinstance(thing, partial):
@@ -98,13 +95,16 @@ class Constants:
             return self.functions.setdefault(thing, Function.of(thing))
         return thing
 
+    def _tuple(self, thing: Any, name: str) -> Value:
+        if isinstance(thing, list):
+            self._watch(id(thing), partial(_has_items, thing, tuple(thing)))
+        items = [self.value(item, name) for item in thing]
+        return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
+
     def _table(self, thing: Any, name: str) -> Value:
-        if id(thing) not in self.tables:
-            array = thing if isinstance(thing, np.ndarray) else np.array(bytearray(thing))
-            if isinstance(thing, bytearray):
-                self._watch(id(thing), partial(thing.__eq__, bytes(thing)))
-            elif isinstance(thing, np.ndarray):
-                self._watch(id(thing), partial(_is_unchanged, array, array.tobytes(), array.shape, array.dtype))
-            table = arrays.table(self.b, name, array) if array.ndim else self.value(array[()], name)
-            self.tables[id(thing)] = thing, table
-        return self.tables[id(thing)][1]
+        array = thing if isinstance(thing, np.ndarray) else np.array(bytearray(thing))
+        if isinstance(thing, bytearray):
+            self._watch(id(thing), partial(thing.__eq__, bytes(thing)))
+        elif isinstance(thing, np.ndarray):
+            self._watch(id(thing), partial(_is_unchanged, array, array.tobytes(), array.shape, array.dtype))
+        return arrays.table(self.b, name, array) if array.ndim else self.value(array[()], name)

@@ -28,6 +28,11 @@ def is_float(value: Operand) -> bool:
     return value.type.lane.is_float if isinstance(value, Number) else isinstance(value, float)
 
 
+def is_weak_float(type: NumberType, operands: Sequence[Operand]) -> bool:
+    """A float that no typed float went into stays weak."""
+    return type.scalar == F32 and all(is_weak(value) for value in operands if is_float(value))
+
+
 def range_of(value: Operand) -> ir.Range:
     return value.op.range if isinstance(value, Number) else (int(value), int(value))
 
@@ -70,9 +75,8 @@ def adopt(b: Emitter, value: Operand, type: NumberType) -> Op:
         if type.format and value.type.is_integer:
             low, high = (limit << type.format.frac for limit in value.op.range)
             if low < type.range[0] or high > type.range[1]:
-                raise b.error(
-                    "range", f"this integer may not fit {type.scalar}", f"use lc.convert(x, lc.{type.scalar})"
-                )
+                hint = f"use lc.convert(x, lc.{type.scalar})"
+                raise b.error("range", f"this integer may not fit {type.scalar}", hint)
         op = value.op if value.type.scalar == type.scalar else convert(b, value, type.scalar, saturate=value.weak).op
     elif type.format:
         try:
@@ -121,14 +125,14 @@ def lane_count(b: Emitter, values: Sequence[Operand]) -> int:
 
 def common_type(b: Emitter, values: Sequence[Operand], promote: bool = False, widen: bool = True) -> NumberType:
     """Return the type that operands share. Without `widen`, an integer literal must fit the other operands' type."""
-    lanes, promote = lane_count(b, values), promote and not lane_count(b, values)
+    lanes = lane_count(b, values)
     weak = [value for value in values if is_weak(value)]
     typed = [type_of(b, value).scalar for value in values if not is_weak(value)]
     if any(map(is_float, weak)) and all(type.is_integer for type in typed):
         return F32.times(lanes)
     typed = typed or [type_of(b, value).scalar for value in weak]
     # A narrow unsigned integer needs no sign to meet `u64`.
-    types = [_promoted(type) for type in typed] if promote and _U64 not in typed else typed
+    types = [_promoted(type) for type in typed] if promote and not lanes and _U64 not in typed else typed
     type = reduce(lambda x, y: _both(b, x, y), types)
     for value in weak if type.is_integer else ():
         low, high = range_of(value)
@@ -152,6 +156,12 @@ def integer(b: Emitter, value: Value, what: str) -> Number:
         hint = "divide with //, or convert with lc.i64(x)" if isinstance(value, Operand) and is_float(value) else None
         raise b.error("type", f"{what} must be an integer, not {describe(value)}", hint)
     return number(b, value)
+
+
+def as_index(b: Emitter, value: Value, what: str = "an index") -> Op:
+    """Return an integer as `i64`. A huge `u64` stays huge."""
+    op = integer(b, value, what).op
+    return b.convert(op, ir.I64, saturate=op.type is ir.U64)
 
 
 def truth(b: Emitter, value: Value) -> Op | bool:
@@ -235,11 +245,10 @@ def cast(b: Emitter, to: NumberType, values: Sequence[Value]) -> Number:
     if len(values) == 1:
         return convert(b, operand(b, values[0]), to, saturate=saturate)
     parts = [convert(b, operand(b, value), to.scalar, saturate=saturate).op for value in values]
-    if not parts or sum(part.type.lanes for part in parts) != to.lanes:
-        count = sum(part.type.lanes for part in parts)
-        raise b.error(
-            "argument-count", f"{to} takes {f'1 or {to.lanes} lanes' if to.lanes else '1 value'}, not {count}"
-        )
+    count = sum(part.type.lanes for part in parts)
+    if not parts or count != to.lanes:
+        wanted = f"1 or {to.lanes} lanes" if to.lanes else "1 value"
+        raise b.error("argument-count", f"{to} takes {wanted}, not {count}")
     return Number(b.concat(parts), to)
 
 

@@ -6,7 +6,7 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from ...diagnostics import CompileError
 from ...ir import Op
@@ -16,7 +16,21 @@ from .conversions import truth
 from .functions import MISSING, Definition, Function, span_of, stored_names
 from .joins import Join
 from .types import BOOL, NumberType, type_object
-from .values import Array, Closure, Emitter, Frame, Method, Number, Partial, Range, Shape, Unbound, Value, describe
+from .values import (
+    Array,
+    Closure,
+    Emitter,
+    Frame,
+    Method,
+    Number,
+    Operand,
+    Partial,
+    Range,
+    Shape,
+    Unbound,
+    Value,
+    describe,
+)
 
 LONGEST_UNROLLED = 1 << 16
 RESULT = "the result"  # The variable that carries an expression's or a function's value out of a construct.
@@ -28,8 +42,9 @@ _PLAIN_NAMES = {
 }  # fmt: skip
 
 
-def snake_case(node: ast.AST) -> str:
-    return re.sub("(?<=.)([A-Z])", r"_\1", type(node).__name__).lower()
+@cache
+def _handler_name(node_name: str) -> str:
+    return re.sub("(?<=.)([A-Z])", r"_\1", node_name).lower() + "_"
 
 
 class Expressions(ABC):
@@ -50,9 +65,9 @@ class Expressions(ABC):
 
     def visit(self, node: ast.expr | ast.stmt) -> Value:
         self.at(node).step()
-        handler = getattr(self, f"{snake_case(node)}_", None)
+        name = type(node).__name__
+        handler = getattr(self, _handler_name(name), None)
         if not handler:
-            name = type(node).__name__
             raise self.unsupported(node, _PLAIN_NAMES.get(name, name.lower()), hints.FOR_STATEMENTS.get(name))
         return handler(node)
 
@@ -117,9 +132,8 @@ class Expressions(ABC):
             hint = hints.closest(name, dir(owner))
             raise b.error("undeclared", f"'{ast.unparse(node.value)}' has no attribute '{name}'", hint)
         if value is MISSING:
-            raise b.error(
-                "undeclared", f"{describe(owner)} has no attribute '{name}' in a kernel", hints.FOR_CALLS.get(name)
-            )
+            message = f"{describe(owner)} has no attribute '{name}' in a kernel"
+            raise b.error("undeclared", message, hints.FOR_CALLS.get(name))
         return value
 
     def _number_attribute(self, number: Number, name: str) -> Value:
@@ -198,7 +212,8 @@ class Expressions(ABC):
     def _relation(self, node: ast.Compare, how: ast.cmpop, left: Value, right: Value) -> Value:
         b = self.at(node)
         if isinstance(how, ast.Is | ast.IsNot):
-            if isinstance(left, Number | Array) and isinstance(right, Number | Array | int | float):
+            is_at_run_time = isinstance(left, Number | Array) or isinstance(right, Number | Array)
+            if is_at_run_time and isinstance(left, Operand | Array) and isinstance(right, Operand | Array):
                 raise self.unsupported(node, "'is' on numbers or arrays", "compare with ==")
             if isinstance(array := right if left is None else left if right is None else None, Array):
                 for usage in array.usages:
@@ -251,27 +266,30 @@ class Expressions(ABC):
     list_ = tuple_
 
     def generator_exp_(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
-        outer = self.frame
+        outer, first = self.frame, self.visit(node.generators[0].iter)  # As in Python, this is read in the outer scope.
         self.frame = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
         try:
-            return tuple(self._generate(node.elt, node.generators))
+            return tuple(self._generate(node.elt, node.generators, first))
         finally:
             self.frame = outer
 
     list_comp_ = generator_exp_
 
-    def _generate(self, element: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value]:
-        if not loops:
-            yield self.visit(element)
-            return
-        for item in self.items(self.visit(loops[0].iter)):
-            self.rebind(loops[0].target, item)
-            verdicts = (self.condition(test) for test in loops[0].ifs)
-            refusal = next((verdict for verdict in verdicts if verdict is not True), True)
-            if not isinstance(refusal, bool):
-                raise self.b.error("not-constant", "the condition of a comprehension must be a constant")
-            if refusal:
-                yield from self._generate(element, loops[1:])
+    def _generate(self, element: ast.expr, loops: Sequence[ast.comprehension], sequence: Value) -> Iterator[Value]:
+        loop, *inner = loops
+        for item in self.items(sequence):
+            self.rebind(loop.target, item)
+            if not all(map(self._constant_condition, loop.ifs)):
+                continue
+            if inner:
+                yield from self._generate(element, inner, self.visit(inner[0].iter))
+            else:
+                yield self.visit(element)
+
+    def _constant_condition(self, node: ast.expr) -> bool:
+        if not isinstance(verdict := self.condition(node), bool):
+            raise self.b.error("not-constant", "the condition of a comprehension must be a constant")
+        return verdict
 
     def rebind(self, target: ast.expr, value: Value) -> None:
         """Assign to the target of a loop, which keeps no type from before."""
@@ -302,13 +320,12 @@ class Expressions(ABC):
             return value
         if isinstance(owner, type) and issubclass(owner, types.Array):
             return owner.__class_getitem__(index)
-        if isinstance(owner, Number) and owner.type.lanes and isinstance(index, int | slice):
+        is_vector = isinstance(owner, Number) and owner.type.lanes
+        if is_vector and isinstance(index, int | slice):
             return vectors.pick(b, owner, self.lanes_named(owner, index), is_scalar=isinstance(index, int))
         if isinstance(owner, Shape) and isinstance(index, int):
             arrays.settle_rank(b, owner.array, max(index + 1, -index), exactly=False)
-        if not isinstance(owner, tuple | Shape | Range | range) and not (
-            isinstance(owner, Number) and owner.type.lanes
-        ):
+        if not is_vector and not isinstance(owner, tuple | Shape | Range | range):
             hint = "give every index at once, as in a[y, x]" if isinstance(node.value, ast.Subscript) else None
             raise b.error("type", f"{describe(owner)} cannot be indexed", hint)
         items = self.items(owner)

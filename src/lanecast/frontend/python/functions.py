@@ -46,11 +46,15 @@ def is_library(thing: Any) -> bool:
     return isinstance(thing, ModuleType | FunctionType) and str(module).partition(".")[0] in LIBRARIES
 
 
+def _characters(line: str, byte_count: int) -> int:
+    return byte_count if line.isascii() else len(line.encode(errors="replace")[:byte_count].decode(errors="replace"))
+
+
 def span_of(source: Source, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
     """The tree counts columns in bytes, and a span in characters."""
-    line = source.lines[node.lineno - 1].encode(errors="replace")
-    end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
-    column, stop = (len(line[:offset].decode(errors="replace")) for offset in (node.col_offset, end))
+    line = source.lines[node.lineno - 1]
+    column = _characters(line, node.col_offset)
+    stop = _characters(line, node.end_col_offset or 0) if node.end_lineno == node.lineno else len(line)
     return Span(source, node.lineno, column + 1, max(stop - column, 1))
 
 

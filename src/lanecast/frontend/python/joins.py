@@ -11,8 +11,8 @@ from ...analysis import ranges
 from ...diagnostics import CompileError
 from ...ir import Op
 from .arrays import settle_rank
-from .conversions import adopt, common_type, is_float, is_weak
-from .types import F32, F64, NumberType
+from .conversions import adopt, common_type, is_weak, is_weak_float
+from .types import F64, NumberType
 from .values import (
     Array,
     Closure,
@@ -56,7 +56,8 @@ class NumberForm:
         return self.weak and self.type.lane.is_float
 
     def flatten(self, b: Emitter, value: Value) -> list[Op]:
-        return [adopt(b, value, type) for type in [self.type, F64.times(self.type.lanes)][: 1 + self.is_double]]
+        types = [self.type, F64.times(self.type.lanes)] if self.is_double else [self.type]
+        return [adopt(b, value, type) for type in types]
 
     def build(self, ops: Iterator[Op]) -> Value:
         return Number(next(ops), self.type, self.weak, next(ops) if self.is_double else None)
@@ -87,6 +88,7 @@ class ArrayForm:
     whole: bool
     usages: frozenset[Usage]
     table: Table | None
+    loop_depth: int
 
     def flatten(self, _b: Emitter, value: Value) -> list[Op]:
         return [part for part, constant in zip(_parts(value), self.constants, strict=True) if not constant]
@@ -94,7 +96,8 @@ class ArrayForm:
     def build(self, ops: Iterator[Op]) -> Value:
         buffer, origin, *axes = (constant or next(ops) for constant in self.constants)
         shape, strides = tuple(axes[: len(axes) // 2]), tuple(axes[len(axes) // 2 :])
-        return Array(self.name, self.element, buffer, origin, shape, strides, self.whole, self.usages, self.table)
+        facts = self.whole, self.usages, self.table, self.loop_depth
+        return Array(self.name, self.element, buffer, origin, shape, strides, *facts)
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,7 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
     is_constant = all(_is_same(first, value) for value in values) and not isinstance(first, Number | Array | tuple)
     if all(isinstance(value, Operand) for value in values) and (may_change or not is_constant):
         type = common_type(b, values)
-        is_weak_float = type.scalar == F32 and all(is_weak(value) for value in values if is_float(value))
-        return NumberForm(type, is_weak_float or all(map(is_weak, values)))
+        return NumberForm(type, is_weak_float(type, values) or all(map(is_weak, values)))
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
         return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]))
     if all(isinstance(value, Array) and value.element == first.element for value in values):
@@ -137,9 +139,8 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
     if is_constant:
         return Same(first)
     kinds = list(dict.fromkeys(map(describe, values)))
-    raise b.error(
-        "type", f"{' and '.join(kinds)} do not mix" if kinds[1:] else f"one {kinds[0]} does not mix with another"
-    )
+    message = f"{' and '.join(kinds)} do not mix" if kinds[1:] else f"one {kinds[0]} does not mix with another"
+    raise b.error("type", message)
 
 
 def form_or_unbound(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Form | Unbound:
@@ -171,7 +172,8 @@ def _array_form(b: Emitter, arrays: Sequence[Array]) -> ArrayForm:
     constants = [ops[0] if len(set(ops)) == 1 and ops[0].name == "const" else None for ops in columns]
     name = " or ".join(dict.fromkeys(name for array in arrays for name in array.name.split(" or ")))
     usages = frozenset(usage for array in arrays for usage in array.usages)
-    return ArrayForm(name, arrays[0].element, tuple(constants), all(array.whole for array in arrays), usages, table)
+    whole, loop_depth = all(array.whole for array in arrays), max(array.loop_depth for array in arrays)
+    return ArrayForm(name, arrays[0].element, tuple(constants), whole, usages, table, loop_depth)
 
 
 def has_weak_integer(form: Form) -> bool:

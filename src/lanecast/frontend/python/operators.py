@@ -9,7 +9,7 @@ from ... import ir
 from ...builtins import floats
 from ...ir import Op, const
 from . import fixed_point
-from .conversions import adopt, common_type, is_float, is_weak, lane_count, number, truth, type_of
+from .conversions import adopt, common_type, is_float, is_weak, is_weak_float, lane_count, number, truth, type_of
 from .library import math_function
 from .types import BOOL, F32, F64, I32, NumberType, find_type
 from .values import Emitter, Number, Operand, Value, describe
@@ -82,15 +82,15 @@ def _on_tuples(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
     items, other = (x, y) if isinstance(x, tuple) else (y, x)
     if (how.name, type(other)) not in (("add", tuple), ("mul", int)):
         raise _refuse(b, how.symbol, x, y)
-    if (len(items) * other if isinstance(other, int) else len(x) + len(y)) > _LONGEST_TUPLE:
+    if (max(len(items), 1) * abs(other) if isinstance(other, int) else len(x) + len(y)) > _LONGEST_TUPLE:
         raise b.error("limit", f"this tuple has more than {_LONGEST_TUPLE:,} items")
     return how.on_literals(x, y)
 
 
 def lanewise(b: Emitter, values: list[Operand], type: NumberType, emit: Callable[..., Op]) -> Number:
-    """Apply a function in a type. A float that no typed float went into stays weak."""
+    """Apply a function in a type, and for a weak float in `f64` too."""
     op = emit(*(adopt(b, value, type) for value in values))
-    if type.scalar == F32 and all(is_weak(value) for value in values if is_float(value)):
+    if is_weak_float(type, values):
         return Number(op, type, weak=True, wide=emit(*(adopt(b, value, F64.times(type.lanes)) for value in values)))
     return Number(op, type, weak=type.is_integer and all(map(is_weak, values)))
 
@@ -212,7 +212,8 @@ def _power(b: Emitter, x: Operand, exponent: Operand) -> Value:
 
 
 def compare(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
-    if how.name in ("eq", "ne") and (types := (find_type(x), find_type(y))) != (None, None):
+    are_strings = isinstance(x, str) and isinstance(y, str)  # Even if they are two names of one type.
+    if how.name in ("eq", "ne") and not are_strings and (types := (find_type(x), find_type(y))) != (None, None):
         return how.on_literals(*types)
     if is_static(x) and is_static(y):
         return _on_literals(b, how, x, y)

@@ -17,7 +17,7 @@ from .conversions import (
     common_type,
     convert,
     is_float,
-    is_weak,
+    is_weak_float,
     lane_count,
     number,
     operand,
@@ -107,6 +107,8 @@ def _new_array(b: Emitter, name: str, space: str, shape: Value, element: Value) 
     parts = shape if isinstance(shape, tuple) else (shape,)
     check_count("the number of axes", len(parts), 1, _MOST_AXES)
     extents = [check_count("the length of an axis", _static(part), 1, 1 << 31) for part in parts]
+    if space == "private":
+        return arrays.private_array(b, name, extents, as_type(element))
     return arrays.allocate(b, name, space, extents, as_type(element))
 
 
@@ -146,10 +148,8 @@ def _flag(value: Value) -> bool:
 def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, source: Value) -> Number:
     x = operand(b, x)
     if source is not None:
-        given, x = (
-            as_type(source),
-            x if isinstance(x, Number) else Number(adopt(b, x, as_type(source)), as_type(source)),
-        )
+        given = as_type(source)
+        x = x if isinstance(x, Number) else Number(adopt(b, x, given), given)
         if x.type.scalar not in (given.scalar, as_type(given.dtype)):
             raise b.error("type", f"{given} is stored as {given.dtype}, but the operand is {x.type}")
         x = Number(b.astype(x.op, x.op.type.with_lane(given.lane)), given.times(x.type.lanes))
@@ -291,11 +291,10 @@ def on_floats(b: Emitter, name: str, values: Sequence[Value]) -> Value:
         return math_function(b, name, ops, _spell(values))
 
     found = results(type.lane)
-    is_weak_float = type.lane is ir.F32 and all(is_weak(value) for value in reals if is_float(value))
     numbers = [
         Number(op, NumberType(op.type.lane, type.lanes * (op.type.lanes == type.register.lanes))) for op in found
     ]
-    for index, wide in enumerate(results(ir.F64) if is_weak_float else []):
+    for index, wide in enumerate(results(ir.F64) if is_weak_float(type, reals) else []):
         if wide.type.is_float:
             numbers[index] = replace(numbers[index], weak=True, wide=wide)
     return numbers[0] if len(numbers) == 1 else tuple(numbers)

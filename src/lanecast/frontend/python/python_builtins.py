@@ -151,7 +151,7 @@ def _in_python(t: Calls, function: Callable[..., Any], *values: Value) -> Value:
 def _to_integer(function: Callable[[float], int], mode: str, t: Calls, x: Value, /) -> Value:
     if not isinstance(operand(t.b, x), Number):
         return _in_python(t, function, x)
-    return x if x.type.is_integer and x.type.lane is not ir.BOOL else convert(t.b, x, I64, mode)
+    return x if x.type.is_integer and x.type.lane is ir.U64 else convert(t.b, x, I64, mode)
 
 
 def _math(name: str, t: Calls, *values: Value) -> Value:

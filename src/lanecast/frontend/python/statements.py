@@ -9,20 +9,12 @@ from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from . import arrays, operators, vectors
 from .calls import Calls
-from .conversions import coerce, integer
+from .conversions import as_index, coerce
 from .expressions import RESULT
 from .functions import stored_names
-from .joins import (
-    UNASSIGNED,
-    Edge,
-    Form,
-    Join,
-    Variables,
-    form_or_unbound,
-    has_weak_integer,
-)
+from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound, has_weak_integer
 from .types import I64
-from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, describe
+from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, arrays_in, describe
 
 _COUNTER = "the counter"
 _FAR, _LONG_STEP = 1 << 62, 1 << 20
@@ -72,8 +64,8 @@ class Statements(Calls):
         join.leave({RESULT: self.as_annotated(value, annotation)})
 
     def assert_(self, node: ast.Assert) -> None:
-        is_joined = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
-        for test in node.test.values if is_joined else [node.test]:  # type: ignore[attr-defined]
+        whole = node.test
+        for test in whole.values if isinstance(whole, ast.BoolOp) and isinstance(whole.op, ast.And) else [whole]:
             verdict = self.condition(test)
             holds = const(ir.BOOL, verdict) if isinstance(verdict, bool) else verdict
             self._learn_channels(node, holds)
@@ -149,6 +141,9 @@ class Statements(Calls):
         return _Place(read, lambda value: self._set_lanes(node, outer, owner, index, value))
 
     def _set_variable(self, node: ast.Name, value: Value) -> None:
+        if node.id not in self.frame.names:
+            message = f"a function or a comprehension cannot change '{node.id}', which is defined outside it"
+            raise self.at(node).error("unsupported", message)
         if isinstance(old := self.frame.variables.get(node.id), Number) and not old.weak:
             value = coerce(self.at(node), value, old.type)
         self.frame.variables[node.id] = value
@@ -228,8 +223,7 @@ class Statements(Calls):
 
     def _count(self, node: ast.For, sequence: Range) -> None:
         b, frame, span = self.b, self.frame, self.b.span
-        parts = (integer(b, part, "a range").op for part in (sequence.start, sequence.stop, sequence.step))
-        start, stop, step = (b.convert(op, ir.I64, saturate=op.type is ir.U64) for op in parts)
+        start, stop, step = (as_index(b, part, "a range") for part in (sequence.start, sequence.stop, sequence.step))
         b.require(b.ne(step, 0), ir.Check("range", "the step of a range is 0"))
         # With a short step, a counter that starts far from the ends of its type would take years to reach them.
         may_wrap = max(map(abs, step.range)) > (1 if max(map(abs, start.range)) > _FAR else _LONG_STEP)
@@ -284,9 +278,8 @@ class Statements(Calls):
             b.span = span
             join, starts, back = self._try_loop(entry, forms, trip, is_trial)
             ends = [edge.variables for edge in (*join.edges, *back)]
-            found = self._forms(
-                entry, {name: [variables.get(name, UNASSIGNED) for variables in (starts, *ends)] for name in forms}
-            )
+            seen = {name: [variables.get(name, UNASSIGNED) for variables in (starts, *ends)] for name in forms}
+            found = self._forms(entry, seen)
             if found == forms and not is_trial:
                 break
             is_trial = is_trial and found != forms and any(map(has_weak_integer, found.values()))
@@ -309,9 +302,12 @@ class Statements(Calls):
             params = [loop.add_param(op.type, op.range if is_guess else None) for op in first[name]]
             starts[name] = form.build(iter(params))
         join, frame.variables = Join(b, loop, entry), dict(starts)
+        carried = arrays_in(tuple([starts[name] for name in forms]))
+        b.kept.append([array.buffer for array in carried if array.loop_depth > len(b.kept)])
         with b.inside(loop):
             trip(join)
-            back = [Edge(b.ops, frame.variables)] * b.reachable
+            back = [Edge(b.ops, frame.variables)] if b.reachable else []
+        b.kept.pop()
         return join, starts, back
 
     def _forms(self, entry: Variables, values: dict[str, list[Value]]) -> dict[str, Form]:

@@ -65,7 +65,10 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Array:
-    """`origin` and `strides` count bytes. A `whole` array has one axis that ends where its buffer does."""
+    """`origin` and `strides` count bytes. A `whole` array has one axis that ends where its buffer does.
+
+    `loop_depth` counts the loops around the `private_array` call that may have made it.
+    """
 
     name: str
     element: NumberType
@@ -76,6 +79,7 @@ class Array:
     whole: bool = False
     usages: frozenset[Usage] = frozenset()
     table: Table | None = None
+    loop_depth: int = 0
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,14 @@ class Unbound:
     hint: str | None = None
 
 
+def arrays_in(value: Value) -> list[Array]:
+    if isinstance(value, tuple):
+        return [array for item in value for array in arrays_in(item)]
+    if isinstance(value, Shape | Method):
+        return [value.array]
+    return [value] if isinstance(value, Array) else []
+
+
 def describe(value: Value) -> str:
     if isinstance(value, Number):
         return str(value.type)
@@ -147,13 +159,18 @@ def describe(value: Value) -> str:
 
 
 class Emitter(ir.Builder):
-    """Tracks the ranges of integers, and reports errors at its `span`."""
+    """Tracks the ranges of integers, and reports errors at its `span`.
+
+    `kept` has, for each loop around this point, the buffers of the arrays that its earlier trips made and left in use.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.steps = 0
         self.warnings: list[Diagnostic] = []
         self.unproved: dict[ir.Check, Diagnostic] = {}
+        self.kept: list[list[Op]] = []
+        self.literal_tables: dict[int, tuple[Value, Array | None]] = {}  # By a tuple's `id`, so each keeps its tuple.
 
     def step(self) -> None:
         self.steps += 1

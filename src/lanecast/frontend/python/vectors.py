@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ... import ir
 from ...ir import Op, const
 from . import arrays
-from .conversions import coerce, integer, unify
+from .conversions import as_index, coerce, unify
 from .joins import choose
 from .types import MOST_LANES, NumberType
 from .values import Emitter, Number, Value
@@ -59,8 +59,7 @@ def replace_lanes(b: Emitter, vector: Number, lanes: Sequence[int], value: Value
 
 
 def checked_position(b: Emitter, name: str, index: Value, count: int) -> Op:
-    op = integer(b, index, "an index").op
-    op = b.convert(op, ir.I64, saturate=op.type is ir.U64)
+    op = as_index(b, index)
     b.require(b.and_(b.le(0, op), b.lt(op, count)), ir.Check("index", name), op, const(ir.I64, count))
     return op
 
@@ -81,7 +80,7 @@ def item_at(b: Emitter, name: str, items: tuple[Value, ...], index: Value) -> Va
         raise b.error("range", f"'{name}' is empty")
     if len(items) > _MOST_CHOICES and all(isinstance(item, Number) and not item.weak for item in items):
         type, _ = unify(b, items)
-        array = arrays.allocate(b, name, "private", [len(items)], type)
+        array = arrays.private_array(b, name, [len(items)], type)
         for count, item in enumerate(items):
             arrays.store(b, array, count, item)
         return arrays.load(b, array, index)
@@ -99,7 +98,7 @@ def shuffle(b: Emitter, sources: Sequence[Value], indices: Value) -> Number:
         return pick(b, joined, indices, is_scalar=False)
     if not isinstance(indices, Number) or not indices.type.is_integer or not indices.type.lanes:
         raise b.error("type", "the indices must be a tuple of constants, or a vector of integers")
-    array = arrays.allocate(b, "shuffled lanes", "private", [op.type.lanes], joined.type.scalar)
+    array = arrays.private_array(b, "shuffled lanes", [op.type.lanes], joined.type.scalar)
     arrays.vstore(b, array, 0, joined)
     positions = (b.rem(b.convert(lane.op, ir.U64), op.type.lanes) for lane in lanes_of(b, indices))
     picked = [arrays.load(b, array, Number(position, NumberType(ir.U64))).op for position in positions]
