@@ -9,7 +9,8 @@ def look_up_row(target: Target, entry: Type, entries: int, lanes: int) -> Row | 
 
     def pays(row: Row) -> bool:
         most_rows = row.result.lanes if row.result.bits == 8 else row.result.lanes // 2
-        return row.result.bits >= entry.bits and row.attr <= lanes and entries <= most_rows * row.attr
+        most_entries = min(most_rows * row.attr, 1 << row.result.bits)  # An index must fit in a lane.
+        return row.result.bits >= entry.bits and row.attr <= lanes and entries <= most_entries
 
     rows = (row for row in target.rows if row.op == "look_up" and target.allows(row) and pays(row))
     return min(rows, key=lambda row: (row.result.bits, -row.attr), default=None)
