@@ -21,7 +21,7 @@ from . import launch
 from .machine import obstacle
 
 _SKYLAKE = targets.BUILT_IN["avx512"].cpu_features
-_ICE_LAKE = _SKYLAKE | {"gfni", *(f"avx512{name}" for name in ("bitalg", "ifma", "vbmi", "vbmi2", "vnni", "vpopcntdq"))}
+_ICE_LAKE = _SKYLAKE | {f"avx512{name}" for name in ("bitalg", "ifma", "vbmi", "vbmi2", "vnni", "vpopcntdq")}
 _EVERYTHING = _ICE_LAKE | {"avx512bf16", "avx512fp16", "avxvnni"}
 
 # By LLVM's name: Bochs's model, and its features. The oldest is first.
@@ -41,6 +41,10 @@ _pending = threading.local()  # An exception cannot pass through the launcher, s
 
 def _features(text):
     return {word[1:] for word in text.split(",") if word.startswith("+")}
+
+
+def _spelt(features):
+    return ",".join(f"+{feature}" for feature in sorted(features))
 
 
 def _needs(target):
@@ -108,9 +112,9 @@ def install():
     threads._method()  # The launcher is for the real CPU.
     host, for_cpu = REAL_CPU, targets.for_cpu
     if name := os.environ.get("LANECAST_TEST_HOST"):
-        host = targets.Cpu(host.triple, name, ",".join(f"+{feature}" for feature in sorted(CPUS[name][1])))
-    everything = _features(REAL_CPU.features) | _EVERYTHING
-    pretended = host._replace(features=",".join(f"+{feature}" for feature in sorted(everything)))
+        # Bochs masks `vgf2p8affineqb` by eight bytes at a time, and not by single ones.
+        host = targets.Cpu(host.triple, name, f"{_spelt(CPUS[name][1])},-gfni")
+    pretended = host._replace(features=_spelt(_features(REAL_CPU.features) | _EVERYTHING))
     backend.this_cpu = lambda: pretended
     targets.for_cpu = lambda cpu: for_cpu(host if cpu is pretended else cpu)
     choice.InProcess = _runner
