@@ -83,3 +83,15 @@ kernel void blocks(global const uchar *a, global int *out, int width) {
 // run: a=[*range(32)] * 100 width=32 -> out=[12000, 37600]
 // run: a=[0] * 3199 out=[0, 0] width=32 global=2 -> BoundsError: index 3199 is outside 'a'
 // ir vectorise: u8x16.=.load !@lanes
+
+// A histogram is counted in scratch memory, unless it is larger than the work.
+kernel void histogram(global const uchar *a, global uint *counts, global int *lowest) {
+    uchar x = a[get_global_id(0)];
+    atomic_inc(&counts[x]);
+    atomic_sub(&counts[1], 2);
+    atomic_min(&lowest[x & 1], x - 9);
+}
+// run: a=[0, 2, 2, 3] * 20 counts=[1, 200, 0, 0, 7] lowest=[5, -20] global=80 -> counts=[21, 40, 40, 20, 7] lowest=[-9, -20]
+// run: a=[4999 % 256] counts=[0, 2] + [0] * 4998 lowest=[0, 999] global=1 -> counts=[0] * 135 + [1] + [0] * 4864 lowest=[0, 126]
+// run: a=[0] * 70 + [5] counts=[0] * 5 lowest=[0, 0] global=71 -> BoundsError: index 5 is outside 'counts'
+// ir vectorise: "counts".local

@@ -77,7 +77,7 @@ class _Inliner(Rewriter):
             self.map[old] = const(old.type, low)
         else:
             parameter.value = self.map[old] = argument(old.type, old.attr)
-            parameter.value.range = old.type.clamp(low), old.type.clamp(high)
+            parameter.value.range = max(low, old.range[0]), min(high, old.range[1])
 
     def _query(self, old: Op) -> Op:
         (what, axis, _), sizes = old.attr, self.assumptions.local_size

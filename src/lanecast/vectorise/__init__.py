@@ -1,5 +1,6 @@
 """Turns a kernel for one work-item into a function that runs a slice of the range, many work-items at a time."""
 
+import math
 from dataclasses import replace
 
 from ..analysis import memory
@@ -11,6 +12,7 @@ from .groups import over_groups
 from .polls import add_polls
 from .rows import over_rows
 from .sweep import Sweeper
+from .tallies import keep_tallies
 
 _GROUP_QUERIES = ("local_id", "group_id")
 
@@ -29,6 +31,7 @@ def vectorise(kernel: Kernel, target: Target, lanes: int | None = None, row_lane
     b = Sweeper(target, lanes, row_lanes)
     by_groups = needs_groups(kernel)
     function = (over_groups if by_groups else over_rows)(b, kernel)
+    function = keep_tallies(function, math.prod(kernel.local_size or ()) if by_groups else 1)
     add_polls(function)
     function = simplify(promote_variables(function), restructure=False)
     unit = "groups" if by_groups else "items"

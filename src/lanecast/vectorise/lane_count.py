@@ -54,7 +54,9 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
     lanes, reason = bits // narrowest, f"the narrowest data has {narrowest} bits"
     work = sum(op.type.lanes for op in ops if op.name in PURE and op in varying)
     has_floats, has_loops = any(op.type.is_float and op in varying for op in ops), any(op.name == "loop" for op in ops)
-    if (narrowest >= 32 and (has_floats or work < 64)) or (narrowest >= 16 and has_loops):
+    if has_loops and any(op.name == "load" and not spreads.of(op.args[1]) for op in ops):
+        reason += ", and each lane that gathers in a loop needs cache lines of its own"
+    elif (narrowest >= 32 and (has_floats or work < 64)) or (narrowest >= 16 and has_loops):
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
     elif not target.splits_words and not has_loops and (work <= _TINY or (work <= _SHORT and lanes <= 64)):
         lanes, reason = 2 * lanes, f"{reason}, and several registers share the cost of the loop"
