@@ -43,15 +43,21 @@ def rows_of(name):
     return [*BUILT_IN[name].rows, *BUILT_IN[name].fused_rows()]
 
 
-def with_every_feature(name):
+each_feature = pytest.mark.parametrize(
+    ("name", "feature"), sorted({(name, row.needs) for name in TARGETS for row in rows_of(name)})
+)
+
+
+def with_feature(name, feature):
+    """Return the target with an optional feature, or with none, and the rows that need just that."""
     target = choice.find_target(name)
-    extras = sorted({f"+{row.needs}" for row in rows_of(name) if row.needs})
-    return replace(target, features=",".join(filter(None, [target.features, *extras])))
+    features = ",".join(filter(None, [target.features, feature and f"+{feature}"]))
+    return replace(target, features=features), [row for row in rows_of(name) if row.needs == feature]
 
 
-def variants(name):
+def variants(rows):
     """Yield each row, with its first and its last shift if it has one."""
-    for row in rows_of(name):
+    for row in rows:
         yield from ((row, count) for count in sorted({row.counts[0], row.counts[-1]} if row.counts else {None}))
 
 
@@ -77,9 +83,9 @@ def legalised(chosen, target):
     return replace(kernel, function=function)
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_each_row_gives_its_mnemonic(name):
-    target, rows = with_every_feature(name), rows_of(name)
+@each_feature
+def test_each_row_gives_its_mnemonic(name, feature):
+    target, rows = with_feature(name, feature)
     kernels = [legalised([(row, row.counts[0] if row.counts else None)], target) for row in rows]
     texts = [cpu_kernel.write_module(kernel, target, symbol=f"row{i}").text for i, kernel in enumerate(kernels)]
     module = "\n".join([texts[0], *(text.partition("\n")[2] for text in texts[1:])])
@@ -186,10 +192,11 @@ def operands_for(rng, row, count, run):
     return columns if count is None else [columns[0], [count]]
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_each_row_gives_its_values(name):
+@each_feature
+def test_each_row_gives_its_values(name, feature):
     """The interpreter runs the same legal IR, so it is tested even where the machine code cannot run."""
-    target, chosen, rng = with_every_feature(name), list(variants(name)), random.Random(name)
+    target, rows = with_feature(name, feature)
+    chosen, rng = list(variants(rows)), random.Random(name)
     kernel, runs = legalised(chosen, target), RUNS + (2**16 // 8 if EXHAUSTIVE else 0)
     verify(kernel)
     inputs = np.zeros((runs, len(chosen), MOST_OPERANDS, SLOT), np.uint8)

@@ -22,8 +22,9 @@ def _crosses_blocks(op: Op, target: Target) -> bool:
         return False
     if any(arg.type.size < BLOCK_BYTES for arg in op.args):
         return False
-    is_loaded = all(arg.name == "load" for arg in op.args)
-    return len(op.args) > 2 or (is_loaded and len(op.args) == 2 and op.type.bits < 32)
+    if not all(arg.name == "load" for arg in op.args):
+        return len(op.args) > 2  # LLVM may move such lanes one by one, even where it could permute them.
+    return op.type.bits in target.slow_across_blocks and len(op.args) > (1 if op.type.bits < 32 else 2)
 
 
 class _Blocks(Numbering):

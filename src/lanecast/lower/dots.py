@@ -10,6 +10,26 @@ def _every(b: Expander, value: Op, run: int, phase: int) -> Op:
 
 
 @expands("dot")
+def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """For an instruction that wants unsigned bytes times signed ones: flip a top bit, and take away what that adds."""
+    shapes = x.type.with_lane(U8), x.type.with_lane(I8)
+    if {x.type.bits, y.type.bits} != {8} or op.type.bits != 32:
+        return None
+    if not b.has("dot", op.type, tuple([Op("argument", shape) for shape in shapes])):
+        return None
+
+    def dot(*operands: Op) -> Op:
+        return b.emit("dot", op.type, tuple(map(b.convert, operands, shapes)))
+
+    for first, second in ((x, y), (y, x)):
+        if U8.holds(first.range) and I8.holds(second.range):
+            return dot(first, second)
+    if x.type.signed:
+        return b.sub(dot(b.xor(x, 128), y), dot(const(x.type, 128), y))
+    return b.sub(dot(x, b.xor(y, 128)), dot(x, const(y.type, 128)))
+
+
+@expands("dot")
 def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     run = x.type.lanes // op.type.lanes
     if run != 4 or not b.target.splits_words:

@@ -126,7 +126,7 @@ class _Layout:
             return 0 if is_rare or self.is_natural(type) else -registers * moves * (0.75 if op.name == "load" else 1)
         if op.name == "shuffle" and type.is_vector:
             read = sum(arg.type.size for arg in op.args) / self.register_bytes
-            cost = (read + registers) / 2 * (moves if type.bits in self.target.blockwise_bits else 0.5)
+            cost = (read + registers) / 2 * (moves if type.bits in self.target.slow_across_blocks else 0.5)
             return cost * (self._crosses(op, op.attr) - self._crosses(op, self.indices(op)))
         if not op.resizes or type.bits == op.args[0].type.bits:
             return 0

@@ -121,6 +121,12 @@ class Target:
         return not row.needs or f"+{row.needs}" in self.features.split(",")
 
     @cached_property
+    def slow_across_blocks(self) -> frozenset[int]:
+        """The `blockwise_bits` that no feature of this CPU lets a look-up move across a whole register."""
+        look_ups = [row for row in self.rows if row.op == "look_up" and row.needs and self.allows(row)]
+        return self.blockwise_bits - {row.result.bits for row in look_ups}
+
+    @cached_property
     def fused_rows_by_result(self) -> dict[tuple[str, Type], list[Row]]:
         table: dict[tuple[str, Type], list[Row]] = {}
         for row in filter(self.allows, self.fused_rows()):

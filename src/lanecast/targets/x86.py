@@ -36,6 +36,10 @@ def _rows(bits: int) -> Iterator[Row]:
     yield replace(byte_dot, guard=ranges.cannot_wrap)  # The instruction saturates.
     yield row("look_up", 16, (U8,) * 3, "pshufb", "ssse3.pshuf.b.128", *usual("pshuf.b")[1:])
     if bits > 128:
+        words, *bytes_ = (lane.vector(bits // lane.bits) for lane in (I32, U8, I8))
+        call = Intrinsic(f"llvm.x86.avx512.vpdpbusd.{bits}", words, (words, *bytes_))
+        feature = "avxvnni" if bits == 256 else "avx512vnni"
+        yield Row("dot", words, tuple(bytes_), "vpdpbusd", call, packing="z a b", needs=feature)
         yield row("look_up", bits // 32, (U32,) * 3, "vperm", "", "avx2.permd", "avx512.permvar.si.512")
     if bits == 512:
         yield row("look_up", 32, (U16,) * 3, "vpermw", "", "", "avx512.permvar.hi.512")
