@@ -40,10 +40,11 @@ def _launch(source, n):
 
 _SIZES = {
     **{"sum": 3000, "else if": 500, "switch": 500, "table": 100_000, "kernels": 200, "macros": 1000},
-    **{"sum of loads": 250, "calls": 500, "doubled index": 35, "squared guard": 60},
+    **{"sum of loads": 250, "calls": 500, "doubled index": 35, "squared guard": 60, "designators": 5000},
     **{"fall through": 700, "gotos": 400, "calls that return early": 400, "commas": 1000, "swizzles": 1000},
     **dict.fromkeys(["brackets", "signs", "casts", "arguments", "assignments", "blocks", "conditions"], 500),
     **{"macro calls": 300, "declarators": 500, "choices": 300, "branches": 300, "nested loops": 60, "subscripts": 30},
+    "compound literals": 100,
     **dict.fromkeys(["initialisers", "structs", "typedefs", "pointers"], limits.TYPE_NESTING),
 }
 

@@ -156,6 +156,7 @@ def value(expression, options="", before="", dtype="long"):
         ("-DA -D B=2 -DC= -D'D(x)=x * 3'", "A + B C + D(4)", 15),
         ('-D "A=1 + 2" -DTEXT=\\"abc\\"', "A * sizeof TEXT", 9),
         (["-D", "A=1 + 2", "-DB=A"], "B", 3),
+        (["-DFOLDER=C:\\", "-DB=2"], "B", 2),
         ("-DA=1 -UA -DB=1 -DB=2 -UNAN -DNAN=5", "B + NAN + ({ int A = 1; A; })", 8),
         ("-cl-std=CL1.1", "__OPENCL_C_VERSION__ * 1000 + __OPENCL_VERSION__", 110120),
         ("-cl-fast-relaxed-math", "__FAST_RELAXED_MATH__", 1),

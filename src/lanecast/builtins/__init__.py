@@ -1,14 +1,23 @@
 """OpenCL's builtin functions, as IR. Both front ends look them up here by name."""
 
-from . import atomics, clang, copies, fixed_point, floats, geometry, integers, memory, relational, shuffles, work_items  # noqa: F401 (they fill the table)
+from . import (  # noqa: F401 (they fill the table)
+    atomics,
+    clang,
+    copies,
+    fixed_point,
+    floats,
+    geometry,
+    integers,
+    math_constants,
+    memory,
+    relational,
+    shuffles,
+    work_items,
+)
 from .math_library import NAMES as LIBRARY
-from .table import TABLE, Argument, Builtin, Call, TypedPointer, find
+from .table import LANE_COUNTS, TABLE, Argument, Builtin, Call, TypedPointer, find, rank
 
-__all__ = ["LIBRARY", "Argument", "Builtin", "Call", "TypedPointer", "exists", "find", "names"]
-
-
-def exists(name: str) -> bool:
-    return find(name) is not None or name in LIBRARY
+__all__ = ["LANE_COUNTS", "LIBRARY", "Argument", "Builtin", "Call", "TypedPointer", "find", "names", "rank"]
 
 
 def names() -> list[str]:

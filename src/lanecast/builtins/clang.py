@@ -3,8 +3,8 @@
 import math
 import re
 
-from ..ir import F32, F64, I32, U8, U32, U64, Op, const, int_type
-from .table import Call, family, special
+from ..ir import F32, F64, I32, U8, U32, U64, Builder, Op, const, int_type
+from .table import Call, family, generic, special
 
 
 @family("__builtin_(clz|ctz|popcount)(l{0,2})")
@@ -33,3 +33,9 @@ def special_value(call: Call, name: re.Match[str]) -> Op:
 def promise(call: Call) -> None:
     """Nothing is undefined here, so no promise is relied on."""
     call.expect_count(int(call.name == "__builtin_assume"))
+
+
+@generic("__builtin_expect", "i64 i64", "integers")
+def expect(_b: Builder, value: Op, _likely: Op) -> Op:
+    """As the whole condition of an `if`, with 0 as the likely value, it also keeps the rare arm out of the way."""
+    return value

@@ -1,6 +1,7 @@
 """Copies between global and local memory. The work-items of a group share the work, and waiting is a barrier."""
 
 from ..ir import I64, U64, VOID, Op, item, pointers
+from ..ir.layouts import stored_lanes
 from .table import Call, TypedPointer, special
 
 
@@ -12,7 +13,7 @@ def copy(call: Call) -> Op:
     spaces = [argument.space for argument in call.arguments[:2] if isinstance(argument, TypedPointer)]
     if type is not source_type or sorted(spaces) != ["global", "local"]:
         raise call.mismatch("it copies elements of one type between global and local memory")
-    b, type = call.b, type.vector(4) if type.lanes == 3 else type
+    b, type = call.b, type.with_lanes(stored_lanes(type.lanes))
     count = b.convert(call.scalar(2, U64), I64, saturate=True)
     stride = call.scalar(3, I64) if is_strided else None
     width, height, depth = (item("local_size", axis) for axis in range(3))

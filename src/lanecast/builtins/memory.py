@@ -3,9 +3,10 @@
 import re
 
 from ..ir import F16, F32, I64, MODES, Op, Pointer, Type, pointers
-from .table import Call, family
+from ..ir.layouts import stored_lanes
+from .table import LANE_COUNTS, Call, family
 
-_LANES = "2|3|4|8|16"
+_LANES = "|".join(map(str, LANE_COUNTS))
 
 
 def _element(call: Call, first: int, stride: int, written: bool) -> tuple[Pointer, Type]:
@@ -22,7 +23,7 @@ def _element(call: Call, first: int, stride: int, written: bool) -> tuple[Pointe
 
 def _half_layout(aligned: str, count: str | None) -> tuple[int, int]:
     lanes = int(count or 1)
-    return lanes, 4 if aligned and lanes == 3 else lanes
+    return lanes, stored_lanes(lanes) if aligned else lanes
 
 
 @family(f"vload({_LANES})")

@@ -33,9 +33,9 @@ class Log:
     def emit(self, b: Builder, fields: Sequence[Field]) -> Op:
         """The first field is the format. Returns 0, or -1 if the buffer is full."""
         self.sites.append([x if isinstance(x, bytes) else x.type if isinstance(x, Op) else None for x in fields])
-        values = [x if isinstance(x, Op) else _length(b, x) for x in fields if not isinstance(x, bytes)]
-        copied = (x for x in fields if not isinstance(x, bytes))
-        strings = [(x, length) for x, length in zip(copied, values, strict=True) if isinstance(x, Pointer)]
+        copied = [field for field in fields if not isinstance(field, bytes)]
+        values = [field if isinstance(field, Op) else _length(b, field) for field in copied]
+        strings = [(field, length) for field, length in zip(copied, values, strict=True) if isinstance(field, Pointer)]
         size = const(I64, _HEADER.size + sum(_padded(value.type.size) for value in values))
         for _, length in strings:
             size = b.add(size, b.and_(b.add(length, 7), -8))

@@ -83,9 +83,3 @@ def bitselect(b: Builder, *operands: Op) -> Op:
     type = operands[0].type
     x, y, mask = (b.astype(op, type.as_int(type.signed)) for op in operands)
     return b.astype(b.xor(x, b.and_(b.xor(x, y), mask)), type)
-
-
-@generic("__builtin_expect", "i64 i64", "integers")
-def expect(_b: Builder, value: Op, _likely: Op) -> Op:
-    """As the whole condition of an `if`, with 0 as the likely value, it also keeps the rare arm out of the way."""
-    return value

@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeVar
 from ..diagnostics import CompileError, Span, error
 from ..ir import F32, I32, Builder, Op, Pointer, Type, parse_type
 
+LANE_COUNTS = (2, 3, 4, 8, 16)
+
 
 class TypedPointer(NamedTuple):
     """`target` is None unless the pointer is to a scalar or a vector."""
@@ -120,8 +122,8 @@ def operands(call: Call, letters: list[str], over: str, type: Type | None = None
         wanted = {"T": type, "I": type.with_lane(I32), "M": mask}.get(letter) or parse_type(letter)
         if op.type.is_vector and op.type is not wanted:
             raise call.mismatch("vectors never convert by themselves: use convert_*")
-        if letter == "M" and not op.type.is_vector:
-            op = call.b.convert(call.b.ne(op, 0), wanted) if not type.is_vector else op
+        if letter == "M" and not type.is_vector:
+            op = call.b.ne(op, 0)  # Narrowing it first could lose the bits that are set.
         converted.append(call.b.splat(call.b.convert(op, wanted), wanted))
     return converted
 
@@ -146,6 +148,11 @@ def output(call: Call, letters: list[str]) -> tuple[list[Op], Callable[[Op], Non
     return given, partial(call.b.store, *pointer)
 
 
+def rank(type: Type) -> tuple[bool, int, bool]:
+    """Of two scalars, C's usual arithmetic conversions pick the one of higher rank."""
+    return type.is_float, type.bits, not type.signed
+
+
 def _generic_type(given: list[tuple[str, Op]], over: str) -> Type:
     """Choose as Clang does. Where it would find the call ambiguous, take the type of C's arithmetic."""
     ops = [op for letter, op in given if letter == "T"]
@@ -159,7 +166,7 @@ def _generic_type(given: list[tuple[str, Op]], over: str) -> Type:
         types = variables  # `add_sat(byte, 10)` saturates as a byte.
     if len(types) > 1:
         types = {I32 if type.is_int and type.bits < 32 else type for type in types}
-    best = max(types, key=lambda type: (type.is_float, type.bits, not type.signed))
+    best = max(types, key=rank)
     best = F32 if over == "floats" and best.is_int else best
     return next((op.type.with_lane(best) for _, op in given if op.type.is_vector), best)
 

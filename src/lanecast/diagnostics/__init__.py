@@ -14,6 +14,7 @@ from .errors import (
 )
 from .limits import deep_recursion
 from .report import NOWHERE, Diagnostic, Source, Span
+from .spelling import did_you_mean
 
 __all__ = [
     "NOWHERE",
@@ -30,5 +31,6 @@ __all__ = [
     "Span",
     "TargetError",
     "deep_recursion",
+    "did_you_mean",
     "error",
 ]

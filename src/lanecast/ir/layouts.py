@@ -6,6 +6,11 @@ SMALLEST_STEP, LARGEST_STEP = -1, 4
 MOST_CHANNELS = 4
 
 
+def stored_lanes(lanes: int) -> int:
+    """A 3-vector takes the room of four lanes."""
+    return 4 if lanes == 3 else lanes
+
+
 class Layout(NamedTuple):
     """`dense` means C order. `step` is the last axis's stride in elements, if that is small.
 

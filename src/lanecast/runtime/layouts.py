@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout
+from ..ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout, stored_lanes
 
 AnyArray = np.ndarray[Any, Any]
 
@@ -18,7 +18,7 @@ def as_elements(array: AnyArray, lanes: int, rank: int) -> AnyArray:
     """
     if not lanes:
         return array
-    stored = 4 if lanes == 3 else lanes
+    stored = stored_lanes(lanes)
     if not array.ndim or array.shape[-1] % stored:
         remedy = "pad the last axis to 4, or index a third axis of scalars" if lanes == 3 else "reshape it"
         raise ValueError(

@@ -1,13 +1,12 @@
 """Reads the tables of a TOML file, and says where a mistake is."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ..diagnostics import ArgumentValueError, TargetError
+from ..diagnostics import ArgumentValueError, TargetError, did_you_mean
 
 T = TypeVar("T")
 _KINDS: dict[type, str] = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "a table"}
@@ -61,8 +60,7 @@ class Table:
 
     def check_choice(self, key: str, value: str, choices: Collection[str], what: str) -> None:
         if value not in choices:
-            close = difflib.get_close_matches(value[:100], choices, 1)
-            advice = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(choices)}"
+            advice = did_you_mean(value, choices) or f"choose from {', '.join(choices)}"
             raise self.error(key, f"unknown {what} {value!r}; {advice}")
 
     def optional(self, key: str, kind: type[T]) -> T | None:

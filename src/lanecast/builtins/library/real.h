@@ -1,4 +1,4 @@
-// Each file here is compiled for one type at a time: float or double, a scalar or a vector. math_library.py defines
+// Each file here is compiled for one type at a time: float or double, a scalar or a vector. math_constants.py gives
 //
 //     real, word, uword, integer    the type, signed and unsigned integers of its size, and int of its shape
 //     as_real, to_real, ...         reinterpretation and conversion, for each of those

@@ -68,8 +68,9 @@ class Calls(Expressions):
         if symbol:
             function = self._overload(symbol, arguments, span) if symbol[0].overloadable else symbol[0]
         # A mere prototype leaves a builtin in force, and so do overloads that need more than the builtin does.
-        is_own = function and name in self.defined
-        if not (function and is_own and (not function.overloadable or not _total_distance(arguments, function))):
+        is_own = function is not None and name in self.defined
+        needs_conversions = function is not None and function.overloadable and _total_distance(arguments, function) > 0
+        if not is_own or needs_conversions:
             try:
                 if (result := self._provided(node, arguments)) is not None:
                     return result
@@ -80,9 +81,8 @@ class Calls(Expressions):
             return self._call(function, arguments, [argument.span for argument in node.arguments], span)
         if symbol:
             raise error("no-overload", span, f"no version of '{name}' takes ({_spell(arguments)})")
-        raise self.undeclared(
-            name, span, f"call of undeclared function '{name}'", [*builtins.names(), "printf", *_families(name)]
-        )
+        provided = [*builtins.names(), "printf", *_families(name)]
+        raise self.undeclared(name, span, f"call of undeclared function '{name}'", provided)
 
     def _provided(self, node: s.Call, arguments: list[Value]) -> Value | None:
         """Call the builtin of this name, if there is one."""
@@ -131,9 +131,8 @@ class Calls(Expressions):
                 target = type.target.ir if isinstance(type.target, Number) else None
                 operands.append(builtins.TypedPointer(argument.pointer, target, type.space, type.const))
             elif isinstance(type, Number):
-                operands.append(
-                    self.coerce(argument, types.INT, written.span).op if type is types.BOOL else argument.op
-                )
+                number = self.coerce(argument, types.INT, written.span) if type is types.BOOL else argument
+                operands.append(number.op)
             else:
                 raise error("no-overload", written.span, f"'{node.name}' does not take a '{type}'")
         result = builtin(builtins.Call(self.b, node.name, operands, node.span, _spell(arguments), node.contract))

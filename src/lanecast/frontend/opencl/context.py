@@ -1,12 +1,11 @@
 """The checker's state. It checks types and builds IR in one walk of the syntax tree.
 
-Its parts are classes that each build on the one before: `Context`, `Conversions`, `Operators`, `TypeResolver`,
-`Expressions`, `Calls`, `Initialisers`, `Declarations`, `Statements` and `Unit`.
+Its parts are classes that each build on the one before: `Context`, `Conversions`, `Operators`, `FixedPoint`,
+`TypeResolver`, `Expressions`, `Calls`, `Initialisers`, `Declarations`, `Statements` and `Unit`.
 """
 
 from __future__ import annotations
 
-import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,8 @@ from dataclasses import dataclass, field
 
 from ... import ir
 from ...builtins.printf import Log
-from ...diagnostics import CompileError, Diagnostic, Span, error, limits
+from ...diagnostics import CompileError, Diagnostic, Span, did_you_mean, error, limits
+from ..buffers import new_buffer
 from . import syntax as s
 from . import types
 from .options import Options
@@ -94,10 +94,7 @@ class Context(ABC):
         return value.op.constant
 
     def allocate(self, name: str, type: CType, space: str = "private", const: bool = False) -> Memory:
-        limit = limits.LOCAL_BYTES if space == "local" else limits.PRIVATE_BYTES
-        if type.size > limit:
-            raise error("limit", self.b.span, f"'{name}' takes {type.size:,} bytes; the limit is {limit:,}")
-        buffer = ir.Buffer(name, space, type.size, types.innermost(type).size or 1)
+        buffer = new_buffer(name, space, type.size, types.innermost(type).size or 1, self.b.span)
         return Memory(type, const, ir.Pointer(buffer.ref, ir.pointers.ZERO), space)
 
     @contextmanager
@@ -135,8 +132,8 @@ class Context(ABC):
 
     def undeclared(self, name: str, span: Span, message: str, more: Iterable[str] = ()) -> CompileError:
         refuse_if_unsupported(name, span)
-        close = difflib.get_close_matches(name, [*(known for scope in self.scopes for known in scope), *more], 1)
-        return error("undeclared", span, message, f"did you mean '{close[0]}'?" if close else None)
+        declared = [known for scope in self.scopes for known in scope if " " not in known]  # Tags are not names.
+        return error("undeclared", span, message, did_you_mean(name, [*declared, *more]))
 
     # Diagnostics
 

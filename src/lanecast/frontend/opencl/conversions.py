@@ -3,6 +3,7 @@
 from ... import ir
 from ...diagnostics import Span, error
 from ...ir import Op, const, pointers
+from ..lanes import reinterpret_bits
 from . import types
 from .context import Context
 from .types import Arithmetic, CType, Number, PointerType
@@ -121,13 +122,7 @@ class Conversions(Context):
             message = f"{name} needs an operand of {to.size} bytes, but '{source}' has {source.size}"
             hint = f"to convert the values, use {converter}" if source.ir.lanes == to.ir.lanes else None
             raise error("astype-size", span, message, hint)
+        if source.ir.lanes == 3 and to.ir.lanes != 3:
+            self.warn("astype-padding", span, f"as_{to} reads the padding of '{source}', as zero")
         b.span = span
-        bits = value.op
-        if source.ir.size == to.ir.size:
-            return Value(to, (b.astype(bits, to.ir),))
-        if source.ir.lanes == 3:
-            if to.ir.lanes != 3:
-                self.warn("astype-padding", span, f"as_{to} reads the padding of '{source}', as zero")
-            bits = b.concat([bits, const(bits.type.lane, 0)])
-        bits = b.astype(bits, to.ir.with_lanes(to.stored_lanes))
-        return Value(to, (b.shuffle([bits], range(3)) if to.ir.lanes == 3 else bits,))
+        return Value(to, (reinterpret_bits(b, value.op, to.ir),))

@@ -1,12 +1,13 @@
 """Expressions: what each kind of node evaluates to."""
 
-import re
 from abc import abstractmethod
 from dataclasses import replace
 
 from ... import ir
+from ...builtins import LANE_COUNTS, rank
 from ...diagnostics import Span, error
 from ...ir import const, pointers
+from ..lanes import HALVES, swizzle
 from . import fixed_types, literals, types
 from . import syntax as s
 from .context import Object
@@ -16,24 +17,11 @@ from .types import Arithmetic, ArrayType, CType, Number, Opaque, PointerType, Qu
 from .values import ChosenLane, Lanes, Memory, Place, Value, of, pick_lanes
 
 
-def swizzle_indices(name: str, lanes: int) -> list[int]:
+def _swizzle_indices(name: str, vector: Number) -> list[int]:
     """Return the lanes that a component name picks, or nothing if the name is not valid."""
-    stored = range(lanes + (lanes == 3))
-    halves = {
-        "lo": stored[: len(stored) // 2],
-        "hi": stored[len(stored) // 2 :],
-        "even": stored[::2],
-        "odd": stored[1::2],
-    }
-    if name in halves:
-        return list(halves[name])
-    if re.fullmatch("[sS][0-9a-fA-F]+", name):
-        indices = [int(digit, 16) for digit in name[1:]]
-    else:
-        indices = next(
-            ([letters.index(c) for c in name] for letters in ("xyzw", "rgba") if set(name) <= set(letters)), []
-        )
-    return indices if len(indices) in (1, *types.LANE_COUNTS) and max(indices) < lanes else []
+    indices = swizzle(name, vector.stored_lanes) or []
+    is_valid = name in HALVES or (len(indices) in (1, *LANE_COUNTS) and max(indices) < vector.ir.lanes)
+    return indices if is_valid else []
 
 
 class Expressions(TypeResolver):
@@ -156,9 +144,11 @@ class Expressions(TypeResolver):
         if on_vectors:
             self._place(code)
             return self.binary(link.operator, left, right, link.span)
-        arms = [(code, of(second)), ([], of(const(ir.BOOL, link.operator == "||")))]
+        is_or = link.operator == "||"
+        decided: tuple[ir.Region, Value] = [], of(const(ir.BOOL, is_or))
+        arms = [decided, (code, of(second))] if is_or else [(code, of(second)), decided]
         first = self.truth(left, link.span)
-        return self.verdict(self._choose(first, arms[:: 1 if link.operator == "&&" else -1], types.BOOL).op)
+        return self.verdict(self._choose(first, arms, types.BOOL).op)
 
     def _place(self, code: ir.Region) -> None:
         for op in code:
@@ -208,7 +198,7 @@ class Expressions(TypeResolver):
         if x.op.type.is_vector or y.op.type.is_vector:
             type = self.common_type(types.number(x.op.type), types.number(y.op.type), "?:", span)
         else:
-            type = types.number(mask.type.with_lane(max(x.op.type, y.op.type, key=types.rank)))
+            type = types.number(mask.type.with_lane(max(x.op.type, y.op.type, key=rank)))
         if mask.type.is_float or mask.type.as_int(True) is not type.ir.as_int(True):
             message = f"choosing lanes of '{type}' needs a condition of '{types.number(type.ir.as_int(True))}'"
             raise error("type-mismatch", span, f"{message}, not '{types.number(mask.type)}'")
@@ -305,15 +295,15 @@ class Expressions(TypeResolver):
         type = base.type
         self.b.span = node.span
         if isinstance(type, Number) and type.ir.is_vector:
-            if not (indices := swizzle_indices(node.name, type.ir.lanes)):
+            if not (indices := _swizzle_indices(node.name, type)):
                 raise error("swizzle", node.span, f"'{type}' has no component '{node.name}'")
             if isinstance(base, Value):
                 return of(pick_lanes(self.b, base.op, indices))
-            const = base.const or (base.space == "constant" if isinstance(base, Memory) else False)
+            is_const = base.const or (isinstance(base, Memory) and base.space == "constant")
             if isinstance(base, Lanes) and max(indices) < len(base.indices):
                 indices = [base.indices[index] for index in indices]
                 base = base.vector
-            return Lanes(types.number(type.ir.with_lanes(len(indices))), const, base, indices)
+            return Lanes(types.number(type.ir.with_lanes(len(indices))), is_const, base, indices)
         if not isinstance(type, StructType) or not (path := type.path_to(node.name)):
             hint = "it is a pointer: use '->'" if isinstance(type, PointerType) else None
             raise error("no-member", node.span, f"'{type}' has no member '{node.name}'", hint)

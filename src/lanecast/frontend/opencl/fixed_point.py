@@ -53,8 +53,8 @@ def _rescale(b: Builder, x: _Scaled, to: Fixed, saturate: bool) -> Op:
 def _sum(b: Builder, name: str, x: _Scaled, y: _Scaled, to: Fixed, saturate: bool) -> Op:
     frac = max(x.frac, y.frac, to.frac)
     limits = to.ir.min << frac - to.frac, to.ir.max << frac - to.frac
-    wide = _holding(limits, *[x.range_at(frac), y.range_at(frac)] * saturate)
-    total = b.binary(name + "_sat" * saturate, x.at(b, frac, wide), y.at(b, frac, wide))
+    wide = _holding(limits, x.range_at(frac), y.range_at(frac)) if saturate else _holding(limits)
+    total = b.binary(f"{name}_sat" if saturate else name, x.at(b, frac, wide), y.at(b, frac, wide))
     return _rescale(b, _Scaled(total, frac), to, saturate)
 
 
@@ -130,9 +130,8 @@ class FixedPoint(Operators):
     def unary(self, operator: str, value: Value, span: Span) -> Value:
         if not isinstance(value.type, Fixed) or operator in ("!", "~"):
             return super().unary(operator, value, span)
-        return (
-            value if operator == "+" else self.binary("-", Value(value.type, (const(value.op.type, 0),)), value, span)
-        )
+        zero = Value(value.type, (const(value.op.type, 0),))
+        return value if operator == "+" else self.binary("-", zero, value, span)
 
     def binary(self, operator: str, left: Value, right: Value, span: Span, contract: bool = False) -> Value:
         b, type = self.b, self.common_fixed_type(left.type, right.type)

@@ -13,6 +13,8 @@ from ... import builtins, ir
 from ...builtins import images
 from ...builtins.pixels import Format
 from ...diagnostics import error
+from ...ir.layouts import stored_lanes
+from ..buffers import companion_name
 from . import types
 from .types import ImageType, Number
 from .values import NOTHING, Value, of
@@ -68,8 +70,7 @@ def _query(call: builtins.Call, what: str, image: ImageType, arguments: list[Val
 
 
 def _coordinates(image: ImageType, lane: ir.Type) -> ir.Type:
-    count = len(images.KINDS[image.kind])
-    return lane.with_lanes(count + (count == 3))
+    return lane.with_lanes(stored_lanes(len(images.KINDS[image.kind])))
 
 
 def _vector(call: builtins.Call, given: Value, type: ir.Type) -> ir.Op:
@@ -91,7 +92,7 @@ def specialise(kernel: ir.Kernel, settings: Settings, opaque: dict[ir.Construct,
         parameters.append(parameter)
         setting = settings.get(parameter.name)
         if names := extent_names(parameter.spelling):
-            extents = {name: ir.argument(ir.I32, _unused(f"{parameter.name}_{name}", taken)) for name in names}
+            extents = {name: ir.argument(ir.I32, companion_name(parameter.name, name, taken)) for name in names}
             parameters += [ir.Parameter(extent.attr, extent, "int", "i4") for extent in extents.values()]
             format = setting if isinstance(setting, Format) else Format()
             known[parameter.value] = images.Image(parameter.value, extents, format)
@@ -99,13 +100,6 @@ def specialise(kernel: ir.Kernel, settings: Settings, opaque: dict[ir.Construct,
             samplers[parameter.value] = ir.const(ir.U32, setting if isinstance(setting, int) else 0)
     function = _Specialiser(known, opaque, {}, samplers).run(kernel.function)
     return replace(kernel, parameters=parameters, function=function)
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    taken.add(name)
-    return name
 
 
 def extent_names(spelling: str) -> Sequence[str]:

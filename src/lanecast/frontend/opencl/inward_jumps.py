@@ -113,9 +113,8 @@ class _Rewriter:
         is_sought, is_not = (_sought(operator, self.numbers[label], span) for operator in ("==", "!="))
         match outer:
             case s.Compound():
-                onwards = s.If(
-                    [(is_sought, s.Jump("goto", self._stop(label, outer, inner).name, span=span))], None, span=span
-                )
+                jump = s.Jump("goto", self._stop(label, outer, inner).name, span=span)
+                onwards = s.If([(is_sought, jump)], None, span=span)
                 switch = self.parents[outer]
                 (switch.entries if isinstance(switch, s.Switch) else outer.statements).insert(0, onwards)
             case s.If():

@@ -1,6 +1,7 @@
 """Unary and binary operators on values."""
 
 from ... import ir
+from ...builtins import rank
 from ...diagnostics import CompileError, Span, error
 from ...ir import Op, const, pointers
 from . import syntax as s
@@ -21,11 +22,11 @@ class Operators(Conversions):
     def common_type(self, left: Number, right: Number, operator: str, span: Span) -> Number:
         """The usual arithmetic conversions."""
         if not (left.ir.is_vector or right.ir.is_vector):
-            return max(types.promote(left), types.promote(right), key=lambda type: types.rank(type.ir))
+            return max(types.promote(left), types.promote(right), key=lambda type: rank(type.ir))
         vector, other = (left, right) if left.ir.is_vector else (right, left)
         if other.ir.is_vector and other is not vector:
             raise invalid_operands(operator, span, left, right, hint=f"use convert_{vector} on one of them")
-        if types.rank(other.ir) > types.rank(vector.ir):
+        if rank(other.ir) > rank(vector.ir):
             hint = f"a scalar may not outrank the vector's lanes: cast it to {vector.lane}"
             raise invalid_operands(operator, span, left, right, hint=hint)
         return vector
@@ -51,9 +52,9 @@ class Operators(Conversions):
         if not isinstance(type, Number) or (operator == "~" and type.ir.is_float):
             raise invalid_operands(operator, span, type)
         op = self.coerce(value, types.promote(type), span).op
-        if operator == "-" and op.type.is_int:
-            return of(b.written("sub", 0, op))
-        return of(op if operator == "+" else b.neg(op) if operator == "-" else b.not_(op))
+        if operator == "-":
+            return of(b.written("sub", 0, op) if op.type.is_int else b.neg(op))
+        return of(b.not_(op) if operator == "~" else op)
 
     def binary(self, operator: str, left: Value, right: Value, span: Span, contract: bool = False) -> Value:
         b = self.b

@@ -1,8 +1,6 @@
 """The grammar of types and declarations."""
 
-import difflib
-
-from ...diagnostics import error
+from ...diagnostics import did_you_mean, error
 from . import syntax as s
 from .cursor import FLAGS, KEYWORDS, TYPE_WORDS
 from .lexer import Token
@@ -50,8 +48,7 @@ class DeclarationParser(ExpressionParser):
             else:
                 refuse_if_unsupported(text, self.token.span)
                 known = [name for scope in self.scopes for name, meaning in scope.items() if meaning != "value"]
-                close = [_FROM_STDINT[text]] if text in _FROM_STDINT else difflib.get_close_matches(text, known, 1)
-                hint = f"did you mean '{close[0]}'?" if close else None
+                hint = f"did you mean '{_FROM_STDINT[text]}'?" if text in _FROM_STDINT else did_you_mean(text, known)
                 raise error("unknown-type", self.token.span, f"unknown type name '{text}'", hint)
         if not (found.words or found.other):
             raise self.unexpected("a type")

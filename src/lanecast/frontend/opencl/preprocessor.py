@@ -75,7 +75,8 @@ class Preprocessor:
         self.macros = dict(_predefined())
         for name in options.undefined:
             self.macros.pop(name, None)
-        self.macros |= _define("<options>", options.definitions)
+        for name, body in options.definitions.items():  # One by one, lest a backslash or a comment run into the next.
+            self.macros |= _define("<options>", {name: body})
         self.expander = Expander(self.macros, self._obey)
         self.reading: list[_Reading] = []
         self.packings = [0]
@@ -91,7 +92,8 @@ class Preprocessor:
 
     def _file(self, source: Source) -> Token:
         pending = tokenise(source, self.bytes_read, self.tokens_read)[::-1]
-        self.bytes_read, self.tokens_read = self.bytes_read + len(source.text), self.tokens_read + len(pending)
+        self.bytes_read += len(source.text)
+        self.tokens_read += len(pending)
         self.reading.append(_Reading(source))
         while (token := pending.pop()).kind != "end":
             if token.kind == "name":
@@ -204,12 +206,9 @@ class Preprocessor:
                 if os.path.realpath(path) not in self.once:
                     self._file(source)
                 return
-        is_from_c = re.fullmatch(r"<(std\w+|math|float|limits|string)\.h>", spelt)
-        hint = (
-            "OpenCL C has its types and functions built in, with no C headers"
-            if is_from_c
-            else "name its folder with -I"
-        )
+        hint = "name its folder with -I"
+        if re.fullmatch(r"<(std\w+|math|float|limits|string)\.h>", spelt):
+            hint = "OpenCL C has its types and functions built in, with no C headers"
         raise error("include", span, f"'{spelt[1:-1]}' was not found", hint)
 
     def _pragma_operator(self, keyword: Token, pending: list[Token]) -> None:

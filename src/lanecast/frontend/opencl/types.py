@@ -7,15 +7,14 @@ from functools import cache
 from typing import NamedTuple
 
 from ... import ir
+from ...builtins import LANE_COUNTS
 from ...builtins.images import KINDS
+from ...ir.layouts import stored_lanes
 from ...lazy import cached_property
+from ..lanes import OPENCL_NAMES
 
 ACCESSES = ("read_only", "write_only", "read_write")
-LANE_COUNTS = (2, 3, 4, 8, 16)
-LANE_NAMES = {
-    ir.BOOL: "bool", ir.I8: "char", ir.U8: "uchar", ir.I16: "short", ir.U16: "ushort", ir.I32: "int",
-    ir.U32: "uint", ir.I64: "long", ir.U64: "ulong", ir.F16: "half", ir.F32: "float", ir.F64: "double",
-}  # fmt: skip
+LANE_NAMES = {ir.BOOL: "bool"} | {lane: name for name, lane in OPENCL_NAMES.items()}
 
 
 class CType:
@@ -59,7 +58,7 @@ class Arithmetic(CType):
 
     @property
     def stored_lanes(self) -> int:
-        return 4 if self.ir.lanes == 3 else self.ir.lanes
+        return stored_lanes(self.ir.lanes)
 
     @property
     def size(self) -> int:
@@ -236,12 +235,7 @@ BOOL, CHAR, INT, UINT, LONG, ULONG, FLOAT = map(number, (ir.BOOL, ir.I8, ir.I32,
 
 NAMED: dict[str, CType] = {
     **{name: number(lane) for lane, name in LANE_NAMES.items()},
-    **{
-        f"{name}{lanes}": number(lane.vector(lanes))
-        for lane, name in LANE_NAMES.items()
-        for lanes in LANE_COUNTS
-        if lane is not ir.BOOL
-    },
+    **{f"{name}{lanes}": number(lane.vector(lanes)) for name, lane in OPENCL_NAMES.items() for lanes in LANE_COUNTS},
     "void": VOID,
     "size_t": ULONG,
     "uintptr_t": ULONG,
@@ -276,13 +270,10 @@ def promote(type: Number) -> Number:
     return INT if type.ir.is_int and type.ir.bits < 32 and not type.ir.is_vector else type
 
 
-def rank(type: ir.Type) -> tuple[bool, int, bool]:
-    """Of two scalars, the usual arithmetic conversions pick the one of higher rank."""
-    return type.is_float, type.bits, not type.signed
-
-
 def registers(type: CType) -> list[ir.Type]:
     """Return the IR values that carry a C value. A struct is carried as a pointer to its bytes."""
     if isinstance(type, Arithmetic):
         return [type.ir]
-    return [] if type is VOID else [ir.U32] if isinstance(type, Opaque) else [ir.U32, ir.I64]
+    if isinstance(type, Opaque):
+        return [ir.U32]
+    return [] if type is VOID else [ir.U32, ir.I64]

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from ... import builtins, ir
-from ...builtins import math_library
+from ...builtins import math_constants, math_library
 from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
 from ...lazy import cached_property
 from . import syntax as s
@@ -220,5 +220,5 @@ def _library_function(path: Path, type: ir.Type, name: str) -> ir.Construct:
 
 
 def _read_library(path: Path, type: ir.Type) -> Unit:
-    options = Options(math_library.definitions(type), single_precision_constants=type.lane is ir.F32)
+    options = Options(math_constants.definitions(type), single_precision_constants=type.lane is ir.F32)
     return Unit(read_source(str(path)), options, Files(), is_library=True)

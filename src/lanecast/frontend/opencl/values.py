@@ -11,6 +11,7 @@ from ... import ir
 from ...diagnostics import NOWHERE
 from ...ir import Builder, Op, Pointer, const, numbers, pointers
 from ...ir.nodes import VOLATILE
+from ..lanes import padded, replace_lanes
 from . import types
 from .types import Arithmetic, ArrayType, CType, Number, PointerType, StructType
 
@@ -152,7 +153,7 @@ def stored_form(b: Emitter, value: Value) -> Op:
     if isinstance(value.type, PointerType):
         return pointers.to_integer(b, value.pointer)
     if value.op.type.lanes == 3 and b.widen_vec3:
-        return b.concat([value.op, const(value.op.type.lane, 0)])
+        return padded(b, value.op)
     return b.convert(value.op, ir.U8) if value.type is types.BOOL else value.op
 
 
@@ -175,7 +176,7 @@ def _copied(b: Emitter, type: ir.Type, source: Pointer) -> Op:
 
 def _leaves(type: CType, offset: int) -> Iterator[tuple[int, ir.Type]]:
     if isinstance(type, ArrayType):
-        for index in range(type.length or 0 if type.size else 0):
+        for index in range(type.size // (type.element.size or 1)):
             yield from _leaves(type.element, offset + index * type.element.size)
     elif isinstance(type, StructType) and type.keyword == "struct":
         for field in type.fields:
@@ -207,14 +208,13 @@ class Lanes(Place):
     def write(self, b: Emitter, value: Value) -> None:
         assert isinstance(self.vector.type, Number)
         whole = self.vector.type.ir
-        moves = {lane: source for source, lane in enumerate(self.indices) if lane < whole.lanes}
-        if isinstance(self.vector, Memory):
-            self.vector.keep_in_order(b)
-            for lane, source in moves.items():
+        if not isinstance(self.vector, Memory):
+            self.vector.write(b, of(replace_lanes(b, self.vector.read(b).op, self.indices, value.op)))
+            return
+        self.vector.keep_in_order(b)
+        for source, lane in enumerate(self.indices):
+            if lane < whole.lanes:
                 b.store(*pointers.advance(b, self.vector.pointer, lane, whole.lane.size), b.extract(value.op, source))
-        else:
-            indices = [whole.lanes + moves[lane] if lane in moves else lane for lane in range(whole.lanes)]
-            self.vector.write(b, of(b.shuffle([self.vector.read(b).op, value.op], indices)))
 
 
 @dataclass

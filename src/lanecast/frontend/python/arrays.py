@@ -12,6 +12,7 @@ from ... import ir
 from ...diagnostics import limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
+from ..buffers import new_buffer
 from .conversions import as_index, coerce
 from .types import F32, I32, I64, NumberType, find_type
 from .values import Array, Emitter, Number, Table, Value, WrongGuess, describe
@@ -50,10 +51,7 @@ def parameter(b: Emitter, buffer: ir.Buffer, element: NumberType, layout: Layout
 
 
 def allocate(b: Emitter, name: str, space: str, shape: Sequence[int], element: NumberType) -> Array:
-    size, limit = math.prod(shape) * element.size, limits.LOCAL_BYTES if space == "local" else limits.PRIVATE_BYTES
-    if size > limit:
-        raise b.error("limit", f"'{name}' takes {size:,} bytes; the limit is {limit:,}")
-    buffer = ir.Buffer(name, space, size, element.size)
+    buffer = new_buffer(name, space, math.prod(shape) * element.size, element.size, b.span)
     return dense_array(b, buffer, element, [const(ir.I64, extent) for extent in shape])
 
 

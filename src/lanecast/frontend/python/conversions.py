@@ -6,6 +6,7 @@ from functools import reduce
 from ... import ir
 from ...diagnostics import Diagnostic
 from ...ir import Op, const, numbers
+from ..lanes import reinterpret_bits
 from . import fixed_point
 from .interface import PROOF
 from .types import BOOL, F32, F64, I32, I64, NumberType
@@ -253,15 +254,12 @@ def cast(b: Emitter, to: NumberType, values: Sequence[Value]) -> Number:
 
 
 def reinterpret(b: Emitter, value: Number, to: NumberType) -> Number:
-    source, op = value.type, value.op
+    source = value.type
     if source.size != to.size or ir.BOOL in (source.lane, to.lane):
         message = f"{to} has {to.size} bytes, but {source} has {source.size}"
         message = "bool has no bits to reinterpret" if source.size == to.size else message
         raise b.error("astype-size", message, "to convert the values, use lc.convert")
-    if source.lanes == 3:
-        op = b.concat([op, const(source.lane, 0)])
-        if to.lanes != 3:
-            message = f"the fourth lane of {source} is padding, and reads as zero"
-            b.warnings.append(Diagnostic("warning", "astype-padding", b.span, message))
-    op = b.astype(op, to.lane.with_lanes(to.stored_lanes))
-    return Number(b.shuffle([op], range(3)) if to.lanes == 3 else op, to)
+    if source.lanes == 3 and to.lanes != 3:
+        message = f"the fourth lane of {source} is padding, and reads as zero"
+        b.warnings.append(Diagnostic("warning", "astype-padding", b.span, message))
+    return Number(reinterpret_bits(b, value.op, to.register), to)

@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
 
-from ...diagnostics import CompileError
+from ...diagnostics import CompileError, did_you_mean
 from ...ir import Op
+from ..lanes import swizzle
 from . import arrays, hints, operators, types, vectors
 from .constants import Constants
 from .conversions import truth
@@ -129,7 +130,7 @@ class Expressions(ABC):
         elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method | Partial):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:
-            hint = hints.closest(name, dir(owner))
+            hint = did_you_mean(name, dir(owner))
             raise b.error("undeclared", f"'{ast.unparse(node.value)}' has no attribute '{name}'", hint)
         if value is MISSING:
             message = f"{describe(owner)} has no attribute '{name}' in a kernel"
@@ -142,7 +143,7 @@ class Expressions(ABC):
             return type_object(type)
         if name == "raw" and type.format:
             return Number(number.op, NumberType(type.lane, type.lanes))
-        lanes = vectors.swizzle_lanes(name, type.lanes) if type.lanes else None
+        lanes = swizzle(name, type.lanes) if type.lanes else None
         return MISSING if lanes is None else vectors.pick(self.b, number, lanes, is_scalar=len(lanes) == 1)
 
     def _array_attribute(self, array: Array, name: str) -> Value:

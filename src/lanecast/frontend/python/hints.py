@@ -1,8 +1,8 @@
 """What to write instead, for the habits of NumPy and OpenCL C."""
 
-import difflib
 from collections.abc import Iterable
 
+from ...diagnostics import did_you_mean
 from ...ir.nodes import QUERIES
 
 FOR_STATEMENTS = {"Raise": "a failed assert raises lc.CheckError", "Match": "use if and elif"}
@@ -15,10 +15,5 @@ FOR_CALLS = {
 _FROM_OPENCL = {"barrier": "barrier", **{f"get_{query}": query for query in QUERIES}}
 
 
-def closest(name: str, known: Iterable[object]) -> str | None:
-    close = difflib.get_close_matches(name, list(map(str, known)), 1)
-    return f"did you mean '{close[0]}'?" if close else None
-
-
 def for_name(name: str, known: Iterable[object]) -> str | None:
-    return f"did you mean 'lc.{_FROM_OPENCL[name]}'?" if name in _FROM_OPENCL else closest(name, known)
+    return f"did you mean 'lc.{_FROM_OPENCL[name]}'?" if name in _FROM_OPENCL else did_you_mean(name, map(str, known))

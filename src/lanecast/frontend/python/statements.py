@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ... import ir
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
+from ..lanes import replace_lanes, swizzle
 from . import arrays, operators, vectors
 from .calls import Calls
 from .conversions import as_index, coerce
@@ -157,12 +158,14 @@ class Statements(Calls):
         type, lanes = vector.type, None
         if isinstance(index, int | slice):
             lanes = self.lanes_named(vector, index)
-        elif isinstance(index, str) and (lanes := vectors.swizzle_lanes(index, type.lanes)) is None:
+        elif isinstance(index, str) and (lanes := swizzle(index, type.lanes)) is None:
             raise b.error("undeclared", f"{type} has no lanes '{index}'")
         if not outer.element:
             if lanes is None:
                 return outer.write(vectors.replace_lane_at(b, name, vector, index, value))
-            return outer.write(vectors.replace_lanes(b, vector, lanes, value))
+            return outer.write(
+                Number(replace_lanes(b, vector.op, lanes, vectors.new_lanes(b, type, lanes, value)), type)
+            )
         if lanes is None:
             position = vectors.checked_position(b, name, index, type.lanes)
             return arrays.store_lane(b, *outer.element, position, coerce(b, value, type.scalar).op)

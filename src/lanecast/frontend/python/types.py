@@ -16,13 +16,11 @@ import numpy as np
 
 from ... import ir
 from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...ir.layouts import stored_lanes
 from ...ir.numbers import divide
+from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
-_OPENCL_NAMES = {
-    "char": ir.I8, "uchar": ir.U8, "short": ir.I16, "ushort": ir.U16, "int": ir.I32, "uint": ir.U32, "long": ir.I64,
-    "ulong": ir.U64, "half": ir.F16, "float": ir.F32, "double": ir.F64,
-}  # fmt: skip
 
 
 class Format(NamedTuple):
@@ -69,7 +67,7 @@ class NumberType(NamedTuple):
 
     @property
     def stored_lanes(self) -> int:
-        return 4 if self.lanes == 3 else self.lanes or 1
+        return stored_lanes(self.lanes or 1)
 
     @property
     def size(self) -> int:
@@ -133,7 +131,7 @@ def _of_name(name: str) -> NumberType | None:
     if name in np.sctypeDict and (type := _of_dtype(np.dtype(name))):
         return type
     opencl = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?", name)
-    return NumberType(_OPENCL_NAMES[opencl[1]], int(opencl[2] or 0)) if opencl and opencl[1] in _OPENCL_NAMES else None
+    return NumberType(OPENCL_NAMES[opencl[1]], int(opencl[2] or 0)) if opencl and opencl[1] in OPENCL_NAMES else None
 
 
 def find_type(thing: Any) -> NumberType | None:
@@ -207,11 +205,11 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
         type = cls.number_type
         if type.lanes or type.format or type.lane is ir.BF16 or len(lanes) != 1:
             return object.__new__(cls)
+        given: Any = lanes[0]
         if not isinstance(lanes[0], numbers.Real):
             raise ArgumentTypeError(
-                f"{cls!r} takes a number, not {lanes[0].__class__.__name__}; for arrays, use lc.convert"
+                f"{cls!r} takes a number, not {given.__class__.__name__}; for arrays, use lc.convert"
             )
-        given: Any = lanes[0]
         is_whole = isinstance(given, numbers.Integral)
         value = ir.const(ir.int_type(128, True), int(given)) if is_whole else ir.const(ir.F64, float(given))
         bits = ir.Builder().convert(value, type.lane).attr

@@ -1,6 +1,5 @@
 """The lanes of vectors, and the items of tuples."""
 
-import re
 from collections.abc import Sequence
 
 from ... import ir
@@ -12,17 +11,6 @@ from .types import MOST_LANES, NumberType
 from .values import Emitter, Number, Value
 
 _MOST_CHOICES = 8
-
-
-def swizzle_lanes(name: str, count: int) -> list[int] | None:
-    """Return the lanes that `xyz`, `rgb`, `s01`, `lo`, `hi`, `even` or `odd` names. They may be out of range."""
-    if name in ("lo", "hi", "even", "odd"):
-        half, lanes = (count + 1) // 2, list(range(count))
-        return {"lo": lanes[:half], "hi": lanes[half:], "even": lanes[::2], "odd": lanes[1::2]}[name]
-    for letters in ("xyzw", "rgba"):
-        if set(name) <= set(letters):
-            return [letters.index(letter) for letter in name]
-    return [int(digit, 16) for digit in name[1:]] if re.fullmatch("s[0-9a-fA-F]+", name) else None
 
 
 def _check_lanes(b: Emitter, type: NumberType, lanes: Sequence[int]) -> None:
@@ -50,12 +38,6 @@ def new_lanes(b: Emitter, type: NumberType, lanes: Sequence[int], value: Value) 
         raise b.error("type", "an assignment cannot name a lane twice")
     is_scalar = len(lanes) == 1 and not (isinstance(value, Number) and value.type.lanes)
     return coerce(b, value, type.times(0 if is_scalar else len(lanes))).op
-
-
-def replace_lanes(b: Emitter, vector: Number, lanes: Sequence[int], value: Value) -> Number:
-    count, op = vector.type.lanes, new_lanes(b, vector.type, lanes, value)
-    indices = [count + lanes.index(lane) if lane in lanes else lane for lane in range(count)]
-    return Number(b.shuffle([vector.op, op], indices), vector.type)
 
 
 def checked_position(b: Emitter, name: str, index: Value, count: int) -> Op:
