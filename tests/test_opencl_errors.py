@@ -40,6 +40,7 @@ redefinition     !int @f(int x) { return 1; }
 redefinition     !extern constant int x; constant float @x = 1;
 incomplete-type  struct Never @x;
 incomplete-type  void @x;
+incomplete-type  struct Never g(void); @g();
 incomplete-type  struct Never *q = 0; q @+= 1;
 incomplete-type  int x[] = {@sizeof x};
 not-constant     !constant int x = @x + 1;

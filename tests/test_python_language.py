@@ -258,6 +258,15 @@ def test_as_in_python():
     assert run("out[i] = int(x[i]) << 40 | round(lc.i32(i)) << 32", np.int64) == [i << 40 | i << 32 for i in range(4)]
     assert run("v = 1, i\nout[i] = sum([2 * v for v in v])", np.int64) == [2, 4, 6, 8]
     assert run("out[i] = (MODE == 'float') + 2 * (out.dtype == 'int32')", MODE="double") == [2] * 4
+    point = namedtuple("Point", "x y")
+    assert run("out[i] = (P if i > 1 else Q).y", P=point(1, 2), Q=point(3, 4)) == [4, 4, 2, 2]
+
+
+def test_a_list_that_contains_itself():
+    items = []
+    items.append(items)
+    with pytest.raises(lc.CompileError, match="'L' contains itself"):
+        run("out[i] = len(L)", L=items)
 
 
 def test_a_list_is_converted_once_and_becomes_one_table():
@@ -462,6 +471,7 @@ def test_lambdas_on_one_line():
         ("v = True is (i > 0)", "unsupported", "'is' on numbers", "True is (i > 0)"),
         ("v = x.shape[10**9]", "rank", "needs 1000000001", "x.shape[10**9]"),
         ("v = () * 10**30", "limit", "this tuple", "() * 10**30"),
+        ("v = (0.5, 10**400)[i]", "range", "too large for a float", "(0.5, 10**400)[i]"),
         ("v = 1 // 0", "constant", "no value", "1 // 0"),
         ("b'ab'[0] = 1", "read-only", "is a constant", "b'ab'[0]"),
         ("v = lc.global_id(0, 1)", "argument-count", "too many", "lc.global_id(0, 1)"),

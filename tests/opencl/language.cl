@@ -347,7 +347,7 @@ TEST(scopes) {
     Four q = (Four)(1, 2, 3, n), r = (__typeof__(q))(q.wz, 5, 6);
     CHECK(q.x == 1 && r.x == n && r.y == 3 && r.z == 5 && (Count)(1, n) == n);
     for (int k = 0; k < 9; ({ if (++k == 2) break; })) n++;
-    CHECK(n == i + 2);
+    CHECK(n == i + 2 && *&(int){n} == n && fract(2.25f + zero, &(float){0}) == 0.25f);
 }
 
 TEST(later_initialisers_win) {

@@ -111,6 +111,8 @@ class Calls(Expressions):
         if len(arguments) != len(parameters):
             message = f"'{function.name}' takes {len(parameters)} arguments, but was given {len(arguments)}"
             raise error("argument-count", span, message)
+        if result is not types.VOID:
+            self.require_complete(result, span, f"the result of '{function.name}'")
         ops = [op for triple in zip(arguments, parameters, spans, strict=True) for op in self.coerce(*triple).ops]
         if function.build:
             function.build()

@@ -176,7 +176,7 @@ class Initialisers(Calls):
         declared = self.named_type(node.type)
         type, pieces = self.flatten(declared.type, node.braces)
         self.require_complete(type, node.span, "a compound literal")
-        if isinstance(type, Arithmetic):
+        if isinstance(type, Arithmetic) and not node.is_addressed:
             return pieces[0][1] if pieces else Value(type, (const(type.ir, 0),))
         if not self.function and (data := self.as_bytes(type, pieces)) is not None:
             return self.table("a compound literal", type, data)

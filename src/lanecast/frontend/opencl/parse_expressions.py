@@ -85,6 +85,8 @@ class ExpressionParser(Cursor, ABC):
             return s.Increment(token.text[0], operand, False, span=token.span)
         if token.text == "&" and isinstance(operand, s.Name):
             self.addressed.add(operand.name)  # Structs and arrays are in memory anyway, and lanes have no address.
+        elif token.text == "&" and isinstance(operand, s.CompoundLiteral):
+            operand.is_addressed = True
         return s.Unary(token.text, operand, span=token.span)
 
     def _nested_unary(self) -> s.Expression:

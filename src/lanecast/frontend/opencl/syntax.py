@@ -253,6 +253,7 @@ class Braces(Expression):
 class CompoundLiteral(Expression):
     type: TypeName
     braces: Braces
+    is_addressed: bool = False
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -102,7 +103,9 @@ def _new_table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> A
     if all(isinstance(item, bool) for item in level):
         return table(b, name, np.array(items))
     if any(isinstance(item, float) for item in level):
-        return table(b, name, np.array(items, np.float64), weak=True)
+        with suppress(OverflowError):
+            return table(b, name, np.array(items, np.float64), weak=True)
+        raise b.error("range", f"'{name}' has an integer that is too large for a float")
     fitting = (t for t in (ir.U8, ir.I8, ir.U16, ir.I16, ir.I32, ir.I64, ir.U64) if t.holds((min(level), max(level))))
     lane = next(fitting, None)
     return table(b, name, np.array(items, NumberType(lane).dtype), weak=True) if lane else None

@@ -19,10 +19,14 @@ _METHODS = {"view": ["type"], "vload": ["index", "type"], "vstore": ["index", "v
 
 
 def parameters_of(node: Definition) -> list[tuple[ast.arg, inspect._ParameterKind]]:
-    a = node.args
-    groups = [a.posonlyargs, a.args, [a.vararg], a.kwonlyargs]
-    kinds = [_Kind.POSITIONAL_ONLY, _Kind.POSITIONAL_OR_KEYWORD, _Kind.VAR_POSITIONAL, _Kind.KEYWORD_ONLY]
-    return [(name, kind) for names, kind in zip(groups, kinds, strict=True) for name in names if name]  # type: ignore[attr-defined]
+    args = node.args
+    groups: dict[inspect._ParameterKind, list[ast.arg]] = {
+        _Kind.POSITIONAL_ONLY: args.posonlyargs,
+        _Kind.POSITIONAL_OR_KEYWORD: args.args,
+        _Kind.VAR_POSITIONAL: [args.vararg] if args.vararg else [],
+        _Kind.KEYWORD_ONLY: args.kwonlyargs,
+    }
+    return [(name, kind) for kind, names in groups.items() for name in names]
 
 
 class Calls(Expressions):

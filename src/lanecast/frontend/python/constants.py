@@ -47,6 +47,7 @@ class Constants:
         self.b = b
         self.watches: dict[object, Watch] = {}
         self.values: dict[object, Any] = {}
+        self.open_lists: set[int] = set()
         self.functions: dict[FunctionType, Function] = {}
         self.sequences: dict[int, tuple[Any, Value]] = {}  # By `id`, so each keeps its object.
 
@@ -98,7 +99,11 @@ class Constants:
     def _tuple(self, thing: Any, name: str) -> Value:
         if isinstance(thing, list):
             self._watch(id(thing), partial(_has_items, thing, tuple(thing)))
+        if id(thing) in self.open_lists:
+            raise self.b.error("type", f"'{name}' contains itself")
+        self.open_lists.add(id(thing))
         items = [self.value(item, name) for item in thing]
+        self.open_lists.remove(id(thing))
         return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
 
     def _table(self, thing: Any, name: str) -> Value:

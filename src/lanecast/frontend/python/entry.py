@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ... import ir
 from ...diagnostics import NOWHERE, ArgumentTypeError, Span, error
 from ...ir.layouts import Layout
+from ..buffers import companion_name
 from . import arrays, types
 from .calls import array_element, parameters_of
 from .conversions import type_of, weak_float
@@ -39,9 +40,9 @@ def _formal(function: Function, parameter: ast.arg) -> Formal:
     if type := find_type(annotation):
         return Formal(name, VALUE, type, weak=annotation is float)
     span, hint = span_of(function.source, parameter), f"write '{name}: lc.Array[lc.f32]' or '{name}: lc.i32', say"
-    problem = (
-        f"has the annotation {annotation!r}, which is not a type of kernels" if parameter.annotation else "has no type"
-    )
+    problem = "has no type"
+    if parameter.annotation:
+        problem = f"has the annotation {annotation!r}, which is not a type of kernels"
     raise error("kernel-signature", span, f"parameter '{name}' {problem}", hint)
 
 
@@ -60,11 +61,7 @@ def _array(b: Emitter, formal: Formal, layout: Layout, taken: set[str]) -> tuple
     buffer = ir.Buffer(name, "local" if formal.kind == LOCAL else "global", None, type.size)
     parameters = [ir.Parameter(name, buffer.ref, str(formal), type.dtype.str[1:], type.lanes or 1)]
     for suffix in layout.companions:
-        companion = f"{name}_{suffix}"
-        while companion in taken:
-            companion += "_"
-        taken.add(companion)
-        parameters.append(_value(b, Formal(companion, VALUE, I64))[0])
+        parameters.append(_value(b, Formal(companion_name(name, suffix, taken), VALUE, I64))[0])
     return parameters, arrays.parameter(b, buffer, type, layout, [parameter.value for parameter in parameters[1:]])
 
 
@@ -125,7 +122,8 @@ def translate_kernel(
             return _translate(function.name, span, formals, guesses, settled, layouts, body)
         except WrongGuess as wrong:
             guesses[wrong.usage.index] = wrong.layout
-            settled.update([wrong.usage.index] * wrong.settled)
+            if wrong.settled:
+                settled.add(wrong.usage.index)
 
 
 def declared_types(function: Function) -> list[tuple[str, NumberType | None]]:

@@ -65,13 +65,16 @@ class NumberForm:
 
 @dataclass(frozen=True)
 class TupleForm:
+    """`kind` is `tuple`, or the class of a named one."""
+
     items: tuple[Form, ...]
+    kind: type
 
     def flatten(self, b: Emitter, value: Value) -> list[Op]:
         return [op for form, item in zip(self.items, value, strict=True) for op in form.flatten(b, item)]
 
     def build(self, ops: Iterator[Op]) -> Value:
-        return tuple([form.build(ops) for form in self.items])
+        return getattr(self.kind, "_make", tuple)([form.build(ops) for form in self.items])
 
 
 def _parts(array: Array) -> list[Op]:
@@ -129,7 +132,8 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
         type = common_type(b, values)
         return NumberForm(type, is_weak_float(type, values) or all(map(is_weak, values)))
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
-        return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]))
+        kind = first.__class__ if all(value.__class__ is first.__class__ for value in values) else tuple
+        return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]), kind)
     if all(isinstance(value, Array) and value.element == first.element for value in values):
         return _array_form(b, values)
     if isinstance(first, Range | Shape | Method) and all(isinstance(value, first.__class__) for value in values):
