@@ -95,3 +95,21 @@ kernel void histogram(global const uchar *a, global uint *counts, global int *lo
 // run: a=[4999 % 256] counts=[0, 2] + [0] * 4998 lowest=[0, 999] global=1 -> counts=[0] * 135 + [1] + [0] * 4864 lowest=[0, 126]
 // run: a=[0] * 70 + [5] counts=[0] * 5 lowest=[0, 0] global=71 -> BoundsError: index 5 is outside 'counts'
 // ir vectorise: "counts".local
+
+// A row's trips run side by side unless one touches what another does.
+#define OWN_ROW global const short *a, global short *out
+#define AT(j) (get_global_id(0) * 40 + (j))
+kernel void halves(OWN_ROW) { int x = get_global_id(0); for (int j = 0; j < 20; j++) { out[40 * x + j] = a[40 * x + j]; out[40 * x + j + 20] = -a[40 * x + j]; } }
+// run: a=[*range(80)] global=2 -> out=[*range(20), *range(0, -20, -1), *range(40, 60), *range(-40, -60, -1)]
+// ir vectorise: i16x16.=.load
+kernel void in_place(OWN_ROW, int n) { int x = get_global_id(0); for (int j = 0; j < n; j++) out[n * x + j] += a[n * x + j]; }
+// run: a=[*range(150)] out=[7] * 150 n=75 global=2 -> out=[*range(7, 157)]
+// ir vectorise: i16x\d+.=.load.@out
+kernel void overlapping(OWN_ROW) { for (int j = 0; j < 20; j++) { out[AT(j)] = a[AT(j)]; out[AT(j) + 19] = -1; } }
+// run: a=[*range(40)] global=1 -> out=[*range(20), *[-1] * 19, 0]
+kernel void up_to_and_with(OWN_ROW) { for (int j = 0; j <= 19; j++) { out[AT(j)] = a[AT(j)]; out[AT(j) + 19] = -1; } }
+// run: a=[*range(40)] global=1 -> out=[*range(20), *[-1] * 19, 0]
+kernel void running(OWN_ROW) { for (int j = 0; j < 39; j++) out[AT(j) + 1] = out[AT(j)] + a[AT(j)]; }
+// run: a=[2] * 40 global=1 -> out=[*range(0, 80, 2)]
+kernel void wrapping(OWN_ROW, int n) { for (int j = 0; j < n; j++) out[(uchar)j] += a[get_global_id(0) * n + j]; }
+// run: a=[1] * 600 n=600 global=1 -> out=[3] * 88 + [2] * 168

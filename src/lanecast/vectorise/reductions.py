@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..analysis import loops, memory
+from ..analysis import loops
 from ..analysis.divergence import Divergence
 from ..analysis.uses import count_uses
 from ..ir import I64, Construct, Op, Rewriter, const, walk
 from .addresses import Spreads
 from .clusters import WIDEST_STRIDE
-from .counted import MOST_TRIPS, straight_counter, sure_trips
+from .counted import MOST_TRIPS, may_meet_across_trips, straight_counter, sure_trips
 from .folds import FOLDS, neutral
 from .lanes import WorkItem
 from .sweep import Sweeper
@@ -73,10 +73,10 @@ def _fold_of(total: Op, param: Op, uses: Counter[Op]) -> str | None:
     return None
 
 
-def _trips_are_independent(loop: Construct, along: Spreads) -> bool:
+def _trips_are_independent(loop: Construct, counter: loops.Counter, along: Spreads) -> bool:
     stores = [op for op in loop.body if op.name == "store"]
     others = [op for op in loop.body if op.name in ("load", "store")]
-    if any(a is not b and memory.may_overlap(a.args[0].attr, b.args[0].attr) for a in stores for b in others):
+    if any(a is not b and may_meet_across_trips(loop, counter, a, b) for a in stores for b in others):
         return False
     steps = [(along.of(op.args[1]), op.args[2].type.size) for op in stores]
     return all(op.args[0].attr.space == "global" for op in stores) and all(
@@ -87,7 +87,7 @@ def _trips_are_independent(loop: Construct, along: Spreads) -> bool:
 def _walks_own_row(loop: Construct, found: _Reduction, across: Spreads | None) -> bool:
     moving = [loop.params[index] for index in found.steps]
     along = Spreads(moving, Divergence(loop, moving).varying, 2)
-    for load in loop.body if _trips_are_independent(loop, along) else ():
+    for load in loop.body if _trips_are_independent(loop, found.counter, along) else ():
         if load.name == "load" and (step := along.of(load.args[1])) and step.offsets[1]:
             spread = across and across.of(load.args[1])
             if not spread or abs(spread.offsets[1]) > WIDEST_STRIDE * load.type.size:
