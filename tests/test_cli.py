@@ -72,6 +72,12 @@ def test_sources_as_editors_save_them(lanecast, data):
     )
 
 
+def test_output_in_a_narrow_encoding(lanecast, monkeypatch):
+    Path("k.cl").write_text("kernel void k(global short *p) { *p = 99999; } // \u4e00", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252"))
+    assert lanecast("check k.cl")[0] == 0 and rb"// \u4e00" in printed.getvalue()
+
+
 def test_utf16_source_names_the_cause(lanecast):
     Path("wide.cl").write_text(ADD, encoding="utf-16")
     status, printed = lanecast("check wide.cl")

@@ -23,6 +23,12 @@ def test_options_may_be_none_paths_or_an_iterator(tmp_path):
     assert data[0] == 6 and not lc.Program("", None).kernels
 
 
+def test_an_unknown_cpu_is_named_once(tmp_path):
+    (path := tmp_path / "t.toml").write_text('version = 1\nbase = "avx2"\ncpu = "nope"')
+    with pytest.raises(lc.TargetError, match=r"^[^\n]*'nope' is not a recognized processor for this target$"):
+        lc.Program("", target=path)
+
+
 def test_other_checks_for_one_kernel():
     with pytest.raises(lc.CheckError, match="overflow"):
         lc.Program(SOURCE, "-DN=1").k.on("host", checks="all")[1](np.int32([2**31 - 1]))

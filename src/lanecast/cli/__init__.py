@@ -1,5 +1,6 @@
 """The `lanecast` command. Each subcommand has a module of its own."""
 
+import io
 import sys
 
 import click
@@ -30,6 +31,8 @@ def lanecast() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Messages quote source, which its encoding may not hold.
     try:
         lanecast(prog_name="lanecast")
     except CompileError as problem:

@@ -41,12 +41,14 @@ class _Child:
             reply: bytes | str = marshal.load(self.replies)
         except (EOFError, BrokenPipeError):
             status = self.process.wait()
-            self.complaints.seek(0)
-            return self.complaints.read().decode(errors="replace") or f"it ended with status {status}"
+            reply = self._complaints() or f"it ended with status {status}"
         # LLVM only warns of an unknown CPU or feature, and goes on without it.
+        unknown = re.search(r".* is not a recognized .* for this target", self._complaints())
+        return unknown[0] if unknown else reply
+
+    def _complaints(self) -> str:
         self.complaints.seek(0)
-        unknown = re.search(rb".* is not a recognized .* for this target", self.complaints.read())
-        return unknown[0].decode(errors="replace") if unknown else reply
+        return self.complaints.read().decode(errors="replace")
 
     def close(self) -> None:
         for file in (self.requests, self.replies, self.complaints):
