@@ -1,6 +1,7 @@
-"""The emulator that other tests execute AVX-512 code in: it agrees with this CPU, and lets no misbehaviour pass."""
+"""The emulator that other tests execute AVX-512 code in, and hosts that have AVX-512."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +14,11 @@ from bochs import launch, machine
 from support import need_target
 
 import lanecast as lc
-from lanecast import targets
-from lanecast.runtime.choice import find_target
+from lanecast import pipeline, targets
+from lanecast.llvm import backend
 
 SKYLAKE, ICE_LAKE, _ = (model for model, _ in bochs.CPUS.values())
+AVX2, AVX512 = targets.BUILT_IN["avx2"], targets.BUILT_IN["avx512"]
 ADD = "kernel void add(global const short *a, global short *out) { int i = get_global_id(0); out[i] += a[i]; }"
 
 
@@ -27,8 +29,8 @@ def need_bochs():
 
 
 def in_bochs(source, target, **settings):
-    [kernel] = lc.Program(source, target=target, **settings).kernels.values()
-    kernel._runner = bochs.UnderBochs(kernel._definition, find_target(target), kernel._recipe)
+    [kernel] = lc.Program(source, **settings).kernels.values()
+    kernel._runner = bochs.UnderBochs(kernel._definition, target, kernel._recipe)
     return kernel
 
 
@@ -46,13 +48,13 @@ def test_avx2_code_gives_the_bits_that_it_gives_here(name):
     need_target("avx2")
     source, size = workloads.source(name), (6, 70) if len(workloads.dimensions(name, "cache")) == 2 else (1001,)
     cases = workloads.make(name, size), workloads.make(name, size)
-    for case, kernel in zip(cases, (in_bochs(source, "avx2"), lc.Program(source, target="avx2")[name]), strict=True):
+    for case, kernel in zip(cases, (in_bochs(source, AVX2), lc.Program(source, target="avx2")[name]), strict=True):
         kernel[case.global_size](*case.args, local_size=case.local_size)
     assert cases[0].out.any() and cases[0].out.tobytes() == cases[1].out.tobytes()
 
 
 def test_a_changed_instruction_changes_the_result():
-    add, values, out = in_bochs(ADD, "avx512"), np.arange(1024, dtype=np.int16), np.zeros(1024, np.int16)
+    add, values, out = in_bochs(ADD, AVX512), np.arange(1024, dtype=np.int16), np.zeros(1024, np.int16)
     add[1024](values, out)
     assert (out == values).all()
     [loaded] = add._runner.loaded.values()
@@ -67,12 +69,12 @@ def test_a_changed_instruction_changes_the_result():
 
 def test_a_bounds_error_comes_back():
     with pytest.raises(lc.BoundsError) as caught:
-        in_bochs(ADD, "avx512")[300](np.zeros(299, np.int16), np.zeros(300, np.int16))
+        in_bochs(ADD, AVX512)[300](np.zeros(299, np.int16), np.zeros(300, np.int16))
     assert (caught.value.array, caught.value.index) == ("a", 299)
 
 
 def test_a_load_past_an_array_without_checks_is_reported():
-    add = in_bochs(ADD, "avx512", checks="none")
+    add = in_bochs(ADD, AVX512, checks="none")
     with pytest.raises(launch.Misbehaved, match="of argument 0"):
         add[3000](np.zeros(10, np.int16), np.zeros(3000, np.int16))
 
@@ -116,6 +118,7 @@ def test_ice_lake_has_more_instructions():
 def test_bochs_ends_with_its_killed_parent():
     script = f"""
 import os
+import re
 from bochs import machine
 pc = machine.Machine({SKYLAKE!r})
 print(pc.process.pid, flush=True)
@@ -133,7 +136,7 @@ os.kill(os.getpid(), 9)
 
 
 def test_users_get_no_emulator():
-    if targets.runs_natively(targets.BUILT_IN["avx512"], bochs.REAL_CPU):
+    if targets.runs_natively(AVX512, bochs.REAL_CPU):
         pytest.skip("this CPU has AVX-512")
     script = f"import lanecast as lc; lc.Program({ADD!r}, target='avx512').add[1]"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -157,3 +160,40 @@ def test_a_gather_may_have_its_indices_in_any_register(result, index, offset):
 def test_a_mask_may_be_shifted_by_15():
     text = "kxnorw k1, k0, k0; kshiftlw k2, k1, 15; kshiftrw k7, k1, 15; kmovw [rdx], k2; kmovw [rdx + 2], k7"
     assert run_assembly(text)[:4].view(np.uint16).tolist() == [0x8000, 1]
+
+
+def host_named(name):
+    return targets.for_cpu(bochs.cpu_named(name))
+
+
+@pytest.mark.parametrize("name", ["tone_curve", "dot_i8", "rgb_to_gray"])
+@pytest.mark.parametrize("cpu", ["icelake-client", "sapphirerapids"])
+def test_workloads_on_newer_hosts(cpu, name):
+    case = workloads.make(name, (17, 332))
+    in_bochs(workloads.source(name), host_named(cpu))[case.global_size](*case.args, local_size=case.local_size)
+    assert case.mismatches() == 0
+
+
+def test_a_host_with_half_arithmetic_rounds_each_step():
+    source = "kernel void k(global half *x) { half a = x[get_global_id(0)]; x[get_global_id(0)] = a * a + a / 3; }"
+    values = np.arange(0x5800, dtype=np.uint16).view(np.float16)
+    expected, kernel = values * values + values / np.float16(3), in_bochs(source, host_named("sapphirerapids"))
+    kernel[len(values)](values)
+    assert values.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "register"),
+    [
+        ("znver4", "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", "zmm"),
+        ("skylake-avx512", "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", "zmm"),
+        ("skylake-avx512", "-avx512f,-avx512bw,-avx512cd,-avx512dq,-avx512vl", "ymm"),  # A virtual machine hides them.
+        ("knl", "+avx512f,-avx512bw,+avx512cd,-avx512dq,-avx512vl", "ymm"),
+    ],
+)
+def test_a_hosts_features_decide_its_registers(name, features, register):
+    older = "".join(f"+{feature}," for feature in AVX2.cpu_features)
+    host = targets.for_cpu(targets.Cpu(bochs.REAL_CPU.triple, name, older + features))
+    recipe, definition = pipeline.Recipe(), lc.Program(ADD).add._definition
+    text = pipeline.write_module(pipeline.run(definition.build(), host, recipe, until="legalise"), host, recipe).text
+    assert max(re.findall("[xyz]mm", backend.compile_text(text, host, assembly=True).decode())) == register

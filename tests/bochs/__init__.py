@@ -47,6 +47,11 @@ def _spelt(features):
     return ",".join(f"+{feature}" for feature in sorted(features))
 
 
+def cpu_named(name):
+    """It has no GFNI, as Bochs masks `vgf2p8affineqb` by eight bytes at a time and not by single ones."""
+    return targets.Cpu(REAL_CPU.triple, name, f"{_spelt(CPUS[name][1])},-gfni")
+
+
 def _needs(target):
     """Return the features of a target that Bochs has and this CPU lacks."""
     return (target.cpu_features | _features(target.features)) & _EVERYTHING - _features(REAL_CPU.features)
@@ -110,10 +115,8 @@ def install():
     if obstacle():
         return
     threads._method()  # The launcher is for the real CPU.
-    host, for_cpu = REAL_CPU, targets.for_cpu
-    if name := os.environ.get("LANECAST_TEST_HOST"):
-        # Bochs masks `vgf2p8affineqb` by eight bytes at a time, and not by single ones.
-        host = targets.Cpu(host.triple, name, f"{_spelt(CPUS[name][1])},-gfni")
+    name, for_cpu = os.environ.get("LANECAST_TEST_HOST"), targets.for_cpu
+    host = cpu_named(name) if name else REAL_CPU
     pretended = host._replace(features=_spelt(_features(REAL_CPU.features) | _EVERYTHING))
     backend.this_cpu = lambda: pretended
     targets.for_cpu = lambda cpu: for_cpu(host if cpu is pretended else cpu)
