@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..llvm import helpers
+from ..llvm.text import joined
 from ..pipeline import Recipe
 from ..runtime.definition import Definition
 from ..targets import Target
@@ -16,9 +17,8 @@ class Export:
         self.kernels: list[Exported] = [export_kernel(definition, target, recipe) for definition in definitions]
 
     def object(self) -> bytes:
-        texts = [variant.module.text.partition("\n") for kernel in self.kernels for variant in kernel.variants]
-        triple = texts[0][0]
-        return helpers.compile_whole("\n".join([triple, *(code for _, _, code in texts)]), self.target)
+        texts = [variant.module.text for kernel in self.kernels for variant in kernel.variants]
+        return helpers.compile_whole(joined(texts), self.target)
 
     def header(self) -> str:
         return write_header(self.kernels)

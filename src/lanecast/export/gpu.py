@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..diagnostics import TargetError
 from ..llvm import backend, linker
-from ..llvm.gpu_kernel import joined
+from ..llvm.text import joined
 from ..targets import Target
 
 

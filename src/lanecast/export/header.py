@@ -122,9 +122,8 @@ def _call(variant: Variant) -> Iterator[str]:
 
 
 def _kernel(kernel: Exported) -> str:
-    signature, variants, words = kernel.signature, kernel.variants, [abi.HEADER_WORDS]
-    for parameter in signature.parameters:
-        words.append(words[-1] + (2 if parameter.space else abi.words(parameter.size)))
+    signature, variants = kernel.signature, kernel.variants
+    words = abi.first_words(None if parameter.space else parameter.size for parameter in signature.parameters)
     name, arguments = identifier(signature.name), [_argument(kernel, i, word) for i, word in enumerate(words[:-1])]
     own_bytes, by_groups = max(variant.module.scratch_bytes for variant in variants), variants[-1].unit == "groups"
     local_count = sum(parameter.space == "local" for parameter in signature.parameters)

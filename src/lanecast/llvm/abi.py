@@ -8,6 +8,9 @@ the kernel's own scratch bytes. Each value takes its bytes, padded to whole word
 `SCRATCH_ALIGNMENT`, and belongs to the calling thread.
 """
 
+from collections.abc import Iterable
+from itertools import accumulate
+
 from ..ir import Grid
 
 ENTRY = "kernel"
@@ -27,6 +30,11 @@ def header(grid: Grid) -> list[int]:
 
 def words(size: int) -> int:
     return -(-size // 8)
+
+
+def first_words(sizes: Iterable[int | None]) -> list[int]:
+    """Return where each argument starts in the block, and then the block's length. A buffer's size is None."""
+    return list(accumulate((2 if size is None else words(size) for size in sizes), initial=HEADER_WORDS))
 
 
 def aligned(size: int) -> int:

@@ -64,11 +64,8 @@ class _CpuWriter(FunctionWriter):
         self.symbol, self.promise = symbol, promise
         self.scratch_bytes, self.fetches_constants = 0, False
         self.has_streamed = False
-        self.slots: dict[Op, int] = {}
-        word = abi.HEADER_WORDS
-        for parameter in kernel.parameters:
-            self.slots[parameter.value] = word
-            word += 2 if parameter.buffer else abi.words(parameter.value.type.size)
+        words = abi.first_words(None if p.buffer else p.value.type.size for p in kernel.parameters)
+        self.slots = {parameter.value: word for parameter, word in zip(kernel.parameters, words, strict=False)}
 
     def fresh(self, stem: str) -> str:
         """Several kernels may share a module, so a global is named after its own."""

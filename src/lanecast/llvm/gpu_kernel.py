@@ -73,11 +73,6 @@ def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int
     return Module("\n".join(lines), list(writer.sites), writer.local_bytes)
 
 
-def joined(texts: Sequence[str]) -> str:
-    """Return one module with the kernels of several. Each begins with the same line."""
-    return texts[0] + "".join(text.partition("\n")[2] for text in texts[1:])
-
-
 class _GpuWriter(FunctionWriter):
     def __init__(self, kernel: Kernel, gpu: Gpu, alignment: int) -> None:
         super().__init__()

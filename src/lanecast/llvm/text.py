@@ -109,3 +109,8 @@ class Writer:
         return self.make(
             a.type.vector(len(indices)), f"shufflevector {a}, {second}, {spell(I32.vector(len(indices)))} <{mask}>"
         )
+
+
+def joined(texts: Sequence[str]) -> str:
+    """Return one module with the kernels of several. Each begins with the same line."""
+    return "\n".join([texts[0], *(text.partition("\n")[2] for text in texts[1:])])

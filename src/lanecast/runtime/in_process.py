@@ -72,10 +72,9 @@ class InProcess(Runner):
             dict(zip(declared, self.tables[0], strict=True)),
             Shape.allocate(len(parameters)),
         )
-        self.block_words = abi.HEADER_WORDS
+        *words, self.block_words = abi.first_words(None if p.space else p.size for p in parameters)
         for index, (plain, parameter) in enumerate(zip(self.tables[1], parameters, strict=True)):
-            plain.word = self.block_words
-            self.block_words += 2 if parameter.space else abi.words(parameter.size)
+            plain.word = words[index]
             plain.kind = {None: launcher.BYTES, "local": launcher.LOCAL}.get(parameter.space, launcher.ARRAY)
             if usual := self.usual_slots.get(index):
                 usual.word, usual.coincides = plain.word, parameter.coincides

@@ -76,7 +76,7 @@ class Arena:
         self.status = 8 * len(start.CONTROL)
         relocations = self.status + 8 * _STATUS_WORDS
         block = relocations + 8 * len(self.arrays)
-        words = abi.HEADER_WORDS + sum(abi.words(len(x)) if isinstance(x, bytes) else 2 for x in arguments)
+        words = abi.first_words(len(x) if isinstance(x, bytes) else None for x in arguments)[-1]
         self.places, end = _lay_out(self.arrays, block + 8 * words)
         data, slots, local_bytes = bytearray(_pack(*abi.header(grid))), [], 0
         for index, argument in enumerate(arguments):
