@@ -6,7 +6,8 @@ from typing import Any
 from ..analysis import ranges
 from ..ir import Op, Type
 from ..passes.simplify import Simplifier
-from ..targets import Target
+from ..targets import Row, Target
+from ..targets.legality import register_type
 
 Expansion = Callable[..., Op | None]
 EXPANSIONS: dict[str, list[Expansion]] = {}
@@ -40,4 +41,10 @@ class Expander(Simplifier):
         """Return whether the target has an instruction for an operation."""
         probe = Op(name, type, args, attr)
         probe.range = ranges.infer(probe, [arg.range for arg in args])
-        return bool(self.target.rows_for(probe))
+        return bool(self.rows_for(probe))
+
+    def rows_for(self, op: Op) -> list[Row]:
+        """A vector that the target keeps as scalars has no vector instructions."""
+        rows = self.target.rows_for(op)
+        is_scalarised = rows and op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector
+        return [] if is_scalarised else rows

@@ -3,7 +3,6 @@
 from ..ir import Construct, Op
 from ..passes.dead_code import remove_dead_code
 from ..targets import Target
-from ..targets.legality import register_type
 from . import conversions, dots, fixed_point, floats, long_division  # noqa: F401 (they register expansions)
 from .expansion import Expander
 from .fuse import fuse
@@ -22,8 +21,7 @@ class _Selector(Expander):
         return super().improve(op) or redirect(self, op) or self._instruction(op) or self.expand(op)
 
     def _instruction(self, op: Op) -> Op | None:
-        rows = self.target.rows_for(op)
-        if not rows or (op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector):
+        if not (rows := self.rows_for(op)):
             return None
         row = next((row for row in rows if row.result.lanes >= op.type.lanes), rows[-1])
         native = self.append(Op("native", op.type, op.args, row.instruction, op.span))
