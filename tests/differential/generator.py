@@ -20,7 +20,16 @@ _NOT_PORTABLE = {"faults", "fixed point", "embedded", "python"}
 _IN_MAZES = {"mazes", "loops", "groups", "helpers", "faults", "in place", "python"}  # Mazes are all control flow.
 # For each scale: its share of the kernels, and their least and most words. Time goes with size, and findings do not.
 _SCALES = [(50, 20, 34), (31, 28, 50), (14, 40, 80), (4, 65, 150), (1, 120, 350)]
-_WORDY = {"shapes": 24, "long rows": 24, "groups": 24, "spellings": 40, "images": 10, "python": 14, "mazes": 30}
+_WORDY = {
+    "shapes": 24,
+    "long rows": 24,
+    "groups": 24,
+    "spellings": 40,
+    "images": 10,
+    "in place": 10,
+    "python": 14,
+    "mazes": 30,
+}
 _TRIES_FOR_A_SIZE = 12
 
 

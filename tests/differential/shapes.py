@@ -16,6 +16,8 @@ class Shapes(Statements):
     def ending(self, depth):
         if "long rows" in self.features:
             return self.own_row()
+        if "in place" in self.features and self.chance(0.5):
+            return self.in_place()
         if "spellings" in self.features and not self.portable and self.chance(0.6):
             output = self.new_output(self.any_integer(self.any_type().lanes), 1)
             return [statement("$ = $;", self.place(output, 0)[0], self.spelling(output.type, 0))]
@@ -27,7 +29,8 @@ class Shapes(Statements):
     def statement_makers(self, nests):
         has = self.features.__contains__ if self.in_kernel else lambda _: False
         makers = {self.stored_pointers: has("pointers"), self.private_bytes: 2 * (has("arrays") and has("casts"))}
-        return super().statement_makers(nests) | makers | {self.scan: 2 * (self.in_step and self.trips == 1)}
+        makers |= dict.fromkeys([self.scan, self.histogram], 1.5 * (self.in_step and self.trips == 1))
+        return super().statement_makers(nests) | makers
 
     def samples(self, count, type=None):
         return self.argument("in", type or self.pick([*self.lanes_used, *INTEGERS[1:3]]), "global", count=count)
@@ -200,6 +203,16 @@ class Shapes(Statements):
             ]
         return [statement("if ($) {\n$} else {\n$}", self.condition(0), *arms[:2])]
 
+    def in_place(self):
+        """Reads and writes of a work-item's own elements, which must stay in order."""
+        output = self.new_output(self.any_type(1), self.pick([1, 2, 2, 3, 4]))
+        type, made = output.type, []
+        for _ in range(self.between(2, 3)):
+            written, read = (self.place(output, self.random.randrange(output.slots))[0] for _ in range(2))
+            value = Node(type, f"({type})($ {'+' if type.is_float else '^'} $)", read, self.leaf(type))
+            made.append(statement("$ = $;", written, value))
+        return made
+
     def own_row(self):
         """Each work-item walks a long row: it folds it, and may write another."""
         length, rows = self.pick([9, 33, 64, 70, 131]) * self.stretch + self.between(0, 2), self.item.top + 1
@@ -239,9 +252,29 @@ class Shapes(Statements):
             output = self.argument("out", self.any_integer(), "global", count=rows * length, written=True)
             value = self.scaled(output.type, cast(UINT, Node(first.type, a)))
             body.append(statement(f"{output.name}[{start} + i] {self.pick(['=', '=', '^='])} $;", value))
+        elif self.chance(0.35):
+            body.append(self.along_row(length, cast(UINT, Node(first.type, a))))
         counter, begin = self.pick(["int", "int", "uint", "size_t"]), self.pick(["0", "0", "1", "x"])
         head = f"for ({counter} i = {begin}; i < {bound}; {self.pick(['i++'] * 6 + ['i += 2'])})"
         return [*made, statement(f"{head} {{\n$}}", body), *totals]
+
+    def along_row(self, length, value):
+        """An update of a work-item's own row from another place in it, which an earlier trip may have written."""
+        gap = self.pick([0, 0, 1, 3, 16, length - 1, length, length + 1])
+        rows, pitch = self.item.top + 1, max(length + gap, 256)
+        row = self.argument("out", self.any_integer(), "global", count=rows * pitch, written=True)
+        holder = self.pick(["int", "int", "size_t", "uint", "uchar", "ushort"])
+        places = [f"{row.name}[{self.item.node} * {pitch} + ({holder})(i + {n})]" for n in (0, gap)]
+        return statement("{} = {} ^ $;".format(*self.random.sample(places, 2)), value)
+
+    def histogram(self, _depth):
+        """Atomics on local memory."""
+        name, count, wait = self.name("bins"), self.between(1, min(self.group, 8)), "barrier(CLK_LOCAL_MEM_FENCE);"
+        self.locals.append(statement(f"local uint {name}[{count}];"))
+        update = f"atomic_{self.pick(['add', 'add', 'sub', 'max', 'xor'])}(&{name}[$], $);"
+        text = f"{wait}\nif (l < {count}) {name}[l] = 0;\n{wait}\n{update}\n{wait}"
+        made = statement(text, self.bounded(count).node, self.expression(UINT, 0))
+        return [made, self.declare(UINT, Node(UINT, f"{name}[l % {count}]"))]
 
     def stored_pointers(self, _depth):
         """Pointers that pass through memory."""

@@ -380,8 +380,9 @@ class Statements(Formats):
             self.argument("sum", type, "global", count=count, written=True).name,
             self.pick(["add", "sub", "min", "max", "and", "or", "xor"]),
         )
+        bins = self.bounded(count + ("faults" in self.features)) if self.chance(0.5) else self.scattered(count)
         function = f"{'atom' if type == LONG else 'atomic'}_{operation}"
-        return statement(f"{function}(&{name}[$], $);", self.bounded(count).node, self.expression(type, 1))
+        return statement(f"{function}(&{name}[$], $);", bins.node, self.expression(type, 1))
 
     def wild_access(self, _depth):
         """A load whose index is outside its array for some work-items, or for none."""
