@@ -5,6 +5,8 @@ import pytest
 from python_sources import module
 
 import lanecast as lc
+from lanecast.ir.printer import print_kernel
+from lanecast.ir.reader import read_kernel
 
 SOURCE = "kernel void k(global int *p) { *p += N; }"
 
@@ -27,6 +29,14 @@ def test_an_unknown_cpu_is_named_once(tmp_path):
     (path := tmp_path / "t.toml").write_text('version = 1\nbase = "avx2"\ncpu = "nope"')
     with pytest.raises(lc.TargetError, match=r"^[^\n]*'nope' is not a recognized processor for this target$"):
         lc.Program("", target=path)
+
+
+def test_a_range_in_numpys_order_names_the_axis():
+    fill = module("@lc.kernel\ndef k(a: lc.Array[lc.u8]):\n    a[lc.global_id(1), lc.global_id(0)] = 1")["k"]
+    image = np.zeros((4, 6), np.uint8)
+    with pytest.raises(lc.BoundsError, match=r"index [45] is outside 'a', which has 4 elements along axis 0"):
+        fill[image.shape](image)
+    assert print_kernel(read_kernel(text := fill.ir())).count('check(index, "a", 1)') == text.count('"a", 1)') == 1
 
 
 def test_other_checks_for_one_kernel():
@@ -78,7 +88,7 @@ def first(a, otherwise):
     return otherwise if a is None else len(a)
 
 @lc.kernel
-def pick(a: lc.Array[lc.i32], b: lc.Array[lc.i32], out: lc.Array[lc.i64]):
+def pick(a: lc.Array[lc.i32] | None, b: lc.Array[lc.i32], out: lc.Array[lc.i64]):
     out[0] = a[0, 0] if None is not a else first(b, -1)
 """)["pick"].on(target)
     a, b, out = np.int32([[7]]), np.int32([1, 2]), np.int64([0])

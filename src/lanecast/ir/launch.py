@@ -36,11 +36,12 @@ class Site(NamedTuple):
     file: str
     line: int
     source: str
+    axis: int | None
 
     @staticmethod
     def of(check: Check, span: Span) -> Site:
         text, stride = (check.buffer.name, check.buffer.stride) if check.buffer else (check.text, 1)
-        return Site(check.kind, text, stride, span.source.name, span.line, "\n".join(span.excerpt()))
+        return Site(check.kind, text, stride, span.source.name, span.line, "\n".join(span.excerpt()), check.axis)
 
 
 class Fault(NamedTuple):
@@ -50,7 +51,7 @@ class Fault(NamedTuple):
     work_item: tuple[int, ...]
 
     def error(self, work_dim: int) -> Error:
-        kind, text, stride, file, line, source = self.site
+        kind, text, stride, file, line, source, axis = self.site
         work_item = self.work_item[:work_dim]
         where = f"in work-item ({', '.join(map(str, work_item))})\n{source}".rstrip()
         if kind not in ("bounds", "index"):
@@ -61,7 +62,9 @@ class Fault(NamedTuple):
         index = (self.detail if self.detail < 0 else max(self.detail, self.extent)) // stride
         count = self.extent // stride
         length = f"has {count} element{'s' * (count != 1)}" if self.extent else "is empty or null"
-        if self.extent % stride:
+        if axis is not None and self.extent:
+            length += f" along axis {axis}"
+        elif self.extent % stride:
             length += f" of {stride} bytes, and {self.extent % stride} bytes over"
         message = f"{file}:{line}: index {index} is outside '{text}', which {length}, {where}"
         return BoundsError(message, file, line, work_item, text, index)

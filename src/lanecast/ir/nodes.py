@@ -143,13 +143,14 @@ class Check(NamedTuple):
     """What a failed `require` reports.
 
     Kind `bounds` has a buffer, and its detail and extent are bytes. Kind `index` has an array's name in `text`,
-    and they count elements. Any other kind is a `CheckError` whose message is `text`, with the detail
-    and the extent in place of `{0}` and `{1}`.
+    and they count elements, along `axis` if there are several. Any other kind is a `CheckError` whose message is
+    `text`, with the detail and the extent in place of `{0}` and `{1}`.
     """
 
     kind: str
     text: str = ""
     buffer: Buffer | None = None
+    axis: int | None = None
 
     @staticmethod
     def alignment(buffer: Buffer) -> Check:

@@ -65,8 +65,9 @@ class _Printer:
         match attr:
             case Rounding(mode, saturate, frac):
                 return f"round({mode}, {'sat' if saturate else 'wrap'}, {frac})"
-            case Check(kind, text, buffer):
-                return f"check({kind}, {self.buffer(buffer) if buffer else json.dumps(text)})"
+            case Check(kind, text, buffer, axis):
+                subject = self.buffer(buffer) if buffer else json.dumps(text)
+                return f"check({kind}, {subject})" if axis is None else f"check({kind}, {subject}, {axis})"
             case Intrinsic(name, result, operands):
                 return f"intrinsic({json.dumps(name)}, {', '.join(map(str, (result, *operands)))})"
             case Instruction():

@@ -215,4 +215,4 @@ class _Reader:
             return self.names.setdefault(f"&{first}", Variable(first[1:].partition(".")[0], parse_type(second)))
         if second.startswith("@") and second in self.names:
             return Check(first, "", self.names[second].attr)
-        return Check(first, json.loads(second))
+        return Check(first, json.loads(second), axis=int(rest[0]) if rest else None)

@@ -153,7 +153,8 @@ def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Point
         more = max(size - 1, 0) // element if axis == len(array.shape) - 1 else 0
         inside = _is_below(b, index, b.sub(extent, more) if more else extent)
         first_outside = b.select(b.lt(index, 0), index, b.max(index, extent)) if more else index
-        b.require(inside, ir.Check("index", array.name), first_outside, extent)
+        check = ir.Check("index", array.name, axis=axis if len(indices) == len(array.shape) > 1 else None)
+        b.require(inside, check, first_outside, extent)
         step = b.mul(index, stride)
         pointer = Pointer(array.buffer, step if pointer.offset is pointers.ZERO else b.add(pointer.offset, step))
     return pointer

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from types import GenericAlias
+from types import GenericAlias, NoneType, UnionType
 from typing import NamedTuple
 
 from ... import ir
@@ -34,6 +34,9 @@ def formals_of(function: Function) -> list[Formal]:
 def _formal(function: Function, parameter: ast.arg) -> Formal:
     name = parameter.arg
     annotation = parameter.annotation and function.annotation(name, parameter.annotation)
+    if isinstance(annotation, UnionType):
+        given = [choice for choice in annotation.__args__ if choice is not NoneType]
+        annotation = given[0] if len(given) == 1 and array_element(given[0]) else annotation
     if element := array_element(annotation):
         assert isinstance(annotation, GenericAlias)
         return Formal(name, LOCAL if annotation.__origin__ is types.Local else ARRAY, element)
