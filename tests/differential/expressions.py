@@ -269,7 +269,7 @@ class Expressions(Chooser):
         narrow = type if self.chance(0.6) else self.any_integer(type.lanes)
         a, b = ((self.chance(0.8) and self.read(narrow)) or self.leaf(narrow) for _ in range(2))
         work = narrow if self.chance(0.7) else narrow.integer(self.chance(0.8), min(2 * narrow.bits, 64))
-        count = f"(({work}){self.leaf(work.lane)} & ({work})({self.pick([7, narrow.bits - 1])}))"
+        count = f"(({work})({self.leaf(work.lane)}) & ({work})({self.pick([7, narrow.bits - 1])}))"
         count = count if self.chance(0.25) else literal(work, self.between(1, narrow.bits - 1))
         text = spell(self.random, work, narrow, cast(work, a), cast(work, b), count, literal(work, self.edge(narrow)))
         return self.converted(type, Node(work, f"({work})({text})"))

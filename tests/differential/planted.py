@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from lanecast.analysis import memory, ranges
+from lanecast.analysis import divergence, memory, ranges
 from lanecast.passes import checks
 from lanecast.vectorise import addresses, interior, sweep, widen
 
@@ -35,6 +35,17 @@ def masks_are_dropped(patch):
     patch(widen._Widener, "_masked", lambda self, region, _mask, test: masked(self, region, self.mask, test))
 
 
+def earlier_jumps_stay_uniform(patch):
+    jump = divergence.Divergence._jump
+
+    def wrong(self, *arguments):
+        looked_back = self.looks_back
+        jump(self, *arguments)
+        self.looks_back = looked_back
+
+    patch(divergence.Divergence, "_jump", wrong)
+
+
 def the_last_vector_always_overlaps(patch):
     patch(sweep, "_may_repeat", lambda _body: True)
 
@@ -55,7 +66,14 @@ def faults_name_the_next_work_item(patch):
 BUGS = {
     bug.__name__: bug
     for bug in (
-        *(ranges_fall_short, narrowing_forgets_the_sign, the_interior_is_too_long, addresses_never_wrap),
-        *(masks_are_dropped, the_last_vector_always_overlaps, accesses_never_meet, faults_name_the_next_work_item),
+        ranges_fall_short,
+        narrowing_forgets_the_sign,
+        the_interior_is_too_long,
+        addresses_never_wrap,
+        masks_are_dropped,
+        earlier_jumps_stay_uniform,
+        the_last_vector_always_overlaps,
+        accesses_never_meet,
+        faults_name_the_next_work_item,
     )
 }
