@@ -1,5 +1,6 @@
 """Statements, functions, constants and vectors in Python kernels. Python itself is the oracle where it can be."""
 
+import runpy
 import subprocess
 import sys
 from collections import namedtuple
@@ -260,6 +261,26 @@ def test_as_in_python():
     assert run("out[i] = (MODE == 'float') + 2 * (out.dtype == 'int32')", MODE="double") == [2] * 4
     point = namedtuple("Point", "x y")
     assert run("out[i] = (P if i > 1 else Q).y", P=point(1, 2), Q=point(3, 4)) == [4, 4, 2, 2]
+
+
+@pytest.mark.parametrize("target", ["interp", "host"])
+def test_any_and_all_stop_at_the_item_that_decides(target):
+    body = (
+        "out[i] = any(a[i + k] == 0 for k in range(3)) + 2 * lc.i32(all(a[i + j * k] for j in (1,) for k in range(4)))"
+    )
+    a, out = [5, 6, 7, 8, 0] * 40, np.zeros(200, np.int32)
+    kernel("a: lc.Array[lc.u8], out: lc.Array[lc.i32]", body, target)[200](np.uint8(a), out)
+    assert out.tolist() == [2, 0, 1, 1, 1] * 40
+
+
+def test_a_helper_that_was_edited_after_its_import_is_refused(tmp_path):
+    path = tmp_path / "helpers.py"
+    path.write_text("def kept(x):\n    return x + 1\ndef edited(x):\n    return x + 2\n")
+    helpers = runpy.run_path(str(path))
+    path.write_text(path.read_text().replace("x + 2", "x + 30"))
+    assert function("x", "kept(x)", kept=helpers["kept"])(np.int32(1)) == 2
+    with pytest.raises(lc.CompileError, match="if the file has changed, import it again"):
+        function("x", "edited(x)", edited=helpers["edited"])(np.int32(1))
 
 
 def test_a_list_that_contains_itself():

@@ -40,7 +40,11 @@ class Calls(Expressions):
     def run_body(self, body: Sequence[ast.stmt]) -> None: ...
 
     def call_(self, node: ast.Call) -> Value:
-        callee, arguments, keywords = self.visit(node.func), self.values(node.args), {}
+        callee = self.visit(node.func)
+        match node:
+            case ast.Call(args=[ast.GeneratorExp() as items], keywords=[]) if callee is all or callee is any:
+                return self.quantified(items, callee is all)
+        arguments, keywords = self.values(node.args), {}
         for keyword in node.keywords:
             if keyword.arg is None:
                 raise self.unsupported(keyword.value, "** in a call")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial, reduce
 
 from ...diagnostics import CompileError, did_you_mean
@@ -188,13 +190,14 @@ class Expressions(ABC):
         verdict = self.condition(node)
         return verdict if isinstance(verdict, bool) else Number(verdict, BOOL)
 
-    def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], Value]], is_and: bool) -> Value:
+    def _short_circuit(self, node: ast.expr, parts: Iterable[Callable[[], Value]], is_and: bool) -> Value:
         def extend(left: Value, right: Callable[[], Value]) -> Value:
             decided = (not is_and) if isinstance(left, Number) and left.type == BOOL else left
             arms = right, lambda: decided
             return self.branch(truth(self.at(node), left), *(arms if is_and else arms[::-1]))
 
-        return reduce(extend, parts[1:], parts[0]())
+        remaining = iter(parts)
+        return reduce(extend, remaining, next(remaining)())
 
     def bool_op_(self, node: ast.BoolOp) -> Value:
         parts = [partial(self.visit, part) for part in node.values]
@@ -267,25 +270,33 @@ class Expressions(ABC):
     list_ = tuple_
 
     def generator_exp_(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
-        outer, first = self.frame, self.visit(node.generators[0].iter)  # As in Python, this is read in the outer scope.
-        self.frame = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
-        try:
-            return tuple(self._generate(node.elt, node.generators, first))
-        finally:
-            self.frame = outer
+        with self._trips(node) as trips:
+            return tuple([self.visit(node.elt) for _ in trips])
 
     list_comp_ = generator_exp_
 
-    def _generate(self, element: ast.expr, loops: Sequence[ast.comprehension], sequence: Value) -> Iterator[Value]:
+    def quantified(self, node: ast.GeneratorExp, is_all: bool) -> Value:
+        """`all` and `any` stop at the first item that decides."""
+        with self._trips(node) as trips:
+            verdict: Callable[[], Value] = partial(self._as_bool, node.elt)
+            return self._short_circuit(node, itertools.chain([lambda: is_all], (verdict for _ in trips)), is_all)
+
+    @contextmanager
+    def _trips(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Iterator[None]]:
+        """Enter a comprehension's scope. The iterator binds its targets for each item in turn."""
+        outer, first = self.frame, self.visit(node.generators[0].iter)  # As in Python, this is read in the outer scope.
+        self.frame = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
+        try:
+            yield self._bind_each(node.generators, first)
+        finally:
+            self.frame = outer
+
+    def _bind_each(self, loops: Sequence[ast.comprehension], sequence: Value) -> Iterator[None]:
         loop, *inner = loops
         for item in self.items(sequence):
             self.rebind(loop.target, item)
-            if not all(map(self._constant_condition, loop.ifs)):
-                continue
-            if inner:
-                yield from self._generate(element, inner, self.visit(inner[0].iter))
-            else:
-                yield self.visit(element)
+            if all(map(self._constant_condition, loop.ifs)):
+                yield from self._bind_each(inner, self.visit(inner[0].iter)) if inner else [None]
 
     def _constant_condition(self, node: ast.expr) -> bool:
         if not isinstance(verdict := self.condition(node), bool):

@@ -7,7 +7,9 @@ import builtins
 import importlib
 import inspect
 import linecache
+import os
 import sys
+import time
 from collections.abc import Callable, Collection
 from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
@@ -22,6 +24,7 @@ from . import types
 
 Definition = ast.FunctionDef | ast.Lambda
 MISSING = object()
+_STARTED = time.time()
 # Their attributes do not change, and they are the same on every machine.
 LIBRARIES = frozenset({"lanecast", "numpy", "math", "builtins", "ml_dtypes"})
 
@@ -77,6 +80,17 @@ def _is_source_of(code: CodeType, node: Definition) -> bool:
     return (node.lineno, "<lambda>") == (code.co_firstlineno, code.co_name) and inside
 
 
+@lru_cache(maxsize=8)
+def _code_in(text: str) -> list[CodeType]:
+    try:
+        found = [compile(text, "", "exec", dont_inherit=True)]
+    except SyntaxError:
+        return []
+    for code in found:
+        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return found
+
+
 def _read_cell(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -103,6 +117,7 @@ class Function:
         linecache.checkcache(code.co_filename)
         self.name, self.code = code.co_name.strip("<>"), code
         self.source = Source(code.co_filename, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+        self.is_newly_saved = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _STARTED
         self.globals = function.__globals__
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self.types_around = _types_around(code)
@@ -122,7 +137,9 @@ class Function:
 
     @cached_property
     def node(self) -> Definition:
-        if found := [node for node in _definitions(self.source.text) if _is_source_of(self.code, node)]:
+        found = [node for node in _definitions(self.source.text) if _is_source_of(self.code, node)]
+        # Import hooks may rewrite code, so a difference counts only in a file that was saved while this process ran.
+        if found and (not self.is_newly_saved or self.code in _code_in(self.source.text)):
             return found[-1]
         span = Span(self.source, self.code.co_firstlineno, 1)
         if self.code.co_flags & inspect.CO_COROUTINE:
