@@ -11,6 +11,8 @@ from ..passes.numbering import Numbering
 from ..passes.shuffles import Pick, flatten, picks
 from ..targets import Target
 
+_MOST_SPLATS = 2  # Scalars that join a permutation. With more, the register is built in memory.
+
 
 def use_whole_registers(function: Construct, target: Target) -> Construct:
     return remove_dead_code(_WholeRegisters(target).run(function))
@@ -102,8 +104,12 @@ class _WholeRegisters(Numbering):
             return self.shuffle(parts, range(type.lanes), type)
         if len(set(chosen)) == 1 and not chosen[0][0].type.is_vector:
             return self.splat(chosen[0][0], type)
-        if any(source.type.size % self.size for source, _ in chosen):
+        loose = {pick for pick in chosen if pick[0].type.size % self.size}
+        if len(loose) > _MOST_SPLATS or loose.issuperset(chosen):
             return self._built([self._scalar(*pick) for pick in chosen], type)
+        chosen = [
+            (self.splat(self._scalar(*pick), type), i) if pick in loose else pick for i, pick in enumerate(chosen)
+        ]
         size, parts_of = type.lane.size, {source: self._split(source) for source in flatten(list(chosen))[0]}
         moves = [(parts_of[x][lane // each], lane % each * size + byte) for x, lane in chosen for byte in range(size)]
         return self.astype(self.permute(self, *flatten(moves)), type)
