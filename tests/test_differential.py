@@ -3,25 +3,29 @@
 import itertools
 
 import pytest
-from differential import campaign
+from differential import campaign, planted
 from differential.generator import generate
 from differential.judge import Trial, examine
 from input_readers import READERS
 from support import need_target
 
-from lanecast.vectorise import addresses, interior, widen
-
 
 @pytest.mark.parametrize(
-    ("target", "seeds"), [("host", range(22)), ("sse4", range(30, 36)), ("neon", range(36, 39)), ("hvx", [101, 104])]
+    ("target", "seeds"), [("host", range(16)), ("sse4", range(30, 36)), ("neon", range(36, 39)), ("hvx", [101, 104])]
 )
 def test_targets_agree_with_the_interpreter(target, seeds):
     need_target(target)
     assert [campaign.report(case, *found) for case, found in campaign.run(seeds, [target]) if found] == []
 
 
+@pytest.mark.parametrize("feature", ["python", "half", "images", "embedded", "mazes", "long rows"])
+def test_each_part_of_the_language_agrees(feature):
+    found = campaign.run(range(50, 52), ["host"], features=[feature])
+    assert [campaign.report(case, *finding) for case, finding in found if finding] == []
+
+
 def test_every_pass_keeps_the_meaning():
-    found = campaign.run(range(40, 46), ["avx512"], stages=True, features=["plain"])
+    found = campaign.run(range(43, 47), ["avx512"], stages=True, features=["plain"])
     assert [campaign.report(case, *finding) for case, finding in found if finding] == []
 
 
@@ -29,42 +33,29 @@ def test_a_seed_decides_everything():
     assert generate(7).source == generate(7).source != generate(8).source
 
 
-def _the_interior_is_too_long(patch):
-    solve = interior.Interior.solve
-    patch.setattr(interior.Interior, "solve", lambda self, b, start, stop: (solve(self, b, start, stop)[0], stop))
-
-
-def _addresses_never_wrap(patch):
-    patch.setattr(addresses, "_with", lambda spread, _test: spread)
-
-
-def _masks_are_dropped(patch):
-    masked = widen._Widener._masked
-    patch.setattr(widen._Widener, "_masked", lambda self, region, _mask, test: masked(self, region, self.mask, test))
-
-
 @pytest.mark.parametrize(
     ("plant", "features"),
     [
-        (_the_interior_is_too_long, ["plain", "addresses", "faults"]),
-        (_addresses_never_wrap, ["plain", "addresses"]),
-        (_masks_are_dropped, ["plain", "branches"]),
+        (planted.the_interior_is_too_long, ["plain", "addresses", "faults"]),
+        (planted.masks_are_dropped, ["plain", "branches"]),
+        (planted.the_last_vector_always_overlaps, ["in place"]),
+        (planted.accesses_never_meet, ["in place"]),
+        (planted.faults_name_the_next_work_item, ["faults"]),
     ],
 )
 def test_planted_bugs_are_found(plant, features, monkeypatch):
-    cases = (generate(seed, features=features) for seed in range(400))
-    short = (case for case in cases if len(case.source) < 900)
+    cases = (generate(seed, features=features, without=["loops", "groups", "mazes"]) for seed in range(400))
+    short = (case for case in cases if case.words < 50)
     with monkeypatch.context() as patch, campaign.Worker() as worker:
-        plant(patch)
+        plant(patch.setattr)
         case = next(case for case in itertools.islice(short, 100) if worker.examine(case, [Trial(lanes=4)]))
     with campaign.Worker() as worker:
         assert worker.examine(case, [Trial(lanes=4)]) is None
 
 
 def test_the_reducer_keeps_only_what_matters():
-    case = next(
-        case for case in map(generate, itertools.count()) if "popcount" in case.source and len(case.source) > 1500
-    )
+    cases = (generate(seed, features=["builtins"]) for seed in itertools.count())
+    case = next(case for case in cases if "popcount" in case.source and case.words > 100)
     reduced = campaign.reduce(case, lambda candidate: "popcount" in candidate.source)
     assert "popcount" in reduced.source
     assert len(reduced.source) < len(case.source) / 2

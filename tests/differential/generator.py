@@ -12,7 +12,7 @@ from .shapes import Shapes
 FEATURES = {
     **{"floats": 0.3, "vectors": 0.3, "builtins": 0.5, "idioms": 0.5, "casts": 0.25, "fixed point": 0.2, "math": 0.06},
     **{"branches": 0.5, "loops": 0.35, "jumps": 0.4, "helpers": 0.15, "structs": 0.12, "arrays": 0.2},
-    **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.25, "reductions": 0.15},
+    **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.33, "reductions": 0.15},
     **{"groups": 0.16, "atomics": 0.1, "faults": 0.2, "half": 0.1, "images": 0.08, "embedded": 0.08},
     **{"python": 0.18, "spellings": 0.2, "shapes": 0.35, "long rows": 0.06, "mazes": 0.16, "plain": 0},
 }

@@ -206,9 +206,9 @@ class Shapes(Statements):
     def in_place(self):
         """Reads and writes of a work-item's own elements, which must stay in order."""
         output = self.new_output(self.any_type(1), self.pick([1, 2, 2, 3, 4]))
-        type, made = output.type, []
+        type, made, slots = output.type, [], [*range(output.slots), f"w % {output.slots}", f"x % {output.slots}"]
         for _ in range(self.between(2, 3)):
-            written, read = (self.place(output, self.random.randrange(output.slots))[0] for _ in range(2))
+            written, read = (self.place(output, self.pick(slots))[0] for _ in range(2))
             value = Node(type, f"({type})($ {'+' if type.is_float else '^'} $)", read, self.leaf(type))
             made.append(statement("$ = $;", written, value))
         return made
