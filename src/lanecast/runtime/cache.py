@@ -97,14 +97,15 @@ def write(key: object, value: Any) -> None:
 
 def _evict(place: Path) -> None:
     """Keep the entries used last, up to three quarters of the limit. Files that are not ours are left alone."""
-    entries = []
-    for path in place.iterdir():
-        with suppress(OSError):
-            if _OURS.fullmatch(path.name):
-                entries.append((path.stat(), path))
+    entries = []  # Tens of thousands, so each is kept small.
+    with os.scandir(place) as files:
+        for file in files:
+            with suppress(OSError):
+                if _OURS.fullmatch(file.name):
+                    entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.name))
     total = 0
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-        total += status.st_size + _BLOCK_BYTES
+    for _, size, name in sorted(entries, reverse=True):
+        total += size + _BLOCK_BYTES
         if total > MOST_BYTES * 3 // 4:
             with suppress(OSError):
-                path.unlink()
+                (place / name).unlink()
