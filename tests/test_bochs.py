@@ -162,6 +162,12 @@ def test_a_mask_may_be_shifted_by_15():
     assert run_assembly(text)[:4].view(np.uint16).tolist() == [0x8000, 1]
 
 
+def test_vmovddup_reads_only_eight_bytes():
+    for items in range(1, 9):
+        out = run_assembly("lea rax, [rsi + 84]; vmovddup xmm16, [rax + 8]; vmovups [rdx], xmm16", items=items)
+        assert out[:16].tolist() == [*range(92, 100)] * 2
+
+
 def host_named(name):
     return targets.for_cpu(bochs.cpu_named(name))
 

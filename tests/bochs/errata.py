@@ -1,4 +1,4 @@
-"""Instructions that Bochs 3.0 runs otherwise than Intel's manual says. Each becomes a jump to an equivalent.
+"""Instructions that Bochs 3.0 runs otherwise than Intel's manual says. Each is replaced by an equivalent.
 
 An EVEX instruction is the byte 0x62, three bytes of fields, the opcode, the ModRM byte, and what that asks for.
 """
@@ -23,6 +23,12 @@ _GATHER_BY_HIGH_REGISTER = _pattern(
     *(range(0x04, 0x40, 8), range(5, 256, 8), range(0x44, 0x80, 8), range(0x84, 0xC0, 8)),
 )
 _SHIFT_MASK_BY_15 = re.compile(rb"\xc4\xe3\xf9[\x30\x32][\xc0-\xff]\x0f")
+_DUPLICATE_FROM_MEMORY = _pattern(rb"\x62%s\xff[\x08-\x0f\x88-\x8f]\x12(?=[\x00-\xbf])", range(1, 256, 16))
+
+
+def _as_broadcast(found):
+    """`vmovddup` of 128 bits reads eight bytes, but Bochs reads 16. `vpbroadcastq` is the same, and as long."""
+    return bytes([0x62, found[0][1] + 1, 0xFD, found[0][3], 0x59])
 
 
 def _in_two_steps(code):
@@ -56,7 +62,7 @@ def _jump(source, destination):
 
 
 def avoid(program):
-    result = bytearray(program)
+    result = bytearray(_DUPLICATE_FROM_MEMORY.sub(_as_broadcast, program))
     for pattern, rewrite in (
         (_SHIFT_MASK_BY_15, _in_two_steps),
         (_INSERT_BYTE, _with_long_displacement),
