@@ -242,7 +242,8 @@ class Memory(Expressions):
         address = f"{owner} * {slots} + $" if is_packed else f"$ * {count} + {owner}"
         names = [self.argument("out", type, "global", count=count * slots, written=True).name]
         if self.features & {"pointers", "in place"} and self.chance(0.5):
-            alias = names[0] if self.chance(0.5) else None
+            # PoCL takes every parameter to be `restrict`.
+            alias = names[0] if self.chance(0.5) and not self.portable else None
             names.append(self.argument("out", type, "global", count=count * slots, written=True, alias=alias).name)
         self.outputs.append(Output(names, type, slots, address, is_packed))
         return self.outputs[-1]
