@@ -143,6 +143,8 @@ HVX = Target(
         "-hexagon-vector-combine=false",
         # The pass that splits register pairs can lose track of which half an instruction reads.
         "-disable-hsdr",
+        # Its copy propagation overlooks a conditional write to one half of a pair.
+        "-rdf-opt=false",
         # Under qemu 7.2, a load may miss a store to its address in the same packet.
         "-slot1-store-slot0-load=false",
     ),
