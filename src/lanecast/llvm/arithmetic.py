@@ -156,6 +156,9 @@ class Arithmetic(Writer):
                 a = self.overloaded(f"{sign}min", a, constant(source, type.max))
         if not is_narrowing:
             return self.cast("sext" if source.signed else "zext", a, type)
+        if type.is_vector:
+            # Told that nothing is lost, LLVM may compare the wide lanes instead, after it has fixed the mask's type.
+            return self.cast("trunc", a, type)
         fits = [flag for flag, signed in (("nuw", False), ("nsw", True)) if type.as_int(signed).holds(values)]
         return self.cast(" ".join(["trunc", *fits * (source.signed or "nuw" in fits)]), a, type)
 
