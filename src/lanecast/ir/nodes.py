@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from ..diagnostics import NOWHERE, Span, limits
 from . import numbers
@@ -29,7 +30,7 @@ LEAVES = frozenset({"const", "buffer", "size", "address", "argument", "item"})
 class Op:
     """`attr` holds what is fixed at compile time; `range` bounds every lane of an integer value."""
 
-    __slots__ = ("args", "attr", "name", "range", "serial", "span", "type")
+    __slots__ = ("__weakref__", "args", "attr", "name", "range", "serial", "span", "type")
 
     def __init__(
         self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None, span: Span = NOWHERE
@@ -261,11 +262,15 @@ class Kernel:
     remarks: list[tuple[Span, str]] = field(default_factory=list)
 
 
-@lru_cache(maxsize=1 << 14)
+_constants: WeakValueDictionary[tuple[Type, tuple[int, ...]], Op] = WeakValueDictionary()
+
+
+@lru_cache(maxsize=1024)
 def const_lanes(type: Type, lanes: tuple[int, ...]) -> Op:
+    """Equal constants are one object, for as long as any code uses it."""
     op = Op("const", type, (), lanes)
     op.range = (min(lanes), max(lanes))
-    return op
+    return _constants.setdefault((type, lanes), op)
 
 
 def const(type: Type, value: float | Sequence[int]) -> Op:
