@@ -5,10 +5,16 @@ from functools import partial, reduce
 
 from ..analysis import ranges
 from ..ir import BOOL, COMPARISONS, Instruction, Intrinsic, Op, Range, Rounding, Type
-from .text import Value, Writer, constant, quoted, suffix
+from ..targets.architectures import PACKED_WORDS, SHIFT_COUNTS
+from .text import Value, Writer, constant, quoted, spell, suffix
 
 _ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
 _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+
+
+def _is_packed_word(shuffle: Op) -> bool:
+    is_word = shuffle.type.is_int and shuffle.type.bits == 64 and not shuffle.type.is_vector
+    return is_word and any(source.name == "astype" and source.args[0].type.bits < 64 for source in shuffle.args)
 
 
 class Arithmetic(Writer):
@@ -17,6 +23,7 @@ class Arithmetic(Writer):
     def __init__(self) -> None:
         super().__init__()
         self.block = "start"
+        self.hidden: str | None = None
         self.comparisons: dict[tuple[str, Value], Value] = {}
 
     def pure(self, op: Op, args: Sequence[Value]) -> Value:
@@ -96,6 +103,8 @@ class Arithmetic(Writer):
                 is_reduced = op.args[1].range[0] >= 0 and op.args[1].range[1] < type.bits
                 count = args[1] if is_reduced else self.binary("urem", args[1], type.bits)
                 if name == "shl":
+                    may_rotate = not type.is_vector and type.bits >= 32 and op.args[1].constant is None
+                    count = self._opaque(count) if self.hidden == SHIFT_COUNTS and may_rotate else count
                     return self.binary(name + f" n{sign}w" * ranges.cannot_wrap(op), a, count)
                 return self.binary("ashr" if type.signed else "lshr", a, count)
             case "min" | "max" | "add_sat" | "sub_sat":
@@ -127,7 +136,11 @@ class Arithmetic(Writer):
                 lanes = self.rearrange(args, [(first + i) % total for i in range(type.lanes)], type.with_lane(a.type))
                 return self._convert(lanes, type, how, ranges.union(*(arg.range for arg in op.args)))
         assert name in ("shuffle", "splat"), f"{name} was not expanded"
-        return self.rearrange(args, op.attr or [0] * type.lanes, type)
+        picked = self.rearrange(args, op.attr or [0] * type.lanes, type)
+        return self._opaque(picked) if self.hidden == PACKED_WORDS and _is_packed_word(op) else picked
+
+    def _opaque(self, scalar: Value) -> Value:
+        return self.make(scalar.type, f'call {spell(scalar.type)} asm "", "=r,0"({scalar}) memory(none) nounwind')
 
     def _divide(self, instruction: str, op: Op, a: Value, b: Value) -> Value:
         """Divide by 1 where the divisor is 0 or -1, which may trap, and mend those lanes afterwards."""

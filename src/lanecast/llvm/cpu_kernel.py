@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..analysis.linear import known_factor
 from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
-from ..targets.architectures import architecture_of
+from ..targets.architectures import architecture_of, hidden_from_llvm
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
@@ -27,7 +27,7 @@ class Module(NamedTuple):
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
     architecture = architecture_of(target)
     writer = _CpuWriter(kernel, symbol, alignment if architecture and architecture.needs_alignment else None)
-    writer.fetches_constants = bool(target.permute)
+    writer.fetches_constants, writer.hidden = bool(target.permute), hidden_from_llvm(target)
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")

@@ -38,5 +38,19 @@ ARCHITECTURES = {
 }
 
 
+# Values that a back end of LLVM gets wrong if it can see how they were made.
+PACKED_WORDS, SHIFT_COUNTS = "packed words", "shift counts"
+_HIDDEN = {
+    # Knowing that the low lane of a word is small, it may use the whole word as an index.
+    "x86_64": PACKED_WORDS,
+    # It joins two shifts into a rotation, and drops the count's mask, which its instructions need.
+    "hexagon": SHIFT_COUNTS,
+}
+
+
+def hidden_from_llvm(target: Target) -> str | None:
+    return _HIDDEN.get(target.triple.partition("-")[0])
+
+
 def architecture_of(target: Target) -> Architecture | None:
     return ARCHITECTURES.get(target.triple.partition("-")[0])
