@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -95,17 +96,20 @@ def write(key: object, value: Any) -> None:
             Path(temporary).unlink(missing_ok=True)
 
 
-def _evict(place: Path) -> None:
-    """Keep the entries used last, up to three quarters of the limit. Files that are not ours are left alone."""
-    entries = []  # Tens of thousands, so each is kept small.
+def _entries(place: Path) -> Iterator[tuple[int, int, str]]:
+    """Yield each one's time, size on disk and name. Files that are not ours are left alone."""
     with os.scandir(place) as files:
         for file in files:
             with suppress(OSError):
                 if _OURS.fullmatch(file.name):
-                    entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.name))
-    total = 0
-    for _, size, name in sorted(entries, reverse=True):
-        total += size + _BLOCK_BYTES
-        if total > MOST_BYTES * 3 // 4:
+                    yield file.stat().st_mtime_ns, file.stat().st_size + _BLOCK_BYTES, file.name
+
+
+def _evict(place: Path) -> None:
+    """Keep the entries used last, up to three quarters of the limit. They are listed only if some must go."""
+    excess = sum(size for _, size, _ in _entries(place)) - MOST_BYTES * 3 // 4
+    for _, size, name in sorted(_entries(place)) if excess > 0 else ():
+        if excess > 0:
+            excess -= size
             with suppress(OSError):
                 (place / name).unlink()
