@@ -157,6 +157,25 @@ def test_a_literal_takes_the_type_next_assigned():
     ]
 
 
+def test_a_counter_under_many_loops():
+    loops = "".join(f"{'    ' * depth}for k{depth} in range(i if {depth} < 3 else 1):\n" for depth in range(18))
+    assert run(f"count = 0\n{loops}{'    ' * 18}count += 1\nout[i] = count") == [0, 1, 8, 27]
+
+
+@pytest.mark.parametrize("term", ["step", "get()", "[step][0]"])
+def test_a_loop_that_is_met_again_takes_the_types_of_that_time(term):
+    body = f"""
+    get, total = lambda: step, lc.f64(0)
+    for step in (lc.u8(200), lc.f32(0.25), lc.i32(-300), 0.5, 1000):
+        for part in (0,):
+            for k in range(i):
+                part += {term}
+            total += part
+    out[i] = total
+    """
+    assert run(body, np.float64) == [900.75 * i for i in range(4)]
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -105,9 +105,7 @@ class Expressions(ABC):
         return self.constants.value(node.value, "bytes")
 
     def name_(self, node: ast.Name) -> Value:
-        name, frame = node.id, self.frame
-        while name not in frame.names and frame.outer:
-            frame = frame.outer
+        name, frame = node.id, self.frame.holder(node.id)
         if name in frame.names:
             return self.defined(f"'{name}'", frame.variables.get(name, Unbound("is read before it is assigned")))
         value = self.constants.name(frame.function, name)

@@ -1,7 +1,7 @@
 """Statements: assignments, branches and loops."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from ... import ir
@@ -14,6 +14,7 @@ from .conversions import as_index, coerce
 from .expressions import RESULT
 from .functions import stored_names
 from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound, has_weak_integer
+from .outlines import outline_inputs
 from .types import I64
 from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, arrays_in, describe
 
@@ -40,6 +41,7 @@ class Statements(Calls):
     def __init__(self) -> None:
         super().__init__()
         self.loops: list[_Exits] = []
+        self.settled: dict[Hashable, tuple[dict[str, Form], Variables]] = {}  # What `_loop` carried, and what not.
         self.last_axes: dict[Op, Usage] = {}  # The lengths that an assertion may fix, where no launch has.
 
     def run_body(self, body: Sequence[ast.stmt]) -> None:
@@ -270,12 +272,18 @@ class Statements(Calls):
     def _loop(self, node: ast.For | ast.While, trip: Callable[[Join], None], *hidden: str) -> None:
         """A variable's form must suit every trip, so the body is translated again until the forms stand still.
 
-        A variable that starts as a literal gets its type from the first of these trials.
+        A variable that starts as a literal gets its type from the first of these trials. Each trial meets the inner
+        loops again, so what they settled on is kept: else the work would double with each level.
         """
         b, frame, span = self.b, self.frame, self.b.span
-        entry, first_op = dict(frame.variables), len(b.ops)
-        forms = self._forms(entry, {name: [entry[name]] for name in [*self._changed(node), *hidden]})
-        is_trial = any(map(has_weak_integer, forms.values()))
+        entry, first_op, inputs = dict(frame.variables), len(b.ops), outline_inputs(node, frame)
+        changed = [*self._changed(node), *hidden]
+        if inputs in self.settled:
+            (forms, dropped), is_trial = self.settled[inputs], False
+            entry |= dropped
+        else:
+            forms = self._forms(entry, {name: [entry[name]] for name in changed})
+            is_trial = any(map(has_weak_integer, forms.values()))
         while True:
             del b.ops[first_op:]
             b.span = span
@@ -287,6 +295,7 @@ class Statements(Calls):
                 break
             is_trial = is_trial and found != forms and any(map(has_weak_integer, found.values()))
             forms = found
+        self.settled[inputs] = forms, {name: entry[name] for name in changed if name not in forms}
         for edge in back:
             edge.region[-1].args = tuple([op for name in forms for op in edge.carry(b, forms[name], name)])
         frame.variables = join.close()

@@ -105,6 +105,10 @@ class Frame:
     outer: Frame | None = None
     variables: dict[str, Value] = field(default_factory=dict)
 
+    def holder(self, name: str) -> Frame:
+        """Return the nearest frame that has such a variable, or else the outermost."""
+        return self if name in self.names or not self.outer else self.outer.holder(name)
+
 
 @dataclass(frozen=True, eq=False)
 class Closure:
