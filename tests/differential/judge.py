@@ -193,13 +193,17 @@ class Judge:
         # The first two stages tell nothing new unless a later one is wrong.
         return next(findings(stages)) if any(findings(stages[2 if trial.stages else -1 :])) else None
 
+    def reads_unwritten_memory(self):
+        """A GPU does not zero it, so any result would be right."""
+        return any("unwritten" in line for line in self.reference("all").faults)
+
     def check(self, trial):
         if trial.target == PEER:
             run_on_peer(self.case, self.arguments.afresh())
             return self.compare(PEER, self.outcome(None), "bounds")
         if trial.checks == "none" and self.reference().faults:
             trial = trial._replace(checks="bounds")
-        if obstacle(trial.target):
+        if obstacle(trial.target) or (find_target(trial.target).gpu and self.reads_unwritten_memory()):
             return self.check_stages(trial)
         if trial.stages and (finding := self.check_stages(trial)):
             return finding

@@ -2,13 +2,13 @@
 
 from .expressions import cast
 from .memory import Variable
-from .statements import Statements
+from .sharing import Sharing
 from .tree import FLOAT, INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
 
 _UCHAR = Type("uchar")
 
 
-class Shapes(Statements):
+class Shapes(Sharing):
     def opening(self):
         is_bare = self.features & {"shapes", "long rows"} and self.chance(0.8 - 0.15 * self.scale)
         return [] if is_bare and not self.group else super().opening()

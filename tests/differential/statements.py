@@ -44,7 +44,7 @@ class Statements(Formats):
         if self.group:
             queries = ["get_local_id(0)", "get_group_id(0)", self.pick(["get_local_id(1)", "get_num_groups(0)"])]
             self.variables += [Variable(f"(int){query}", INT, False) for query in queries]
-        body = self.opening() + self.last_barriers()
+        body = self.opening()
         last = self.ending(self.depth - bool(body and not self.scale))
         body += [statement("if ($) {\n$}", self.position_test(), last)] if self.chance(0.15) else last
         if (live := [v for v in self.variables if v.writable]) and self.chance(0.7):
@@ -142,9 +142,6 @@ class Statements(Formats):
             self.private_array: 2 * has("arrays"),
             self.record: 2 * has("structs"),
             self.through_pointer: 1.5 * (has("pointers") and any(v.writable for v in self.variables)),
-            self.exchange: 5 * self.in_step,
-            self.rounds: 2 * (self.in_step and nests),
-            self.atomic: 3 * (has("atomics") and self.in_kernel),
             self.wild_access: 1.5 * (has("faults") and self.in_kernel),
         }
 
@@ -320,69 +317,6 @@ class Statements(Formats):
         made = statement(f"{first.type} *{name} = $ ? &{first.name} : &{second.name};", self.condition(0))
         self.variables.append(Variable(f"(*{name})", first.type))
         return made
-
-    def exchange(self, _depth):
-        """Every work-item writes its own element of a tile, and then reads any."""
-        if not self.tile or self.chance(0.3):
-            type = self.any_type()
-            if self.chance(0.3):
-                self.tile = Variable(self.argument("shared", type, "local", count=self.group, written=True).name, type)
-            else:
-                self.tile = Variable(self.name("tile"), type)
-                self.locals.append(statement(f"local {type} {self.tile.name}[{self.group}];"))
-        (tile, type, _, _), count, wait = self.tile, self.group, "barrier(CLK_LOCAL_MEM_FENCE);"
-        own, value = self.pick(["l", "l", f"{count - 1} - l"]), self.expression(type, self.depth)
-        if self.chance(0.3) and not type.is_float:
-            s, other, sum = self.name("s"), Node(None, own), "^" if self.portable else "+"
-            steps = f"for (int {s} = {1 << count.bit_length() - 1}; {s} > 0; {s} >>= 1)"
-            step = f"if (l < {s} && l + {s} < {count}) {tile}[l] {sum}= {tile}[l + {s}];"
-            if self.chance(0.4):
-                bound = self.pick([count, self.argument("n", INT, value=count).name])
-                steps = f"for (int {s} = 1; {s} < {bound}; {s} *= 2)"
-                step = step.replace(f"l < {s}", self.pick([f"l % (2 * {s}) == 0", f"(l & (2 * {s} - 1)) == 0"]), 1)
-            wait_after = f"{wait}\n{steps} {{\n{step}\n{wait}\n}}"
-        else:
-            places = [f"(l + {self.between(1, 5)}) % {count}", f"{count - 1} - l", "max(l - 1, 0)", "0", "l / 2"]
-            other, wait_after = self.bounded(count).node if self.chance(0.3) else Node(None, self.pick(places)), wait
-        self.variables.append(Variable(name := self.name("v"), type))
-        return statement(f"{wait}\n{tile}[{own}] = $;\n{wait_after}\n{type} {name} = {tile}[$];", value, other)
-
-    def rounds(self, depth):
-        """Barriers inside a loop or a branch that the whole group takes alike."""
-        counter, head = self.counted(2, uniform=True)
-        with self.scope(trips=3, in_step=True):
-            if self.chance(0.6):
-                self.variables.append(counter)
-            else:
-                head = Node(None, self.pick(["if (get_group_id(0) == 0)", "if (w > 9)", "if (get_group_id(0) & 1)"]))
-            return statement("$ {\n$}", head, [self.exchange(0), *self.statements(self.between(1, 2), depth)])
-
-    def last_barriers(self):
-        """Barriers that some work-items skip. Those share nothing afterwards, so they might as well have returned."""
-        if not self.group or self.portable or self.chance(0.6):
-            return []
-        counter, head = self.counted(2)
-        with self.scope(trips=3, in_step=True):
-            if is_loop := self.chance(0.5):
-                self.variables.append(counter)
-            else:
-                head = Node(None, "if ($)", self.condition(1))
-            body = [self.exchange(0), *self.statements(1, 0), *self.store(1)]
-            if is_loop and self.chance(0.5):
-                body.insert(self.between(0, len(body)), statement("if ($) break;", Node(INT, "(x % 3 == 1)")))
-        self.in_step = False
-        return [statement("$ {\n$}", head, body)]
-
-    def atomic(self, _depth):
-        """Each counter has one operation, which commutes, and nothing reads it."""
-        type, count = self.pick([INT, UINT] + [LONG] * (not self.portable)), self.pick([1, 4, 16])
-        name, operation = (
-            self.argument("sum", type, "global", count=count, written=True).name,
-            self.pick(["add", "sub", "min", "max", "and", "or", "xor"]),
-        )
-        bins = self.bounded(count + ("faults" in self.features)) if self.chance(0.5) else self.scattered(count)
-        function = f"{'atom' if type == LONG else 'atomic'}_{operation}"
-        return statement(f"{function}(&{name}[$], $);", bins.node, self.expression(type, 1))
 
     def wild_access(self, _depth):
         """A load whose index is outside its array for some work-items, or for none."""
