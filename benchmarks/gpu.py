@@ -110,8 +110,7 @@ def time_workloads(names, target):
 
 
 def run_tests(target):
-    files = [TESTS / f"test_{name}.py" for name in ("cuda", "conversions", "fixed_point")]
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--tb=short", "-k", f"{target} or test_cuda", *files]
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--tb=short", "-k", f"{target} or test_cuda", TESTS]
     settings = {"LANECAST_EXHAUSTIVE": "1", "LANECAST_TEST_GPU": target}
     return not subprocess.run(command, env=os.environ | settings).returncode
 

@@ -10,14 +10,14 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from support import GPU, X86, need_target
+from support import GPU_IF_ASKED, X86, need_target
 
 import lanecast as lc
 from lanecast import interp, ir
 from lanecast.runtime.choice import obstacle
 from lanecast.runtime.grid import make_grid
 
-TARGETS = [*X86, *os.environ.get("LANECAST_TEST_TARGETS", "").split(), *[GPU] * ("LANECAST_TEST_GPU" in os.environ)]
+TARGETS = [*X86, *os.environ.get("LANECAST_TEST_TARGETS", "").split(), *GPU_IF_ASKED]
 ENGINES = ["folder", "interp", *TARGETS]
 EXHAUSTIVE = bool(os.environ.get("LANECAST_EXHAUSTIVE"))
 LANE_COUNTS = (2, 3, 4, 8, 16)

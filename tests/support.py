@@ -9,6 +9,7 @@ from lanecast.runtime.choice import obstacle
 
 X86 = ["sse4", "avx2", "avx512"]
 GPU = os.environ.get("LANECAST_TEST_GPU", "sm_90")
+GPU_IF_ASKED = [GPU] * ("LANECAST_TEST_GPU" in os.environ)
 
 
 def need_target(name):

@@ -5,11 +5,12 @@ import re
 
 import numpy as np
 import pytest
+from support import GPU_IF_ASKED
 
 import lanecast as lc
 
 N, GUARD = 200, 512
-TARGETS = ["host", "interp"]
+TARGETS = ["host", "interp", *GPU_IF_ASKED]
 
 
 def kernel(statement, target, checks="bounds"):

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import workloads
+from support import GPU_IF_ASKED
 
 import lanecast as lc
 
-TARGETS = ["interp", "host"]
+TARGETS = ["interp", "host", *GPU_IF_ASKED]
 ATOMICS = """
 kernel void at_byte(global uchar *bytes, global const int *places) {
     atomic_inc((global int *)(bytes + places[get_global_id(0)]));

@@ -8,11 +8,12 @@ from itertools import product
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from support import GPU_IF_ASKED
 
 import lanecast as lc
 from lanecast.cli import lanecast
 
-TARGETS = ["interp", "host"]
+TARGETS = ["interp", "host", *GPU_IF_ASKED]
 ADDRESSING = ["clamp_to_edge", "clamp", "repeat", "mirrored_repeat"]
 SAMPLE = """
 float4 fetch(sampler_t sampler, KIND image, POSITION at) { return read_imagef(image, sampler, at); }

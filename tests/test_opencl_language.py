@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import GPU_IF_ASKED
 
 import lanecast as lc
 from lanecast.frontend.opencl import unit
 
 SOURCE = Path(__file__).with_name("opencl") / "language.cl"
 NAMES = [line[5:].split(")")[0] for line in SOURCE.read_text().splitlines() if line.startswith("TEST(")]
-TARGETS = ["interp", "host"]
+TARGETS = ["interp", "host", *GPU_IF_ASKED]
 
 
 @pytest.fixture(scope="module")

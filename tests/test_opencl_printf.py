@@ -5,14 +5,14 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import need_target
+from support import GPU_IF_ASKED, need_target
 
 import lanecast as lc
 from lanecast import ir
 from lanecast.builtins.printf_format import render
 from lanecast.diagnostics import limits
 
-TARGETS = ["interp", "host"]
+TARGETS = ["interp", "host", *GPU_IF_ASKED]
 
 
 def test_specifiers_are_the_c_librarys():

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from support import GPU_IF_ASKED
 
 import lanecast as lc
 
-TARGETS = ["interp", "host"]
+TARGETS = ["interp", "host", *GPU_IF_ASKED]
 DTYPES = {"int": np.int32, "uint": np.uint32, "long": np.int64, "ulong": np.uint64}
 OPERATIONS = {
     "add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum,

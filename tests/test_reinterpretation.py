@@ -8,11 +8,11 @@ import pytest
 import samples
 from engines import LANE_COUNTS
 from exact import FLOATS, HALF, INTEGERS, MODES
-from support import X86, need_target
+from support import GPU_IF_ASKED, X86, need_target
 
 import lanecast as lc
 
-TARGETS = ["interp", *X86]
+TARGETS = ["interp", *X86, *GPU_IF_ASKED]
 # Each type's name, the bytes of its values and the bytes of its storage.
 TYPES = [
     (f"{lane.name}{lanes if lanes > 1 else ''}", lanes * lane.bits // 8, (lanes + (lanes == 3)) * lane.bits // 8)
