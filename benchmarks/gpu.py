@@ -117,7 +117,7 @@ def run_tests(target):
 
 @click.command(help=__doc__)
 @click.option("--target", type=click.Choice(["sm_80", "sm_90"]), help="By default, the newest that the GPU runs.")
-@click.option("--tests/--no-tests", default=True, help="Also run the launch, conversion and fixed-point tests.")
+@click.option("--tests/--no-tests", default=True, help="Also run the tests of launches, numerics and the language.")
 @click.argument("names", nargs=-1, type=click.Choice(workloads.NAMES + workloads.MORE_NAMES))
 def main(target, tests, names):
     target = target or ("sm_80" if obstacle("sm_90") else "sm_90")
