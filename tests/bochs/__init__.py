@@ -53,8 +53,8 @@ def cpu_named(name):
 
 
 def _needs(target):
-    """Return the features of a target that Bochs has and this CPU lacks."""
-    return (target.cpu_features | _features(target.features)) & _EVERYTHING - _features(REAL_CPU.features)
+    """Return the features of a target that Bochs has."""
+    return (target.cpu_features | _features(target.features)) & _EVERYTHING
 
 
 class _Loaded:
@@ -106,7 +106,8 @@ class UnderBochs(InProcess):
 
 
 def _runner(definition, target, recipe):
-    return (UnderBochs if _needs(target) else InProcess)(definition, target, recipe)
+    native = _needs(target) <= _features(REAL_CPU.features)
+    return (InProcess if native else UnderBochs)(definition, target, recipe)
 
 
 @cache
