@@ -10,7 +10,7 @@ from .. import pipeline
 from ..analysis import memory
 from ..analysis.steering import steering_parameters
 from ..diagnostics import deep_recursion
-from ..ir import BOUNDED, Construct, Kernel, Region, Site
+from ..ir import BOUNDED, Construct, Kernel, Region, Site, walk
 from ..llvm import backend, helpers
 from ..passes.inline import Assumptions, inline
 from ..passes.promote import promote_variables
@@ -64,6 +64,13 @@ def _work(region: Region) -> int:
     return min(total, 1 << 30)
 
 
+def _items_per_instruction(scalar: Kernel, lanes: int, target: Target) -> int:
+    """The narrowest data sets the lanes, so wider data takes several registers."""
+    accesses = (op for op in walk(scalar.function.body) if op.name in ("load", "store"))
+    widest = max((memory.accessed_type(op).bits for op in accesses), default=8)
+    return min(lanes, max(target.register_bits // widest, 1))
+
+
 def uses_groups(definition: Definition) -> bool:
     """If so, the code is specialised on the local size."""
     key = "uses groups", definition.key, definition.signature.name
@@ -103,7 +110,7 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
         scalar, legal = stages["optimise"], stages["legalise"]
         module = pipeline.write_module(legal, target, recipe)
         image = _object(module.text, target)
-        work = _work(scalar.function.body) / legal.lanes
+        work = _work(scalar.function.body) / _items_per_instruction(scalar, legal.lanes, target)
     compiled = Compiled(
         image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), work
     )
