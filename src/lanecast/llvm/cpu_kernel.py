@@ -31,11 +31,12 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
+    frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
     lines = [
         f"target triple = {quoted(target.triple.encode())}",
         *writer.globals,
         f"define i32 @{symbol}(ptr noalias %block, i64 %begin, i64 %end, "
-        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{_effort(writer)} {{",
+        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{frame}{_effort(writer)} {{",
         "start:",
         f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
         *writer.prologue,

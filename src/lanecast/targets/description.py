@@ -72,7 +72,8 @@ class Target:
 
     A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
     `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes. One that `streams` gains from prefetches
-    and non-temporal stores on huge arrays.
+    and non-temporal stores on huge arrays. Unless it is told a `spill_alignment`, LLVM may keep the ABI's, and spilled
+    registers then straddle cache lines.
 
     `fused_rows` gives the instructions that change the width of lanes, take scalars or add to a total. With `permute`,
     which rearranges bytes into one register, a target does all of its own shuffles. One access can part or merge
@@ -97,6 +98,7 @@ class Target:
     digest: str = ""
     splits_words: bool = False
     streams: bool = False
+    spill_alignment: int = 0
     blockwise_bits: frozenset[int] = field(default_factory=frozenset)
     fused_rows: Callable[[], Iterable[Row]] = tuple
     interleaves: tuple[int, ...] = ()
