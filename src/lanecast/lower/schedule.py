@@ -3,7 +3,7 @@
 Splitting emits each operation for all its registers before the next, which is the worst order for that.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import groupby
 
 from ..ir import PURE, Construct, Op, Region, walk
@@ -46,8 +46,18 @@ def _can_move(op: Op) -> bool:
     return op.name in PURE or (op.name == "load" and op.args[0].attr.frozen)
 
 
+def _users_of_spills(run: Region) -> dict[Op, list[Op]]:
+    """Return the users of each vector from outside, such as a filter's weights, if those cannot all have a register."""
+    inside, users = set(run), defaultdict(list)
+    for op in run:
+        for arg in op.args:
+            if arg.type.is_vector and arg.name != "const" and arg not in inside:
+                users[arg].append(op)
+    return users if len(users) > COMFORTABLE else {}
+
+
 class _Scheduler:
-    """Computes each value when it is first needed, but at once if that lets go of a register."""
+    """Computes each value when it is first needed, but at once if that lets go of a register or saves a reload."""
 
     def __init__(self, run: Region, uses: Counter[Op]) -> None:
         self.waiting = set(run)
@@ -56,6 +66,7 @@ class _Scheduler:
             for arg in set(op.args).intersection(self.waiting):
                 self.users[arg].append(op)
         self.left = {op: uses[op] for op in run}
+        self.sharers, self.position = _users_of_spills(run), {op: index for index, op in enumerate(run)}
         self.order: Region = []
         ending = run[-1:] if run[-1].name in ("exit", "continue") else []
         for op in [op for op in run if not _can_move(op) and op not in ending] + run:
@@ -70,6 +81,12 @@ class _Scheduler:
                 pending.append(missing)
             elif pending.pop() in self.waiting:
                 self._place(op)
+                pending += [user for arg in op.args for user in self.sharers.pop(arg, ()) if self._may_join(user, root)]
+
+    def _may_join(self, op: Op, root: Op) -> bool:
+        """Nothing from after the root may pass it, as the root may be the test that makes a load safe."""
+        is_near = all(arg.name == "load" for arg in op.args if arg in self.waiting)
+        return is_near and self.position[op] < self.position[root]
 
     def _place(self, first: Op) -> None:
         ready = [first]

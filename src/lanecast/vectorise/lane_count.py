@@ -1,5 +1,7 @@
 """How many work-items to run together."""
 
+from collections.abc import Container
+
 from ..analysis import memory
 from ..analysis.linear import ring_parts
 from ..analysis.uses import count_uses
@@ -14,6 +16,7 @@ _MOST_REGISTER_OPERATIONS = 4000
 _UNROLLED, _MOST_UNROLLED = 4, 60  # Lanes that will be scalars, and the operations that are worth it.
 _ADDRESS_BITS = 40
 _TINY, _SHORT = 12, 256  # Operations in a loop's body.
+_LONG_FORMULA, _MANY_WEIGHTS = range(64, 400), range(16, 65)  # Past these, the longer compile is not worth it.
 _MOST_OPERATIONS = 20_000
 _WORK_FOR_A_SCATTER = 3  # Operations that cost as much as taking a lane out of its vector.
 _MOST_GATHERS = 300
@@ -60,11 +63,21 @@ def choose_lanes(body: Construct, target: Target, forced: int | None) -> tuple[i
         lanes, reason = 2 * lanes, f"{reason}, and two registers in flight hide latency"
     elif not target.splits_words and not has_loops and (work <= _TINY or (work <= _SHORT and lanes <= 64)):
         lanes, reason = 2 * lanes, f"{reason}, and several registers share the cost of the loop"
+    if target.splits_words and not has_loops and (gain := _gain_from_doubling(body.body, varying, narrowest)):
+        lanes, reason = 2 * lanes, f"{reason}, and twice as many {gain}"
     if not target.splits_words and not has_loops and work <= _TINY and lanes <= 16:
         lanes *= 2
     while lanes > bits // 32 and work * lanes * 32 // bits > _MOST_REGISTER_OPERATIONS:
         lanes, reason = lanes // 2, "more would make the code too long"
     return lanes, reason
+
+
+def _gain_from_doubling(straight: Region, varying: Container[Op], narrowest: int) -> str:
+    steps = [op.type for op in straight if op.name in PURE and op in varying]
+    if narrowest >= 32 and any(type.is_float for type in steps) and len(steps) in _LONG_FORMULA:
+        return "keep a long formula from waiting on itself"
+    weights = sum(op.name == "load" and op not in varying for op in straight)
+    return "share each load of a weight" * (narrowest == 16 and weights in _MANY_WEIGHTS)
 
 
 def _is_mostly_lane_by_lane(ops: Region, spreads: Spreads) -> bool:
