@@ -15,6 +15,7 @@ from workloads import Case
 from lanecast.runtime.choice import obstacle
 
 Trial = tuple[peers.Launch, Case]
+_TURN = 0.003  # Seconds.
 _ID = re.compile(r"(\w+) = get_global_id\((\d)\)")
 
 
@@ -63,14 +64,17 @@ def with_plain_arrays(name: str, source: str, case: Case) -> Trial:
 
 
 def ratio(trial: Trial, base: Trial, seconds: float) -> float:
-    """Time two launches in turns."""
-    best = [math.inf, math.inf]
-    for index, (launch, case) in [*enumerate((trial, base))] * 5:
+    """Time two launches in short turns, so that both see the machine's quiet moments."""
+    for launch, case in trial, base:
         case.out[...] = 77
-        best[index] = min(best[index], *peers.sample(launch, seconds / 10))
+        launch()
         if case.mismatches():
             sys.exit("a result is wrong")
-    return best[0] / best[1]
+    turns = [
+        [min(peers.sample(launch, _TURN)) for launch, _ in (trial, base)] for _ in range(int(seconds / _TURN / 2) + 1)
+    ]
+    changed, plain = np.min(turns, axis=0)
+    return changed / plain
 
 
 def measure(name: str, seconds: float) -> dict[str, float]:
@@ -99,7 +103,7 @@ def measure(name: str, seconds: float) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads (default: all)")
-    parser.add_argument("--seconds", type=float, default=0.3, help="time spent on each ratio")
+    parser.add_argument("--seconds", type=float, default=1, help="time spent on each ratio")
     options = parser.parse_args()
     columns: dict[str, dict[str, float]] = {}
     for name in options.names or workloads.NAMES:

@@ -78,7 +78,7 @@ class AccessWidener(LaneBuilder):
 
     def _start(self, accesses: list[Op], spread: Spread, count: int, overshoots: bool) -> tuple[Op, Op]:
         """Return where the wide access starts, and whether it is right and safe to make it."""
-        first, at = accesses[0], self.in_lane(const(I64, 0))
+        first, at = accesses[0], self.in_lane(const(I64, 0), is_tested=True)
         start, is_safe = self.add(at(first.args[1]), min(spread.offsets)), const(BOOL, 1)
         self.period = max(self.period, spread.period)
         for test in spread.tests:

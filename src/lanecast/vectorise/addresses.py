@@ -30,6 +30,7 @@ class Spreads:
     def __init__(self, sources: list[Op], varying: set[Op], lanes: int, step: int = 1) -> None:
         self.varying, self.lanes, self.step, self.index = varying, lanes, step, sources[0]
         self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(0, step * lanes, step))))
+        self.idle_clamps: dict[Op, Op] = {}  # Each is its operand, where the tests of its spread hold.
 
     @staticmethod
     def of_body(body: Construct, lanes: int) -> "Spreads":
@@ -75,12 +76,11 @@ class Spreads:
             and None not in (ends := (op.args[0].args[1].constant, op.args[1].constant))
         ):
             # One range test does for both ends of a clamp.
-            low, high, inner = ends[0] or 0, ends[1] or 0, self.of(op.args[0].args[0], depth)
-            return (
-                _within(op.args[0].args[0], inner, low, high)
-                if inner and low + 2 * max(map(abs, inner.offsets)) <= high
-                else None
-            )
+            low, high, value = ends[0] or 0, ends[1] or 0, op.args[0].args[0]
+            if not (inner := self.of(value, depth)) or low + 2 * max(map(abs, inner.offsets)) > high:
+                return None
+            self.idle_clamps[op] = value
+            return _within(value, inner, low, high)
         if op.name == "select":
             return self._unless_negative(op, depth)
         value, *others = (
@@ -158,6 +158,9 @@ def _unwrapped(value: Op, spread: Spread) -> Spread:
 
 def _within(value: Op, spread: Spread, least: int, most: int) -> Spread:
     low, high = least - min(spread.offsets), most - max(spread.offsets)
+    if value.range[0] < low <= high < value.range[1]:
+        unsigned = value.type.as_int(signed=False)
+        return _with(spread, lambda b, at: b.le(b.convert(b.sub(at(value), low), unsigned), high - low))
     return _with(spread, lambda b, at: b.and_(b.le(low, at(value)), b.le(at(value), high)))
 
 

@@ -67,14 +67,19 @@ class LaneBuilder(Builder):
     def remark(self, text: str) -> None:
         self.setting.remarks.append((self.span, text))
 
-    def in_lane(self, lane: Op) -> Scalar:
-        """Return a function that computes, in scalars, one lane of a value that depends only on the index."""
+    def in_lane(self, lane: Op, is_tested: bool = False) -> Scalar:
+        """Return a function that computes, in scalars, one lane of a value that depends only on the index.
+
+        If the value `is_tested`, it need only be right where the tests of its spread hold.
+        """
         index = self.add(self.first, self.mul(lane, self.setting.step))
         known = dict(zip(self.body.params, (index, lane), strict=False))
 
         def at(old: Op) -> Op:
             if old not in self.varying:
                 return self.scalar(old)
+            if is_tested and old in self.spreads.idle_clamps:
+                return at(self.spreads.idle_clamps[old])
             if old not in known:
                 known[old] = self.emit(old.name, old.type, tuple([at(arg) for arg in old.args]), old.attr)
             return known[old]
