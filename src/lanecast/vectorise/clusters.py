@@ -54,6 +54,11 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
     def conflict(a: Op, b: Op) -> bool:
         return "store" in (a.name, b.name) and memory.may_meet(a, b, forms)
 
+    def happen(*accesses: Op) -> None:
+        for group in growing.values() if accesses[0].name == "store" else ():
+            for cluster in group:
+                cluster.crossed += accesses * (cluster.anchor.name == "load")
+
     for op in region:
         if op.name not in ("load", "store"):
             if op.name not in PURE:
@@ -61,9 +66,8 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
             continue
         for group in growing.values():
             group[:] = [c for c in group if not any(m.name == "store" and conflict(m, op) for m in c.members)]
-            for cluster in group if op.name == "store" else ():
-                cluster.crossed += [op] * (cluster.anchor.name == "load")
         if op.args[1] not in spreads.varying:
+            happen(op)
             continue
         form, type, stride = linear(op.args[1], forms), memory.accessed_type(op), _stride(op, spreads)
         scattered = is_scattered(op, spreads)
@@ -85,6 +89,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
             group.append(cluster)
         cluster.members[op] = form.constant
         clusters[op] = cluster
+        happen(*cluster.members)  # Earlier stores have just moved down to here.
     return clusters
 
 

@@ -1,10 +1,11 @@
 """The slice function of a kernel that needs its groups: the skeleton once for each, with a sweep for each segment.
 
-Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits.
+Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits. That is
+negative if it waits for the next trip of a loop.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..analysis import memory
 from ..diagnostics import limits
@@ -82,6 +83,7 @@ class _Group:
         self.pending: Region = []
         self.skips: list[Op] = []
         self.some_wait = False
+        self.can_skip = True  # Not where some may wait at a barrier since an earlier trip.
 
     def _trimmed(self, function: Construct) -> tuple[Construct, list[tuple[Op, Op]]]:
         """Turn a first `if (x >= n) return` into the box of local ids that go on."""
@@ -118,7 +120,7 @@ class _Group:
         return self.arrays[key].ref
 
     def code(self, kind: str, label: Op) -> int:
-        return self.codes.setdefault((kind, label), len(self.codes) + 1)
+        return self.codes.setdefault((kind, label), len(self.codes) + 1) * (-1 if kind == "continue" else 1)
 
     def value(self, old: Op) -> Op:
         return (
@@ -139,7 +141,7 @@ class _Group:
         for op in region:
             b.span = op.span
             if op.name == "barrier":
-                self._flush()
+                self._barrier(op)
             elif isinstance(op, Construct) and op in self.plan.skeleton:
                 self._construct(op)
             elif op.name in ("exit", "continue"):
@@ -152,6 +154,15 @@ class _Group:
         if self.skips:
             b.exit(self.skips[-1])  # Reached only once every work-item has left a divergent construct.
 
+    def _barrier(self, op: Op) -> None:
+        if op not in self.plan.out_of_step:
+            return self._flush()
+        code = self.code("barrier", op)
+        self.pending.append(Op("wait_unless", VOID, (const(BOOL, 0),), code, op.span))
+        self._flush()
+        with self.b.when(self.b.not_(self._any_state(self.b.lt))):
+            self._wake(code)
+
     def _jump(self, op: Op) -> None:
         label, b = op.attr, self.b
         targets = receivers(op)
@@ -159,7 +170,7 @@ class _Group:
             b.jump(op.name, self.shared[label], self._hand_over(targets, op.args))
         elif label is self.function and len(self.skips) == 1:
             self._flush()
-        elif op.name == "continue" and self.plan.divergence.back_edges[label] == label.body[-1:]:
+        elif op.name == "continue" and label not in self.plan.out_of_step:
             b.continue_(self.shared[label], self._hand_over(targets, op.args))
         else:
             self.pending.append(op)
@@ -191,11 +202,13 @@ class _Group:
                 {param: loop.add_param(param.type) for param in op.params if param not in self.plan.slot}
             )
             with b.inside(loop):
+                could_skip, self.can_skip = self.can_skip, op not in self.plan.out_of_step
                 self._while_any_run(op.body)
-                if self.plan.divergence.back_edges.get(op) == op.body[-1:]:
+                if self.can_skip:
                     b.exit(loop)
+                self.can_skip = could_skip
                 self._wake(self.code("continue", op))
-                b.exit_if(b.not_(self._any_runs()), loop)
+                b.exit_if(b.not_(self._any_state(b.eq)), loop)
             b.close(loop)
         else:
             for index, region in enumerate(op.regions):
@@ -205,13 +218,17 @@ class _Group:
         if op is not self.function:
             self._wake(self.code("exit", op))
         if op in self.plan.divergence.leaky:
-            b.exit_if(b.not_(self._any_runs()), self.skips[-1])
+            self._skip_unless_any_runs()
+
+    def _skip_unless_any_runs(self) -> None:
+        if self.can_skip:
+            self.b.exit_if(self.b.not_(self._any_state(self.b.eq)), self.skips[-1])
 
     def _while_any_run(self, region: Region, test: bool = False) -> None:
         with self.b.block() as skip:
-            if test:
-                self.b.exit_if(self.b.not_(self._any_runs()), skip)
             self.skips.append(skip)
+            if test:
+                self._skip_unless_any_runs()
             self._region(region)
             self.skips.pop()
 
@@ -225,12 +242,13 @@ class _Group:
             state = b.load(I32, self.states.ref, offset, checked=False)
             b.store(self.states.ref, offset, b.select(b.eq(state, code), 0, state), checked=False)
 
-    def _any_runs(self) -> Op:
+    def _any_state(self, compare: Callable[[Op, int], Op]) -> Op:
+        """Emit whether any work-item's state compares so with zero."""
         b = self.b
         with b.block() as search:
             with b.counting(ZERO, self._state_bytes(), 4) as offset:
-                is_running = b.eq(b.load(I32, self.states.ref, offset, checked=False), 0)
-                with b.when(is_running):
+                state = b.load(I32, self.states.ref, offset, checked=False)
+                with b.when(compare(state, 0)):
                     b.exit(search, [const(BOOL, 1)])
             b.exit(search, [const(BOOL, 0)])
         return search.add_result(BOOL)
@@ -256,7 +274,7 @@ class _Group:
                 )
         self.some_wait |= maker.may_leave
         if test and maker.may_leave:
-            b.exit_if(b.not_(self._any_runs()), self.skips[-1])
+            self._skip_unless_any_runs()
 
 
 class _Segment(Rewriter):

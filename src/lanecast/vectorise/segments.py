@@ -17,8 +17,15 @@ def _is_id(op: Op) -> bool:
     return op.name == "item" and op.attr.what in ("local_id", "global_id")
 
 
+def _divergence(function: Construct, varying: list[Op], in_step: set[Op]) -> Divergence:
+    return Divergence(function, varying, lambda op: op.name not in PURE and op not in in_step)
+
+
 class Segments:
-    """`slot` maps each value that is kept in memory to the value whose array it uses."""
+    """`slot` maps each value that is kept in memory to the value whose array it uses.
+
+    `out_of_step` is the loops, with all that is in them, whose barriers work-items may reach in different trips.
+    """
 
     def __init__(self, function: Construct) -> None:
         self.skeleton: set[Op] = {function}
@@ -33,9 +40,14 @@ class Segments:
             and all(x.name in PURE for x in op.body[:-1])
             and op.body[-1].name in ("exit", "continue")
         }
-        self.divergence = Divergence(
-            function, ids, lambda op: op.name not in PURE and op not in self.skeleton and op not in guards
-        )
+        self.out_of_step: set[Op] = set()
+        while True:
+            in_step = (self.skeleton | guards) - self.out_of_step
+            counters = [param for op in self.out_of_step if isinstance(op, Construct) for param in op.params]
+            self.divergence = _divergence(function, [*ids, *counters], in_step)
+            if not (uneven := [op for op in self.divergence.divergent & in_step if self._ends_trips_early(op)]):
+                break
+            self.out_of_step.update(walk(uneven))
         self.skeleton |= guards - self.divergence.divergent
         self.divergent = self.divergence.divergent & self.skeleton
         self.varying = self.divergence.varying
@@ -47,6 +59,11 @@ class Segments:
         self.count = 0
         self._plan(function)
         self._share_slots(function)
+
+    def _ends_trips_early(self, op: Op) -> bool:
+        """A `goto` back makes such a loop of its whole block, barriers that follow it included."""
+        edges = self.divergence.back_edges.get(op)
+        return isinstance(op, Construct) and edges is not None and edges != op.body[-1:]
 
     def _find_barriers(self, construct: Construct) -> bool:
         found = [
