@@ -53,6 +53,16 @@ def test_planted_bugs_are_found(plant, features, monkeypatch):
         assert worker.examine(case, [Trial(lanes=4)]) is None
 
 
+def test_a_store_of_what_was_there_is_found(monkeypatch):
+    cases = (generate(seed, features=["plain"], without=["loops", "groups", "mazes"]) for seed in range(400))
+    trials = [Trial(lanes=4, stages=True)]
+    with monkeypatch.context() as patch:
+        planted.gaps_are_written_back(patch.setattr)
+        case, (_, finding) = next((case, found) for case in cases if (found := examine(case, trials)))
+    assert finding[:2] == ("vectorise", "invented store")
+    assert examine(case, trials) is None
+
+
 def test_the_reducer_keeps_only_what_matters():
     cases = (generate(seed, features=["builtins"]) for seed in itertools.count())
     case = next(case for case in cases if "popcount" in case.source and case.words > 100)

@@ -60,6 +60,7 @@ class Outcome(NamedTuple):
     results: dict
     fault: Exception | None
     has_strayed: bool = False
+    stored: frozenset = frozenset()
 
 
 class Reference(NamedTuple):
@@ -68,6 +69,7 @@ class Reference(NamedTuple):
     results: dict
     faults: dict[str, None]
     must_fault: bool
+    stored: frozenset
 
 
 def _headline(error):
@@ -102,6 +104,19 @@ def _enduring(fill, faults):
     return Enduring
 
 
+def _watching(machine, kernel, stored):
+    """Return a machine that notes the bytes of arrays that it stores to, or the elements if those are vectors."""
+    units = {p.buffer: p.buffer.stride if p.lanes > 1 else 1 for p in kernel.parameters if p.buffer}
+
+    class Watching(machine):
+        def _bytes(self, op, number, offset, type):
+            if "store" in op.name and (buffer := self._buffer(number)).space == "global":
+                stored.update((buffer.name, at - at % units[buffer]) for at in range(offset, offset + type.size))
+            return super()._bytes(op, number, offset, type)
+
+    return Watching
+
+
 def difference(expected, actual):
     for name, wanted in expected.items():
         if len(places := np.flatnonzero(wanted != actual[name])):
@@ -129,18 +144,19 @@ class Judge:
     def outcome(self, fault):
         return Outcome(self.arguments.results(), fault, self.arguments.has_strayed())
 
-    def interpret(self, kernel):
-        fault = interp.run(kernel, self.grid, memories(Binder(self.definition.signature).bind(self.values())))
-        return self.outcome(fault and fault.error(self.grid.work_dim))
+    def interpret(self, kernel, machine=Machine):
+        with mock.patch.object(interp.launch, "Machine", _watching(machine, kernel, stored := set())):
+            fault = interp.run(kernel, self.grid, memories(Binder(self.definition.signature).bind(self.values())))
+        return self.outcome(fault and fault.error(self.grid.work_dim))._replace(stored=frozenset(stored))
 
     def reference(self, checks="bounds", fill=0):
         if (checks, fill) not in self.references:
             with compiling():
                 first = pipeline.run(self.definition.build(), find_target("host"), pipeline.Recipe(checks), "inline")
-            with mock.patch.object(interp.launch, "Machine", _enduring(fill, faults := [])):
-                results = self.interpret(first).results
+            outcome = self.interpret(first, _enduring(fill, faults := []))
             lines = dict.fromkeys(_headline(fault.error(self.grid.work_dim)) for _, fault in dict.fromkeys(faults))
-            self.references[checks, fill] = Reference(results, lines, any(name != "load" for name, _ in faults))
+            must_fault = any(name != "load" for name, _ in faults)
+            self.references[checks, fill] = Reference(outcome.results, lines, must_fault, outcome.stored)
         return self.references[checks, fill]
 
     def launch(self, trial):
@@ -170,6 +186,9 @@ class Judge:
             return Finding(where, "wrong report" if first else "false fault", f"{actual.fault}\n{first}")
         if expected.must_fault:
             return Finding(where, "missed fault", first)
+        if invented := actual.stored - expected.stored:
+            # Even the value that was there is a wrong one, if another thread stores meanwhile.
+            return Finding(where, "invented store", "{}, byte {}".format(*min(invented)))
         # The checks must not change the results. A load need not fault if its value makes no difference.
         for fill in (0, 0xC7) if first else (0,):
             if detail := difference(self.reference("bounds", fill).results, actual.results):

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from lanecast.analysis import divergence, memory, ranges
 from lanecast.passes import checks
-from lanecast.vectorise import addresses, interior, sweep, widen
+from lanecast.vectorise import accesses, addresses, interior, sweep, widen
 
 
 def ranges_fall_short(patch):
@@ -54,6 +54,11 @@ def accesses_never_meet(patch):
     patch(memory, "may_meet", lambda *_accesses: False)
 
 
+def gaps_are_written_back(patch):
+    store = accesses.AccessWidener._wide_store
+    patch(accesses.AccessWidener, "_wide_store", lambda self, *rest: store(self, *rest[:-1], not self.mask))
+
+
 def faults_name_the_next_work_item(patch):
     require = checks.require_inside
 
@@ -74,6 +79,7 @@ BUGS = {
         earlier_jumps_stay_uniform,
         the_last_vector_always_overlaps,
         accesses_never_meet,
+        gaps_are_written_back,
         faults_name_the_next_work_item,
     )
 }

@@ -19,6 +19,7 @@ class Sharing(Statements):
             self.exchange: 5 * self.in_step,
             self.group_copy: 1.5 * self.in_step,
             self.rounds: 2 * (self.in_step and nests),
+            self.stragglers: 3 * (self.in_step and "jumps" in self.features and self.trips < 10),
             self.atomic: 3 * has_atomics,
             self.own_atomic: 2 * has_atomics,
             self.tickets: 1 * has_atomics,
@@ -73,6 +74,19 @@ class Sharing(Statements):
             else:
                 head = Node(None, self.pick(["if (get_group_id(0) == 0)", "if (w > 9)", "if (get_group_id(0) & 1)"]))
             return statement("$ {\n$}", head, [self.exchange(0), *self.statements(self.between(1, 2), depth)])
+
+    def stragglers(self, _depth):
+        """Work-items go back different numbers of times before they meet, and perhaps all go back after that."""
+        label, k, rounds = self.name("again"), self.name("k"), self.name("k")
+        back = f"if ({k}++ < (l + {self.between(0, 2)}) % 3) goto {label};"
+        with self.scope(trips=6, in_step=True):
+            self.variables.append(Variable(k, INT, False))
+            work = self.block(0)
+            meeting = [self.rounds(0) if self.chance(0.3) else self.exchange(0), *self.store(1)]
+        head = self.pick(["", "", "if (get_group_id(0) == 0) ", "for (int twice = 0; twice < 2; twice++) "])
+        again = f"if (!{rounds}++) {{ {k} = 0; goto {label}; }}" * self.chance(0.3)
+        # Going back from a loop's second trip would repeat its barriers, but by then no one has a reason to.
+        return statement(f"int {k} = 0, {rounds} = 0;\n{label}: {{\n$}}\n{head}{{\n{back}\n$}}\n{again}", work, meeting)
 
     def last_barriers(self):
         """Barriers that some work-items skip. Those share nothing afterwards, so they might as well have returned."""

@@ -132,6 +132,7 @@ class Statements(Formats):
             self.declaration: 0.3 if has("mazes") else 3,
             self.update: 4 * any(v.writable for v in self.variables),
             self.output: (0.7 if has("mazes") else 2) * self.in_kernel,
+            self.traffic: 3 * (has("in place") and self.in_kernel),
             self.branch: 3 * (nests and has("branches")),
             self.switch: 1 * (nests and has("branches") and has("jumps")),
             self.labelled: (2 if has("mazes") else 0.7) * (nests and has("jumps") and has("branches")),
@@ -181,6 +182,26 @@ class Statements(Formats):
             self.write_image: "images" in self.features,
         }
         return self.weighted(stores)(self.depth if depth is None else depth)
+
+    def traffic(self, _depth):
+        """Many accesses to a work-item's own record, with little between them to stop a pass from moving them."""
+        is_new = not self.outputs or self.chance(0.5)
+        output = self.new_output(self.any_integer(), self.between(2, 5)) if is_new else self.pick(self.outputs)
+
+        def field():
+            return self.place(output, self.random.randrange(output.slots) if self.chance(0.9) else None)
+
+        made = []
+        for _ in range(self.between(3, 7)):
+            (place, type), (other, other_type) = field(), field()
+            value = Node(type, "$", other) if type == other_type and self.chance(0.6) else self.leaf(type)
+            if self.chance(0.2):
+                made.append(self.declare(type, Node(type, "$", place)))
+                continue
+            text = f"$ {self.pick(['=', '=', '=' if type.is_float else '^='])} $;"
+            is_guarded = "branches" in self.features and self.chance(0.15)
+            made.append(statement("if ($) " * is_guarded + text, *[self.condition(0)] * is_guarded, place, value))
+        return made
 
     def condition(self, depth):
         """Whether a jump is taken by all work-items or by some decides what the vectoriser makes of the others."""

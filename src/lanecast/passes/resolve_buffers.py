@@ -31,12 +31,13 @@ def _needs_resolving(op: Op) -> bool:
 
 
 def freeze_buffers(kernel: Kernel, disjoint: bool) -> None:
-    """Mark the parameters whose bytes cannot change during a launch."""
+    """Mark the parameters whose bytes cannot change during a launch, and those that overlap no other."""
     written = memory.written(kernel.function.body)
     is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
     for parameter in kernel.parameters:
         if (buffer := parameter.buffer) and buffer.space != "local":
             buffer.apart = disjoint or parameter.by_value
+            buffer.holds_vectors = parameter.lanes > 1
             buffer.frozen = buffer.apart and buffer not in written and not is_volatile
 
 

@@ -34,8 +34,11 @@ class AccessWidener(LaneBuilder):
         count = cluster.stride * self.lanes // size or max(places[0]) + 1
         if first.name == "load":
             self._wide_load(accesses, spread, places, count, cluster.slack)
+        elif (before := self._place_in_own_element(cluster)) is not None:
+            spread = spread._replace(offsets=(-before,))
+            self._wide_store(accesses, spread, [[at + before // size for at in row] for row in places], count, True)
         else:
-            self._wide_store(accesses, spread, places, count)
+            self._wide_store(accesses, spread, places, count, False)
 
     def lane_by_lane(self, ops: Sequence[Op]) -> list[Op]:
         def run(at: Scalar, work_item: Sequence[Op]) -> list[Op]:
@@ -112,17 +115,19 @@ class AccessWidener(LaneBuilder):
 
             self.map.update(zip(loads, self._either(is_safe, lambda: self.lane_by_lane(loads), picked), strict=True))
 
-    def _wide_store(self, stores: list[Op], spread: Spread, places: list[list[int]], count: int) -> None:
+    def _wide_store(
+        self, stores: list[Op], spread: Spread, places: list[list[int]], count: int, owns_gaps: bool
+    ) -> None:
         buffer, type = stores[0].args[0], stores[0].args[2].type
         sources = {place: i * self.lanes + lane for i, row in enumerate(places) for lane, place in enumerate(row)}
         has_gaps = len(sources) < count
-        can_blend = buffer.attr.exclusive or (has_gaps and not self.mask and self._owns_gaps(stores, count))
+        can_blend = buffer.attr.exclusive or (has_gaps and owns_gaps)
         can_mask = type.bits in self.setting.target.masked_store_bits
         if len(sources) < len(stores) * self.lanes or (has_gaps and not (can_blend or can_mask)):
             self.remark("scatter: other work-items may own the bytes between the lanes")
             self.lane_by_lane(stores)
             return
-        start, is_safe = self._start(stores, spread, count, overshoots=count > max(sources) + 1)
+        start, is_safe = self._start(stores, spread, count, overshoots=count > max(sources) + 1 - min(sources))
         if self.mask and not (can_blend or can_mask):
             self.remark(f"no masked store of {type.bits}-bit lanes: a vector with lanes off is stored lane by lane")
             is_safe = self.and_(is_safe, self.all(self.mask))
@@ -149,11 +154,17 @@ class AccessWidener(LaneBuilder):
     def _writes(self) -> list[Op]:
         return [op for op in walk(self.body.body) if op.name in ("store", "atomic")]
 
-    def _owns_gaps(self, stores: list[Op], count: int) -> bool:
-        """Return whether no work-item writes the gaps, such as a 3-vector's padding, so they can be written back."""
-        buffer, stride = stores[0].args[0], count * stores[0].args[2].type.size // self.lanes
-        is_regular = not any(
-            factor * known_factor(term) % stride for term, factor in linear(stores[0].args[1]).terms.items()
-        )
-        is_only_writer = all(op in stores for op in self._writes if op.args[0] is buffer)
-        return self.setting.is_whole_kernel and buffer.attr.apart and is_regular and is_only_writer
+    def _place_in_own_element(self, cluster: Cluster) -> int | None:
+        """Return the bytes before the stores, if each lane's are in a vector that nothing else writes.
+
+        Its other lanes, such as a 3-vector's padding, can be written back. Any other gap may be another thread's.
+        """
+        stores = cluster.in_order
+        buffer, form, size = stores[0].args[0].attr, linear(stores[0].args[1]), stores[0].args[2].type.size
+        if self.mask or not (self.setting.is_whole_kernel and buffer.apart and buffer.holds_vectors):
+            return None
+        before, span = form.constant % buffer.stride, cluster.members[stores[-1]] - cluster.members[stores[0]] + size
+        is_inside_one = cluster.stride == buffer.stride and not before % size and before + span <= buffer.stride
+        is_regular = not any(factor * known_factor(term) % buffer.stride for term, factor in form.terms.items())
+        is_only_writer = all(op in stores for op in self._writes if op.args[0].attr is buffer)
+        return before if is_inside_one and is_regular and is_only_writer else None
