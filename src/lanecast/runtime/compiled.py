@@ -67,7 +67,7 @@ def _work(region: Region) -> int:
 def _items_per_instruction(scalar: Kernel, lanes: int, target: Target) -> int:
     """The narrowest data sets the lanes, so wider data takes several registers."""
     accesses = (op for op in walk(scalar.function.body) if op.name in ("load", "store"))
-    widest = max((memory.accessed_type(op).bits for op in accesses), default=8)
+    widest = 8 * max((memory.accessed_type(op).size for op in accesses), default=1)
     return min(lanes, max(target.register_bits // widest, 1))
 
 
