@@ -80,8 +80,10 @@ class _Scheduler:
             if missing:
                 pending.append(missing)
             elif pending.pop() in self.waiting:
+                count = len(self.order)
                 self._place(op)
-                pending += [user for arg in op.args for user in self.sharers.pop(arg, ()) if self._may_join(user, root)]
+                users = (user for done in self.order[count:] for arg in done.args for user in self.sharers.pop(arg, ()))
+                pending += [user for user in users if self._may_join(user, root)]
 
     def _may_join(self, op: Op, root: Op) -> bool:
         """Nothing from after the root may pass it, as the root may be the test that makes a load safe."""
