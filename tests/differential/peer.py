@@ -8,17 +8,25 @@ PEER = "opencl"
 
 
 @cache
+def _context():
+    """It is kept, as a queue of Intel's runtime does not keep its context alive."""
+    import pyopencl as cl
+
+    return cl.create_some_context(interactive=False)
+
+
+@cache
 def _queue():
     import pyopencl as cl
 
-    return cl.CommandQueue(cl.create_some_context(interactive=False))
+    return cl.CommandQueue(_context())
 
 
 def _image(cl, argument, array):
     order, channel_type = argument.image["order"], argument.image["channel_type"]
     format = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, channel_type))
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    return cl.create_image(_queue().context, flags, format, array.shape[1::-1], hostbuf=array)
+    return cl.create_image(_context(), flags, format, array.shape[1::-1], hostbuf=array)
 
 
 def run_on_peer(case, values):
