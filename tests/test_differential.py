@@ -2,12 +2,19 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from differential import campaign, planted
 from differential.generator import generate
 from differential.judge import Trial, examine
 from input_readers import READERS
 from support import need_target
+
+import lanecast as lc
+from lanecast import interp, pipeline
+from lanecast.passes.inline import Assumptions
+from lanecast.runtime.choice import find_target
+from lanecast.runtime.grid import make_grid
 
 
 @pytest.mark.parametrize(
@@ -27,6 +34,20 @@ def test_each_part_of_the_language_agrees(feature):
 def test_every_pass_keeps_the_meaning():
     found = campaign.run(range(43, 47), ["avx512"], stages=True, features=["plain"])
     assert [campaign.report(case, *finding) for case, finding in found if finding] == []
+
+
+def test_a_far_offset_keeps_its_meaning_in_32_bit_words():
+    source = """kernel void k(global short *out, int w, int h, int p) {
+        int x = get_global_id(0) - 1073741815L, y = get_global_id(1), r = get_global_id(2) * h + y;
+        if (x >= w) return;
+        out[r * p + x] = 1;
+    }"""
+    kernel, out = lc.Program(source, target="hvx").k, np.zeros((3, 26), np.int16)
+    recipe = pipeline.Recipe(assumptions=Assumptions(disjoint=True, row_lanes=16), lanes=32)
+    legal = pipeline.run(kernel._definition.build(), find_target("hvx"), recipe)
+    grid = make_grid((31, 3), None, (1073741815, 0), None)
+    assert interp.run(legal, grid, [memoryview(out).cast("B"), *(np.int32(n).tobytes() for n in (25, 3, 26))]) is None
+    assert out.tolist() == [[1] * 25 + [0]] * 3
 
 
 def test_a_seed_decides_everything():

@@ -10,6 +10,7 @@ from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 
 _LONGEST_BUFFER = I32.max
+_LONGEST_STEP = 1 << 24  # What a longer one is added to may not fit a word.
 
 
 def use_short_words(function: Construct) -> Construct:
@@ -74,8 +75,8 @@ class _Shortener(Numbering):
         if op.name in ACCESSES and len(args) > 1:
             # The access is known to be inside its buffer.
             offset = op.args[1]
-            if offset.name == "add" and (step := offset.args[1].constant) is not None:
-                start = self.add(self.convert(self._low(offset.args[0]), I64), I32.wrap(step))
+            if offset.name == "add" and (step := offset.args[1].constant) and abs(step) < _LONGEST_STEP:
+                start = self.add(self.convert(self._low(offset.args[0]), I64), step)
             else:
                 start = self.convert(self._low(offset), I64)
             return Rewriter.rewrite(self, op, (args[0], start, *args[2:]))
