@@ -63,16 +63,21 @@ def with_plain_arrays(name: str, source: str, case: Case) -> Trial:
     return peers.lanecast(name, source, case), case
 
 
-def ratio(trial: Trial, base: Trial, seconds: float) -> float:
-    """Time two launches in short turns, so that both see the machine's quiet moments."""
-    for launch, case in trial, base:
+def check(*trials: Trial) -> None:
+    for launch, case in trials:
         case.out[...] = 77
         launch()
         if case.mismatches():
             sys.exit("a result is wrong")
+
+
+def ratio(trial: Trial, base: Trial, seconds: float) -> float:
+    """Time two launches in short turns, so that both see the machine's quiet moments."""
+    check(trial, base)
     turns = [
         [min(peers.sample(launch, _TURN)) for launch, _ in (trial, base)] for _ in range(int(seconds / _TURN / 2) + 1)
     ]
+    check(trial, base)  # A repeated launch takes another path than the first.
     changed, plain = np.min(turns, axis=0)
     return changed / plain
 
