@@ -54,7 +54,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
     def conflict(a: Op, b: Op) -> bool:
         return "store" in (a.name, b.name) and memory.may_meet(a, b, forms)
 
-    def happen(*accesses: Op) -> None:
+    def note_if_stores(*accesses: Op) -> None:
         for group in growing.values() if accesses[0].name == "store" else ():
             for cluster in group:
                 cluster.crossed += accesses * (cluster.anchor.name == "load")
@@ -67,7 +67,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
         for group in growing.values():
             group[:] = [c for c in group if not any(m.name == "store" and conflict(m, op) for m in c.members)]
         if op.args[1] not in spreads.varying:
-            happen(op)
+            note_if_stores(op)
             continue
         form, type, stride = linear(op.args[1], forms), memory.accessed_type(op), _stride(op, spreads)
         scattered = is_scattered(op, spreads)
@@ -89,7 +89,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
             group.append(cluster)
         cluster.members[op] = form.constant
         clusters[op] = cluster
-        happen(*cluster.members)  # Earlier stores have just moved down to here.
+        note_if_stores(*cluster.members)  # Earlier stores have just moved down to here.
     return clusters
 
 
