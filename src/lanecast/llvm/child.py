@@ -15,6 +15,9 @@ from ..targets import Target
 from . import codegen
 
 _CHARACTERS_QUOTED = 600
+# This pass takes `extend(truncate(x + 211))` in an address for `extend(truncate(x)) + 211`, which is not the address
+# that was checked. The back ends for NVIDIA, AMD and PowerPC run it; those for x86, Arm, Hexagon and RISC-V do not.
+_OPTIONS = ("-disable-separate-const-offset-from-gep",)
 
 
 class _Child:
@@ -96,7 +99,7 @@ def ask(request: tuple[Any, ...]) -> bytes | str:
 
 
 def generate(text: str, target: Target, assembly: bool) -> bytes:
-    reply = ask((text, target.triple, target.cpu, target.features, assembly, target.llvm_options))
+    reply = ask((text, target.triple, target.cpu, target.features, assembly, _OPTIONS + target.llvm_options))
     if isinstance(reply, str):
         raise TargetError(f"LLVM cannot compile this for '{target.name}': {reply.strip()[:_CHARACTERS_QUOTED]}")
-    return reply
+    return target.gpu.amend(reply.decode()).encode() if target.gpu and target.gpu.amend else reply

@@ -57,6 +57,7 @@ GFX600 = Target(
     type_rules=PREDICATES,
     op_rules=packed_rules(),
     gpu=replace(_GPU, local_bytes=32 << 10),
+    llvm_options=("-amdhsa-code-object-version=5",),  # ROCm before 6.3 refuses LLVM's default, which is 6.
 )
 GFX900 = replace(
     GFX600,

@@ -47,6 +47,7 @@ class Gpu:
 
     `image` is what the driver loads: `assembly` or a linked `object`. `driver` is empty if lanecast cannot launch it.
     `usage` maps the name of a resource to a pattern that finds its amount in the assembly.
+    `amend` gives the assembly that the driver gets, from LLVM's.
     """
 
     convention: str
@@ -60,6 +61,7 @@ class Gpu:
     image: str
     driver: str = ""
     usage: tuple[tuple[str, str], ...] = ()
+    amend: Callable[[str], str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

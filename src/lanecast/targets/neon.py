@@ -89,7 +89,7 @@ NEON = Target(
     "neon",
     "aarch64-unknown-linux-gnu",
     "generic",
-    "+neon",
+    "+neon,+reserve-x18",  # Android, Apple's systems and Windows keep that register for themselves.
     registers(*_WIDTHS),
     (
         *(row for bits in _WIDTHS for row in _lane_wise(bits)),

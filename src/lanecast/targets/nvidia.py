@@ -7,6 +7,7 @@ from itertools import product
 from ..ir import F16, F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, Intrinsic, Rounding, Type
 from .description import Gpu, Row, Target
 from .packed import PREDICATES, legal_types, packed_rules
+from .ptx import avoid_faults_of_ptxas
 
 _MODES = {"rte": "rn", "rtz": "rz", "rtp": "rp", "rtn": "rm"}
 
@@ -59,13 +60,8 @@ SM_80 = Target(
         local_bytes=48 << 10,
         image="assembly",
         driver="cuda",
+        amend=avoid_faults_of_ptxas,
     ),
 )
-SM_90 = replace(
-    SM_80,
-    name="sm_90",
-    cpu="sm_90",
-    features="+ptx80",
-    summary="NVIDIA Hopper and later, as PTX",
-    op_rules=packed_rules(on_halves=("add", "min", "max")),
-)
+# Hopper's `add`, `min` and `max` on two 16-bit lanes are not used, as ptxas gets them wrong.
+SM_90 = replace(SM_80, name="sm_90", cpu="sm_90", features="+ptx80", summary="NVIDIA Hopper and later, as PTX")
