@@ -1,16 +1,11 @@
-"""The command line, on files as people save them."""
+"""The command line. `test_cli_files.py` covers the formats that it reads and writes."""
 
 import io
 import shutil
-import struct
-import wave
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
-
-from lanecast.cli import main
 
 COPY = "kernel void copy(global const T *src, global T *dst) { dst[get_global_id(0)] = src[get_global_id(0)]; }"
 ADD = """// Größe: adds k to each element.
@@ -24,27 +19,10 @@ ADD_ARGUMENTS = "--global 3 x=1,2,3 k=-0x10 out=zeros:3"
 
 
 @pytest.fixture
-def lanecast(tmp_path, monkeypatch, capsys):
-    """Run the command in a new folder. Returns its status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
+def lanecast(command_line):
     Path("copy.cl").write_text(COPY)
     Path("add.cl").write_text(ADD, encoding="utf-8")
-
-    def run(line, *more):
-        monkeypatch.setattr("sys.argv", ["lanecast", *line.split(), *more])
-        with pytest.raises(SystemExit) as leaving:
-            main()
-        code, printed = leaving.value.code, "".join(capsys.readouterr())
-        return (1, printed + code) if isinstance(code, str) else (code, printed)
-
-    return run
-
-
-def copied(lanecast, path, type, shape, saved="out.npy"):
-    zeros = ",".join(map(str, shape))
-    line = f"run copy.cl -DT={type} --global {np.prod(shape)} src={path} dst=zeros:{zeros} --save dst={saved}"
-    assert lanecast(line) == (0, "")
-    return np.load(saved) if saved.endswith(".npy") else None
+    return command_line
 
 
 def test_numbers_in_and_out(lanecast):
@@ -84,76 +62,6 @@ def test_utf16_source_names_the_cause(lanecast):
     assert status == 1 and "UTF-8" in printed
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
-def test_npy_in_any_order(lanecast, order, dtype):
-    values = np.arange(-6, 6).reshape(3, 4)
-    np.save("in.npy", np.array(values, dtype, order=order))
-    assert np.array_equal(copied(lanecast, "in.npy", "short", (3, 4)), values)
-
-
-def test_images(lanecast):
-    colours = np.random.default_rng(0).integers(0, 256, (4, 3), np.uint8)
-    indices = np.uint8([[0, 1, 2], [3, 2, 1]])
-    Image.fromarray(colours[indices]).save("rgb.png")
-    Image.fromarray(indices).save("grey.png")
-    Image.fromarray(indices * np.uint16(20_000)).save("deep.png")
-    palette = Image.fromarray(indices).convert("P")
-    palette.putpalette(colours.tobytes())
-    palette.save("palette.png")
-    assert np.array_equal(copied(lanecast, "rgb.png", "uchar", (2, 3, 3)), colours[indices])
-    assert np.array_equal(copied(lanecast, "palette.png", "uchar", (2, 3, 3)), colours[indices])
-    assert np.array_equal(copied(lanecast, "grey.png", "uchar", (2, 3)), indices)
-    copied(lanecast, "deep.png", "ushort", (2, 3), "again.png")
-    assert np.array_equal(Image.open("again.png"), indices * np.uint16(20_000))
-
-
-def test_sixteen_bit_pgm_goes_both_ways(lanecast):
-    np.save("in.npy", values := np.uint16([[1, 300, 65535]]))
-    copied(lanecast, "in.npy", "ushort", (1, 3), "deep.pgm")
-    assert np.array_equal(copied(lanecast, "deep.pgm", "ushort", (1, 3)), values)
-
-
-def _wav(format, samples, length):
-    header = struct.pack("<4sIHHIIHH4sI", b"fmt ", 16, format, 1, 8000, 16000, 2, 16, b"data", length)
-    return b"RIFF" + struct.pack("<I", min(length + 36, 2**32 - 1)) + b"WAVE" + header + samples
-
-
-def _saved(write):
-    write(file := io.BytesIO())
-    return file.getvalue()
-
-
-_BLANK = Image.new("L", (2, 2))
-
-
-@pytest.mark.parametrize(
-    ("name", "data", "words"),
-    [
-        ("deep.ppm", b"P6 1 1 65535\n" + bytes(6), "16-bit colour"),
-        (
-            "stack.tif",
-            _saved(lambda file: _BLANK.save(file, "TIFF", save_all=True, append_images=[_BLANK])),
-            "2 pictures",
-        ),
-        ("cut.wav", _wav(1, bytes(4), 8), "4 of its 8 bytes"),
-        ("empty.wav", b"", "ends too soon"),
-        ("float.wav", _wav(3, bytes(8), 8), "samples are floats"),
-        ("wide.npy", _saved(lambda file: np.save(file, np.int64([1]))), "wide.npy holds int64, but src"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_file_is_never_read_in_part(lanecast, name, data, words):
-    Path(name).write_bytes(data)
-    status, printed = lanecast(f"run copy.cl -DT=uchar --global 1 src={name} dst=zeros:1")
-    assert status and words in printed
-
-
-def test_wav_from_a_pipe_has_no_true_length(lanecast):
-    Path("piped.wav").write_bytes(_wav(1, np.int16([5, -6]).tobytes(), 2**32 - 1))
-    assert copied(lanecast, "piped.wav", "short", (2,)).tolist() == [5, -6]
-
-
 @pytest.mark.parametrize("line", ["compile k.cl -o k.cl", "compile k.cl -o ./k.h", "explain k.cl --html k.h"])
 def test_no_output_replaces_a_source(lanecast, line):
     texts = {"k.cl": '#include "k.h"\nkernel void k(global T *p) { *p = 1; }', "k.h": "typedef int T;"}
@@ -183,15 +91,6 @@ def test_a_slow_step_shows_on_a_terminal(lanecast, monkeypatch):
     assert "running" not in lanecast(line)[1]
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert "running copy (0 s)" in lanecast(line)[1]
-
-
-def test_stereo_wav_keeps_its_rate(lanecast):
-    samples = np.int16([[1, -1], [300, -300], [32767, -32768]])
-    with wave.open("in.wav", "wb") as sound:
-        sound.setparams((2, 2, 22_050, 0, "NONE", ""))
-        sound.writeframes(samples.tobytes())
-    copied(lanecast, "in.wav", "short", (3, 2), "out.wav")
-    assert Path("out.wav").read_bytes() == Path("in.wav").read_bytes()
 
 
 @pytest.mark.parametrize(

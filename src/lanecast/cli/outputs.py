@@ -1,8 +1,22 @@
 """Writes files whole or not at all."""
 
+import errno
 import os
 import shutil
+import tempfile
 from pathlib import Path
+
+
+def check_writable(name: str) -> None:
+    """Raise now the error that `replace_files` would raise later, as far as that can be known."""
+    path = Path(name)
+    try:
+        if path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.is_file() or not path.exists():
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as problem:
+        raise OSError(problem.errno, problem.strerror, name) from None
 
 
 def replace_files(contents: dict[str, bytes]) -> None:

@@ -12,7 +12,7 @@ from ..builtins.images import FILTERS
 from ..runtime.arguments import local
 from ..runtime.definition import Parameter
 from .files import Array, Files
-from .outputs import replace_files
+from .outputs import check_writable, replace_files
 from .progress import for_each
 from .sources import SourceFile, kernel_option, takes_source
 
@@ -44,7 +44,7 @@ def _refuse_repeats(names: list[str], complaint: str) -> None:
 @click.option("--global", "range_", required=True, metavar="W[,H[,D]]", help="The range, x first.")
 @click.option("--local", "local_size", metavar="W[,H[,D]]", help="The size of a group.")
 @click.option("--offset", metavar="X[,Y[,Z]]", help="The first global id.")
-@click.option("--save", "saves", multiple=True, metavar="NAME=PATH", help="Write an array: .npy, .wav or an image.")
+@click.option("--save", "saves", multiple=True, metavar="NAME=PATH", help="Write an array as .npy, sound or a picture.")
 @click.option("--target", "targets", default="host", show_default=True, help="Several, with commas, are compared.")
 def run(
     source: SourceFile,
@@ -62,7 +62,7 @@ def run(
     A VALUE is one of:
       3, 0.5, 0xff     a number
       1,2,3            a vector, or a small array
-      photo.png        an image, a .wav or a .npy file
+      photo.png        a picture, a sound, a .npy file, or one array of several, as in all.npz:x
       zeros:480,640    a new array in NumPy's order, of the parameter's type (or zeros:480,640:uint8)
       local:1024       that many bytes of local memory
       null             a null pointer
@@ -88,6 +88,9 @@ def run(
     arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
     outputs = _pairs(saves, arrays, "--save NAME=PATH")
     _refuse_repeats([os.path.realpath(path) for _, path in outputs], "would be saved twice")
+    for name, path in outputs:
+        files.check_format(path, inputs[name])
+        check_writable(path)
     shape = {
         "local_size": local_size and _integers(local_size, "--local"),
         "global_offset": offset and _integers(offset, "--offset"),
@@ -144,14 +147,16 @@ def _numbers(text: str) -> list[int | float] | None:
     return numbers
 
 
-def _read(parameter: Parameter, path: str, files: Files) -> Array:
+def _read(parameter: Parameter, text: str, files: Files) -> Array:
     what = f"{parameter.name} ({parameter.spelling})"
+    in_archive = re.fullmatch(r"(.+\.npz):(.+)", text, re.IGNORECASE)
+    path, member = in_archive.groups() if in_archive and not os.path.exists(text) else (text, None)
     if not os.path.exists(path):
         remedy = f"for an output, give {parameter.name}=zeros:SHAPE and --save {parameter.name}=PATH"
         raise click.UsageError(f"'{path}' for {what} is neither numbers nor a file; {remedy}")
-    array = files.read(path)
+    array = files.read(path, member)
     if parameter.dtype and not (wanted := np.dtype(parameter.dtype)).names and array.dtype != wanted:
-        raise click.ClickException(f"{path} holds {array.dtype}, but {what} needs {wanted}; nothing is converted")
+        raise click.ClickException(f"{text} holds {array.dtype}, but {what} needs {wanted}; nothing is converted")
     return array
 
 
