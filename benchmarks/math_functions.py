@@ -8,7 +8,8 @@ import statistics
 
 import numpy as np
 import pyopencl as cl
-from peers import PLATFORMS, open_queue, sample
+from peers import PLATFORMS, open_queue
+from timing import in_turns
 
 import lanecast as lc
 
@@ -35,12 +36,14 @@ def measure(name: str, type: str, peer: str) -> tuple[float, float]:
     kernel = cl.Kernel(cl.Program(context, source).build(), "k")
     buffers = [cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=array) for array in (x, y, theirs)]
     kernel.set_args(*buffers)
-    launches = lambda: launch(x, y, ours), lambda: cl.enqueue_nd_range_kernel(queue, kernel, x.shape, None).wait()
-    turns = [[min(sample(launch, 0.02)) for launch in launches] for _ in range(3)]
+    launches = {
+        "lanecast": lambda: launch(x, y, ours),
+        peer: lambda: cl.enqueue_nd_range_kernel(queue, kernel, x.shape, None).wait(),
+    }
+    times = in_turns(launches, 0.06)
     cl.enqueue_copy(queue, theirs, buffers[2])
     np.testing.assert_allclose(ours, theirs, rtol=32 * np.finfo(x.dtype).eps, atol=8 * np.finfo(x.dtype).eps)
-    ours_time, their_time = np.min(turns, axis=0) * 1000 / COUNT
-    return ours_time, their_time
+    return times["lanecast"] * 1000 / COUNT, times[peer] * 1000 / COUNT
 
 
 def main() -> None:

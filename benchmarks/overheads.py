@@ -9,6 +9,7 @@ from statistics import median
 
 import peers
 import workloads
+from trials import WorkloadTrial
 
 SMALL = {1: (64,), 2: (16, 16)}
 
@@ -22,7 +23,7 @@ def milliseconds(action: Callable[[], object]) -> float:
 def first_result(peer: str, name: str, source: str) -> None:
     """From source text to the end of one small launch, since some work waits for that."""
     case = workloads.make(name, SMALL[len(workloads.dimensions(name, "cache"))])
-    next(iter(peers.variants(peer, name, source, case).values()))()
+    peers.variants(peer, WorkloadTrial(name, source, case))[0]()
 
 
 def main() -> None:
@@ -36,13 +37,12 @@ def main() -> None:
             times[label].append(min(milliseconds(partial(first_result, peer, name, source)) for source in sources))
         print(f"{name:13}", ", ".join(f"{label} {values[-1]:.1f} ms" for label, values in times.items()), flush=True)
     print("median:      ", ", ".join(f"{label} {median(values):.1f} ms" for label, values in times.items()))
-    case, source = workloads.make("q15_mix", (64,)), workloads.source("q15_mix")
-    launches = {peer: peers.variants(peer, "q15_mix", source, case) for peer in ("lanecast", "intel")}
-    for row in peers.compare(launches, case, 0.3):
-        print(f"a launch of 64 work-items, {row['peer']}: {row['best']} µs")
+    trial = WorkloadTrial("q15_mix", workloads.source("q15_mix"), workloads.make("q15_mix", (64,)))
+    for peer, best in peers.compare(trial, ("lanecast", "intel"), 0.3).times.items():
+        print(f"a launch of 64 work-items, {peer}: {best:.1f} µs")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(LANECAST_CACHE_DIR=folder, PYOPENCL_NO_CACHE="1")
+        os.environ.update(LANECAST_CACHE_DIR=folder)
         main()

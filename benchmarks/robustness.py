@@ -8,18 +8,24 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
-import peers
+import timing
 import workloads
+from trials import WorkloadTrial, aligned
 from workloads import Case
 
 from lanecast.runtime.choice import obstacle
 
-Trial = tuple[peers.Launch, Case]
-_TURN = 0.003  # Seconds.
+Form = tuple[timing.Launch, WorkloadTrial]
+_TURNS = 25  # Many short turns, since the differences are small.
 _ID = re.compile(r"(\w+) = get_global_id\((\d)\)")
 
 
-def with_guard(name: str, source: str, case: Case) -> Trial:
+def form(name: str, source: str, case: Case, **settings: str) -> Form:
+    trial = WorkloadTrial(name, source, case)
+    return trial.lanecast(**settings), trial
+
+
+def with_guard(name: str, source: str, case: Case) -> Form:
     ids = list(_ID.finditer(source))
     test = " || ".join(f"{match[1]} >= limit{match[2]}" for match in ids)
     end = source.index(";", ids[-1].end()) + 1
@@ -27,66 +33,58 @@ def with_guard(name: str, source: str, case: Case) -> Trial:
     limits = "".join(f", int limit{axis}" for axis in range(len(case.global_size)))
     source = re.sub(rf"(void {name}\([^)]*)\)", rf"\1{limits})", source)
     case = replace(case, args=(*case.args, *case.global_size))
-    return peers.lanecast(name, source, case), case
+    return form(name, source, case)
 
 
-def with_other_index(name: str, source: str, case: Case) -> Trial:
+def with_other_index(name: str, source: str, case: Case) -> Form:
     """Swap `int` and `size_t`. A clamp needs its signed operand, as its author would have seen."""
     swap = {"int": "size_t", "size_t": "int"}
     source = re.sub(r"\b(int|size_t)(?= \w+ = get_global_id)", lambda match: swap[match[1]], source)
-    return peers.lanecast(name, re.sub(r"clamp\(([xy]) \+", r"clamp((int)\1 +", source), case), case
+    return form(name, re.sub(r"clamp\(([xy]) \+", r"clamp((int)\1 +", source), case)
 
 
-def with_width(name: str, source: str, width: int) -> Trial:
+def with_width(name: str, source: str, width: int) -> Form:
     dimensions = workloads.dimensions(name, "cache")
     rows = math.prod(dimensions) // 3840 * 2
     case = workloads.make(name, (rows, width) if len(dimensions) == 2 else (rows * width,))
-    return peers.lanecast(name, source, case), case
+    return form(name, source, case)
 
 
-def with_groups(name: str, source: str, case: Case) -> Trial:
+def with_groups(name: str, source: str, case: Case) -> Form:
     case = replace(case, local_size=case.local_size or ((64,), (16, 16))[len(case.global_size) - 1])
-    return peers.lanecast(name, source, case), case
+    return form(name, source, case)
 
 
-def with_plain_arrays(name: str, source: str, case: Case) -> Trial:
+def with_plain_arrays(name: str, source: str, case: Case) -> Form:
     """`np.empty` aligns to 16 bytes. These lie just that far off a cache line."""
     args, out = [], case.out
     for arg in case.args:
         args.append(arg)
         if np.ndim(arg):
-            room = np.empty(arg.nbytes + 128, np.uint8)
-            args[-1] = room[-room.ctypes.data % 64 + 16 :][: arg.nbytes].view(arg.dtype).reshape(arg.shape)
-            args[-1][...] = arg
+            args[-1] = aligned(arg, past=16)
             out = args[-1][..., : case.out.shape[-1]] if np.shares_memory(arg, case.out) else out
     case = replace(case, args=tuple(args), out=out)
-    return peers.lanecast(name, source, case), case
+    return form(name, source, case)
 
 
-def check(*trials: Trial) -> None:
-    for launch, case in trials:
-        case.out[...] = 77
-        launch()
-        if case.mismatches():
-            sys.exit("a result is wrong")
+def check(*forms: Form) -> None:
+    for launch, trial in forms:
+        if not trial.is_right(launch):
+            sys.exit(f"a result of {trial.name} is wrong")
 
 
-def ratio(trial: Trial, base: Trial, seconds: float) -> float:
-    """Time two launches in short turns, so that both see the machine's quiet moments."""
-    check(trial, base)
-    turns = [
-        [min(peers.sample(launch, _TURN)) for launch, _ in (trial, base)] for _ in range(int(seconds / _TURN / 2) + 1)
-    ]
-    check(trial, base)  # A repeated launch takes another path than the first.
-    changed, plain = np.min(turns, axis=0)
-    return changed / plain
+def ratio(changed: Form, plain: Form, seconds: float) -> float:
+    check(changed, plain)
+    times = timing.in_turns({"changed": changed[0], "plain": plain[0]}, seconds / 2, turns=_TURNS)
+    check(changed, plain)  # A repeated launch takes another path than the first.
+    return times["changed"] / times["plain"]
 
 
 def measure(name: str, seconds: float) -> dict[str, float]:
     case, source = workloads.make(name, "cache"), workloads.source(name)
 
-    def plain(**settings: str) -> Trial:
-        return peers.lanecast(name, source, case, **settings), case
+    def plain(**settings: str) -> Form:
+        return form(name, source, case, **settings)
 
     pairs = {
         "guard": (with_guard(name, source, case), plain()),
