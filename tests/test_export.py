@@ -1,6 +1,7 @@
 """Objects and headers, linked into C programs."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -83,6 +84,61 @@ int main(void) {{
 }}
 """)
     assert status_on_the_host(tmp_path / "main.c", tmp_path) == 0
+
+
+_FACTORY = """import lanecast as lc
+def make(by):
+    @lc.kernel
+    def scale(x: lc.Array[lc.i32]):
+        x[lc.global_id(0)] *= by
+    return scale
+twice, thrice = make(2), make(3)
+double = twice
+"""
+
+
+def test_kernels_of_one_function_go_by_their_names_in_the_file(tmp_path):
+    (source := tmp_path / "made.py").write_text(_FACTORY)
+    export(source, "host", tmp_path)
+    (tmp_path / "main.c").write_text("""#include "kernels.h"
+#define RUN(kernel) lc_run_##kernel(&range, 0, 1, scratch, sizeof scratch, &x, 1).code
+int main(void) {
+    static char scratch[LC_SCRATCH_twice + LC_SCRATCH_thrice + 1];
+    lc_range range = {1, {1}, {0}, {0}};
+    int32_t x = 1;
+    return RUN(twice) || RUN(thrice) || RUN(double) ? 0 : x;
+}
+""")
+    assert status_on_the_host(tmp_path / "main.c", tmp_path) == 12
+    ptx = CliRunner().invoke(lanecast, ["compile", str(source), "--target", "sm_80"]).output
+    assert re.findall(r"\.entry lanecast_(\w+)", ptx) == ["twice", "thrice", "double"]
+
+
+def test_kernels_of_one_name_in_several_headers(tmp_path):
+    """Each file of C may have its own. One file may see the same kernel twice, but not two different ones."""
+    calls = "int {0}(void) {{ lc_range r = {{1, {{1}}}}; int x; lc_run_k(&r, 0, 1, 0, 0, &x, 1); return x; }}\n"
+    for name, value in (("one", 1), ("two", 2), ("one_again", 1)):
+        (folder := tmp_path / name).mkdir()
+        (folder / "k.cl").write_text(f"kernel void k(global int *x) {{ *x = {value}; }}")
+        export(folder / "k.cl", "host", folder)
+        (tmp_path / f"{name}.c").write_text(f'#include "{name}/kernels.h"\n' + calls.format(name))
+
+    def build(other):
+        headers = f'#include "one/kernels.h"\n#include "{other}/kernels.h"\n'
+        (tmp_path / "main.c").write_text(
+            headers + "int one(void), two(void); int main() { return 10 * one() + two(); }"
+        )
+        command = [need_tool("clang-22"), "main.c", "one.c", "two.c", "one/kernels.o", "two/kernels.o"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+    assert "another header has a different kernel named k" in build("two")
+    assert build("one_again") == "" and subprocess.run([tmp_path / "a.out"]).returncode == 12
+
+
+def test_names_that_c_would_spell_alike_are_refused(tmp_path):
+    (source := tmp_path / "alike.py").write_text(_FACTORY + "é, _u00e9 = twice, thrice", encoding="utf-8")
+    result = CliRunner().invoke(lanecast, ["compile", str(source), "--emit", "header"])
+    assert "'é' and '_u00e9' are both" in str(result.exception)
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,8 @@ def write_module(legal: Kernel, target: Target, recipe: Recipe) -> cpu_kernel.Mo
     if target.gpu:
         return gpu_kernel.write_module(legal, target, needs_groups(legal), recipe.alignment)
     module = cpu_kernel.write_module(legal, target, recipe.alignment)
-    if module.scratch_bytes > limits.SCRATCH_BYTES:
-        message = f"'{legal.name}' needs {module.scratch_bytes:,} bytes of private and local memory"
+    if (least := module.scratch_for(1)) > limits.SCRATCH_BYTES:
+        message = f"'{legal.name}' needs {least:,} bytes of private and local memory"
         hint = "each call has its own private arrays, and so has each work-item if they are kept across a barrier"
         raise error("limit", legal.function.span, f"{message}; the limit is {limits.SCRATCH_BYTES:,}", hint)
     return module

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import click
 from ..api.adapted import AdaptedKernel
 from ..api.kernel import Kernel
 from ..runtime.choice import find_target
+from ..runtime.definition import Definition
 from .outputs import replace_files
 from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source, target_option
@@ -35,7 +37,7 @@ def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str
     emit = emit or _BY_ENDING.get(Path(output or "").suffix, "asm")
     if emit == "obj" and not output:
         raise click.UsageError("an object is not text: name its file with -o")
-    kernels = source.kernels(target, kernel_name)
+    kernels = _with_distinct_names(source.kernels_by_name(target, kernel_name))
     source.protect(output)
     if emit != "ir" and (chosen := find_target(target)).gpu:
         from ..export.gpu import export_for_gpu
@@ -52,6 +54,19 @@ def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str
         replace_files({output: data})
     else:
         click.echo(data.decode(), nl=False)
+
+
+def _with_distinct_names(kernels: dict[str, Kernel]) -> list[Kernel]:
+    """A kernel goes by its function's name. If any two share that, all go by their names in the file."""
+    if len({kernel.name for kernel in kernels.values()}) == len(kernels):
+        return list(kernels.values())
+    return [kernel if kernel.name == name else _renamed(kernel, name) for name, kernel in kernels.items()]
+
+
+def _renamed(kernel: Kernel, name: str) -> Kernel:
+    signature, key, build = kernel._definition
+    definition = Definition(signature._replace(name=name), key, lambda: replace(build(), name=name))
+    return Kernel(definition, kernel.target, kernel._recipe)
 
 
 def _exported(kernels: list[Kernel], emit: str) -> bytes:

@@ -42,16 +42,20 @@ class SourceFile:
                 raise click.UsageError(f"writing {output} would overwrite the source, {path}")
 
     def kernels(self, target: str, name: str | None) -> list[Kernel]:
-        """Return the named kernel, or all of them."""
+        return list(self.kernels_by_name(target, name).values())
+
+    def kernels_by_name(self, target: str, name: str | None) -> dict[str, Kernel]:
+        """Return the named kernel, or all of them. In a Python file, the names are those of the variables."""
         program = self.program(target)
         if not program.kernels:
             raise click.ClickException(f"{self.path} has no kernel")
-        return [program[name]] if name else list(program.kernels.values())
+        return {name: program[name]} if name else dict(program.kernels)
 
     def kernel(self, target: str, name: str | None) -> Kernel:
-        first, *others = kernels = self.kernels(target, name)
+        kernels = self.kernels_by_name(target, name)
+        first, *others = kernels.values()
         if others:
-            raise click.UsageError(f"choose a kernel with -k: {', '.join(kernel.name for kernel in kernels)}")
+            raise click.UsageError(f"choose a kernel with -k: {', '.join(kernels)}")
         return first
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
+from ..diagnostics import ArgumentValueError
 from ..llvm import helpers
 from ..llvm.text import joined
 from ..pipeline import Recipe
 from ..runtime.definition import Definition
 from ..targets import Target
 from .header import write_header
-from .variants import Exported, export_kernel
+from .variants import Exported, export_kernel, identifier
 
 
 class Export:
     def __init__(self, definitions: Sequence[Definition], target: Target, recipe: Recipe) -> None:
+        _require_distinct([definition.signature.name for definition in definitions])
         self.target = target
         self.kernels: list[Exported] = [export_kernel(definition, target, recipe) for definition in definitions]
 
@@ -22,3 +24,11 @@ class Export:
 
     def header(self) -> str:
         return write_header(self.kernels)
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    owners: dict[str, str] = {}
+    for name in names:
+        if (in_c := identifier(name)) in owners:
+            raise ArgumentValueError(f"the kernels '{owners[in_c]}' and '{name}' are both '{in_c}' in C; rename one")
+        owners[in_c] = name

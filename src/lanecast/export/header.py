@@ -12,17 +12,20 @@ from ..diagnostics import limits
 from ..ir import Site
 from ..llvm import abi
 from ..passes.inline import SMALL_RANGE
+from ..runtime import cache
 from ..runtime.definition import Parameter
 from ..runtime.grid import LARGEST_DEFAULT_GROUP
 from .variants import Exported, Variant, identifier
 
 _MOST_BYTES = 1 << 56
+_GROUP_ITEMS = " * ".join(f"block[{abi.HEADER['local_size'] + axis}]" for axis in range(3))
 _OPENING = """\
 /* Made by lanecast. Link with the object that `--emit obj` makes from the same source and options.
  *
  * lc_count_KERNEL gives the number of units in a range, or -1 if the kernel cannot run on it.
  * lc_run_KERNEL runs the units from `begin` up to, and not including, `end`. Threads may run different slices at
- * once, each with a scratch area of its own: LC_SCRATCH_KERNEL bytes, plus those of any local arguments.
+ * once, each with a scratch area of its own: lc_scratch_KERNEL bytes, plus those of any local arguments.
+ * LC_SCRATCH_KERNEL is the most that lc_scratch_KERNEL gives for any range.
  * Each `len_` is the number of elements of the pointer before it, or of bytes for `void`.
  */
 """
@@ -121,15 +124,39 @@ def _call(variant: Variant) -> Iterator[str]:
     yield "    return lc_fault(sites, fault);"
 
 
+class _Scratch(NamedTuple):
+    """`own` is a C expression for the bytes that the code uses. `slack` more let any address be aligned.
+
+    A group of more than `most_items` would need more than the limit. `most_bytes` is enough for any other.
+    """
+
+    own: str
+    slack: int
+    most_items: int
+    most_bytes: int
+
+
+def _scratch(kernel: Exported) -> _Scratch:
+    fixed_bytes = max(variant.module.fixed_bytes for variant in kernel.variants)
+    item_bytes = max(variant.module.item_bytes for variant in kernel.variants)
+    local_count = sum(parameter.space == "local" for parameter in kernel.signature.parameters)
+    slack = (abi.SCRATCH_ALIGNMENT - 1) * (local_count + bool(fixed_bytes or local_count))
+    if not item_bytes:
+        return _Scratch(str(fixed_bytes), slack, limits.GROUP_ITEMS, fixed_bytes + slack)
+    room = limits.SCRATCH_BYTES - fixed_bytes - abi.aligned(slack)
+    most_items = min(room // item_bytes, limits.GROUP_ITEMS)
+    own = f"{fixed_bytes} + lc_aligned({item_bytes} * {_GROUP_ITEMS})"
+    return _Scratch(own, slack, most_items, fixed_bytes + abi.aligned(item_bytes * most_items) + slack)
+
+
 def _kernel(kernel: Exported) -> str:
     signature, variants = kernel.signature, kernel.variants
     words = abi.first_words(None if parameter.space else parameter.size for parameter in signature.parameters)
     name, arguments = identifier(signature.name), [_argument(kernel, i, word) for i, word in enumerate(words[:-1])]
-    own_bytes, by_groups = max(variant.module.scratch_bytes for variant in variants), variants[-1].unit == "groups"
-    local_count = sum(parameter.space == "local" for parameter in signature.parameters)
-    slack = (abi.SCRATCH_ALIGNMENT - 1) * (local_count + bool(own_bytes or local_count))
+    scratch, by_groups = _scratch(kernel), variants[-1].unit == "groups"
     required = f"static const int64_t required[3] = {{{', '.join(map(str, signature.local_size or (0, 0, 0)))}}};"
     start = f"lc_start(block, range, required, {int(by_groups)})"
+    is_too_large = f"{_GROUP_ITEMS} > {scratch.most_items}"
 
     def refusal(condition: str, cause: str) -> list[str]:
         return [f"if ({condition})", f"    return lc_result(LC_BAD_ARGUMENT, {_string(cause)});"]
@@ -139,15 +166,14 @@ def _kernel(kernel: Exported) -> str:
         f"int64_t block[{words[-1]}], fault[{abi.POLL_WORD + 1}], local = 0, count = {start};",
         "int64_t skipped = (int64_t)(-(uintptr_t)scratch % " + f"{abi.SCRATCH_ALIGNMENT});",
         *refusal("count < 0", "the range"),
+        *refusal(is_too_large, f"a group of over {scratch.most_items} work-items, which needs too much scratch memory"),
         *refusal("begin < 0 || begin > end || end > count", "the slice"),
     ]
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         body += refusal(f"!({argument.test})", parameter.name)
     body += [
-        *refusal(
-            f"{own_bytes} + local > 0 && (!scratch || scratch_bytes < (uint64_t)(skipped + {own_bytes} + local))",
-            "the scratch area",
-        ),
+        f"local += {scratch.own};",
+        *refusal("local > 0 && (!scratch || scratch_bytes < (uint64_t)(skipped + local))", "the scratch area"),
         "if (begin == end)",
         '    return lc_result(LC_DONE, "");',
         "scratch = (void *)((uintptr_t)scratch + (uintptr_t)skipped);",
@@ -164,8 +190,14 @@ def _kernel(kernel: Exported) -> str:
     declared += [argument.declaration for argument in arguments]
     line = "\n    "
     entries = (f"int32_t {v.symbol}(const int64_t *, int64_t, int64_t, void *, int64_t *);" for v in variants)
-    return f"""#ifndef LC_SCRATCH_{name}
-#define LC_SCRATCH_{name} {own_bytes + slack}
+    # The same kernel may come from several headers. Another kernel of this name would be skipped in silence.
+    guard = f"LC_KERNEL_{cache.digest(*(v.symbol for v in variants), *declared, required)[:16]}"
+    return f"""#ifndef {guard}
+#define {guard}
+#ifdef LC_SCRATCH_{name}
+#error "another header has a different kernel named {name}: rename one, or include the headers in separate files"
+#endif
+#define LC_SCRATCH_{name} {scratch.most_bytes}
 
 #ifdef __cplusplus
 extern "C" {{
@@ -179,8 +211,15 @@ extern "C" {{
 static inline int64_t lc_count_{name}(const lc_range *range)
 {{
     {required}
-    int64_t block[{abi.HEADER_WORDS}];
-    return {start};
+    int64_t block[{abi.HEADER_WORDS}], count = {start};
+    return count < 0 || {is_too_large} ? -1 : count;
+}}
+
+static inline size_t lc_scratch_{name}(const lc_range *range)
+{{
+    {required}
+    int64_t block[{abi.HEADER_WORDS}], count = {start};
+    return count < 0 || {is_too_large} ? 0 : (size_t)({scratch.own} + {scratch.slack});
 }}
 
 static inline lc_status lc_run_{name}(

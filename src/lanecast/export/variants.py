@@ -40,7 +40,7 @@ def export_kernel(definition: Definition, target: Target, recipe: Recipe) -> Exp
             stages = dict(pipeline.stages(definition.build(), target, settings))
             legal = stages["legalise"]
             # A header links only with the object that was made from the same code.
-            mark = cache.digest(write_module(legal, target, settings.alignment).text, target.cpu, target.features)
+            mark = cache.digest(pipeline.write_module(legal, target, settings).text, target.cpu, target.features)
             symbol = f"lc_{kind}_{mark[:8]}_{identifier(definition.signature.name)}"
             variants.append(Variant(symbol, write_module(legal, target, settings.alignment, symbol), legal.unit))
             written.update(written_parameters(stages["optimise"]))

@@ -1,5 +1,6 @@
 """Runs one work-item, or one slice of a vectorised kernel."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -104,7 +105,9 @@ class Machine:
         owner = (
             self.private if buffer.space == "private" else shared.local if buffer.space == "local" else shared.memory
         )
-        if buffer not in owner:
+        if buffer not in owner and buffer.item_bytes:
+            owner[buffer] = bytearray(buffer.item_bytes * math.prod(self.queries["local_size"]))
+        elif buffer not in owner:
             size = len(shared.memory[buffer]) if buffer.byte_count is None else buffer.byte_count
             owner[buffer] = bytearray(buffer.data or size)
         return owner[buffer]

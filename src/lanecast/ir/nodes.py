@@ -189,6 +189,7 @@ class Buffer:
     """Untyped bytes in the space `global`, `constant`, `local` or `private`.
 
     `byte_count` is None where the launch decides it. `stride` is the size of the elements that errors count in.
+    A local buffer with `item_bytes` is no argument: it has that many bytes for each work-item of the launch's groups.
     `data` fills a table. `frozen`: nothing changes the bytes during a launch. `apart`: no other buffer that is
     written overlaps it. `exclusive`: only this thread uses it, so bytes may be read and written back.
     `holds_vectors`: so may the other lanes of an element that this launch writes.
@@ -200,6 +201,7 @@ class Buffer:
         self.name = name
         self.space = space
         self.byte_count = byte_count
+        self.item_bytes = 0
         self.stride = stride
         self.data = data
         self.frozen = data is not None
@@ -213,6 +215,15 @@ class Buffer:
         self.size = Op("size", I64, (), self) if byte_count is None else const(I64, byte_count)
         if byte_count is None:
             self.size.range = (0, 1 << 56)
+
+    @staticmethod
+    def for_each_item(name: str, item_bytes: int, items: int | None) -> Buffer:
+        """Return local memory with room for each work-item of a group. `items` is None if the launch decides it."""
+        if items is not None or not item_bytes:
+            return Buffer(name, "local", item_bytes * (items or 0))
+        buffer = Buffer(name, "local", None)
+        buffer.item_bytes, buffer.size.range = item_bytes, (item_bytes, item_bytes * limits.GROUP_ITEMS)
+        return buffer
 
     def __repr__(self) -> str:
         return f"<buffer {self.name}>"

@@ -120,5 +120,6 @@ class _Printer:
     def buffer_line(self, buffer: Buffer) -> str:
         words = [f"buffer {self.names[buffer]} {json.dumps(buffer.name)} {buffer.space} stride {buffer.stride}"]
         words += [f"bytes {buffer.byte_count}"] * (buffer.byte_count is not None)
+        words += [f"each {buffer.item_bytes}"] * bool(buffer.item_bytes)
         words += [] if buffer.data is None else [f'data "{buffer.data.hex()}"']
         return " ".join(words)

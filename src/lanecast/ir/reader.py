@@ -108,8 +108,10 @@ class _Reader:
             key, name, space = self.fresh("@"), self.string(), self.take("global", "constant", "local", "private")
             stride = int(self.take()) if self.accept("stride") else 1
             count = int(self.take()) if self.accept("bytes") else None
+            each = int(self.take()) if self.accept("each") else 0
             data = bytes.fromhex(self.string()) if self.accept("data") else None
-            self.names[key] = Buffer(name, space, count, stride, data).ref
+            buffer = Buffer.for_each_item(name, each, None) if each else Buffer(name, space, count, stride, data)
+            self.names[key] = buffer.ref
             self.take("\n")
         self.take("kernel")
         name, parameters = self.string(), self.bracketed(self.parameter)

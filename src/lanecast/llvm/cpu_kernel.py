@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..analysis.linear import known_factor
+from ..diagnostics import limits
 from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
 from ..targets.architectures import architecture_of, hidden_from_llvm
@@ -19,9 +20,20 @@ _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_00
 
 
 class Module(NamedTuple):
+    """The code needs `fixed_bytes` of scratch memory, and `item_bytes` more for each work-item of a group."""
+
     text: str
     sites: list[Site]
-    scratch_bytes: int
+    fixed_bytes: int
+    item_bytes: int = 0
+
+    def scratch_for(self, group_items: int) -> int:
+        return self.fixed_bytes + abi.aligned(self.item_bytes * group_items)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Enough for a group of any size."""
+        return self.scratch_for(limits.GROUP_ITEMS)
 
 
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
@@ -31,6 +43,7 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
+    areas, fixed_bytes = writer.scratch_areas()
     frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
     lines = [
         f"target triple = {quoted(target.triple.encode())}",
@@ -38,7 +51,7 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
         f"define i32 @{symbol}(ptr noalias %block, i64 %begin, i64 %end, "
         f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{frame}{_effort(writer)} {{",
         "start:",
-        f"  %local = getelementptr i8, ptr %scratch, i64 {writer.scratch_bytes}",
+        *areas,
         *writer.prologue,
         *writer.lines,
         *["  fence seq_cst"] * writer.has_streamed,  # Nothing else orders non-temporal stores.
@@ -46,7 +59,7 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
         *writer.epilogue,
         "}\n",
     ]
-    return Module("\n".join(lines), list(writer.sites), writer.scratch_bytes)
+    return Module("\n".join(lines), list(writer.sites), fixed_bytes, writer.item_bytes)
 
 
 def _effort(writer: FunctionWriter) -> str:
@@ -64,6 +77,7 @@ class _CpuWriter(FunctionWriter):
         super().__init__()
         self.symbol, self.promise = symbol, promise
         self.scratch_bytes, self.fetches_constants = 0, False
+        self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed = False
         words = abi.first_words(None if p.buffer else p.value.type.size for p in kernel.parameters)
         self.slots = {parameter.value: word for parameter, word in zip(kernel.parameters, words, strict=False)}
@@ -78,9 +92,42 @@ class _CpuWriter(FunctionWriter):
     def leaf(self, op: Op) -> Value:
         if op.name == "item":
             return self._word(abi.HEADER[op.attr.what] + op.attr.axis)
+        if op.name == "size" and op.attr.item_bytes:
+            return self.binary("mul", self._group_items(), op.attr.item_bytes)
         return self._word(self.slots[op.attr.ref] + 1) if op.name == "size" else self._word(self.slots[op], op.type)
 
+    def _group_items(self) -> Value:
+        x, y, z = (self._word(abi.HEADER["local_size"] + axis) for axis in range(3))
+        return self.binary("mul", self.binary("mul", x, y), z)
+
+    def _item_bytes_so_far(self) -> Value:
+        """Return the aligned size of the buffers with `item_bytes` that have been given a place."""
+        size = self.binary("mul", self._group_items(), self.item_bytes)
+        return self.binary("and", self.binary("add", size, abi.SCRATCH_ALIGNMENT - 1), -abi.SCRATCH_ALIGNMENT)
+
+    def scratch_areas(self) -> tuple[list[str], int]:
+        """Return the lines that find the areas of scratch memory, and the bytes that do not depend on the launch.
+
+        Buffers of a fixed size come first, then at `%items` those with `item_bytes`, then at `%local` the arguments.
+        """
+        fixed_bytes = self.scratch_bytes + self.item_buffers * abi.SCRATCH_ALIGNMENT
+        if not self.item_buffers:
+            return [f"  %local = getelementptr i8, ptr %scratch, i64 {fixed_bytes}"], fixed_bytes
+        body, self.lines = self.lines, []
+        self.line(f"%items = getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
+        self.line(
+            f"%local = getelementptr i8, ptr %scratch, {self.binary('add', self._item_bytes_so_far(), fixed_bytes)}"
+        )
+        areas, self.lines = self.lines, body
+        return areas, fixed_bytes
+
     def locate(self, buffer: Buffer) -> str:
+        if buffer.item_bytes:
+            # Aligning a start may move it up, so each buffer leaves a gap for that before the next.
+            gaps = self.item_buffers * abi.SCRATCH_ALIGNMENT
+            place = self.binary("add", self._item_bytes_so_far(), gaps)
+            self.item_bytes, self.item_buffers = self.item_bytes + buffer.item_bytes, self.item_buffers + 1
+            return self.offset("ptr %items", place)
         if buffer.byte_count is not None:
             start = self.scratch_bytes
             self.scratch_bytes += abi.aligned(buffer.byte_count)
