@@ -1,6 +1,6 @@
 """Which buffers a piece of code touches."""
 
-from ..ir import WRITES, Buffer, Op, Region, Type, walk
+from ..ir import ACCESSES, WRITES, Buffer, Construct, Op, Region, Type, walk
 from .linear import Linear, linear
 
 
@@ -12,6 +12,31 @@ def buffers(region: Region) -> list[Buffer]:
 def written(region: Region) -> set[Buffer]:
     """The buffers must be resolved."""
     return {op.args[0].attr for op in walk(region) if op.name in WRITES}
+
+
+def outliving(region: Region) -> set[Buffer]:
+    """Return the private buffers whose contents may be needed outside the rest of the region that clears them.
+
+    When any other is cleared, no work-item that waits elsewhere has a use for its own.
+    """
+    found: set[Buffer] = set()
+    _find_outliving(region, set(), found)
+    return found
+
+
+def _find_outliving(region: Region, cleared: set[Buffer], found: set[Buffer]) -> None:
+    own: set[Buffer] = set()
+    for op in region:
+        for inner in op.regions if isinstance(op, Construct) else ():
+            _find_outliving(inner, cleared, found)
+        if op.name not in ACCESSES or (buffer := op.args[0].attr).space != "private":
+            continue
+        if op.name == "clear" and buffer not in cleared:
+            own.add(buffer)
+            cleared.add(buffer)
+        elif buffer not in (own if op.name == "clear" else cleared):
+            found.add(buffer)
+    cleared -= own
 
 
 def may_overlap(a: Buffer, b: Buffer) -> bool:

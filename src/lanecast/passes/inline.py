@@ -71,8 +71,10 @@ class _Inliner(Rewriter):
         return self._query(old) if old.name == "item" else self.map.get(old, old)
 
     def promise(self, old: Op, parameter: Parameter, low: int, high: int) -> None:
-        if parameter.buffer:
+        if parameter.buffer and low == high:
             parameter.buffer.size = const(I64, low)
+        elif parameter.buffer:
+            parameter.buffer.size.range = low, high
         elif low == high:
             self.map[old] = const(old.type, low)
         else:

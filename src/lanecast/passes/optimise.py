@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..ir import Kernel, walk
 from .align_atomics import align_atomics
+from .converge import converge_barriers
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .promote import promote_variables
@@ -30,4 +31,4 @@ def clean_up(kernel: Kernel) -> Kernel:
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
     kernel = align_atomics(resolve_buffers(kernel))
     freeze_buffers(kernel, disjoint)
-    return replace(kernel, function=lift(kernel.function))
+    return replace(kernel, function=lift(converge_barriers(kernel.function)))

@@ -17,11 +17,13 @@ from ..passes.promote import promote_variables
 from ..pipeline import Recipe
 from ..targets import Target, runs_natively
 from ..vectorise import needs_groups
+from ..vectorise.private_memory import QUICK_TO_CLEAR
 from . import cache
 from .definition import Definition
 from .float_mode import exact_floats
 
 _TYPICAL_TRIPS = 64
+_BYTES_CLEARED_AT_ONCE = 32
 
 
 class Compiled(NamedTuple):
@@ -61,6 +63,8 @@ def _work(region: Region) -> int:
         if isinstance(op, Construct):
             trips = _TYPICAL_TRIPS if op.name == "loop" and op.attr != BOUNDED else 1
             total += trips * sum([_work(inner) for inner in op.regions])
+        elif op.name == "clear":
+            total += min(op.args[0].attr.byte_count, QUICK_TO_CLEAR) // _BYTES_CLEARED_AT_ONCE
     return min(total, 1 << 30)
 
 

@@ -16,6 +16,7 @@ from ..lower.streams import ROW_CLASSES
 from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
+from ..vectorise.clearing import quick_to_clear
 from . import threads
 from .arguments import Local, Plain
 from .compiled import Compiled, steering
@@ -182,6 +183,7 @@ class _Plan:
 
     def _compile_and_run(self, *arguments: Plain) -> None:
         promises = self.runner.promises.kept_by(arguments) if self.grid.count("items") >= _ITEMS_WORTH_A_VARIANT else ()
+        promises += self._small_locals(arguments)
         assumptions, compiled = self.runner.specialise(self.grid, arguments, promises)
         code, promised = Code.allocate()[0], self.runner.describe(promises)
         self._fill(code, self.runner.load(assumptions, compiled), compiled)
@@ -191,18 +193,23 @@ class _Plan:
             setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))
         self.run(*arguments)
 
+    def _small_locals(self, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
+        """A local argument of the usual size needs no code to track what is written to it."""
+        most = quick_to_clear(math.prod(self.grid.local_size))
+        return tuple(
+            [(index, 0, most) for index, size in enumerate(arguments) if isinstance(size, int) and size <= most]
+        )
+
     def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
         width, count = self.grid.global_size[0], self.grid.count(compiled.unit)
         work = compiled.work * (math.prod(self.grid.local_size) if compiled.unit == "groups" else 1)
         rows = count // width
         # Chunks end at the ends of rows, or else of vectors, and never share a cache line.
-        granule = (
-            1
-            if compiled.unit == "groups"
-            else width
-            if rows >= 16
-            else compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
-        )
+        granule = compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
+        if compiled.unit == "groups":
+            granule = 1
+        elif rows >= 16 and width * work <= _INSTRUCTIONS_BETWEEN_SIGNALS:
+            granule = width
         code.entry, code.count, code.granule, code.scratch_bytes = entry, count, granule, compiled.scratch_bytes
         code.largest_chunk = max(int(_INSTRUCTIONS_BETWEEN_SIGNALS / work) // granule, 1) * granule
         code.threads_worth_using = min(int(work * count / _INSTRUCTIONS_PER_THREAD), 1 << 30)

@@ -8,13 +8,15 @@ from ..ir import Kernel, walk
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
+from .clearing import clear_only_what_is_written
 from .groups import over_groups
-from .polls import add_polls
+from .polls import with_polls
 from .rows import over_rows
 from .sweep import Sweeper
 from .tallies import keep_tallies
 
 _GROUP_QUERIES = ("local_id", "group_id")
+_USUAL_GROUP = 256
 
 
 def needs_groups(kernel: Kernel) -> bool:
@@ -32,7 +34,7 @@ def vectorise(kernel: Kernel, target: Target, lanes: int | None = None, row_lane
     by_groups = needs_groups(kernel)
     function = (over_groups if by_groups else over_rows)(b, kernel)
     function = keep_tallies(function, math.prod(kernel.local_size or ()) if by_groups else 1)
-    add_polls(function)
-    function = simplify(promote_variables(function), restructure=False)
+    function = with_polls(simplify(promote_variables(function), restructure=False), kernel.function)
+    function = clear_only_what_is_written(function, math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1)
     unit = "groups" if by_groups else "items"
     return replace(kernel, function=function, unit=unit, lanes=b.most_lanes, remarks=[*kernel.remarks, *b.remarks])

@@ -1,11 +1,11 @@
 """The slice function of a kernel that needs its groups: the skeleton once for each, with a sweep for each segment.
 
-Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits. That is
-negative if it waits for the next trip of a loop.
+Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits. At a
+barrier, those that wait elsewhere have nothing left to do: `passes.converge` has seen to that.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..analysis import memory
 from ..diagnostics import limits
@@ -74,8 +74,7 @@ class _Group:
             self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
             self.plan = Segments(self.function)
         self.divergent = self.plan.divergent
-        private = [x for x, users in self.plan.users.items() if x.space == "private" and users > 1]
-        self.copies = {buffer: Copies(buffer, self.function.body, self.capacity) for buffer in private}
+        self.copies = {buffer: Copies(buffer, self.function.body, self.capacity) for buffer in self.plan.kept_buffers}
         self.arrays: dict[tuple[Op, int], Buffer] = {}
         self.states = Buffer("states", "local", 4 * self.capacity)
         self.codes: dict[tuple[str, Op], int] = {}
@@ -83,7 +82,6 @@ class _Group:
         self.pending: Region = []
         self.skips: list[Op] = []
         self.some_wait = False
-        self.can_skip = True  # Not where some may wait at a barrier since an earlier trip.
 
     def _trimmed(self, function: Construct) -> tuple[Construct, list[tuple[Op, Op]]]:
         """Turn a first `if (x >= n) return` into the box of local ids that go on."""
@@ -120,7 +118,7 @@ class _Group:
         return self.arrays[key].ref
 
     def code(self, kind: str, label: Op) -> int:
-        return self.codes.setdefault((kind, label), len(self.codes) + 1) * (-1 if kind == "continue" else 1)
+        return self.codes.setdefault((kind, label), len(self.codes) + 1)
 
     def value(self, old: Op) -> Op:
         return (
@@ -141,27 +139,25 @@ class _Group:
         for op in region:
             b.span = op.span
             if op.name == "barrier":
-                self._barrier(op)
+                self._flush()
             elif isinstance(op, Construct) and op in self.plan.skeleton:
                 self._construct(op)
             elif op.name in ("exit", "continue"):
                 self._jump(op)
             elif self.plan.is_shared(op):
                 self.shared[op] = b.emit(op.name, op.type, tuple([self.value(arg) for arg in op.args]), op.attr)
+            elif op.name == "clear" and self._clears_for_all(op.args[0].attr):
+                self.copies[op.args[0].attr].clear_all(b)
             else:
                 self.pending.append(op)
         self._flush()
         if self.skips:
             b.exit(self.skips[-1])  # Reached only once every work-item has left a divergent construct.
 
-    def _barrier(self, op: Op) -> None:
-        if op not in self.plan.out_of_step:
-            return self._flush()
-        code = self.code("barrier", op)
-        self.pending.append(Op("wait_unless", VOID, (const(BOOL, 0),), code, op.span))
-        self._flush()
-        with self.b.when(self.b.not_(self._any_state(self.b.lt))):
-            self._wake(code)
+    def _clears_for_all(self, buffer: Buffer) -> bool:
+        """Return whether the whole group's copies of an array can be cleared before the pending segment."""
+        is_kept = buffer in self.copies and self.copies[buffer].clears_together
+        return is_kept and buffer not in memory.buffers(self.pending)
 
     def _jump(self, op: Op) -> None:
         label, b = op.attr, self.b
@@ -170,7 +166,7 @@ class _Group:
             b.jump(op.name, self.shared[label], self._hand_over(targets, op.args))
         elif label is self.function and len(self.skips) == 1:
             self._flush()
-        elif op.name == "continue" and label not in self.plan.out_of_step:
+        elif op.name == "continue" and not self.plan.ends_trips_early(label):
             b.continue_(self.shared[label], self._hand_over(targets, op.args))
         else:
             self.pending.append(op)
@@ -202,13 +198,11 @@ class _Group:
                 {param: loop.add_param(param.type) for param in op.params if param not in self.plan.slot}
             )
             with b.inside(loop):
-                could_skip, self.can_skip = self.can_skip, op not in self.plan.out_of_step
                 self._while_any_run(op.body)
-                if self.can_skip:
+                if not self.plan.ends_trips_early(op):
                     b.exit(loop)
-                self.can_skip = could_skip
                 self._wake(self.code("continue", op))
-                b.exit_if(b.not_(self._any_state(b.eq)), loop)
+                b.exit_if(b.not_(self._any_runs()), loop)
             b.close(loop)
         else:
             for index, region in enumerate(op.regions):
@@ -221,8 +215,7 @@ class _Group:
             self._skip_unless_any_runs()
 
     def _skip_unless_any_runs(self) -> None:
-        if self.can_skip:
-            self.b.exit_if(self.b.not_(self._any_state(self.b.eq)), self.skips[-1])
+        self.b.exit_if(self.b.not_(self._any_runs()), self.skips[-1])
 
     def _while_any_run(self, region: Region, test: bool = False) -> None:
         with self.b.block() as skip:
@@ -242,13 +235,12 @@ class _Group:
             state = b.load(I32, self.states.ref, offset, checked=False)
             b.store(self.states.ref, offset, b.select(b.eq(state, code), 0, state), checked=False)
 
-    def _any_state(self, compare: Callable[[Op, int], Op]) -> Op:
-        """Emit whether any work-item's state compares so with zero."""
+    def _any_runs(self) -> Op:
         b = self.b
         with b.block() as search:
             with b.counting(ZERO, self._state_bytes(), 4) as offset:
                 state = b.load(I32, self.states.ref, offset, checked=False)
-                with b.when(compare(state, 0)):
+                with b.when(b.eq(state, 0)):
                     b.exit(search, [const(BOOL, 1)])
             b.exit(search, [const(BOOL, 0)])
         return search.add_result(BOOL)

@@ -2,8 +2,10 @@
 
 from ..analysis import memory
 from ..analysis.linear import known_factor
-from ..ir import U8, Buffer, Builder, Op, Region, const, int_type, pointers, walk
+from ..ir import U8, VOID, Buffer, Builder, Op, Region, const, int_type, pointers, walk
 from ..passes.checks import require_inside
+
+QUICK_TO_CLEAR = 1024  # Bytes for each work-item.
 
 
 class Copies:
@@ -16,6 +18,11 @@ class Copies:
         is_regular = all(memory.accessed_type(op).size == unit <= known_factor(op.args[1]) for op in accesses)
         self.unit = unit if is_regular and unit in (1, 2, 4, 8) and not self.size % unit else 0
         self.buffer = Buffer(buffer.name, "local", self.size * count)
+        # `clearing` makes it cheap to clear a large array, but only as a whole.
+        self.clears_together = self.size > QUICK_TO_CLEAR and buffer not in memory.outliving(region)
+
+    def clear_all(self, b: Builder) -> Op:
+        return b.emit("clear", VOID, (self.buffer.ref,))
 
     def access(self, b: Builder, op: Op, args: tuple[Op, ...], owner: Op) -> Op:
         if op.name == "clear":

@@ -7,6 +7,7 @@ A segment is the code between its barriers and constructs, and runs for each wor
 from collections import Counter
 
 from ..analysis import loops, memory
+from ..analysis.barriers import barrier_holders
 from ..analysis.divergence import Divergence
 from ..ir import LEAVES, PURE, Buffer, Construct, Op, Region, jumps_by_label, walk
 
@@ -17,19 +18,14 @@ def _is_id(op: Op) -> bool:
     return op.name == "item" and op.attr.what in ("local_id", "global_id")
 
 
-def _divergence(function: Construct, varying: list[Op], in_step: set[Op]) -> Divergence:
-    return Divergence(function, varying, lambda op: op.name not in PURE and op not in in_step)
-
-
 class Segments:
     """`slot` maps each value that is kept in memory to the value whose array it uses.
 
-    `out_of_step` is the loops, with all that is in them, whose barriers work-items may reach in different trips.
+    `kept_buffers` is the private buffers that may be in use across a barrier.
     """
 
     def __init__(self, function: Construct) -> None:
-        self.skeleton: set[Op] = {function}
-        self._find_barriers(function)
+        self.skeleton = {function, *(op for op in barrier_holders(function) if op.name != "barrier")}
         ids = {arg for op in walk(function.body) for arg in op.args if _is_id(arg)}
         # Any construct outside the skeleton counts as divergent: work-items run it one after another.
         guards = {
@@ -40,14 +36,8 @@ class Segments:
             and all(x.name in PURE for x in op.body[:-1])
             and op.body[-1].name in ("exit", "continue")
         }
-        self.out_of_step: set[Op] = set()
-        while True:
-            in_step = (self.skeleton | guards) - self.out_of_step
-            counters = [param for op in self.out_of_step if isinstance(op, Construct) for param in op.params]
-            self.divergence = _divergence(function, [*ids, *counters], in_step)
-            if not (uneven := [op for op in self.divergence.divergent & in_step if self._ends_trips_early(op)]):
-                break
-            self.out_of_step.update(walk(uneven))
+        in_step = self.skeleton | guards
+        self.divergence = Divergence(function, ids, lambda op: op.name not in PURE and op not in in_step)
         self.skeleton |= guards - self.divergence.divergent
         self.divergent = self.divergence.divergent & self.skeleton
         self.varying = self.divergence.varying
@@ -59,20 +49,13 @@ class Segments:
         self.count = 0
         self._plan(function)
         self._share_slots(function)
+        repeated = memory.buffers([op for op in self._outline(function) if op.name == "loop" and op in self.skeleton])
+        between_trips = memory.outliving(function.body).intersection(repeated)
+        self.kept_buffers = [x for x, n in self.users.items() if x.space == "private" and (n > 1 or x in between_trips)]
 
-    def _ends_trips_early(self, op: Op) -> bool:
-        """A `goto` back makes such a loop of its whole block, barriers that follow it included."""
-        edges = self.divergence.back_edges.get(op)
-        return isinstance(op, Construct) and edges is not None and edges != op.body[-1:]
-
-    def _find_barriers(self, construct: Construct) -> bool:
-        found = [
-            op.name == "barrier" or (isinstance(op, Construct) and self._find_barriers(op))
-            for region in construct.regions
-            for op in region
-        ]
-        self.skeleton.update([construct] * any(found))
-        return any(found)
+    def ends_trips_early(self, loop: Construct) -> bool:
+        """A `goto` back makes such a loop. Those that take it wait for the others to finish the trip."""
+        return self.divergence.back_edges.get(loop, []) not in ([], loop.body[-1:])
 
     def _outline(self, construct: Construct) -> Region:
         ops = [op for region in construct.regions for op in region]

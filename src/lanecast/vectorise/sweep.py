@@ -204,7 +204,10 @@ class _LaneCopier(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name in ACCESSES and args[0].attr in self.copies:
-            return self.copies[args[0].attr].access(self, op, args, self.value(self.lane))
+            copies = self.copies[args[0].attr]
+            if op.name == "clear" and copies.clears_together:
+                return copies.clear_all(self)
+            return copies.access(self, op, args, self.value(self.lane))
         return super().rewrite(op, args)
 
 
