@@ -79,7 +79,7 @@ def build(chosen):
 
 def legalised(chosen, target):
     kernel = build(chosen)
-    function = lower.legalise(order_lanes(promote_variables(kernel.function)), target)
+    function = lower.legalise(order_lanes(promote_variables(kernel.function), target), target)
     return replace(kernel, function=function)
 
 

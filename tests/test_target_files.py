@@ -10,6 +10,7 @@ from support import need_target
 from test_cases import CASES, argument
 
 import lanecast as lc
+from lanecast.llvm import backend
 from lanecast.runtime.choice import find_target, obstacle
 from lanecast.targets.legality import steps
 from lanecast.targets.spelling import read_type, write_type
@@ -78,6 +79,65 @@ def test_version_1_keeps_its_meaning():
         check_workload(VERSION_1, name)
 
 
+def written(tmp_path, text):
+    (path := tmp_path / "mine.toml").write_text(text)
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "features", "bits"),
+    [
+        ("riscv32-unknown-linux-gnu", "generic-rv32", "+m", 32),
+        ("riscv64-unknown-linux-gnu", "generic-rv64", "+m", 64),
+        ("hexagon-unknown-linux-musl", "hexagonv66", "", 32),
+        ("thumbv7em-none-eabi", "cortex-m4", "", 32),
+        ("thumbv8.1m.main-none-eabihf", "cortex-m55", "+mve", 32),
+        ("arm64-apple-macos", "generic", "", 64),
+        ("i686-unknown-linux-gnu", "pentium4", "", 32),
+        ("wasm32-unknown-unknown", "generic", "", 32),
+    ],
+)
+def test_the_triple_gives_the_width_of_pointers(tmp_path, triple, cpu, features, bits):
+    """LLVM's own idea of that width shows in the size that it gives an array of them."""
+    path = written(
+        tmp_path, f'version = 1\ntriple = "{triple}"\ncpu = "{cpu}"\nfeatures = "{features}"\nlegal = ["i32"]'
+    )
+    target = find_target(path)
+    size = "ptrtoint (ptr getelementptr ([1001 x ptr], ptr null, i32 1) to i32)"
+    probe = f'target triple = "{triple}"\n@size = constant i32 {size}'
+    assert target.pointer_bits == bits and str(1001 * bits // 8) in backend.compile_text(probe, target, True).decode()
+    assert lc.Program(workloads.source("q15_mix"), target=path).q15_mix.asm()
+
+
+@pytest.mark.parametrize(
+    ("base", "key", "name"),
+    [
+        ("sse4", "shifts_beat_shuffles = false", "downscale2"),
+        ("sse4", "pairs_products = false", "dot_i8"),
+        ("sse4", "has_cheap_windows = true\nshifts_beat_shuffles = false", "gaussian5"),
+        ("sse4", "live_vectors = 1000", "gaussian5"),
+        ("neon", "has_cheap_windows = false", "gaussian5"),
+        ("neon", "shifts_beat_shuffles = true\npairs_products = true", "dot_i8"),
+    ],
+)
+def test_tuning_changes_the_code_and_not_the_result(tmp_path, base, key, name):
+    need_target(base)
+    path = written(tmp_path, f'version = 1\nbase = "{base}"\n{key}')
+    tuned, plain = (lc.Program(workloads.source(name), target=target)[name] for target in (path, base))
+    assert tuned.llvm() != plain.llvm()
+    check_workload(path, name)
+
+
+def test_long_division_on_request(tmp_path):
+    need_target("sse4")
+    path = written(tmp_path, HEAD + 'divides_by_bits = true\nlegal = ["i32", "i64", "char16", "short8", "int4"]')
+    source = "kernel void k(global short *x, global const short *y) { x[get_global_id(0)] /= y[get_global_id(0)]; }"
+    kernel, (x, y) = lc.Program(source, target=path).k, np.random.default_rng(0).integers(1, 999, (2, 64), np.int16)
+    expected = x // y
+    kernel[64](x, y)
+    assert (x == expected).all() and not re.search(r"div <\d", kernel.llvm())
+
+
 def rule(type, action, to=None, ops=None):
     lines = ["[[rule]]", f'type = "{type}"', f'action = "{action}"', to and f'to = "{to}"', ops and f'ops = ["{ops}"]']
     return "\n".join(filter(None, lines)) + "\n"
@@ -108,6 +168,8 @@ MISTAKES = [
     (BARE.replace("riscv32-", "amdgcn-") + 'legal = ["i32"]', 2, 'write base = "gfx600"'),
     ('version = 1\ntriple = "aarch64_be-none-elf"\ncpu = "generic"\nlegal = ["i64"]', 2, "big-endian"),
     (BARE, 1, "'legal' is missing"),
+    (HEAD + "live_vectors = 0", 3, "must be at least 1"),
+    (HEAD + "pairs_products = 1", 3, "must be true or false"),
     (BARE + 'legal = ["i8"]', 4, "must list i32 or i64"),
     (BARE + 'legal = ["i32", "<3 x i8>"]', 4, "<3 x i8> cannot be legal"),
     (BARE + 'legal = ["i32", "word"]', 4, "'word' is not a type"),

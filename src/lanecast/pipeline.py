@@ -52,7 +52,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     kernel = replace(kernel, function=lower.legalise(kernel.function, target))
     if recipe.assumptions.row_at_least:
-        mark_streams(scalar, kernel, recipe.assumptions.row_at_least)
+        mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target.cache_bytes)
     yield "legalise", kernel
 
 

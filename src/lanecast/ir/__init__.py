@@ -31,7 +31,7 @@ from .nodes import (
     walk,
 )
 from .numbers import MODES
-from .ops import ACCESSES, BLOCK_BYTES, COMPARISONS, LANE_WISE, MODULAR, PURE, WRITES, evaluate
+from .ops import ACCESSES, COMPARISONS, LANE_WISE, MODULAR, PURE, WRITES, evaluate
 from .pointers import Pointer
 from .rewriter import Rewriter
 from .types import (
@@ -59,7 +59,6 @@ __all__ = [
     "ACCESSES",
     "ALTERNATES",
     "BF16",
-    "BLOCK_BYTES",
     "BOOL",
     "BOUNDED",
     "COLD",

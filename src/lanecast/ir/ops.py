@@ -57,7 +57,6 @@ COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 MODULAR = frozenset(
     {"add", "sub", "mul", "and", "or", "xor"}
 )  # Low bits of the result need only those of the operands.
-BLOCK_BYTES = 16  # Some instructions on wider registers treat each such block by itself.
 
 
 def op(
@@ -351,9 +350,9 @@ def look_up(_t: Type, _s: Type, run: int, tables: Lanes, indices: Lanes) -> Lane
 
 
 @op("pack", whole=True)
-def pack(t: Type, s: Type, _: None, a: Lanes, b: Lanes) -> Lanes:
-    """Narrow with saturation. Each 16 bytes of the result hold the same 16 bytes of `a`, and then of `b`."""
-    each = BLOCK_BYTES // s.lane.size
+def pack(t: Type, s: Type, block_bytes: int, a: Lanes, b: Lanes) -> Lanes:
+    """Narrow with saturation. Each block of the result holds the same block of `a`, and then of `b`."""
+    each = block_bytes // s.lane.size
     return tuple([t.clamp(lane) for i in range(0, len(a), each) for lane in a[i : i + each] + b[i : i + each]])
 
 

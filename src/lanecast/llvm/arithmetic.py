@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from ..analysis import ranges
 from ..ir import BOOL, COMPARISONS, Instruction, Intrinsic, Op, Range, Rounding, Type
-from ..targets.architectures import PACKED_WORDS, SHIFT_COUNTS
+from ..targets.description import PACKED_WORDS, SHIFT_COUNTS
 from .text import Value, Writer, constant, quoted, spell, suffix
 
 _ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}

@@ -8,7 +8,6 @@ from ..analysis.linear import known_factor
 from ..diagnostics import limits
 from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
-from ..targets.architectures import architecture_of, hidden_from_llvm
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
@@ -37,9 +36,7 @@ class Module(NamedTuple):
 
 
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
-    architecture = architecture_of(target)
-    writer = _CpuWriter(kernel, symbol, alignment if architecture and architecture.needs_alignment else None)
-    writer.fetches_constants, writer.hidden = bool(target.permute), hidden_from_llvm(target)
+    writer = _CpuWriter(kernel, target, symbol, alignment)
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
@@ -71,12 +68,12 @@ def _effort(writer: FunctionWriter) -> str:
 
 
 class _CpuWriter(FunctionWriter):
-    """`promise` is a recipe's alignment, or None where that makes no difference."""
+    """`promise` is a recipe's alignment."""
 
-    def __init__(self, kernel: Kernel, symbol: str, promise: int | None) -> None:
+    def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:
         super().__init__()
-        self.symbol, self.promise = symbol, promise
-        self.scratch_bytes, self.fetches_constants = 0, False
+        self.target, self.symbol, self.promise = target, symbol, promise
+        self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed = False
         words = abi.first_words(None if p.buffer else p.value.type.size for p in kernel.parameters)
@@ -140,8 +137,8 @@ class _CpuWriter(FunctionWriter):
         )
 
     def value(self, op: Op) -> Value:
-        """Where constants steer the shuffles, they are fetched once: LLVM would fetch them in every trip of a loop."""
-        if self.fetches_constants and op.name == "const" and op.constant is None and op not in self.values:
+        """A volatile load in the prologue keeps LLVM from loading a constant again in every trip of a loop."""
+        if self.target.pins_vector_constants and op.name == "const" and op.constant is None and op not in self.values:
             body, self.lines = self.lines, self.prologue
             stored = op.type.with_bits(max(op.type.bits, 8))
             table = self._table(numbers.to_bytes(stored, op.attr))
@@ -152,7 +149,7 @@ class _CpuWriter(FunctionWriter):
 
     def _alignment(self, access: Op) -> int:
         buffer = access.args[0].attr
-        if self.promise is None:
+        if not self.target.needs_alignment:
             return 1
         is_given = buffer.byte_count is None and buffer.space != "local"
         start = abi.promised_alignment(buffer.stride, self.promise) if is_given else abi.SCRATCH_ALIGNMENT
@@ -165,7 +162,7 @@ class _CpuWriter(FunctionWriter):
             self.call(
                 VOID, "llvm.prefetch.p0", self.offset(self.address(op), _READ_AHEAD_BYTES), "i32 0", "i32 3", "i32 1"
             )
-        scope = f", !alias.scope {_FROZEN}" * (op.args[0].attr.frozen and self.promise is not None)
+        scope = f", !alias.scope {_FROZEN}" * (op.args[0].attr.frozen and self.target.runs_in_order)
         return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{scope}")
 
     def write_store(self, op: Op) -> None:
@@ -185,7 +182,7 @@ class _CpuWriter(FunctionWriter):
         self.has_streamed = True
 
     def _plain_store(self, op: Op) -> None:
-        scope = f", !noalias {_FROZEN}" * (self.promise is not None)
+        scope = f", !noalias {_FROZEN}" * (self.target.runs_in_order)
         self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}{scope}")
 
     def fail(self, site: int, details: Sequence[Value]) -> None:

@@ -7,7 +7,6 @@ from typing import NoReturn
 from ..ir import Buffer, Op
 from ..lower.helpers import HELPERS
 from ..targets import Target
-from ..targets.architectures import architecture_of
 from . import backend
 from .function import FunctionWriter
 from .text import Value, quoted, spell
@@ -63,8 +62,7 @@ class _HelperWriter(FunctionWriter):
 
 def _definition(symbol: str, target: Target) -> str:
     if symbol == MEMSET:
-        architecture = architecture_of(target)
-        return _memset(f"i{architecture.pointer_bits if architecture else 64}")
+        return _memset(f"i{target.pointer_bits}")
     helper, writer = HELPERS[_symbols(target)[symbol]], _HelperWriter()
     function = helper.function()
     parameters = [Value(type, f"%operand{index}") for index, type in enumerate(helper.operands)]
@@ -79,8 +77,7 @@ def _definition(symbol: str, target: Target) -> str:
 @cache
 def _symbols(target: Target) -> dict[str, str]:
     """From the names that an object may use to those of `HELPERS`."""
-    architecture = architecture_of(target)
-    prefixes = {"__", architecture.helper_prefix if architecture else "__"}
+    prefixes = {"__", target.helper_prefix}
     return {name.replace("__", prefix): name for name in HELPERS for prefix in prefixes}
 
 

@@ -19,7 +19,7 @@ _READ_AND_WRITE, _SHARED = 3, 1
 
 
 def write_start(target: Target, architecture: Architecture) -> str:
-    word, code = f"i{architecture.pointer_bits}", bytes.fromhex(architecture.system_call)
+    word, code = f"i{target.pointer_bits}", bytes.fromhex(architecture.system_call)
 
     def system_call(name: str, number: int, *arguments: object) -> str:
         values = [*arguments, *[0] * (6 - len(arguments)), number]

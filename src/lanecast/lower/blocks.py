@@ -3,7 +3,7 @@
 Some targets move small lanes cheaply only within a block. A block of a load is loaded straight into its place.
 """
 
-from ..ir import BLOCK_BYTES, Construct, Op, Rewriter, walk
+from ..ir import Construct, Op, Rewriter, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.shuffles import flatten, picks
@@ -14,13 +14,13 @@ Block = tuple[Op, int]
 
 def shuffle_by_blocks(function: Construct, target: Target) -> Construct:
     chosen = {op for op in walk(function.body) if op.name == "shuffle" and _crosses_blocks(op, target)}
-    return remove_dead_code(_Blocks(chosen).run(function)) if chosen else function
+    return remove_dead_code(_Blocks(chosen, target.block_bytes).run(function)) if chosen else function
 
 
 def _crosses_blocks(op: Op, target: Target) -> bool:
-    if op.type.bits not in target.blockwise_bits or op.type.size <= BLOCK_BYTES:
+    if op.type.bits not in target.blockwise_bits or op.type.size <= target.block_bytes:
         return False
-    if any(arg.type.size < BLOCK_BYTES for arg in op.args):
+    if any(arg.type.size < target.block_bytes for arg in op.args):
         return False
     if not all(arg.name == "load" for arg in op.args):
         return len(op.args) > 2  # LLVM may move such lanes one by one, even where it could permute them.
@@ -28,17 +28,17 @@ def _crosses_blocks(op: Op, target: Target) -> bool:
 
 
 class _Blocks(Numbering):
-    def __init__(self, chosen: set[Op]) -> None:
+    def __init__(self, chosen: set[Op], block_bytes: int) -> None:
         super().__init__()
-        self.chosen = chosen
+        self.chosen, self.block_bytes = chosen, block_bytes
         self.sources = {arg for op in chosen for arg in op.args}
         self.loaded: dict[Block, Op] = {}
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        each = BLOCK_BYTES // max(op.type.lane.size, 1)
+        each = self.block_bytes // max(op.type.lane.size, 1)
         if op.name == "load" and op in self.sources:
             for index in range(op.type.lanes // each):
-                offset = self.add(args[1], index * BLOCK_BYTES) if index else args[1]
+                offset = self.add(args[1], index * self.block_bytes) if index else args[1]
                 self.loaded[op, index] = self.load(op.type.vector(each), args[0], offset, checked=False)
         if op not in self.chosen:
             return Rewriter.rewrite(self, op, args)

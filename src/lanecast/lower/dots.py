@@ -32,7 +32,7 @@ def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 @expands("dot")
 def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     run = x.type.lanes // op.type.lanes
-    if run != 4 or not b.target.splits_words:
+    if run != 4 or not b.target.pairs_products:
         return None
     if x.type.bits == 16:
         pairs = b.emit("dot", op.type.vector(2 * op.type.lanes), (x, y))
@@ -50,7 +50,9 @@ def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 @expands("convert")
 def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
     """Every second or fourth lane, extended, is a field of a wider lane."""
-    if not (b.target.splits_words and field.name == "shuffle" and len(field.args) == 1 and field.type.is_vector):
+    if not (
+        b.target.shifts_beat_shuffles and field.name == "shuffle" and len(field.args) == 1 and field.type.is_vector
+    ):
         return None
     whole, phase, bits = field.args[0], field.attr[0], field.type.bits
     run = whole.type.lanes // field.type.lanes
@@ -71,7 +73,7 @@ def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
     """Narrowing two values and interleaving them is joining them into words. Fewer values are left to shuffle."""
     type = sources[0].type
     narrowed = [x for x in sources if x.narrows]
-    if not (b.target.splits_words and type.is_vector and type.is_int and type.bits in (8, 16)):
+    if not (b.target.shifts_beat_shuffles and type.is_vector and type.is_int and type.bits in (8, 16)):
         return None
     if len(narrowed) < 2 or len(sources) % 2 or any(source.type is not type for source in sources):
         return None

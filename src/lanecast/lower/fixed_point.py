@@ -3,7 +3,7 @@
 The plain way is to widen, operate, round, shift, then clamp or truncate. The others stay in the operands' lanes.
 """
 
-from ..ir import BLOCK_BYTES, Op, Rounding, Type, const
+from ..ir import Op, Rounding, Type, const
 from . import division  # noqa: F401 (it registers its expansions)
 from .expansion import Expander, expands
 
@@ -198,19 +198,20 @@ def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 @expands("mul_fix")
 def multiply_and_pack(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Interleaving the halves of the products and packing them again both stay within blocks of 16 bytes."""
+    """Interleaving the halves of the products and packing them again both stay within blocks."""
     type, (mode, saturate, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
-    each, lanes = 8 * BLOCK_BYTES // type.bits, type.lanes
-    if not (saturate and type.signed and frac < type.bits - 1) or lanes % each:
+    block, lanes = b.target.block_bytes, type.lanes
+    each = block // type.lane.size
+    if not (saturate and type.signed and frac < type.bits - 1) or not each or lanes % each:
         return None
     wide = type.with_bits(2 * type.bits).vector(lanes // 2)
-    if not (b.has("mul_fix", type, op.args, upper) and b.has("pack", type, (Op("argument", wide),) * 2)):
+    if not (b.has("mul_fix", type, op.args, upper) and b.has("pack", type, (Op("argument", wide),) * 2, block)):
         return None
     words, halves = (b.mul(x, y), b.binary("mul_fix", x, y, upper)), []
     for first in (0, each // 2):
         order = [i - i % each + first + i % each // 2 + i % 2 * lanes for i in range(lanes)]
         halves.append(b.shr(_biased(b, b.astype(b.shuffle(words, order), wide), mode, frac), frac))
-    return b.emit("pack", type, tuple(halves))
+    return b.emit("pack", type, tuple(halves), block)
 
 
 @expands("mul_fix")

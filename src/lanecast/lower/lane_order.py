@@ -10,11 +10,12 @@ from ..ir import ALTERNATES, DEALT, LANE_WISE, PURE, Construct, Op, dealt, recei
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.shuffles import SHUFFLES
+from ..targets import Target
 
 Order = tuple[int, ...]  # The lane that lies at each place. Empty for the natural order.
 
 
-def order_lanes(function: Construct) -> Construct:
+def order_lanes(function: Construct, target: Target) -> Construct:
     if not any(_alternates(op) for op in walk(function.body)):
         return function
     ordered = (first := _Orderer({})).run(function)

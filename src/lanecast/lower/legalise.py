@@ -8,7 +8,6 @@ from ..passes.dead_code import remove_dead_code
 from ..passes.hoist import hoist_invariants
 from ..passes.shuffles import picks, regroup
 from ..targets import Target
-from ..targets.architectures import architecture_of
 from .blocks import shuffle_by_blocks
 from .interleaves import interleaved_accesses
 from .packs import pack_registers
@@ -18,15 +17,17 @@ from .schedule import schedule
 from .short_words import use_short_words
 from .whole_registers import use_whole_registers
 
+_REGISTER_PASSES = {"whole_registers": use_whole_registers, "block_shuffles": shuffle_by_blocks}
+
 
 def legalise(function: Construct, target: Target) -> Construct:
     function = promote_lanes(function, target)
     legal = remove_dead_code(_Legaliser(function, target).run(function))
-    if target.permute:
-        legal = use_whole_registers(hoist_invariants(legal), target)
-    if (architecture := architecture_of(target)) and architecture.pointer_bits == 32:
+    for name in target.register_passes:
+        legal = _REGISTER_PASSES[name](legal, target)
+    if target.pointer_bits == 32:
         legal = use_short_words(hoist_invariants(legal))
-    return schedule(hoist_invariants(shuffle_by_blocks(legal, target)))
+    return schedule(hoist_invariants(legal), target.live_vectors)
 
 
 class _Legaliser(Registers):
@@ -94,7 +95,7 @@ class _Legaliser(Registers):
             return self.reshape(converted, op.type.lanes, register)
         if parts[0].type.with_lane(register) is register:
             return [self.emit(op.name, register, (part,), op.attr) for part in parts]
-        packed = pack_registers(self, op, parts, register)
+        packed = pack_registers(self, self.target, op, parts, register)
         return packed or self.across(parts, op.type.lanes, register, op.name, op.attr)
 
     _legal_convert_in_range = _legal_convert
@@ -161,7 +162,8 @@ class _Legaliser(Registers):
 
     def _ends_by_overlap(self, type: Type, register: Type) -> bool:
         """Where part of a register is dear to load, the last one is loaded whole, overlapping the one before."""
-        return bool(self.target.permute and type.lanes > register.lanes and type.lanes % register.lanes)
+        is_uneven = type.lanes > register.lanes and type.lanes % register.lanes > 0
+        return is_uneven and not self.target.loads_part_of_register
 
     def _legal_load(self, op: Op) -> list[Op]:
         register = self.register_of(op.type)
@@ -234,7 +236,7 @@ class _Legaliser(Registers):
         lanes = self.register_of(wider).lanes
         is_legal = {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal
         is_legal &= op.type.bits in self.target.gather_bits
-        if self.target.permute:
+        if self.target.gathers_through_memory:
             # Such a gather goes through memory, so it may take several registers.
             lanes = self.register_of(min(op.type, indices.type, key=lambda type: type.bits)).lanes
             is_legal = (

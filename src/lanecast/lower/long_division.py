@@ -8,7 +8,10 @@ from .expansion import Expander, expands
 @expands("div", "rem")
 def divide_by_bits(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     type = op.type
-    if not (type.is_int and b.target.permute and register_type(b.target, type).is_vector) or y.constant is not None:
+    if (
+        not (type.is_int and b.target.divides_by_bits and register_type(b.target, type).is_vector)
+        or y.constant is not None
+    ):
         return None
     unsigned, (low, high) = type.as_int(signed=False), b.range_of(x)
     rest, divisor = (b.convert(b.unary("abs", value), unsigned) for value in (x, y))

@@ -144,7 +144,7 @@ class Regrouper:
 
     def _strangers(self, left: dict[Term, None]) -> Iterator[Op]:
         """Other terms are interleaved in pairs."""
-        if not self.target.splits_words:
+        if not self.target.pairs_products:
             return
         for bits in (8, 16):
             found = [
@@ -200,7 +200,7 @@ class Regrouper:
                 return result, first, second
         # The expansion brings these to the target's rows.
         second_or_none = next((t for t in (I8, U8, I16) if t.bits in widths and t.holds(limits)), None)
-        if self.has_word_dots and self.target.splits_words and run == 4 and second_or_none and lane in (I8, U8, I16):
+        if self.has_word_dots and self.target.pairs_products and run == 4 and second_or_none and lane in (I8, U8, I16):
             return (I32, lane, second_or_none) if self.type.bits <= 32 or largest <= I32.max else None
         return None
 

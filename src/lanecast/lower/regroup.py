@@ -47,9 +47,7 @@ class _Products(Simplifier):
         if op in self.sums:
             terms, constant = self.sums[op]
             terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
-            # It pays where a window of two registers is one cheap instruction, and pairs of taps are not.
-            is_cheap = self.target.register_bits == 128 and not self.target.splits_words
-            if is_cheap and (total := separate(self, terms, constant, op.type)):
+            if self.target.has_cheap_windows and (total := separate(self, terms, constant, op.type)):
                 return total
             if total := Regrouper(self, self.target, op, self.demanded.get(op, 0)).total(terms, constant):
                 return total

@@ -7,24 +7,25 @@ from collections import Counter, defaultdict
 from itertools import groupby
 
 from ..ir import PURE, Construct, Op, Region, walk
+from ..targets import Target
 
-COMFORTABLE = 12
+COMFORTABLE = Target.live_vectors
 
 
-def schedule(function: Construct) -> Construct:
+def schedule(function: Construct, live_vectors: int = COMFORTABLE) -> Construct:
     ops = list(walk(function.body))
     uses = Counter(arg for op in ops for arg in set(op.args))
     for construct in [op for op in ops if isinstance(op, Construct)]:
         for region in construct.regions:
             runs = [list(run) for _, run in groupby(region, lambda op: isinstance(op, Construct))]
-            region[:] = [op for run in runs for op in _best_order(run, uses)]
+            region[:] = [op for run in runs for op in _best_order(run, uses, live_vectors)]
     return function
 
 
-def _best_order(run: Region, uses: Counter[Op]) -> Region:
-    if len(run) <= COMFORTABLE or isinstance(run[0], Construct) or (pressure := _pressure(run, uses)) <= COMFORTABLE:
+def _best_order(run: Region, uses: Counter[Op], live_vectors: int) -> Region:
+    if len(run) <= live_vectors or isinstance(run[0], Construct) or (pressure := _pressure(run, uses)) <= live_vectors:
         return run
-    order = _Scheduler(run, uses).order
+    order = _Scheduler(run, uses, live_vectors).order
     return order if _pressure(order, uses) < pressure else run
 
 
@@ -46,27 +47,27 @@ def _can_move(op: Op) -> bool:
     return op.name in PURE or (op.name == "load" and op.args[0].attr.frozen)
 
 
-def _users_of_spills(run: Region) -> dict[Op, list[Op]]:
+def _users_of_spills(run: Region, live_vectors: int) -> dict[Op, list[Op]]:
     """Return the users of each vector from outside, such as a filter's weights, if those cannot all have a register."""
     inside, users = set(run), defaultdict(list)
     for op in run:
         for arg in op.args:
             if arg.type.is_vector and arg.name != "const" and arg not in inside:
                 users[arg].append(op)
-    return users if len(users) > COMFORTABLE else {}
+    return users if len(users) > live_vectors else {}
 
 
 class _Scheduler:
     """Computes each value when it is first needed, but at once if that lets go of a register or saves a reload."""
 
-    def __init__(self, run: Region, uses: Counter[Op]) -> None:
+    def __init__(self, run: Region, uses: Counter[Op], live_vectors: int) -> None:
         self.waiting = set(run)
         self.users: dict[Op, list[Op]] = {op: [] for op in run}
         for op in run:
             for arg in set(op.args).intersection(self.waiting):
                 self.users[arg].append(op)
         self.left = {op: uses[op] for op in run}
-        self.sharers, self.position = _users_of_spills(run), {op: index for index, op in enumerate(run)}
+        self.sharers, self.position = _users_of_spills(run, live_vectors), {op: index for index, op in enumerate(run)}
         self.order: Region = []
         ending = run[-1:] if run[-1].name in ("exit", "continue") else []
         for op in [op for op in run if not _can_move(op) and op not in ending] + run:

@@ -10,10 +10,16 @@ from .lane_order import order_lanes
 from .redirect import redirect
 from .stripes import stripe
 
+_LAYOUT_PASSES = {"by_blocks": stripe, "even_odd": order_lanes}
+
 
 def select(function: Construct, target: Target) -> Construct:
     selected = remove_dead_code(_Selector(target).run(function))
-    return order_lanes(fuse(selected, target)) if target.fused_rows_by_result else stripe(selected, target)
+    if target.fused_rows_by_result:
+        selected = fuse(selected, target)
+    for name in target.layout_passes:
+        selected = _LAYOUT_PASSES[name](selected, target)
+    return selected
 
 
 class _Selector(Expander):

@@ -5,11 +5,10 @@ from ..analysis.slopes import is_x, slope
 from ..ir import ACCESSES, Buffer, Kernel, walk
 
 ROW_CLASSES = (1 << 22, 1 << 24)  # Launches are specialised on the longest of these that their rows reach.
-_CACHE_BYTES = 40 << 20
 _WIDEST_ELEMENT = 64
 
 
-def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int) -> None:
+def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: int) -> None:
     """An output is streamed only if all of it is written and none is read, as lines then go to memory whole."""
     strides: dict[Buffer, int] = {}
     filled: dict[Buffer, int] = {}
@@ -18,7 +17,7 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int) -> None:
             buffer = op.args[0].attr
             strides[buffer] = stride
             filled[buffer] = filled.get(buffer, 0) + memory.accessed_type(op).size * (op.name == "store")
-    if sum(strides.values()) * row_at_least < _CACHE_BYTES or legal.unit != "items":
+    if sum(strides.values()) * row_at_least < cache_bytes or legal.unit != "items":
         return
     read = {op.args[0].attr for op in walk(legal.function.body) if op.name in ACCESSES and op.name != "store"}
     for buffer, stride in strides.items():

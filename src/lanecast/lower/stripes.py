@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ..ir import BLOCK_BYTES, BOOL, COMPARISONS, LANE_WISE, Construct, Op, Type, const, const_lanes, receivers, walk
+from ..ir import BOOL, COMPARISONS, LANE_WISE, Construct, Op, Type, const, const_lanes, receivers, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.numbering import Numbering
 from ..passes.shuffles import SHUFFLES
@@ -20,8 +20,6 @@ _UNIFORM = ("const", "splat")
 
 
 def stripe(function: Construct, target: Target) -> Construct:
-    if not target.blockwise_bits:
-        return function
     layouts: dict[Op, _Layout] = {}
     for web in _webs(function):
         sizes = [_size(value) for op in web for value in (op, *op.args) if not _is_flat(value)]
@@ -59,9 +57,9 @@ def _webs(function: Construct) -> Iterator[list[Op]]:
 
 
 @cache
-def _order(type: Type, groups: int, blocks: int) -> tuple[int, ...]:
+def _order(type: Type, groups: int, blocks: int, block_bytes: int) -> tuple[int, ...]:
     """Return the lane at each place."""
-    each, registers = BLOCK_BYTES // type.lane.size, type.size // (groups * blocks * BLOCK_BYTES)
+    each, registers = block_bytes // type.lane.size, type.size // (groups * blocks * block_bytes)
     firsts = (
         ((group * blocks + block) * registers + register) * each
         for group in range(groups)
@@ -77,10 +75,13 @@ class _Layout:
     def __init__(self, target: Target, groups: int) -> None:
         self.target, self.groups = target, groups
         self.register_bytes = target.register_bits // 8
-        self.blocks = self.register_bytes // BLOCK_BYTES
+        self.blocks = self.register_bytes // target.block_bytes
 
     def order(self, type: Type) -> tuple[int, ...]:
-        return _order(type, self.groups, self.blocks)
+        return _order(type, self.groups, self.blocks, self.target.block_bytes)
+
+    def block_lanes(self, type: Type) -> int:
+        return self.target.block_bytes // type.lane.size
 
     def is_natural(self, type: Type) -> bool:
         return type.size == self.groups * self.register_bytes
@@ -120,23 +121,26 @@ class _Layout:
     def _saving(self, op: Op) -> float:
         """Count moves between blocks. One that a load or a store makes on the way costs less."""
         type = op.args[2].type if op.name == "store" else op.type
-        registers, moves = type.size / self.register_bytes, self.blocks - 1
+        registers, moves, prices = type.size / self.register_bytes, self.blocks - 1, self.target.block_prices
         if op.name in ("load", "store"):
             is_rare = op.args[0].attr.space == "private"
-            return 0 if is_rare or self.is_natural(type) else -registers * moves * (0.75 if op.name == "load" else 1)
+            price = prices.load if op.name == "load" else prices.store
+            return 0 if is_rare or self.is_natural(type) else -registers * moves * price
         if op.name == "shuffle" and type.is_vector:
             read = sum(arg.type.size for arg in op.args) / self.register_bytes
-            cost = (read + registers) / 2 * (moves if type.bits in self.target.slow_across_blocks else 0.5)
+            cost = (read + registers) / 2 * (moves if type.bits in self.target.slow_across_blocks else prices.permute)
             return cost * (self._crosses(op, op.attr) - self._crosses(op, self.indices(op)))
         if not op.resizes or type.bits == op.args[0].type.bits:
             return 0
         if op.narrows:
-            return 1.5 * registers
+            return prices.narrowing * registers
         steps = (type.bits // op.args[0].type.bits).bit_length() - 1
-        return registers * ((op.args[0].name != "load") + 0.25 - 0.5 * (steps - 1) - (op.args[0].range[0] < 0))
+        # A load widens for free, where a register's upper blocks must first be moved down. A sign takes a shift.
+        from_register, is_signed = op.args[0].name != "load", op.args[0].range[0] < 0
+        return registers * (from_register + prices.widening + prices.later_widening * (steps - 1) - is_signed)
 
     def _crosses(self, shuffle: Op, indices: Sequence[int]) -> bool:
-        each = BLOCK_BYTES // shuffle.type.lane.size
+        each = self.block_lanes(shuffle.type)
         lanes = [None if _is_flat(arg) else lane for arg in shuffle.args for lane in range(arg.type.lanes)]
         origins = [lanes[index] for index in indices]
         return any(
@@ -177,7 +181,7 @@ class _Striper(Numbering):
         type = args[2].type if op.name == "store" else op.type
         if op.name not in ("load", "store") or layout.is_natural(type):
             return super().rewrite(op, args)
-        each = BLOCK_BYTES // type.lane.size
+        each = layout.block_lanes(type)
         offsets = [self._moved(args[1], first * type.lane.size) for first in layout.order(type)[::each]]
         if op.name == "load":
             return self.concat([self.load(type.vector(each), args[0], offset, checked=False) for offset in offsets])
@@ -195,7 +199,7 @@ class _Striper(Numbering):
         """Interleave with zeros, or for a sign with the value itself, which is then shifted down."""
         bits, is_signed = value.type.bits, convert.args[0].range[0] < 0
         while value.type.bits < convert.type.bits:
-            type, each = value.type, BLOCK_BYTES // value.type.lane.size
+            type, each = value.type, layout.block_lanes(value.type)
             register = each * layout.blocks
             indices = [
                 first + block + half + lane + source

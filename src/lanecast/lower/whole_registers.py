@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..ir import BOOL, BOUNDED, I32, I64, U8, U32, Buffer, Construct, Op, Type, const, const_lanes
 from ..passes.dead_code import remove_dead_code
+from ..passes.hoist import hoist_invariants
 from ..passes.numbering import Numbering
 from ..passes.shuffles import Pick, flatten, picks
 from ..targets import Target
@@ -15,7 +16,7 @@ _MOST_SPLATS = 2  # Scalars that join a permutation. With more, the register is 
 
 
 def use_whole_registers(function: Construct, target: Target) -> Construct:
-    return remove_dead_code(_WholeRegisters(target).run(function))
+    return remove_dead_code(_WholeRegisters(target).run(hoist_invariants(function)))
 
 
 class _WholeRegisters(Numbering):

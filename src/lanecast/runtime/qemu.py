@@ -126,7 +126,7 @@ def run(
     architecture = architecture_of(target)
     assert architecture
     too_large = TargetError(f"the launch needs {arena.size:,} bytes, which '{target.name}' cannot map: split it")
-    if arena.size >> architecture.pointer_bits - 1:
+    if arena.size >> target.pointer_bits - 1:
         raise too_large
     try:
         with tempfile.TemporaryDirectory(prefix="lanecast-") as folder:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Type
 from ..lazy import cached_property
@@ -64,48 +64,95 @@ class Gpu:
     amend: Callable[[str], str] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
-    """`cpu_features` are those that a CPU must have to run the code. Each `_bits` lists lane widths.
+class BlockPrices(NamedTuple):
+    """What it costs to move lanes between the blocks of a register, counted in shuffles for each register.
 
-    `lacks` names the operations, with their lane type, that LLVM would hand to a library, get wrong or do slowly.
-    `type_rules` override a type's next step, and `op_rules` redirect an
-    operation on a register type. `digest` stands for the file that a user's target was read from.
-
-    A target `splits_words` if it gets at even and odd lanes faster by masks and shifts than by shuffles. Lanes of
-    `blockwise_bits` are cheap to shuffle only within blocks of 16 bytes. One that `streams` gains from prefetches
-    and non-temporal stores on huge arrays. Unless it is told a `spill_alignment`, LLVM may keep the ABI's, and spilled
-    registers then straddle cache lines.
-
-    `fused_rows` gives the instructions that change the width of lanes, take scalars or add to a total. With `permute`,
-    which rearranges bytes into one register, a target does all of its own shuffles. One access can part or merge
-    the lanes of each number of registers in `interleaves`. `llvm_options` are set before LLVM compiles.
+    `lower.layout.by_blocks` weighs the first two, which its layout adds, against the rest, which it saves.
     """
 
+    load: float = 1  # Loading one more block straight into its place.
+    store: float = 1  # Storing one more block by itself.
+    permute: float = 1  # A shuffle across blocks, for lanes that one instruction can move anywhere.
+    narrowing: float = 1  # Putting the blocks back in order after narrowing.
+    widening: float = 0  # Widening across blocks, beyond what an interleave within them costs.
+    later_widening: float = 0  # The same for each doubling after the first.
+
+
+LayoutPass = Literal["by_blocks", "even_odd"]
+RegisterPass = Literal["whole_registers", "block_shuffles"]
+# Values that a back end of LLVM gets wrong if it can see how they were made.
+PACKED_WORDS, SHIFT_COUNTS = "packed words", "shift counts"
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """All that the compiler knows about a chip. Passes ask for a fact, and never for a name.
+
+    A field that ends in `_bits` and holds a set lists the widths of lanes.
+    """
+
+    # What LLVM calls it.
     name: str
     triple: str
     cpu: str
     features: str
+
+    # Its registers and instructions.
     legal: frozenset[Type]
     rows: tuple[Row, ...] = ()
-    summary: str = ""
-    cpu_features: frozenset[str] = field(default_factory=frozenset)
-    has_mask_registers: bool = False
-    gather_bits: frozenset[int] = field(default_factory=frozenset)
-    masked_store_bits: frozenset[int] = field(default_factory=frozenset)
-    lacks: frozenset[tuple[str, Type]] = field(default_factory=frozenset)
+    # Instructions that do several operations at once: they change the width of lanes, take scalars or add to a total.
+    fused_rows: Callable[[], Iterable[Row]] = tuple
+    # Operations, each with a lane type, that LLVM would hand to a library, get wrong or do slowly.
+    lacks: frozenset[tuple[str, Type]] = frozenset()
+    # These replace the next step by which a type becomes legal, and the way that an operation on a legal type is done.
     type_rules: dict[Type, Step] = field(default_factory=dict)
     op_rules: OpRules = field(default_factory=dict)
+    has_mask_registers: bool = False
     gpu: Gpu | None = None
-    digest: str = ""
-    splits_words: bool = False
-    streams: bool = False
-    spill_alignment: int = 0
-    blockwise_bits: frozenset[int] = field(default_factory=frozenset)
-    fused_rows: Callable[[], Iterable[Row]] = tuple
-    interleaves: tuple[int, ...] = ()
-    llvm_options: tuple[str, ...] = ()
+
+    summary: str = ""
+    cpu_features: frozenset[str] = frozenset()  # Those that a CPU must have to run the code.
+    digest: str = ""  # Stands for the file that a user's target was read from.
+
+    # Memory.
+    pointer_bits: int = 64
+    needs_alignment: bool = False  # If so, a scalar access that may be misaligned goes byte by byte.
+    gather_bits: frozenset[int] = frozenset()
+    gathers_through_memory: bool = False  # If so, a loop of scalar loads fills a vector in private memory.
+    masked_store_bits: frozenset[int] = frozenset()
+    loads_part_of_register: bool = True  # If not, a vector's last register is loaded whole, over the one before.
+    interleaves: tuple[int, ...] = ()  # The numbers of registers whose lanes one access can part or merge.
+    streams: bool = False  # If so, arrays that exceed `cache_bytes` gain from prefetches and non-temporal stores.
+    cache_bytes: int = 40 << 20
+
+    # Where lanes sit in registers. The first passes run on whole vectors, and the second once those are split.
+    layout_passes: tuple[LayoutPass, ...] = ()
+    register_passes: tuple[RegisterPass, ...] = ()
+    block_bytes: int = 0  # Many instructions treat each block of this size as a register of its own.
+    blockwise_bits: frozenset[int] = frozenset()  # These lanes are cheap to shuffle only within a block.
+    block_prices: BlockPrices = field(default_factory=BlockPrices)
+    # Rearranges the bytes of several registers into one. The pass `whole_registers` uses it for every shuffle.
     permute: Callable[[Builder, Sequence[Op], Sequence[int]], Op] | None = None
+
+    # Which of two ways to compute a result is faster.
+    live_vectors: int = 12  # Code that keeps more vectors alive than this is reordered, to save registers.
+    shifts_beat_shuffles: bool = False  # Even and odd lanes are best parted and joined by masks and shifts.
+    pairs_products: bool = False  # Narrow products are worth shuffling into pairs for a `dot` instruction.
+    has_cheap_windows: bool = False  # One cheap instruction takes a run of lanes that spans two registers.
+    divides_by_bits: bool = False  # Long division in vector lanes beats dividing each lane in the scalar unit.
+
+    # What LLVM must be told, or not be told.
+    llvm_options: tuple[str, ...] = ()
+    runs_in_order: bool = False  # If so, its scheduler is told which buffers no store can reach.
+    spill_alignment: int = 0  # Without it, spilled registers may straddle cache lines.
+    pins_vector_constants: bool = False  # If so, they are loaded once: LLVM would load them in every trip of a loop.
+    hidden_from_llvm: str | None = None  # `PACKED_WORDS` or `SHIFT_COUNTS`.
+    helper_prefix: str = "__"  # How the names of the functions that LLVM calls for missing instructions begin.
+
+    @property
+    def splits_words(self) -> bool:
+        """The name by which the vectoriser asks for `shifts_beat_shuffles`."""
+        return self.shifts_beat_shuffles
 
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:

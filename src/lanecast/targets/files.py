@@ -1,10 +1,11 @@
 """A user's own target, from a TOML file. docs/target-files.md describes the format."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..ir import I32, I64, MODES, Intrinsic, Type
 from .common import LANES
@@ -19,6 +20,9 @@ VERSION = 1
 MOST_BYTES = 1 << 20
 _MOST_REGISTER_BITS = 4096
 _KEYS = ("version", "summary", "base", "triple", "cpu", "features", "legal", "rule", "instruction")
+_PREFERENCES = ("shifts_beat_shuffles", "pairs_products", "has_cheap_windows", "divides_by_bits")
+_AMOUNTS = ("live_vectors", "cache_bytes")
+_32_BIT_ARCHITECTURES = r"arm(?!64)[\w.]*|thumb[\w.]*|i[3-6]86|hexagon|mipsel|ppcle|powerpcle|xtensa|\w+32"
 _INSTRUCTION_KEYS = ("op", "result", "operands", "rounding", "saturate", "frac", "intrinsic", "declared", "immediates")
 
 
@@ -36,9 +40,9 @@ def read_target(file: str, data: bytes, bases: Mapping[str, Target], this_cpu: s
         raise top.error(None, f"'version' is missing; begin the file with version = {VERSION}")
     if (version := top.get("version", int)) != VERSION:
         raise top.error("version", f"this lanecast reads version {VERSION} of the format, not {version}")
-    top.allow(*_KEYS)
+    top.allow(*_KEYS, *_PREFERENCES, *_AMOUNTS)
     target = replace(_machine(top, bases, this_cpu), name=Path(file).name, digest=hashlib.sha256(data).hexdigest())
-    target = _with_rules(target, top)
+    target = _with_tuning(_with_rules(target, top), top)
     rows = [(_row(table, target), table) for table in top.tables("instruction")]
     return TargetFile(replace(target, rows=(*(row for row, _ in rows), *target.rows)), top, rows)
 
@@ -60,10 +64,11 @@ def _machine(top: Table, bases: Mapping[str, Target], this_cpu: str) -> Target:
             raise top.error("triple", "a target with a 'base' has the triple of that base")
         base = bases[name]
     else:
-        triple = top.word("triple", r"\w+(-[\w.]+){1,3}", "riscv32-unknown-linux-gnu")
-        if gpu := next((t for t in bases.values() if t.gpu and t.triple.split("-")[0] == triple.split("-")[0]), None):
-            raise top.error("triple", f"a GPU starts from a built-in one: write base = \"{gpu.name}\", and set 'cpu'")
-        base = Target("", triple, "", "", frozenset())
+        triple = top.word("triple", r"\w[\w.]*(-[\w.]+){1,3}", "riscv32-unknown-linux-gnu")
+        kin = next((t for t in bases.values() if t.triple.split("-")[0] == triple.split("-")[0]), None)
+        if kin and kin.gpu:
+            raise top.error("triple", f"a GPU starts from a built-in one: write base = \"{kin.name}\", and set 'cpu'")
+        base = _bare(triple, kin)
     cpu = top.word("cpu", r"\w[\w.-]*", "generic-rv32", base.cpu or None)
     features = top.word("features", r"([+-][\w.-]+(,[+-][\w.-]+)*)?", "+m,+a", "")
     # The code runs in this process only if the CPU is known to have all that LLVM may use.
@@ -77,6 +82,35 @@ def _machine(top: Table, bases: Mapping[str, Target], this_cpu: str) -> Target:
         legal=base.legal if name and "legal" not in top.values else _legal(top, base),
         summary=top.get("summary", str, f"{base.triple} ({cpu})"),
     )
+
+
+def _bare(triple: str, kin: Target | None) -> Target:
+    """Return what the triple alone says. `kin` is a built-in target of the same architecture, and so the same ABI."""
+    architecture, bare = triple.partition("-")[0], Target("", triple, "", "", frozenset())
+    if kin:
+        shared = (
+            "pointer_bits",
+            "needs_alignment",
+            "runs_in_order",
+            "hidden_from_llvm",
+            "helper_prefix",
+            "llvm_options",
+        )
+        return replace(bare, **{name: getattr(kin, name) for name in shared})
+    pointer_bits, is_risc_v = 32 if re.fullmatch(_32_BIT_ARCHITECTURES, architecture) else 64, "riscv" in architecture
+    return replace(bare, pointer_bits=pointer_bits, needs_alignment=is_risc_v, runs_in_order=is_risc_v)
+
+
+def _with_tuning(target: Target, top: Table) -> Target:
+    """These keys choose among ways to compute the same result. A key that is left out has the base's value."""
+    # Chips with 128-bit registers have such an instruction. Where shifts beat shuffles, pairs of taps are faster still.
+    target = replace(target, has_cheap_windows=target.register_bits == 128 and not target.shifts_beat_shuffles)
+    tuning: dict[str, Any] = {key: top.get(key, bool, getattr(target, key)) for key in _PREFERENCES}
+    for key in _AMOUNTS:
+        tuning[key] = top.get(key, int, getattr(target, key))
+        if tuning[key] < 1:
+            raise top.error(key, f"'{key}' must be at least 1")
+    return replace(target, **tuning)
 
 
 def _legal(top: Table, base: Target) -> frozenset[Type]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..analysis import ranges
 from ..ir import F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, WRAP, Intrinsic, Rounding, Type
 from .common import registers
-from .description import Row, Target
+from .description import SHIFT_COUNTS, Row, Target
 from .hvx_permutes import BYTES, intrinsic, permute
 from .rules import Step, both_signs
 
@@ -135,7 +135,19 @@ HVX = Target(
         for lanes in (2, 4, _MOST_SCALAR_LANES)
     },
     fused_rows=lambda: (*_products(), *_conversions()),
+    pointer_bits=32,
+    needs_alignment=True,
+    gathers_through_memory=True,
+    loads_part_of_register=False,
+    layout_passes=("even_odd",),
+    register_passes=("whole_registers",),
     permute=permute,
+    divides_by_bits=True,
+    runs_in_order=True,
+    pins_vector_constants=True,
+    helper_prefix="__hexagon_",
+    # LLVM joins two shifts into a rotation, and drops the count's mask, which the instructions need.
+    hidden_from_llvm=SHIFT_COUNTS,
     # LLVM turns `x < y ? x : y` into sfmin, which treats NaN and the two zeros otherwise.
     lacks=frozenset({("round", F32), ("round", F64), ("select", F32), ("select", F64)}),
     llvm_options=(

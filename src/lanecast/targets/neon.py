@@ -100,4 +100,5 @@ NEON = Target(
     summary="AArch64 with NEON, 128-bit vectors",
     fused_rows=lambda: (*_products(), *_narrowing()),
     interleaves=(3, 4, 2),
+    has_cheap_windows=True,
 )

@@ -7,7 +7,7 @@ from ..analysis import ranges
 from ..ir import BOOL, F32, I8, I16, I32, U8, U16, U32, Intrinsic, Rounding, Type
 from . import x86_numerics
 from .common import registers
-from .description import Row, Target
+from .description import PACKED_WORDS, BlockPrices, Row, Target
 
 TRIPLE = "x86_64-unknown-linux-gnu"
 
@@ -63,23 +63,28 @@ SSE4 = Target(
     tuple(_rows(128)),
     summary="x86-64 with SSE4.1, 128-bit vectors",
     cpu_features=frozenset(_SSE4),
-    splits_words=True,
-    streams=True,
     lacks=x86_numerics.LACKS_SSE4,
+    streams=True,
+    block_bytes=x86_numerics.BLOCK_BYTES,
+    shifts_beat_shuffles=True,
+    pairs_products=True,
+    # Knowing that the low lane of a word is small, LLVM may use the whole word as an index.
+    hidden_from_llvm=PACKED_WORDS,
 )
-AVX2 = Target(
-    "avx2",
-    TRIPLE,
-    "x86-64-v3",
-    "",
-    registers(128, 256),
-    (*SSE4.rows, *_rows(256)),
+AVX2 = replace(
+    SSE4,
+    name="avx2",
+    cpu="x86-64-v3",
+    features="",
+    legal=registers(128, 256),
+    rows=(*SSE4.rows, *_rows(256)),
     summary="x86-64 with AVX2 and FMA, 256-bit vectors",
     cpu_features=frozenset(_AVX2),
-    splits_words=True,
-    streams=True,
     spill_alignment=32,
+    layout_passes=("by_blocks",),
+    register_passes=("block_shuffles",),
     blockwise_bits=frozenset({8, 16, 32, 64}),
+    block_prices=BlockPrices(load=0.75, store=1, permute=0.5, narrowing=1.5, widening=0.25, later_widening=-0.5),
     masked_store_bits=frozenset({32, 64}),
     lacks=x86_numerics.LACKS_AVX2,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..ir import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Intrinsic, Rounding
 from .description import Row
 
+BLOCK_BYTES = 16  # Packs and most shuffles treat a wider register as several of this size.
 # The rounding field of an instruction's immediate.
 _MODES = ("rte", "rtn", "rtp", "rtz")
 _NO_EXCEPTIONS = 8
@@ -27,7 +28,7 @@ def rows(bits: int) -> Iterator[Row]:
         result = lane.vector(bits // lane.bits)
         operands = (lane.as_int(signed=True, bits=2 * lane.bits).vector(result.lanes // 2),) * 2
         name = (f"sse41.{asm}" if lane is U16 else f"sse2.{asm}.128", f"avx2.{asm}", f"avx512.{asm}.512")[bits // 256]
-        yield Row("pack", result, operands, asm, Intrinsic(f"llvm.x86.{name}", result, operands))
+        yield Row("pack", result, operands, asm, Intrinsic(f"llvm.x86.{name}", result, operands), BLOCK_BYTES)
     yield from _with_rounding_operand() if bits == 512 else _with_fixed_rounding(bits)
 
 
