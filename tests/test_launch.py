@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import workloads
 from support import X86, need_target, with_lanes
 
 import lanecast as lc
+from lanecast.runtime.cpus import usable_cpus
 
 AXPY = """
 kernel void axpy(global const int *x, global int *y, int a) { size_t i = get_global_id(0); y[i] += a * x[i]; }
@@ -77,6 +79,34 @@ def test_any_range_on_any_number_of_threads(program, threads, count):
         x, y = np.arange(n + 1, dtype=np.int32), np.ones(n + 1, np.int32)
         program.axpy[n](x, y, 3)
         assert np.array_equal(y[:n], 3 * x[:n] + 1) and y[n] == 1
+
+
+def version_1(folder, quota):
+    return {f"cpu/{folder}/cpu.cfs_quota_us": quota, f"cpu/{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "5000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "9900000 100000"}, 64),
+        ("0::/pod/job:1", {"pod/job:1/cpu.max": "max 100000", "pod/cpu.max": "150000 50000"}, 3),
+        ("4:memory:/a\n3:cpu,cpuacct:/docker/id\n0::/", version_1("", "400000"), 4),
+        ("1:cpu:/job", version_1("", "-1") | version_1("job", "500000"), 5),
+        ("2:cpuset:/job\n1:cpu:/", version_1("", "-1") | version_1("job", "500000"), 64),
+        (None, {}, 64),
+    ],
+)
+def test_threads_keep_to_a_containers_quota(tmp_path, monkeypatch, groups, files, expected):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64, raising=False)
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (contents | {"proc/self/cgroup": groups} if groups else {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert usable_cpus(tmp_path) == expected
 
 
 @pytest.mark.parametrize("target", ["host", "interp"])

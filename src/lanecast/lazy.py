@@ -1,9 +1,24 @@
-"""An attribute that is worked out on first use."""
+"""Work that is put off until first use, in ways that are safe with threads and forks."""
 
+import importlib.util
+import os
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+# Held while compiling and while importing a module late. A fork waits for it, so that a child never inherits LLVM in
+# the middle of a call, or a module that another thread has half imported.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def optional_module(name: str) -> Any:
+    """Import a package, or return None if it is not installed."""
+    with lock:
+        return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
 class cached_property(Generic[T]):

@@ -124,7 +124,7 @@ class Kernel:
         return str(self._explanation())
 
     def _explanation(self) -> Explanation:
-        from .explanation import explain
-
         with compiling():
+            from .explanation import explain
+
             return explain(self._definition.build(), find_target(self.target), self._usual_recipe)

@@ -106,9 +106,9 @@ class Program:
         """The front end's, then the analyser's."""
         if self._options.no_warnings:
             return []
-        from ..analyser import analyse
-
         with compiling():
+            from ..analyser import analyse
+
             return self._unit.warnings + analyse(self._unit.kernels.values(), self._unit.constant_watches)
 
     def dtype(self, name: str) -> np.dtype[Any]:

@@ -1,5 +1,6 @@
 """The stated limits. Input past one of them is refused at once, with the code `limit`."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ RANGE_ITEMS = 1 << 47
 
 _FRAMES = 200_000
 _lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _users = 0
 _previous = 0
 

@@ -5,35 +5,44 @@ forms into ones that targets get wrong.
 """
 
 import itertools
-import os
 import sys
-import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
 
+from ..lazy import lock as lock
 from ..targets import Cpu, Target
-from .codegen import binding, generate
+from .codegen import ELF_ON_WINDOWS, binding, generate
 from .text import UNCHECKED
 
 VERSION: str = llvmlite.__version__
 _LONG_TEXT = 200_000
-
-# Held while compiling, and across a fork, so that a child never inherits LLVM in the middle of a call.
-lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
-
 _OBJECTS_PER_JIT = 32
 _library_numbers = itertools.count()
 
 
 @cache
 def this_cpu() -> Cpu:
-    llvm = binding()
-    return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    with lock:
+        llvm = binding()
+        return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+def _has_jit_link(triple: str) -> bool:
+    """JITLink loads an object in one piece. llvmlite leaves it out on Windows."""
+    return "-windows" not in triple
+
+
+def loadable(target: Target) -> Target:
+    """Return the target to compile for, if the object is to be `Loaded` in this process.
+
+    The older loader maps each section apart, so a large array can come between the code and its constants. It needs
+    code that reaches any address.
+    """
+    return target if _has_jit_link(target.triple) else replace(target, triple=target.triple + ELF_ON_WINDOWS)
 
 
 def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
@@ -42,7 +51,8 @@ def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
     So is a long text, on which LLVM may recurse deeper than this thread's stack allows.
     """
     with lock:
-        if target.digest or target.triple != this_cpu().triple or len(text) > _LONG_TEXT or UNCHECKED in text:
+        is_foreign = target.triple.removesuffix(ELF_ON_WINDOWS) != this_cpu().triple
+        if target.digest or is_foreign or len(text) > _LONG_TEXT or UNCHECKED in text:
             from . import child
 
             return child.generate(text, target, assembly)
@@ -52,7 +62,7 @@ def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
 @lru_cache(maxsize=1)
 def _jit(_generation: int) -> Any:
     """A JIT keeps about 10 KB of each object that it has unloaded, so each serves a few and goes with the last."""
-    return binding().create_lljit_compiler()
+    return binding().create_lljit_compiler(use_jit_link=_has_jit_link(this_cpu().triple))
 
 
 class Loaded:

@@ -8,6 +8,8 @@ import sys
 from functools import cache
 from typing import Any
 
+ELF_ON_WINDOWS = "-elf"  # The end of a triple. Such objects are what llvmlite's own JIT code loads there.
+
 
 @cache
 def binding() -> Any:
@@ -21,7 +23,8 @@ def binding() -> Any:
 @cache
 def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     target = binding().Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
+    reloc, model = ("static", "large") if "-windows" in triple and triple.endswith(ELF_ON_WINDOWS) else ("pic", "small")
+    return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel=model)
 
 
 def generate(text: str, triple: str, cpu: str, features: str, assembly: bool, options: tuple[str, ...] = ()) -> bytes:

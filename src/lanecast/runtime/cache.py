@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..lazy import lock
 from ..llvm import backend
 
 MOST_BYTES = 256 << 20
@@ -31,11 +32,17 @@ def folder() -> Path:
     try:
         if chosen := os.environ.get("LANECAST_CACHE_DIR"):
             return Path(chosen).expanduser()
-        import platformdirs
-
-        return platformdirs.user_cache_path("lanecast").expanduser()
+        return _platformdirs().user_cache_path("lanecast").expanduser()  # type: ignore[no-any-return]
     except RuntimeError:
         return Path(os.devnull)
+
+
+@cache
+def _platformdirs() -> Any:
+    with lock:
+        import platformdirs
+
+    return platformdirs
 
 
 @cache

@@ -4,6 +4,7 @@ from functools import cache
 
 from .. import targets
 from ..diagnostics import TargetError
+from ..lazy import lock
 from ..llvm import backend
 from ..pipeline import Recipe
 from ..targets import Target
@@ -23,9 +24,10 @@ def is_file(name: str) -> bool:
 def find_target(name: str) -> Target:
     if not is_file(name):
         return _built_in(name)
-    from .user_targets import load_target
+    with lock:
+        from .user_targets import load_target
 
-    return load_target(name)
+        return load_target(name)
 
 
 @cache
@@ -42,11 +44,13 @@ def obstacle(name: str) -> str | None:
     if target.gpu and not target.gpu.driver:
         return "lanecast has no launcher for this GPU; `lanecast compile --emit obj` gives a code object to load"
     if target.gpu:
-        from . import cuda_driver
+        with lock:
+            from . import cuda_driver
 
-        return cuda_driver.obstacle(target)
+            return cuda_driver.obstacle(target)
     if architecture_of(target):
-        from . import qemu
+        with lock:
+            from . import qemu
 
         return qemu.obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
@@ -62,9 +66,11 @@ def make_runner(definition: Definition, name: str, recipe: Recipe) -> Runner:
     if targets.runs_natively(target, backend.this_cpu()):
         return InProcess(definition, target, recipe)
     if target.gpu:
-        from .cuda import Cuda
+        with lock:
+            from .cuda import Cuda
 
         return Cuda(definition, target, recipe)
-    from .emulated import Emulated
+    with lock:
+        from .emulated import Emulated
 
     return Emulated(definition, target, recipe)

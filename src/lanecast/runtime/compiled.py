@@ -101,7 +101,7 @@ def steering(definition: Definition) -> dict[int, str]:
 def _object(text: str, target: Target) -> bytes:
     """Code for another CPU gets its helpers when it is linked. Here, the C library has a faster `memset`."""
     if runs_natively(target, backend.this_cpu()):
-        return helpers.compile_whole(text, target, left_out=[helpers.MEMSET])
+        return helpers.compile_whole(text, backend.loadable(target), left_out=[helpers.MEMSET])
     return backend.compile_text(text, target, assembly=bool(target.gpu and target.gpu.image == "assembly"))
 
 

@@ -12,6 +12,7 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..llvm import backend
 from ..targets.hosts import HOSTS
 from . import cache
+from .cpus import usable_cpus
 from .native import c_api, launcher, pool, shapes, translate
 
 _FAST_CALL_WITH_KEYWORDS = 0x82
@@ -63,8 +64,7 @@ def get_threads() -> int:
         text = os.environ.get("LANECAST_THREADS", "").strip()
         if text and not (text.isdecimal() and int(text)):
             raise ArgumentValueError(f"LANECAST_THREADS must be a positive integer, not {text!r}")
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        set_threads(int(text or cpus or 1))
+        set_threads(int(text or usable_cpus()))
     return int(POOL.threads)
 
 
@@ -75,7 +75,9 @@ def _native_code() -> Any:
     POOL.float_control, POOL.exact_floats = host.float_control, host.exact_floats
     image = cache.read(("launcher", target.fingerprint))
     if not image:
-        image = backend.compile_text(translate.translate([c_api, pool, shapes, launcher], host.primitives), target)
+        with backend.lock:
+            text = translate.translate([c_api, pool, shapes, launcher], host.primitives)
+        image = backend.compile_text(text, backend.loadable(target))
         cache.write(("launcher", target.fingerprint), image)
     return _immortal(backend.Loaded(image, "launch", "enter_exact_floats", "leave_exact_floats"))
 
