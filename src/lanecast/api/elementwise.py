@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy import empty, ndarray
@@ -17,13 +17,19 @@ from ..frontend.python.interface import ARRAY, VALUE, Formal
 from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, find_type, type_object
 from ..ir.layouts import Layout
 from ..lazy import cached_property
+from ..passes.inline import Assumptions, inline
+from ..passes.optimise import clean_up
 from ..pipeline import Recipe
-from ..runtime.arguments import Raw, as_array
+from ..runtime.arguments import READ_ONLY, Raw
 from ..runtime.compiled import compiling
 from ..runtime.layouts import AnyArray, as_elements, layout_of
+from ..runtime.sharing import as_array, collected
 from .kernel import TargetName, check_settings
 from .python_kernel import python_function
 from .variants import Shortcut, Variant
+
+if TYPE_CHECKING:
+    from ..frontend.python.entry import ArrayCall
 
 _AXES = 3
 _SHORT_ROW = 16
@@ -124,7 +130,7 @@ class Operation:
             return thing
         try:
             array = as_array(thing)
-            array = np.asarray(thing) if array is None else array
+            array = collected(thing) if array is None else array
         except (TypeError, ValueError, BufferError, RuntimeError) as problem:
             raise ArgumentTypeError(f"{self.name} cannot take this {type(thing).__name__}: {problem}") from None
         array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
@@ -139,7 +145,7 @@ class Operation:
         if array is None:
             raise ArgumentTypeError(f"{self.name}: out must be an array, not {type(thing).__name__}")
         if not array.flags.writeable:
-            raise ArgumentValueError(f"{self.name}: out is read-only")
+            raise ArgumentValueError(f"{self.name}: out is {READ_ONLY}")
         return array
 
     def _type_of(self, value: AnyArray | np.generic) -> NumberType:
@@ -149,9 +155,10 @@ class Operation:
 
     @cached_property
     def _declared(self) -> list[tuple[str, NumberType | None]]:
-        from ..frontend.python import entry
+        with compiling():
+            from ..frontend.python import entry
 
-        return entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+            return entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
 
     def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
         """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
@@ -182,17 +189,40 @@ class Operation:
         """Also return the types of the results. Without `layouts`, every array is flat."""
         key = formals, wanted, row, *layouts.items()
         if key not in self._variants or not self._variants[key][0].is_current():
-            from ..frontend.python import entry
-
+            if key in self._variants:
+                self._variants, self._quick = {}, {}  # A constant has changed, and all code made for it can go.
             with compiling():
+                from ..frontend.python import entry
+
                 call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
                 results = call.result_formals(wanted)
                 translation = call.translate(results, layouts, row)
                 if layouts:
                     translation = translation._replace(unproved={})  # The flat variant has been proved.
+                elif any(type.lane.is_float for type in wanted):
+                    self._check_floats_hold(call, results)
                 variant = Variant(translation, [*formals, *results], self.target, Recipe(self.checks), True)
             self._variants[key] = variant, [formal.type for formal in results]
         return self._variants[key]
+
+    def _check_floats_hold(self, call: ArrayCall, outputs: list[Formal]) -> None:
+        """A kernel may round a value as it stores it in a float array, but `out=` must take a result as it is."""
+        results = call.result_formals(())
+        for result, output in zip(results, outputs, strict=True):
+            own, lane = result.type.lane, output.type.lane
+            if not lane.is_float or own is lane:
+                continue
+            if own.is_float:
+                is_held = own.bits < lane.bits
+            else:
+                reach = 2 << ir.numbers.FRACTION_BITS[lane]
+                low, high = own.min, own.max
+                if max(-low, high) > reach:
+                    low, high = _stored_range(call.translate(results, {}, 0).kernel, result.name)
+                is_held = max(-low, high) <= reach
+            if not is_held:
+                message = f"out holds {output.type.scalar}, which cannot hold every {result.type.scalar} result"
+                raise ArgumentTypeError(f"{self.name}: {message}: give it the result's type")
 
     def _shape(self, arrays: list[AnyArray], outputs: list[AnyArray], types: list[NumberType]) -> tuple[int, ...]:
         shapes = [array.shape for array in arrays]
@@ -248,6 +278,13 @@ class Operation:
         pairs = zip(arrays, arranged, strict=True)
         as_given = all((x.shape, x.strides) == (view.shape, view.strides) for x, (view, _) in pairs)
         return (variant, range_) if as_given and not is_flat else None
+
+
+def _stored_range(kernel: ir.Kernel, name: str) -> ir.Range:
+    """Return the least and the greatest integer that a kernel may store in one of its arrays."""
+    body = clean_up(inline(kernel, Assumptions())).function.body
+    ranges = [op.args[2].range for op in ir.walk(body) if op.name == "store" and op.args[0].attr.name == name]
+    return min([0, *(low for low, _ in ranges)]), max([0, *(high for _, high in ranges)])
 
 
 def _allocate(shape: tuple[int, ...], type: NumberType, arrays: Sequence[AnyArray]) -> AnyArray:

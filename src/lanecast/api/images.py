@@ -9,7 +9,7 @@ import numpy as np
 from ..builtins.images import ADDRESSING, FILTERS, NORMALISED
 from ..builtins.pixels import CHANNEL_TYPES, ORDERS, Format
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
-from ..runtime.arguments import as_array
+from ..runtime.sharing import as_array
 
 _USUAL_ORDERS = {1: "R", 2: "RG", 3: "RGB", 4: "RGBA"}
 _DTYPES = {name: np.dtype(f"{type.lane.kind}{type.lane.size}") for name, type in CHANNEL_TYPES.items()}
@@ -55,13 +55,16 @@ def image(array: Any, order: str | None = None, channel_type: str | None = None)
     Its shape is the extents, x last, and then the channels if there are several. `order` ("BGRA") and `channel_type`
     ("UNORM_INT8") are OpenCL's names without `CL_`; by default they follow from the shape and the dtype.
     """
-    pixels = as_array(array)
+    try:
+        pixels = as_array(array)
+    except (ValueError, BufferError, RuntimeError) as problem:
+        raise ArgumentValueError(f"an image cannot be made of this {type(array).__name__}: {problem}") from None
     if pixels is None:
         raise ArgumentTypeError(f"an image needs an array, not {type(array).__name__}")
     fitting = [name for name, dtype in _DTYPES.items() if dtype == pixels.dtype]
     if not fitting:
         kinds = "float32, float16 or integers of 8 to 32 bits, in native byte order"
-        raise ArgumentTypeError(f"an image holds {kinds}, not {pixels.dtype}: convert it with .astype(...)")
+        raise ArgumentTypeError(f"an image holds {kinds}, not {pixels.dtype}: pass other types to a pointer")
     if channel_type is not None:
         channel_type = _one_of(f"the channel type of a {pixels.dtype} image", channel_type, fitting)
     return Image(pixels, None if order is None else _one_of("order", order, ORDERS), channel_type or fitting[0])

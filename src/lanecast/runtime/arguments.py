@@ -1,10 +1,8 @@
 """Checks a launch's arguments, and brings each to a plain form: an array of bytes, bytes, or a local size."""
 
-import importlib.util
 import math
 import numbers
 import operator
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,13 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
-from ..ir.layouts import Layout
+from ..ir.layouts import Layout, stored_lanes
 from .definition import Parameter, Signature
+from .dtypes import conversion_advice, is_vector, means_the_same, misplaced_field
 from .float_mode import exact_floats
 from .layouts import AnyArray, as_elements, carried, layout_of
+from .sharing import as_array
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 Plain = Bytes | bytes | int
+READ_ONLY = "read-only, or a copy that DLPack made: pass one that can be written in place"
+_COPY_BACK = "and copy an output back"
+_BY_NAME = "make it with prog.dtype(...), and fill each field by its name"
 _PROBLEMS = (TypeError, ValueError, BufferError, RuntimeError, OverflowError)
 
 
@@ -43,24 +46,6 @@ def local(size: int) -> Local:
 def raw(source: Any) -> Raw:
     """Pass the bytes of an array or a NumPy scalar to any parameter, with no check of the dtype."""
     return Raw(source)
-
-
-def as_array(thing: Any) -> np.ndarray[Any, Any] | None:
-    """Return a NumPy view of anything that has the buffer protocol or DLPack."""
-    if isinstance(thing, np.ndarray):
-        return np.asarray(thing)
-    try:
-        return np.asarray(memoryview(thing))
-    except TypeError:
-        return _from_dlpack(thing) if hasattr(thing, "__dlpack__") else None
-
-
-def _from_dlpack(tensor: Any) -> AnyArray:
-    """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
-    if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
-        return np.from_dlpack(tensor)
-    bits = np.from_dlpack(tensor.view(sys.modules["torch"].uint16))
-    return bits.view(importlib.import_module("ml_dtypes").bfloat16) if importlib.util.find_spec("ml_dtypes") else bits
 
 
 class Binder:
@@ -110,7 +95,7 @@ class Binder:
         for index in written:
             if isinstance(array := arguments[index], np.ndarray) and not array.flags.writeable:
                 name = self._name(self.signature.parameters[index])
-                raise ArgumentValueError(f"{name} is written by the kernel, but the array is read-only: pass a copy")
+                raise ArgumentValueError(f"{name} is written by the kernel, but the array is {READ_ONLY}")
 
     def _name(self, parameter: Parameter) -> str:
         return f"{self.signature.name}: parameter '{parameter.name}' ({parameter.spelling})"
@@ -135,11 +120,25 @@ def _plain(parameter: Parameter, dtype: Any, argument: Any) -> Plain:
         return np.frombuffer(bytearray(data), np.uint8) if parameter.by_value else data
     if parameter.lanes == 1:
         return _number(dtype, argument)
+    argument = lanes_of(argument, dtype, parameter.lanes)
     if isinstance(argument, str | bytes) or not hasattr(argument, "__len__"):
         raise TypeError(f"needs a sequence of {parameter.lanes} numbers, not {type(argument).__name__}")
     if len(argument) != parameter.lanes:
         raise ValueError(f"needs {parameter.lanes} lanes, not {len(argument)}")
     return b"".join([_number(dtype, lane) for lane in argument])
+
+
+def lanes_of(value: Any, lane: Any, lanes: int) -> Any:
+    """Return a complex number or a record as a sequence, if it can stand for the vector. Leave anything else."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if isinstance(value, complex | np.complexfloating) and lanes == 2 and lane.kind == "f":
+        return value.real, value.imag
+    if isinstance(value, np.void) and value.dtype.names:
+        if not is_vector(value.dtype, value.dtype[0], lanes):
+            raise TypeError(f"needs {lanes} lanes named x, y, z, w or s0, s1 and so on, not the record {value.dtype}")
+        return list(value)[:lanes]
+    return value
 
 
 def _number(dtype: Any, value: Any) -> bytes:
@@ -156,7 +155,8 @@ def _number(dtype: Any, value: Any) -> bytes:
             raise ValueError(f"cannot hold {value}")
         return bytes(result.tobytes())
     if not isinstance(value, numbers.Integral):
-        raise TypeError(f"needs an integer, not the {type(value).__name__} {value}: convert it with int() or round()")
+        remedy = "convert it with int()" if float(value).is_integer() else "to keep it, make the parameter a float"
+        raise TypeError(f"needs an integer, not the {type(value).__name__} {value}: {remedy}")
     info = np.iinfo(dtype)
     if not info.min <= operator.index(value) <= info.max:
         raise ValueError(f"holds {info.min} to {info.max}, not {value}")
@@ -167,23 +167,14 @@ def _value_bytes(parameter: Parameter, dtype: Any, argument: Any) -> bytes:
     is_raw = isinstance(argument, Raw)
     source = argument.source if is_raw else argument
     array = np.asarray(source) if isinstance(source, np.generic) else as_array(source)
-    if array is None or not (is_raw or _same_layout(array.dtype, dtype)):
+    if array is None or not (is_raw or means_the_same(array.dtype, dtype)):
+        if array is not None and (field := misplaced_field(array.dtype, dtype)):
+            raise TypeError(f"needs {field}: {_BY_NAME}")
         raise TypeError("needs a NumPy value: one of prog.dtype(...) for a struct, or any in lc.raw(...)")
     stored = parameter.size // 3 * 4 if parameter.lanes == 3 else parameter.size
     if array.nbytes not in (parameter.size, stored):
         raise ValueError(f"has {stored} bytes, but was given {array.nbytes}")
     return array.tobytes()[: parameter.size]
-
-
-def _same_layout(given: Any, wanted: Any) -> bool:
-    """Structs match whatever their fields are called."""
-    if given.names is None or wanted.names is None:
-        return bool(
-            given.shape == wanted.shape and (_same_layout(given.base, wanted.base) if given.shape else given == wanted)
-        )
-    pairs = zip((given.fields[n] for n in given.names), (wanted.fields[n] for n in wanted.names), strict=False)
-    is_alike = (given.itemsize, len(given.names)) == (wanted.itemsize, len(wanted.names))
-    return is_alike and all(a[1] == b[1] and _same_layout(a[0], b[0]) for a, b in pairs)
 
 
 def _array(parameter: Parameter, dtype: Any, argument: Any) -> AnyArray:
@@ -196,14 +187,30 @@ def _array(parameter: Parameter, dtype: Any, argument: Any) -> AnyArray:
         raise TypeError(f"needs an array, not {type(source).__name__}: make one with np.array")
     if array.dtype.hasobject:
         raise TypeError("cannot take an array of Python objects")
-    if not is_raw and dtype is not None:
-        if not array.dtype.isnative:
-            raise ValueError("needs native byte order: pass x.astype(x.dtype.newbyteorder('='))")
-        if not _same_layout(array.dtype, dtype) and array.dtype.name != parameter.other_dtype:
-            remedy = "use prog.dtype(...)" if dtype.names else f"convert it with .astype(np.{dtype})"
-            dtype, remedy = (parameter.other_dtype, "use lc.convert") if parameter.other_dtype else (dtype, remedy)
-            raise TypeError(f"needs {dtype} elements, not {array.dtype}: {remedy}, or pass its bytes with lc.raw(x)")
-    return array
+    if is_raw or dtype is None:
+        return array
+    if not array.dtype.isnative:
+        raise ValueError(f"needs native byte order: pass x.astype(x.dtype.newbyteorder('=')), {_COPY_BACK}")
+    if means_the_same(array.dtype, dtype) or array.dtype.name == parameter.other_dtype:
+        return array
+    if not parameter.other_dtype and is_vector(array.dtype, dtype, parameter.lanes):
+        return array.view((dtype, stored_lanes(parameter.lanes)))
+    raise TypeError(_mismatch(parameter, dtype, array))
+
+
+def _mismatch(parameter: Parameter, dtype: Any, array: AnyArray) -> str:
+    if dtype.names and (field := misplaced_field(array.dtype, dtype)):
+        return f"needs {field}: {_BY_NAME}"
+    if dtype.names:
+        remedy = _BY_NAME
+    elif array.dtype.names:
+        remedy = "a record stands for a vector only if its fields are the lanes in order, as x, y or s0, s1"
+    elif parameter.other_dtype:
+        remedy = "change the parameter's type, unless lc.convert may round the values"
+    else:
+        remedy = conversion_advice(array, dtype)
+    wanted = parameter.other_dtype or dtype
+    return f"needs {wanted} elements, not {array.dtype}: {remedy}; lc.raw(x) passes the bytes as they are"
 
 
 def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
@@ -216,7 +223,7 @@ def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
             "pad the last axis to 4, or read packed triples from a scalar pointer with vload3"
         )
     if not array.flags.c_contiguous:
-        raise ValueError("needs a C-contiguous array: pass np.ascontiguousarray(x), and copy an output back")
+        raise ValueError(f"needs a C-contiguous array: pass np.ascontiguousarray(x), {_COPY_BACK}")
     return array.reshape(-1).view(np.uint8)
 
 
@@ -243,7 +250,7 @@ def _shaped(parameter: Parameter, dtype: Any, argument: Any) -> list[Plain]:
     if array.ndim and (row := array.shape[-1] * array.itemsize) % parameter.row_multiple:
         raise ValueError(
             f"has a view that needs a multiple of {parameter.row_multiple} bytes in the last axis, "
-            f"but there are {row}: pad it, or cut it short"
+            f"but there are {row}: pad it"
         )
     memory, companions = carried(array, parameter.layout)
     return [memory, *(value.to_bytes(8, "little", signed=True) for value in companions)]

@@ -23,7 +23,7 @@ from .compiled import Compiled, steering
 from .definition import Definition, Parameter
 from .grid import make_grid
 from .native import launcher
-from .native.launcher import Code, Plan, Promised, Slot
+from .native.launcher import Code, Known, Plan, Promised, Slot
 from .native.shapes import ANY_STEP, Shape
 from .promises import Promises
 from .runner import Launch, Runner
@@ -33,7 +33,18 @@ _SHORT_ROWS, _ITEMS_WORTH_A_VARIANT = (6, 86), 4096
 _INSTRUCTIONS_PER_THREAD = 20_000
 _INSTRUCTIONS_BETWEEN_SIGNALS = 1 << 26
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
-_NUMBER_TYPES = (ctypes.c_int64 * launcher.NUMBER_TYPES)(*map(id, (float, int, np.float32, np.float64)))
+_KNOWN_OBJECTS = {
+    "none": None,
+    "float_type": float,
+    "int_type": int,
+    "float32_type": np.float32,
+    "float64_type": np.float64,
+    "numpy_integer_type": np.integer,
+    "array_type": np.ndarray,
+    "local_type": Local,
+    "mask_name": "mask",
+}
+_KNOWN = (ctypes.c_int64 * len(_KNOWN_OBJECTS))(*(id(_KNOWN_OBJECTS[name]) for name in Known.field_names()))
 
 
 def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
@@ -44,7 +55,7 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
     if dtype is None or dtype.kind not in _FORMATS:
         return
     if parameter.space:
-        slot.kind, slot.item_bytes, slot.has_three_lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes == 3
+        slot.kind, slot.item_bytes, slot.lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes
         slot.formats = sum(1 << ord(letter) - launcher.FIRST_FORMAT for letter in _FORMATS[dtype.kind])
     elif parameter.lanes == 1 and dtype.kind != "f":
         slot.kind, slot.low, slot.high = launcher.INTEGER, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
@@ -167,9 +178,8 @@ class _Plan:
         self.records = Plan.allocate(2)
         self.codes: dict[Assumptions, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
         for record, slots in zip(self.records, runner.tables, strict=True):
-            record.pool, record.none = ctypes.addressof(threads.POOL), id(None)
-            record.local_type = id(Local)
-            record.number_types, record.header = ctypes.addressof(_NUMBER_TYPES), ctypes.addressof(self.header)
+            record.pool, record.known = ctypes.addressof(threads.POOL), ctypes.addressof(_KNOWN)
+            record.header = ctypes.addressof(self.header)
             record.slots, record.slot_count, record.block_words = (
                 ctypes.addressof(slots),
                 len(slots),

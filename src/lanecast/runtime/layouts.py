@@ -25,7 +25,9 @@ def as_elements(array: AnyArray, lanes: int, rank: int) -> AnyArray:
             f"has elements that lie {stored} lanes apart, but the array's shape is {array.shape}: {remedy}"
         )
     if array.size and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
-        raise ValueError("needs the lanes of each vector side by side: pass np.ascontiguousarray(x)")
+        raise ValueError(
+            "needs each vector's lanes side by side: pass np.ascontiguousarray(x), and copy an output back"
+        )
     vectors = array.view(f"V{stored * array.itemsize}")
     return vectors[..., 0] if array.ndim != rank and vectors.shape[-1] == 1 else vectors
 

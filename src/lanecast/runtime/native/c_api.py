@@ -2,7 +2,7 @@
 
 from .words import Double, Int32, Record
 
-C_CONTIGUOUS, STRIDES, FORMAT, WRITABLE = 0x38, 0x18, 0x04, 0x01
+STRIDES, FORMAT, WRITABLE = 0x18, 0x04, 0x01
 
 
 class PyBuffer(Record):
@@ -44,6 +44,14 @@ def PyBuffer_Release(view: PyBuffer) -> None:
 
 def PyObject_Type(thing: int) -> int:
     """A new reference to the type."""
+
+
+def PyType_IsSubtype(kind: int, base: int) -> Int32:
+    """1 if the type is the base or derives from it."""
+
+
+def PyObject_HasAttr(thing: int, name: int) -> Int32:
+    """1 or 0, and never an exception."""
 
 
 def PyObject_Vectorcall(function: int, arguments: int, count: int, keywords: int) -> int:

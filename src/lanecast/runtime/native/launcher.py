@@ -6,7 +6,6 @@ raises a clear error or calls back with arguments in a plain form.
 
 from ...llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
 from .c_api import (
-    C_CONTIGUOUS,
     FORMAT,
     STRIDES,
     WRITABLE,
@@ -21,25 +20,26 @@ from .c_api import (
     PyFloat_AsDouble,
     PyLong_AsLongLong,
     PyObject_GetBuffer,
+    PyObject_HasAttr,
     PyObject_Type,
     PyObject_Vectorcall,
     PyTuple_GetItem,
+    PyType_IsSubtype,
     free,
     malloc,
     memcpy,
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
-from .shapes import Shape, take_shape
+from .shapes import Shape, is_in_c_order, take_shape
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
 PLAN, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
 FIRST_FORMAT = ord("?")
-NATIVE, STANDARD, LITTLE = map(ord, "@=<")
+NATIVE, STANDARD, LITTLE, COMPLEX = map(ord, "@=<Z")
 FRAME_WORDS = 512
 BUFFER_WORDS = len(PyBuffer.field_names())
 JOB_WORDS = len(Job.field_names())
-NUMBER_TYPES = 4
 
 
 class Slot(Record):
@@ -53,20 +53,32 @@ class Slot(Record):
     is_written: int
     formats: int
     item_bytes: int
-    has_three_lanes: int
+    lanes: int
     low: int
     high: int
     shape: int
     coincides: int
 
 
+class Known(Record):
+    """The Python objects that the launcher must recognise."""
+
+    none: int
+    float_type: int
+    int_type: int
+    float32_type: int
+    float64_type: int
+    numpy_integer_type: int
+    array_type: int
+    local_type: int
+    mask_name: int
+
+
 class Plan(Record):
     """A kernel on one range. There is code for buffers that are apart and for ones that overlap, once compiled."""
 
     pool: int
-    none: int
-    number_types: int
-    local_type: int
+    known: int
     header: int
     slots: int
     slot_count: int
@@ -95,67 +107,97 @@ class Promised(Record):
     spread: int
 
 
-def has_format(view: PyBuffer, slot: Slot) -> int:
+def type_of(thing: int) -> int:
+    kind = PyObject_Type(thing)
+    Py_DecRef(kind)
+    return kind
+
+
+def lanes_in_item(view: PyBuffer, slot: Slot) -> int:
+    """Return 1 if the items have the parameter's type, 2 if they are complex numbers that suit it, and else 0."""
     text = view.format
-    first = peek_byte(text)
-    if first in (NATIVE, STANDARD, LITTLE):
+    lanes = 1
+    if peek_byte(text) in (NATIVE, STANDARD, LITTLE):
         text += 1
+    if peek_byte(text) == COMPLEX and slot.lanes == 2:
+        text += 1
+        lanes = 2
     letter = peek_byte(text) - FIRST_FORMAT
-    if letter < 0 or letter > 62 or peek_byte(text + 1) or view.itemsize != slot.item_bytes:
+    if letter < 0 or letter > 62 or peek_byte(text + 1) or view.itemsize != lanes * slot.item_bytes:
         return 0
+    return lanes * (slot.formats >> letter & 1)
+
+
+def suits(view: PyBuffer, slot: Slot, place: int) -> int:
+    """Check all that was asked for, since some exporters ignore the request's flags."""
     rank = view.readonly_and_ndim >> 32
-    if not rank or (slot.has_three_lanes and peek(view.shape + 8 * (rank - 1)) % 4):
+    if not rank or not view.format or not view.shape or view.suboffsets:
         return 0  # A NumPy scalar has a buffer too, of rank 0.
-    return slot.formats >> letter & 1
+    lanes = lanes_in_item(view, slot)
+    if not lanes or (slot.is_written and view.readonly_and_ndim & 0xFFFFFFFF):
+        return 0
+    if slot.lanes == 3 and peek(view.shape + 8 * (rank - 1)) % 4:
+        return 0
+    if slot.shape:
+        return take_shape(view, Shape.at(slot.shape), lanes, place)
+    return is_in_c_order(view, rank, view.itemsize)
 
 
-def take_number(plan: Plan, slot: Slot, thing: int, place: int) -> int:
+def may_have_mask(known: Known, thing: int) -> int:
+    kind = type_of(thing)
+    if kind == known.array_type or not PyType_IsSubtype(kind, known.array_type):
+        return 0
+    return PyObject_HasAttr(kind, known.mask_name)
+
+
+def take_number(known: Known, slot: Slot, thing: int, place: int) -> int:
+    kind = type_of(thing)
     if slot.kind == INTEGER:
+        if (
+            kind != known.int_type
+            and not PyType_IsSubtype(kind, known.numpy_integer_type)
+            and not PyType_IsSubtype(kind, known.int_type)
+        ):
+            return 0
         value = PyLong_AsLongLong(thing)
         poke(place, value)
         if value < slot.low or value > slot.high or (value == -1 and PyErr_Occurred()):
             return 0
         return 1
-    kind = PyObject_Type(thing)
-    Py_DecRef(kind)
-    for index in range(NUMBER_TYPES):
-        if kind == peek(plan.number_types + 8 * index):
-            value = PyFloat_AsDouble(thing)
-            if PyErr_Occurred() or (value >> 52 & 0x7FF) >= slot.high:
-                return 0
-            if slot.kind == SINGLE:
-                value = to_single(value)
-            poke(place, value)
-            return 1
+    if kind in (known.float_type, known.int_type, known.float32_type, known.float64_type):
+        value = PyFloat_AsDouble(thing)
+        if PyErr_Occurred() or (value >> 52 & 0x7FF) >= slot.high:
+            return 0
+        if slot.kind == SINGLE:
+            value = to_single(value)
+        poke(place, value)
+        return 1
     return 0
 
 
-def take_local(plan: Plan, slot: Slot, thing: int, place: int) -> int:
+def take_local(known: Known, slot: Slot, thing: int, place: int) -> int:
     """A user gives a `Local`, which is a tuple of its size. The plain form is the size."""
     if slot.formats:
-        kind = PyObject_Type(thing)
-        Py_DecRef(kind)
-        if kind != plan.local_type:
+        if type_of(thing) != known.local_type:
             return 0
         thing = PyTuple_GetItem(thing, 0)
     poke(place + 8, PyLong_AsLongLong(thing))
     return 1
 
 
-def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
+def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
     """Put an argument in the block, and return whether that went well."""
-    if slot.kind == ARRAY and thing == plan.none and not slot.shape:
+    if slot.kind == ARRAY and thing == known.none and not slot.shape:
         poke(place, 0)
         poke(place + 8, 0)
         return 1
     if slot.kind == LOCAL:
-        return take_local(plan, slot, thing, place)
+        return take_local(known, slot, thing, place)
     if slot.kind > LOCAL:
-        return take_number(plan, slot, thing, place)
-    order = C_CONTIGUOUS
-    if slot.shape:
-        order = STRIDES
-    if slot.kind == UNUSUAL or PyObject_GetBuffer(thing, view, order | FORMAT | slot.is_written * WRITABLE):
+        return take_number(known, slot, thing, place)
+    if slot.kind == UNUSUAL or may_have_mask(known, thing):
+        return 0
+    if PyObject_GetBuffer(thing, view, STRIDES | FORMAT | slot.is_written * WRITABLE):
         view.obj = 0
         return 0
     if slot.kind == BYTES:
@@ -163,10 +205,8 @@ def take(plan: Plan, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
         return 1
     poke(place, view.buf)
     poke(place + 8, view.len)
-    if slot.shape and not take_shape(view, Shape.at(slot.shape), place):
-        return 0
     if slot.formats:
-        return has_format(view, slot)
+        return suits(view, slot, place)
     return 1
 
 
@@ -225,8 +265,9 @@ def start(bound: int, plan: Plan, code: Code, block: int) -> int:
     if job.state == NO_MEMORY:
         return PyErr_NoMemory()
     if job.state != FAULT:
-        Py_IncRef(plan.none)
-        return plan.none
+        known = Known.at(plan.known)
+        Py_IncRef(known.none)
+        return known.none
     # The words of the fault follow the entry that made it, which tells the reporter whose sites they number.
     record = stack(JOB_WORDS)
     poke(record, code.entry)
@@ -261,7 +302,7 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
         slot = Slot.at(plan.slots, taken)
         view = PyBuffer.at(views, taken)
         view.obj = 0
-        is_usual = take(plan, slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
+        is_usual = take(Known.at(plan.known), slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
         taken += 1
     leave_exact_floats(Pool.at(plan.pool), float_mode)
     code = 0

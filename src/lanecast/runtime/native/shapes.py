@@ -21,15 +21,22 @@ class Shape(Record):
     row_multiple: int
 
 
+def is_in_c_order(view: PyBuffer, rank: int, size: int) -> int:
+    """Return whether elements of `size` bytes, along the first `rank` axes, fill the buffer in order."""
+    for count in range(rank):
+        axis = rank - 1 - count
+        extent = peek(view.shape + 8 * axis)
+        if extent > 1 and view.strides and peek(view.strides + 8 * axis) != size and view.len:
+            return 0
+        size *= extent
+    if size != view.len:
+        return 0
+    return 1
+
+
 def has_layout(view: PyBuffer, shape: Shape, size: int) -> int:
     last = 8 * (shape.rank - 1)
-    dense = 1
-    expected = size
-    for count in range(shape.rank):
-        extent = peek(view.shape + last - 8 * count)
-        if extent != 1 and peek(view.strides + last - 8 * count) != expected:
-            dense = 0
-        expected *= extent
+    dense = is_in_c_order(view, shape.rank, size)
     extent = peek(view.shape + last)
     stride = peek(view.strides + last)
     step = stride // size
@@ -45,13 +52,16 @@ def has_layout(view: PyBuffer, shape: Shape, size: int) -> int:
     return 1
 
 
-def take_shape(view: PyBuffer, shape: Shape, place: int) -> int:
+def take_shape(view: PyBuffer, shape: Shape, lanes_in_item: int, place: int) -> int:
     """Write the buffer's two words at `place`, and then its companions."""
     rank = shape.rank
-    if not view.len or not view.strides or view.readonly_and_ndim >> 32 != rank + min(shape.lanes, 1):
+    lanes = shape.lanes
+    if lanes_in_item > 1:
+        lanes = 0
+    if not view.len or not view.strides or view.readonly_and_ndim >> 32 != rank + min(lanes, 1):
         return 0
-    size = view.itemsize * max(shape.lanes, 1)
-    if shape.lanes and (peek(view.shape + 8 * rank) != shape.lanes or peek(view.strides + 8 * rank) != view.itemsize):
+    size = view.itemsize * max(lanes, 1)
+    if lanes and (peek(view.shape + 8 * rank) != lanes or peek(view.strides + 8 * rank) != view.itemsize):
         return 0
     if not has_layout(view, shape, size):
         return 0

@@ -1,0 +1,82 @@
+"""Views of other libraries' arrays, through the buffer protocol or DLPack."""
+
+import ctypes
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..lazy import optional_module
+from .layouts import AnyArray
+
+_DLPACK_VERSION = 1, 0
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+
+
+def as_array(thing: Any) -> AnyArray | None:
+    """Return a NumPy view of anything that has the buffer protocol or DLPack."""
+    if isinstance(thing, np.ndarray):
+        return thing if type(thing) is np.ndarray else _unmasked(thing)
+    try:
+        return np.asarray(memoryview(thing))
+    except TypeError:
+        return _from_dlpack(thing) if hasattr(thing, "__dlpack__") else None
+
+
+def collected(thing: Any) -> AnyArray:
+    """Return what `np.asarray` makes of nested lists and the like, unless that would drop a mask."""
+    array = _unmasked(np.asanyarray(thing))
+    level = [thing]
+    for _ in range(array.ndim):
+        level = [item for items in level if isinstance(items, list | tuple) for item in items]
+        for kind in set(map(type, level)):
+            if issubclass(kind, np.ndarray) and kind is not np.ndarray:
+                for item in level:
+                    if type(item) is kind:
+                        _unmasked(item)
+    return array
+
+
+def _unmasked(array: AnyArray) -> AnyArray:
+    """Kernels know nothing of masks, so they would read hidden values and write results that stay hidden."""
+    mask = array.mask if hasattr(type(array), "mask") else None  # type: ignore[attr-defined]
+    if isinstance(mask, np.ndarray | np.generic) and np.ascontiguousarray(mask).view(np.uint8).any():
+        raise ValueError("has masked elements: work on x.data, and carry x.mask beside it")
+    return np.asarray(array)
+
+
+def _from_dlpack(tensor: Any) -> AnyArray:
+    """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
+    if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
+        return _in_place_or_read_only(tensor)
+    bits = _in_place_or_read_only(tensor.view(sys.modules["torch"].uint16))
+    ml_dtypes = optional_module("ml_dtypes")
+    return bits.view(ml_dtypes.bfloat16) if ml_dtypes else bits
+
+
+def _in_place_or_read_only(tensor: Any) -> AnyArray:
+    """A producer may hand over a copy. That serves as an input, but results written to it would be lost."""
+    try:
+        array, is_writable = _exported(tensor, copy=False)
+    except BufferError:
+        array, is_writable = _exported(tensor, copy=None)[0], False
+    # An older producer cannot be told not to copy. But two copies, unlike two views, are at different addresses.
+    if is_writable and array.size:
+        is_writable = np.may_share_memory(array, _exported(tensor, copy=False)[0])
+    if is_writable == array.flags.writeable:
+        return array
+    interface = array.__array_interface__
+    interface["data"] = interface["data"][0], not is_writable
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def _exported(tensor: Any, copy: bool | None) -> tuple[AnyArray, bool]:
+    """Also return whether the producer allows writing. Before version 1, it had no way to forbid that."""
+    try:
+        capsule = tensor.__dlpack__(max_version=_DLPACK_VERSION, copy=copy)
+    except TypeError:
+        capsule = tensor.__dlpack__()
+    is_versioned = _capsule_name(capsule) != b"dltensor"
+    array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    return array, array.flags.writeable or not is_versioned
