@@ -137,7 +137,7 @@ def lanes_of(value: Any, lane: Any, lanes: int) -> Any:
     if isinstance(value, np.void) and value.dtype.names:
         if not is_vector(value.dtype, value.dtype[0], lanes):
             raise TypeError(f"needs {lanes} lanes named x, y, z, w or s0, s1 and so on, not the record {value.dtype}")
-        return list(value)[:lanes]
+        return [value[name] for name in value.dtype.names[:lanes]]
     return value
 
 
