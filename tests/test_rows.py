@@ -23,7 +23,7 @@ from lanecast import interp, ir, lower
 from lanecast.analysis import ranges
 from lanecast.ir.verifier import verify
 from lanecast.llvm import backend, cpu_kernel
-from lanecast.lower.lane_order import order_lanes
+from lanecast.lower.layout.even_odd import order_lanes
 from lanecast.passes.promote import promote_variables
 from lanecast.runtime import choice
 from lanecast.runtime.grid import make_grid

@@ -18,7 +18,8 @@ def ranges_fall_short(patch):
 
 
 def narrowing_forgets_the_sign(patch):
-    patch(import_module("lanecast.lower.narrow"), "_bits_for", lambda ends: max(ends[1], ~ends[0], 0).bit_length())
+    narrow = import_module("lanecast.lower.combine.narrow")
+    patch(narrow, "_bits_for", lambda ends: max(ends[1], ~ends[0], 0).bit_length())
 
 
 def the_interior_is_too_long(patch):

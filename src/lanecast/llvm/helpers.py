@@ -5,7 +5,7 @@ from functools import cache
 from typing import NoReturn
 
 from ..ir import Buffer, Op
-from ..lower.helpers import HELPERS
+from ..lower.expand.runtime_helpers import HELPERS
 from ..targets import Target
 from . import backend
 from .function import FunctionWriter

@@ -1,8 +1,8 @@
 """From wide, portable IR to what one target's registers and instructions can hold."""
 
-from .legalise import legalise
-from .narrow import narrow
-from .regroup import regroup
-from .select import select
+from .combine.narrow import narrow
+from .combine.regroup import regroup
+from .legalise.operations import legalise
+from .select.rows import select
 
 __all__ = ["legalise", "narrow", "regroup", "select"]

@@ -8,7 +8,7 @@ from ..ir import I8, I32, U8, Construct, Op, const, walk
 from ..passes.dead_code import remove_dead_code
 from ..passes.shuffles import Pick, picks
 from ..targets import Target
-from .expansion import Expander
+from .expand import Expander
 
 _RUN = 4
 

@@ -7,8 +7,8 @@ from ..targets import Target
 from ..targets.legality import steps
 from ..targets.probe import SUBJECT, probe, usual_types
 from ..targets.rules import Step
-from .legalise import legalise
-from .select import select
+from .legalise.operations import legalise
+from .select.rows import select
 
 
 class Trace(NamedTuple):

@@ -1,0 +1,1 @@
+"""Passes that merge operations, or make them narrower, before any instruction is chosen."""

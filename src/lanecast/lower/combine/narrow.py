@@ -1,0 +1,75 @@
+"""Undoes C's promotions: computes each vector in the narrowest lanes that give the same bits."""
+
+from ...analysis import ranges
+from ...analysis.uses import demanded_bits
+from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Range, Type, int_type
+from ...passes.dead_code import remove_dead_code
+from ...passes.simplify import Simplifier
+
+_WIDTHS = (8, 16, 32, 64)
+_MODULAR = MODULAR | {"shl", "select"}
+_ORDERED = frozenset({"min", "max", "abs", "div", "rem", "shr", "shr_round", *COMPARISONS})
+_SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
+
+
+def narrow(function: Construct) -> Construct:
+    return remove_dead_code(_Narrower(demanded_bits(function)).run(function))
+
+
+def _bits_for(values: Range) -> int:
+    low, high = values
+    return high.bit_length() if low >= 0 else max(max(high, 0).bit_length(), (~low).bit_length()) + 1
+
+
+def _natural_bits(op: Op) -> int:
+    """Return the width in which a value is at hand without a conversion."""
+    if op.name in ("const", "splat"):
+        return 0
+    if op.name in COMPARISONS:
+        return op.args[0].type.bits
+    if op.resizes and not op.attr.saturate:
+        return min(op.type.bits, _natural_bits(op.args[0]) if op.args[0].type.bits == 1 else op.args[0].type.bits)
+    return op.type.bits
+
+
+class _Narrower(Simplifier):
+    """Each narrowed result is extended again. The algebra then cancels that against its users' truncations."""
+
+    def __init__(self, demanded: dict[Op, int]) -> None:
+        super().__init__(restructure=False)
+        self.demanded = demanded
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
+            # Indices and integers on their way to floats do best in 32 bits.
+            if args[-1].type.is_int and args[-1].type.bits > 1 and I32.holds(op.args[-1].range):
+                args = (*args[:-1], self.convert(args[-1], I32))
+        elif lane := self._narrower_lane(op, args):
+            kept = op.name == "select"
+            operands = (*args[:kept], *(self.convert(arg, lane) for arg in args[kept:]))
+            if op.name in COMPARISONS:
+                return self.emit(op.name, op.type, operands)
+            return self.convert(self.emit(op.name, op.type.with_lane(lane), operands, op.attr), op.type)
+        return self.emit(op.name, op.type, args, op.attr)
+
+    def _narrower_lane(self, op: Op, args: tuple[Op, ...]) -> Type | None:
+        if op.name not in _MODULAR and op.name not in _ORDERED:
+            return None
+        type, inputs = op.args[-1].type, op.args[op.name == "select" :]
+        if not type.is_vector or not type.is_int or type.bits <= 8:
+            return None
+        values, demanded = ranges.union(*(x.range for x in (*inputs, op))), self.demanded.get(op, type.bits)
+        needed = min(_bits_for(op.range), demanded) if op.name in _MODULAR else _bits_for(values)
+        if op.name in ("shl", "shr", "shr_round"):
+            low, high = inputs[1].range
+            if low < 0:
+                return None
+            needed = max(min(needed, demanded + high) if op.name == "shr" and low == high else needed, high + 1)
+            needed = max(needed, 8 if args[1].name == "splat" or low == high else 16)
+        needed = max(needed, 16 if op.name in _SLOW_ON_BYTES else 8, *map(_natural_bits, args))
+        bits = next((width for width in _WIDTHS if width >= needed), type.bits)
+        if bits >= type.bits:
+            return None
+        if op.name in _MODULAR and not int_type(bits, signed=True).holds(values):
+            values = op.range
+        return int_type(bits, signed=values[0] < 0)

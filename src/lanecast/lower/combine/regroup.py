@@ -1,0 +1,54 @@
+"""Reshapes wide code before it is narrowed: packs lane-wise work, and turns sums of products into dots."""
+
+from ...analysis.uses import count_uses, demanded_bits
+from ...ir import Construct, Op, walk
+from ...passes.dead_code import remove_dead_code
+from ...passes.simplify import Simplifier
+from ...targets import Target
+from .separable_filters import separate
+from .stay_packed import keep_packed
+from .sums_of_products import Regrouper, Term, terms_of
+
+_MOST_TERMS = 512
+
+
+def regroup(function: Construct, target: Target) -> Construct:
+    if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
+        function = remove_dead_code(_Packing(restructure=False).run(function))
+    ops = list(walk(function.body))
+    uses = count_uses(ops)
+    sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_vector and op.type.is_int and op.type.bits > 8}
+    sums -= {arg for op in sums for arg in op.args if uses[arg] == 1}
+    found = {op: parts for op in sums if _is_promising((parts := terms_of(op, uses))[0])}
+    return remove_dead_code(_Products(target, found, demanded_bits(function)).run(function)) if found else function
+
+
+def _is_interleaving(op: Op) -> bool:
+    return op.name == "store" and op.args[2].name == "shuffle" and len(op.args[2].args) > 1
+
+
+def _is_promising(terms: list[Term]) -> bool:
+    return len(terms) <= _MOST_TERMS and any(term.lane.bits <= 16 for term in terms)
+
+
+class _Packing(Simplifier):
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "store" and _is_interleaving(Op(op.name, op.type, args)):
+            args = (*args[:2], keep_packed(self, args[2]) or args[2])
+        return super().rewrite(op, args)
+
+
+class _Products(Simplifier):
+    def __init__(self, target: Target, sums: dict[Op, tuple[list[Term], int]], demanded: dict[Op, int]) -> None:
+        super().__init__(restructure=False)
+        self.target, self.sums, self.demanded = target, sums, demanded
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op in self.sums:
+            terms, constant = self.sums[op]
+            terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
+            if self.target.has_cheap_windows and (total := separate(self, terms, constant, op.type)):
+                return total
+            if total := Regrouper(self, self.target, op, self.demanded.get(op, 0)).total(terms, constant):
+                return total
+        return super().rewrite(op, args)

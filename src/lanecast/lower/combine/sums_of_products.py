@@ -1,0 +1,211 @@
+"""Regroups integer sums of narrow products as `dot` operations, where the target has instructions for them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from ...analysis import ranges
+from ...ir import I8, I16, I32, LANE_WISE, U8, U16, Op, Range, Type, const
+from ...passes.numbering import Numbering
+from ...passes.shuffles import regroup
+from ...targets import Target
+from .stay_packed import Packer
+
+_RUNS = (2, 4, 8)
+
+
+class Term(NamedTuple):
+    """`weight * value * other`. The values are narrow if they were extended."""
+
+    weight: int
+    value: Op
+    other: Op | None = None
+
+    @property
+    def lane(self) -> Type:
+        """The lane that `value` goes into a dot as. A factor such as `a - zero_point` counts as narrow if it is."""
+        return I16 if self.other and self.value.type.bits > 16 and I16.holds(self.value.range) else self.value.type.lane
+
+
+class _Place(NamedTuple):
+    """A value takes every `run`th lane of some `whole`, from lane `phase` on."""
+
+    whole: object
+    run: int
+    phase: int
+
+
+def _unextended(op: Op) -> Op:
+    while op.resizes and op.args[0].type.bits > 1:
+        if not op.type.holds(op.args[0].range) or op.args[0].type.bits > op.type.bits:
+            break
+        op = op.args[0]
+    return op
+
+
+def _is_offset_input(op: Op) -> bool:
+    """Something like `pixel - 128` is taken apart even if it has other uses, as a dot does that work for free."""
+    return (op.args[0] if op.name == "add" and op.args[1].constant is not None else op).name == "convert"
+
+
+def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
+    """Take a sum apart, as far as its parts have no other use. Returns the terms and the constant."""
+    terms, constant, pending = [], 0, [(total, 1)]
+    while pending:
+        op, weight = pending.pop()
+        weight, is_own = total.type.as_int(signed=True).wrap(weight), op is total or uses[op] == 1
+        factor = op.args[1].constant if op.name in ("mul", "shl", "add") else None
+        if op.constant is not None:
+            constant += weight * op.constant
+        elif op.name in ("add", "sub") and (is_own or _is_offset_input(op)):
+            pending += [(op.args[1], weight if op.name == "add" else -weight), (op.args[0], weight)]
+        elif op.name in ("mul", "shl") and factor is not None and (is_own or _is_offset_input(op.args[0])):
+            pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
+        elif op.name == "mul" and is_own:
+            first, second = sorted(map(_unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
+            terms.append(Term(weight, first, second))
+        else:
+            terms.append(Term(weight, _unextended(op)))
+    return terms, constant
+
+
+def _place(op: Op, depth: int = 3) -> _Place | None:
+    if op.name == "shuffle" and len(op.args) == 1:
+        run = op.args[0].type.lanes // op.type.lanes
+        is_strided = run in _RUNS and op.attr == tuple(range(op.attr[0], op.args[0].type.lanes, run))
+        return _Place(op.args[0], run, op.attr[0]) if is_strided else None
+    if not depth or op.name not in LANE_WISE:
+        return None
+    places = [_place(arg, depth - 1) for arg in op.args if arg.name not in ("const", "splat")]
+    found = [place for place in places if place]
+    if not found or len(found) < len(places) or len({place[1:] for place in found}) > 1:
+        return None
+    return found[0]._replace(whole=(op.name, op.type, *(place.whole for place in found)))
+
+
+class Regrouper:
+    def __init__(self, b: Numbering, target: Target, total: Op, bits_used: int) -> None:
+        self.b, self.target, self.type, self.lanes = b, target, total.type, total.type.lanes
+        self.is_wide = bits_used > 16 and not (I16.holds(total.range) or U16.holds(total.range))
+        self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
+
+    def total(self, terms: list[Term], constant: int) -> Op | None:
+        """Return the sum, or None if there is no better way than the one that it has."""
+        merged: Counter[tuple[Op, Op | None]] = Counter()
+        for weight, value, other in terms:
+            merged[value, other] += weight
+        left = dict.fromkeys(Term(weight, *factors) for factors, weight in merged.items() if weight)
+        count = len(left)
+        parts = [*self._neighbours(left), *self._strangers(left)]
+        by_weight: dict[int, list[Term]] = {}
+        for term in left:
+            by_weight.setdefault(abs(term.weight), []).append(term)
+        if len(left) == count and all(len(alike) == 1 for weight, alike in by_weight.items() if weight > 1):
+            return None
+        b, total = self.b, reduce(self.b.add, parts, const(self.type, 0))
+        for weight, alike in by_weight.items():
+            group = total if weight == 1 else const(self.type, 0)
+            for term in sorted(alike, key=lambda term: term.weight < 0):
+                value = b.convert(term.value, self.type)
+                value = b.mul(value, b.convert(term.other, self.type)) if term.other else value
+                group = b.add(group, value) if term.weight > 0 else b.sub(group, value)
+            total = group if weight == 1 else b.add(total, b.mul(group, weight))
+        return b.add(total, constant)
+
+    def _neighbours(self, left: dict[Term, None]) -> Iterator[Op]:
+        """Terms that lie side by side in one wide value need no shuffle."""
+        groups: dict[tuple[object, ...], dict[int, Term]] = {}
+        for term in left:
+            pairs = [(term.value, term.other), *([(term.other, term.value)] if term.other else [])]
+            placed = [(place, value, other) for value, other in pairs if (place := _place(value))]
+            if placed:
+                place, value, other = min(placed, key=lambda entry: _age(entry[1]))
+                key = place.whole, place.run, term.weight if other else None
+                if groups.setdefault(key, {}).setdefault(place.phase, term) is term and value is not term.value:
+                    groups[key][place.phase] = Term(term.weight, value, other)
+        by_lanes: dict[int, Op] = {}
+        for (_, run, _), members in groups.items():
+            assert isinstance(run, int)
+            lone = next(iter(members.values()))
+            if len(members) == 1 and abs(lone.weight) == 1 and not lone.other:
+                continue
+            pattern = [(phase, lane) for lane in range(self.lanes) for phase in range(run)]
+            phases = [members.get(phase) for phase in range(run)]
+            dot = self._dot(phases, pattern, min(run, 4))
+            if dot := dot or (self._dot(phases, pattern, 2) if len(members) > 3 else None):
+                lanes = dot.type.lanes
+                by_lanes[lanes] = self.b.add(by_lanes[lanes], dot) if lanes in by_lanes else dot
+                for term in members.values():
+                    left.pop(term if term in left or not term.other else Term(term.weight, term.other, term.value))
+        for lanes, dot in by_lanes.items():
+            run = lanes // self.lanes
+            yield reduce(self.b.add, (self.b.shuffle([dot], range(phase, lanes, run)) for phase in range(run)))
+
+    def _strangers(self, left: dict[Term, None]) -> Iterator[Op]:
+        """Other terms are interleaved in pairs."""
+        if not self.target.pairs_products:
+            return
+        for bits in (8, 16):
+            found = [
+                t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
+            ]
+            pattern = [(source, lane) for lane in range(self.lanes) for source in range(2)]
+            for pair in zip(found[::2], found[1::2], strict=False):
+                if dot := self._dot(pair, pattern, 2):
+                    del left[pair[0]], left[pair[1]]
+                    yield dot
+
+    def _dot(self, terms: Sequence[Term | None], pattern: list[tuple[int, int]], run: int) -> Op | None:
+        b, present = self.b, [term for term in terms if term]
+        lane = present[0].lane
+        scales = {term.weight if term.other else 1 for term in present}
+        if len(scales) > 1 or len({(term.lane, term.value.type) for term in present}) > 1 or lane.bits > 16:
+            return None
+        factors = [const(self.type, 0) if not term else term.other or const(self.type, term.weight) for term in terms]
+        signed = [term.other.range if term.other else (term.weight, term.weight) for term in present]
+        choice = self._lanes_for(ranges.union(*(term.value.range for term in present)), lane, signed, run)
+        if not choice:
+            return None
+        result, first, second = choice
+        packer = Packer(b, [choice if terms[choice[0]] else None for choice in pattern])
+        values = packer.pack(tuple([(term or present[0]).value for term in terms]))
+        factors = [b.convert(factor, second) for factor in factors]
+        is_uniform = all(factor.name == "splat" or factor.constant is not None for factor in factors)
+        if is_uniform and len(factors) * second.bits <= 64:
+            # One word holds a run, and one broadcast makes the vector.
+            (word,) = regroup(
+                b, [b.extract(factor, 0) for factor in factors], second.with_bits(len(factors) * second.bits)
+            )
+            weights = b.astype(b.splat(word, self.type), second.vector(len(pattern)))
+        else:
+            weights = Packer(b, pattern).pack(tuple(factors))
+        dot = b.emit("dot", result.vector(len(pattern) // run), (b.convert(values, first), weights))
+        return b.mul(b.convert(dot, self.type), scales.pop())
+
+    def _lanes_for(self, values: Range, lane: Type, factors: list[Range], run: int) -> tuple[Type, Type, Type] | None:
+        """Return the lane types of a dot's result and operands."""
+        limits = ranges.union(*factors)
+        sizes = sorted((max(-low, high) for low, high in factors), reverse=True)
+        # Bytes are worth extending for a dot only if the sum needs more than 16 bits anyway.
+        widths = (lane.bits, 16) if self.is_wide else (lane.bits,)
+        largest = max(-values[0], values[1]) * sum(sizes[:run])
+        rows = filter(self.target.allows, self.target.rows)
+        for row in sorted((row for row in rows if row.op == "dot"), key=lambda row: row.operands[0].bits):
+            result, first, second = row.result.lane, row.operands[0].lane, row.operands[-1].lane
+            fits = first.holds(values) and second.holds(limits) and first.bits in widths
+            is_exact = largest <= result.max and (result.signed or min(values[0], limits[0]) >= 0)
+            may_wrap = result.bits >= self.type.bits and not row.guard
+            if fits and row.operands[0].lanes == run * row.result.lanes and (is_exact or may_wrap):
+                return result, first, second
+        # The expansion brings these to the target's rows.
+        second_or_none = next((t for t in (I8, U8, I16) if t.bits in widths and t.holds(limits)), None)
+        if self.has_word_dots and self.target.pairs_products and run == 4 and second_or_none and lane in (I8, U8, I16):
+            return (I32, lane, second_or_none) if self.type.bits <= 32 or largest <= I32.max else None
+        return None
+
+
+def _age(op: Op) -> int:
+    while op.name != "shuffle":
+        op = next(arg for arg in op.args if arg.name not in ("const", "splat"))
+    return op.args[0].serial

@@ -1,0 +1,169 @@
+"""Expansions of conversions between integers and floats.
+
+What is left for LLVM is a float or double that rounds to nearest from an integer, or is cut to one that holds it.
+"""
+
+from ...ir import BF16, BOOL, F16, F32, F64, I32, I64, U64, Op, Rounding, Type, const, numbers
+from .expander import Expander, expands
+from .float_bits import as_bits, at_least, at_most, redirect
+
+_TOWARD_ZERO = Rounding("rtz", True)
+# Added to a double of up to 2**51, it leaves the nearest integer in the low bits.
+_ROUNDER = 1.5 * 2.0**52
+
+
+def _lacks_long_lanes(b: Expander, type: Type) -> bool:
+    return type.is_vector and type.bits == 64 and ("convert", I64) in b.target.lacks
+
+
+@expands("convert")
+def from_mask(b: Expander, op: Op, mask: Op) -> Op | None:
+    if mask.type.lane is not BOOL or not (mask.type.is_vector or op.type.is_float):
+        return None
+    return b.select(mask, const(op.type, 1), 0)
+
+
+@expands("convert")
+def saturate_by_high_word(b: Expander, op: Op, a: Op) -> Op | None:
+    """Where 64-bit lanes are dear to compare, split them into their words."""
+    if not (a.type.is_int and op.type.is_int and op.attr.saturate and op.type.bits <= 32):
+        return None
+    if not _lacks_long_lanes(b, a.type):
+        return None
+    word = op.type.as_int(a.type.signed and op.type.signed, 32)
+    words = b.astype(a, I32.vector(2 * a.type.lanes))
+    low, high = (b.shuffle([words], range(first, words.type.lanes, 2)) for first in range(2))
+    fits = b.eq(high, b.shr(low, 31) if word.signed else 0)
+    limit = b.xor(b.shr(high, 31), word.max) if a.type.signed else const(low.type, -1)
+    return b.convert(b.convert(b.select(fits, low, limit), word), op.type, saturate=True)
+
+
+# Floats to integers
+
+
+@expands("convert")
+def float_to_integer(b: Expander, op: Op, x: Op) -> Op | None:
+    type, how = op.type, op.attr
+    if not (x.type.is_float and type.is_int):
+        return None
+    if x.type.bits < 32:
+        return b.convert(b.convert(x, F32), type, how.mode)
+    carrier = type.with_lane(I32) if type.bits < 32 else type
+    unsigned = carrier.as_int(signed=False)
+    has_signed, has_unsigned = (b.has("convert", each, (x,), how) for each in (carrier, unsigned))
+    if has_unsigned and not has_signed and not type.signed:
+        return _by_saturating(b, x, type, unsigned, how)
+    for name, use in (("convert", _by_saturating), ("convert_or_min", _by_flagging)):
+        if (carrier is not type or name != "convert") and b.has(name, carrier, (x,), how):
+            return use(b, x, type, carrier, how)
+        if how.mode != "rtz" and b.has(name, carrier, (x,), _TOWARD_ZERO):
+            return b.convert(b.unary("round", x, Rounding(how.mode)), type)
+    return _by_clamping(b, x, type, carrier, how)
+
+
+def _by_saturating(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
+    """The target's instruction has the very meaning that is wanted, in wider lanes."""
+    return b.convert(b.convert(x, carrier, how.mode), type, saturate=True)
+
+
+def _by_flagging(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
+    """The target's instruction gives MIN for whatever does not fit. That is right below the range."""
+    if type.signed:
+        x = b.select(b.eq(x, x), x, 0)
+    if carrier is not type:
+        return b.convert(b.emit("convert_or_min", carrier, (at_most(b, x, type.max),), how), type, saturate=True)
+    too_large = b.select(b.le(float(type.max + 1), x), const(type, -1), 0)
+    return b.xor(b.emit("convert_or_min", type, (x,), how), too_large)
+
+
+def _by_clamping(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
+    # The largest float that fits. Above it the result is mended, as MAX itself may not be a float.
+    top = numbers.to_float(x.type.lane, numbers.from_ratio(x.type.lane, type.max, 1, "rtz"))
+    clamped = at_most(b, at_least(b, b.select(b.eq(x, x), x, 0) if type.signed else x, type.min), top)
+    result = b.convert(b.emit("convert_in_range", carrier, (clamped,), how), type, saturate=True)
+    return result if top == type.max else b.select(b.lt(top, x), type.max, result)
+
+
+@expands("convert_or_min")
+def flag_by_comparing(b: Expander, op: Op, x: Op) -> Op:
+    whole = b.unary("round", x, Rounding(op.attr.mode))
+    fits = b.and_(b.le(float(op.type.min), whole), b.lt(whole, float(op.type.max + 1)))
+    return b.select(fits, b.convert(whole, op.type), op.type.min)
+
+
+@expands("convert_in_range")
+def cut_in_two_halves(b: Expander, op: Op, x: Op) -> Op | None:
+    """Each half becomes an integer by an addition, which rounds to nearest."""
+    if not _lacks_long_lanes(b, op.type):
+        return None
+    whole = b.convert(x if op.attr.mode == "rte" else b.unary("round", x, Rounding(op.attr.mode)), F64)
+    high = b.add(b.mul(whole, 2.0**-32), _ROUNDER)
+    low = b.add(b.sub(whole, b.mul(b.sub(high, _ROUNDER), 2.0**32)), _ROUNDER)
+    total = b.add(b.shl(as_bits(b, high), 32), as_bits(b, low))
+    return b.convert(b.sub(total, numbers.from_float(F64, _ROUNDER)), op.type)
+
+
+@expands("convert_in_range")
+def round_first(b: Expander, op: Op, x: Op) -> Op | None:
+    if op.attr.mode == "rtz":
+        return None
+    return b.emit(op.name, op.type, (b.unary("round", x, Rounding(op.attr.mode)),), _TOWARD_ZERO)
+
+
+# Integers to floats
+
+
+@expands("convert")
+def integer_to_float(b: Expander, op: Op, a: Op) -> Op | None:
+    if not (a.type.is_int and op.type.is_float):
+        return None
+    lane, mode, values = op.type.lane, op.attr.mode, b.range_of(a)
+    if a.type.bits > 32 and I32.holds(values):
+        return b.convert(b.convert(a, I32), lane, mode)
+    if lane is F16:
+        # An integer that a float would round is far past the largest half, and stays so.
+        return b.convert(b.convert(b.convert(a, I32, saturate=True), F32), lane, mode)
+    if _is_exact(values, F32 if lane is BF16 else lane):
+        if lane is BF16:
+            return b.convert(b.convert(a, F32), lane, mode)
+        if mode != "rte":
+            return b.convert(a, lane)
+    if lane is BF16 or (lane is F32 and a.type.bits > 32 and (mode != "rte" or _lacks_long_lanes(b, a.type))):
+        return b.convert(b.convert(a if _is_exact(values, F64) else _odd_within_double(b, a), F64), lane, mode)
+    if mode == "rte":
+        return b.add(*_exact_parts(b, a)) if _lacks_long_lanes(b, a.type) else None
+    if mode == "rtz" and b.has("convert_or_min", a.type, (op,), _TOWARD_ZERO):
+        # MIN, which stands for one past MAX, is its own absolute value.
+        nearest = b.convert(a, lane)
+        back = b.emit("convert_or_min", a.type, (nearest,), _TOWARD_ZERO)
+        went_out = b.shr(b.sub(b.unary("abs", a), b.unary("abs", back)), a.type.bits - 1)
+        return b.astype(b.add(as_bits(b, nearest), went_out), op.type)
+    high, low = _exact_parts(b, a)
+    nearest = b.add(high, low)
+    return redirect(b, nearest, b.sub(low, b.sub(nearest, high)), mode)
+
+
+def _is_exact(values: tuple[int, int], lane: Type) -> bool:
+    return max(-values[0], values[1]) <= 2 << numbers.FRACTION_BITS[lane]
+
+
+def _odd_within_double(b: Expander, a: Op) -> Op:
+    """Round 64 bits to odd at 53, which keeps all that a later, coarser rounding looks at."""
+    spare = (1 << 11) - 1
+    odd = b.and_(b.or_(a, b.add(b.and_(a, spare), spare)), ~spare)
+    top = b.shr(b.convert(b.add(a, a.type.signed << 53), U64), 53 + a.type.signed)
+    return b.select(b.eq(top, 0), a, odd)
+
+
+def _exact_parts(b: Expander, a: Op) -> tuple[Op, Op]:
+    """Return two floats as wide as the integer, whose exact sum it is. The first is 0 or has the larger exponent."""
+    if a.type.bits == 32:
+        low = b.convert(b.convert(b.and_(a, 255), I32), F32)
+        if a.type.signed:
+            return b.convert(b.and_(a, -256), F32), low
+        return b.mul(b.convert(b.convert(b.shr(a, 8), I32), F32), 256), low
+    # Each half is set into the low bits of a large double, which is then taken away.
+    bits, doubles, bias = b.convert(a, U64), a.type.with_lane(F64), a.type.signed << 31
+    high = b.astype(b.xor(b.shr(bits, 32), numbers.from_float(F64, 2.0**84) | bias), doubles)
+    low = b.astype(b.or_(b.and_(bits, (1 << 32) - 1), numbers.from_float(F64, 2.0**52)), doubles)
+    return b.sub(high, 2.0**84 + (bias << 32)), b.sub(low, 2.0**52)

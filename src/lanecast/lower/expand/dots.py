@@ -1,0 +1,98 @@
+"""Expansions that bring `dot` to the target's rows, and that split and join words with masks and shifts."""
+
+from ...ir import I8, I16, U8, Op, const
+from ...passes.shuffles import flatten, picks
+from .expander import Expander, expands
+
+
+def _every(b: Expander, value: Op, run: int, phase: int) -> Op:
+    return b.shuffle([value], range(phase, value.type.lanes, run))
+
+
+@expands("dot")
+def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """For an instruction that wants unsigned bytes times signed ones: flip a top bit, and take away what that adds."""
+    shapes = x.type.with_lane(U8), x.type.with_lane(I8)
+    if {x.type.bits, y.type.bits} != {8} or op.type.bits != 32:
+        return None
+    if not b.has("dot", op.type, tuple([Op("argument", shape) for shape in shapes])):
+        return None
+
+    def dot(*operands: Op) -> Op:
+        return b.emit("dot", op.type, tuple(map(b.convert, operands, shapes)))
+
+    for first, second in ((x, y), (y, x)):
+        if U8.holds(first.range) and I8.holds(second.range):
+            return dot(first, second)
+    if x.type.signed:
+        return b.sub(dot(b.xor(x, 128), y), dot(const(x.type, 128), y))
+    return b.sub(dot(x, b.xor(y, 128)), dot(x, const(y.type, 128)))
+
+
+@expands("dot")
+def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    run = x.type.lanes // op.type.lanes
+    if run != 4 or not b.target.pairs_products:
+        return None
+    if x.type.bits == 16:
+        pairs = b.emit("dot", op.type.vector(2 * op.type.lanes), (x, y))
+        return b.add(_every(b, pairs, 2, 0), _every(b, pairs, 2, 1))
+    halves = I16.vector(2 * op.type.lanes)
+    for first, second in ((x, y), (y, x)):
+        if U8.holds(first.range) and I8.holds(second.range):
+            args = b.convert(first, U8), b.convert(second, I8)
+            if b.has("dot", halves, args):
+                return b.emit("dot", op.type, (b.emit("dot", halves, args), const(halves, 1)))
+    even, odd = (tuple([b.convert(_every(b, v, 2, phase), I16) for v in (x, y)]) for phase in range(2))
+    return b.add(b.emit("dot", op.type, even), b.emit("dot", op.type, odd))
+
+
+@expands("convert")
+def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
+    """Every second or fourth lane, extended, is a field of a wider lane."""
+    if not (
+        b.target.shifts_beat_shuffles and field.name == "shuffle" and len(field.args) == 1 and field.type.is_vector
+    ):
+        return None
+    whole, phase, bits = field.args[0], field.attr[0], field.type.bits
+    run = whole.type.lanes // field.type.lanes
+    if run not in (2, 4) or field.attr != tuple(range(phase, whole.type.lanes, run)) or phase >= run:
+        return None
+    if not (field.type.is_int and bits >= 8 and run * bits <= op.type.bits):
+        return None
+    words = b.astype(whole, field.type.with_bits(run * bits))
+    if field.type.signed:
+        value = b.shr(b.shl(words, (run - 1 - phase) * bits), (run - 1) * bits)
+    else:
+        value = b.and_(b.shr(words, phase * bits), field.type.max)
+    return b.emit("convert", op.type, (value,), op.attr)
+
+
+@expands("shuffle")
+def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
+    """Narrowing two values and interleaving them is joining them into words. Fewer values are left to shuffle."""
+    type = sources[0].type
+    narrowed = [x for x in sources if x.narrows]
+    if not (b.target.shifts_beat_shuffles and type.is_vector and type.is_int and type.bits in (8, 16)):
+        return None
+    if len(narrowed) < 2 or len(sources) % 2 or any(source.type is not type for source in sources):
+        return None
+    word = type.as_int(signed=False, bits=2 * type.bits)
+    moved: dict[Op, tuple[Op, int]] = {}
+    for pair in zip(sources[::2], sources[1::2], strict=True):
+        low, high = (b.convert(_before_narrowing(b, source), word) for source in pair)
+        joined = b.astype(b.or_(b.and_(low, (1 << type.bits) - 1), b.shl(high, type.bits)), type.vector(2 * type.lanes))
+        moved |= {pair[0]: (joined, 0), pair[1]: (joined, 1)}
+    return b.shuffle(*flatten([(moved[x][0], 2 * lane + moved[x][1]) for x, lane in picks(op)]), op.type)
+
+
+def _before_narrowing(b: Expander, field: Op) -> Op:
+    """Return a wider value with the same low bits."""
+    if not field.narrows:
+        return field
+    wide = field.args[0]
+    if not field.attr.saturate:
+        return wide
+    if wide.type.bits > 2 * field.type.bits:
+        wide = b.convert(wide, field.type.with_bits(2 * field.type.bits), saturate=True)
+    return b.clamp(wide, wide.type.clamp(field.type.min), field.type.max)

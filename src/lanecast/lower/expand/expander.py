@@ -1,0 +1,50 @@
+"""The table of expansions: ways to compute an operation from simpler ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...analysis import ranges
+from ...ir import Op, Type
+from ...passes.simplify import Simplifier
+from ...targets import Row, Target
+from ...targets.legality import register_type
+
+Expansion = Callable[..., Op | None]
+EXPANSIONS: dict[str, list[Expansion]] = {}
+
+
+def expands(*names: str) -> Callable[[Expansion], Expansion]:
+    """Register an expansion. It gets the builder, the operation and its operands. The first to give a value wins."""
+
+    def register(expansion: Expansion) -> Expansion:
+        for name in names:
+            EXPANSIONS.setdefault(name, []).append(expansion)
+        return expansion
+
+    return register
+
+
+class Expander(Simplifier):
+    """What an expansion emits is selected or expanded in its turn."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(restructure=False)
+        self.target = target
+
+    def expand(self, op: Op) -> Op | None:
+        for expansion in EXPANSIONS.get(op.name, ()):
+            if result := expansion(self, op, *op.args):
+                return result
+        return None
+
+    def has(self, name: str, type: Type, args: tuple[Op, ...], attr: Any = None) -> bool:
+        """Return whether the target has an instruction for an operation."""
+        probe = Op(name, type, args, attr)
+        probe.range = ranges.infer(probe, [arg.range for arg in args])
+        return bool(self.rows_for(probe))
+
+    def rows_for(self, op: Op) -> list[Row]:
+        """A vector that the target keeps as scalars has no vector instructions."""
+        rows = self.target.rows_for(op)
+        is_scalarised = rows and op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector
+        return [] if is_scalarised else rows

@@ -1,0 +1,107 @@
+"""Lets each vector's lanes lie in whatever order its instructions leave them in.
+
+An instruction that `alternates` has its wide side dealt: the even lanes, then the odd ones. Lane-wise work does not
+mind the order, and narrowing deals the lanes back, so most kernels that widen and narrow need no shuffle at all.
+"""
+
+from collections.abc import Sequence
+
+from ...ir import ALTERNATES, DEALT, LANE_WISE, PURE, Construct, Op, dealt, receivers, walk
+from ...passes.dead_code import remove_dead_code
+from ...passes.numbering import Numbering
+from ...passes.shuffles import SHUFFLES
+from ...targets import Target
+
+Order = tuple[int, ...]  # The lane that lies at each place. Empty for the natural order.
+
+
+def order_lanes(function: Construct, target: Target) -> Construct:
+    if not any(_alternates(op) for op in walk(function.body)):
+        return function
+    ordered = (first := _Orderer({})).run(function)
+    return remove_dead_code(_Orderer(first.wishes).run(function) if first.wishes else ordered)
+
+
+def _alternates(op: Op) -> bool:
+    return op.name == "native" and op.attr.order == ALTERNATES
+
+
+def _tidy(order: Sequence[int]) -> Order:
+    return () if list(order) == sorted(order) else tuple(order)
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+class _Orderer(Numbering):
+    """`orders` is by old value. `wishes` has the order in which each loop would rather keep its values."""
+
+    def __init__(self, orders: dict[Op, Order]) -> None:
+        super().__init__(SHUFFLES)
+        self.orders = orders
+        self.wishes: dict[Op, Order] = {}
+
+    def _places(self, old: Op) -> Sequence[int]:
+        return _inverse(order) if (order := self.orders.get(old)) else range(old.type.lanes)
+
+    def _arranged(self, old: Op, order: Order = ()) -> Op:
+        new = self.value(old)
+        if not old.type.is_vector or order == self.orders.get(old, ()):
+            return new
+        places = self._places(old)
+        return self.shuffle([new], [places[lane] for lane in order] if order else places, old.type)
+
+    def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
+        return tuple([self._arranged(value) for value in old])
+
+    def entering(self, op: Construct) -> tuple[Op, ...]:
+        orders = [self.orders.get(param, ()) for param in op.params] or [()] * len(op.args)
+        return tuple(map(self._arranged, op.args, orders))
+
+    def copy_jump(self, op: Op) -> None:
+        values = []
+        for arg, receiver in zip(op.args, receivers(op), strict=True):
+            order = self.orders.get(arg, ())
+            if op.name == "continue" and order:
+                self.wishes[receiver] = order
+            is_free = op.name == "exit" and op.attr.name != "function"
+            values.append(self._arranged(arg, self.orders.setdefault(receiver, order if is_free else ())))
+        self.jump(op.name, self.value(op.attr), values)
+
+    def copy(self, op: Op) -> None:
+        if _alternates(op):
+            self._alternating(op)
+        elif op.name in ("sum", "any"):
+            self.map[op] = self.rewrite(op, (self.value(op.args[0]),))
+        elif _is_lane_wise(op) and (order := self._first_order(op.args)):
+            self.map[op] = self.rewrite(op, tuple([self._arranged(arg, order) for arg in op.args]))
+            self.orders[op] = order
+        else:
+            super().copy(op)
+
+    def _first_order(self, values: Sequence[Op]) -> Order:
+        return next(filter(None, map(self.orders.get, values)), ())
+
+    def _alternating(self, op: Op) -> None:
+        vectors = [value for value in (op, *op.args) if value.type.is_vector]
+        bits, deal = max(value.type.bits for value in vectors), dealt(op.type.lanes, op.attr.lanes)
+        bound = [arg for arg in op.args if arg.type.is_vector and arg.name not in ("const", "splat")]
+        if bound and (bound[0].type.bits == bits and (self.orders.get(bound[0]) or len(bound) == 1)):
+            wide = self.orders.get(bound[0]) or range(op.type.lanes)
+            narrow = _tidy([wide[place] for place in _inverse(deal)])
+        else:
+            narrow = self._first_order(bound)
+        orders = {False: narrow, True: _tidy([narrow[place] for place in deal] if narrow else deal)}
+        args = tuple([self._arranged(arg, orders[arg.type.bits == bits]) for arg in op.args])
+        self.map[op] = self.emit(op.name, op.type, args, op.attr._replace(order=DEALT))
+        self.orders[op] = orders[op.type.bits == bits]
+
+
+def _is_lane_wise(op: Op) -> bool:
+    if op.name == "native":
+        name = op.attr.op.lstrip("+")
+        return name in LANE_WISE or name not in PURE
+    if op.name == "astype":
+        return op.type.lanes == op.args[0].type.lanes
+    return op.name in LANE_WISE

@@ -1,0 +1,1 @@
+"""Splits vectors into the target's registers, and puts the result in a form that LLVM compiles well."""

@@ -1,0 +1,1 @@
+"""Chooses the target's instructions."""
