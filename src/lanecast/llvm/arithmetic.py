@@ -17,6 +17,13 @@ def _is_packed_word(shuffle: Op) -> bool:
     return is_word and any(source.name == "astype" and source.args[0].type.bits < 64 for source in shuffle.args)
 
 
+def _picks_a_float_zero(select: Op) -> bool:
+    if not select.type.is_float:
+        return False
+    zeros = {0, 1 << select.type.bits - 1}
+    return any(arm.name == "const" and not zeros.isdisjoint(arm.attr) for arm in select.args[1:])
+
+
 class Arithmetic(Writer):
     """`comparisons` has the bits behind each wide mask of the current block. Across blocks LLVM would repack them."""
 
@@ -119,6 +126,10 @@ class Arithmetic(Writer):
                 return self.overloaded(_ROUNDINGS[attr.mode], a)
             case "neg":
                 return self.make(type, f"fneg {a}")
+            case "select" if _picks_a_float_zero(op):
+                # LLVM would take `x < 0 ? x : 0` for a minimum, which gives -0 where this gives +0.
+                truth = self.truth(a)
+                return self._select(self.make(truth.type, f"freeze {truth}"), *args[1:])
             case "select":
                 return self._select(*args)
             case "any" | "sum":

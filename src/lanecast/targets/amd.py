@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..ir import BOOL, F16, I8, I16, I32, U8, Intrinsic
+from ..ir import BOOL, F16, F32, I8, I16, I32, U8, Intrinsic
 from .description import Gpu, Row, Target
 from .packed import PREDICATES, legal_types, packed_rules
 
@@ -54,6 +54,7 @@ GFX600 = Target(
     "",
     legal_types(),
     summary="AMD GCN 1 (Tahiti)",
+    lacks=frozenset({("select", F32)}),  # LLVM would make a minimum or a maximum, which may pick the other zero.
     type_rules=PREDICATES,
     op_rules=packed_rules(),
     gpu=replace(_GPU, local_bytes=32 << 10),
@@ -65,6 +66,7 @@ GFX900 = replace(
     cpu="gfx900",
     legal=legal_types(I16, F16),
     summary="AMD GCN 5 (Vega)",
+    lacks=frozenset(),
     op_rules=packed_rules(_ON_HALVES),
     gpu=_GPU,
 )
