@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ..analysis.linear import known_factor
 from ..diagnostics import error
-from ..ir import BOOL, F32, F64, I32, I64, U8, U32, VOID, Buffer, Intrinsic, Kernel, Op, Type, item, walk
+from ..ir import BOOL, F32, F64, I32, I64, Buffer, Intrinsic, Kernel, Op, Type, item, walk
 from ..ir.nodes import VOLATILE
 from ..targets import Target
 from ..targets.description import Gpu
@@ -242,12 +242,6 @@ class _GpuWriter(FunctionWriter):
     def write_store_first(self, op: Op) -> None:
         type = op.args[2].type.with_lanes(op.attr)
         self._access(op, type, self.rearrange([self.value(op.args[2])], range(op.attr), type))
-
-    def write_clear(self, op: Op) -> None:
-        buffer = op.args[0].attr
-        pointer = f" align {WIDEST_ACCESS} ".join(self.base(buffer).rsplit(" ", 1))
-        name = f"llvm.memset.p{3 if buffer.space == 'local' else self.gpu.private_space}.i32"
-        self.call(VOID, name, pointer, constant(U8, 0), constant(U32, buffer.byte_count), constant(BOOL, 0))
 
     def write_atomic(self, op: Op) -> Value:
         """OpenCL's atomics order nothing else; a kernel that needs more has fences."""

@@ -7,11 +7,13 @@ from ..analysis.divergence import Divergence
 from ..ir import VOID, Construct, Kernel, Op, walk
 from ..passes.merge_checks import merge_checks
 from ..passes.simplify import simplify
+from ..passes.zero_memory import zero_memory
 from ..targets import Target
 from .packed_dots import pack_dots
 
 
 def per_thread(kernel: Kernel, target: Target) -> Kernel:
+    kernel = zero_memory(kernel)
     function = pack_dots(simplify(merge_checks(kernel.function), restructure=False), target)
     _watch_for_faults(function)
     remark = function.span, "1 at a time: each work-item is a thread"
