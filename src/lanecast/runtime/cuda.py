@@ -52,6 +52,7 @@ class Cuda(Runner):
         if len(ordinals) > 1:
             raise ArgumentValueError(f"the arrays are on GPUs {sorted(ordinals)}: move them all to one")
         device, name = cuda_driver.device(ordinals.pop()), self.definition.signature.name
+        cuda_driver.wait_for(stand_ins.streams if stand_ins else ())
         with device.held(), _copied(here) as copies:
             addresses = there | copies
             block = grid.local_size if self._uses_groups else _block(grid)
@@ -65,7 +66,7 @@ class Cuda(Runner):
                 message = f"needs {needed:,} bytes of local memory, but this GPU has {device.local_bytes:,}"
                 raise ArgumentValueError(f"{name} {message}")
             function = self._function(device, compiled)
-            call("cuCtxSynchronize")  # Work on other streams may still be making the inputs.
+            call("cuCtxSynchronize")  # PyTorch does not name the stream that may still be making an input.
             for groups, geometry in _slices(grid, block, device.most_groups):
                 function.start(groups, block, local_bytes, [*words, device.status, *geometry])
             site, detail, extent, *work_item = device.read_status()

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -14,6 +14,7 @@ from ..llvm import abi
 from ..targets import Target
 
 _LOG_BYTES = 4096
+_LAST_DEFAULT_STREAM = 2
 
 
 @cache
@@ -45,6 +46,13 @@ def current_ordinal() -> int:
 
 def ordinal_of(address: int) -> int:
     return int(call("cuPointerGetAttribute", _api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address))
+
+
+def wait_for(streams: Iterable[int]) -> None:
+    """Call this in the context that the thread came with: the lowest numbers mean that one's default streams."""
+    for stream in streams:
+        if stream > _LAST_DEFAULT_STREAM or int(call("cuCtxGetCurrent")):
+            call("cuStreamSynchronize", stream)
 
 
 @cache

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..diagnostics import ArgumentTypeError
+from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from .arguments import Raw
 
 Extent = tuple[int, int]
 _STEP = 256
+_BFLOAT16 = "<V2"  # As PyTorch and ml_dtypes spell it. Plain bytes have no order, and are `|V2`.
 
 
 def merged(extents: Iterable[Extent]) -> list[Extent]:
@@ -52,15 +53,21 @@ def moved(address: int, runs: Sequence[Extent], starts: Sequence[int]) -> int | 
 @lru_cache(maxsize=8)
 def _blank_pages(bits: int) -> np.ndarray[Any, Any]:
     """Pages that can only be read take no memory, and let a debugger print a stand-in without harm."""
-    return np.frombuffer(mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE, mmap.PROT_READ), np.uint8)
+    # Linux would count shared pages against its memory, and Windows has no private ones.
+    private = {"flags": mmap.MAP_PRIVATE, "prot": mmap.PROT_READ} if hasattr(mmap, "MAP_PRIVATE") else None
+    return np.frombuffer(mmap.mmap(-1, 1 << bits, **private or {"access": mmap.ACCESS_READ}), np.uint8)
 
 
 def _described(argument: Any) -> dict[str, Any] | None:
     source = argument.source if isinstance(argument, Raw) else argument
     try:
-        return getattr(source, "__cuda_array_interface__", None)
+        description = getattr(source, "__cuda_array_interface__", None)
     except (RuntimeError, TypeError, KeyError, BufferError) as problem:
         raise ArgumentTypeError(f"this {type(source).__name__} cannot be passed to a kernel: {problem}") from None
+    if description and description.get("mask") is not None:
+        message = "has a mask, which a kernel would ignore: pass the data and the mask as two arrays"
+        raise ArgumentValueError(f"this {type(source).__name__} {message}")
+    return description
 
 
 def _extent(description: dict[str, Any]) -> Extent:
@@ -74,11 +81,15 @@ def _extent(description: dict[str, Any]) -> Extent:
 
 
 class StandIns:
-    """`arguments` has a stand-in in place of each array on a GPU. `runs` are the bytes that those arrays cover."""
+    """`arguments` has a stand-in in place of each array on a GPU.
+
+    `runs` are the bytes that those arrays cover, and `streams` are where their owners may still be working on them.
+    """
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         described = {index: found for index, x in enumerate(arguments) if (found := _described(x))}
         self.indices, self.arguments = set(described), list(arguments)
+        self.streams: set[int] = {x["stream"] for x in described.values() if x.get("stream") is not None}
         self.runs = [run for run in merged(map(_extent, described.values())) if run[0] < run[1]]
         starts, size = packed(self.runs)
         pages = _blank_pages(max(size.bit_length(), 20))
@@ -91,6 +102,8 @@ class StandIns:
             }
             interface |= {"version": 3, "data": (base + (moved(address, self.runs, starts) or 0), is_read_only)}
             array = np.asarray(SimpleNamespace(__array_interface__=interface, pages=pages))
+            if description["typestr"] == _BFLOAT16 and not array.dtype.names:
+                array = array.view(np.uint16)
             self.arguments[index] = Raw(array) if isinstance(arguments[index], Raw) else array
 
     def address(self, array: np.ndarray[Any, Any]) -> int | None:
