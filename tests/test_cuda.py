@@ -1,8 +1,10 @@
 """Launches on an NVIDIA GPU. Without one, on a stand-in for its driver."""
 
 import math
+import mmap
 import random
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,12 +18,13 @@ from lanecast import ir
 from lanecast.api.kernel import Kernel
 from lanecast.ir import numbers
 from lanecast.pipeline import Recipe
+from lanecast.runtime import device_arrays
 from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.definition import Definition, Signature
 from lanecast.targets.probe import probe
 
 IS_REAL = not obstacle(support.GPU)
-GPU = support.GPU if IS_REAL else simulated_gpu.NAME
+GPU = support.GPU
 needs_gpu = pytest.mark.skipif(not IS_REAL, reason="this needs a real GPU")
 SCALE = """kernel void k(global const int *x, global int *y, int factor) {
     size_t i = get_global_id(0);
@@ -30,9 +33,9 @@ SCALE = """kernel void k(global const int *x, global int *y, int factor) {
 
 
 @pytest.fixture(autouse=True)
-def driver(monkeypatch):
-    if not IS_REAL:
-        simulated_gpu.install(monkeypatch)
+def driver():
+    with simulated_gpu.standing_in(GPU):
+        yield
 
 
 def kernel(source, **settings):
@@ -293,12 +296,12 @@ def lane_for(row, type, rng):
 ROWS = find_target(support.GPU).rows
 
 
-@pytest.mark.parametrize("row", ROWS if IS_REAL else ROWS[::16], ids=lambda row: row.asm)
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.asm)
 def test_a_rows_values(row):
     code, rng = probe(row.op, row.result, row.operands, row.attr), random.Random(row.asm)
     k = Kernel(Definition(Signature.of(code), row.asm, lambda: code), GPU, Recipe())
-    assert not IS_REAL or row.asm in k.asm()
-    for _ in range(100):
+    assert row.asm in k.asm()
+    for _ in range(100 if IS_REAL else 16):
         operands = [tuple(lane_for(row, type, rng) for _ in range(type.lanes)) for type in row.operands]
         out = bytearray(row.result.size)
         k[1](*map(numbers.to_bytes, row.operands, operands), out)
@@ -322,3 +325,122 @@ def test_all_checks_with_local_memory():
     assert y.tolist() == [3, 2, 1, 0] * 2
     with pytest.raises(lc.CheckError, match="unwritten"):
         k[8](y, lc.local(16), 3, local_size=4)
+
+
+# Memory that starts as zero. In each kernel, 64 work-items run the statements, and then read element `x[me]`.
+
+FILLS = {
+    "local int t[64]; t[me] = me + 1;": (True, lambda i: i + 1),
+    "local int t[200]; for (int i = me; i < 200; i += get_local_size(0)) t[i] = i + 1;": (True, lambda i: i + 1),
+    "local int t[8]; if (me < 8) t[me] = me + 1;": (True, lambda i: i + 1),
+    "local int t[1]; if (me == 5) t[0] = me;": (True, lambda i: 5),
+    "local int t[128]; t[2 * me] = 1; t[127 - 2 * me] = 2;": (True, lambda i: 1 + i % 2),
+    "int t[100]; for (int i = 0; i < 100; i++) t[i] = n + i;": (True, lambda i: 40 + i),
+    "local int t[65]; t[me] = 1;": (False, lambda i: i < 64),
+    "local int t[128]; t[2 * me] = 1;": (False, lambda i: i % 2 == 0),
+    "local int t[64]; if (me < n) t[me] = 1;": (False, lambda i: i < 40),
+    "local int t[64]; if (me <= 62) t[me] = 1;": (False, lambda i: i < 63),
+    "local int t[1]; if (me == 64 + (n & 1)) t[0] = 1;": (False, lambda i: 0),
+    "local char t[67]; if (n < 0) t[me] = 1;": (False, lambda i: 0),
+    "local int t[200]; for (int i = me; i < 200; i += 65) t[i] = 1;": (False, lambda i: i % 65 < 64),
+    "local int t[64]; for (int i = 0; i < me; i++) t[me] += 2;": (False, lambda i: 2 * i),
+    "local int t[64]; atomic_inc(t + me / 2); barrier(0); t[me] *= 3;": (False, lambda i: 6 * (i < 32)),
+    "int t[100]; for (int i = 0; i < 99; i++) t[i] = n;": (False, lambda i: 40 * (i < 99)),
+    "int t[100]; for (int i = 0; i < 100; i++) { if (i == n) break; t[i] = 1; }": (False, lambda i: i < 40),
+    "int t[100]; for (int i = 0; i < 100; i++) { if (i == n) continue; t[i] = 1; }": (False, lambda i: i != 40),
+    "int t[100]; for (int i = 0; i < 100; i++) t[i] = t[99 - i] + 1;": (False, lambda i: 1 + (i >= 50)),
+}
+
+
+def stores_zeros(k):
+    return any(op.name == "store" and op.args[2].constant == 0 for op in ir.walk(k._stage("vectorise").function.body))
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_memory_is_zeroed_unless_stores_plainly_come_first(fill):
+    source = f"""__attribute__((reqd_work_group_size(64, 1, 1))) kernel void k(global int *x, int n) {{
+        int me = get_local_id(0); {fill} barrier(0); x[get_global_id(0)] = t[x[get_global_id(0)]];
+    }}"""
+    (is_plain, element), k = FILLS[fill], kernel(source)
+    x = np.arange(256, dtype=np.int32) % int(fill.partition("[")[2].partition("]")[0])
+    expected = [int(element(i)) for i in x.tolist()]
+    k[256](x, 40)
+    assert x.tolist() == expected
+    assert "t[1]" in fill or stores_zeros(k) != is_plain
+
+
+@pytest.mark.parametrize("size", [60, 61, 64, 103, 4000])
+def test_a_local_argument_is_zero_past_what_was_stored(size):
+    source = """kernel void k(global uchar *y, local uchar *t, int size) {
+        int me = get_local_id(1) * get_local_size(0) + get_local_id(0);
+        t[me] = 1; barrier(0);
+        for (int i = me; i < size; i += 60) y[i] = t[i];
+    }"""
+    kernel(source)[12, 5](y := np.full(size, 9, np.uint8), lc.local(size), size, local_size=(12, 5))
+    assert y.tolist() == [1] * 60 + [0] * (size - 60)
+
+
+def test_a_work_item_that_returned_stores_nothing():
+    source = """kernel void k(global int *y, int n) {
+        local int t[64]; int me = get_local_id(0);
+        if (me >= n) return;
+        t[me] = 1; barrier(0); y[me] = t[63 - me];
+    }"""
+    kernel(source)[64](y := np.full(40, 9, np.int32), 40, local_size=64)
+    assert y.tolist() == [0] * 24 + [1] * 16
+
+
+def test_a_private_array_is_zero_again_in_each_trip():
+    source = """kernel void k(global int *y, int n) {
+        for (int i = 0; i < n; i++) { int t[90]; t[i] = 5; y[i] = t[y[i]]; }
+    }"""
+    kernel(source)[1](y := np.int32([0, 0, 1, 3]), 4)
+    assert y.tolist() == [5, 0, 0, 5]
+
+
+# What an array's interface may say
+
+
+def described(array, **more):
+    """Return the array on the GPU with more in its interface, and a function that fetches it."""
+    there = pytest.importorskip("cupy").array(array) if IS_REAL else simulated_gpu.Array(array.copy())
+    interface = there.__cuda_array_interface__ | more
+    return SimpleNamespace(__cuda_array_interface__=interface, owner=there), there.get if IS_REAL else there.array.copy
+
+
+def test_a_mask_is_refused():
+    (mask, _), y = described(np.array([True, False])), np.zeros(2, np.int32)
+    with pytest.raises(ValueError, match="has a mask"):
+        kernel(SCALE)[2](described(np.int32([1, 2]), mask=mask)[0], y, 3)
+    kernel(SCALE)[2](described(np.int32([1, 2]), mask=None)[0], y, 3)
+    assert y.tolist() == [3, 6]
+
+
+@pytest.mark.skipif(IS_REAL, reason="the stand-in plays the producer")
+@pytest.mark.parametrize("stream", [1, 2, 0x7F001234])
+def test_the_producers_stream_is_waited_for(stream, monkeypatch):
+    x, y = simulated_gpu.Array(np.zeros(2, np.int32), stream=stream), np.zeros(2, np.int32)
+    pending = {stream: lambda: x.array.fill(5)}
+    monkeypatch.setattr(simulated_gpu.DRIVER, "cuCtxGetCurrent", lambda: (0, 0xC0))
+    monkeypatch.setattr(simulated_gpu.DRIVER, "cuStreamSynchronize", lambda given: (0, pending.pop(given)()))
+    kernel(SCALE)[2](x, y, 3)
+    assert y.tolist() == [15, 15]
+
+
+def test_bfloat16_tensors():
+    @lc.kernel(target=GPU)
+    def double(x: lc.Array[lc.bf16], y: lc.Array[lc.bf16]):
+        y[lc.global_id(0)] = x[lc.global_id(0)] + x[lc.global_id(0)]
+
+    (x, _), (y, get) = (described(np.uint16([0x3FC0, 0xC020]), typestr="<V2", descr=[("", "<V2")]) for _ in range(2))
+    double[2](x, y)
+    assert get().tolist() == [0x4040, 0xC0A0]
+
+
+def test_a_launch_needs_nothing_of_unixs_mmap(library, monkeypatch):
+    put, get = library
+    for name in ("MAP_PRIVATE", "PROT_READ"):
+        monkeypatch.delattr(mmap, name, raising=False)
+    device_arrays._blank_pages.cache_clear()
+    kernel(SCALE)[2](np.int32([1, 2]), y := put(np.zeros(2, np.int32)), 3)
+    assert get(y).tolist() == [3, 6]

@@ -1,6 +1,7 @@
 """Launches under qemu, and LLVM in a child process."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -61,6 +62,11 @@ def test_workloads_give_the_hosts_bits(name, target):
 )
 def test_workloads_use_the_instruction_made_for_them(name, target, instruction):
     assert instruction in lc.Program(workloads.source(name), target=target)[name].asm()
+
+
+def test_neon_code_leaves_the_platform_register_alone():
+    """This kernel needs every register that it can get."""
+    assert not re.findall(r"\b[xw]18\b", kernel(workloads.source("sobel"), "neon").asm())
 
 
 @each_target

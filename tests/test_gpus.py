@@ -96,6 +96,11 @@ def test_a_code_object_holds_every_kernel(tmp_path, target, machine):
     assert image.count(b"amdhsa.kernels") == 1
 
 
+@pytest.mark.parametrize("target", AMD)
+def test_a_code_object_is_of_a_version_that_rocm_before_6_3_loads(tmp_path, target):
+    assert b".amdhsa_code_object_version 5\n" in compiled(tmp_path, target, "asm")
+
+
 @pytest.mark.parametrize("name", ["gfx942", "gfx1100", *NVIDIA])
 def test_every_row_gives_its_mnemonic(tmp_path, name):
     """`test_cuda.py` checks the values."""

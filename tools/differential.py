@@ -12,7 +12,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import bochs
 from differential import campaign, planted
-from differential.generator import FEATURES
+from differential.generator import FEATURES, ON_REQUEST
+
+FEATURE = click.Choice([*FEATURES, *ON_REQUEST])
 
 
 @click.command(help=__doc__)
@@ -22,11 +24,12 @@ from differential.generator import FEATURES
 @click.option(
     "--target",
     default="host",
-    help="Names, with commas. One that cannot run has its IR interpreted. 'opencl' is pyopencl's first device.",
+    help="Names, with commas. Without a GPU, PTX is simulated. Any other target that cannot run has its IR interpreted."
+    " 'opencl' is pyopencl's first device.",
 )
 @click.option("--stages", is_flag=True, help="Interpret the IR after every pass, and not only after a mismatch.")
-@click.option("--feature", "features", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in every kernel.")
-@click.option("--without", multiple=True, type=click.Choice(list(FEATURES)), help="Use it in no kernel.")
+@click.option("--feature", "features", multiple=True, type=FEATURE, help="Use it in every kernel.")
+@click.option("--without", multiple=True, type=FEATURE, help="Use it in no kernel.")
 @click.option("--stretch", default=1, help="Make rows this many times longer, for targets with many lanes.")
 @click.option("--reduce", "reduces", is_flag=True, help="Print a reduced case for each kind of finding.")
 @click.option("--plant", type=click.Choice(list(planted.BUGS)), help="Put a bug in the compiler, to see it found.")

@@ -109,11 +109,13 @@ def _faults(case):
         return None
 
 
-def run(seeds, targets, stages=False, **options):
-    """Yield each seed's case, with its trial and finding or None."""
+def run(seeds, targets, stages=False, features=(), **options):
+    """Yield each seed's case, with its trial and finding or None. On NVIDIA, a quarter have `corners`."""
+    is_nvidia = any(target.startswith("sm_") for target in targets)
     with Worker() as worker:
         for seed in seeds:
-            case = generate(seed, portable=PEER in targets, **options)
+            wanted = [*features, *["corners"] * (is_nvidia and seed % 8 < 2)]
+            case = generate(seed, portable=PEER in targets, features=wanted, **options)
             yield case, worker.examine(case, trials(case, targets, stages))
 
 

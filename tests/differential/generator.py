@@ -6,6 +6,7 @@ Each kernel draws a few features, so that most stay on the fast paths that a mix
 import itertools
 import random
 
+from .corners import Corners
 from .python_kernels import PythonGenerator
 from .shapes import Shapes
 
@@ -16,7 +17,8 @@ FEATURES = {
     **{"groups": 0.16, "atomics": 0.1, "faults": 0.2, "half": 0.1, "images": 0.08, "embedded": 0.08},
     **{"python": 0.18, "spellings": 0.2, "shapes": 0.35, "long rows": 0.06, "mazes": 0.16, "plain": 0},
 }
-_NOT_PORTABLE = {"faults", "fixed point", "embedded", "python"}
+ON_REQUEST = ["corners"]  # Features that no seed draws by itself.
+_NOT_PORTABLE = {"faults", "fixed point", "embedded", "python", "corners"}
 _IN_MAZES = {"mazes", "loops", "groups", "helpers", "faults", "in place", "python"}  # Mazes are all control flow.
 # For each scale: its share of the kernels, and their least and most words. Time goes with size, and findings do not.
 _SCALES = [(50, 20, 34), (31, 28, 50), (14, 40, 80), (4, 65, 150), (1, 120, 350)]
@@ -29,6 +31,7 @@ _WORDY = {
     "in place": 10,
     "python": 14,
     "mazes": 30,
+    "corners": 20,
 }
 _TRIES_FOR_A_SIZE = 12
 
@@ -46,10 +49,9 @@ def generate(seed, portable=False, stretch=1, features=(), without=()):
     (scale,) = chooser.choices(range(len(_SCALES)), [share for share, _, _ in _SCALES])
     _, least, most = _SCALES[scale]
     most += sum(_WORDY.get(name, 0) for name in drawn)
+    in_c = Corners if "corners" in drawn else Shapes
     for tries in itertools.count():
-        writer = (
-            PythonGenerator(chooser, drawn, scale) if "python" in drawn else Shapes(chooser, drawn, scale, portable)
-        )
+        writer = PythonGenerator(chooser, drawn, scale) if "python" in drawn else in_c(chooser, drawn, scale, portable)
         case, slack = writer.case(seed, stretch), 1 + tries // _TRIES_FOR_A_SIZE
         if least // slack <= case.words <= most * slack and any(a.space and not a.written for a in case.arguments):
             return case

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import simulated_gpu
 from python_sources import module
 
 import lanecast as lc
@@ -212,17 +213,13 @@ class Judge:
         # The first two stages tell nothing new unless a later one is wrong.
         return next(findings(stages)) if any(findings(stages[2 if trial.stages else -1 :])) else None
 
-    def reads_unwritten_memory(self):
-        """A GPU does not zero it, so any result would be right."""
-        return any("unwritten" in line for line in self.reference("all").faults)
-
     def check(self, trial):
         if trial.target == PEER:
             run_on_peer(self.case, self.arguments.afresh())
             return self.compare(PEER, self.outcome(None), "bounds")
         if trial.checks == "none" and self.reference().faults:
             trial = trial._replace(checks="bounds")
-        if obstacle(trial.target) or (find_target(trial.target).gpu and self.reads_unwritten_memory()):
+        if obstacle(trial.target):
             return self.check_stages(trial)
         if trial.stages and (finding := self.check_stages(trial)):
             return finding
@@ -236,7 +233,9 @@ def examine(case, trials):
     try:
         judge = Judge(case)
         for trial in trials:
-            if finding := judge.check(trial):
+            with simulated_gpu.standing_in(trial.target):
+                finding = judge.check(trial)
+            if finding:
                 return trial, finding
     except lc.CompileError as error:
         return trial, Finding("front end", error.diagnostics[0].message, str(error))
