@@ -369,6 +369,13 @@ def test_memory_is_zeroed_unless_stores_plainly_come_first(fill):
     assert "t[1]" in fill or stores_zeros(k) != is_plain
 
 
+@pytest.mark.parametrize("name", ["sgemm_tiled", "group_energy"])
+def test_tiles_and_trees_need_no_zeroing(name):
+    size = ", ".join(map(str, (*workloads.make(name, "cache").local_size, 1, 1)[:3]))
+    source = workloads.source(name).replace("kernel void", f"__attribute__((reqd_work_group_size({size}))) kernel void")
+    assert not stores_zeros(lc.Program(source, target=GPU)[name])
+
+
 @pytest.mark.parametrize("size", [60, 61, 64, 103, 4000])
 def test_a_local_argument_is_zero_past_what_was_stored(size):
     source = """kernel void k(global uchar *y, local uchar *t, int size) {

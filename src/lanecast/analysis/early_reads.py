@@ -13,6 +13,7 @@ from .divergence import Divergence
 from .linear import Linear, linear
 
 MOST_BYTES = 1 << 20  # More than any GPU has for a group or a thread.
+_MOST_TRIPS = 64
 Bytes = dict[Buffer, int]
 Spans = dict[Op, range]  # Values that take every number of their range, in every combination.
 
@@ -80,9 +81,17 @@ class _Search:
             if is_whole_group:
                 for buffer, bytes_ in self._sure_stores(op, self.ids):
                     stored[buffer] = stored.get(buffer, 0) | bytes_
-                if op.name == "barrier" or not self.is_shared:
+                if not self.is_shared or self._passes_barrier(op):
                     seen = dict(stored)
             is_whole_group &= not (splits and op in self.flow.leaky)
+
+    def _passes_barrier(self, op: Op) -> bool:
+        """A loop is sure to, if constants take it past its only exit."""
+        if not isinstance(op, Construct) or op.name != "loop":
+            return op.name == "barrier"
+        has_one_exit = sum(inner in self.flow.leaky for inner in op.body) == 1
+        has_barrier = any(inner.name == "barrier" for inner in op.body)
+        return has_one_exit and has_barrier and (loops.trip_count(op, lambda outer: outer, _MOST_TRIPS) or 0) > 1
 
     def _sure_stores(self, op: Op, spans: Spans) -> Iterator[tuple[Buffer, int]]:
         if op.name == "store" and op.args[0].attr.space == self.space:

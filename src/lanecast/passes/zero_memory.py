@@ -1,6 +1,7 @@
 """Makes private and local memory start as zero where each work-item is a thread, as far as the kernel could tell."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis.early_reads import MOST_BYTES, early_reads
@@ -8,6 +9,7 @@ from ..ir import ACCESSES, BOOL, I64, U8, U32, VOID, Buffer, Kernel, Op, Region,
 from .promote import promote_variables
 
 _CHUNK = U32.vector(4)
+_MOST_UNROLLED = 16
 _OWN = ("private", "local")
 
 
@@ -59,10 +61,19 @@ class _Zeroer(Rewriter):
         """Zero a stretch that holds the bytes, where -1 is all of them. `count` work-items share the work."""
         end = self.min(buffer.size, bytes_.bit_length()) if bytes_ > 0 else buffer.size
         chunks = self.div(self.min(buffer.size, self.add(end, _CHUNK.size - 1)), _CHUNK.size)
-        with self.counting(self.add(rank, _lowest(bytes_) // _CHUNK.size), chunks, count) as index:
+        for index in self._each(self.add(rank, _lowest(bytes_) // _CHUNK.size), chunks, count):
             self.store(buffer.ref, self.mul(index, _CHUNK.size), const(_CHUNK, 0), checked=False)
-        with self.counting(self.add(rank, self.mul(chunks, _CHUNK.size)), end, count) as offset:
+        for offset in self._each(self.add(rank, self.mul(chunks, _CHUNK.size)), end, count):
             self.store(buffer.ref, offset, const(U8, 0), checked=False)
+
+    def _each(self, start: Op, stop: Op, step: Op) -> Iterator[Op]:
+        """Yield a few constants in turn, or else the counter of a loop."""
+        (first, last), limit = start.range, stop.range[1]
+        if first == last and stop.constant is not None and step.constant and limit - first <= _MOST_UNROLLED:
+            yield from (const(I64, index) for index in range(first, limit, step.constant))
+        elif first < limit:
+            with self.counting(start, stop, step) as index:
+                yield index
 
 
 def _lowest(bytes_: int) -> int:
