@@ -1,4 +1,7 @@
-"""Finds four products of bytes in one work-item's sum, where the bytes lie in two words, and makes them a `dot`."""
+"""Finds four products of bytes in one work-item's sum, and makes them one `dot` of two words.
+
+This is for GPUs, where a work-item is a thread, and instructions such as `dp4a` treat a 32-bit register as four bytes.
+"""
 
 from functools import reduce
 from itertools import product
@@ -32,7 +35,7 @@ def _origin(op: Op, lane: int) -> Pick:
 
 
 def _factors(term: Op) -> tuple[Pick, Pick] | None:
-    """Return what a term multiplies, if one is a lane of a vector of bytes and the other that or a constant."""
+    """Return a product's factors, if one is a lane of a vector of bytes and the other is too, or is a constant."""
     made, lane = _origin(term, 0)
     if made.name != "mul" or made.type.bits != term.type.bits:
         return None
@@ -81,7 +84,7 @@ class _Packer(Expander):
         return next((self.emit("dot", I32, pair) for pair in pairs if self.has("dot", I32, pair)), None)
 
     def _words(self, lanes: tuple[Pick, ...]) -> list[Op]:
-        """Constants may fit bytes of either sign, or of neither."""
+        """Return the ways to give four lanes as one vector of bytes. Constants may fit either sign, or neither."""
         if lanes[0][0].name != "const":
             return [self.shuffle([self.value(lanes[0][0])], [lane for _, lane in lanes])]
         values = [source.attr[lane] for source, lane in lanes]

@@ -1,6 +1,7 @@
-"""Reorders, in place, straight-line code that would keep more vectors alive than there are registers.
+"""Reorders straight-line code that would keep more vectors alive than the target has registers.
 
-Splitting emits each operation for all its registers before the next, which is the worst order for that.
+Splitting a vector emits one operation for all of its registers, and then the next operation. That is the worst order,
+since every part stays alive throughout. Finishing one part before starting the next needs far fewer registers.
 """
 
 from collections import Counter, defaultdict
@@ -13,6 +14,7 @@ COMFORTABLE = Target.live_vectors
 
 
 def schedule(function: Construct, live_vectors: int = COMFORTABLE) -> Construct:
+    """Reorder the function in place."""
     ops = list(walk(function.body))
     uses = Counter(arg for op in ops for arg in set(op.args))
     for construct in [op for op in ops if isinstance(op, Construct)]:
@@ -30,6 +32,7 @@ def _best_order(run: Region, uses: Counter[Op], live_vectors: int) -> Region:
 
 
 def _pressure(run: Region, uses: Counter[Op]) -> int:
+    """Return the most vectors that are alive at once."""
     alive: dict[Op, int] = {}
     most = 0
     for op in run:
@@ -48,7 +51,7 @@ def _can_move(op: Op) -> bool:
 
 
 def _users_of_spills(run: Region, live_vectors: int) -> dict[Op, list[Op]]:
-    """Return the users of each vector from outside, such as a filter's weights, if those cannot all have a register."""
+    """Return the users of each vector from outside, such as a filter's weights, if those outnumber the registers."""
     inside, users = set(run), defaultdict(list)
     for op in run:
         for arg in op.args:
@@ -58,7 +61,7 @@ def _users_of_spills(run: Region, live_vectors: int) -> dict[Op, list[Op]]:
 
 
 class _Scheduler:
-    """Computes each value when it is first needed, but at once if that lets go of a register or saves a reload."""
+    """Places each operation when its result is first needed, or sooner if that frees a register or saves a reload."""
 
     def __init__(self, run: Region, uses: Counter[Op], live_vectors: int) -> None:
         self.waiting = set(run)
@@ -74,6 +77,7 @@ class _Scheduler:
             self._need(op)
 
     def _need(self, root: Op) -> None:
+        """Place an operation, after whatever it depends on."""
         pending = [root]
         while pending:
             op = pending[-1]
@@ -87,7 +91,7 @@ class _Scheduler:
                 pending += [user for user in users if self._may_join(user, root)]
 
     def _may_join(self, op: Op, root: Op) -> bool:
-        """Nothing from after the root may pass it, as the root may be the test that makes a load safe."""
+        """Return whether an operation may be placed early. None may pass the root, which may be a bounds check."""
         is_near = all(arg.name == "load" for arg in op.args if arg in self.waiting)
         return is_near and self.position[op] < self.position[root]
 

@@ -1,15 +1,19 @@
-"""Finds the buffers of a launch that is too large for any cache, which are read ahead or written past the cache."""
+"""Marks the buffers that a launch passes through once and that are too large for the cache.
+
+The back end prefetches such a buffer if it is read, and uses non-temporal stores if it is written.
+"""
 
 from ..analysis import memory
 from ..analysis.slopes import is_x, slope
 from ..ir import ACCESSES, Buffer, Kernel, walk
 
-ROW_CLASSES = (1 << 22, 1 << 24)  # Launches are specialised on the longest of these that their rows reach.
+# A launch is compiled knowing the largest of these lengths that its rows reach.
+ROW_CLASSES = (1 << 22, 1 << 24)
 _WIDEST_ELEMENT = 64
 
 
 def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: int) -> None:
-    """An output is streamed only if all of it is written and none is read, as lines then go to memory whole."""
+    """An output is marked only if all of it is written and none is read, so that whole cache lines go to memory."""
     strides: dict[Buffer, int] = {}
     filled: dict[Buffer, int] = {}
     for op in scalar.function.body:

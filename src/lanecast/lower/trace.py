@@ -1,4 +1,4 @@
-"""What a target makes of one operation on one type, found by lowering a kernel that does only that."""
+"""Shows what a target makes of one operation on one type, by lowering a kernel that does only that operation."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from .select.rows import select
 
 
 class Trace(NamedTuple):
-    """`code` is the legal operations that do the work."""
+    """`steps` lead from the type to a legal one, and `code` is the legal operations that do the work."""
 
     steps: list[Step]
     code: list[Op]

@@ -1,4 +1,7 @@
-"""The targets, as data. No other layer names one."""
+"""The targets, described as data, and the choice of one for this machine.
+
+No other layer names a target. A pass asks `Target` for the fact that it needs.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The instruction sets whose Linux programs can run under qemu-user."""
+"""What it takes to run a Linux program for another instruction set under qemu-user."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,10 @@ from .description import Target
 
 
 class Architecture(NamedTuple):
-    """`system_call` is machine code, as LLVM cannot assemble for a foreign CPU here.
+    """`emulator` is qemu's program. `system_call` is the machine code of a function that makes a system call.
 
-    It is a function whose argument points at seven words: six arguments, then the call's number.
+    That function's argument points at seven words: six arguments, and then the call's number. It is given in
+    hexadecimal because the LLVM in use cannot assemble text for another CPU.
     """
 
     emulator: str

@@ -1,4 +1,4 @@
-"""What the descriptions of targets share."""
+"""The lane types and register types that the descriptions of several targets use."""
 
 from ..ir import BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
 

@@ -1,4 +1,4 @@
-"""A user's own target, from a TOML file. docs/target-files.md describes the format."""
+"""Reads a user's own target from a TOML file. docs/target-files.md describes the format."""
 
 import hashlib
 import re
@@ -27,7 +27,7 @@ _INSTRUCTION_KEYS = ("op", "result", "operands", "rounding", "saturate", "frac",
 
 
 class TargetFile(NamedTuple):
-    """What only LLVM can check is left to the caller, who finds its place through `top` and `rows`."""
+    """A target, with the tables that it came from. They give a line number to a mistake that only LLVM finds."""
 
     target: Target
     top: Table
@@ -162,7 +162,7 @@ def _with_rules(base: Target, top: Table) -> Target:
                 else:
                     op_rules[op, each] = step
     target = replace(base, legal=base.legal.difference(type_rules), type_rules=type_rules, op_rules=op_rules)
-    # Types first, as the operations' steps go through theirs.
+    # Check the rules for types first, because the steps for an operation include those for its type.
     for op, type in sorted(places, key=lambda key: key[0] is not None):
         _check_walk(target, op, type, places[op, type])
     for op, type in base.op_rules:
@@ -176,6 +176,7 @@ def _subject(op: str | None, type: Type) -> str:
 
 
 def _circle(target: Target, op: str | None, type: Type) -> str | None:
+    """Describe the steps for a type or an operation if they never end."""
     taken: list[Step] = []
     for step in steps(target, type, op):
         if step in taken:
@@ -193,6 +194,7 @@ def _check_walk(target: Target, op: str | None, type: Type, table: Table) -> Non
 
 
 def _row(table: Table, target: Target) -> Row:
+    """Read one `[[instruction]]` table."""
     table.allow(*_INSTRUCTION_KEYS, "asm")
     op, result, operands = table.get("op", str), _type(table, "result"), _types(table, "operands")
     table.check_choice("op", op, (*RULED, "dot"), "operation")

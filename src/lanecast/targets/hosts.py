@@ -1,6 +1,7 @@
-"""The few instructions of the launcher and the pool that depend on the CPU. `runtime.native.words` says what they do.
+"""The few instructions of the launcher and the thread pool that differ between CPUs.
 
-Each is lines of LLVM, in which `{0}` is an operand and `{_}` and `{__}` the results of the two lines before.
+`runtime.native.words` says what each does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
+is the result of the line before, and `{__}` that of the line before that.
 """
 
 from typing import NamedTuple
@@ -9,7 +10,7 @@ _AT = "inttoptr i64 {0} to ptr"
 
 
 class Host(NamedTuple):
-    """The bits of `float_control` say how floats are computed, and `exact_floats` is how IEEE 754 has them."""
+    """`float_control` masks the bits of the float mode that affect results. IEEE 754 needs them as `exact_floats`."""
 
     primitives: dict[str, list[str]]
     float_control: int

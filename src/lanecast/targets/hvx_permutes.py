@@ -1,7 +1,10 @@
-"""Any rearrangement of bytes, from HVX's permuting instructions. LLVM's own way is slow, and at times wrong.
+"""Builds any rearrangement of bytes from HVX's permuting instructions. LLVM's own way is slow, and sometimes wrong.
 
-An index counts bytes through the sources laid end to end, so its bits from the seventh up name the source.
-Every instruction made here is a `native` shuffle, which ignores the operands that only steer it.
+A rearrangement is a list with an index for each byte of the result. Indices count through the source registers laid end
+to end, so the low 7 bits give a byte within a register and the higher bits choose the register.
+
+Each instruction is emitted as a `native` shuffle that lists its effect, so the interpreter can run it. Operands that
+only control the instruction are passed too, but the shuffle takes no lanes from them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +19,7 @@ Indices = tuple[int | None, ...]  # None where any byte will do.
 
 
 def carrier(type: Type) -> Type:
-    """Intrinsics take vectors of words, predicates, and 32-bit scalars."""
+    """Return the type in which an intrinsic takes a value: a vector of words, a predicate or a 32-bit scalar."""
     return type if type.lane is BOOL else I32.vector(type.size // 4) if type.is_vector else I32
 
 
@@ -31,7 +34,7 @@ def _emit(b: Builder, name: str, asm: str, operands: Sequence[Op], indices: Sequ
 
 
 def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
-    """Return one register of bytes. Every source is used."""
+    """Return one register with the chosen bytes, by the cheapest way that fits. Every source must be used."""
     if len(sources) == 1:
         return _permute_one(b, sources[0], tuple(indices))
     if len(sources) == 2 and tuple(indices) == tuple(range(indices[0], indices[0] + BYTES)):
@@ -52,7 +55,7 @@ def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
 
 
 def _merge(b: Builder, sources: Sequence[Op], owners: Sequence[int]) -> Op:
-    """Take each byte from one of the sources, in its place."""
+    """Take the byte at each position from the source that `owners` names for it, without moving any."""
     merged = sources[0]
     for number, source in enumerate(sources[1:], 1):
         mask = const(BOOL.vector(BYTES), [int(owner == number) for owner in owners])
@@ -63,7 +66,7 @@ def _merge(b: Builder, sources: Sequence[Op], owners: Sequence[int]) -> Op:
 
 @lru_cache(maxsize=256)
 def _completed(indices: Indices) -> Indices:
-    """Carry an even spacing of lanes on through the gaps, so that the registers of one interleave share it."""
+    """Fill the gaps in evenly spaced indices, so that all registers of an interleave need the same permutation."""
     known = [(place, index) for place, index in enumerate(indices) if index is not None]
     for size in (4, 2, 1):
         for step in range(1, BYTES // size, 2):
@@ -74,6 +77,7 @@ def _completed(indices: Indices) -> Indices:
 
 
 def _permute_one(b: Builder, source: Op, indices: Indices) -> Op:
+    """Rearrange the bytes of one register, by a rotation, a network, a transposition or at worst a look-up."""
     turns = {(index - place) % BYTES for place, index in enumerate(indices) if index is not None}
     if len(turns) == 1:
         (turn,) = turns
@@ -84,14 +88,18 @@ def _permute_one(b: Builder, source: Op, indices: Indices) -> Op:
             return _emit(b, name, name, (source, const(_REGISTER, routed[0])), routed[1])
     whole = [index or 0 for index in indices]
     if (bits := _moved_bits(whole)) and bits.count(None) < 2:
-        # With the source in both halves of a pair, the bit that names the half can stand for a repeat.
+        # To repeat bytes, use the source twice: the bit that chooses the register then has no effect.
         return _transpose(b, [source, source], [_BITS if bit is None else bit for bit in bits], whole[0])
     return _look_up(b, source, whole)
 
 
 @lru_cache(maxsize=256)
 def _route(indices: Indices, last_to_first: range) -> tuple[list[int], list[int]] | None:
-    """Set a butterfly network, in which each stage may flip one bit of a byte's place. Returns that and its effect."""
+    """Try to do a permutation with `vdelta` or `vrdelta`, a network whose stages each flip one bit of a position.
+
+    Returns the control bytes and the permutation that they give, or None if two bytes need different settings of one
+    switch.
+    """
     settings: dict[tuple[int, int], int] = {}
     for place, index in enumerate(indices):
         for bit in last_to_first if index is not None else ():
@@ -107,7 +115,7 @@ def _route(indices: Indices, last_to_first: range) -> tuple[list[int], list[int]
 
 
 def _look_up(b: Builder, source: Op, indices: list[int]) -> Op:
-    """A look-up sees the even bytes as entries 0 to 63, then the odd ones, and matches 32 entries at a time."""
+    """Use `vlut32`. It numbers the even bytes from 0 and the odd ones from 64, and matches 32 entries at a time."""
     entries = [index // 2 + index % 2 * BYTES // 2 for index in indices]
     operands, found = (const(_REGISTER, entries), source), const(_REGISTER, 0)
     for part in sorted({entry // 32 for entry in entries}):
@@ -119,7 +127,7 @@ def _look_up(b: Builder, source: Op, indices: list[int]) -> Op:
 
 
 def _moved_bits(indices: Sequence[int]) -> list[int | None] | None:
-    """If each bit of a place gives one bit of its index, or none, return which."""
+    """If the permutation only reorders the bits of a position, return the bit of the index that each one becomes."""
     flips = [indices[1 << bit] ^ indices[0] for bit in range(_BITS)]
     expected = [indices[0]]
     for flip in flips:
@@ -132,10 +140,10 @@ def _moved_bits(indices: Sequence[int]) -> list[int | None] | None:
 
 
 def _transpose(b: Builder, sources: Sequence[Op], bits: list[int], first: int) -> Op:
-    """Bit `i` of a place is bit `bits[i]` of the index. The index's other bits are those of `first`."""
+    """Do a permutation in which bit `i` of a position is bit `bits[i]` of the index. Other bits come from `first`."""
     if len(sources) == 2:
         return _transpose_pair(b, sources, bits, first)
-    # Each pair gives the half of its bytes that is needed, in an order that leaves little to do.
+    # Reduce each pair of sources to the bytes that are needed, in an order that leaves little for the next round.
     order = [bit for bit in bits if bit <= _BITS]
     while len(order) < _BITS:
         spare = [bit for bit in range(_BITS) if bit not in order]
@@ -148,7 +156,7 @@ def _transpose(b: Builder, sources: Sequence[Op], bits: list[int], first: int) -
 
 
 def _transpose_pair(b: Builder, pair: Sequence[Op], bits: list[int], first: int) -> Op:
-    """One instruction swaps the bit that names the half with any rising, or any falling, series of other bits."""
+    """Use `vshuff` and `vdeal`. Each swaps the bit that chooses the register with a series of other bits in turn."""
     for swaps in _series(bits):
         effect = [place ^ BYTES for place in range(2 * BYTES)]
         for bit in swaps:
@@ -163,6 +171,7 @@ def _transpose_pair(b: Builder, pair: Sequence[Op], bits: list[int], first: int)
 
 
 def _series(wanted: list[int]) -> Iterator[list[int]]:
+    """Yield the series of swaps that put the bits in the wanted order. Each series only rises or only falls."""
     held, series = list(range(_BITS + 1)), list[int]()
     while misplaced := [place for place, bit in enumerate(wanted) if held[place] != bit]:
         place = wanted.index(held[_BITS]) if held[_BITS] in wanted else misplaced[0]

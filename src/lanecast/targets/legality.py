@@ -1,4 +1,7 @@
-"""How a type, and an operation on it, becomes legal on a target, one step at a time."""
+"""Says how a type that a target's registers cannot hold becomes one that they can, one step at a time.
+
+A step splits a vector, adds lanes to it, widens its lanes, or turns it into scalars. `lanecast legalize` prints them.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,6 +12,7 @@ from .rules import IN_WORD, Step
 
 
 def next_step(target: Target, type: Type) -> Step | None:
+    """Return the next step for a type, or None if it is legal."""
     if type in target.type_rules:
         return target.type_rules[type]
     if type in target.legal or type is BOOL:
@@ -45,7 +49,7 @@ def _scalar_step(target: Target, type: Type) -> Step:
 
 
 def steps(target: Target, type: Type, op: str | None = None) -> Iterator[Step]:
-    """Yield the steps to a legal end. A rule for the operation applies to a type that is a register or a scalar."""
+    """Yield all the steps to a legal type. A rule for `op` applies once the type is a register or a scalar."""
     while True:
         step = next_step(target, type)
         if op and not (step and type.is_vector):
@@ -61,7 +65,7 @@ def steps(target: Target, type: Type, op: str | None = None) -> Iterator[Step]:
 
 @cache
 def register_type(target: Target, type: Type) -> Type:
-    """Return the type of the pieces that hold a value. LLVM promotes and expands scalars well, so they stay."""
+    """Return the type of the pieces that hold a value. Scalars are left alone, as LLVM legalises those well."""
     while type.is_vector and (step := next_step(target, type)):
         type = step.type
     return type

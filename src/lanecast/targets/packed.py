@@ -1,4 +1,4 @@
-"""What the GPUs share: a thread has scalar registers, and a word can hold four bytes or two halves."""
+"""What the GPU targets share. A thread has only scalar registers, but a word can hold four bytes or two halves."""
 
 from ..ir import BOOL, F32, F64, I8, I16, I32, I64, Type
 from .rules import BITWISE, IN_WORD, RULED, OpRules, Step, both_signs, rules_for
@@ -11,7 +11,7 @@ def legal_types(*more: Type) -> frozenset[Type]:
 
 
 def packed_rules(on_halves: tuple[str, ...] = ()) -> OpRules:
-    """`on_halves` are the operations that the chip has for two 16-bit lanes."""
+    """Return how to compute on such words. `on_halves` are the operations that the chip has for two 16-bit lanes."""
     rules: OpRules = {}
     for type in (BYTES, HALVES):
         rules |= rules_for(RULED, type, "scalarize")

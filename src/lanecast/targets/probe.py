@@ -1,4 +1,8 @@
-"""A kernel that does one operation, to see what a target makes of it."""
+"""Builds probes: kernels that load some operands, do one operation and store its result.
+
+Lowering a probe shows what a target makes of the operation. `lanecast legalize` and the checks of target files use
+them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +35,7 @@ _DEFAULT_MODES = {"round": "rte", "mul_fix": "rtn", "div_fix": "rtn", "shr_round
 def rounding_for(
     name: str, result: Type, source: Type, mode: str | None = None, saturate: bool = False, frac: int | None = None
 ) -> Rounding | None:
-    """Return an operation's `attr`, in the one form that the IR gives it."""
+    """Return the `attr` of an operation with these settings, filling in defaults and refusing what does not apply."""
     is_fixed, is_conversion = name.endswith("_fix"), name in CONVERSIONS
     if frac is not None and not (is_fixed and 0 <= frac <= result.bits):
         raise ArgumentValueError("only mul_fix and div_fix take fraction bits, from 0 to the bits of a lane")
@@ -49,7 +53,7 @@ def rounding_for(
 
 
 def usual_types(name: str, type: Type) -> tuple[Type, list[Type]]:
-    """Return the result and the operands of an operation on a type. A conversion's result is a choice of ours."""
+    """Return the types of the result and the operands. For a conversion, a typical result type is chosen."""
     operands = [type] * PURE[name].arity
     if name in COMPARISONS:
         return type.with_lane(BOOL), operands
@@ -95,7 +99,7 @@ def instruction_probe(row: Row, target: Target) -> Kernel:
 
 
 def for_llvm(kernel: Kernel, target: Target) -> Kernel:
-    """Give a probe the form that the vectoriser would, if the target is one that it runs for."""
+    """Give a CPU's probe the parameters that the vectoriser would add, so that the back end accepts it."""
     if target.gpu:
         return kernel
     for _ in ("begin", "end"):

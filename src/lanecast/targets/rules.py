@@ -1,4 +1,7 @@
-"""Rules that redirect a type, or one operation on a type, and the conditions under which each keeps the meaning."""
+"""Rules by which a target replaces a type, or one operation on a type, with something that it can do.
+
+A rule is a `Step`: an action, and the type that it leads to. `objection` refuses any rule that could change a result.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,9 +13,10 @@ CONVERSIONS = frozenset({"convert", "convert_in_range"})
 _ONLY_FOR_ROWS = ("convert_or_min", "mul_halves")  # Made only for a target that has the instruction.
 RULED = tuple(name for name in PURE if name in LANE_WISE and name not in _ONLY_FOR_ROWS)  # What a rule may name.
 BITWISE = ("and", "or", "xor")
-IN_WORD = ("add", "sub")
+IN_WORD = ("add", "sub")  # These can be expanded to arithmetic on one word that holds all the lanes.
+# These have an expansion that works on any target.
 PORTABLE = ("mul_fix", "div_fix", "shr_round", "shl_sat", "mad_sat", "average", "abs_diff")
-# A float of more than twice the digits gives these results exactly, after a second rounding.
+# These may be computed in a float of over twice the precision: rounding that result again gives the same bits.
 _EXACT_WHEN_WIDER = frozenset({"add", "sub", "mul", "div", "sqrt", "round", *COMPARISONS})
 
 
@@ -39,7 +43,7 @@ def both_signs(type: Type) -> tuple[Type, ...]:
 
 
 def for_both_signs(type: Type, action: str, to: Type) -> Iterator[tuple[Type, Step]]:
-    """Registers have no sign, so a rule holds for both."""
+    """Yield a rule's step for the signed and the unsigned form of a type, since registers have no sign."""
     for each in both_signs(type):
         is_signed = each.signed or (each.bits == 1 and to.bits > 1)
         yield each, Step(action, to.as_int(is_signed) if to.is_int and each.is_int else to)

@@ -1,4 +1,4 @@
-"""Types as people write them to the legaliser: `<4 x i64>`, `long4`, `int64x4` or `i64x4`."""
+"""Reads and writes types as users spell them in target files and commands: `<4 x i64>`, `long4` or `int64x4`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reads the tables of a TOML file, and says where a mistake is."""
+"""Reads typed values from the tables of a TOML file, and reports a mistake with its line number."""
 
 import re
 import tomllib
@@ -30,7 +30,7 @@ class Table:
             raise TargetError(f"{file}: not valid TOML: {problem}") from None
 
     def _line(self, key: str | None) -> int:
-        """`tomllib` keeps no places, so the line is found again: the key's, or else its table's."""
+        """Return the line of a key, or else of its table. `tomllib` keeps no line numbers, so the text is searched."""
         headers = [index for index, line in enumerate(self.lines) if re.match(r"\s*\[\[?\s*[\"']?\w", line)]
         own = [index for index in headers if re.match(rf"\s*\[\[\s*{self.name}\s*]]", self.lines[index])]
         start = 0
@@ -48,7 +48,7 @@ class Table:
 
     @contextmanager
     def at(self, key: str | None) -> Iterator[None]:
-        """Give a place to a complaint about a value."""
+        """Add the key's line to an error that is raised while its value is interpreted."""
         try:
             yield
         except ArgumentValueError as problem:

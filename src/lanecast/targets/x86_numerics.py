@@ -1,4 +1,4 @@
-"""The x86 instructions that conversions and fixed-point expansions are built on."""
+"""The x86 instructions that the expansions of conversions and fixed-point operations are built from."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,7 @@ def _with_fixed_rounding(bits: int) -> Iterator[Row]:
 
 
 def _with_rounding_operand() -> Iterator[Row]:
-    """Each masked intrinsic is given zeros to merge into, and a mask of all lanes."""
+    """Yield AVX-512's conversions. Their intrinsics are masked, so each gets a full mask and zeros to merge with."""
     floats, words, halves = F32.vector(16), I32.vector(16), I16.vector(16)
     to_words = Intrinsic("llvm.x86.avx512.mask.cvtps2dq.512", words, (floats, words, I16, I32))
     to_halves = Intrinsic("llvm.x86.avx512.mask.vcvtps2ph.512", halves, (floats, I32, halves, I16))

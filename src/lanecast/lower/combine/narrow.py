@@ -1,4 +1,8 @@
-"""Undoes C's promotions: computes each vector in the narrowest lanes that give the same bits."""
+"""The pass `narrow`, which computes each vector in the narrowest lanes that give the same bits.
+
+C promotes `uchar + uchar` to `int`, which would take four times as many registers. An operation can use narrower lanes
+if the range of its values fits them, or if its users read only the low bits of its result.
+"""
 
 from ...analysis import ranges
 from ...analysis.uses import demanded_bits
@@ -7,7 +11,9 @@ from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 
 _WIDTHS = (8, 16, 32, 64)
+# The low bits of these results depend only on the low bits of the operands.
 _MODULAR = MODULAR | {"shl", "select"}
+# These depend on all the bits, so every operand must fit the narrower lanes.
 _ORDERED = frozenset({"min", "max", "abs", "div", "rem", "shr", "shr_round", *COMPARISONS})
 _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
@@ -17,12 +23,13 @@ def narrow(function: Construct) -> Construct:
 
 
 def _bits_for(values: Range) -> int:
+    """Return how many bits hold every value of a range, with a sign bit if some are negative."""
     low, high = values
     return high.bit_length() if low >= 0 else max(max(high, 0).bit_length(), (~low).bit_length()) + 1
 
 
 def _natural_bits(op: Op) -> int:
-    """Return the width in which a value is at hand without a conversion."""
+    """Return the narrowest width in which a value exists already, so that using it needs no conversion."""
     if op.name in ("const", "splat"):
         return 0
     if op.name in COMPARISONS:
@@ -33,7 +40,7 @@ def _natural_bits(op: Op) -> int:
 
 
 class _Narrower(Simplifier):
-    """Each narrowed result is extended again. The algebra then cancels that against its users' truncations."""
+    """Extends each narrowed result to its old type. The simplifier cancels that against its users' truncations."""
 
     def __init__(self, demanded: dict[Op, int]) -> None:
         super().__init__(restructure=False)
@@ -41,7 +48,7 @@ class _Narrower(Simplifier):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
-            # Indices and integers on their way to floats do best in 32 bits.
+            # Gathers and conversions to floats are fastest from 32-bit integers.
             if args[-1].type.is_int and args[-1].type.bits > 1 and I32.holds(op.args[-1].range):
                 args = (*args[:-1], self.convert(args[-1], I32))
         elif lane := self._narrower_lane(op, args):
@@ -53,6 +60,7 @@ class _Narrower(Simplifier):
         return self.emit(op.name, op.type, args, op.attr)
 
     def _narrower_lane(self, op: Op, args: tuple[Op, ...]) -> Type | None:
+        """Return a narrower lane type in which an operation gives the same result, if there is one."""
         if op.name not in _MODULAR and op.name not in _ORDERED:
             return None
         type, inputs = op.args[-1].type, op.args[op.name == "select" :]

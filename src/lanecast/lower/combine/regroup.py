@@ -1,11 +1,15 @@
-"""Reshapes wide code before it is narrowed: packs lane-wise work, and turns sums of products into dots."""
+"""The pass `regroup`, which rewrites two patterns while the lanes are still wide enough to show them.
+
+First, work on packed data such as RGBA pixels stays packed (`stay_packed`). Then integer sums of products become `dot`
+operations (`sums_of_products`), or two shorter filters (`separable_filters`).
+"""
 
 from ...analysis.uses import count_uses, demanded_bits
 from ...ir import Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Target
-from .separable_filters import separate
+from .separable_filters import split_filter
 from .stay_packed import keep_packed
 from .sums_of_products import Regrouper, Term, terms_of
 
@@ -24,10 +28,12 @@ def regroup(function: Construct, target: Target) -> Construct:
 
 
 def _is_interleaving(op: Op) -> bool:
+    """Return whether an operation stores a vector whose lanes come from several others."""
     return op.name == "store" and op.args[2].name == "shuffle" and len(op.args[2].args) > 1
 
 
 def _is_promising(terms: list[Term]) -> bool:
+    """Only a sum with some term of 8 or 16 bits can use a `dot` instruction."""
     return len(terms) <= _MOST_TERMS and any(term.lane.bits <= 16 for term in terms)
 
 
@@ -47,7 +53,7 @@ class _Products(Simplifier):
         if op in self.sums:
             terms, constant = self.sums[op]
             terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
-            if self.target.has_cheap_windows and (total := separate(self, terms, constant, op.type)):
+            if self.target.has_cheap_windows and (total := split_filter(self, terms, constant, op.type)):
                 return total
             if total := Regrouper(self, self.target, op, self.demanded.get(op, 0)).total(terms, constant):
                 return total

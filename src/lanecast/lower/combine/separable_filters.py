@@ -1,4 +1,9 @@
-"""Splits a filter whose rows are all multiples of one pattern into a sum down the columns, then one along them."""
+"""Splits a two-dimensional filter into a vertical one and a horizontal one, where its weights allow that.
+
+In a Gaussian blur, every row of weights is a multiple of one pattern. Summing down the columns first, and then applying
+the pattern once to that sum, takes 10 products in place of 25 for a 5 by 5 filter. Each tap of the second step is a
+shuffle of the column sums, so this pays only on a target that `has_cheap_windows`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +18,7 @@ Pattern = tuple[tuple[int, int], ...]  # Each tap's distance in elements, and it
 
 
 def _rows(terms: list[Term]) -> Iterator[list[tuple[int, Term]]]:
-    """Yield the runs of loads that lie close together, each with its distance from the first."""
+    """Yield each row of the filter: loads that lie close together, each with its distance from the first."""
     lines: dict[object, list[tuple[int, Term]]] = {}
     for term in terms:
         load = term.value
@@ -30,8 +35,8 @@ def _rows(terms: list[Term]) -> Iterator[list[tuple[int, Term]]]:
             yield row
 
 
-def separate(b: Builder, terms: list[Term], constant: int, type: Type) -> Op | None:
-    """Return the sum, if that takes fewer products than it has."""
+def split_filter(b: Builder, terms: list[Term], constant: int, type: Type) -> Op | None:
+    """Return the sum computed in two steps, or None if that would not save products."""
     count = len(terms)
     alike: dict[Pattern, list[tuple[int, list[Term]]]] = {}
     for row in _rows(terms):
@@ -39,7 +44,7 @@ def separate(b: Builder, terms: list[Term], constant: int, type: Type) -> Op | N
         pattern = tuple((distance, term.weight // scale) for distance, term in row)
         alike.setdefault(pattern, []).append((scale, [term for _, term in row]))
     for pattern, rows in alike.items():
-        # Columns are a little longer than a vector, and each tap then needs a shuffle as well as a product.
+        # The column sums are a little longer than a vector, and each tap needs a shuffle as well as a product.
         if len(rows) * len(pattern) <= 3 * len(rows) // 2 + 2 * len(pattern):
             continue
         wide, parts = type.vector(type.lanes + pattern[-1][0]), []

@@ -1,7 +1,8 @@
-"""Keeps lane-wise work on short vectors packed.
+"""Avoids taking packed data apart when every component goes through the same operations.
 
-The vectoriser gives each component a vector of its own, which takes shuffles after each load and before each store.
-Where all components do the same thing, the store's shuffle moves up through that work and cancels the load's.
+The vectoriser gives each component of a short vector, such as a pixel's red, green and blue, a vector of its own. That
+takes shuffles after each load and before each store. Where all components are treated alike, the store's shuffle can be
+done before that work instead of after it, and there it cancels the load's shuffles.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from ...passes.shuffles import flatten, picks
 
 Sources = tuple[Op, ...]
 Choice = tuple[int, int] | None  # A source and its lane, or None where any value will do.
-Plans = dict[Sources, tuple[float, list[Sources]]]  # A cost, and the operands if the shuffle moves up to them.
+# The cost of packing some sources, and the operands to pack in their place. No operands means "shuffle the sources".
+Ways = dict[Sources, tuple[float, list[Sources]]]
 
 _DEPTH = 60
 _REPEATED_DEPTH = 3
@@ -20,32 +22,36 @@ _ONE_SHUFFLE = 0.5
 
 
 class Packer:
-    """Makes one pattern of lanes from several values of one type."""
+    """Builds one vector whose lanes are taken, by a fixed `pattern`, from several source vectors of one type.
 
-    def __init__(self, b: Builder, pattern: Sequence[Choice], plans: Plans | None = None) -> None:
+    If the sources all come from the same operation, it may pack their operands instead, and do the operation once.
+    """
+
+    def __init__(self, b: Builder, pattern: Sequence[Choice], ways: Ways | None = None) -> None:
         self.b, self.pattern = b, pattern
-        self.plans = plans or {}
+        self.ways = ways or {}
         self.made: dict[Sources, Op] = {}
 
     def cost(self, sources: Sources, depth: int = _DEPTH) -> float:
-        """Return about how many shuffles it takes."""
-        if sources not in self.plans:
-            plan: tuple[float, list[Sources]] = self._shuffle_cost(sources), []
+        """Return about how many shuffles it takes to pack these sources in the cheapest way, and remember that way."""
+        if sources not in self.ways:
+            way: tuple[float, list[Sources]] = self._shuffle_cost(sources), []
             if len(set(sources)) == 1 < len(sources):
-                depth = min(depth, _REPEATED_DEPTH)  # The work would be repeated for each component.
-            if plan[0] and depth and (columns := _columns(sources)):
+                depth = min(depth, _REPEATED_DEPTH)  # One shared value would be computed for every component.
+            if way[0] and depth and (columns := _columns(sources)):
                 inner = sum(self.cost(column, depth - 1) for column in dict.fromkeys(columns))
-                plan = (inner, columns) if inner <= plan[0] else plan
-            self.plans[sources] = plan
-        return self.plans[sources][0]
+                way = (inner, columns) if inner <= way[0] else way
+            self.ways[sources] = way
+        return self.ways[sources][0]
 
     def gains(self, sources: Sources) -> bool:
-        return self.cost(sources) <= len(sources) - 1 and bool(self.plans[sources][1])
+        """Return whether packing the sources' operands is cheaper than shuffling the sources themselves."""
+        return self.cost(sources) <= len(sources) - 1 and bool(self.ways[sources][1])
 
     def pack(self, sources: Sources) -> Op:
         if sources not in self.made:
             self.cost(sources)
-            first, columns = sources[0], self.plans[sources][1]
+            first, columns = sources[0], self.ways[sources][1]
             type = first.type.vector(len(self.pattern))
             if columns:
                 args = tuple([self.pack(column) for column in columns])
@@ -55,6 +61,7 @@ class Packer:
         return self.made[sources]
 
     def _origins(self, sources: Sources) -> list[tuple[Op, int]]:
+        """Return where each lane of the packed vector comes from, looking through the sources' own shuffles."""
         lanes = [picks(source) for source in sources]
         chosen = [choice and lanes[choice[0]][choice[1]] for choice in self.pattern]
         origin, lane = next(pick for pick in chosen if pick)
@@ -91,7 +98,10 @@ def _columns(sources: Sources) -> list[Sources] | None:
 
 
 def _likeness(args: Sequence[Op], models: Sequence[Op], depth: int = 3) -> int:
-    """Compare shapes alone. That one component uses another's value, as alpha is used, says nothing of the order."""
+    """Score how closely two lists of operands match, to choose the order of a commutative operation's operands.
+
+    Only the names of operations count. Sharing a value, as all colours share alpha, says nothing about the order.
+    """
     return sum(
         arg.name == model.name and 1 + (depth and _likeness(arg.args, model.args, depth - 1))
         for arg, model in zip(args, models, strict=False)
@@ -99,7 +109,10 @@ def _likeness(args: Sequence[Op], models: Sequence[Op], depth: int = 3) -> int:
 
 
 def keep_packed(b: Builder, shuffle: Op) -> Op | None:
-    """Return a cheaper way to make an interleaving. Its last operand may be the bytes that a store leaves alone."""
+    """Return a cheaper way to compute the shuffle that interleaves a store's components, if there is one.
+
+    The shuffle's last operand may be a load of the bytes that the store must leave as they are.
+    """
     sources = shuffle.args
     kept = sources[-1] if sources[-1].type is shuffle.type and sources[-1].name == "load" else None
     sources = tuple([source for source in sources if source is not kept])

@@ -1,4 +1,9 @@
-"""Regroups integer sums of narrow products as `dot` operations, where the target has instructions for them."""
+"""Rewrites integer sums of narrow products as `dot` operations, where the target has instructions for them.
+
+Each lane of a `dot` is the sum of the products of a run of two or four neighbouring lanes. x86's `pmaddwd` is one. A
+sum such as `r * 77 + g * 150 + b * 29` fits it well, because its terms lie next to each other in the load of the
+pixels.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +21,7 @@ _RUNS = (2, 4, 8)
 
 
 class Term(NamedTuple):
-    """`weight * value * other`. The values are narrow if they were extended."""
+    """One term of a sum: `weight * value * other`. A factor that was extended is kept in its narrow lanes."""
 
     weight: int
     value: Op
@@ -24,12 +29,12 @@ class Term(NamedTuple):
 
     @property
     def lane(self) -> Type:
-        """The lane that `value` goes into a dot as. A factor such as `a - zero_point` counts as narrow if it is."""
+        """The lane type in which `value` enters a `dot`. A wide factor, such as `a - zero_point`, may fit 16 bits."""
         return I16 if self.other and self.value.type.bits > 16 and I16.holds(self.value.range) else self.value.type.lane
 
 
 class _Place(NamedTuple):
-    """A value takes every `run`th lane of some `whole`, from lane `phase` on."""
+    """Says that a vector consists of every `run`th lane of a longer one, `whole`, starting at lane `phase`."""
 
     whole: object
     run: int
@@ -37,6 +42,7 @@ class _Place(NamedTuple):
 
 
 def _unextended(op: Op) -> Op:
+    """Return the narrow value that was extended to give this one."""
     while op.resizes and op.args[0].type.bits > 1:
         if not op.type.holds(op.args[0].range) or op.args[0].type.bits > op.type.bits:
             break
@@ -45,12 +51,12 @@ def _unextended(op: Op) -> Op:
 
 
 def _is_offset_input(op: Op) -> bool:
-    """Something like `pixel - 128` is taken apart even if it has other uses, as a dot does that work for free."""
+    """Return whether a value is like `pixel - 128`. A `dot` can absorb that offset, even if it has other uses."""
     return (op.args[0] if op.name == "add" and op.args[1].constant is not None else op).name == "convert"
 
 
 def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
-    """Take a sum apart, as far as its parts have no other use. Returns the terms and the constant."""
+    """Return the terms of a sum, and its constant part. A partial sum that has other uses stays one term."""
     terms, constant, pending = [], 0, [(total, 1)]
     while pending:
         op, weight = pending.pop()
@@ -71,6 +77,7 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
 
 
 def _place(op: Op, depth: int = 3) -> _Place | None:
+    """Return where a value's lanes lie in a longer vector, looking through a few operations on each lane."""
     if op.name == "shuffle" and len(op.args) == 1:
         run = op.args[0].type.lanes // op.type.lanes
         is_strided = run in _RUNS and op.attr == tuple(range(op.attr[0], op.args[0].type.lanes, run))
@@ -85,19 +92,21 @@ def _place(op: Op, depth: int = 3) -> _Place | None:
 
 
 class Regrouper:
+    """Rebuilds one sum, with as many of its terms as possible in `dot` operations."""
+
     def __init__(self, b: Numbering, target: Target, total: Op, bits_used: int) -> None:
         self.b, self.target, self.type, self.lanes = b, target, total.type, total.type.lanes
         self.is_wide = bits_used > 16 and not (I16.holds(total.range) or U16.holds(total.range))
         self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
 
     def total(self, terms: list[Term], constant: int) -> Op | None:
-        """Return the sum, or None if there is no better way than the one that it has."""
+        """Return the rebuilt sum, or None if it would be no better than the original."""
         merged: Counter[tuple[Op, Op | None]] = Counter()
         for weight, value, other in terms:
             merged[value, other] += weight
         left = dict.fromkeys(Term(weight, *factors) for factors, weight in merged.items() if weight)
         count = len(left)
-        parts = [*self._neighbours(left), *self._strangers(left)]
+        parts = [*self._adjacent_terms(left), *self._interleaved_terms(left)]
         by_weight: dict[int, list[Term]] = {}
         for term in left:
             by_weight.setdefault(abs(term.weight), []).append(term)
@@ -113,8 +122,8 @@ class Regrouper:
             total = group if weight == 1 else b.add(total, b.mul(group, weight))
         return b.add(total, constant)
 
-    def _neighbours(self, left: dict[Term, None]) -> Iterator[Op]:
-        """Terms that lie side by side in one wide value need no shuffle."""
+    def _adjacent_terms(self, left: dict[Term, None]) -> Iterator[Op]:
+        """Yield dots for terms that lie side by side in one longer vector, and remove those terms from `left`."""
         groups: dict[tuple[object, ...], dict[int, Term]] = {}
         for term in left:
             pairs = [(term.value, term.other), *([(term.other, term.value)] if term.other else [])]
@@ -142,8 +151,8 @@ class Regrouper:
             run = lanes // self.lanes
             yield reduce(self.b.add, (self.b.shuffle([dot], range(phase, lanes, run)) for phase in range(run)))
 
-    def _strangers(self, left: dict[Term, None]) -> Iterator[Op]:
-        """Other terms are interleaved in pairs."""
+    def _interleaved_terms(self, left: dict[Term, None]) -> Iterator[Op]:
+        """Yield dots for pairs of terms that a shuffle must first interleave, and remove those terms from `left`."""
         if not self.target.pairs_products:
             return
         for bits in (8, 16):
@@ -157,6 +166,7 @@ class Regrouper:
                     yield dot
 
     def _dot(self, terms: Sequence[Term | None], pattern: list[tuple[int, int]], run: int) -> Op | None:
+        """Return a `dot` of these terms, if the target has one that is exact for them. None stands for a zero term."""
         b, present = self.b, [term for term in terms if term]
         lane = present[0].lane
         scales = {term.weight if term.other else 1 for term in present}
@@ -173,7 +183,7 @@ class Regrouper:
         factors = [b.convert(factor, second) for factor in factors]
         is_uniform = all(factor.name == "splat" or factor.constant is not None for factor in factors)
         if is_uniform and len(factors) * second.bits <= 64:
-            # One word holds a run, and one broadcast makes the vector.
+            # The weights of one run fit in a word, so one broadcast of that word makes the whole vector.
             (word,) = regroup(
                 b, [b.extract(factor, 0) for factor in factors], second.with_bits(len(factors) * second.bits)
             )
@@ -187,7 +197,7 @@ class Regrouper:
         """Return the lane types of a dot's result and operands."""
         limits = ranges.union(*factors)
         sizes = sorted((max(-low, high) for low, high in factors), reverse=True)
-        # Bytes are worth extending for a dot only if the sum needs more than 16 bits anyway.
+        # Extending bytes for a 16-bit dot pays only if the sum needs more than 16 bits anyway.
         widths = (lane.bits, 16) if self.is_wide else (lane.bits,)
         largest = max(-values[0], values[1]) * sum(sizes[:run])
         rows = filter(self.target.allows, self.target.rows)
@@ -198,7 +208,7 @@ class Regrouper:
             may_wrap = result.bits >= self.type.bits and not row.guard
             if fits and row.operands[0].lanes == run * row.result.lanes and (is_exact or may_wrap):
                 return result, first, second
-        # The expansion brings these to the target's rows.
+        # No instruction fits, but `expand.dots` can build a dot of four from those that the target has.
         second_or_none = next((t for t in (I8, U8, I16) if t.bits in widths and t.holds(limits)), None)
         if self.has_word_dots and self.target.pairs_products and run == 4 and second_or_none and lane in (I8, U8, I16):
             return (I32, lane, second_or_none) if self.type.bits <= 32 or largest <= I32.max else None
@@ -206,6 +216,7 @@ class Regrouper:
 
 
 def _age(op: Op) -> int:
+    """Return a number that orders values by the longer vector that they come from, so that all terms agree."""
     while op.name != "shuffle":
         op = next(arg for arg in op.args if arg.name not in ("const", "splat"))
     return op.args[0].serial

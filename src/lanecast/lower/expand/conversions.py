@@ -1,11 +1,12 @@
 """Expansions of conversions between integers and floats.
 
-What is left for LLVM is a float or double that rounds to nearest from an integer, or is cut to one that holds it.
+Only two kinds are left for LLVM: from an integer to the nearest `float` or `double`, and from one of those, toward
+zero, to an integer type that is known to hold it. Every other rounding mode, and saturation, is built from these.
 """
 
 from ...ir import BF16, BOOL, F16, F32, F64, I32, I64, U64, Op, Rounding, Type, const, numbers
 from .expander import Expander, expands
-from .float_bits import as_bits, at_least, at_most, redirect
+from .float_bits import as_bits, at_least, at_most, correct_rounding
 
 _TOWARD_ZERO = Rounding("rtz", True)
 # Added to a double of up to 2**51, it leaves the nearest integer in the low bits.
@@ -25,7 +26,7 @@ def from_mask(b: Expander, op: Op, mask: Op) -> Op | None:
 
 @expands("convert")
 def saturate_by_high_word(b: Expander, op: Op, a: Op) -> Op | None:
-    """Where 64-bit lanes are dear to compare, split them into their words."""
+    """Where comparing 64-bit lanes is slow, tell from each lane's upper 32 bits whether it fits the lower."""
     if not (a.type.is_int and op.type.is_int and op.attr.saturate and op.type.bits <= 32):
         return None
     if not _lacks_long_lanes(b, a.type):
@@ -62,12 +63,12 @@ def float_to_integer(b: Expander, op: Op, x: Op) -> Op | None:
 
 
 def _by_saturating(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
-    """The target's instruction has the very meaning that is wanted, in wider lanes."""
+    """Use an instruction that rounds and saturates as wanted, and then narrow its result."""
     return b.convert(b.convert(x, carrier, how.mode), type, saturate=True)
 
 
 def _by_flagging(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
-    """The target's instruction gives MIN for whatever does not fit. That is right below the range."""
+    """Use an instruction that gives MIN for NaN and for any value that does not fit, and correct the wrong cases."""
     if type.signed:
         x = b.select(b.eq(x, x), x, 0)
     if carrier is not type:
@@ -77,7 +78,8 @@ def _by_flagging(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -
 
 
 def _by_clamping(b: Expander, x: Op, type: Type, carrier: Type, how: Rounding) -> Op:
-    # The largest float that fits. Above it the result is mended, as MAX itself may not be a float.
+    """Clamp the float first, so that the conversion never sees a value that does not fit."""
+    # MAX itself may not be a float. So clamp to the largest float that fits, and give MAX for anything above that.
     top = numbers.to_float(x.type.lane, numbers.from_ratio(x.type.lane, type.max, 1, "rtz"))
     clamped = at_most(b, at_least(b, b.select(b.eq(x, x), x, 0) if type.signed else x, type.min), top)
     result = b.convert(b.emit("convert_in_range", carrier, (clamped,), how), type, saturate=True)
@@ -93,7 +95,7 @@ def flag_by_comparing(b: Expander, op: Op, x: Op) -> Op:
 
 @expands("convert_in_range")
 def cut_in_two_halves(b: Expander, op: Op, x: Op) -> Op | None:
-    """Each half becomes an integer by an addition, which rounds to nearest."""
+    """Convert to 64-bit lanes without an instruction: adding `_ROUNDER` turns each 32-bit half into an integer."""
     if not _lacks_long_lanes(b, op.type):
         return None
     whole = b.convert(x if op.attr.mode == "rte" else b.unary("round", x, Rounding(op.attr.mode)), F64)
@@ -121,7 +123,7 @@ def integer_to_float(b: Expander, op: Op, a: Op) -> Op | None:
     if a.type.bits > 32 and I32.holds(values):
         return b.convert(b.convert(a, I32), lane, mode)
     if lane is F16:
-        # An integer that a float would round is far past the largest half, and stays so.
+        # Going through a float is safe: any integer that it would round is far too large for a half.
         return b.convert(b.convert(b.convert(a, I32, saturate=True), F32), lane, mode)
     if _is_exact(values, F32 if lane is BF16 else lane):
         if lane is BF16:
@@ -133,14 +135,14 @@ def integer_to_float(b: Expander, op: Op, a: Op) -> Op | None:
     if mode == "rte":
         return b.add(*_exact_parts(b, a)) if _lacks_long_lanes(b, a.type) else None
     if mode == "rtz" and b.has("convert_or_min", a.type, (op,), _TOWARD_ZERO):
-        # MIN, which stands for one past MAX, is its own absolute value.
+        # Convert back, to see if rounding went away from zero. One past MAX comes back as MIN, whose `abs` is right.
         nearest = b.convert(a, lane)
         back = b.emit("convert_or_min", a.type, (nearest,), _TOWARD_ZERO)
-        went_out = b.shr(b.sub(b.unary("abs", a), b.unary("abs", back)), a.type.bits - 1)
-        return b.astype(b.add(as_bits(b, nearest), went_out), op.type)
+        rounded_away = b.shr(b.sub(b.unary("abs", a), b.unary("abs", back)), a.type.bits - 1)
+        return b.astype(b.add(as_bits(b, nearest), rounded_away), op.type)
     high, low = _exact_parts(b, a)
     nearest = b.add(high, low)
-    return redirect(b, nearest, b.sub(low, b.sub(nearest, high)), mode)
+    return correct_rounding(b, nearest, b.sub(low, b.sub(nearest, high)), mode)
 
 
 def _is_exact(values: tuple[int, int], lane: Type) -> bool:
@@ -148,7 +150,7 @@ def _is_exact(values: tuple[int, int], lane: Type) -> bool:
 
 
 def _odd_within_double(b: Expander, a: Op) -> Op:
-    """Round 64 bits to odd at 53, which keeps all that a later, coarser rounding looks at."""
+    """Cut a 64-bit integer to 53 bits, setting the last if any were lost. Rounding that again is then exact."""
     spare = (1 << 11) - 1
     odd = b.and_(b.or_(a, b.add(b.and_(a, spare), spare)), ~spare)
     top = b.shr(b.convert(b.add(a, a.type.signed << 53), U64), 53 + a.type.signed)
@@ -156,13 +158,13 @@ def _odd_within_double(b: Expander, a: Op) -> Op:
 
 
 def _exact_parts(b: Expander, a: Op) -> tuple[Op, Op]:
-    """Return two floats as wide as the integer, whose exact sum it is. The first is 0 or has the larger exponent."""
+    """Return two floats, as wide as the integer, whose exact sum it is. The first is 0 or has the larger exponent."""
     if a.type.bits == 32:
         low = b.convert(b.convert(b.and_(a, 255), I32), F32)
         if a.type.signed:
             return b.convert(b.and_(a, -256), F32), low
         return b.mul(b.convert(b.convert(b.shr(a, 8), I32), F32), 256), low
-    # Each half is set into the low bits of a large double, which is then taken away.
+    # Put each half in the low bits of a large power of two, and then subtract that power.
     bits, doubles, bias = b.convert(a, U64), a.type.with_lane(F64), a.type.signed << 31
     high = b.astype(b.xor(b.shr(bits, 32), numbers.from_float(F64, 2.0**84) | bias), doubles)
     low = b.astype(b.or_(b.and_(bits, (1 << 32) - 1), numbers.from_float(F64, 2.0**52)), doubles)

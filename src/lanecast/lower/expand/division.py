@@ -1,4 +1,4 @@
-"""Expansions of integer and fixed-point division. None needs a division of more than 64 bits."""
+"""Expansions of integer and fixed-point division. None of them needs a division of more than 64 bits."""
 
 from ...ir import F32, F64, I32, I64, U32, U64, Op, Rounding, const, numbers
 from .expander import Expander, expands
@@ -13,13 +13,14 @@ def _largest(b: Expander, a: Op) -> int:
 
 @expands("div", "rem", "div_fix")
 def divide_as_floats(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Vector units divide only floats.
+    """Divide integers as floats, because vector units have no integer division.
 
-    A quotient that is not a multiple of a half is at least `1 / (2 * y)` from one. While the dividend leaves a float
-    one digit to spare, the float's error is less than that, so its quotient rounds as the exact one does.
+    The result is exact. A quotient that is not a multiple of a half is at least `1 / (2 * y)` away from one. If the
+    dividend has one bit fewer than the float's precision, the float's error is less than that, so both quotients round
+    alike.
     """
     type = op.type
-    # LLVM multiplies by the reciprocal of a constant.
+    # Division by a constant is left to LLVM, which multiplies by the reciprocal.
     if not (type.is_int and type.is_vector) or type.bits > 32 or (y.name == "const" and op.name != "div_fix"):
         return None
     mode, saturate, frac = op.attr or Rounding()
@@ -39,13 +40,13 @@ def divide_as_floats(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 
 @expands("div_fix")
-def divide_sizes(b: Expander, op: Op, x: Op, y: Op) -> Op:
+def divide_magnitudes(b: Expander, op: Op, x: Op, y: Op) -> Op:
     """Divide the absolute values, round by the remainder, and put the sign back."""
     type, (mode, saturate, frac) = op.type, op.attr
     most, unsigned = _largest(b, x) << frac, type.as_int(signed=False)
     word = U32 if type.bits <= 32 and most <= U32.max else U64
     dividend, divisor = (b.convert(b.convert(b.unary("abs", v), unsigned), word) for v in (x, y))
-    # As much of the scale as fits comes before the first division.
+    # Shift the dividend up by as many fraction bits as fit a word. Long division supplies the others.
     early = min(frac, word.bits - max(_largest(b, x).bit_length(), 1))
     dividend = b.shl(dividend, early)
     size = whole = b.div(dividend, divisor)
@@ -57,7 +58,7 @@ def divide_sizes(b: Expander, op: Op, x: Op, y: Op) -> Op:
             digit, rest = _next_digit(b, rest, divisor, bits)
             size = b.or_(b.shl(size, bits), digit)
     is_negative = b.lt(b.xor(x, y), 0)
-    size = b.add(size, b.convert(_goes_out(b, mode, size, rest, divisor, is_negative), word))
+    size = b.add(size, b.convert(_rounds_away(b, mode, size, rest, divisor, is_negative), word))
     if saturate:
         limit = b.add(b.convert(is_negative, word), type.max)
         size = b.min(size, limit)
@@ -68,9 +69,10 @@ def divide_sizes(b: Expander, op: Op, x: Op, y: Op) -> Op:
 
 
 def _next_digit(b: Expander, rest: Op, divisor: Op, bits: int) -> tuple[Op, Op]:
-    """One step of long division: `rest * 2**bits` by a larger `divisor` whose top bit is set.
+    """Do one step of long division: divide `rest * 2**bits` by `divisor`, which exceeds `rest` and has its top bit set.
 
-    The guess from the divisor's upper half is at most 2 too large, and the lower half tells by how much.
+    Returns the digit and the new remainder. The guess from the divisor's upper half is at most 2 too large, and its
+    lower half tells by how much.
     """
     mask, shifted = (1 << _DIGIT) - 1, b.shl(rest, bits)
     top, upper = b.shr(rest, _DIGIT - bits), b.shr(divisor, _DIGIT)
@@ -82,8 +84,8 @@ def _next_digit(b: Expander, rest: Op, divisor: Op, bits: int) -> tuple[Op, Op]:
     return digit, b.sub(shifted, b.mul(digit, divisor))
 
 
-def _goes_out(b: Expander, mode: str, size: Op, rest: Op, divisor: Op, is_negative: Op) -> Op:
-    """Return where the quotient rounds away from zero."""
+def _rounds_away(b: Expander, mode: str, size: Op, rest: Op, divisor: Op, is_negative: Op) -> Op:
+    """Return a mask of the lanes in which the quotient rounds away from zero."""
     if mode == "rtz":
         return const(is_negative.type, 0)
     if mode in ("rtp", "rtn"):
@@ -91,5 +93,5 @@ def _goes_out(b: Expander, mode: str, size: Op, rest: Op, divisor: Op, is_negati
     missing = b.sub(divisor, rest)
     if mode == "rna":
         return b.le(missing, rest)
-    tie_goes_out = b.not_(is_negative) if mode == "rhu" else b.ne(b.and_(size, 1), 0)
-    return b.or_(b.lt(missing, rest), b.and_(b.eq(missing, rest), tie_goes_out))
+    tie_rounds_away = b.not_(is_negative) if mode == "rhu" else b.ne(b.and_(size, 1), 0)
+    return b.or_(b.lt(missing, rest), b.and_(b.eq(missing, rest), tie_rounds_away))

@@ -1,4 +1,7 @@
-"""Expansions that bring `dot` to the target's rows, and that split and join words with masks and shifts."""
+"""Expansions that build a `dot` from the kinds that the target has, and that replace shuffles with masks and shifts.
+
+The two belong together because the operands of a `dot` are often the even and the odd lanes of a vector.
+"""
 
 from ...ir import I8, I16, U8, Op, const
 from ...passes.shuffles import flatten, picks
@@ -11,7 +14,10 @@ def _every(b: Expander, value: Op, run: int, phase: int) -> Op:
 
 @expands("dot")
 def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """For an instruction that wants unsigned bytes times signed ones: flip a top bit, and take away what that adds."""
+    """Use an instruction for unsigned bytes times signed bytes, on bytes of other signs.
+
+    Flipping the top bit of one operand changes its value by 128, and a second `dot` takes the effect of that away.
+    """
     shapes = x.type.with_lane(U8), x.type.with_lane(I8)
     if {x.type.bits, y.type.bits} != {8} or op.type.bits != 32:
         return None
@@ -31,6 +37,7 @@ def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 @expands("dot")
 def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Build a `dot` over runs of four lanes from instructions for runs of two."""
     run = x.type.lanes // op.type.lanes
     if run != 4 or not b.target.pairs_products:
         return None
@@ -49,7 +56,7 @@ def dot_in_two_steps(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 @expands("convert")
 def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
-    """Every second or fourth lane, extended, is a field of a wider lane."""
+    """Extend every second or fourth lane by reading the vector as wider lanes, and shifting and masking those."""
     if not (
         b.target.shifts_beat_shuffles and field.name == "shuffle" and len(field.args) == 1 and field.type.is_vector
     ):
@@ -70,7 +77,7 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
 
 @expands("shuffle")
 def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
-    """Narrowing two values and interleaving them is joining them into words. Fewer values are left to shuffle."""
+    """Narrow and interleave two vectors by joining each pair of lanes with a shift, which leaves less to shuffle."""
     type = sources[0].type
     narrowed = [x for x in sources if x.narrows]
     if not (b.target.shifts_beat_shuffles and type.is_vector and type.is_int and type.bits in (8, 16)):

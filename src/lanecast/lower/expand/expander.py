@@ -1,4 +1,4 @@
-"""The table of expansions: ways to compute an operation from simpler ones."""
+"""The table of expansions, and the builder that applies them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,11 @@ EXPANSIONS: dict[str, list[Expansion]] = {}
 
 
 def expands(*names: str) -> Callable[[Expansion], Expansion]:
-    """Register an expansion. It gets the builder, the operation and its operands. The first to give a value wins."""
+    """Register a function as a way to compute the named operations.
+
+    It is called with the builder, the operation and its operands. It returns the result, or None if it does not apply,
+    and then the next one is tried.
+    """
 
     def register(expansion: Expansion) -> Expansion:
         for name in names:
@@ -25,7 +29,7 @@ def expands(*names: str) -> Callable[[Expansion], Expansion]:
 
 
 class Expander(Simplifier):
-    """What an expansion emits is selected or expanded in its turn."""
+    """A builder that knows its target. In `select`, what an expansion emits is itself selected or expanded."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(restructure=False)
@@ -44,7 +48,7 @@ class Expander(Simplifier):
         return bool(self.rows_for(probe))
 
     def rows_for(self, op: Op) -> list[Row]:
-        """A vector that the target keeps as scalars has no vector instructions."""
+        """Return the rows that compute an operation. There are none for a vector that the target keeps as scalars."""
         rows = self.target.rows_for(op)
         is_scalarised = rows and op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector
         return [] if is_scalarised else rows

@@ -1,6 +1,7 @@
-"""Expansions of the fixed-point operations, but for division.
+"""Expansions of the fixed-point operations, except division.
 
-The plain way is to widen, operate, round, shift, then clamp or truncate. The others stay in the operands' lanes.
+The general way is to compute in lanes of twice the width, round, shift, and then clamp or truncate. That doubles the
+number of registers, so it comes last. The expansions before it stay in the operands' own lanes.
 """
 
 from ...ir import Op, Rounding, Type, const
@@ -26,7 +27,10 @@ def _limit(b: Expander, signed: Op) -> Op:
 
 
 def _bias(b: Expander, mode: str, count: int, low: Op, sign: Op, floor: Op) -> Op:
-    """Return what to add to `low`, so that dropping its last `count` bits, 1 or more, rounds in a mode."""
+    """Return what to add to `low`, so that dropping its last `count` bits rounds in the given mode.
+
+    `count` is at least 1. `sign` is -1 in negative lanes, and `floor` is the result when rounded down.
+    """
     half = 1 << count - 1
     match mode:
         case "rte":
@@ -47,7 +51,7 @@ def _biased(b: Expander, a: Op, mode: str, count: int) -> Op:
 
 @expands("shl", "shr")
 def reduce_count_once(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
-    """Done on the scalar, it leaves LLVM a count that it knows to be the same in all lanes."""
+    """Mask a shift count while it is still a scalar, so that LLVM can see that all lanes have the same count."""
     bits, (low, high) = op.type.bits, count.range
     if count.name != "splat" or bits & bits - 1 or (low >= 0 and high < bits):
         return None
@@ -56,7 +60,7 @@ def reduce_count_once(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
 
 @expands("shr_round")
 def shift_by_instruction(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
-    """Bring the count into range, and ties that go away from zero to ties that go up."""
+    """Use an instruction whose ties round up. For ties away from zero, first take one from negative lanes."""
     type, up = op.type, Rounding("rhu")
     if op.attr.mode not in ("rhu", "rna") or not b.has(op.name, type, (a, const(type, 1)), up):
         return None
@@ -88,14 +92,14 @@ def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
 
 @expands("shr_round")
 def shift_and_step(b: Expander, op: Op, a: Op, count: Op) -> Op:
-    """Add one to the floor where the bits shifted out call for it. Nothing here can overflow."""
+    """Shift down, and add one in the lanes whose lost bits call for it. Nothing here can overflow."""
     floor, mode, signed = b.shr(a, count), op.attr.mode, a.type.as_int(signed=True)
     if mode == "rtn":
         return floor
     mask = b.not_(b.shl(const(a.type, -1), count))
     if mode == "rtz":
         return b.shr(b.add(a, b.and_(_sign(b, a), mask)), count)
-    # The most that the bits shifted out may be worth, and still round down.
+    # `most` is the largest value of the lost bits that still rounds down.
     most = const(a.type, 0) if mode == "rtp" else b.shr(mask, 1)
     if mode == "rna":
         most = b.sub(most, _sign(b, a))
@@ -124,7 +128,7 @@ def _has_half_products(b: Expander, type: Type) -> bool:
 
 @expands("mul_fix")
 def multiply_either_way(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Where nothing overflows, an instruction that wraps and one that saturates are as good as each other."""
+    """If the product cannot overflow, use an instruction that differs only in whether it saturates."""
     other = op.attr._replace(saturate=not op.attr.saturate)
     is_usable = b.has("mul_fix", op.type, op.args, other) and b.is_exact(op)
     return b.binary("mul_fix", x, y, other) if is_usable else None
@@ -141,16 +145,16 @@ def multiply_in_place(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 
 @expands("mul_fix")
-def multiply_by_instruction_then_mend(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+def wrap_then_saturate(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     wrapping = op.attr._replace(saturate=False)
     if not (_is_fraction(op) and b.has("mul_fix", op.type, op.args, wrapping)):
         return None
-    return _mend(b, b.binary("mul_fix", x, y, wrapping))
+    return _saturate_fraction(b, b.binary("mul_fix", x, y, wrapping))
 
 
 @expands("mul_fix")
 def saturate_then_wrap(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Only MIN * MIN saturates, and it is one past MAX."""
+    """Get a wrapping product from a saturating instruction. They differ only for MIN * MIN, and by one."""
     saturating = Op(op.name, op.type, op.args, op.attr._replace(saturate=True))
     if op.attr.saturate or not _is_fraction(saturating) or not b.has(op.name, op.type, op.args, saturating.attr):
         return None
@@ -159,26 +163,30 @@ def saturate_then_wrap(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 
 def _is_fraction(op: Op) -> bool:
-    """With all but the sign bit as fraction, only MIN * MIN overflows, and it alone wraps to MIN."""
+    """Return whether this is a saturating product of signed fractions, such as Q15.
+
+    Only MIN * MIN can then overflow, and no other product wraps to MIN.
+    """
     return bool(op.attr.saturate and op.type.signed and op.attr.frac == op.type.bits - 1)
 
 
-def _mend(b: Expander, product: Op) -> Op:
+def _saturate_fraction(b: Expander, product: Op) -> Op:
+    """Turn a wrapping product of fractions into a saturating one, by replacing MIN with MAX."""
     return b.xor(product, b.select(b.eq(product, product.type.min), const(product.type, -1), 0))
 
 
-def _settle(b: Expander, op: Op, high: Op, wrapped: Op) -> Op:
-    """Saturate if asked, given the high word of the biased product and the result as it wraps."""
+def _saturate_if_asked(b: Expander, op: Op, high: Op, wrapped: Op) -> Op:
+    """Return the result, saturated if the operation asks for that. `high` is the upper word of the rounded product."""
     if not op.attr.saturate or b.is_exact(op):
         return wrapped
     if _is_fraction(op):
-        return _mend(b, wrapped)
+        return _saturate_fraction(b, wrapped)
     return b.select(b.eq(b.shr(high, op.attr.frac), _sign(b, wrapped)), wrapped, _limit(b, high))
 
 
 @expands("mul_fix")
 def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Seen as lanes of twice the width, a register has its even lanes in their low halves."""
+    """Multiply the even lanes and then the odd ones, with an instruction that reads the low half of wider lanes."""
     type, (mode, _, frac), lanes = op.type, op.attr, op.type.lanes
     if lanes % 2 or lanes < 4 or not _has_half_products(b, pairs := type.with_bits(2 * type.bits).vector(lanes // 2)):
         return None
@@ -192,12 +200,12 @@ def multiply_even_and_odd(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
         return b.shuffle(sources, [i + i % 2 * lanes for i in range(lanes)])
 
     even, odd = product(0), product(1)
-    return _settle(b, op, word(type.bits), word(frac))
+    return _saturate_if_asked(b, op, word(type.bits), word(frac))
 
 
 @expands("mul_fix")
 def multiply_and_pack(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Interleaving the halves of the products and packing them again both stay within blocks."""
+    """Interleave the low and high words of the products, round them, and pack them. No lane leaves its block."""
     type, (mode, saturate, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
     block, lanes = b.target.block_bytes, type.lanes
     each = block // type.lane.size
@@ -215,6 +223,7 @@ def multiply_and_pack(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 @expands("mul_fix")
 def multiply_in_two_words(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Compute the low and the high word of the product apart, and carry the rounding from one to the other."""
     type, (mode, _, frac), upper = op.type, op.attr, Rounding("rtn", frac=op.type.bits)
     if b.has("mul_fix", type, op.args, upper):
         high = b.binary("mul_fix", x, y, upper)
@@ -231,11 +240,13 @@ def multiply_in_two_words(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
         return high
     if _is_fraction(op) and ("add_sat", type.lane) not in b.target.lacks:
         return b.or_(b.binary("add_sat", high, high), _shift_in_zeros(b, low, frac))
-    return _settle(b, op, high, b.or_(b.shl(high, type.bits - frac), _shift_in_zeros(b, low, frac)) if frac else low)
+    return _saturate_if_asked(
+        b, op, high, b.or_(b.shl(high, type.bits - frac), _shift_in_zeros(b, low, frac)) if frac else low
+    )
 
 
 def _high_word(b: Expander, x: Op, y: Op) -> Op:
-    """Long multiplication in half lanes, without signs. A negative operand then takes the other one away."""
+    """Return the upper half of a product, by long multiplication of unsigned half lanes and a correction for signs."""
     unsigned, half = x.type.as_int(signed=False), x.type.bits // 2
     left, right = b.convert(x, unsigned), b.convert(y, unsigned)
     (low, first), (second, top) = (
@@ -277,7 +288,7 @@ def sum_of_runs(b: Expander, op: Op, x: Op, y: Op) -> Op:
 
 @expands("div")
 def divide_by_ones(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Dividing by `2**k - 1` is a series in `2**-k`, of which two terms are exact for up to `2 * k` bits."""
+    """Divide by `2**k - 1`, such as 255, with two shifts. That is exact for dividends of up to `2 * k` bits."""
     type, (low, high), ones = op.type, b.range_of(x), y.constant or 0
     if not (type.is_int and type.is_vector) or low < 0 or ones < 3 or ones & ones + 1:
         return None
@@ -295,7 +306,7 @@ def divide_by_ones(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
 
 @expands("add_sat", "sub_sat")
 def clamp_then_add(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
-    """Keep one operand to where the other cannot make it overflow. The bounds are worked out once, as scalars."""
+    """Clamp one operand so that adding the other cannot overflow. That one is uniform, so the limits are too."""
     type, plain = op.type, op.name[:3]
     if plain == "add" and x.name == "splat":
         x, y = y, x

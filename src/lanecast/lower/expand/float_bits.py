@@ -1,4 +1,8 @@
-"""What the expansions of float operations share. They rely on the CPU's rounding to nearest, and never change it."""
+"""Operations on the bits of floats, which several expansions share.
+
+The expansions assume that the CPU rounds to nearest, and never change its mode. They get other modes by correcting that
+result.
+"""
 
 from ...ir import Builder, Op, Type, numbers
 
@@ -19,12 +23,12 @@ def with_sign(b: Builder, x: Op, signed: Op) -> Op:
 
 
 def at_most(b: Builder, x: Op, limit: float) -> Op:
-    """NaN stays NaN."""
+    """Clamp from above. NaN stays NaN."""
     return b.select(b.lt(limit, x), limit, x)
 
 
 def at_least(b: Builder, x: Op, limit: float) -> Op:
-    """NaN gives the limit."""
+    """Clamp from below. NaN becomes the limit."""
     return b.select(b.lt(limit, x), x, limit)
 
 
@@ -37,7 +41,7 @@ def exponent_bias(lane: Type) -> int:
 
 
 def power_of_two(b: Builder, exponent: Op, type: Type) -> Op:
-    """The exponent is an integer as wide as the float, and that of a normal one."""
+    """Return `2**exponent`, which must be a normal float. The exponent is an integer as wide as the float."""
     return b.astype(b.shl(b.add(exponent, exponent_bias(type.lane)), numbers.FRACTION_BITS[type.lane]), type)
 
 
@@ -48,22 +52,22 @@ def exact_sum(b: Builder, x: Op, y: Op) -> tuple[Op, Op]:
     return total, b.add(b.sub(x, b.sub(total, y_part)), b.sub(y, y_part))
 
 
-def redirect(b: Builder, nearest: Op, lost: Op, mode: str) -> Op:
-    """Turn a result that was rounded to nearest into that of another mode, which is it or its neighbour.
+def correct_rounding(b: Builder, nearest: Op, lost: Op, mode: str) -> Op:
+    """Turn a result that was rounded to nearest into that of another mode, which is the same float or the next.
 
-    `lost` is the exact result less `nearest`, or NaN for none. The directed modes and `odd` need only its sign, and
-    it may be wider; the modes for ties need its value.
+    `lost` is the exact result minus `nearest`, or NaN if nothing was lost. The directed modes and `odd` use only its
+    sign, so for them it may have a wider type. The modes that differ only in ties need its exact value.
     """
     bits, sign = as_bits(b, nearest), sign_mask(b, nearest)
     if mode in ("rtp", "rtn"):
         up = b.or_(sign, 1)
         moved = b.select(b.lt(0, lost), up, 0) if mode == "rtp" else b.select(b.lt(lost, 0), b.neg(up), 0)
         return b.astype(b.add(bits, moved), nearest.type)
-    is_inexact, went_out = b.lt(0, b.unary("abs", lost)), b.xor(sign, b.convert(sign_mask(b, lost), sign.type))
+    is_inexact, rounded_away = b.lt(0, b.unary("abs", lost)), b.xor(sign, b.convert(sign_mask(b, lost), sign.type))
     if mode in ("rtz", "odd"):
-        inward = b.add(bits, went_out)
+        inward = b.add(bits, rounded_away)
         return b.astype(b.select(is_inexact, b.or_(inward, 1) if mode == "odd" else inward, bits), nearest.type)
-    other = b.astype(b.add(bits, b.or_(went_out, 1)), nearest.type)
+    other = b.astype(b.add(bits, b.or_(rounded_away, 1)), nearest.type)
     is_tie = b.eq(b.sub(other, nearest), b.add(lost, lost))
-    is_wanted = b.lt(0, lost) if mode == "rhu" else b.and_(is_inexact, b.eq(went_out, 0))
+    is_wanted = b.lt(0, lost) if mode == "rhu" else b.and_(is_inexact, b.eq(rounded_away, 0))
     return b.select(b.and_(is_tie, is_wanted), other, nearest)

@@ -1,11 +1,12 @@
-"""Expansions of conversions between floats.
+"""Expansions of conversions from one float format to another.
 
-What is left for LLVM is `float` to and from `double`, and `half` unless the target lacks it, rounded to nearest.
+LLVM is left only conversions that round to nearest: between `float` and `double`, and between `float` and `half` if the
+target has instructions for that.
 """
 
 from ...ir import BF16, F16, F32, F64, I32, U16, U32, Op, const, numbers
 from .expander import Expander, expands
-from .float_bits import as_bits, at_most, is_finite, redirect, sign_mask
+from .float_bits import as_bits, at_most, correct_rounding, is_finite, sign_mask
 
 _HALF_GAP = numbers.FRACTION_BITS[F32] - numbers.FRACTION_BITS[F16]
 _HALF_INFINITY = numbers.infinity(F16)
@@ -18,7 +19,7 @@ def between_floats(b: Expander, op: Op, x: Op) -> Op | None:
     if not (source.is_float and lane.is_float):
         return None
     if source is F64 and lane is not F32:
-        # Rounded to odd, a float keeps all that the second rounding looks at.
+        # Rounding twice is exact if the first rounding sets the last bit whenever it loses something.
         return b.convert(_narrow_then_step(b, x, op, "odd"), lane, mode)
     if F32 not in (source, lane):
         return b.convert(b.convert(x, F32), lane, mode)
@@ -34,12 +35,16 @@ def between_floats(b: Expander, op: Op, x: Op) -> Op | None:
 
 
 def _narrow_then_step(b: Expander, x: Op, op: Op, mode: str) -> Op:
+    """Convert to the nearest narrower float, and then step to its neighbour where the mode requires that."""
     nearest = b.convert(x, F32 if x.type.lane is F64 else op.type)
-    return redirect(b, nearest, b.sub(x, b.convert(nearest, x.type)), mode)
+    return correct_rounding(b, nearest, b.sub(x, b.convert(nearest, x.type)), mode)
 
 
 def _off_ties(b: Expander, x: Op, mode: str) -> Op:
-    """Make the last bit odd, moving the way that ties go. No tie is left, and no other value crosses one."""
+    """Nudge a float so that rounding it to nearest gives the result of a mode that treats ties differently.
+
+    Setting the last bit moves a tie just to the side where it should go, and moves no other value past a tie.
+    """
     bits = as_bits(b, x)
     if mode == "rhu":
         bits = b.add(bits, b.select(b.lt(x, 0), const(bits.type, -1), 0))
@@ -51,7 +56,7 @@ def _from_bfloat(b: Expander, x: Op) -> Op:
 
 
 def _to_bfloat(b: Expander, x: Op, mode: str) -> Op:
-    """Add to the bits that are dropped. A carry moves on into the exponent, as far as infinity."""
+    """Round by adding to the 16 bits that are dropped. A carry goes on into the exponent, and at most to infinity."""
     bits = as_bits(b, x, signed=False)
     negative = b.convert(sign_mask(b, x), U32)
     match mode:
@@ -68,7 +73,7 @@ def _to_bfloat(b: Expander, x: Op, mode: str) -> Op:
 
 
 def _from_half(b: Expander, x: Op) -> Op:
-    """No step has a denormal operand, as those are slow."""
+    """Convert with integer operations. No step computes on a denormal float, because those are slow."""
     floats, bits = x.type.with_lane(F32), b.convert(as_bits(b, x), I32)
     size, rebias = b.and_(bits, 0x7FFF), _SMALLEST_NORMAL_HALF - (1 << 23)
     normal = b.add(b.shl(size, _HALF_GAP), rebias)
@@ -78,13 +83,13 @@ def _from_half(b: Expander, x: Op) -> Op:
 
 
 def _to_half(b: Expander, x: Op) -> Op:
-    """Adding a power of two whose last place is the half's does the rounding, and leaves the digits at the bottom."""
+    """Let a float addition do the rounding: add a power of two whose last bit is worth as much as the half's."""
     size = at_most(b, b.unary("abs", x), 2.0**16)
     exponent = b.max(b.and_(as_bits(b, size), numbers.infinity(F32)), _SMALLEST_NORMAL_HALF)
     rounder = b.add(exponent, _HALF_GAP << 23)
     digits = b.and_(as_bits(b, b.add(size, b.astype(rounder, x.type))), 0xFFF)
     bits = b.add(digits, b.shr(b.sub(exponent, _SMALLEST_NORMAL_HALF), _HALF_GAP))
-    # The exponent of a NaN has made it larger than any number.
+    # A NaN has given larger bits than any number, so `min` turns it into the usual NaN.
     bits = b.min(bits, numbers.from_float(F16, float("nan")))
     signed = b.or_(bits, b.and_(sign_mask(b, x), -0x8000))
     return b.astype(b.convert(signed, signed.type.with_bits(16), saturate=True), x.type.with_lane(F16))

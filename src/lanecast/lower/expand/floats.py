@@ -1,13 +1,13 @@
-"""Expansions of float arithmetic that a target lacks."""
+"""Expansions of the float operations that a target lacks: 16-bit arithmetic, rounding to integers, and `fma`."""
 
 from ...ir import BF16, COMPARISONS, F16, F32, F64, Op, Rounding, const, numbers
 from .expander import Expander, expands
-from .float_bits import as_bits, exact_sum, exponent_bias, is_finite, power_of_two, redirect, with_sign
+from .float_bits import as_bits, correct_rounding, exact_sum, exponent_bias, is_finite, power_of_two, with_sign
 
 
 @expands("add", "sub", "mul", "div", "sqrt", "round", *COMPARISONS)
 def through_float(b: Expander, op: Op, *operands: Op) -> Op | None:
-    """A float has over twice the digits of a 16-bit format, so rounding its result again is exact."""
+    """Compute 16-bit floats as `float`. It has over twice their precision, so rounding a second time is exact."""
     if operands[0].type.lane not in (F16, BF16):
         return None
     wide = tuple([b.convert(operand, F32) for operand in operands])
@@ -38,14 +38,14 @@ def round_ties_up_or_away(b: Expander, op: Op, x: Op) -> Op | None:
         return b.select(b.eq(b.sub(x, even), 0.5), b.add(even, 1), even)
     if op.attr.mode != "rna":
         return None
-    # Just under a half: it takes every tie to the next whole number, and nothing that is nearer to zero.
+    # Adding the float just below a half takes every tie to the next integer, but no value that is nearer to zero.
     nudge = const(x.type, 0.5 - 2.0 ** -(numbers.FRACTION_BITS[x.type.lane] + 2))
     return b.unary("round", b.add(x, with_sign(b, nudge, x)), Rounding("rtz"))
 
 
 @expands("round")
 def round_by_adding(b: Expander, op: Op, x: Op) -> Op | None:
-    """From a certain power of two on, every float is whole."""
+    """Add and subtract the power of two above which every float is an integer. That rounds to nearest."""
     if ("round", x.type.lane) not in b.target.lacks:
         return None
     size, all_whole, mode = b.unary("abs", x), 2.0 ** numbers.FRACTION_BITS[x.type.lane], op.attr.mode
@@ -65,27 +65,27 @@ def round_by_adding(b: Expander, op: Op, x: Op) -> Op | None:
 
 @expands("fma")
 def fma_in_wider_floats(b: Expander, op: Op, *operands: Op) -> Op | None:
-    """The product is exact there. The sum is rounded to odd, so that rounding it again is exact too."""
+    """Use a format in which the product is exact. The sum is rounded to odd, so rounding it again is exact too."""
     lane = op.type.lane
     if lane is F64 or (lane is F32 and ("fma", F32) not in b.target.lacks):
         return None
     x, y, z = (b.convert(operand, F32 if lane is F16 else F64) for operand in operands)
-    return b.convert(redirect(b, *exact_sum(b, b.mul(x, y), z), "odd"), lane)
+    return b.convert(correct_rounding(b, *exact_sum(b, b.mul(x, y), z), "odd"), lane)
 
 
 @expands("fma")
 def fma_in_pieces(b: Expander, op: Op, x: Op, y: Op, z: Op) -> Op | None:
-    """Boldo and Melquiond's method, on operands scaled to where nothing overflows or underflows."""
+    """Compute a `double` fma by Boldo and Melquiond's method, scaled so that no step overflows or underflows."""
     if op.type.lane is not F64 or ("fma", F64) not in b.target.lacks:
         return None
     (x_digits, x_exponent), (y_digits, y_exponent), (z_digits, z_exponent) = (_normalise(b, v) for v in (x, y, z))
     exponent = b.add(x_exponent, y_exponent)
     gap = b.sub(z_exponent, exponent)
-    # Far below the product, z can only break a tie, which any such z does alike. Far above, it is the result.
+    # A z far below the product can only break a tie, so its exact size does not matter. One far above is the result.
     addend = b.mul(z_digits, power_of_two(b, b.clamp(gap, -120, 60), op.type))
     product, product_lost = _exact_product(b, x_digits, y_digits)
     total, total_lost = exact_sum(b, product, addend)
-    tail = redirect(b, *exact_sum(b, total_lost, product_lost), "odd")
+    tail = correct_rounding(b, *exact_sum(b, total_lost, product_lost), "odd")
     fused = _scale_once(b, *exact_sum(b, total, tail), b.clamp(exponent, -1200, 1200))
     plain = b.mul(x, y)
     fused = b.select(b.eq(z, 0), plain, b.select(b.and_(is_finite(b, z), b.lt(gap, 60)), fused, z))
@@ -94,7 +94,7 @@ def fma_in_pieces(b: Expander, op: Op, x: Op, y: Op, z: Op) -> Op | None:
 
 
 def _normalise(b: Expander, x: Op) -> tuple[Op, Op]:
-    """Return a double as signed digits from 1 to 2, and an exponent."""
+    """Split a double into a significand from 1 to 2, which keeps the sign, and an exponent."""
     field, bias = numbers.infinity(F64), exponent_bias(F64)
     is_denormal = b.lt(b.unary("abs", x), 2.0 ** (1 - bias))
     bits = as_bits(b, b.select(is_denormal, b.mul(x, 2.0**64), x))
@@ -118,7 +118,7 @@ def _exact_product(b: Expander, x: Op, y: Op) -> tuple[Op, Op]:
 
 
 def _scale_once(b: Expander, x: Op, lost: Op, exponent: Op) -> Op:
-    """Return `(x + lost) * 2**exponent`. A denormal result rounds `x` again, so `lost` must settle a tie there."""
+    """Return `(x + lost) * 2**exponent`. A denormal result rounds `x` again, and `lost` then decides a tie."""
     first = b.shr(exponent, 1)
     steps = first, b.sub(exponent, first)
     scaled = x

@@ -1,4 +1,4 @@
-"""Divides in vector lanes, one bit at a time, for a target that cannot divide them as floats."""
+"""Divides integer vectors one bit at a time, for a target that has no vectors of floats to divide with."""
 
 from ...ir import Op, const
 from ...targets.legality import register_type

@@ -1,6 +1,7 @@
-"""Splits a shuffle of many registers into one that moves whole 16-byte blocks and one that stays within them.
+"""The register pass `block_shuffles`, which does a shuffle of several registers in two cheap steps.
 
-Some targets move small lanes cheaply only within a block. A block of a load is loaded straight into its place.
+Some targets can move small lanes cheaply only within a block of a register. The first step moves whole blocks to where
+their lanes are needed, and the second shuffles within blocks. If a block comes from memory, the first step is a load.
 """
 
 from ...ir import Construct, Op, Rewriter, walk
@@ -9,7 +10,7 @@ from ...passes.numbering import Numbering
 from ...passes.shuffles import flatten, picks
 from ...targets import Target
 
-Block = tuple[Op, int]
+Block = tuple[Op, int]  # A register, and the number of one of its blocks.
 
 
 def shuffle_by_blocks(function: Construct, target: Target) -> Construct:
@@ -18,12 +19,13 @@ def shuffle_by_blocks(function: Construct, target: Target) -> Construct:
 
 
 def _crosses_blocks(op: Op, target: Target) -> bool:
+    """Return whether a shuffle is better done in two steps than left to LLVM."""
     if op.type.bits not in target.blockwise_bits or op.type.size <= target.block_bytes:
         return False
     if any(arg.type.size < target.block_bytes for arg in op.args):
         return False
     if not all(arg.name == "load" for arg in op.args):
-        return len(op.args) > 2  # LLVM may move such lanes one by one, even where it could permute them.
+        return len(op.args) > 2  # From over two registers, LLVM may move lanes one by one, which is slow.
     return op.type.bits in target.slow_across_blocks and len(op.args) > (1 if op.type.bits < 32 else 2)
 
 
@@ -57,6 +59,7 @@ class _Blocks(Numbering):
         return self._merge(chosen, op)
 
     def _join(self, blocks: list[Block], each: int) -> Op:
+        """Return a register that consists of the given blocks, each of `each` lanes."""
         source = blocks[0][0]
         if blocks == [(source, index) for index in range(source.type.lanes // each)]:
             return self.value(source)
@@ -64,7 +67,7 @@ class _Blocks(Numbering):
         return self.shuffle(*flatten([(value, first + lane) for value, first in places for lane in range(each)]))
 
     def _merge(self, chosen: list[tuple[Op, int]], op: Op) -> Op:
-        """Combine the registers two at a time."""
+        """Pick the chosen lanes, with shuffles that each read two registers."""
         while len(registers := list(dict.fromkeys(register for register, _ in chosen))) > 2:
             for pair in zip(registers[::2], registers[1::2], strict=False):
                 merged = self.shuffle(*flatten([x if x[0] in pair else (pair[0], i) for i, x in enumerate(chosen)]))

@@ -1,8 +1,15 @@
-"""Lays wide vectors out so that nothing has to move between the 16-byte blocks of a register.
+"""The layout pass `by_blocks`, which orders lanes so that none has to move between the blocks of a register.
 
-A register's blocks then work side by side, each on its own run of work-items, like so many narrow registers. Widening
-is an interleave, narrowing a pack, and the shuffles of packed pixels stay within blocks. In return, an access of
-several registers moves each block by itself. Each web of values that feed one another is striped only if it gains.
+AVX2's interleaves, packs and byte shuffles treat a register as two separate blocks of 16 bytes. With lanes in their
+natural order, each widening or narrowing therefore needs one more shuffle, across the blocks. This pass gives each
+block its own run of work-items instead. For 32 work-items, with a bar between the blocks of a register:
+
+    8-bit lanes, one register:     [0-15 | 16-31]
+    16-bit lanes, natural order:   [0-7 | 8-15]   [16-23 | 24-31]
+    16-bit lanes, by blocks:       [0-7 | 16-23]  [8-15 | 24-31]
+
+Widening is then just an interleave, and narrowing just a pack. The price is that a load or store of several registers
+must move each block by itself. So the layout is chosen separately for each set of connected values, where it gains.
 """
 
 import math
@@ -19,29 +26,30 @@ from .pack_pairs import pack_stages
 _UNIFORM = ("const", "splat")
 
 
-def stripe(function: Construct, target: Target) -> Construct:
+def lay_out_by_blocks(function: Construct, target: Target) -> Construct:
     layouts: dict[Op, _Layout] = {}
-    for web in _webs(function):
-        sizes = [_size(value) for op in web for value in (op, *op.args) if not _is_flat(value)]
+    for ops in _connected_sets(function):
+        sizes = [_size(value) for op in ops for value in (op, *op.args) if not _is_uniform(value)]
         groups, spare = divmod(math.gcd(*sizes), target.register_bits // 8)
-        if groups and not spare and len(set(sizes)) > 1 and (layout := _Layout(target, groups)).gains(web):
-            layouts.update(dict.fromkeys(web, layout))
-    return remove_dead_code(_Striper(layouts).run(function)) if layouts else function
+        if groups and not spare and len(set(sizes)) > 1 and (layout := _Layout(target, groups)).gains(ops):
+            layouts.update(dict.fromkeys(ops, layout))
+    return remove_dead_code(_Arranger(layouts).run(function)) if layouts else function
 
 
-def _is_flat(value: Op) -> bool:
+def _is_uniform(value: Op) -> bool:
+    """Return whether a value is the same in all lanes, so that any order suits it."""
     return value.name == "splat" or value.constant is not None or not value.type.is_vector
 
 
 def _size(value: Op) -> int:
-    """A mask has the size of the data that it was computed from."""
+    """Return the bytes that a value takes in registers. A mask takes as many as the data that was compared."""
     while value.type.lane is BOOL and value.args and value.name not in _UNIFORM:
         value = value.args[0]
     return value.type.size
 
 
-def _webs(function: Construct) -> Iterator[list[Op]]:
-    """Yield the sets of operations that vectors connect. Uniform ones suit any layout, and connect nothing."""
+def _connected_sets(function: Construct) -> Iterator[list[Op]]:
+    """Yield the sets of operations that pass vectors to one another. Uniform vectors connect nothing."""
     links: dict[Op, list[Op]] = {}
     for op in walk(function.body):
         users = op.params if isinstance(op, Construct) else receivers(op) if op.name in ("exit", "continue") else None
@@ -50,15 +58,15 @@ def _webs(function: Construct) -> Iterator[list[Op]]:
                 links.setdefault(arg, []).append(user)
                 links.setdefault(user, []).append(arg)
     while links:
-        web = [next(iter(links))]
-        for op in web:
-            web += links.pop(op, ())
-        yield list(dict.fromkeys(web))
+        ops = [next(iter(links))]
+        for op in ops:
+            ops += links.pop(op, ())
+        yield list(dict.fromkeys(ops))
 
 
 @cache
 def _order(type: Type, groups: int, blocks: int, block_bytes: int) -> tuple[int, ...]:
-    """Return the lane at each place."""
+    """Return, for each position in a vector's registers, the lane that sits there."""
     each, registers = block_bytes // type.lane.size, type.size // (groups * blocks * block_bytes)
     firsts = (
         ((group * blocks + block) * registers + register) * each
@@ -70,7 +78,10 @@ def _order(type: Type, groups: int, blocks: int, block_bytes: int) -> tuple[int,
 
 
 class _Layout:
-    """The work-items are in `groups`, so many that the web's smallest values have one register for each."""
+    """The layout of one set of connected values.
+
+    The work-items are divided into `groups` equal parts, each of which fills one register in the set's smallest values.
+    """
 
     def __init__(self, target: Target, groups: int) -> None:
         self.target, self.groups = target, groups
@@ -84,24 +95,27 @@ class _Layout:
         return self.target.block_bytes // type.lane.size
 
     def is_natural(self, type: Type) -> bool:
+        """Return whether values of this type have their lanes in the natural order even so."""
         return type.size == self.groups * self.register_bytes
 
     def indices(self, shuffle: Op) -> list[int]:
-        """Return a shuffle's indices when its operands and result are all striped."""
+        """Return the indices that a shuffle needs when its operands and its result all have this layout."""
         places: list[int] = []
         for arg in shuffle.args:
-            order, first = range(arg.type.lanes) if _is_flat(arg) else self.order(arg.type), len(places)
+            order, first = range(arg.type.lanes) if _is_uniform(arg) else self.order(arg.type), len(places)
             places += [first + place for place in sorted(range(len(order)), key=order.__getitem__)]
         return [places[shuffle.attr[lane]] for lane in (self.order(shuffle.type) if shuffle.type.is_vector else (0,))]
 
     def packs(self, convert: Op) -> list[Row]:
+        """Return the pack instructions that do a narrowing conversion, or none if the target lacks them."""
         held, to = (x.type.vector(self.register_bytes // x.type.lane.size) for x in (convert.args[0], convert))
         return pack_stages(self.target, held, to if convert.attr.saturate else to.as_int(signed=False))
 
-    def gains(self, web: list[Op]) -> bool:
-        return all(map(self._suits, web)) and sum(map(self._saving, web)) > 0
+    def gains(self, ops: list[Op]) -> bool:
+        return all(map(self._suits, ops)) and sum(map(self._saving, ops)) > 0
 
     def _suits(self, op: Op) -> bool:
+        """Return whether an operation can work on values in this layout."""
         values = [value for value in (op, *op.args) if value.type.is_vector]
         if any(value.type.lane is BOOL for value in values):
             is_plain = op.name in LANE_WISE and op.name != "convert"
@@ -119,7 +133,7 @@ class _Layout:
         return name in ("load", "store", "shuffle", "sum", "param", "result")
 
     def _saving(self, op: Op) -> float:
-        """Count moves between blocks. One that a load or a store makes on the way costs less."""
+        """Return how many shuffles the layout saves in one operation. For loads and stores it is negative."""
         type = op.args[2].type if op.name == "store" else op.type
         registers, moves, prices = type.size / self.register_bytes, self.blocks - 1, self.target.block_prices
         if op.name in ("load", "store"):
@@ -135,25 +149,30 @@ class _Layout:
         if op.narrows:
             return prices.narrowing * registers
         steps = (type.bits // op.args[0].type.bits).bit_length() - 1
-        # A load widens for free, where a register's upper blocks must first be moved down. A sign takes a shift.
+        # In the natural order, a register's upper block must first be moved down, but a load needs no such move.
+        # In this layout, a signed value needs a shift after the interleave.
         from_register, is_signed = op.args[0].name != "load", op.args[0].range[0] < 0
         return registers * (from_register + prices.widening + prices.later_widening * (steps - 1) - is_signed)
 
     def _crosses(self, shuffle: Op, indices: Sequence[int]) -> bool:
+        """Return whether a shuffle with these indices moves any lane to another block."""
         each = self.block_lanes(shuffle.type)
-        lanes = [None if _is_flat(arg) else lane for arg in shuffle.args for lane in range(arg.type.lanes)]
+        lanes = [None if _is_uniform(arg) else lane for arg in shuffle.args for lane in range(arg.type.lanes)]
         origins = [lanes[index] for index in indices]
         return any(
             lane is not None and (lane // each - place // each) % self.blocks for place, lane in enumerate(origins)
         )
 
 
-class _Striper(Numbering):
+class _Arranger(Numbering):
+    """Rewrites the operations that were given a layout."""
+
     def __init__(self, layouts: dict[Op, _Layout]) -> None:
         super().__init__(SHUFFLES)
         self.layouts = layouts
 
     def _given(self, old: Op, user: Op) -> Op:
+        """Return an operand for a user, with the lanes of a constant put in the user's order."""
         if old.name == "const" and old.constant is None and user in self.layouts:
             return const_lanes(old.type, tuple([old.attr[lane] for lane in self.layouts[user].order(old.type)]))
         return self.value(old)
@@ -166,14 +185,14 @@ class _Striper(Numbering):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op in self.layouts:
-            new = self._striped(op, tuple([self._given(arg, op) for arg in op.args]), self.layouts[op])
+            new = self._arranged(op, tuple([self._given(arg, op) for arg in op.args]), self.layouts[op])
         else:
             new = super().rewrite(op, args)
         if new.name != "const" and op.type.is_vector and new.range == new.type.range:
             new.range = op.range
         return new
 
-    def _striped(self, op: Op, args: tuple[Op, ...], layout: _Layout) -> Op:
+    def _arranged(self, op: Op, args: tuple[Op, ...], layout: _Layout) -> Op:
         if op.name == "shuffle":
             return self.shuffle(args, layout.indices(op), op.type)
         if op.resizes and op.type.bits != args[0].type.bits:
@@ -196,7 +215,7 @@ class _Striper(Numbering):
         return self.add(offset, step) if step else offset
 
     def _widened(self, convert: Op, value: Op, layout: _Layout) -> Op:
-        """Interleave with zeros, or for a sign with the value itself, which is then shifted down."""
+        """Widen by interleaving with zeros. A signed value is interleaved with itself, and then shifted down."""
         bits, is_signed = value.type.bits, convert.args[0].range[0] < 0
         while value.type.bits < convert.type.bits:
             type, each = value.type, layout.block_lanes(value.type)

@@ -1,7 +1,9 @@
-"""Lets each vector's lanes lie in whatever order its instructions leave them in.
+"""The layout pass `even_odd`, which leaves each vector's lanes in the order that its instructions produce.
 
-An instruction that `alternates` has its wide side dealt: the even lanes, then the odd ones. Lane-wise work does not
-mind the order, and narrowing deals the lanes back, so most kernels that widen and narrow need no shuffle at all.
+HVX's widening instructions put the even lanes in one register and the odd lanes in another, and its narrowing
+instructions expect that order. Such a row is said to alternate. Operations on single lanes work in any order, so a
+kernel that widens, computes and narrows needs no shuffle at all. This pass tracks the order of every value, and inserts
+a shuffle only where an operation needs another.
 """
 
 from collections.abc import Sequence
@@ -12,7 +14,7 @@ from ...passes.numbering import Numbering
 from ...passes.shuffles import SHUFFLES
 from ...targets import Target
 
-Order = tuple[int, ...]  # The lane that lies at each place. Empty for the natural order.
+Order = tuple[int, ...]  # The lane that sits at each position. It is empty for the natural order.
 
 
 def order_lanes(function: Construct, target: Target) -> Construct:
@@ -27,6 +29,7 @@ def _alternates(op: Op) -> bool:
 
 
 def _tidy(order: Sequence[int]) -> Order:
+    """Return an order in its usual form, which is empty for the natural order."""
     return () if list(order) == sorted(order) else tuple(order)
 
 
@@ -35,7 +38,11 @@ def _inverse(order: Sequence[int]) -> list[int]:
 
 
 class _Orderer(Numbering):
-    """`orders` is by old value. `wishes` has the order in which each loop would rather keep its values."""
+    """Copies a function, and records in `orders` the order that it gives each of the old values.
+
+    A loop's values enter before its body is seen. `wishes` records the order in which the body produces them, so that a
+    second run can give them that order from the start.
+    """
 
     def __init__(self, orders: dict[Op, Order]) -> None:
         super().__init__(SHUFFLES)
@@ -43,9 +50,11 @@ class _Orderer(Numbering):
         self.wishes: dict[Op, Order] = {}
 
     def _places(self, old: Op) -> Sequence[int]:
+        """Return the position at which each lane of a value now sits."""
         return _inverse(order) if (order := self.orders.get(old)) else range(old.type.lanes)
 
     def _arranged(self, old: Op, order: Order = ()) -> Op:
+        """Return a value with its lanes in the given order, shuffled if need be."""
         new = self.value(old)
         if not old.type.is_vector or order == self.orders.get(old, ()):
             return new
@@ -84,15 +93,16 @@ class _Orderer(Numbering):
         return next(filter(None, map(self.orders.get, values)), ())
 
     def _alternating(self, op: Op) -> None:
+        """Copy an instruction that alternates, choosing orders that fit what its operands have already."""
         vectors = [value for value in (op, *op.args) if value.type.is_vector]
-        bits, deal = max(value.type.bits for value in vectors), dealt(op.type.lanes, op.attr.lanes)
+        bits, evens_first = max(value.type.bits for value in vectors), dealt(op.type.lanes, op.attr.lanes)
         bound = [arg for arg in op.args if arg.type.is_vector and arg.name not in ("const", "splat")]
         if bound and (bound[0].type.bits == bits and (self.orders.get(bound[0]) or len(bound) == 1)):
             wide = self.orders.get(bound[0]) or range(op.type.lanes)
-            narrow = _tidy([wide[place] for place in _inverse(deal)])
+            narrow = _tidy([wide[place] for place in _inverse(evens_first)])
         else:
             narrow = self._first_order(bound)
-        orders = {False: narrow, True: _tidy([narrow[place] for place in deal] if narrow else deal)}
+        orders = {False: narrow, True: _tidy([narrow[place] for place in evens_first] if narrow else evens_first)}
         args = tuple([self._arranged(arg, orders[arg.type.bits == bits]) for arg in op.args])
         self.map[op] = self.emit(op.name, op.type, args, op.attr._replace(order=DEALT))
         self.orders[op] = orders[op.type.bits == bits]

@@ -1,4 +1,8 @@
-"""Finds the accesses that a target can deinterleave or interleave on the way, such as an image's packed pixels."""
+"""Finds the loads and stores that a target can deinterleave or interleave as it moves them.
+
+NEON's `ld3`, for example, loads packed RGB pixels into one register for each colour. A phase is one such component:
+every `count`th lane, from some first lane on.
+"""
 
 from ...ir import Construct, Op, walk
 from ...passes.shuffles import picks
@@ -7,7 +11,7 @@ from ...targets.legality import register_type
 
 
 def interleaved_accesses(function: Construct, target: Target) -> dict[Op, int]:
-    """Return how many registers each of them moves at a time."""
+    """Return each such access, with the number of registers that one instruction moves."""
     if not target.interleaves:
         return {}
     users: dict[Op, list[Op]] = {}
@@ -30,6 +34,7 @@ def interleaved_accesses(function: Construct, target: Target) -> dict[Op, int]:
 
 
 def _are_phases(users: list[Op] | tuple[()], count: int) -> bool:
+    """Return whether each user of a load takes exactly one phase of it."""
     return all(
         user.name == "shuffle"
         and len(user.args) == 1
@@ -39,7 +44,7 @@ def _are_phases(users: list[Op] | tuple[()], count: int) -> bool:
 
 
 def _has_phases(value: Op, count: int) -> bool:
-    """Return whether the lanes at each phase come from vectors of their own."""
+    """Return whether each phase of a stored value comes from vectors that supply no other phase."""
     chosen = picks(value)
     phases = [{source for source, _ in chosen[phase::count]} for phase in range(count)]
     sources = set().union(*phases)

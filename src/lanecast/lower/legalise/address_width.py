@@ -1,6 +1,7 @@
-"""On a 32-bit chip, counts, compares and addresses in 32 bits wherever the ranges allow.
+"""Computes counters, comparisons and addresses in 32 bits, on a target whose pointers have 32 bits.
 
-That halves the work and the registers of scalar code, and gives LLVM the counters that its hardware loops need.
+The IR uses 64 bits for all of these. Dropping the upper word, where ranges show that it is not needed, halves the work
+and the registers of scalar code. It also gives LLVM the counters that hardware loops require.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from ...passes.dead_code import remove_dead_code
 from ...passes.numbering import Numbering
 
 _LONGEST_BUFFER = I32.max
-_LONGEST_STEP = 1 << 24  # What a longer one is added to may not fit a word.
+# A constant part of an address is kept apart only below this size. With a larger one, the rest may not fit a word.
+_LONGEST_STEP = 1 << 24
 
 
-def use_short_words(function: Construct) -> Construct:
+def use_32_bit_addresses(function: Construct) -> Construct:
     return remove_dead_code(_Shortener().run(function))
 
 
@@ -22,7 +24,10 @@ def _is_long(op: Op) -> bool:
 
 
 class _Shortener(Numbering):
-    """`lows` has the low word of old values, each computed beside its value. Whichever is not used is dead code."""
+    """Computes the low word of each 64-bit value beside the value itself, and keeps it in `lows`.
+
+    Each user takes the one that it needs, and the other is removed as dead code.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,6 +60,7 @@ class _Shortener(Numbering):
         self._receive(op.results, results)
 
     def _carrier(self, old: Op) -> Type:
+        """Return the type in which a loop or a branch passes a value on."""
         return I32 if _is_long(old) and I32.holds(old.range) and old.attr.name != "function" else old.type
 
     def _carried(self, values: Sequence[Op], targets: Sequence[Op]) -> list[Op]:
@@ -73,7 +79,7 @@ class _Shortener(Numbering):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name in ACCESSES and len(args) > 1:
-            # The access is known to be inside its buffer.
+            # The access is known to be inside its buffer, so its offset fits a word.
             offset = op.args[1]
             if offset.name == "add" and (step := offset.args[1].constant) and abs(step) < _LONGEST_STEP:
                 start = self.add(self.convert(self._low(offset.args[0]), I64), step)
@@ -97,6 +103,7 @@ class _Shortener(Numbering):
         return extended
 
     def _low_word(self, op: Op) -> Op | None:
+        """Return the low word of a result, if it can be computed from the low words of the operands."""
         count = op.args[-1].constant if op.args else None
         if op.name in MODULAR or (op.name == "shl" and count is not None and 0 <= count < 32):
             return self.binary(op.name, *map(self._low, op.args))
@@ -112,14 +119,15 @@ class _Shortener(Numbering):
         return None
 
     def _comparison(self, op: Op) -> Op | None:
+        """Return a 32-bit comparison with the same result as a 64-bit one, if the ranges allow one."""
         first, second = op.args
         if self._fits(first) and self._fits(second):
             return self.compare(op.name, self._low(first), self._low(second))
-        # A negative offset is beyond every length, in either width.
+        # This is a bounds check. Read as unsigned, a negative offset exceeds every length in either width.
         is_cast = first.name == "convert" and not (first.type.signed or first.attr.saturate)
         if op.name == "lt" and is_cast and self._fits(second) and self._fits(first.args[0]):
             return self.lt(self.convert(self._low(first), U32), self.convert(self._low(second), U32))
-        # A counter's limit is most often fixed, so it is clamped once, before the loop.
+        # Clamp the limit to the counter's range. It seldom changes, so that is done once, before the loop.
         for counter, limit in (op.args, op.args[::-1]):
             low, high = self._range(counter)
             if I32.holds((low - 1, high + 1)) and limit.type.signed and _is_counter(counter):

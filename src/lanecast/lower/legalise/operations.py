@@ -1,4 +1,8 @@
-"""Rewrites every vector operation as operations on the target's registers."""
+"""The pass `legalise`, which rewrites every vector operation as operations on the target's registers.
+
+An operation on 32 lanes becomes four operations on a target whose registers hold 8. A few smaller passes then tidy the
+result: those that the target lists, 32-bit addresses if its pointers have 32 bits, and scheduling.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -12,7 +16,7 @@ from ..layout.block_shuffles import shuffle_by_blocks
 from ..layout.interleaves import interleaved_accesses
 from ..layout.pack_pairs import pack_registers
 from ..schedule import schedule
-from .address_width import use_short_words
+from .address_width import use_32_bit_addresses
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .whole_registers import use_whole_registers
@@ -26,11 +30,13 @@ def legalise(function: Construct, target: Target) -> Construct:
     for name in target.register_passes:
         legal = _REGISTER_PASSES[name](legal, target)
     if target.pointer_bits == 32:
-        legal = use_short_words(hoist_invariants(legal))
+        legal = use_32_bit_addresses(hoist_invariants(legal))
     return schedule(hoist_invariants(legal), target.live_vectors)
 
 
 class _Legaliser(Registers):
+    """Has a method `_legal_NAME` for each operation that needs more than to be repeated for each register."""
+
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(function, target)
         self.interleaved = interleaved_accesses(function, target)
@@ -80,7 +86,7 @@ class _Legaliser(Registers):
         return [self.emit(op.name, result, args, op.attr) for args in zip(*columns, strict=True)]
 
     def _padded(self, parts: list[Op], lanes: int, value: int) -> list[Op]:
-        """Put a harmless value in the spare lanes."""
+        """Put a harmless value in the unused lanes of the last register, such as 1 for a divisor."""
         type = parts[0].type
         if not (used := lanes % type.lanes):
             return parts
@@ -112,7 +118,7 @@ class _Legaliser(Registers):
         return self.reshape(parts, op.type.lanes, self.register_of(op.type))
 
     def _legal_intrinsic(self, op: Op) -> list[Op]:
-        """The user chose these types, so they are joined to just that."""
+        """A user's intrinsic declares its own types, so its operands are joined into exactly those."""
         result = self.emit(op.name, op.type, tuple([self.fetch(arg, arg.type)[0] for arg in op.args]), op.attr)
         return [] if op.type is VOID else self.reshape([result], op.type.lanes, self.register_of(op.type))
 
@@ -120,7 +126,7 @@ class _Legaliser(Registers):
         register = self.register_of(op.type)
         sources = {arg: self.held(arg) for arg in op.args}
         if op.type.lane is BOOL:
-            # A mask keeps the shape that it has, until a user asks for another.
+            # A mask keeps its present lane width until some operation needs another.
             shape = next((parts[0].type for arg, parts in sources.items() if arg in self.parts), register)
             register = shape if op.type.is_vector else register
             sources = {arg: self.fetch(arg, shape if arg.type.is_vector else shape.lane) for arg in op.args}
@@ -161,7 +167,7 @@ class _Legaliser(Registers):
         ]
 
     def _ends_by_overlap(self, type: Type, register: Type) -> bool:
-        """Where part of a register is dear to load, the last one is loaded whole, overlapping the one before."""
+        """Return whether to load the last register whole, overlapping the one before, and not in part."""
         is_uneven = type.lanes > register.lanes and type.lanes % register.lanes > 0
         return is_uneven and not self.target.loads_part_of_register
 
@@ -182,7 +188,7 @@ class _Legaliser(Registers):
         ]
 
     def _merged(self, shuffle: Op, count: int) -> list[Op]:
-        """Interleave `count` registers at a time, in the one wide shuffle that LLVM joins to its store."""
+        """Interleave `count` registers at a time, in the form of shuffle that LLVM merges with the store after it."""
         register = self.register_of(shuffle.type.vector(shuffle.type.lanes // count))
         sources, each = {arg: self.fetch(arg, register) for arg in shuffle.args}, register.lanes
         chosen = [(sources[arg][lane // each], lane % each) for arg, lane in picks(shuffle)]
@@ -211,7 +217,7 @@ class _Legaliser(Registers):
         return []
 
     def _scalars(self, vector: Op) -> list[Op]:
-        """Return the values of an integer's lanes, with as few moves out of vector registers as may be."""
+        """Return the lanes of an integer vector as scalars, with as few moves out of vector registers as possible."""
         while (
             vector.resizes
             and 8 <= vector.args[0].type.bits <= vector.type.bits
@@ -237,7 +243,7 @@ class _Legaliser(Registers):
         is_legal = {op.type.vector(lanes), indices.type.vector(lanes)} <= self.target.legal
         is_legal &= op.type.bits in self.target.gather_bits
         if self.target.gathers_through_memory:
-            # Such a gather goes through memory, so it may take several registers.
+            # A gather that goes through memory is not limited to one register of its wider type.
             lanes = self.register_of(min(op.type, indices.type, key=lambda type: type.bits)).lanes
             is_legal = (
                 self.register_of(wider).is_vector and self.register_of(op.type).is_vector and not op.type.lanes % lanes
@@ -249,7 +255,7 @@ class _Legaliser(Registers):
             ]
             parts = [self.load(op.type.lane, buffer, offset, checked=False) for offset in offsets]
         else:
-            # Spare lanes may hold anything, so they take the place of a real lane.
+            # An unused lane could hold an index that is out of bounds, so it repeats a real lane.
             held = self.held(indices)
             each = held[0].type.lanes
             groups = [

@@ -1,6 +1,7 @@
-"""Computes on lanes that no register has, such as 24-bit ones, in the wider lanes that the target promotes them to.
+"""Replaces lanes that no register has, such as 24-bit ones, with the wider lanes that the target has.
 
-A promoted value is always held extended. Where its own bits matter, as in memory, it goes back to narrow scalars.
+A promoted value is always kept extended by its sign, or with zeros. Where its exact bits matter, as in a store, it is
+converted back to its own type.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from ...ir import COMPARISONS, Construct, Op, Rewriter, Type, walk
 from ...targets import Target
 from ...targets.legality import register_type
 
-# Extended operands give an extended result.
+# With extended operands, these give an extended result. The wrapping ones must be extended again.
 _CLOSED = frozenset({"and", "or", "xor", "min", "max", "rem", "select", "shuffle", "splat", *COMPARISONS})
 _WRAPPING = frozenset({"add", "sub", "mul", "div", "abs"})
 

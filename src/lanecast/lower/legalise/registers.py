@@ -1,7 +1,7 @@
-"""The legaliser's state: each vector as a list of legal registers.
+"""Keeps, for each vector of the old function, the list of registers that hold it in the new one.
 
-The last register may have lanes to spare. A mask takes the shape of the data that it was computed from: lanes of
-all ones and that width, or as many bits of a mask register.
+The last register of a list may have unused lanes. If the target has mask registers, a mask has one bit for each lane.
+Otherwise it is an integer vector as wide as the data that was compared, in which true is a lane of all ones.
 """
 
 from collections import Counter
@@ -15,6 +15,8 @@ from ...targets.legality import register_type
 
 
 class Registers(Numbering):
+    """`parts` holds the lists. `usual_lane` is the lane width of a mask whose data is not known."""
+
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__()
         self.target = target
@@ -30,7 +32,7 @@ class Registers(Numbering):
         if type.is_vector and type.lane is BOOL:
             return self.mask_for(self.register_of(type.with_lane(self.usual_lane)))
         register = register_type(self.target, type)
-        # What `promote_lanes` left in lanes that no register has is on its way to or from memory.
+        # After `promote_lanes`, lanes that no register has remain only at loads and stores. Keep those as scalars.
         return register if register.lane is type.lane else type.lane
 
     def mask_for(self, data: Type) -> Type:
@@ -39,13 +41,13 @@ class Registers(Numbering):
         )
 
     def held(self, old: Op) -> list[Op]:
-        """Return a value's registers as they are."""
+        """Return the registers that hold a value now, whatever their type."""
         if not old.type.is_vector:
             return [self.value(old)]
         return self.parts.get(old) or self.fetch(old, self.register_of(old.type))
 
     def fetch(self, old: Op, register: Type) -> list[Op]:
-        """Return a value in registers of a given type."""
+        """Return a value in registers of the given type, rearranged if need be."""
         lanes = old.type.lanes
         if old.name == "const":
             values = [register.wrap(-lane) for lane in old.attr] if old.type.lane is BOOL else old.attr
@@ -58,6 +60,7 @@ class Registers(Numbering):
         return self.reshape([old] if old.name == "argument" else self.held(old), lanes, register)
 
     def reshape(self, parts: list[Op], lanes: int, register: Type) -> list[Op]:
+        """Move a vector of `lanes` lanes from the registers in `parts` to registers of another type."""
         held = parts[0].type
         if held is register:
             return parts
@@ -73,6 +76,7 @@ class Registers(Numbering):
         ]
 
     def mask_as(self, scalar: Op, lane: Type) -> Op:
+        """Return one lane of a mask in another form: a bool, or an integer that is all ones or zero."""
         truth = scalar if scalar.type is BOOL else self.lt(self.convert(scalar, scalar.type.as_int(signed=True)), 0)
         return truth if lane is BOOL else self.select(truth, const(lane, -1), 0)
 
@@ -92,6 +96,6 @@ class Registers(Numbering):
 
 
 def chunks(lanes: int, register: Type) -> list[list[int]]:
-    """Return the lanes that each register holds. Spare lanes repeat the register's own."""
+    """Return the numbers of the lanes that each register holds. Unused lanes repeat others of the same register."""
     each = register.lanes
     return [[first + i % (lanes - first) for i in range(each)] for first in range(0, lanes, each)]

@@ -1,6 +1,7 @@
-"""For a target that brings its own `permute`: leaves LLVM only whole registers, and no shuffle to work out.
+"""The register pass `whole_registers`, which leaves LLVM no shuffle to work out, and no part of a register.
 
-What moves bytes between lanes goes to `permute`. Scalars go into and out of registers through private memory.
+It is for a target such as HVX, on which LLVM does those slowly or wrongly. Every operation that moves bytes between
+lanes goes to the target's own `permute`. Scalars enter and leave vector registers through private memory.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from ...passes.numbering import Numbering
 from ...passes.shuffles import Pick, flatten, picks
 from ...targets import Target
 
-_MOST_SPLATS = 2  # Scalars that join a permutation. With more, the register is built in memory.
+_MOST_SPLATS = 2  # A register that needs more scalars than this is built in memory.
 
 
 def use_whole_registers(function: Construct, target: Target) -> Construct:
@@ -51,7 +52,7 @@ class _WholeRegisters(Numbering):
         return super().rewrite(op, args)
 
     def _gather(self, op: Op, buffer: Op, start: Op, indices: Op) -> Op:
-        """In a loop, as LLVM takes long over a hundred scalar loads in one block."""
+        """Load the lanes in a loop, because LLVM compiles a hundred scalar loads in one block very slowly."""
         places, slot, lane = self._spilled(indices), self._slot(op.type), op.type.lane
         loop = self.open("loop", [const(I64, 0)], BOUNDED)
         with self.inside(loop):
@@ -74,6 +75,7 @@ class _WholeRegisters(Numbering):
         return sum(1 << bit for bit in range(mask.bits - 1, I32.bits, mask.bits))
 
     def _fold(self, name: str, value: Op) -> Op:
+        """Combine all the lanes into a scalar, by repeatedly combining the vector with a rotation of itself."""
         lanes = value.type.lanes
         for turn in (lanes >> step for step in range(1, lanes.bit_length())):
             turned = self._pick([(value, (lane + turn) % lanes) for lane in range(lanes)], value.type)
@@ -81,7 +83,7 @@ class _WholeRegisters(Numbering):
         return self._scalar(value, 0)
 
     def _convert(self, op: Op) -> Op:
-        """A wider lane is filled with copies, and shifted down. A narrower one is the low part."""
+        """Widen by filling each lane with copies of the value and shifting down, or narrow by picking the low parts."""
         (_, how, first), source, sources = op.attr, op.args[0].type, op.args
         if how.saturate:
             low, high = source.clamp(op.type.min), source.clamp(op.type.max)
@@ -95,11 +97,12 @@ class _WholeRegisters(Numbering):
         return self.astype(wide if is_extended else self.shr(wide, op.type.bits - source.bits), op.type)
 
     def _pick(self, chosen: Sequence[Pick], type: Type) -> Op:
+        """Return a vector with the chosen lanes, which may come from vectors or from scalars."""
         if not type.is_vector:
             return self._scalar(*chosen[0])
         each = self._register(type).lanes
         if type.lanes != each:
-            # A register pair for an instruction, or whatever a user's intrinsic takes.
+            # This is a register pair for an instruction, or an operand of a user's intrinsic.
             whole = [chosen[i % type.lanes] for i in range(-(-type.lanes // each) * each)]
             parts = [self._pick(whole[i : i + each], type.vector(each)) for i in range(0, len(whole), each)]
             return self.shuffle(parts, range(type.lanes), type)
@@ -116,6 +119,7 @@ class _WholeRegisters(Numbering):
         return self.astype(self.permute(self, *flatten(moves)), type)
 
     def _split(self, value: Op) -> list[Op]:
+        """Return a value as whole registers of bytes."""
         register = self._register(value.type)
         if value.type is register:
             return [self.astype(value, self._register(U8))]
@@ -123,13 +127,14 @@ class _WholeRegisters(Numbering):
         return [self._split(self.shuffle([value], range(i, i + register.lanes)))[0] for i in starts]
 
     def astype(self, a: Op, type: Type) -> Op:
-        """Looking through earlier casts lets equal permutations be shared."""
+        """Cast the value from before any earlier cast, so that equal permutations are recognised and shared."""
         return super().astype(a.args[0] if a.name == "astype" and a.args[0].type.is_vector else a, type)
 
     def _slot(self, type: Type) -> Op:
         return Buffer("lanes", "private", type.size).ref
 
     def _built(self, scalars: list[Op], type: Type) -> Op:
+        """Build a vector from scalars in private memory. A repeating pattern is stored once, and then permuted."""
         if all(scalar.name == "const" for scalar in scalars):
             return const_lanes(type, tuple([scalar.attr[0] for scalar in scalars]))
         period = next(n for n in range(1, type.lanes + 1) if scalars[n:] == scalars[:-n])
@@ -146,6 +151,7 @@ class _WholeRegisters(Numbering):
         return self.load(type.lane, self._spilled(value), const(I64, lane * type.lane.size), checked=False)
 
     def _spilled(self, value: Op) -> Op:
+        """Return a private buffer that holds a vector. Each vector is stored only once."""
         if ("slot", value) not in self.table:
             slot = self.table["slot", value] = self._slot(value.type)
             starts = range(0, value.type.size, self.size)

@@ -1,4 +1,8 @@
-"""Covers sums of products and changes of width with the target's `fused_rows`, each of which does several steps."""
+"""Chooses instructions that do several operations at once, from the target's `fused_rows`.
+
+There are two families. One multiplies narrow lanes, widens the products and adds them to a total, like HVX's `vmpy`.
+The other shifts, rounds, saturates and narrows, like NEON's `sqrshrn`.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,12 +16,12 @@ from ...targets.legality import register_type
 from ..combine.sums_of_products import Term, terms_of
 
 _SUMS = ("add", "sub", "mul", "shl")
-_DIFFERENCE = (1, -1, None, None)  # The weights and other factors of two terms.
+_DIFFERENCE = (1, -1, None, None)  # The weights and the `other` factors of the two terms of `a - b`.
 _PARTNERS_TRIED = 4
 
 
 class _Operand(NamedTuple):
-    """A new value, with what was known of the old one."""
+    """A value in the new function, with the range that was known for it in the old one."""
 
     value: Op
     range: Range
@@ -32,11 +36,12 @@ def _is_uniform(op: Op) -> bool:
 
 
 def _is_within_sum(user: Op) -> bool:
+    """Return whether an operation is part of a sum of terms with constant weights."""
     return user.name in ("add", "sub") or (user.name in _SUMS and user.args[1].constant is not None)
 
 
 def _as_shift(op: Op) -> tuple[str, Op, int]:
-    """Return the mode, the operand and the count of a right shift by a constant. The count of anything else is 0."""
+    """Return the rounding mode, operand and count of a right shift by a constant. Anything else has a count of 0."""
     name, how = (op.attr.op, op.attr.attr) if op.name == "native" else (op.name, None)
     if name == "average" and how and how.mode == "rhu" and op.args[1].constant == 0:
         mode, value, count = _as_shift(op.args[0])
@@ -81,7 +86,7 @@ class _Fuser(Simplifier):
                 yield row
 
     def _suits(self, operand: _Operand, wanted: Type, result: Type) -> bool:
-        """Lanes as wide as the result's may wrap."""
+        """Return whether a row can take an operand. It may wrap only if its lanes are as wide as the result's."""
         is_uniform, bits = _is_uniform(operand.value), operand.value.type.bits
         if not is_uniform and (not wanted.is_vector or bits > wanted.bits):
             return False
@@ -95,7 +100,7 @@ class _Fuser(Simplifier):
         return self.emit("native", type, tuple(args), row.instruction)
 
     def _first_fit(self, name: str, type: Type, operands: Sequence[_Operand], total: Op | None) -> Op | None:
-        """Return an operation's result, added to `total` if there is one."""
+        """Apply the first row that suits the operands. With a `total`, the row must also add its result to that."""
         for row in self._rows("+" * bool(total) + name, type):
             wanted = row.operands[bool(total) :]
             for order in (operands, operands[::-1]) if name in ("mul", "dot") else (operands,):
@@ -126,7 +131,7 @@ class _Fuser(Simplifier):
         value, values, saturate = self.value(source), source.range, op.attr.saturate
         while value.type.bits > op.type.bits:
             half = op.type if value.type.bits == 2 * op.type.bits else value.type.with_bits(value.type.bits // 2)
-            # Where all values fit, to wrap and to saturate are the same.
+            # If every value fits, an instruction that wraps and one that saturates both give the right result.
             ways = (False, True) if half.holds(values) else (saturate,)
             step = self._shifted(source, half, ways) if value.type.bits == source.type.bits else None
             step = step or self._halved(_Operand(value, values), half, ways)
@@ -136,7 +141,7 @@ class _Fuser(Simplifier):
         return self.convert(value, op.type, saturate=saturate and not op.type.holds(values))
 
     def _narrowing_rows(self, name: str, wide: _Operand, half: Type, saturate: bool) -> Iterator[Row]:
-        """A result that wraps has the same bits with either sign, and so has an operand that both signs hold."""
+        """Yield the rows that halve the lanes. Either sign will do for a result that wraps, or a value in both."""
         for type in (half,) if saturate else (half, half.as_int(not half.signed)):
             for row in self._rows(name, type):
                 lane = row.operands[0].lane
@@ -148,6 +153,7 @@ class _Fuser(Simplifier):
         return self.convert(self._apply(row, half.with_lane(row.result), operands), half)
 
     def _halved(self, wide: _Operand, half: Type, ways: Sequence[bool]) -> Op | None:
+        """Halve the width of the lanes. `ways` lists the acceptable values of `saturate`."""
         for saturate in ways:
             for row in self._narrowing_rows("convert", wide, half, saturate):
                 return self._apply_narrowing(row, half, wide.value)
@@ -160,7 +166,7 @@ class _Fuser(Simplifier):
         return None
 
     def _shifted(self, shift: Op, half: Type, ways: Sequence[bool]) -> Op | None:
-        """Narrow, with the shift and the rounding that come before."""
+        """Halve the width of the lanes with an instruction that also does the shift and rounding that come before."""
         mode, total, count = _as_shift(shift)
         if not 0 < count <= half.bits:
             return None
@@ -179,7 +185,7 @@ class _Fuser(Simplifier):
     # Sums of products
 
     def _sum(self, op: Op, less: int = 0) -> Op | None:
-        """Return a sum less a constant, or None if nothing is left."""
+        """Rebuild a sum from fused rows, with the constant `less` taken away. Returns None if no term is left."""
         type, (terms, constant) = op.type, terms_of(op, self.uses)
         total = const(type, constant - less) if type.wrap(constant - less) else None
         units, scaled, others = list[Term](), list[Term](), list[Term]()
@@ -205,7 +211,7 @@ class _Fuser(Simplifier):
         return [self._operand(term.value), self._operand(term.other) if term.other else weight]
 
     def _in_pairs(self, name: str, terms: list[Term], type: Type, total: Op | None) -> Op | None:
-        """Take out of the terms those that a row adds two at a time."""
+        """Add to the total the terms that a row can take two at a time, and remove them from the list."""
         for first in list(terms):
             for second in terms[terms.index(first) + 1 :][:_PARTNERS_TRIED] if first in terms else ():
                 operands = [*self._factors(first, type), *self._factors(second, type)]
@@ -219,6 +225,7 @@ class _Fuser(Simplifier):
         return total
 
     def _single(self, term: Term, type: Type, total: Op | None) -> Op | None:
+        """Add one term to the total with a fused row, if there is one for it."""
         if term.weight == 1 and not term.other and self._is_dot(term.value) and term.value.type.bits == type.bits:
             return self._first_fit("dot", type, list(map(self._operand, term.value.args)), total) if total else None
         is_plain = not term.other and (not total or term.value.type.bits == type.bits)
@@ -229,7 +236,7 @@ class _Fuser(Simplifier):
             return product and self._scaled(total, product, term.weight)
         if fused := self._first_fit("mul", type, self._factors(term, type), total):
             return fused
-        # LLVM joins a product that has no row for adding to the sum or difference that follows.
+        # No row adds this product to a total. Emit the two apart, and LLVM may still merge them.
         for sign in (1, -1) if total and (term.other or abs(term.weight) > 1) else ():
             if product := self._first_fit(
                 "mul", type, self._factors(term._replace(weight=sign * term.weight), type), None

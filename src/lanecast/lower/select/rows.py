@@ -1,15 +1,19 @@
-"""Chooses instructions from the target's rows, and expands what has neither a row nor a good form in LLVM."""
+"""The pass `select`, which chooses how the target computes each operation.
+
+A rule of the target comes first, then an instruction from its rows, then an expansion. An operation with none of these
+is left to LLVM. Afterwards, instructions that do several operations at once are chosen, and lanes are laid out.
+"""
 
 from ...ir import Construct, Op
 from ...passes.dead_code import remove_dead_code
 from ...targets import Target
 from ..expand import Expander
-from ..layout.by_blocks import stripe
+from ..layout.by_blocks import lay_out_by_blocks
 from ..layout.even_odd import order_lanes
 from .fused_rows import fuse
-from .target_rules import redirect
+from .target_rules import apply_target_rule
 
-_LAYOUT_PASSES = {"by_blocks": stripe, "even_odd": order_lanes}
+_LAYOUT_PASSES = {"by_blocks": lay_out_by_blocks, "even_odd": order_lanes}
 
 
 def select(function: Construct, target: Target) -> Construct:
@@ -23,9 +27,10 @@ def select(function: Construct, target: Target) -> Construct:
 
 class _Selector(Expander):
     def improve(self, op: Op) -> Op | None:
-        return super().improve(op) or redirect(self, op) or self._instruction(op) or self.expand(op)
+        return super().improve(op) or apply_target_rule(self, op) or self._instruction(op) or self.expand(op)
 
     def _instruction(self, op: Op) -> Op | None:
+        """Use the narrowest row that covers the whole vector, or else the widest. `legalise` repeats it as needed."""
         if not (rows := self.rows_for(op)):
             return None
         row = next((row for row in rows if row.result.lanes >= op.type.lanes), rows[-1])

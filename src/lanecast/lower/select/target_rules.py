@@ -1,7 +1,7 @@
-"""Applies a target's rules by operation.
+"""Applies the rules in which a target says how an operation on one type must be done, such as "in wider lanes".
 
-A rule names a register type. It is applied here to the whole vector, before that is cut into registers, so that
-what it makes is selected and legalised like anything else.
+A rule names the type of a register. It is applied here to the whole vector, before that is split into registers, so
+that the operations that it makes are selected and legalised like any others.
 """
 
 from ...ir import COMPARISONS, Op, Type
@@ -12,7 +12,8 @@ from ..expand import Expander
 _SHIFTS = frozenset({"shl", "shr", "shr_round", "shl_sat"})
 
 
-def redirect(b: Expander, op: Op) -> Op | None:
+def apply_target_rule(b: Expander, op: Op) -> Op | None:
+    """Return the result of an operation as the target's rule computes it, or None if there is no rule."""
     target = b.target
     if not (target.op_rules or target.scalar_instructions) or op.name not in RULED:
         return None
@@ -37,7 +38,7 @@ def redirect(b: Expander, op: Op) -> Op | None:
 
 
 def _in_pieces(b: Expander, op: Op, piece: Type) -> Op:
-    """Spare lanes repeat the last one."""
+    """Do the operation on pieces of the given type. Spare lanes of the last piece repeat the last lane."""
     lanes, results = op.type.lanes, []
     for first in range(0, lanes, piece.lanes):
         indices = [min(first + i, lanes - 1) for i in range(piece.lanes)]
@@ -47,7 +48,7 @@ def _in_pieces(b: Expander, op: Op, piece: Type) -> Op:
 
 
 def _promoted(b: Expander, op: Op, lane: Type) -> Op:
-    """Extend, operate, truncate."""
+    """Extend the operands to wider lanes, do the operation there, and narrow the result."""
     name, narrow, args = op.name, op.args[-1].type, list(op.args)
     if name in _SHIFTS:
         args[1] = b.and_(args[1], narrow.bits - 1)
@@ -65,7 +66,7 @@ def _promoted(b: Expander, op: Op, lane: Type) -> Op:
 
 
 def _in_words(b: Expander, op: Op, register: Type, word: Type) -> Op:
-    """Operate on the same bits as another type."""
+    """Reinterpret each register as the type `word`, and do the operation on that."""
     lanes = op.type.lanes
     count = -(-lanes // register.lanes)
     padded, words = op.type.with_lanes(count * register.lanes), word.with_lanes(count * word.lanes)
@@ -76,7 +77,10 @@ def _in_words(b: Expander, op: Op, register: Type, word: Type) -> Op:
 
 
 def _without_carries(b: Expander, name: str, x: Op, y: Op, lane_bits: int) -> Op:
-    """Work below each lane's top bit, where a carry or borrow then stops, and put the top bits in afterwards."""
+    """Add or subtract the lanes that are packed in one word, so that no carry reaches the next lane.
+
+    Each lane's top bit is left out of the arithmetic, where it stops a carry or borrow, and is put in afterwards.
+    """
     tops = sum(1 << bit for bit in range(lane_bits - 1, x.type.bits, lane_bits))
     if name == "add":
         return b.xor(b.add(b.and_(x, ~tops), b.and_(y, ~tops)), b.and_(b.xor(x, y), tops))

@@ -1,4 +1,8 @@
-"""The functions that LLVM calls for what a chip lacks, by their usual names, built from plain integer operations."""
+"""The functions that LLVM's code calls where a chip lacks an instruction, such as `__divsi3` and `__addsf3`.
+
+A C compiler gets them from its runtime library. Here they are built as IR from plain integer operations, so that an
+object needs no library.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +14,7 @@ from . import floats, integers
 
 
 class Helper(NamedTuple):
-    """`build` takes a builder and the operands."""
+    """One such function. `build` takes a builder and the operands, and returns the result."""
 
     build: Callable[..., Op]
     result: Type

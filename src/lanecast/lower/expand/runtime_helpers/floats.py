@@ -1,4 +1,4 @@
-"""IEEE 754 arithmetic in integers, for any format: correctly rounded to nearest, with denormals."""
+"""IEEE 754 arithmetic on integers, for any float format. Results are rounded to nearest, and denormals are kept."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,10 @@ _EXPONENT_OF_ZERO = -(1 << 20)
 
 
 class _Number(NamedTuple):
-    """Its size is `digits * 2**exponent`. The last digit of an inexact one is set, to stand for all that was lost."""
+    """An unpacked float, whose magnitude is `digits * 2**exponent`.
+
+    If it is inexact, the last bit of `digits` is set, to stand for all the bits that were lost.
+    """
 
     is_negative: Op
     exponent: Op
@@ -53,19 +56,21 @@ def _unpack(b: Builder, x: Op, bits: int) -> _Number:
 
 
 def _normalise(b: Builder, n: _Number, spare: int) -> _Number:
-    """Move the first one up until `spare` bits are left above it."""
+    """Shift the digits up until `spare` zero bits are left above the highest set bit."""
     shift = b.sub(b.unary("clz", n.digits), spare)
     exponent = b.select(b.eq(n.digits, 0), _EXPONENT_OF_ZERO, b.sub(n.exponent, b.convert(shift, I32)))
     return _Number(n.is_negative, exponent, b.shl(n.digits, shift))
 
 
 def _shift_keeping_trace(b: Builder, digits: Op, count: Op) -> Op:
+    """Shift right, and set the last bit if any set bit was shifted out."""
     count = b.convert(b.min(count, digits.type.bits - 1), digits.type)
     kept = b.shr(digits, count)
     return b.or_(kept, b.convert(b.ne(b.shl(kept, count), digits), digits.type))
 
 
 def _pack(b: Builder, n: _Number, type: Type, is_infinite: Op, is_nan: Op) -> Op:
+    """Round a number to a float format."""
     fraction, infinity, word = numbers.FRACTION_BITS[type], numbers.infinity(type), type.as_int(signed=False)
     n, top = _normalise(b, n, 0), n.digits.type.bits - 1
     field = b.add(n.exponent, top + exponent_bias(type))
@@ -137,7 +142,7 @@ def divide(b: Builder, x: Op, y: Op) -> Op:
 
 
 def square_root(b: Builder, x: Op) -> Op:
-    """Each step brings down two digits, and finds one of the root."""
+    """Find the root one bit at a time. Each step brings down two bits of the operand."""
     n = _normalise(b, _unpack(b, x, x.type.bits), 0)
     word, steps, is_odd = n.digits.type, numbers.FRACTION_BITS[x.type] + 3, b.and_(n.exponent, 1)
     waiting = b.variable("waiting", b.shr(n.digits, b.convert(is_odd, word)))
@@ -165,7 +170,7 @@ def from_integer(b: Builder, a: Op, type: Type) -> Op:
 
 
 def to_integer(b: Builder, x: Op, type: Type) -> Op:
-    """Toward zero. LLVM calls it only where the result fits."""
+    """Convert toward zero. LLVM calls this only where the result fits."""
     n = _unpack(b, x, max(x.type.bits, type.bits))
     up, down = (b.clamp(count, 0, n.digits.type.bits - 1) for count in (n.exponent, b.neg(n.exponent)))
     size = b.shr(b.shl(n.digits, b.convert(up, n.digits.type)), b.convert(down, n.digits.type))
@@ -173,7 +178,7 @@ def to_integer(b: Builder, x: Op, type: Type) -> Op:
 
 
 def to_whole(b: Builder, x: Op, mode: str) -> Op:
-    """Add to the bits what the mode calls for, then clear those of the fraction."""
+    """Round to an integer, as a float: add to its bits what the mode calls for, and clear the bits of the fraction."""
     fraction, size, is_negative = numbers.FRACTION_BITS[x.type], _size(b, x), _is_negative(b, x)
     word, one = size.type, exponent_bias(x.type) << fraction
     places = b.clamp(b.sub(exponent_bias(x.type) + fraction, b.convert(b.shr(size, fraction), I32)), 0, fraction)
@@ -194,7 +199,7 @@ def are_unordered(b: Builder, x: Op, y: Op) -> Op:
 
 
 def compare(b: Builder, x: Op, y: Op, unordered: int) -> Op:
-    """-1, 0 or 1 as `x` is below, at or above `y`."""
+    """Return -1, 0 or 1 as `x` is below, equal to or above `y`, and `unordered` if either is NaN."""
     sizes = [b.convert(_size(b, z), z.type.as_int(signed=True)) for z in (x, y)]
     p, q = (b.select(_is_negative(b, z), b.neg(size), size) for z, size in zip((x, y), sizes, strict=True))
     return b.select(_either_nan(b, x, y), unordered, b.sub(b.convert(b.lt(q, p), I32), b.convert(b.lt(p, q), I32)))

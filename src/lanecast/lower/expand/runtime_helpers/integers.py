@@ -1,4 +1,4 @@
-"""Division and multiplication, one bit at a time."""
+"""Integer division and multiplication, one bit at a time."""
 
 from ....ir import I32, Builder, Op, const
 
@@ -8,7 +8,7 @@ def magnitude(b: Builder, a: Op) -> Op:
 
 
 def _long_division(b: Builder, dividend: Op, divisor: Op) -> tuple[Op, Op]:
-    """Start with the divisor under the dividend's first one, so that small quotients are quick."""
+    """Return the quotient and the remainder. It starts at the dividend's highest set bit, so small ones are quick."""
     type = dividend.type
     gap = b.max(b.sub(b.convert(b.unary("clz", divisor), I32), b.convert(b.unary("clz", dividend), I32)), 0)
     rest, whole = b.variable("rest", dividend), b.variable("whole", const(type, 0))
