@@ -1,4 +1,4 @@
-"""What a GPU takes in place of the vectoriser: the code stays that of one work-item, which is one thread."""
+"""Prepares a kernel for a GPU, in place of the vectoriser. Each work-item stays scalar code, and is one thread."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from ..passes.merge_checks import merge_checks
 from ..passes.simplify import simplify
 from ..passes.zero_memory import zero_memory
 from ..targets import Target
-from .packed_dots import pack_dots
+from .combine.byte_dots import pack_dots
 
 
 def per_thread(kernel: Kernel, target: Target) -> Kernel:
@@ -21,7 +21,10 @@ def per_thread(kernel: Kernel, target: Target) -> Kernel:
 
 
 def _watch_for_faults(function: Construct) -> None:
-    """A thread that faults leaves at once. A loop that may be waiting for what it would have written must leave too."""
+    """Make each loop that may wait for another thread test whether some thread has faulted.
+
+    A thread that faults stops at once, so it will never write what the loop is waiting for.
+    """
     ops = list(walk(function.body))
     names = {op.name for op in ops}
     if "require" not in names or names.isdisjoint(("barrier", "atomic", "fence")):

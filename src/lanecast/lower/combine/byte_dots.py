@@ -6,12 +6,12 @@ This is for GPUs, where a work-item is a thread, and instructions such as `dp4a`
 from functools import reduce
 from itertools import product
 
-from ..analysis.uses import count_uses
-from ..ir import I8, I32, U8, Construct, Op, const, walk
-from ..passes.dead_code import remove_dead_code
-from ..passes.shuffles import Pick, picks
-from ..targets import Target
-from .expand import Expander
+from ...analysis.uses import count_uses
+from ...ir import I8, I32, U8, Construct, Op, const, walk
+from ...passes.dead_code import remove_dead_code
+from ...passes.shuffles import Pick, picks
+from ...targets import Target
+from ..expand import Expander
 
 _RUN = 4
 
