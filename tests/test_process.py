@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,48 @@ def test_fork_while_another_thread_makes_the_first_program():
         print(os.waitpid(child, 0)[1])
     """
     assert run(script, prelude="") == ["0"]
+
+
+_FIRST_USES = """
+import os, pickle, sys
+import numpy as np, lanecast as lc
+from lanecast.lazy import lock
+
+def report(event, arguments):
+    if event == "import" and not lock._is_owned():
+        print(arguments[0])
+
+sys.addaudithook(report)
+
+@lc.kernel
+def python(y: lc.Array[lc.i32]):
+    y[lc.global_id(0)] += 1
+
+@lc.elementwise
+def twice(x):
+    return 2 * x
+
+y = np.zeros(4, np.int32)
+python[4](y), python.warnings, twice(y), lc.add_sat([y], 1)
+program = lc.Program('kernel void k(global int *y) { printf("", *y); *y = exp(1.0f * *y); }')
+program.warnings, program.k.explain(), pickle.loads(pickle.dumps(python))
+for target in "host", "interp", "neon", "sm_90", sys.argv[1]:
+    for kernel in program.k, python:
+        try:
+            kernel.on(target)[1](y)
+            kernel.on(target)[1](y * 0.5)
+        except lc.Error:
+            pass
+"""
+
+
+def test_a_fork_never_meets_a_module_half_imported(tmp_path):
+    """A fork waits for the compiler's lock, so every import after the first must be made under it."""
+    (tmp_path / "uses.py").write_text(_FIRST_USES)
+    environment = os.environ | {"LANECAST_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    command = [sys.executable, tmp_path / "uses.py", Path(__file__).parent / "fixtures" / "target_version_1.toml"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "")
 
 
 @needs_fork
@@ -257,6 +300,39 @@ def test_another_librarys_float_mode_changes_no_constant_or_argument(tmp_path_fa
     )
     assert usual[1] == np.float32([1 / 3, -1 / 3, 2**-128, 1, 0.7, 0.1, 1e-40, 1 / 3, 2**-140]).tobytes().hex()
     assert usual == flushing_and_up == toward_zero
+
+
+_CHANGING_TABLE = """
+import gc, tracemalloc
+import numpy as np, lanecast as lc
+TABLE = np.zeros(1 << 16, np.uint8)
+
+@lc.kernel
+def look_up(x: lc.Array[lc.u8]):
+    x[lc.global_id(0)] = TABLE[x[lc.global_id(0)]]
+
+@lc.elementwise
+def entry(x):
+    return TABLE[x]
+
+def change(count):
+    TABLE[0], x = count, np.zeros(count, np.uint8)
+    assert entry(x)[0] == count
+    look_up[count](x)
+    assert x[0] == count
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+
+change(1)
+tracemalloc.start()
+first, *_, last = map(change, range(2, 6))
+print(last - first < 2 * TABLE.nbytes)
+"""
+
+
+def test_code_for_an_old_table_is_not_kept(tmp_path):
+    (tmp_path / "changing.py").write_text(_CHANGING_TABLE)
+    assert run(f"import runpy; runpy.run_path({str(tmp_path / 'changing.py')!r})", prelude="") == ["True"]
 
 
 def test_programs_from_many_threads():

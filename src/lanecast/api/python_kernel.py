@@ -11,7 +11,7 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, D
 from ..frontend.python.functions import Function
 from ..frontend.python.interface import Formal, Translation
 from ..ir.layouts import Layout
-from ..lazy import cached_property
+from ..lazy import cached_property, lock
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
 from ..runtime.compiled import compiling
@@ -48,29 +48,33 @@ class PythonKernel(Kernel):
     @property
     def warnings(self) -> list[Diagnostic]:
         """Check the kernel: raise `CompileError`, or return what is doubtful."""
-        from ..analyser import analyse
-
         translation = self._variant({}).translation
         with compiling():
+            from ..analyser import analyse
+
             return translation.warnings + analyse([translation.kernel])
 
     @cached_property
     def _formals(self) -> list[Formal]:
-        from ..frontend.python import entry
+        with compiling():
+            from ..frontend.python import entry
 
-        return entry.formals_of(self._function)
+            return entry.formals_of(self._function)
 
     @property
     def _definition(self) -> Definition:  # type: ignore[override]
         return self._variant({}).definition
 
     def _variant(self, layouts: dict[int, Layout], absent: frozenset[int] = frozenset()) -> Variant:
-        from ..frontend.python import entry
-
         key = absent, *layouts.items()
         variant = self._variants.get(key)
-        if not variant or not variant.is_current():
+        if variant and not variant.is_current():
+            # A constant has changed. All code that was made for it goes, since each variant holds its own tables.
+            variant, self._variants, self._launchers = None, {}, {}
+        if not variant:
             with compiling():
+                from ..frontend.python import entry
+
                 translation = entry.translate_kernel(self._function, self._formals, layouts, absent)
                 if layouts and not absent and _ranks(translation) == _ranks(self._variant({}).translation):
                     translation = translation._replace(unproved={})  # What holds in C order holds for any strides.
@@ -80,7 +84,8 @@ class PythonKernel(Kernel):
     def _variant_for(self, arguments: Sequence[Any]) -> Variant:
         usual = self._variant({})
         if find_target(self.target).gpu:
-            from ..runtime.device_arrays import StandIns
+            with lock:
+                from ..runtime.device_arrays import StandIns
 
             arguments = StandIns(arguments).arguments
         layouts = usual.binder.layouts(arguments)
@@ -98,7 +103,7 @@ class PythonKernel(Kernel):
             if not wrong:
                 raise
             formal, rank, given = self._formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
-            remedy = "pass x.reshape(-1)" if rank == 1 else "reshape it"
+            remedy = "pass x.reshape(-1), which is a view only if x is contiguous" if rank == 1 else "reshape it"
             message = f"is used with {rank} {'axis' if rank == 1 else 'axes'}, but the array has {given}: {remedy}"
             raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}") from None
 
