@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import simulated_gpu
 from support import GPU_IF_ASKED, X86, need_target
 
 import lanecast as lc
@@ -71,7 +72,7 @@ def calls(assembly):
 
 
 def is_modelled(engine):
-    """A target that no software can make this machine run is compiled, and its legalised IR interpreted."""
+    """A target that no software can make this machine run is compiled, and its PTX or legalised IR interpreted."""
     return engine in TARGETS and (engine in X86 or engine.startswith(("sm_", "gfx"))) and bool(obstacle(engine))
 
 
@@ -81,10 +82,11 @@ def launch(kernel, engine, items, arrays, out):
         return
     if is_modelled(engine) or (EXHAUSTIVE and engine in X86):
         assert not calls(kernel.asm())
-    if is_modelled(engine):
+    if is_modelled(engine) and not engine.startswith("sm_"):
         memories = [memoryview(array).cast("B") for array in (*arrays, out.ravel())]
         assert interp.run(kernel._stage("legalise"), make_grid(items, None, None, None), memories) is None
-    else:
+        return
+    with simulated_gpu.standing_in(engine):
         need_target(engine)
         kernel[items](*map(lc.raw, arrays), out)
 

@@ -372,7 +372,7 @@ def test_memory_is_zeroed_unless_stores_plainly_come_first(fill):
 @pytest.mark.parametrize("name", ["sgemm_tiled", "group_energy"])
 def test_tiles_and_trees_need_no_zeroing(name):
     size = ", ".join(map(str, (*workloads.make(name, "cache").local_size, 1, 1)[:3]))
-    source = workloads.source(name).replace("kernel void", f"__attribute__((reqd_work_group_size({size}))) kernel void")
+    source = workloads.source(name).replace(" void ", f" __attribute__((reqd_work_group_size({size}))) void ")
     assert not stores_zeros(lc.Program(source, target=GPU)[name])
 
 

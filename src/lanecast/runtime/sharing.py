@@ -50,7 +50,11 @@ def _from_dlpack(tensor: Any) -> AnyArray:
     """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
     if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
         return _in_place_or_read_only(tensor)
-    bits = _in_place_or_read_only(tensor.view(sys.modules["torch"].uint16))
+    return as_bfloat16(_in_place_or_read_only(tensor.view(sys.modules["torch"].uint16)))
+
+
+def as_bfloat16(bits: AnyArray) -> AnyArray:
+    """Without `ml_dtypes` there is no such dtype, and `uint16` stands for it."""
     ml_dtypes = optional_module("ml_dtypes")
     return bits.view(ml_dtypes.bfloat16) if ml_dtypes else bits
 
