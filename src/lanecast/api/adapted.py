@@ -41,7 +41,7 @@ def _declared(parameters: Sequence[Parameter]) -> list[Parameter]:
 
 
 class AdaptedKernel(Kernel):
-    """Its listings are for RGBA float images, and for samplers with no addressing mode."""
+    """Without a launch, its listings are for RGBA float images, and for samplers with no addressing mode."""
 
     def __init__(self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit]) -> None:
         super().__init__(definition, target, recipe)
@@ -74,6 +74,14 @@ class AdaptedKernel(Kernel):
             launch(*plain, log, **keywords)
         finally:
             self._print(log.data, grid)  # What was printed before a fault helps to find its cause.
+
+    def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        settings, plain = self._expand(arguments)
+        prints = self._definition.signature.parameters[-1].spelling == opencl.LOG_SPELLING
+        return settings, [*plain, np.empty(limits.PRINTED_BYTES, np.uint8)] if prints else plain
+
+    def _definition_of(self, form: Any) -> Definition:
+        return self._variant(form)._definition
 
     def _expand(self, arguments: Sequence[Any]) -> tuple[opencl.Settings, list[Any]]:
         if len(arguments) != len(self._parameters):

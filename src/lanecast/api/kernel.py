@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import ir, pipeline
@@ -16,6 +17,7 @@ from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Parameter
 from ..runtime.runner import Launch, Runner
+from ..runtime.samples import Sample, describe, take_sample
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -97,13 +99,30 @@ class Kernel:
     def _with(self, target: str, recipe: Recipe) -> Self:
         return type(self)(self._definition, target, recipe)
 
+    def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
+        """Return a kernel whose listings are those of `self[range_](*arguments, **keywords)`. Nothing is run."""
+        form, plain = self._form_for(arguments)
+        definition, target = self._definition_of(form), find_target(self.target)
+        sample = take_sample(definition, target, self._recipe, range_, plain, keywords)
+        return KernelForLaunch(self._with(self.target, self._recipe), form, sample)
+
+    def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """Some kernels have other IR for each layout or image format, which is their form for these arguments.
+
+        Return that as plain data, and the arguments that the IR takes.
+        """
+        return None, arguments
+
+    def _definition_of(self, form: Any) -> Definition:
+        return self._definition
+
     @property
-    def _usual_recipe(self) -> Recipe:
+    def _listed_recipe(self) -> Recipe:
         """Listings show the usual launch: buffers that do not overlap, and ids below 2**30."""
         return self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
 
     def _stage(self, name: str) -> ir.Kernel:
-        return pipeline.run(self._definition.build(), find_target(self.target), self._usual_recipe, until=name)
+        return pipeline.run(self._definition.build(), find_target(self.target), self._listed_recipe, until=name)
 
     def ir(self, stage: str = "optimise") -> str:
         """Return the IR after a pass; by default, the optimised code of one work-item."""
@@ -114,7 +133,7 @@ class Kernel:
 
     def llvm(self) -> str:
         with compiling():
-            return pipeline.write_module(self._stage("legalise"), find_target(self.target), self._recipe).text
+            return pipeline.write_module(self._stage("legalise"), find_target(self.target), self._listed_recipe).text
 
     def asm(self) -> str:
         return backend.compile_text(self.llvm(), find_target(self.target), assembly=True).decode()
@@ -127,4 +146,39 @@ class Kernel:
         with compiling():
             from .explanation import explain
 
-            return explain(self._definition.build(), find_target(self.target), self._usual_recipe)
+            return explain(self._definition.build(), find_target(self.target), self._listed_recipe)
+
+
+class KernelForLaunch(Kernel):
+    """Lists the code of one launch. It launches with any arguments, as a kernel that has not run before."""
+
+    def __init__(self, general: Kernel, form: Any, sample: Sample) -> None:
+        self.name, self.target, self._recipe = general.name, general.target, general._recipe
+        self._general, self._form, self._sample = general, form, sample
+
+    def __repr__(self) -> str:
+        grid = self._sample.grid
+        return f"{repr(self._general)[:-1]}, launched on {grid.global_size[: grid.work_dim]}>"
+
+    def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
+        return self._general[range_]
+
+    def _with(self, target: str, recipe: Recipe) -> KernelForLaunch:
+        return KernelForLaunch(self._general._with(target, recipe), self._form, self._sample)
+
+    def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
+        return self._general.for_launch(range_, *arguments, **keywords)
+
+    @property
+    def _definition(self) -> Definition:  # type: ignore[override]
+        return self._general._definition_of(self._form)
+
+    @property
+    def _listed_recipe(self) -> Recipe:
+        return self._sample.recipe(self._definition, find_target(self.target), self._recipe)
+
+    def _explanation(self) -> Explanation:
+        explanation = super()._explanation()
+        assumed = describe(self._listed_recipe.assumptions, self._definition.signature)
+        explanation.summary.insert(0, f"for a launch where {'; '.join(assumed)}")
+        return explanation

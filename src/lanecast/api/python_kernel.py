@@ -27,14 +27,14 @@ _LAYOUTS_CHAINED = 4
 class PythonKernel(Kernel):
     """The function is translated at its first use, for each layout of its arrays, and again if a constant changes.
 
-    Listings and exports are for arrays in C order.
+    Without a launch, listings and exports are for arrays in C order.
     """
 
     def __init__(self, function: Function, target: str, recipe: Recipe) -> None:
         self.name, self.target = function.name, target
         self._function, self._recipe = function, recipe
         self._launchers = {}
-        self._variants: dict[tuple[object, ...], Variant] = {}
+        self._variants: dict[tuple[Any, ...], Variant] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PythonKernel, (self._function, self.target, self._recipe)
@@ -106,6 +106,14 @@ class PythonKernel(Kernel):
             remedy = "pass x.reshape(-1), which is a view only if x is contiguous" if rank == 1 else "reshape it"
             message = f"is used with {rank} {'axis' if rank == 1 else 'axes'}, but the array has {given}: {remedy}"
             raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}") from None
+
+    def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        variant = self._variant_for(arguments)
+        absent, *layouts = next(key for key, known in self._variants.items() if known is variant)
+        return (dict(layouts), absent), variant.stored(arguments)
+
+    def _definition_of(self, form: Any) -> Definition:
+        return self._variant(*form).definition
 
     def _launcher(self, range_: Any) -> Launch:
         make_grid(range_, None, None, None)

@@ -153,10 +153,12 @@ class Variant:
     def is_current(self) -> bool:
         return all(read() is value for read, value in self.translation.watches)
 
-    def launch(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+    def stored(self, arguments: Sequence[Any]) -> list[Any]:
         name, pairs = self.definition.signature.name, zip(self.formals, arguments, strict=True)
-        stored = [stored_value(name, formal, x) if formal.kind == VALUE else x for formal, x in pairs]
-        self.runner.launch(range_, *stored, **keywords)
+        return [stored_value(name, formal, x) if formal.kind == VALUE else x for formal, x in pairs]
+
+    def launch(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+        self.runner.launch(range_, *self.stored(arguments), **keywords)
 
     def shortcut(self, range_: Any, otherwise: Shortcut) -> Shortcut:
         """Return a quick launch of this variant, which hands anything that it cannot take to `otherwise`."""

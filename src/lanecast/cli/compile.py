@@ -5,9 +5,13 @@ from pathlib import Path
 import click
 
 from ..api.adapted import AdaptedKernel
-from ..api.kernel import Kernel
+from ..api.kernel import Kernel, KernelForLaunch
+from ..export import Export
+from ..export.gpu import checked_module, export_for_gpu
+from ..export.variants import Case, Exported, export_kernel, export_launch
 from ..runtime.choice import find_target
 from ..runtime.definition import Definition
+from .launches import Launch, takes_launch
 from .outputs import replace_files
 from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source, target_option
@@ -18,6 +22,7 @@ _BY_ENDING = {".ir": "ir", ".ll": "llvm", ".o": "obj", ".obj": "obj", ".hsaco": 
 @click.command("compile")
 @takes_source
 @kernel_option
+@takes_launch
 @target_option
 @click.option(
     "--emit",
@@ -25,29 +30,41 @@ _BY_ENDING = {".ir": "ir", ".ll": "llvm", ".o": "obj", ".obj": "obj", ".hsaco": 
     help="By default, what the ending of -o stands for, or else asm.",
 )
 @click.option("-o", "output", type=click.Path(dir_okay=False), help="Write here, and not to standard output.")
-def compile_(source: SourceFile, kernel_name: str | None, target: str, emit: str | None, output: str | None) -> None:
+def compile_(
+    source: SourceFile,
+    kernel_name: str | None,
+    launch: Launch | None,
+    target: str,
+    emit: str | None,
+    output: str | None,
+) -> None:
     """Compile ahead of time. An object needs no library, and its header says how to call it from C.
+
+    With the arguments of `run`, the code is that of this launch, and the header tests each call against it.
 
     \b
     Examples:
       lanecast compile blur.cl --target avx2 --emit asm
       lanecast compile blur.cl --target hvx --emit obj -o blur.o
       lanecast compile blur.cl --target hvx --emit header -o blur.h
+      lanecast compile gray.py --global 640,480 rgb=photo.png out=zeros:480,640 -o gray.o
     """
     emit = emit or _BY_ENDING.get(Path(output or "").suffix, "asm")
     if emit == "obj" and not output:
         raise click.UsageError("an object is not text: name its file with -o")
-    kernels = _with_distinct_names(source.kernels_by_name(target, kernel_name))
+    if launch:
+        kernels = [launch.listed(source, target, kernel_name)]
+    else:
+        kernels = _with_distinct_names(source.kernels_by_name(target, kernel_name))
     source.protect(output)
     if emit != "ir" and (chosen := find_target(target)).gpu:
-        from ..export.gpu import export_for_gpu
-
-        texts = for_each("compiling", kernels, Kernel.llvm)
+        texts = for_each("compiling", kernels, _gpu_module)
         with working(lambda: "making machine code"):
             data = export_for_gpu(texts, chosen, emit)
     elif emit in ("obj", "header"):
-        with working(lambda: f"compiling {len(kernels)} kernels" if kernels[1:] else "compiling"):
-            data = _exported(kernels, emit)
+        export = Export(for_each("compiling", kernels, _exported), find_target(target))
+        with working(lambda: "making machine code"):
+            data = export.object() if emit == "obj" else export.header().encode()
     else:
         data = "\n".join(for_each("compiling", kernels, methodcaller(emit))).encode()
     if output:
@@ -69,13 +86,22 @@ def _renamed(kernel: Kernel, name: str) -> Kernel:
     return Kernel(definition, kernel.target, kernel._recipe)
 
 
-def _exported(kernels: list[Kernel], emit: str) -> bytes:
-    from ..export import Export
+def _case(kernel: KernelForLaunch) -> Case:
+    definition = kernel._definition
+    return Case(definition, kernel._listed_recipe, tuple(kernel._sample.built_in(definition.signature)))
 
-    for kernel in kernels:
-        if isinstance(kernel, AdaptedKernel):
-            reason = "takes an image or a sampler, or calls printf, and those need Python at each launch"
-            raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
-    target = find_target(kernels[0].target)
-    export = Export([kernel._definition for kernel in kernels], target, kernels[0]._recipe)
-    return export.object() if emit == "obj" else export.header().encode()
+
+def _gpu_module(kernel: Kernel) -> str:
+    if isinstance(kernel, KernelForLaunch):
+        return checked_module(_case(kernel), find_target(kernel.target))
+    return kernel.llvm()
+
+
+def _exported(kernel: Kernel) -> Exported:
+    target, general = find_target(kernel.target), kernel._general if isinstance(kernel, KernelForLaunch) else kernel
+    if isinstance(general, AdaptedKernel):
+        reason = "takes an image or a sampler, or calls printf, and those need Python at each launch"
+        raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
+    if isinstance(kernel, KernelForLaunch):
+        return export_launch(_case(kernel), general._definition, target, kernel._recipe)
+    return export_kernel(kernel._definition, target, kernel._recipe)

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from ..diagnostics import ArgumentValueError
 from ..llvm import helpers
 from ..llvm.text import joined
-from ..pipeline import Recipe
-from ..runtime.definition import Definition
 from ..targets import Target
 from .header import write_header
-from .variants import Exported, export_kernel, identifier
+from .variants import Exported, identifier
 
 
 class Export:
-    def __init__(self, definitions: Sequence[Definition], target: Target, recipe: Recipe) -> None:
-        _require_distinct([definition.signature.name for definition in definitions])
-        self.target = target
-        self.kernels: list[Exported] = [export_kernel(definition, target, recipe) for definition in definitions]
+    def __init__(self, kernels: Sequence[Exported], target: Target) -> None:
+        _require_distinct([kernel.signature.name for kernel in kernels])
+        self.kernels, self.target = kernels, target
 
     def object(self) -> bytes:
         texts = [variant.module.text for kernel in self.kernels for variant in kernel.variants]

@@ -84,6 +84,11 @@ static inline int lc_is_small(const int64_t *block)
     return is_small;
 }
 
+static inline int lc_is_within(int64_t value, int64_t least, int64_t greatest)
+{
+    return least <= value && value <= greatest;
+}
+
 static inline void lc_put_value(int64_t *words, const void *value, size_t size)
 {
     while (size--)

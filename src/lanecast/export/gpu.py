@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+from .. import pipeline
 from ..diagnostics import TargetError
+from ..ir import Kernel, Op, Region, Rewriter, item
 from ..llvm import backend, linker
 from ..llvm.text import joined
+from ..passes.instrument.arithmetic import require
+from ..runtime.compiled import compiling
 from ..targets import Target
+from .variants import UNLIKE_THE_LAUNCH, Case
 
 
 def export_for_gpu(modules: Sequence[str], target: Target, form: str) -> bytes:
@@ -20,3 +25,30 @@ def export_for_gpu(modules: Sequence[str], target: Target, form: str) -> bytes:
         return linker.link([backend.compile_text(text, target)], "-shared", "--no-undefined")
     loaded = "obj" if loads_objects else "asm"
     raise TargetError(f"there is no --emit {form} for '{target.name}': its driver loads what --emit {loaded} gives")
+
+
+def checked_module(launch: Case, target: Target) -> str:
+    """Return the LLVM text for one launch. No header tests what the code assumes, so the kernel does."""
+    with compiling():
+        kernel = launch.definition.build()
+        legal = pipeline.run(_Checker(kernel, launch).run_kernel(kernel), target, launch.recipe)
+        return pipeline.write_module(legal, target, launch.recipe).text
+
+
+class _Checker(Rewriter):
+    def __init__(self, kernel: Kernel, launch: Case) -> None:
+        super().__init__()
+        self.kernel, self.launch = kernel, launch
+
+    def copy_region(self, region: Region) -> None:
+        if region is self.kernel.function.body:
+            for index, value, _ in self.launch.given:
+                parameter = self.kernel.parameters[index]
+                self._expect(parameter.buffer.size if parameter.buffer else parameter.value, value)
+            # The local size itself becomes a constant, so it is tested through the number of groups.
+            for axis, size in enumerate(self.launch.recipe.assumptions.local_size or ()):
+                self._expect(self.sub(self.mul(item("num_groups", axis), size), item("global_size", axis)), 0)
+        super().copy_region(region)
+
+    def _expect(self, value: Op, expected: int) -> None:
+        require(self, self.eq(value, expected), "assert", UNLIKE_THE_LAUNCH)

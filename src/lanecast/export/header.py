@@ -15,7 +15,8 @@ from ..passes.inline import SMALL_RANGE
 from ..runtime import cache
 from ..runtime.definition import Parameter
 from ..runtime.grid import LARGEST_DEFAULT_GROUP
-from .variants import Exported, Variant, identifier
+from .conditions import conditions
+from .variants import UNLIKE_THE_LAUNCH, Exported, Variant, identifier
 
 _MOST_BYTES = 1 << 56
 _GROUP_ITEMS = " * ".join(f"block[{abi.HEADER['local_size'] + axis}]" for axis in range(3))
@@ -95,18 +96,6 @@ def _argument(kernel: Exported, index: int, word: int) -> _Argument:
     return _Argument(declaration, f"lc_put_array({words}, arg_{name}, {total}){whole_rows}")
 
 
-def _usual_conditions(kernel: Exported, words: list[int]) -> Iterator[str]:
-    parameters = kernel.signature.parameters
-    arrays = [index for index, parameter in enumerate(parameters) if parameter.space not in (None, "local")]
-    yield "lc_is_small(block)"
-    for index in arrays:
-        if (alignment := abi.promised_alignment(parameters[index].size, kernel.alignment)) > 1:
-            yield f"block[{words[index]}] % {alignment} == 0"
-        for other in arrays:
-            if other < index and not kernel.written.isdisjoint((index, other)):
-                yield f"lc_are_apart(block + {words[other]}, block + {words[index]})"
-
-
 def _site(site: Site) -> str:
     code = "LC_OUT_OF_BOUNDS" if site.kind in ("bounds", "index") else "LC_CHECK_FAILED"
     return f"{{{code}, {site.line}, {_string(site.file)}, {_string(site.text)}, {site.stride or 1}}},"
@@ -180,12 +169,13 @@ def _kernel(kernel: Exported) -> str:
         f"fault[{abi.POLL_WORD}] = 0;",
     ]
     for variant in variants:
-        test = (
-            "if (" + "\n        && ".join(_usual_conditions(kernel, words)) + ") "
-            if variant is not variants[-1]
-            else ""
-        )
-        body += [f"{test}{{", *(f"    {line}" for line in _call(variant)), '    return lc_result(LC_DONE, "");', "}"]
+        tests = "\n        && ".join(conditions(kernel, variant, words))
+        call = [*_call(variant), 'return lc_result(LC_DONE, "");']
+        body += [f"if ({tests}) {{" if tests else "{", *(f"    {line}" for line in call), "}"]
+        if not tests:
+            break
+    else:
+        body.append(f"return lc_result(LC_BAD_ARGUMENT, {_string(UNLIKE_THE_LAUNCH)});")
     declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
     declared += [argument.declaration for argument in arguments]
     line = "\n    "

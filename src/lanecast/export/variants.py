@@ -1,31 +1,58 @@
-"""Compiles a kernel twice: for the usual launch, and for any launch. The header chooses between them."""
+"""Compiles a kernel several times: for the launches that are likely, and for any launch. The header chooses."""
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
 from typing import NamedTuple
 
 from .. import pipeline
+from ..analysis.steering import WEIGHT
+from ..ir import Kernel, walk
 from ..llvm.cpu_kernel import Module, write_module
-from ..passes.inline import Assumptions
+from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
 from ..runtime import cache
-from ..runtime.compiled import compiling, written_parameters
-from ..runtime.definition import Definition, Signature
+from ..runtime.compiled import compiling, steering, written_parameters
+from ..runtime.definition import Definition, Parameter, Signature
+from ..runtime.promises import Promises
 from ..targets import Target
+from .channels import channel_counts
+
+UNLIKE_THE_LAUNCH = "a launch unlike the one that the kernel was compiled for"
+_CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
+_MOST_CHANNEL_CHOICES = 10
+_TYPICAL_WEIGHTS = 256, 1  # One that needs 16 bits, and one that fits a byte.
+
+
+class Case(NamedTuple):
+    """Code to compile. `given` is what its IR takes for granted, besides the assumptions of its recipe."""
+
+    definition: Definition
+    recipe: Recipe
+    given: tuple[Promise, ...] = ()
 
 
 class Variant(NamedTuple):
+    """It may run only a launch for which `assumptions` hold, and whose arrays are aligned as `alignment` says."""
+
     symbol: str
     module: Module
     unit: str
+    written: tuple[int, ...]
+    assumptions: Assumptions
+    alignment: int
 
 
 class Exported(NamedTuple):
-    """The last of the `variants` assumes nothing. `written` holds the indices of parameters."""
+    """A call runs the first of the `variants` that suits it."""
 
     signature: Signature
     variants: list[Variant]
-    written: set[int]
-    alignment: int
+
+    @property
+    def written(self) -> set[int]:
+        """The indices of the parameters that any variant writes."""
+        return {index for variant in self.variants for index in variant.written}
 
 
 def identifier(name: str) -> str:
@@ -33,17 +60,91 @@ def identifier(name: str) -> str:
 
 
 def export_kernel(definition: Definition, target: Target, recipe: Recipe) -> Exported:
-    usual = recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
-    variants, written = [], set[int]()
-    for kind, settings in (("usual", usual), ("any", recipe._replace(assumptions=Assumptions(), alignment=1))):
-        with compiling():
-            stages = dict(pipeline.stages(definition.build(), target, settings))
-            legal = stages["legalise"]
-            # A header links only with the object that was made from the same code.
-            mark = cache.digest(pipeline.write_module(legal, target, settings).text, target.cpu, target.features)
-            symbol = f"lc_{kind}_{mark[:8]}_{identifier(definition.signature.name)}"
-            variants.append(Variant(symbol, write_module(legal, target, settings.alignment, symbol), legal.unit))
-            written.update(written_parameters(stages["optimise"]))
-    # A slice must mean the same to both.
-    alike = [variant for variant in variants if variant.unit == variants[-1].unit]
-    return Exported(definition.signature, alike, written, recipe.alignment)
+    usual, anything = _general(definition, target, recipe)
+    variants = [*_likely(_usual_case(definition, recipe), usual, target), usual, anything]
+    # A slice must mean the same to all.
+    return Exported(definition.signature, [variant for variant in variants if variant.unit == anything.unit])
+
+
+def export_launch(launch: Case, general: Definition, target: Target, recipe: Recipe) -> Exported:
+    """The code for one launch comes first. The `general` kernel takes other calls, if it has the same arguments."""
+    signature, first = launch.definition.signature, _compile("launch", launch, target)
+    if _names(general.signature) != _names(signature):
+        return Exported(signature, [first])
+    others = [variant for variant in _general(general, target, recipe) if variant.unit == first.unit]
+    return Exported(signature, [first, *(v for v in others if v.assumptions != first.assumptions)])
+
+
+def _names(signature: Signature) -> list[str]:
+    return [parameter.name for parameter in signature.parameters]
+
+
+def _usual_case(definition: Definition, recipe: Recipe) -> Case:
+    return Case(definition, recipe._replace(assumptions=Assumptions(disjoint=True, small=True)))
+
+
+def _general(definition: Definition, target: Target, recipe: Recipe) -> tuple[Variant, Variant]:
+    """Return the code for buffers that are aligned and apart, and the code that assumes nothing."""
+    anything = Case(definition, recipe._replace(assumptions=Assumptions(), alignment=1))
+    return _compile("usual", _usual_case(definition, recipe), target), _compile("any", anything, target)
+
+
+def _likely(usual: Case, compiled: Variant, target: Target) -> Iterator[Variant]:
+    """Yield the code that large launches get for packed channels and small weights, the most special first."""
+    parameters, scalar = usual.definition.signature.parameters, _optimised(usual, target)
+    counts = channel_counts(scalar)
+    weights = {i: role for i, role in steering(usual.definition).items() if role == WEIGHT and i not in counts}
+    for choice in islice(_channel_choices(len(counts)), _MOST_CHANNEL_CHOICES):
+        case = _promising(usual, [_exactly(n, i, parameters[i]) for i, n in zip(counts, choice, strict=True)])
+        if counts and _failing_checks(_optimised(case, target)) > _failing_checks(scalar):
+            continue  # As when the kernel reads a third channel, and there are two.
+        found = [_compile("packed", case, target) if counts else compiled]
+        for weight in _TYPICAL_WEIGHTS if weights and len(set(choice)) <= 1 else ():
+            promises = Promises(parameters, weights).kept_by([weight.to_bytes(8, "little")] * len(parameters))
+            narrower = _compile("narrow", _promising(case, promises), target)
+            if _code(narrower) != _code(found[0]):
+                found.insert(0, narrower)
+        yield from (variant for variant in found if variant is not compiled)
+
+
+def _exactly(count: int, index: int, parameter: Parameter) -> Promise:
+    value = count * parameter.size if parameter.space else count
+    return index, value, value
+
+
+def _channel_choices(arrays: int) -> Iterator[tuple[int, ...]]:
+    """Yield a number of channels for each of so many arrays, the likeliest first."""
+    yield from dict.fromkeys((count,) * arrays for count in _CHANNELS)
+    yield from (choice for choice in product(_MIXED_CHANNELS, repeat=arrays) if len(set(choice)) > 1)
+
+
+def _promising(case: Case, promises: Sequence[Promise]) -> Case:
+    assumptions = case.recipe.assumptions
+    more = assumptions._replace(promises=(*assumptions.promises, *promises))
+    return case._replace(recipe=case.recipe._replace(assumptions=more))
+
+
+def _optimised(case: Case, target: Target) -> Kernel:
+    with compiling():
+        return pipeline.run(case.definition.build(), target, case.recipe, until="optimise")
+
+
+def _failing_checks(kernel: Kernel) -> int:
+    return sum(op.name == "require" and op.args[0].constant == 0 for op in walk(kernel.function.body))
+
+
+def _code(variant: Variant) -> str:
+    return variant.module.text.replace(variant.symbol, "")
+
+
+def _compile(kind: str, case: Case, target: Target) -> Variant:
+    recipe, assumptions = case.recipe, _promising(case, case.given).recipe.assumptions
+    with compiling():
+        stages = dict(pipeline.stages(case.definition.build(), target, recipe))
+        legal = stages["legalise"]
+        # A header links only with the object that was made from the same code, for the same launches.
+        text = pipeline.write_module(legal, target, recipe).text
+        mark = cache.digest(text, target.cpu, target.features, assumptions)
+        symbol = f"lc_{kind}_{mark[:8]}_{identifier(case.definition.signature.name)}"
+        module, written = write_module(legal, target, recipe.alignment, symbol), written_parameters(stages["optimise"])
+    return Variant(symbol, module, legal.unit, written, assumptions, recipe.alignment)

@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..ir import Fault, Grid
 from ..lazy import cached_property
-from ..llvm import abi
 from ..pipeline import Recipe
 from ..targets import Target
 from . import qemu
@@ -23,19 +20,12 @@ class Emulated(Runner):
         self.programs: dict[bytes, bytes] = {}
         self.options: Sequence[str] = ()
 
-    def _is_aligned(self, arguments: Sequence[Plain]) -> bool:
-        return not any(
-            array.ctypes.data % abi.promised_alignment(parameter.size, self.recipe.alignment)
-            for array, parameter in zip(arguments, self.definition.signature.parameters, strict=True)
-            if isinstance(array, np.ndarray)
-        )
-
     @cached_property
     def _for_any_address(self) -> Runner:
         return Emulated(self.definition, self.target, self.recipe._replace(alignment=1))
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
-        _, compiled = (self if self._is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
+        _, compiled = (self if self.is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
         if compiled.image not in self.programs:
             self.programs[compiled.image] = qemu.link([compiled.image], self.target)
         arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes)

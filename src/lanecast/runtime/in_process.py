@@ -10,26 +10,23 @@ from typing import Any
 import numpy as np
 
 from ..ir import Fault, Grid
-from ..lazy import cached_property
 from ..llvm import abi, backend
-from ..lower.streams import ROW_CLASSES
 from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
 from ..vectorise.clearing import quick_to_clear
 from . import threads
 from .arguments import Local, Plain
-from .compiled import Compiled, steering
+from .compiled import Compiled
 from .definition import Definition, Parameter
 from .grid import make_grid
 from .native import launcher
 from .native.launcher import Code, Known, Plan, Promised, Slot
 from .native.shapes import ANY_STEP, Shape
-from .promises import Promises
 from .runner import Launch, Runner
 
 PLANS_KEPT = 256
-_SHORT_ROWS, _ITEMS_WORTH_A_VARIANT = (6, 86), 4096
+_ITEMS_WORTH_A_VARIANT = 4096
 _INSTRUCTIONS_PER_THREAD = 20_000
 _INSTRUCTIONS_BETWEEN_SIGNALS = 1 << 26
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
@@ -111,16 +108,8 @@ class InProcess(Runner):
             self.plans = {}
         return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
 
-    def row_hints(self, grid: Grid) -> tuple[int, int]:
-        width = grid.global_size[0]
-        at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= width)])
-        # A row that no vector fits in would run one work-item at a time. A quarter is left for its borders.
-        has_short_rows = _SHORT_ROWS[0] <= width < _SHORT_ROWS[1] and grid.count("items") >= _ITEMS_WORTH_A_VARIANT
-        return at_least, 1 << (width * 3 // 4).bit_length() - 1 if has_short_rows else 0
-
-    @cached_property
-    def promises(self) -> Promises:
-        return Promises(self.definition.signature.parameters, steering(self.definition))
+    def is_large(self, grid: Grid) -> bool:
+        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT
 
     def describe(self, promises: Sequence[Promise]) -> Any:
         records = Promised.allocate(len(promises))
@@ -192,12 +181,10 @@ class _Plan:
         return launch
 
     def _compile_and_run(self, *arguments: Plain) -> None:
-        promises = self.runner.promises.kept_by(arguments) if self.grid.count("items") >= _ITEMS_WORTH_A_VARIANT else ()
-        promises += self._small_locals(arguments)
-        assumptions, compiled = self.runner.specialise(self.grid, arguments, promises)
-        code, promised = Code.allocate()[0], self.runner.describe(promises)
+        assumptions, compiled = self.runner.specialise(self.grid, arguments)
+        code, promised = Code.allocate()[0], self.runner.describe(assumptions.promises)
         self._fill(code, self.runner.load(assumptions, compiled), compiled)
-        code.promises, code.promise_count = ctypes.addressof(promised), len(promises)
+        code.promises, code.promise_count = ctypes.addressof(promised), len(promised)
         code, _ = self.codes.setdefault(assumptions, (code, promised))
         for record in self.records:
             setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))

@@ -5,18 +5,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..diagnostics import ArgumentTypeError
 from ..ir import Grid
 from ..lazy import cached_property
+from ..llvm import abi
+from ..lower.streams import ROW_CLASSES
 from ..passes.inline import SMALL_RANGE, Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
 from .arguments import Binder, Plain, overlaps
-from .compiled import Compiled, compile_kernel, uses_groups
+from .compiled import Compiled, compile_kernel, steering, uses_groups
 from .definition import Definition
 from .grid import make_grid
+from .promises import Promises
 
 Launch = Callable[..., None]
+_SHORT_ROWS, _ITEMS_WORTH_A_VARIANT = (6, 86), 4096
 
 
 class Runner(ABC):
@@ -59,19 +65,47 @@ class Runner(ABC):
     def _uses_groups(self) -> bool:
         return uses_groups(self.definition)
 
+    @cached_property
+    def _promises(self) -> Promises:
+        return Promises(self.definition.signature.parameters, steering(self.definition))
+
+    def is_large(self, grid: Grid) -> bool:
+        """Only a large launch is worth code that is made for its shape and for the values of its arguments."""
+        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT
+
+    def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
+        return self._promises.kept_by(arguments) if self.is_large(grid) else ()
+
     def row_hints(self, grid: Grid) -> tuple[int, int]:
         """Return `row_at_least` and `row_lanes` of the `Assumptions`."""
-        return 0, 0
+        width = grid.global_size[0]
+        at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= width)])
+        # A row that no vector fits in would run one work-item at a time. A quarter is left for its borders.
+        has_short_rows = _SHORT_ROWS[0] <= width < _SHORT_ROWS[1] and self.is_large(grid)
+        return at_least, 1 << (width * 3 // 4).bit_length() - 1 if has_short_rows else 0
 
-    def specialise(
-        self, grid: Grid, arguments: Sequence[Plain], promises: tuple[Promise, ...] = ()
-    ) -> tuple[Assumptions, Compiled]:
-        """Return the code for a launch, once the arguments are known to suit it."""
+    def assume(self, grid: Grid, disjoint: bool, promises: tuple[Promise, ...]) -> Assumptions:
+        """Return what the code for a launch may assume on this target."""
         is_small = all(
             size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
         )
-        local_size = grid.local_size if self._uses_groups else None
-        assumptions = Assumptions(True, is_small, local_size, *self.row_hints(grid), promises)
+        assumptions = Assumptions(disjoint, is_small, grid.local_size if self._uses_groups else None)
+        if self.target.gpu:
+            return assumptions
+        row_at_least, row_lanes = self.row_hints(grid)
+        return assumptions._replace(row_at_least=row_at_least, row_lanes=row_lanes, promises=promises)
+
+    def is_aligned(self, arguments: Sequence[Plain]) -> bool:
+        """Return whether the arrays are aligned as the recipe promises to a CPU."""
+        return not any(
+            array.ctypes.data % abi.promised_alignment(parameter.size, self.recipe.alignment)
+            for array, parameter in zip(arguments, self.definition.signature.parameters, strict=True)
+            if isinstance(array, np.ndarray)
+        )
+
+    def specialise(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Assumptions, Compiled]:
+        """Return the code for a launch, once the arguments are known to suit it."""
+        assumptions = self.assume(grid, True, () if self.target.gpu else self.promises_for(grid, arguments))
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]
