@@ -109,6 +109,15 @@ TEXTS = {
         # 5 "marked.cl"
         __LINE__ __FILE__
         """,
+    "questions": """
+        #define NAME packed
+        __has_attribute(NAME) __has_attribute(__aligned__) __has_attribute(nonsense) __has_builtin(__builtin_clz)
+        __has_builtin(__builtin_nonsense) __has_extension(c_static_assert) __has_feature(attribute_overloadable)
+        #if defined __has_include && !__has_include("missing.h") && !__has_include(<missing/too.h>)
+        #ident "version 1"
+        yes
+        #endif
+        """,
     "pragmas": '#define QUIET(x) _Pragma(#x) after\n#pragma nonsense\nQUIET(unroll 4) _Pragma("unroll") last',
 }
 
@@ -134,7 +143,7 @@ def test_expansion_is_clangs(name):
         "-",
     ]
     expected = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
-    expected = re.sub(r"(?m)^\s*#pragma.*", "", expected)
+    expected = re.sub(r"(?m)^\s*#(pragma|ident).*", "", expected)
     for digraph, bracket in ("<:", "["), (":>", "]"), ("<%", "{"), ("%>", "}"):
         expected = expected.replace(digraph, bracket)
     ours = preprocess(text)
@@ -153,8 +162,9 @@ def value(expression, options="", before="", dtype="long"):
 @pytest.mark.parametrize(
     ("options", "expression", "expected"),
     [
-        ("-DA -D B=2 -DC= -D'D(x)=x * 3'", "A + B C + D(4)", 15),
+        ('-DA -D B=2 -DC= -D"D(x)=x * 3"', "A + B C + D(4)", 15),
         ('-D "A=1 + 2" -DTEXT=\\"abc\\"', "A * sizeof TEXT", 9),
+        ("-DLETTER='a' -DEND='\\n' -I o'clock", "LETTER + END", 107),
         (["-D", "A=1 + 2", "-DB=A"], "B", 3),
         (["-DFOLDER=C:\\", "-DB=2"], "B", 2),
         ("-DA=1 -UA -DB=1 -DB=2 -UNAN -DNAN=5", "B + NAN + ({ int A = 1; A; })", 8),
@@ -184,6 +194,29 @@ def test_options(options, expression, expected):
 def test_contraction(options, before, is_fused):
     # The product is 1 + 2**-11 + 2**-24, whose last bit only a fused operation keeps.
     assert value("(*out + 0x1.001p0f) * 0x1.001p0f - 0x1.002p0f", options, before, "float") == 2.0**-24 * is_fused
+
+
+@pytest.mark.parametrize(
+    ("before", "expression", "expected"),
+    [
+        ("", "L'a' + L'é' + L'\\xffff' + L'\\n'", 97 + 233 + 65535 + 10),
+        ("typedef struct { char c; _Alignas(long) char d; } S;", "sizeof(S)", 16),
+        ("int f(a, b, p) float b; char a, *p; { return a + b + !p; }", "f(257, 2.5f, 0)", 4),
+    ],
+)
+def test_rare_syntax(before, expression, expected):
+    assert value(expression, before=before) == expected
+
+
+def test_a_terminator_after_the_source():
+    assert list(lc.Program("kernel void k() {}\n\0").kernels) == ["k"]
+
+
+def test_has_include_sees_a_file_appear(tmp_path):
+    before = '#if __has_include(<maybe.h>)\n#include "maybe.h"\n#else\n#define N 1\n#endif'
+    assert value("N", ["-I", tmp_path], before) == 1
+    (tmp_path / "maybe.h").write_text("#define N 2")
+    assert value("N", ["-I", tmp_path], before) == 2
 
 
 def test_includes(tmp_path):

@@ -8,14 +8,14 @@ from ...diagnostics import Source, Span, error, limits
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[^\S\n]+|//[^\n]*|/\*.*?\*/)*+)
-    (?: (?P<name>(?:[^\W\d]|\$)[\w$]*)
+    (?: (?P<char>L?'(?:[^'\\\n]|\\[^\n])++')
+      | (?P<name>(?:[^\W\d]|\$)[\w$]*)
       | (?P<newline>\n)
       | (?P<number>\.?[0-9](?:[eEpP][+-]|[\w.])*+)
       | (?P<unclosed>/\*)
       | (?P<digraph>%:%:|%:|<:|:>|<%|%>)
       | (?P<symbol><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|[-+*/%&|^<>=!~?:;,.(){}\[\]\#])
       | (?P<string>"(?:[^"\\\n]|\\[^\n])*+")
-      | (?P<char>'(?:[^'\\\n]|\\[^\n])++')
       | (?P<stray>.)
       | (?P<end>\Z) )""",
     re.VERBOSE | re.DOTALL,
@@ -50,6 +50,9 @@ class Token:
 
 
 def make_source(name: str, text: str) -> Source:
+    before, _, after = text.partition("\0")
+    if not after.strip("\0 \t\r\n"):  # A host written in C may pass its string's terminator too.
+        text = before
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 

@@ -62,5 +62,19 @@ def string(token: Token) -> bytes:
 
 
 def character(token: Token) -> Op:
+    if token.text[0] == "L":
+        return const(I32, _wide_character(token))
     data = string(token)
     return const(I32, int.from_bytes(data, "big", signed=len(data) == 1))
+
+
+def _wide_character(token: Token) -> int:
+    text = token.text[2:-1]
+    if len(text) == 1:
+        return ord(text)
+    if not (escape := _ESCAPE.fullmatch(text.encode(errors="replace"))):
+        raise error("literal", token.span, f"{token.text} must hold one character")
+    code = escape[1]
+    if len(code) > 1 or code in b"01234567":
+        return int(code[1:], 16) if code[0] in b"xuU" else int(code, 8)
+    return _CONTROLS.get(code[0], code[0])

@@ -7,6 +7,8 @@ from ...diagnostics import Source, Span, error, limits
 from ...diagnostics.report import Expansion
 from .lexer import Token, tokenise
 
+_QUOTED = ("string", "char")
+
 
 @dataclass
 class Macro:
@@ -53,18 +55,20 @@ def quote(text: str) -> str:
 class Expander:
     """Token lists that are being read are kept in reverse, so that a replacement is pushed in front.
 
-    `obey` carries out a directive that stands among a macro's arguments, and takes its tokens.
+    `obey` carries out a directive that stands among a macro's arguments, and takes its tokens. `questions` answer
+    `__has_attribute` and its kin, given the tokens in their brackets.
     """
 
     def __init__(self, macros: dict[str, Macro], obey: Callable[[list[Token]], None]) -> None:
         self.obey = obey
         self.macros = macros
+        self.questions: dict[str, Callable[[Token, list[Token]], bool]] = {}
         self.made = 0
         self.depth = 0
         self.counter = 0
 
     def is_defined(self, name: str) -> bool:
-        return name in self.macros or name in ("__LINE__", "__FILE__", "__COUNTER__")
+        return name in self.macros or name in self.questions or name in ("__LINE__", "__FILE__", "__COUNTER__")
 
     def expand_all(self, tokens: list[Token]) -> list[Token]:
         pending, done = tokens[::-1], []
@@ -114,6 +118,10 @@ class Expander:
         elif name.text == "__COUNTER__":
             pending.append(Token("number", str(self.counter), name.span, name.spaced))
             self.counter += 1
+        elif name.text in self.questions and pending and pending[-1].text == "(":
+            asked, _ = self._arguments(Macro(name.text, ["subject"], False, []), name, pending)
+            answer = self.questions[name.text](name, asked["subject"])
+            pending.append(Token("number", str(int(answer)), name.span, name.spaced))
         else:
             return False
         return True
@@ -188,7 +196,7 @@ class Expander:
 
 def _stringise(tokens: list[Token]) -> str:
     words = [
-        " " * (token.spaced and index > 0) + (quote(token.text)[1:-1] if token.text[0] in "\"'" else token.text)
+        " " * (token.spaced and index > 0) + (quote(token.text)[1:-1] if token.kind in _QUOTED else token.text)
         for index, token in enumerate(tokens)
     ]
     return '"' + "".join(words) + '"'

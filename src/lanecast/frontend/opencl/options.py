@@ -44,8 +44,10 @@ def _whole(text: str) -> Span:
 
 
 def split_options(text: str) -> list[str]:
+    """Only double quotes enclose, as the OpenCL specification says, so `-DX='a'` defines a character."""
     lexer = shlex.shlex(text.replace('\\"', _ESCAPED_QUOTE), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # Windows paths keep their backslashes.
+    lexer.quotes = '"'
     try:
         return [word.replace(_ESCAPED_QUOTE, '"') for word in lexer]
     except ValueError:

@@ -64,7 +64,11 @@ class DeclarationParser(ExpressionParser):
                 name = self.take()
                 text = name.text.strip("_")
                 has_values = self.token.text == "(" and text in _EVALUATED_ATTRIBUTES
-                found.append(s.Attribute(text, self.arguments() if has_values else [], name.span))
+                if has_values and text == "aligned" and self.starts_type(self.peek()):  # As in `_Alignas(long)`.
+                    values: list[s.Expression] = [s.Measure("__alignof__", self._bracketed_type(), span=name.span)]
+                else:
+                    values = self.arguments() if has_values else []
+                found.append(s.Attribute(text, values, name.span))
                 if self.token.text == "(":
                     self._skip_brackets()
                 self.accept(",")
@@ -154,6 +158,8 @@ class DeclarationParser(ExpressionParser):
         parameters: list[s.TypeName] = []
         if (self.token.text, self.peek().text) == ("void", ")"):
             self.take()
+        if self._is_name_list():
+            return self._old_style_parameters()
         while not self.accept(")"):
             if parameters:
                 self.expect(",", "or ')'")
@@ -161,6 +167,30 @@ class DeclarationParser(ExpressionParser):
                 raise error("unsupported", self.token.span, "OpenCL C has no variadic functions")
             parameters.append(self.type_name())
         return s.FunctionOf(parameters)
+
+    def _is_name_list(self) -> bool:
+        """Return whether this is a definition in the style from before C89, as in `int f(a, b) int a, b; {`."""
+        ahead = 0
+        while self.peek(ahead).kind == "name" and not self.starts_type(self.peek(ahead)):
+            if self.peek(ahead + 1).text != ",":
+                after = self.peek(ahead + 2)
+                return self.peek(ahead + 1).text == ")" and self.starts_type(after) and after.text != "__attribute__"
+            ahead += 2
+        return False
+
+    def _old_style_parameters(self) -> s.FunctionOf:
+        names = [self.take()]
+        while self.take().text == ",":
+            names.append(self.take())
+        self.scopes.append({})
+        declared: dict[str | None, s.TypeName] = {}
+        while self.token.text != "{":
+            declaration = self.declaration(self.specifiers())
+            declared |= {x.name: s.TypeName(declaration.specifiers, x, span=x.span) for x in declaration.declarators}
+        self.scopes.pop()
+        if odd := sorted(map(str, declared.keys() ^ {name.text for name in names})):
+            raise error("syntax", names[0].span, f"'{odd[0]}' must be both listed as a parameter and declared")
+        return s.FunctionOf([declared[name.text] for name in names])
 
     def named_declarator(self, specifiers: s.Specifiers) -> s.Declarator:
         declarator = self.declarator()

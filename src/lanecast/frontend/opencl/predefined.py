@@ -81,7 +81,6 @@ _GNU = {
     "__FUNCTION__": "__func__",
     "__builtin_offsetof(T,member)": "((size_t)&((T *)0)->member)",
     "_Alignas(n)": "__attribute__((aligned(n)))",
-    **{f"__has_{kind}(name)": "0" for kind in ("attribute", "builtin", "extension", "feature")},
 }
 
 

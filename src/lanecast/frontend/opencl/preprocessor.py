@@ -7,6 +7,7 @@ from functools import cache
 
 from ...diagnostics import Diagnostic, Source, Span, error, limits
 from . import conditions, literals
+from .features import QUESTIONS
 from .lexer import Token, make_source, tokenise
 from .macros import Expander, Macro, parse_definition
 from .options import Options
@@ -78,6 +79,7 @@ class Preprocessor:
         for name, body in options.definitions.items():  # One by one, lest a backslash or a comment run into the next.
             self.macros |= _define("<options>", {name: body})
         self.expander = Expander(self.macros, self._obey)
+        self.expander.questions = dict.fromkeys(QUESTIONS, self._answer) | {"__has_include": self._has_include}
         self.reading: list[_Reading] = []
         self.packings = [0]
         self.pushed: dict[str, list[Macro | None]] = {}
@@ -169,6 +171,8 @@ class Preprocessor:
                 self._include(name, line)
             case "pragma":
                 self._pragma(name, line)
+            case "ident" | "sccs":
+                pass  # These leave a comment in an object file.
             case "error":
                 raise error("error-directive", name.span, _spell(line) or "#error")
             case "warning":
@@ -188,28 +192,42 @@ class Preprocessor:
         first_line = end.source.first_line + int(line[0].text) - end.line - 1
         self.reading[-1].renumbered = self.reading[-1].source.renumbered(name, first_line)
 
-    def _include(self, directive: Token, line: list[Token]) -> None:
-        span = (line or [directive])[0].span
+    def _answer(self, question: Token, subject: list[Token]) -> bool:
+        """As in Clang, only the name of an attribute may come from a macro."""
+        is_expanded = question.text == "__has_attribute"
+        return QUESTIONS[question.text](_spell(self.expander.expand_all(subject) if is_expanded else subject))
+
+    def _has_include(self, question: Token, line: list[Token]) -> bool:
+        return self._find(self._file_name(question, line)) is not None
+
+    def _file_name(self, directive: Token, line: list[Token]) -> str:
+        """Return it with its quotes or angle brackets."""
         spelt = _spell(self.expander.expand_all(line) if line and line[0].kind == "name" else line)
         if spelt[:1] + spelt[-1:] not in ('""', "<>") or len(spelt) < 3 or "\0" in spelt:
-            raise error("include", span, 'expected "FILE" or <FILE> after #include')
+            after = "#include" if directive.text == "include" else directive.text
+            raise error("include", (line or [directive])[0].span, f'expected "FILE" or <FILE> after {after}')
+        return spelt
+
+    def _find(self, spelt: str) -> str | None:
+        beside = [os.path.dirname(self.reading[-1].source.name)] if spelt[0] == '"' else []
+        paths = (os.path.join(folder, spelt[1:-1]) for folder in [*beside, *self.options.include_folders])
+        return next((path for path in paths if self.files[path]), None)
+
+    def _include(self, directive: Token, line: list[Token]) -> None:
+        span, spelt = (line or [directive])[0].span, self._file_name(directive, line)
         self.includes += 1
         if len(self.reading) > limits.INCLUDE_DEPTH or self.includes > limits.INCLUDES:
             message = f"#include is nested over {limits.INCLUDE_DEPTH} deep or used over {limits.INCLUDES:,} times"
             raise error("limit", span, message, "does a file include itself?")
-        beside = [os.path.dirname(self.reading[-1].source.name)] if spelt[0] == '"' else []
-        for folder in [*beside, *self.options.include_folders]:
-            path = os.path.join(folder, spelt[1:-1])
-            if isinstance(source := self.files[path], OSError):
-                raise error("include", span, f"cannot read '{path}': {source.strerror}")
-            if source:
-                if os.path.realpath(path) not in self.once:
-                    self._file(source)
-                return
-        hint = "name its folder with -I"
-        if re.fullmatch(r"<(std\w+|math|float|limits|string)\.h>", spelt):
-            hint = "OpenCL C has its types and functions built in, with no C headers"
-        raise error("include", span, f"'{spelt[1:-1]}' was not found", hint)
+        if (path := self._find(spelt)) is None:
+            hint = "name its folder with -I"
+            if re.fullmatch(r"<(std\w+|math|float|limits|string)\.h>", spelt):
+                hint = "OpenCL C has its types and functions built in, with no C headers"
+            raise error("include", span, f"'{spelt[1:-1]}' was not found", hint)
+        if isinstance(source := self.files[path], OSError):
+            raise error("include", span, f"cannot read '{path}': {source.strerror}")
+        if source and os.path.realpath(path) not in self.once:
+            self._file(source)
 
     def _pragma_operator(self, keyword: Token, pending: list[Token]) -> None:
         tokens: list[Token] = []

@@ -4,19 +4,13 @@ from ... import ir
 from ...diagnostics import Span, error, limits
 from . import fixed_types, types
 from . import syntax as s
+from .features import ATTRIBUTES
 from .fixed_point import FixedPoint
 from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
 from .values import of
 
 SPACES = frozenset({"global", "local", "constant", "private"})
 _INTEGERS = {"": "int", "char": "char", "short": "short", "long": "long", "long long": "long"}
-_KNOWN_ATTRIBUTES = frozenset(
-    [
-        *("aligned", "packed", "reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "overloadable"),
-        *("always_inline", "noinline", "const", "pure", "unused", "used", "endian", "opencl_unroll_hint"),
-        *("ext_vector_type", "fallthrough", "flatten", "may_alias", "nosvm", "convergent", "noduplicate", "nothrow"),
-    ]
-)
 _LANE_COUNTS = (2, 3, 4, 8, 16, 32, 64, 128, 256)  # Those past 16 are for intrinsics.
 
 
@@ -148,7 +142,7 @@ class TypeResolver(FixedPoint):
         for name, _, span in attributes:
             if name == "vector_size":
                 raise error("unsupported", span, f"the attribute '{name}' is not supported", "use int4 and its kin")
-            if name not in _KNOWN_ATTRIBUTES:
+            if name not in ATTRIBUTES:
                 self.warn("unknown-attribute", span, f"unknown attribute '{name}' is ignored")
 
     def alignment(self, attributes: list[s.Attribute], natural: int) -> int:

@@ -16,7 +16,7 @@ _FAMILIES = {
         """,
     "depth and multisample images are extensions": r"image2d_\w*(depth|msaa)_t",
     "it is a vendor's extension": r"(amd|arm)_\w+",
-    "it is one of Clang's extensions": r"__builtin_\w+|__auto_type|__VA_OPT__|__has_include|_Generic",
+    "it is one of Clang's extensions": r"__builtin_\w+|__auto_type|__VA_OPT__|__has_include_next|_Generic",
     "OpenCL C reserves it": r"register|auto|quad\d*|bool\d+|_?[Cc]omplex|imaginary|(float|double)\d+x\d+",
     "a kernel cannot hold assembly code": r"asm|__asm|__asm__",
 }
