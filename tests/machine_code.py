@@ -27,4 +27,5 @@ def run_legal(kernel, name, count, *arrays, target=None):
     else:
         runner = choice.InProcess(definition, target, recipe)
     runner.target, runner._uses_groups, runner._variant = target, False, lambda _: code
+    runner._measures_distances = False
     runner.launcher(count)(*arrays)

@@ -136,7 +136,6 @@ unsupported      !kernel void g(@image2d_depth_t depths) {}
 invalid-operands *p @? r : r;
 unsupported      @_Generic(1, int: 1);
 unsupported      @__builtin_trap();
-unsupported      const int x[2] = {*p, @x[0]};
 stray-jump       for (;; ({ @continue; })) {}
 unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");

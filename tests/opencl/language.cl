@@ -152,6 +152,7 @@ TEST(pointers) {
     CHECK(room[16] == 77 && address % 4 == 1 && (size_t)end - (size_t)s == 16 && (size_t)(global int *)0 == 0);
     global void *opaque = room;
     CHECK(((global uchar *)opaque)[16] == 77 && opaque && !!opaque && (bool)opaque && opaque != NULL);
+    CHECK((m[1] >= m[0] && m[1] < m[0] + 4) && !(&x >= m[0] && &x < m[0] + 4) && &x != m[0]);
     float f = 1;
     ((uchar *)&f)[3] |= 0x80;
     CHECK(f == -1);
@@ -348,6 +349,21 @@ TEST(scopes) {
     CHECK(q.x == 1 && r.x == n && r.y == 3 && r.z == 5 && (Count)(1, n) == n);
     for (int k = 0; k < 9; ({ if (++k == 2) break; })) n++;
     CHECK(n == i + 2 && *&(int){n} == n && fract(2.25f + zero, &(float){0}) == 0.25f);
+}
+
+TEST(initialisers_read_earlier_members) {
+    typedef struct { int a, b; } Two;
+    Two s = {.a = i, .b = s.a + 1}, reversed = {.b = reversed.a, .a = i}, literal = (Two){i, literal.a};
+    int t[3] = {i, t[0] + 1, t[1] + 1};
+    const int fixed[3] = {i, fixed[0] + 1, fixed[1] + 1};
+    CHECK(s.b == i + 1 && reversed.b == i && literal.b == i && t[2] == i + 2 && fixed[2] == i + 2);
+    struct { Two in, copy; int4 v; union { int n; uchar low; } u; int sum, *p, via; } all = {
+        {i, all.in.a * 2}, all.in, (int4)(all.copy.b), {all.v.w + 256}, all.u.low, &all.sum, *all.p};
+    CHECK(all.copy.b == 2 * i && all.v.x == 2 * i && all.sum == 2 * i && all.via == 2 * i);
+    for (int k = 0; k < 3 + zero; k++) {
+        Two rows[2] = {{k, rows[0].a + i}, (Two){rows[0].b, rows[1].a}};
+        CHECK(rows[1].b == k + i);
+    }
 }
 
 TEST(later_initialisers_win) {

@@ -32,6 +32,7 @@ typedef struct lc_site {
     int line;
     const char *file, *what;
     int64_t element_bytes;
+    int spare_bits; /* These low bits of the extent that a fault reports are no part of it. */
 } lc_site;
 
 static inline lc_status lc_result(lc_code code, const char *what)
@@ -124,9 +125,9 @@ static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)
     lc_status status = {site->code, site->line, site->file, site->what, words[1], words[2], {words[3], words[4], words[5]}};
     if (status.code == LC_OUT_OF_BOUNDS) {
         /* An access that starts inside an array is reported at its first element outside. */
-        int64_t byte = words[1] < 0 || words[1] > words[2] ? words[1] : words[2];
+        int64_t extent = words[2] >> site->spare_bits, byte = words[1] < 0 || words[1] > extent ? words[1] : extent;
         status.index = byte / site->element_bytes - (byte % site->element_bytes < 0);
-        status.length = words[2] / site->element_bytes;
+        status.length = extent / site->element_bytes;
     }
     return status;
 }

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..diagnostics import limits
 from ..ir import Site
+from ..ir.launch import MEMBER_BITS
 from ..llvm import abi
 from ..passes.inline import SMALL_RANGE
 from ..runtime import cache
@@ -97,8 +98,9 @@ def _argument(kernel: Exported, index: int, word: int) -> _Argument:
 
 
 def _site(site: Site) -> str:
-    code = "LC_OUT_OF_BOUNDS" if site.kind in ("bounds", "index") else "LC_CHECK_FAILED"
-    return f"{{{code}, {site.line}, {_string(site.file)}, {_string(site.text)}, {site.stride or 1}}},"
+    code = "LC_OUT_OF_BOUNDS" if site.kind in ("bounds", "pooled", "index") else "LC_CHECK_FAILED"
+    spare_bits = MEMBER_BITS if site.kind == "pooled" else 0
+    return f"{{{code}, {site.line}, {_string(site.file)}, {_string(site.text)}, {site.stride or 1}, {spare_bits}}},"
 
 
 def _call(variant: Variant) -> Iterator[str]:

@@ -4,20 +4,24 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from ..diagnostics import deep_recursion
-from ..ir import NULL, Fault, Grid, Kernel, numbers
+from ..ir import NULL, Fault, Grid, Kernel, numbers, pointers, walk
 from .machine import Code, Faulted, Machine, Memory, Shared
 
 
 def run(kernel: Kernel, grid: Grid, arguments: Sequence[Memory]) -> Fault | None:
     """Run a kernel whose calls are inlined. Each argument is the bytes of a buffer or of a value."""
     with deep_recursion():
-        shared = Shared(Code(kernel.function), {}, {}, [NULL])
+        shared = Shared(Code(kernel.function), {}, {})
+    shared.number(NULL)
     for parameter, argument in zip(kernel.parameters, arguments, strict=True):
         if parameter.buffer:
             shared.memory[parameter.buffer] = argument
-            shared.buffers.append(parameter.buffer)
+            shared.number(parameter.buffer)
         else:
             shared.values[parameter.value] = numbers.from_bytes(parameter.value.type, argument)
+    tables = [arg.attr for op in walk(kernel.function.body) if op.name == "number_tables" for arg in op.args]
+    for number, table in enumerate(tables, pointers.FIRST_TABLE):
+        shared.number(table, number)
     queries: dict[str, Sequence[int]] = {**grid._asdict(), "num_groups": grid.num_groups, "work_dim": [grid.work_dim]}
     try:
         if kernel.unit == "item":

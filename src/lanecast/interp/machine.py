@@ -67,13 +67,20 @@ class Code:
 
 @dataclass
 class Shared:
-    """What all work-items of a launch share. `buffers` is indexed by the numbers in pointers."""
+    """What all work-items of a launch share. `buffers` is by the numbers in pointers, and `numbers` its inverse."""
 
     code: Code
     values: Values
     memory: dict[Buffer, Memory]
-    buffers: list[Buffer]
     local: dict[Buffer, Memory] = field(default_factory=dict)
+    buffers: dict[int, Buffer] = field(default_factory=dict)
+    numbers: dict[Buffer, int] = field(default_factory=dict)
+
+    def number(self, buffer: Buffer, otherwise: int | None = None) -> int:
+        """Return a buffer's number. A new one gets the next, or `otherwise`."""
+        number = self.numbers.setdefault(buffer, len(self.numbers) if otherwise is None else otherwise)
+        self.buffers[number] = buffer
+        return number
 
 
 class Machine:
@@ -91,13 +98,10 @@ class Machine:
             return (len(self._memory(op.attr)),)
         if op.name == "address":
             return (self._address(op.attr),)
-        buffers = self.shared.buffers
-        if op.attr not in buffers:
-            buffers.append(op.attr)
-        return (buffers.index(op.attr),)
+        return (self.shared.number(op.attr),)
 
     def _address(self, buffer: Buffer) -> int:
-        is_given = buffer.space == "global" and len(self._memory(buffer))
+        is_given = buffer.byte_count is None and buffer.space != "local" and len(self._memory(buffer))
         return np.frombuffer(self._memory(buffer), np.uint8).ctypes.data if is_given else 0
 
     def _memory(self, buffer: Buffer) -> Memory:
@@ -140,8 +144,7 @@ class Machine:
                 values[op] = getattr(self, f"_{name}")(op, *args)
 
     def _buffer(self, number: Lanes) -> Buffer:
-        buffers = self.shared.buffers
-        return buffers[number[0]] if number[0] < len(buffers) else NULL
+        return self.shared.buffers.get(number[0], NULL)
 
     def _bytes(self, op: Op, number: Lanes, offset: int, type: Type) -> memoryview:
         """Every access is checked here, whatever its `attr`: an unchecked one that is outside is a bug to see."""
@@ -202,6 +205,9 @@ class Machine:
     def _require(self, op: Op, condition: Lanes, detail: Lanes, extent: Lanes, *work_item: Lanes) -> None:
         if not condition[0]:
             self._fail(op.attr, op, detail[0], extent[0], [lanes[0] for lanes in work_item])
+
+    def _number_tables(self, _op: Op, *_tables: Lanes) -> None:
+        """The launch has done it."""
 
     def _poll(self, _op: Op) -> None:
         """Python looks for signals by itself."""

@@ -9,6 +9,7 @@ from ..diagnostics import BoundsError, CheckError, Error, Span
 from .nodes import Check
 
 Triple = tuple[int, int, int]
+MEMBER_BITS = 16
 
 
 class Grid(NamedTuple):
@@ -28,7 +29,11 @@ class Grid(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A check in the source, as plain data that is cached beside the machine code."""
+    """A check in the source, as plain data that is cached beside the machine code.
+
+    The kind `pooled` is a bounds check on one of several arrays, which the lines of `members` name. The low
+    `MEMBER_BITS` of a fault's extent say which.
+    """
 
     kind: str
     text: str
@@ -37,11 +42,13 @@ class Site(NamedTuple):
     line: int
     source: str
     axis: int | None
+    members: str = ""
 
     @staticmethod
     def of(check: Check, span: Span) -> Site:
         text, stride = (check.buffer.name, check.buffer.stride) if check.buffer else (check.text, 1)
-        return Site(check.kind, text, stride, span.source.name, span.line, "\n".join(span.excerpt()), check.axis)
+        place = span.source.name, span.line, "\n".join(span.excerpt())
+        return Site(check.kind, text, stride, *place, check.axis, check.text if check.buffer else "")
 
 
 class Fault(NamedTuple):
@@ -51,7 +58,11 @@ class Fault(NamedTuple):
     work_item: tuple[int, ...]
 
     def error(self, work_dim: int) -> Error:
-        kind, text, stride, file, line, source, axis = self.site
+        kind, text, stride, file, line, source, axis, members = self.site
+        if kind == "pooled":
+            extent, member = divmod(self.extent, 1 << MEMBER_BITS)
+            site = self.site._replace(kind="bounds", text=members.split("\n")[member] if members else text)
+            return self._replace(site=site, extent=extent).error(work_dim)
         work_item = self.work_item[:work_dim]
         where = f"in work-item ({', '.join(map(str, work_item))})\n{source}".rstrip()
         if kind not in ("bounds", "index"):

@@ -7,6 +7,7 @@ from .nodes import NULL, Op, const
 from .types import I64, U32, U64
 
 OFFSET_BITS = 48
+FIRST_TABLE = 1 << 15  # The number of the first table that another points to.
 FAR = 1 << 60
 
 
@@ -35,9 +36,13 @@ def to_integer(b: Builder, pointer: Pointer) -> Op:
     """Pack a pointer into 64 bits: the buffer's number above a signed offset. Null is 0."""
     if pointer.buffer is NULL.ref:
         return b.convert(pointer.offset, U64)
+    return b.add(b.shl(b.convert(pointer.buffer, U64), OFFSET_BITS), b.convert(near(b, pointer.offset), U64))
+
+
+def near(b: Builder, offset: Op) -> Op:
+    """Keep an offset from reaching into the bits of the buffer's number."""
     reach = 1 << OFFSET_BITS - 1
-    offset = b.convert(b.clamp(pointer.offset, -reach, reach - 1), U64)
-    return b.add(b.shl(b.convert(pointer.buffer, U64), OFFSET_BITS), offset)
+    return b.clamp(offset, -reach, reach - 1)
 
 
 def from_integer(b: Builder, bits: Op) -> Pointer:

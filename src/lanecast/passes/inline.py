@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..analysis import memory
 from ..diagnostics import NOWHERE, error, limits
 from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Parameter, Region, Rewriter, argument, const, item, walk
+from .addresses import NEEDS_ADDRESSES, give_addresses
 
 SMALL_RANGE = 1 << 30
 # A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
@@ -39,9 +40,9 @@ def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", kee
     for index, low, high in assumptions.promises:
         inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
     function = inliner.run(kernel.function)
-    return replace(
-        kernel, parameters=parameters, function=function, local_size=inliner.assumptions.local_size, remarks=[]
-    )
+    local_size = inliner.assumptions.local_size
+    kernel = replace(kernel, parameters=parameters, function=function, local_size=local_size, remarks=[])
+    return give_addresses(kernel) if inliner.needs_addresses else kernel
 
 
 def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
@@ -59,6 +60,7 @@ class _Inliner(Rewriter):
         self.assumptions = assumptions
         self.checked = checked
         self.keep_watches = keep_watches
+        self.needs_addresses = False
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 
@@ -96,6 +98,7 @@ class _Inliner(Rewriter):
                 self.copy(op)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        self.needs_addresses |= op.name in NEEDS_ADDRESSES
         if not self.checked and op.name == "require" and op.attr.kind == "index":
             return op
         unchecked = not self.checked and op.name in ("load", "store", "atomic")

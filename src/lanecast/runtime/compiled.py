@@ -86,6 +86,18 @@ def uses_groups(definition: Definition) -> bool:
     return bool(answer)
 
 
+def measures_distances(definition: Definition) -> bool:
+    """If so, the kernel can tell how far apart its arguments are, and copies of them must keep that."""
+    key = "measures distances", definition.key, definition.signature.name
+    answer = cache.read(key)
+    if answer is None:
+        with compiling():
+            ops = walk(inline(definition.build(), Assumptions()).function.body)
+            answer = any(arg.name == "address" for op in ops for arg in op.args)
+        cache.write(key, answer)
+    return bool(answer)
+
+
 def steering(definition: Definition) -> dict[int, str]:
     """Return the parameters that a launch may make promises about, with their roles."""
     key = "steering", definition.key, definition.signature.name

@@ -10,16 +10,18 @@ import numpy as np
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..ir import Fault, Grid
+from ..lazy import cached_property
 from ..llvm import abi
 from ..llvm.gpu_kernel import MOST_THREADS, USUAL_THREADS, WIDEST_ACCESS, entry_name
 from ..pipeline import Recipe
 from ..targets import Target
 from . import cuda_driver
 from .arguments import Plain
-from .compiled import Compiled
+from .compiled import Compiled, measures_distances
 from .cuda_driver import Device, Function, call
 from .definition import Definition
 from .device_arrays import StandIns, merged, moved, packed
+from .extents import extent_of
 from .runner import Runner
 
 _WIDEST_SLICE = 1 << 30
@@ -44,6 +46,10 @@ class Cuda(Runner):
         if all(grid.global_size):
             self.run(grid, plain, stand_ins)
 
+    @cached_property
+    def _measures_distances(self) -> bool:
+        return measures_distances(self.definition)
+
     def run(self, grid: Grid, arguments: Sequence[Plain], stand_ins: StandIns | None = None) -> None:
         arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
         there = {i: address for i, x in arrays.items() if stand_ins and (address := stand_ins.address(x))}
@@ -53,7 +59,7 @@ class Cuda(Runner):
             raise ArgumentValueError(f"the arrays are on GPUs {sorted(ordinals)}: move them all to one")
         device, name = cuda_driver.device(ordinals.pop()), self.definition.signature.name
         cuda_driver.wait_for(stand_ins.streams if stand_ins else ())
-        with device.held(), _copied(here) as copies:
+        with device.held(), _copied(here, self._measures_distances) as copies:
             addresses = there | copies
             block = grid.local_size if self._uses_groups else _block(grid)
             if math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads)):
@@ -91,12 +97,12 @@ class Cuda(Runner):
 
 
 @contextmanager
-def _copied(arrays: dict[int, np.ndarray[Any, Any]]) -> Iterator[dict[int, int]]:
+def _copied(arrays: dict[int, np.ndarray[Any, Any]], with_owners: bool) -> Iterator[dict[int, int]]:
     """Copy arrays to the GPU, where they overlap as they do here, and yield their addresses."""
     if not arrays:
         yield {}
         return
-    runs = merged((array.ctypes.data, array.ctypes.data + array.nbytes) for array in arrays.values())
+    runs = merged(extent_of(array, with_owners) for array in arrays.values())
     starts, size = packed(runs)
     base = int(call("cuMemAlloc", size))
     try:

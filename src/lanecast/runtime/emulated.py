@@ -8,6 +8,7 @@ from ..pipeline import Recipe
 from ..targets import Target
 from . import qemu
 from .arguments import Plain
+from .compiled import measures_distances
 from .definition import Definition
 from .runner import Runner
 
@@ -24,11 +25,15 @@ class Emulated(Runner):
     def _for_any_address(self) -> Runner:
         return Emulated(self.definition, self.target, self.recipe._replace(alignment=1))
 
+    @cached_property
+    def _measures_distances(self) -> bool:
+        return measures_distances(self.definition)
+
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         _, compiled = (self if self.is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
         if compiled.image not in self.programs:
             self.programs[compiled.image] = qemu.link([compiled.image], self.target)
-        arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes)
+        arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes, self._measures_distances)
         if words := qemu.run(self.programs[compiled.image], self.target, arena, compiled.written, self.options):
             site, detail, extent, *work_item = words
             raise Fault(compiled.sites[site], detail, extent, tuple(work_item)).error(grid.work_dim)

@@ -106,6 +106,10 @@ class Context(ABC):
         finally:
             self.b.ops = outer
 
+    def place(self, code: ir.Region) -> None:
+        for op in code:
+            self.b.append(op)
+
     # Names
 
     @contextmanager

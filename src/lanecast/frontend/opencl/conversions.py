@@ -28,11 +28,35 @@ class Conversions(Context):
 
     def same_pointer(self, p: ir.Pointer, q: ir.Pointer) -> Op:
         b = self.b
+        if ir.NULL.ref not in (p.buffer, q.buffer):
+            return b.eq(self.offset_from(p, q.buffer), q.offset)
         return b.and_(b.eq(self._identity(p.buffer), self._identity(q.buffer)), b.eq(p.offset, q.offset))
 
     def _identity(self, buffer: Op) -> Op:
         # A parameter that was given None compares equal to NULL.
         return const(ir.U32, 0) if buffer is ir.NULL.ref else self.b.emit("identity", ir.U32, (buffer,))
+
+    def offset_from(self, pointer: ir.Pointer, buffer: Op) -> Op:
+        """Return how far a pointer is from the start of a buffer, which may be another view of the same array."""
+        b = self.b
+        if pointer.buffer is buffer:
+            return pointer.offset
+        distance = b.sub(self._start(pointer.buffer), self._start(buffer))
+        # Once both are known to be one buffer, this leaves nothing that keeps a private array in memory.
+        return b.add(pointer.offset, b.select(b.eq(pointer.buffer, buffer), 0, distance))
+
+    def _start(self, buffer: Op, is_cast: bool = False) -> Op:
+        return pointers.ZERO if buffer is ir.NULL.ref else self.b.emit("start", ir.I64, (buffer,), is_cast)
+
+    def _address_of(self, pointer: ir.Pointer) -> Op:
+        offset = pointer.offset if pointer.buffer is ir.NULL.ref else pointers.near(self.b, pointer.offset)
+        return self.b.convert(self.b.add(self._start(pointer.buffer, is_cast=True), offset), ir.U64)
+
+    def _pointer_to(self, address: Op, space: str) -> ir.Pointer:
+        address = self.b.convert(address, ir.U64)
+        may_be_given = space in ("global", "constant") and address.name != "const"
+        packed = self.b.emit("pack_address", ir.U64, (address,)) if may_be_given else address
+        return pointers.from_integer(self.b, packed)
 
     def coerce(self, value: Value, to: CType, span: Span) -> Value:
         """Convert as assignment does."""
@@ -89,10 +113,9 @@ class Conversions(Context):
                 self._check_space(source, to, span)
                 return Value(to, value.ops)
             if types.is_integer(source):
-                return Value(to, pointers.from_integer(self.b, value.op))
+                return Value(to, self._pointer_to(value.op, to.space))
         if isinstance(source, PointerType) and types.is_integer(to) and to is not types.BOOL:
-            address = ir.Pointer(self._identity(value.pointer.buffer), value.pointer.offset)
-            value = of(pointers.to_integer(self.b, value.pointer if value.pointer.buffer is ir.NULL.ref else address))
+            value = of(self._address_of(value.pointer))
         if isinstance(value.type, Number) and isinstance(to, Number) and not value.type.ir.is_vector:
             return self._from_scalar(value, to, span, "cast")
         return self.coerce(value, to, span)

@@ -109,7 +109,9 @@ class Declarations(Initialisers):
                 raise error("initialiser", span, f"constant '{name}' needs an initialiser")
             self._await(name, type, space or "private")
             with self.detached() as code:
-                found = self._constant(name, *self.flatten(type, initialiser), space or "private")
+                type, pieces = self.flatten(type, initialiser)
+                self.run_pieces(pieces)
+                found = self._constant(name, type, pieces, space or "private")
             self.constant_watches += [op for op in code if op.name == "watch" and op.args]
             if not found:
                 raise error("not-constant", initialiser.span, f"the initialiser of '{name}' must be constant")
@@ -126,7 +128,7 @@ class Declarations(Initialisers):
             self.b.span = span
             self.write_pieces(symbol.place, pieces)
             if is_const and pieces and isinstance(type, Arithmetic | PointerType):
-                value = pieces[0][1]
+                value = pieces[0].value
                 symbol.known = value if all(op.name in ir.LEAVES for op in value.ops) else None
         elif isinstance(symbol.place, Register):
             self.b.watch("unwritten", subject=symbol.place.variables[-1])
@@ -139,17 +141,17 @@ class Declarations(Initialisers):
         type, pieces = self.flatten(type, initialiser)
         self.b.span = span
         if isinstance(awaited := self.scopes[-1][name], Object) and awaited.is_awaited:
-            if awaited.first_use:
-                hint = "give it a length, and drop 'const'"
-                raise error("unsupported", awaited.first_use, f"'{name}' cannot be used in its own initialiser", hint)
             del self.scopes[-1][name]
+            if awaited.first_use:  # It reads itself, so it is no table, and its length is known by now.
+                return self._private(name, type, is_const, initialiser, span)
         if is_const and (table := self._constant(name, type, pieces, "private")):
+            self.run_pieces(pieces)
             self.declare(name, table, span)
         else:
             self.write_pieces(self.new_variable(name, type, is_const, span).place, pieces)
 
     def _constant(self, name: str, type: CType, pieces: Pieces, space: str) -> Object | None:
-        known = pieces[0][1] if pieces and isinstance(type, Arithmetic | PointerType) else None
+        known = pieces[0].value if pieces and isinstance(type, Arithmetic | PointerType) else None
         data = self.as_bytes(type, pieces)
         return None if data is None else Object(self.table(name, type, data, space), known)
 

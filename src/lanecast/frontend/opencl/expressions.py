@@ -142,7 +142,7 @@ class Expressions(TypeResolver):
             if not (on_vectors := types.is_vector(left.type) or types.is_vector(right.type)):
                 second = self.truth(right, link.span)
         if on_vectors:
-            self._place(code)
+            self.place(code)
             return self.binary(link.operator, left, right, link.span)
         is_or = link.operator == "||"
         decided: tuple[ir.Region, Value] = [], of(const(ir.BOOL, is_or))
@@ -150,21 +150,17 @@ class Expressions(TypeResolver):
         first = self.truth(left, link.span)
         return self.verdict(self._choose(first, arms, types.BOOL).op)
 
-    def _place(self, code: ir.Region) -> None:
-        for op in code:
-            self.b.append(op)
-
     def _choose(self, condition: ir.Op, arms: list[tuple[ir.Region, Value]], type: CType) -> Value:
         """Run one of two arms that were built apart, and convert its value."""
         b, span = self.b, self.b.span
         if condition.constant is not None:
             code, value = arms[1 - condition.constant]
-            self._place(code)
+            self.place(code)
             return self.cast(value, type, span)
         branch = b.open("if", [condition])
         for index, (code, value) in enumerate(arms):
             with b.inside(branch, index):
-                self._place(code)
+                self.place(code)
                 b.exit(branch, self.cast(value, type, span).ops)
         return Value(type, tuple([branch.add_result(register) for register in types.registers(type)]))
 
@@ -177,7 +173,7 @@ class Expressions(TypeResolver):
         self.b.span = span
         if isinstance(x.type, Number) and isinstance(y.type, Number):
             if types.is_vector(chooser.type):
-                self._place(arms[0][0] + arms[1][0])
+                self.place(arms[0][0] + arms[1][0])
                 return self._choose_lanes(chooser.op, x, y, span)
             type: CType = self.common_type(x.type, y.type, "?:", span)
         elif fixed := self.common_fixed_type(x.type, y.type):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ... import ir
 from ...diagnostics import Span, error, limits
@@ -14,8 +15,22 @@ from .calls import Calls
 from .types import Arithmetic, ArrayType, CType, PointerType, StructType
 from .values import Memory, Place, Value, known_bytes, of, stored_form
 
-Pieces = list[tuple[int, Value]]
 _PAST_THE_END = 1 << 60
+
+
+class Piece(NamedTuple):
+    """`code` computes the value, and is still to be placed. `position` counts the pieces in the source's order."""
+
+    offset: int
+    value: Value
+    code: ir.Region
+    position: int
+
+    def names(self, buffer: ir.Op) -> bool:
+        return buffer in self.value.ops or any(buffer in op.args for op in ir.walk(self.code))
+
+
+Pieces = list[Piece]
 
 
 @dataclass
@@ -63,7 +78,7 @@ class _Level:
 
     def collect(self, pieces: Pieces) -> Pieces:
         pieces += self.beneath
-        for content in self.given.values():
+        for _, content in sorted(self.given.items()):
             if isinstance(content, _Level):
                 content.collect(pieces)
             else:
@@ -76,28 +91,45 @@ def _takes_string(type: CType, node: s.Expression) -> bool:
 
 
 class Initialisers(Calls):
+    pieces_made = 0
+
     def flatten(self, type: CType, node: s.Expression) -> tuple[CType, Pieces]:
-        """Evaluate an initialiser. Returns the type too, as an array may take its length from it."""
+        """Return the type, as an array may take its length from here, and the pieces in the members' order."""
         content = self._fill(type, 0, node)
         if isinstance(type, ArrayType) and type.length is None:
             length = max(content.given, default=-1) + 1 if isinstance(content, _Level) else len(content)
             type = ArrayType(type.element, length)
         return type, content.collect([]) if isinstance(content, _Level) else content
 
+    def _piece(self, offset: int, value: Value, code: ir.Region) -> Piece:
+        self.pieces_made += 1
+        return Piece(offset, value, code, self.pieces_made)
+
+    def _literal_type(self, node: s.Expression) -> CType | None:
+        """Return the struct that a compound literal makes. As in Clang, one that initialises is built in place."""
+        if not isinstance(node, s.CompoundLiteral) or getattr(node.type.specifiers.other, "members", None):
+            return None
+        type = self.named_type(node.type).type
+        return type if isinstance(type, StructType) else None
+
     def _fill(self, type: CType, offset: int, node: s.Expression) -> Pieces | _Level:
+        if isinstance(node, s.CompoundLiteral) and self._literal_type(node) is type:
+            node = node.braces
         if isinstance(node, s.Braces) and len(node.items) == 1 and _takes_string(type, node.items[0][1]):
             node = node.items[0][1]
         if isinstance(node, s.String) and isinstance(type, ArrayType) and _takes_string(type, node):
             data = (node.data + b"\0")[: type.length]
-            return [(offset + index, of(const(ir.U8, byte))) for index, byte in enumerate(data)]
+            return [self._piece(offset + index, of(const(ir.U8, byte)), []) for index, byte in enumerate(data)]
         if not isinstance(node, s.Braces):
-            return [(offset, self.coerce(self.value(node), type, node.span))]
+            with self.detached() as code:
+                return [self._piece(offset, self.coerce(self.value(node), type, node.span), code)]
         if isinstance(type, ArrayType | StructType):
             return self._fill_parts(_Level(type, offset), node)
         if any(designators for designators, _ in node.items):
             raise error("initialiser", node.span, f"'{type}' has no parts to designate")
         if types.is_vector(type) and len(node.items) > 1:
-            return [(offset, self.vector_of(type, [item for _, item in node.items], node.span))]
+            with self.detached() as code:
+                return [self._piece(offset, self.vector_of(type, [item for _, item in node.items], node.span), code)]
         self._warn_of_excess(node.items[1:])
         return self._fill(type, offset, node.items[0][1]) if node.items else []
 
@@ -121,15 +153,20 @@ class Initialisers(Calls):
 
     def _fill_next(self, levels: list[_Level], type: CType, offset: int, item: s.Expression) -> None:
         """Without braces of their own, the items run on through the inner arrays and structs."""
-        value = None if isinstance(item, s.Braces | s.String) else self.value(item)
+        with self.detached() as code:
+            literal = self._literal_type(item)
+            value = None if literal or isinstance(item, s.Braces | s.String) else self.value(item)
         while isinstance(type, ArrayType | StructType):
-            if isinstance(item, s.Braces) or _takes_string(type, item) or (value and value.type is type):
+            if isinstance(item, s.Braces) or _takes_string(type, item) or type is (value.type if value else literal):
                 break
             levels.append(levels[-1].enter(type, offset))
             if (part := levels[-1].part()) is None:
                 raise error("initialiser", item.span, f"'{type}' has no room for a value")
             type, offset = part
-        levels[-1].give([(offset, self.coerce(value, type, item.span))] if value else self._fill(type, offset, item))
+        if value:
+            with self.detached() as conversion:
+                value = self.coerce(value, type, item.span)
+        levels[-1].give([self._piece(offset, value, code + conversion)] if value else self._fill(type, offset, item))
         levels[-1].advance()
 
     def _designate(self, level: _Level, designators: list[str | s.Expression], span: Span) -> Iterator[_Level]:
@@ -153,7 +190,7 @@ class Initialisers(Calls):
         if self.constant_bytes + type.size > limits.CONSTANT_BYTES:
             raise error("limit", self.b.span, f"the program's constants take over {limits.CONSTANT_BYTES >> 20} MiB")
         data = bytearray(type.size)
-        for offset, value in pieces:
+        for offset, value, _, _ in pieces:
             if (part := self._bytes_of(value)) is None:
                 return None
             data[offset : offset + len(part)] = part
@@ -168,20 +205,45 @@ class Initialisers(Calls):
         op = stored_form(self.b, value)
         return numbers.to_bytes(op.type, op.attr) if op.name == "const" else None
 
+    def run_pieces(self, pieces: Pieces) -> None:
+        for piece in sorted(pieces, key=lambda piece: piece.position):
+            self.place(piece.code)
+
     def write_pieces(self, place: Place, pieces: Pieces) -> None:
-        for offset, value in pieces:
+        """Compute and store each in turn, in the source's order.
+
+        From the first that names the object itself they go in the members' order, as in Clang, so that each can
+        read the members before it.
+        """
+        own = (x.position for x in pieces if isinstance(place, Memory) and x.names(place.pointer.buffer))
+        first_own, span = min(own, default=_PAST_THE_END), self.b.span
+        for offset, value, code, _ in sorted(pieces, key=lambda piece: min(piece.position, first_own)):
+            self.place(code)
+            self.b.span = span
             (place.part(self.b, value.type, offset) if isinstance(place, Memory) else place).write(self.b, value)
 
     def compound_literal(self, node: s.CompoundLiteral) -> Value | Place:
         declared = self.named_type(node.type)
         type, pieces = self.flatten(declared.type, node.braces)
         self.require_complete(type, node.span, "a compound literal")
+        self.b.span = node.span
+        # In a loop, the values may come from what this very literal was before, so they are all found first.
+        pieces = [self._computed(piece) for piece in sorted(pieces, key=lambda piece: piece.position)]
         if isinstance(type, Arithmetic) and not node.is_addressed:
-            return pieces[0][1] if pieces else Value(type, (const(type.ir, 0),))
+            return pieces[0].value if pieces else Value(type, (const(type.ir, 0),))
         if not self.function and (data := self.as_bytes(type, pieces)) is not None:
             return self.table("a compound literal", type, data)
-        self.b.span = node.span
         place = self.allocate("a compound literal", type, const=declared.const)
         self.b.emit("clear", ir.VOID, (place.pointer.buffer,))
         self.write_pieces(place, pieces)
         return place
+
+    def _computed(self, piece: Piece) -> Piece:
+        """Run a piece's code now, and copy a struct that it reads through a pointer."""
+        self.place(piece.code)
+        value = piece.value
+        if isinstance(value.type, StructType) and value.pointer.buffer.name != "buffer":
+            copy = self.allocate("a copy", value.type)
+            copy.write(self.b, value)
+            value = Value(value.type, copy.pointer)
+        return piece._replace(value=value, code=[])

@@ -109,10 +109,10 @@ class Operators(Conversions):
         if isinstance(right.type, PointerType):
             p, q = left.pointer, right.pointer
             if operator == "-":
-                return of(b.div(b.sub(p.offset, q.offset), target.size))
+                return of(b.div(b.sub(self.offset_from(p, q.buffer), q.offset), target.size))
             if operator in ("==", "!="):
                 same = self.same_pointer(p, q)
                 return self.verdict(same if operator == "==" else b.not_(same))
             if operator in s.COMPARISONS:
-                return self.verdict(b.compare(s.COMPARISONS[operator], p.offset, q.offset))
+                return self.verdict(b.compare(s.COMPARISONS[operator], self.offset_from(p, q.buffer), q.offset))
         raise invalid_operands(operator, span, left.type, right.type)

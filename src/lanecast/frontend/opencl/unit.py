@@ -35,19 +35,26 @@ class Unit(Statements):
         self.is_library = is_library
         self._entries: dict[str, ir.Kernel] = {}
         self.functions: list[Function] = []
-        program = Parser(Preprocessor(options, files, self.diagnostics).run(source), options.contract).program()
-        self.defined = {item.declarator.name for item in program if isinstance(item, s.FunctionDefinition)}
         try:
-            for item in program:
-                with self.recovering():
-                    self._external(item)
+            self._translate(source, files)
             self._check_calls()
             self._check_externs()
         except CompileError:
-            assert self.errors  # There were too many to go on.
+            if not self.errors:  # Else there were too many to go on.
+                raise
         self._raise_errors()
-        self.b.finish()
+        for entry in self._entries.values() if self.b.tags else ():
+            if not self.b.read_pointers.isdisjoint(_reached(entry.function)):
+                entry.function.body.insert(0, ir.Op("number_tables", ir.VOID, tuple(self.b.tags)))
         self.kernels = {name: self.kernel(name, {}) for name in self._entries}
+
+    def _translate(self, source: Source, files: Files) -> None:
+        tokens = Preprocessor(self.options, files, self.diagnostics).run(source)
+        program = Parser(tokens, self.options.contract).program()
+        self.defined = {item.declarator.name for item in program if isinstance(item, s.FunctionDefinition)}
+        for item in program:
+            with self.recovering():
+                self._external(item)
 
     def kernel(self, name: str, settings: Settings) -> ir.Kernel:
         """Return a kernel for some image formats and samplers, with its hidden parameters."""

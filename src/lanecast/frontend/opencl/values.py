@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ... import ir
-from ...diagnostics import NOWHERE
 from ...ir import Builder, Op, Pointer, const, numbers, pointers
 from ...ir.nodes import VOLATILE
 from ..lanes import padded, replace_lanes
@@ -16,7 +15,6 @@ from . import types
 from .types import Arithmetic, ArrayType, CType, Number, PointerType, StructType
 
 COPIED_BY_FIELD = 256
-_FIRST_TAG = 1 << 15
 
 
 class Value(NamedTuple):
@@ -42,30 +40,24 @@ NOTHING = Value(types.VOID, ())
 class Emitter(Builder):
     """A builder that knows how 3-vectors are stored, and pointers in tables.
 
-    Buffers get their numbers late, so a table's bytes name another table by a tag. `untag` is a function from a tag
-    to its buffer, whose body `finish` builds once all tables are known.
+    Most buffers get their numbers late. Those in `tags` get them here, because the bytes of other tables name them.
+    `tables` is its inverse, and `read_pointers` holds the loads that may give such a number.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.widen_vec3 = False
         self.tags: dict[Op, int] = {}
-        self.untag = ir.Construct("function", (), "untag")
-        self.untag.add_param(ir.U32)
-        self.untag.add_result(ir.U32)
+        self.tables: dict[int, Op] = {}
+        self.read_pointers: set[Op] = set()
 
     def tagged(self, pointer: Pointer) -> Pointer:
-        if pointer.buffer.name != "buffer" or pointer.buffer is ir.NULL.ref or len(self.tags) >= _FIRST_TAG:
+        number = pointers.FIRST_TABLE + len(self.tags)
+        if pointer.buffer.name != "buffer" or pointer.buffer is ir.NULL.ref or number >> 64 - pointers.OFFSET_BITS:
             return pointer
-        return Pointer(const(ir.U32, self.tags.setdefault(pointer.buffer, _FIRST_TAG + len(self.tags))), pointer.offset)
-
-    def finish(self) -> None:
-        self.reachable, self.span = True, NOWHERE
-        with self.inside(self.untag):
-            buffer = number = self.untag.params[0]
-            for table, tag in self.tags.items():
-                buffer = self.select(self.eq(number, tag), table, buffer)
-            self.exit(self.untag, [buffer])
+        number = self.tags.setdefault(pointer.buffer, number)
+        self.tables[number] = pointer.buffer
+        return Pointer(const(ir.U32, number), pointer.offset)
 
     def fold(self, name: str, type: ir.Type, args: tuple[Op, ...], attr: Any) -> Op | None:
         folded = super().fold(name, type, args, attr)
@@ -130,8 +122,11 @@ class Memory(Place):
             return Value(PointerType(type.element, self.space, self.const, self.volatile), self.pointer)
         self.keep_in_order(b)
         if isinstance(type, PointerType):
-            buffer, offset = pointers.from_integer(b, self._load(b, ir.U64))
-            return Value(type, (b.call(b.untag, [buffer])[0] if type.space == "constant" else buffer, offset))
+            bits = self._load(b, ir.U64)
+            buffer, offset = pointers.from_integer(b, bits)
+            if type.space == "constant" and bits.name != "const":
+                b.read_pointers.add(bits)
+            return Value(type, (b.tables.get(buffer.constant or 0, buffer), offset))
         if not isinstance(type, Arithmetic):
             return Value(type, self.pointer)
         if type is types.BOOL:

@@ -19,7 +19,7 @@ def check_unwritten(kernel: Kernel, shadowed_bytes: int) -> Kernel:
     marker = _Marker(kernel.function.body, shadowed_bytes)
     if not (marker.shadows or marker.variables):
         return kernel
-    kernel = resolve_buffers(replace(kernel, function=promote_variables(marker.run(kernel.function))))
+    kernel = resolve_buffers(replace(kernel, function=promote_variables(marker.run(kernel.function))), marker.shadows)
     return _Shadower(marker.shadows, _origins(kernel.function, marker.shadows)).run_kernel(kernel)
 
 
