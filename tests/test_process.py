@@ -288,6 +288,7 @@ def _results_in_float_mode(bits, folder):
                 kernel[1](y, z, 0.1, 1e-40)
                 k.on(target)[1](w, tiniest)
                 print(y.tobytes().hex(), z.tobytes().hex(), w.tobytes().hex())
+        print(lc.convert([tiniest, 0.5], lc.f64).tobytes().hex())
         libm.fegetmode(mode)
         print(mode[1] & 0xE040 == {bits})
     """)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..lazy import optional_module
+from .float_mode import exact_floats
 from .layouts import AnyArray
 
 _DLPACK_VERSION = 1, 0
@@ -24,6 +25,7 @@ def as_array(thing: Any) -> AnyArray | None:
         return _from_dlpack(thing) if hasattr(thing, "__dlpack__") else None
 
 
+@exact_floats()
 def collected(thing: Any) -> AnyArray:
     """Return what `np.asarray` makes of nested lists and the like, unless that would drop a mask."""
     array = _unmasked(np.asanyarray(thing))
