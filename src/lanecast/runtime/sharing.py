@@ -12,6 +12,7 @@ from .float_mode import exact_floats
 from .layouts import AnyArray
 
 _DLPACK_VERSION = 1, 0
+_SEEN_TO_SHARE: set[type] = set()  # Types of tensor that have obeyed `copy=False`.
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 
 
@@ -50,6 +51,8 @@ def _unmasked(array: AnyArray) -> AnyArray:
 
 def _from_dlpack(tensor: Any) -> AnyArray:
     """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
+    if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch exports such a view without its sign.
+        raise ValueError("is negated lazily: pass x.resolve_neg(), and copy an output back")
     if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
         return _in_place_or_read_only(tensor)
     return as_bfloat16(_in_place_or_read_only(tensor.view(sys.modules["torch"].uint16)))
@@ -64,25 +67,30 @@ def as_bfloat16(bits: AnyArray) -> AnyArray:
 def _in_place_or_read_only(tensor: Any) -> AnyArray:
     """A producer may hand over a copy. That serves as an input, but results written to it would be lost."""
     try:
-        array, is_writable = _exported(tensor, copy=False)
+        array, is_versioned = _exported(tensor, copy=False)
     except BufferError:
-        array, is_writable = _exported(tensor, copy=None)[0], False
-    # An older producer cannot be told not to copy. But two copies, unlike two views, are at different addresses.
-    if is_writable and array.size:
-        is_writable = np.may_share_memory(array, _exported(tensor, copy=False)[0])
-    if is_writable == array.flags.writeable:
+        return _with_access(_exported(tensor, copy=None)[0], is_writable=False)
+    if is_versioned and (type(tensor) in _SEEN_TO_SHARE or not array.flags.writeable):
         return array
-    interface = array.__array_interface__
-    interface["data"] = interface["data"][0], not is_writable
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    # Before version 1, a producer could not be told not to copy, nor say that it forbids writing.
+    # But two copies, unlike two views, are at different addresses.
+    is_shared = np.may_share_memory(array, _exported(tensor, copy=False)[0])
+    if is_shared and is_versioned:
+        _SEEN_TO_SHARE.add(type(tensor))
+    return _with_access(array, is_writable=is_shared or not array.size)
 
 
 def _exported(tensor: Any, copy: bool | None) -> tuple[AnyArray, bool]:
-    """Also return whether the producer allows writing. Before version 1, it had no way to forbid that."""
+    """Also return whether the producer follows version 1 of DLPack."""
     try:
         capsule = tensor.__dlpack__(max_version=_DLPACK_VERSION, copy=copy)
     except TypeError:
         capsule = tensor.__dlpack__()
     is_versioned = _capsule_name(capsule) != b"dltensor"
-    array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
-    return array, array.flags.writeable or not is_versioned
+    return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule)), is_versioned
+
+
+def _with_access(array: AnyArray, is_writable: bool) -> AnyArray:
+    interface = array.__array_interface__
+    interface["data"] = interface["data"][0], not is_writable
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
