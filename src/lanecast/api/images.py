@@ -12,7 +12,7 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..runtime.sharing import as_array
 
 _USUAL_ORDERS = {1: "R", 2: "RG", 3: "RGB", 4: "RGBA"}
-_DTYPES = {name: np.dtype(f"{type.lane.kind}{type.lane.size}") for name, type in CHANNEL_TYPES.items()}
+DTYPES = {name: np.dtype(f"{type.lane.kind}{type.lane.size}") for name, type in CHANNEL_TYPES.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Image:
     array: np.ndarray[Any, Any]
     order: str | None
     channel_type: str
+    drops_outside: bool = False
 
     def layout(self, axes: Sequence[str]) -> tuple[Format, tuple[int, ...]]:
         """Return the format and the extents, x first, for a parameter with these axes. Raises `ValueError`."""
@@ -34,7 +35,7 @@ class Image:
         order = self.order or _USUAL_ORDERS[channels]
         if len(ORDERS[order].stored) != channels:
             raise ValueError(f"has {channels} channels in an array of the shape {shape}, which is not {order}")
-        return Format(order, self.channel_type), shape[len(axes) - 1 :: -1]
+        return Format(order, self.channel_type, self.drops_outside), shape[len(axes) - 1 :: -1]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def image(array: Any, order: str | None = None, channel_type: str | None = None)
         raise ArgumentValueError(f"an image cannot be made of this {type(array).__name__}: {problem}") from None
     if pixels is None:
         raise ArgumentTypeError(f"an image needs an array, not {type(array).__name__}")
-    fitting = [name for name, dtype in _DTYPES.items() if dtype == pixels.dtype]
+    fitting = [name for name, dtype in DTYPES.items() if dtype == pixels.dtype]
     if not fitting:
         kinds = "float32, float16 or integers of 8 to 32 bits, in native byte order"
         raise ArgumentTypeError(f"an image holds {kinds}, not {pixels.dtype}: pass other types to a pointer")

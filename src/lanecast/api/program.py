@@ -67,21 +67,24 @@ class Program:
             raise error("syntax", NOWHERE, f"'{source}' is a file's name, and not source text", "use lc.load")
         self.target, self.checks = check_settings(target, checks), checks
         self._source, self._options = opencl.make_source(file, source), opencl.parse_options(_words(options))
-        key = "program", file, cache.digest(self._source.text), self._options
         self._files = opencl.Files()
+        self._define_kernels(("program", file, cache.digest(self._source.text), self._options))
+
+    def _define_kernels(self, key: object) -> None:
+        """The key stands for all that decides the program, except the files that it includes."""
         manifest = cache.read(key)
         if manifest is None or self._digests(manifest[0]) != manifest[0]:
             manifest = self._check()
             cache.write(key, manifest)
         included, signatures = manifest
-        identity = cache.digest(key, included)
+        self._identity = cache.digest(key, included)
         self.kernels: dict[str, Kernel] = {}
         for signature in map(Signature.from_plain, signatures):
-            definition = Definition(signature, identity, partial(self._build, signature.name))
+            definition = Definition(signature, self._identity, partial(self._build, signature.name))
             self.kernels[signature.name] = (
-                AdaptedKernel(definition, self.target, Recipe(checks), partial(getattr, self, "_unit"))
+                AdaptedKernel(definition, self.target, Recipe(self.checks), partial(getattr, self, "_unit"))
                 if needs_adapting(signature)
-                else Kernel(definition, self.target, Recipe(checks))
+                else Kernel(definition, self.target, Recipe(self.checks))
             )
 
     @cached_property

@@ -1,6 +1,7 @@
 """Reading and writing images. The format and the sampler are known when this code is built."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ..ir import F16, F32, I32, I64, U32, VOID, Builder, Check, Op, Pointer, Rounding, Type, const
@@ -126,11 +127,15 @@ def _modulo(b: Builder, index: Op, period: Op) -> Op:
 
 def write(b: Builder, image: Image, position: Op, colour: Op) -> None:
     indices = [b.extract(position, axis) for axis in range(len(image.extents))]
-    for index, extent in zip(indices, image.extents.values(), strict=True):
-        is_inside = b.lt(b.convert(index, U32), b.convert(extent, U32))
-        details = b.convert(index, I64), b.convert(extent, I64)
-        b.emit("require", VOID, (is_inside, *details), Check("index", image.buffer.attr.name))
-    image.format.store(b, image.pixel(b, indices), colour)
+    with ExitStack() as branches:
+        for index, extent in zip(indices, image.extents.values(), strict=True):
+            if image.format.drops_outside:
+                branches.enter_context(b.when(b.and_(b.le(0, index), b.lt(index, extent))))
+            else:
+                is_inside = b.lt(b.convert(index, U32), b.convert(extent, U32))
+                details = b.convert(index, I64), b.convert(extent, I64)
+                b.emit("require", VOID, (is_inside, *details), Check("index", image.buffer.attr.name))
+        image.format.store(b, image.pixel(b, indices), colour)
 
 
 def query(b: Builder, image: Image, what: str) -> Op:

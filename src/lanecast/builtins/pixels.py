@@ -30,6 +30,7 @@ ORDERS = {
     "RGBA": Order(0x10B5, "rgba", "rgba"),
     "BGRA": Order(0x10B6, "bgra", "rgba"),
     "ARGB": Order(0x10B7, "argb", "rgba"),
+    "ABGR": Order(0x10C3, "abgr", "rgba"),
     "INTENSITY": Order(0x10B8, "r", "rrrr"),
     "LUMINANCE": Order(0x10B9, "r", "rrr1"),
 }
@@ -53,10 +54,14 @@ CHANNEL_TYPES = {
 
 
 class Format(NamedTuple):
-    """The function that is called, not the channel type, decides whether narrow integers are normalised."""
+    """The function that is called, not the channel type, decides whether narrow integers are normalised.
+
+    A write outside an image is a fault, unless its format `drops_outside`.
+    """
 
     order: str = "RGBA"
     channel_type: str = "FLOAT"
+    drops_outside: bool = False
 
     @property
     def size(self) -> int:

@@ -10,12 +10,13 @@ from .check import check
 from .compile import compile_
 from .explain import explain
 from .legalize import legalize
+from .opencl import opencl
 from .run import run
 from .targets import targets
 
 
 @click.group(
-    commands=[run, compile_, check, explain, legalize, targets],
+    commands=[run, compile_, check, explain, legalize, targets, opencl],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lanecast")

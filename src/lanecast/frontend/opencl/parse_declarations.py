@@ -61,16 +61,17 @@ class DeclarationParser(ExpressionParser):
             self.expect("(")
             self.expect("(")
             while self.token.kind == "name":
-                name = self.take()
+                start, name = self.position, self.take()
                 text = name.text.strip("_")
                 has_values = self.token.text == "(" and text in _EVALUATED_ATTRIBUTES
                 if has_values and text == "aligned" and self.starts_type(self.peek()):  # As in `_Alignas(long)`.
                     values: list[s.Expression] = [s.Measure("__alignof__", self._bracketed_type(), span=name.span)]
                 else:
                     values = self.arguments() if has_values else []
-                found.append(s.Attribute(text, values, name.span))
                 if self.token.text == "(":
                     self._skip_brackets()
+                spelling = "".join(token.text for token in self.tokens[start : self.position])
+                found.append(s.Attribute(text, values, name.span, spelling))
                 self.accept(",")
             self.expect(")")
             self.expect(")")

@@ -35,6 +35,7 @@ class Attribute(NamedTuple):
     name: str
     arguments: list[Expression]
     span: Span
+    spelling: str
 
 
 @dataclass(eq=False)

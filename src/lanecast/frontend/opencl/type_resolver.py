@@ -47,7 +47,7 @@ class TypeResolver(FixedPoint):
         return self._qualify(self._as_vector(base, node.attributes), node.flags, node.span)
 
     def _as_vector(self, base: Qualified, attributes: list[s.Attribute]) -> Qualified:
-        for name, arguments, span in attributes:
+        for name, arguments, span, _ in attributes:
             if name == "ext_vector_type":
                 lanes = self.integer_constant(arguments[0], "a lane count") if arguments else 0
                 if not isinstance(base.type, Number) or f"{base.type}2" not in types.NAMED or lanes not in _LANE_COUNTS:
@@ -139,14 +139,14 @@ class TypeResolver(FixedPoint):
             raise error("incomplete-type", span, f"{what} has the incomplete type '{type}'")
 
     def _check_attributes(self, attributes: list[s.Attribute]) -> None:
-        for name, _, span in attributes:
+        for name, _, span, _ in attributes:
             if name == "vector_size":
                 raise error("unsupported", span, f"the attribute '{name}' is not supported", "use int4 and its kin")
             if name not in ATTRIBUTES:
                 self.warn("unknown-attribute", span, f"unknown attribute '{name}' is ignored")
 
     def alignment(self, attributes: list[s.Attribute], natural: int) -> int:
-        for name, arguments, span in attributes:
+        for name, arguments, span, _ in attributes:
             if name == "aligned":
                 asked = self.integer_constant(arguments[0], "an alignment") if arguments else 16
                 if not 0 < asked <= 1 << 16 or asked & asked - 1:

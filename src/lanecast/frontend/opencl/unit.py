@@ -34,6 +34,7 @@ class Unit(Statements):
         super().__init__(options, [])
         self.is_library = is_library
         self._entries: dict[str, ir.Kernel] = {}
+        self._kernel_functions: dict[str, Function] = {}
         self.functions: list[Function] = []
         try:
             self._translate(source, files)
@@ -44,7 +45,7 @@ class Unit(Statements):
                 raise
         self._raise_errors()
         for entry in self._entries.values() if self.b.tags else ():
-            if not self.b.read_pointers.isdisjoint(_reached(entry.function)):
+            if not self.b.read_pointers.isdisjoint(reached(entry.function)):
                 entry.function.body.insert(0, ir.Op("number_tables", ir.VOID, tuple(self.b.tags)))
         self.kernels = {name: self.kernel(name, {}) for name in self._entries}
 
@@ -59,19 +60,14 @@ class Unit(Statements):
     def kernel(self, name: str, settings: Settings) -> ir.Kernel:
         """Return a kernel for some image formats and samplers, with its hidden parameters."""
         kernel, log = self._entries[name], self.log.buffer.ref
-        if any(isinstance(type, Opaque) for type in self._function(name).type.parameters):
+        if any(isinstance(type, Opaque) for type in self._kernel_functions[name].type.parameters):
             kernel = specialise(kernel, settings, self._opaque_parameters)
-        if self.log.sites and any(log in op.args for op in _reached(kernel.function)):
+        if self.log.sites and any(log in op.args for op in reached(kernel.function)):
             kernel = replace(kernel, parameters=[*kernel.parameters, ir.Parameter("printf", log, LOG_SPELLING)])
         return kernel
 
     def has_barrier(self, name: str) -> bool:
-        return any(op.name == "barrier" for op in _reached(self._entries[name].function))
-
-    def _function(self, name: str) -> Function:
-        overloads = self.scopes[1][name]
-        assert isinstance(overloads, list)
-        return next(function for function in overloads if function.is_kernel)
+        return any(op.name == "barrier" for op in reached(self._entries[name].function))
 
     @cached_property
     def _opaque_parameters(self) -> dict[ir.Construct, list[int]]:
@@ -113,6 +109,7 @@ class Unit(Statements):
                 function.build()
             if function.is_kernel:
                 self._entries[function.name] = self._entry(function, item)
+                self._kernel_functions[function.name] = function
 
     def _build(self, function: Function) -> None:
         assert function.definition
@@ -197,7 +194,7 @@ class Unit(Statements):
         return find_builtin(name)
 
 
-def _reached(function: ir.Construct) -> Iterator[ir.Op]:
+def reached(function: ir.Construct) -> Iterator[ir.Op]:
     """Yield the operations of a function and of all that it calls."""
     pending, seen = [function], {function}
     while pending:

@@ -51,6 +51,12 @@ def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]]) -
     return "\n".join(_Function(node, scope, functions, primitives).text() for node, scope in definitions.values())
 
 
+def constant(name: str, data: bytes) -> str:
+    """Return the definition of a global that holds some bytes."""
+    escaped = "".join(f"\\{byte:02X}" for byte in data)
+    return f'@{name} = private constant [{len(data)} x i8] c"{escaped}"'
+
+
 def _c_type(annotation: ast.expr | None) -> str:
     return _C_TYPES.get(ast.unparse(annotation) if annotation else "", "i64")
 
@@ -64,6 +70,7 @@ class _Function:
         primitives: dict[str, list[str]],
     ) -> None:
         self.node, self.scope, self.functions, self.primitives = node, scope, functions, primitives
+        self.strings: list[str] = []
         self.frame: list[str] = []
         self.lines: list[str] = []
         self.records: dict[str, Any] = {}
@@ -81,17 +88,8 @@ class _Function:
                 parameter.arg, f"%{parameter.arg}.in", self.scope.get(ast.unparse(parameter.annotation or node))
             )
         self.statements(body)
-        return (
-            "\n  ".join(
-                [
-                    f"define {head} nounwind {{",
-                    *self.frame,
-                    *self.lines,
-                    "ret void" if result == "void" else "unreachable",
-                ]
-            )
-            + "\n}"
-        )
+        lines = [*self.frame, *self.lines, "ret void" if result == "void" else "unreachable"]
+        return "\n".join([*self.strings, f"define {head} nounwind {{", *(f"  {line}" for line in lines), "}"])
 
     def fresh(self) -> str:
         self.count += 1
@@ -198,6 +196,9 @@ class _Function:
         match node:
             case ast.Constant(int(number)):
                 return str(int(number))
+            case ast.Constant(str(text)):
+                self.strings.append(constant(name := f"{self.node.name}.{self.fresh()}", text.encode() + b"\0"))
+                return self.emit(f"ptrtoint ptr @{name} to i64")
             case ast.Name(name):
                 return self.emit(f"load i64, ptr %{name}") if name in self.records else str(int(self.scope[name]))
             case ast.Attribute():

@@ -2,7 +2,7 @@
 
 A class that derives from `Record` names consecutive words. A variable annotated with it holds their address.
 Reads of fields acquire and writes release. A function whose body is only a docstring is a primitive if it is
-defined here, and else a C function.
+defined here, and else a C function. A string literal is the address of its bytes, which end in zero.
 """
 
 import ctypes
@@ -22,6 +22,11 @@ class Record:
     def allocate(cls, count: int = 1) -> Any:
         """Return an array of zeroed records that Python can fill in."""
         return (cls._structure() * count)()
+
+    @classmethod
+    def view(cls, address: int, count: int = 1) -> Any:
+        """Return the array of records at an address, for Python to read and write."""
+        return (cls._structure() * count).from_address(address)
 
     @classmethod
     @cache

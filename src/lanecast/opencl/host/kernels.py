@@ -1,0 +1,206 @@
+"""Kernels, and the arguments that the client sets on them."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...diagnostics import limits
+from ...frontend.opencl import extent_names
+from ...frontend.opencl.reflection import Description
+from ...runtime.definition import Parameter
+from .. import constants as cl
+from ..facts import GROUP_MULTIPLE
+from ..values import text, uint, ulong
+from . import client
+from .buffers import Buffer, Memory
+from .contexts import InContext
+from .entries import Query, UInt, counted, entry
+from .images import KINDS, Image
+from .objects import Failure, library, require
+from .programs import Program
+from .samplers import Sampler
+
+_NULL_BUFFER = np.empty(0, np.uint8)
+_SPACES = {
+    "global": cl.KERNEL_ARG_ADDRESS_GLOBAL,
+    "local": cl.KERNEL_ARG_ADDRESS_LOCAL,
+    "constant": cl.KERNEL_ARG_ADDRESS_CONSTANT,
+    "private": cl.KERNEL_ARG_ADDRESS_PRIVATE,
+}
+_ACCESSES = {
+    "read_only": cl.KERNEL_ARG_ACCESS_READ_ONLY,
+    "write_only": cl.KERNEL_ARG_ACCESS_WRITE_ONLY,
+    "read_write": cl.KERNEL_ARG_ACCESS_READ_WRITE,
+    "": cl.KERNEL_ARG_ACCESS_NONE,
+}
+_QUALIFIERS = {
+    "const": cl.KERNEL_ARG_TYPE_CONST,
+    "restrict": cl.KERNEL_ARG_TYPE_RESTRICT,
+    "volatile": cl.KERNEL_ARG_TYPE_VOLATILE,
+}
+_BARRED_FLAGS = {"read_only": cl.MEM_WRITE_ONLY, "write_only": cl.MEM_READ_ONLY, "read_write": 0}
+
+
+# Each of these reads one kind of argument, and returns a memory object or else the argument's plain form.
+
+
+def _value(parameter: Parameter, size: int, address: int) -> Any:
+    if size != (parameter.size // 3 * 4 if parameter.lanes == 3 else parameter.size):
+        raise Failure(cl.INVALID_ARG_SIZE)
+    if not address:
+        raise Failure(cl.INVALID_ARG_VALUE)
+    data = client.read(address, parameter.size)
+    return np.frombuffer(bytearray(data), np.uint8) if parameter.by_value else data
+
+
+def _local(parameter: Parameter, size: int, address: int) -> int:
+    require(not address, cl.INVALID_ARG_VALUE)
+    require(size, cl.INVALID_ARG_SIZE)
+    require(size <= limits.LOCAL_BYTES, cl.OUT_OF_RESOURCES)
+    return size
+
+
+def _buffer(parameter: Parameter, size: int, address: int) -> Any:
+    if size != 8:
+        raise Failure(cl.INVALID_ARG_SIZE)
+    handle = address and client.read_word(address)
+    return Buffer.find(handle) if handle else _NULL_BUFFER
+
+
+def _handle(size: int, address: int) -> int:
+    require(size == 8, cl.INVALID_ARG_SIZE)
+    require(address, cl.INVALID_ARG_VALUE)
+    return client.read_word(address)
+
+
+def _image(parameter: Parameter, size: int, address: int) -> Image:
+    image, (access, kind) = Image.find(_handle(size, address)), parameter.spelling.split()
+    require(KINDS[image.kind].spelling == kind and not image.flags & _BARRED_FLAGS[access], cl.INVALID_ARG_VALUE)
+    return image
+
+
+def _sampler(parameter: Parameter, size: int, address: int) -> Any:
+    return Sampler.find(_handle(size, address)).argument
+
+
+def _reader(parameter: Parameter) -> Callable[[Parameter, int, int], Any]:
+    if parameter.space == "local":
+        return _local
+    if not parameter.space or parameter.by_value:
+        return _sampler if parameter.spelling == "sampler_t" else _value
+    return _image if extent_names(parameter.spelling) else _buffer
+
+
+class Kernel(InContext):
+    """As in the specification, an argument does not keep its memory object alive. So those are in `memories`."""
+
+    INVALID = cl.INVALID_KERNEL
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.context, self.program, self.build = program.context, program, program.executable
+        require(name in self.build.kernels, cl.INVALID_KERNEL_NAME)
+        self.name, self.function = name, self.build.kernels[name]
+        self.parameters = self.function._parameters
+        self.readers = list(map(_reader, self.parameters))
+        self.launchers = self.build.launchers.setdefault(name, {})
+        self.arguments: list[Any] = [None] * len(self.parameters)
+        self.memories: dict[int, weakref.ref[Memory]] = {}
+        self.unset = set(range(len(self.parameters)))
+        program.kernels.add(self)
+
+    @property
+    def required_size(self) -> tuple[int, int, int] | None:
+        return self.function._definition.signature.local_size
+
+    @property
+    def description(self) -> Description:
+        return self.build.describe(self.name)
+
+
+counted("Kernel", Kernel)
+
+
+@entry
+def clCreateKernel(program: Program, name: int) -> Kernel:
+    require(program.executable is not None and name)
+    return Kernel(program, client.read_text(name))
+
+
+@entry
+def clCreateKernelsInProgram(program: Program, capacity: UInt, kernels: int, count: int) -> None:
+    names = program.executable.kernels
+    if kernels:
+        require(capacity >= len(names))
+        client.write(kernels, ulong(*[Kernel(program, name).publish() for name in names]))
+    client.write_int(count, len(names))
+
+
+@entry
+def clCloneKernel(kernel: Kernel) -> Kernel:
+    twin = Kernel(kernel.program, kernel.name)
+    twin.arguments, twin.memories, twin.unset = kernel.arguments.copy(), kernel.memories.copy(), kernel.unset.copy()
+    return twin
+
+
+@entry
+def clSetKernelArg(kernel: Kernel, index: UInt, size: int, address: int) -> None:
+    if index >= len(kernel.parameters):
+        raise Failure(cl.INVALID_ARG_INDEX)
+    argument = kernel.readers[index](kernel.parameters[index], size, address)
+    if isinstance(argument, Memory):
+        kernel.memories[index] = weakref.ref(argument)
+    else:
+        kernel.memories.pop(index, None)
+        kernel.arguments[index] = argument
+    kernel.unset.discard(index)
+
+
+@entry
+def clGetKernelInfo(kernel: Kernel, reply: Query) -> None:
+    if reply.query == cl.KERNEL_ATTRIBUTES:
+        return reply.give(text(" ".join(kernel.description.attributes)))
+    reply.choose(
+        {
+            cl.KERNEL_FUNCTION_NAME: text(kernel.name),
+            cl.KERNEL_NUM_ARGS: uint(len(kernel.parameters)),
+            cl.KERNEL_REFERENCE_COUNT: uint(kernel.references),
+            cl.KERNEL_CONTEXT: ulong(kernel.context.handle),
+            cl.KERNEL_PROGRAM: ulong(kernel.program.handle),
+        }
+    )
+
+
+@entry
+def clGetKernelArgInfo(kernel: Kernel, index: UInt, reply: Query) -> None:
+    require(index < len(kernel.parameters), cl.INVALID_ARG_INDEX)
+    type_name, space, access, qualifiers = kernel.description.parameters[index]
+    reply.choose(
+        {
+            cl.KERNEL_ARG_NAME: text(kernel.parameters[index].name),
+            cl.KERNEL_ARG_TYPE_NAME: text(type_name),
+            cl.KERNEL_ARG_ADDRESS_QUALIFIER: uint(_SPACES[space]),
+            cl.KERNEL_ARG_ACCESS_QUALIFIER: uint(_ACCESSES[access]),
+            cl.KERNEL_ARG_TYPE_QUALIFIER: ulong(sum(_QUALIFIERS[word] for word in qualifiers)),
+        }
+    )
+
+
+@entry
+def clGetKernelWorkGroupInfo(kernel: Kernel, device: int, reply: Query) -> None:
+    require(device in (0, library.device), cl.INVALID_DEVICE)
+    match reply.query:
+        case cl.KERNEL_LOCAL_MEM_SIZE:
+            given = sum(argument for argument in kernel.arguments if isinstance(argument, int))
+            reply.give(ulong(kernel.description.local_bytes + given))
+        case cl.KERNEL_PRIVATE_MEM_SIZE:
+            reply.give(ulong(kernel.description.private_bytes))
+        case _:
+            reply.choose(
+                {
+                    cl.KERNEL_WORK_GROUP_SIZE: ulong(limits.GROUP_ITEMS),
+                    cl.KERNEL_COMPILE_WORK_GROUP_SIZE: ulong(*kernel.required_size or (0, 0, 0)),
+                    cl.KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE: ulong(GROUP_MULTIPLE),
+                }
+            )

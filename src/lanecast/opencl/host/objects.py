@@ -1,0 +1,98 @@
+"""Errors, and the objects that a client knows by their handles.
+
+The client's references are counted as the API says. Those between objects are Python's own, so an object goes, and
+its destructor callbacks run, when neither the client nor another object nor a waiting command has any.
+"""
+
+import ctypes
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import ClassVar, Self
+
+from .. import constants as cl
+from ..records import Library
+from . import client
+
+_HANDLES_AT_ONCE = 1024
+
+library = Library.allocate()[0]  # A copy of the library's record.
+lock = threading.RLock()  # It is held for moments only. The garbage collector may call the API in any of them.
+_retained: dict[int, "Object"] = {}
+_released: dict[int, weakref.ref["Object"]] = {}  # These live for as long as another object needs them.
+_free_handles: deque[int] = deque()
+
+
+class Failure(Exception):
+    """Ends a call of the API with an error code. A function that creates something returns `result` all the same."""
+
+    def __init__(self, status: int, result: int = 0) -> None:
+        self.status, self.result = status, result
+
+
+def require(condition: object, status: int = cl.INVALID_VALUE) -> None:
+    if not condition:
+        raise Failure(status)
+
+
+def _new_handle() -> int:
+    """Handles are never freed, as the loader reads through one even after its release, or after Python has ended.
+
+    The oldest is used first, so that a stale handle is most likely to be refused.
+    """
+    if len(_free_handles) < _HANDLES_AT_ONCE:
+        dispatch_table = client.read_word(library.platform)
+        words = (ctypes.c_uint64 * _HANDLES_AT_ONCE)(*[dispatch_table] * _HANDLES_AT_ONCE)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))
+        _free_handles.extend(range(ctypes.addressof(words), ctypes.addressof(words) + ctypes.sizeof(words), 8))
+    return _free_handles.popleft()
+
+
+class Object:
+    INVALID: ClassVar[int]  # The error code for a handle that is not of this kind.
+    handle = 0
+    references = 0
+    destructors: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def find(cls, handle: int) -> Self:
+        found = _retained.get(handle) or (handle in _released and _released[handle]())
+        if isinstance(found, cls):
+            return found
+        raise Failure(cls.INVALID)
+
+    @classmethod
+    def find_all(cls, address: int, count: int) -> list[Self]:
+        return [cls.find(handle) for handle in client.read_words(address, count)]
+
+    def publish(self) -> int:
+        """Give the client its first reference, and return the handle."""
+        self.handle, self.references = _new_handle(), 1
+        _retained[self.handle] = self
+        return self.handle
+
+    def retain(self) -> None:
+        with lock:
+            self.references += 1
+            _retained[self.handle] = self
+
+    def release(self) -> None:
+        with lock:
+            require(self.references, self.INVALID)
+            self.references -= 1
+            if not self.references:
+                _released[self.handle] = weakref.ref(self)
+                del _retained[self.handle]
+
+    def on_destruction(self, function: int, data: int) -> None:
+        require(function)
+        self.destructors = (function, data), *self.destructors
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.handle and not is_finalizing():
+            for function, data in self.destructors:
+                client.call(function, self.handle, data)
+            _released.pop(self.handle, None)
+            _free_handles.append(self.handle)
