@@ -129,10 +129,6 @@ def _plain(function):
     return lambda _type, *operands: function(*operands)
 
 
-def _saturating(function):
-    return lambda _type, a, b: np.clip(function(a.astype(int), b), -(2**31), 2**31 - 1)
-
-
 def _shift(function):
     return lambda _type, a, count: function(a, np.minimum(count, 64).astype(a.dtype))
 
@@ -152,8 +148,6 @@ _MEANINGS = {
     "popc": _plain(np.bitwise_count),
     "clz": lambda type, a: _each(lambda x: int(type[1:]) - x.bit_length(), "u32", a),
     "sad": _plain(lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c),
-    "add.sat": _saturating(operator.add),
-    "sub.sat": _saturating(operator.sub),
     "mul.lo": _plain(operator.mul),
     "mad.lo": _plain(lambda a, b, c: a * b + c),
     "mul.hi": lambda type, a, b: _each(lambda x, y: x * y >> int(type[1:]), type, a, b),

@@ -22,7 +22,7 @@ from lanecast.llvm import child
 from lanecast.runtime.choice import obstacle
 from lanecast.targets.ptx import avoid_faults_of_ptxas
 
-RISKY = r"\b(?:(?:neg|abs)\.s\d+|(?:add|sub|min|max|div|rem|m\w+\.lo|m\w+\.hi)\.[su]16\w*|m\w+\.hi\.[su]32)\b"
+RISKY = r"\b(?:(?:neg|abs)\.s\d+|(?:add|sub|min|max|div|rem|m\w+\.lo|m\w+\.hi)\.[su]16\w*|m\w+\.hi\.[su]32|\w+\.sat\.s32)\b"
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +120,13 @@ def test_a_divisor_that_was_clamped_to_zero_gives_zero(given, type, symbol, mean
     statements = f"out[i] = (({type.name}4)(201) {symbol} convert_{type.name}4_sat(({given.name}4)(a))).x;"
     divisors = [min(max(a, 0), type.high) for a in edges(given).tolist()]
     assert run(given, type, statements, tmp_path) == [divisor and meaning(201, divisor) for divisor in divisors]
+
+
+@pytest.mark.parametrize("name, sign", [("add_sat", 1), ("sub_sat", -1)])
+def test_a_sum_wraps_before_and_after_one_that_saturates(name, sign, tmp_path):
+    statements = f"out[i] = {name}(a + {sign}, 255) + {sign};"
+    clamped = [min(max(wrap(INT, a + sign) + 255 * sign, INT.low), INT.high) for a in edges(INT).tolist()]
+    assert run(INT, INT, statements, tmp_path) == [wrap(INT, value + sign) for value in clamped]
 
 
 def test_packed_instructions_from_a_target_file_are_taken_apart(tmp_path):

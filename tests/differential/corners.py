@@ -11,7 +11,7 @@ _NEGATIONS = ["-$", "abs($)", "$ * -1", "~$ + 1", "max($, (T)(-$))", "$ < 0 ? -$
 
 class Corners(Shapes):
     def expression_makers(self, type):
-        corners = self.least_value, self.guarded_divisor, self.unused_half
+        corners = self.least_value, self.guarded_divisor, self.unused_half, self.wrapped_then_saturated
         return super().expression_makers(type) | dict.fromkeys(corners, 6)
 
     def statement_makers(self, nests):
@@ -32,6 +32,10 @@ class Corners(Shapes):
         value = Node(signed, f"({signed})({use})", value)
         saturate = "_sat" * (not type.is_float and self.chance(0.7))
         return self.converted(type, Node(type.lane, f"convert_{type.lane}{saturate}($)", value))
+
+    def wrapped_then_saturated(self, type, _depth):
+        text = f"{self.pick(['add_sat', 'sub_sat'])}($ + {self.between(-3, 3)}, $)"
+        return self.converted(type, Node(INT, text, self.sample(INT), self.constant(INT)))
 
     def guarded_divisor(self, type, _depth):
         narrow = Type(self.pick(["ushort", "ushort", "short", "uchar"]), type.lanes)

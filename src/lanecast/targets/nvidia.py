@@ -30,8 +30,7 @@ def _rows() -> Iterator[Row]:
                 yield _cvt("convert", to, source, Rounding(mode), letters)
     for to in (I8, U8, I16, U16):
         yield _cvt("convert", to, I32, SATURATE, "sat")
-    for op, name in (("add_sat", "add.sat.s32"), ("sub_sat", "sub.sat.s32")):
-        yield Row(op, I32, (I32, I32), name, Intrinsic(name, I32, (I32, I32)))
+    # `add.sat` and `sub.sat` have no rows: ptxas merges their constants with those of an addition that wraps.
     for a, b in product((I8, U8), repeat=2):
         x, y = ("s" if lane.signed else "u" for lane in (a, b))
         intrinsic = Intrinsic(f"llvm.nvvm.idp4a.{x}.{y}", I32, (I32, I32, I32))
