@@ -50,9 +50,16 @@ def _silence(dtype: str) -> int:
     return 128 if dtype == "uint8" else 0
 
 
+class _Contents(io.BytesIO):
+    """A damaged header can make libsndfile seek before the start. An error in its callback would print a traceback."""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return self.tell() if offset < 0 and whence == io.SEEK_SET else super().seek(offset, whence)
+
+
 def _open(data: bytes) -> soundfile.SoundFile:
     """libsndfile passes over a wrong length or frame size in a header without a word, so those two are checked here."""
-    sound = soundfile.SoundFile(file := io.BytesIO(data))
+    sound = soundfile.SoundFile(file := _Contents(data))
     if sound.format not in _SAMPLE_CHUNKS:
         return sound
     order: Order = "big" if data.startswith((b"RIFX", b"FORM")) else "little"
