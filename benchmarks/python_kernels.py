@@ -1,6 +1,6 @@
 """Workloads written in Python. Each gives the bits of the OpenCL C kernel of the same name in `kernels/`."""
 
-import math
+import numpy as np
 
 import lanecast as lc
 
@@ -31,7 +31,7 @@ def q15_mix(a: lc.Array[lc.q15], b: lc.Array[lc.q15], out: lc.Array[lc.q15], gai
 @lc.kernel
 def q15_fir(x: lc.Array[lc.i16], coeff: lc.Array[lc.i16], out: lc.Array[lc.i16]):
     i = lc.global_id(0)
-    acc = 0
+    acc = lc.i32(0)  # The coefficients keep it within 32 bits. Python's own integer would need 36.
     for k in range(TAPS):
         acc += x[i + k] * coeff[k]
     out[i] = lc.convert((acc + 0x4000) >> 15, lc.i16)
@@ -99,9 +99,10 @@ def normalize3(v: lc.Array[float3], out: lc.Array[float3]):
 
 
 def normal_cdf(d):
+    """NumPy's functions keep `f32`, as those of OpenCL C do. Those of `math` would give doubles."""
     t = 1.0 / (1.0 + 0.2316419 * abs(d))
     poly = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
-    tail = 0.39894228 * math.exp(-0.5 * d * d) * poly
+    tail = 0.39894228 * np.exp(-0.5 * d * d) * poly
     return 1.0 - tail if d > 0 else tail
 
 
@@ -116,9 +117,9 @@ def blackscholes(
 ):
     i = lc.global_id(0)
     s, k, t = spot[i], strike[i], years[i]
-    spread = volatility * math.sqrt(t)
-    d1 = (math.log(s / k) + (rate + 0.5 * volatility * volatility) * t) / spread
-    call[i] = s * normal_cdf(d1) - k * math.exp(-rate * t) * normal_cdf(d1 - spread)
+    spread = volatility * np.sqrt(t)
+    d1 = (np.log(s / k) + (rate + 0.5 * volatility * volatility) * t) / spread
+    call[i] = s * normal_cdf(d1) - k * np.exp(-rate * t) * normal_cdf(d1 - spread)
 
 
 @lc.kernel

@@ -62,7 +62,7 @@ def test_python_kernels():
         i = lc.global_id(0)
         a[i] = (a[i] * a[i + 1]) >> 16
         small[i] = lc.convert(small[i] + 256, lc.u8)
-        a[-1 - i] = 0
+        lc.private_array(4, lc.u8)[4 + i] = 0
 
     first = k.warnings[0].line
     found = [(warning.line - first, warning.code) for warning in k.warnings]

@@ -76,9 +76,9 @@ def test_each_axis_is_checked(target):
     a, out = np.zeros((50, 200), np.uint8)[10:20, 50:150], np.zeros(70, np.uint8)
     for y, x, index in (
         (0, 31, 100),
-        (-1, 0, -1),
+        (-11, 0, -11),
         (10, 0, 10),
-        (5, -1, -1),
+        (5, -101, -101),
         (2**62, 0, 2**62),
         (0, -(2**63), -(2**63)),
     ):
@@ -188,7 +188,7 @@ def test_fixed_point_arguments():
     for value, first in cases * 2:
         gain[2](x, value, out)
         assert out[0] == first
-    for value in (1, 1.0, -1.001, float("nan"), np.int32(40000)):
+    for value in (1, 1.0, -1.001, float("nan"), np.int32(40000), np.int64(0)):
         with pytest.raises(ValueError, match=r"'g' \(q15\) holds"):
             gain[2](x, value, out)
     with pytest.raises(TypeError, match="needs a number"):
@@ -278,7 +278,9 @@ def test_fixed_point_functions():
     assert lc.div_fix(a, b, 8).tolist() == [256, 384, -896]
     assert lc.mul_sat(a, b).tolist() == [32767, 32767, -14]
     assert lc.sub_sat(5, a).tolist() == [32767, -295, 12]
-    assert lc.shr(a, 17, "rna").tolist() == [-16384, 150, -4]
+    assert lc.shr(a, 1, "rna").tolist() == [-16384, 150, -4]
+    assert (lc.shr(a, 16).tolist(), lc.shr(a, 16, "rna").tolist()) == ([-1, 0, -1], [-1, 0, 0])
+    assert lc.shl_sat(np.uint8([1, 0, 1]), np.int64([8, 9, 2**40])).tolist() == [255, 0, 255]
     assert lc.shl_sat(a, np.uint8([1, 7, 2])).tolist() == [-32768, 32767, -28]
 
 

@@ -66,14 +66,14 @@ def test_checked_indices_in_vector_code(index):
 
 
 def test_a_conditional_check_finds_the_one_lane_outside():
-    read = kernel("a: lc.Array[lc.u8], out: lc.Array[lc.u8]", "if out[i]:\n    out[i] = a[0, i - 5]", "host")
+    read = kernel("a: lc.Array[lc.u8], out: lc.Array[lc.u8]", "if out[i]:\n    out[i] = a[0, i - 205]", "host")
     a = np.ones((2, 200), np.uint8)
-    for position in (4, 205, 299):
-        out = (np.arange(300) == position).astype(np.uint8)
-        out[5:205] = 1
+    for position in (4, 405, 499):
+        out = (np.arange(500) == position).astype(np.uint8)
+        out[5:405] = 1
         with pytest.raises(lc.BoundsError) as caught:
-            read[300](a, out)
-        assert (caught.value.index, caught.value.work_item) == (position - 5, (position,))
+            read[500](a, out)
+        assert (caught.value.index, caught.value.work_item) == (position - 205, (position,))
 
 
 def test_pickles_load_in_a_process_without_the_source(tmp_path):

@@ -146,9 +146,10 @@ class PythonGenerator(Chooser):
             forms += [index(f"min(max(x + {k} - {c}, 0), w - 1)", w - 1)] * 2 + [index("w - 1 - x", w - 1)]
             forms += [index(f"(x - {k}) % w", w - 1), index(f"x // {c + 1}", w // 2), index(f"{c} * x + 1", c * w)]
             forms += [index(f"x * {most + 1} + {k}", w * (most + 1)), index(f"abs(x - {c})", w + c)]
+            forms += [index(f"x - {k}", w + most), index("-1 - x", w)]
         if "gathers" in self.features:
             forms += [index("$", 255, self.expression(Kind("u8"), 0))] if self.chance(0.2) else []
-        return self.pick(forms + [index("x - 1", w)] * ("faults" in self.features and self.chance(0.3)))
+        return self.pick(forms + [index(f"x - {w + 99}", w)] * ("faults" in self.features and self.chance(0.3)))
 
     def read(self, kind):
         if not self.inputs or (len(self.inputs) < 3 and self.chance(0.4)):

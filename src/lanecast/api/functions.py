@@ -58,7 +58,7 @@ def div_fix(a: Any, b: Any, frac: int, rounding: str = "rtn", saturate: bool = F
 
 @primitive
 def shr(a: Any, n: Any, rounding: str = "rtn", *, out: Any = None) -> Any:
-    """Return `a / 2**n`, rounded. `n` is taken modulo the bits of a lane."""
+    """Return `a / 2**n`, rounded."""
     return _apply(shr, (a, n), out, rounding)
 
 
@@ -107,7 +107,7 @@ add_sat = binary("add_sat", "Return `a + b`, clamped to the operands' type.")
 sub_sat = binary("sub_sat", "Return `a - b`, clamped to the operands' type.")
 mul_sat = binary("mul_sat", "Return `a * b`, clamped to the operands' type.")
 mad_sat = ternary("mad_sat", "Return `a * b + c`, clamped to the operands' type.")
-shl_sat = binary("shl_sat", "Return `a * 2**b`, clamped to the type of `a`. `b` is taken modulo the bits of a lane.")
+shl_sat = binary("shl_sat", "Return `a * 2**b`, clamped to the type of `a`.")
 widening_mul = binary("widening_mul", "Return the exact product, in a type with the bits of both operands.")
 where = ternary("where", "Return `b` in the lanes where `a` is true, and `c` in the others.")
 clamp = ternary("clamp", "Return `a`, but at least `b` and at most `c`.")

@@ -7,9 +7,9 @@ from functools import partial
 from types import FunctionType
 from typing import Any, overload
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError, Diagnostic
 from ..frontend.python.functions import Function
-from ..frontend.python.interface import Formal, Translation
+from ..frontend.python.interface import TOO_LARGE, Formal, Translation
 from ..ir.layouts import Layout
 from ..lazy import cached_property, lock
 from ..pipeline import Recipe
@@ -34,6 +34,7 @@ class PythonKernel(Kernel):
         self.name, self.target = function.name, target
         self._function, self._recipe = function, recipe
         self._launchers = {}
+        self._size_exceeded = 0
         self._variants: dict[tuple[Any, ...], Variant] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,6 +76,8 @@ class PythonKernel(Kernel):
             with compiling():
                 from ..frontend.python import entry
 
+                if (function := self._function.latest()) is not self._function:
+                    self._function, self._formals = function, entry.formals_of(function)
                 translation = entry.translate_kernel(self._function, self._formals, layouts, absent)
                 if layouts and not absent and _ranks(translation) == _ranks(self._variant({}).translation):
                     translation = translation._replace(unproved={})  # What holds in C order holds for any strides.
@@ -115,6 +118,19 @@ class PythonKernel(Kernel):
     def _definition_of(self, form: Any) -> Definition:
         return self._variant(*form).definition
 
+    def _run(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Variant:
+        """Return the variant that ran. Code for small sizes comes first, until a launch is too large for it."""
+        for_any_size = self._variant_for(arguments)
+        while True:
+            variant = for_any_size.limited(self._size_exceeded)
+            try:
+                variant.launch(range_, arguments, keywords)
+                return variant
+            except CheckError as problem:
+                if not variant.size_limit or TOO_LARGE not in str(problem):
+                    raise
+            self._size_exceeded = max(self._size_exceeded, variant.size_limit)
+
     def _launcher(self, range_: Any) -> Launch:
         make_grid(range_, None, None, None)
         return _Launches(self, range_).launch
@@ -133,11 +149,16 @@ class _Launches:
         self.quick: Launch = self.general
 
     def launch(self, *arguments: Any, **keywords: Any) -> None:
-        self.quick(*arguments, **keywords)
+        try:
+            return self.quick(*arguments, **keywords)
+        except CheckError as problem:
+            if TOO_LARGE not in str(problem):
+                raise
+        self.chained = []
+        self.general(*arguments, **keywords)
 
     def general(self, *arguments: Any, **keywords: Any) -> None:
-        variant = self.kernel._variant_for(arguments)
-        variant.launch(self.range, arguments, keywords)
+        variant = self.kernel._run(self.range, arguments, keywords)
         # Code that takes an array to be None must not be offered one.
         if variant not in self.chained and not any(argument is None for argument in arguments):
             self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]

@@ -21,6 +21,7 @@ from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.arguments import Binder, Raw
 from ..runtime.choice import make_runner
+from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Signature
 from ..runtime.float_mode import exact_floats
 from ..runtime.runner import Runner
@@ -83,10 +84,13 @@ def _signature(translation: Translation, formals: Sequence[Formal], is_elementwi
 
 @exact_floats()
 def _raw_lane(type: NumberType, value: Any) -> Any:
-    """A NumPy integer is raw already, and any other number is the real value."""
+    """A NumPy integer of the type's own storage is raw already, and any number but a NumPy integer is the value."""
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if isinstance(value, np.integer):
+        if value.dtype != type.dtype:
+            ways = f"pass int(x) for the value, or np.{type.dtype}(x) for the raw bits"
+            raise ValueError(f"holds its bits as {type.dtype}, so np.{value.dtype}({value}) is ambiguous: {ways}")
         if not type.range[0] <= int(value) <= type.range[1]:
             raise ValueError(f"holds the raw values {type.range[0]} to {type.range[1]}, not {value}")
         return value
@@ -141,6 +145,20 @@ class Variant:
         key = cache.digest(signature, list(_described(translation.kernel)))
         _prove(translation, key)
         self.definition = Definition(signature, key, lambda: translation.kernel)
+        self.size_limit = 0  # If there is one, a launch with a larger size fails before it has done anything.
+        self._limited: tuple[int, Variant | None] | None = None
+
+    def limited(self, exceeded: int) -> Variant:
+        """Return the variant to launch, given a limit on sizes that launches are known to exceed."""
+        if not self._limited or self._limited[0] != exceeded:
+            with compiling():
+                variant = None
+                if found := self.translation.for_launch(exceeded, self.recipe.checks == "all"):
+                    translation = self.translation._replace(kernel=found[0], unproved={})
+                    variant = Variant(translation, self.formals, self.target, self.recipe)
+                    variant.size_limit = found[1]
+            self._limited = exceeded, variant
+        return self._limited[1] or self
 
     @cached_property
     def runner(self) -> Runner:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -14,9 +13,11 @@ from ...diagnostics import limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
 from ..buffers import new_buffer
-from .conversions import as_index, coerce
-from .types import F32, I32, I64, NumberType, find_type
-from .values import Array, Emitter, Number, Table, Value, WrongGuess, describe
+from .conversions import as_index, coerce, number
+from .integers import DOUBLE_WHOLES, contains
+from .mixed import one_of
+from .types import I32, NumberType, find_type
+from .values import Array, Case, Emitter, Mixed, Number, Table, Value, WrongGuess, describe, python_float, python_int
 
 _LONGEST_AXIS = 1 << 56
 _HIGHEST_RANK = 64  # NumPy's.
@@ -68,23 +69,18 @@ def private_array(b: Emitter, name: str, shape: Sequence[int], element: NumberTy
     return replace(array, buffer=chosen, loop_depth=len(b.kept))
 
 
-def table(b: Emitter, name: str, values: np.ndarray[Any, Any], weak: bool = False) -> Array:
+def table(b: Emitter, name: str, values: np.ndarray[Any, Any], kind: type | None = None) -> Array:
+    """`kind` is for a table of Python's own numbers."""
     values = values.astype(values.dtype.newbyteorder("="))
     if not (element := find_type(values.dtype)):
         raise b.error("type", f"kernels cannot use an array of {values.dtype}")
     if values.nbytes > limits.SOURCE_BYTES:
         message = f"'{name}' takes {values.nbytes:,} bytes; the limit for a constant is {limits.SOURCE_BYTES:,}"
         raise b.error("limit", message, "pass it as an argument")
-    bounds, wide = None, None
-    if element.is_integer and values.size:
-        bounds = int(values.min()), int(values.max())
-    elif weak:
-        wide = ir.Buffer(name, "constant", values.nbytes, element.size, values.tobytes()).ref
-        with np.errstate(over="ignore"):
-            values, element = values.astype(np.float32), F32
+    bounds = (int(values.min()), int(values.max())) if element.is_integer and values.size else None
     buffer = ir.Buffer(name, "constant", values.nbytes, element.size, values.tobytes())
     array = dense_array(b, buffer, element, [const(ir.I64, extent) for extent in values.shape])
-    return replace(array, table=Table(bounds, weak, wide))
+    return replace(array, table=Table(bounds, kind))
 
 
 def table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> Array | None:
@@ -101,14 +97,15 @@ def _new_table_of_literals(b: Emitter, name: str, items: tuple[Value, ...]) -> A
     if not level or not all(isinstance(item, int | float) for item in level):
         return None
     if all(isinstance(item, bool) for item in level):
-        return table(b, name, np.array(items))
-    if any(isinstance(item, float) for item in level):
-        with suppress(OverflowError):
-            return table(b, name, np.array(items, np.float64), weak=True)
-        raise b.error("range", f"'{name}' has an integer that is too large for a float")
+        return table(b, name, np.array(items), bool)
+    if any(are_floats := [isinstance(item, float) for item in level]):
+        if not all(contains(DOUBLE_WHOLES, (item, item)) for item in level if isinstance(item, int)):
+            return None
+        floats, marks = table(b, name, np.array(items, np.float64), float), table(b, name, ~np.array(are_floats))
+        return floats if all(are_floats) else replace(floats, table=Table(None, float, marks.buffer))
     fitting = (t for t in (ir.U8, ir.I8, ir.U16, ir.I16, ir.I32, ir.I64, ir.U64) if t.holds((min(level), max(level))))
     lane = next(fitting, None)
-    return table(b, name, np.array(items, NumberType(lane).dtype), weak=True) if lane else None
+    return table(b, name, np.array(items, NumberType(lane).dtype), int) if lane else None
 
 
 # Ranks and indices
@@ -136,23 +133,43 @@ def _indices(b: Emitter, index: Value) -> list[Op]:
     return [as_index(b, part) for part in parts]
 
 
+def _narrow_source(index: Op) -> Op | None:
+    """An index that came from narrow data is worked on in 32 bits, so more fit a register."""
+    return index.args[0] if index.name == "convert" and ir.I32.holds(index.args[0].type.range) else None
+
+
 def _is_below(b: Emitter, index: Op, limit: Op) -> Op:
-    """Test `0 <= index < limit`. An index that came from narrow data is compared in 32 bits, so more fit a register."""
-    if index.name != "convert" or not ir.I32.holds(index.args[0].type.range):
+    """Test `0 <= index < limit`."""
+    if not (source := _narrow_source(index)):
         return b.and_(b.le(0, index), b.lt(index, limit))
-    narrow, last = b.convert(index.args[0], ir.I32), b.convert(b.sub(limit, 1), ir.I32, saturate=True)
+    narrow, last = b.convert(source, ir.I32), b.convert(b.sub(limit, 1), ir.I32, saturate=True)
     return b.and_(b.le(0, narrow), b.le(narrow, last))
+
+
+def from_the_end(b: Emitter, index: Op, extent: Op, is_reported: bool = False) -> Op:
+    """As in Python, a negative index counts back from the end.
+
+    One that `is_reported` as it comes out of here stays as it was if it reaches too far back.
+    """
+    if index.range[0] >= 0:
+        return index
+    if source := _narrow_source(index):
+        index, extent = b.convert(source, ir.I32), b.convert(b.select(b.le(extent, ir.I32.max), extent, 0), ir.I32)
+    wrapped = b.add(index, extent)
+    wrapped = b.select(b.lt(wrapped, 0), index, wrapped) if is_reported else wrapped
+    return b.convert(wrapped if index.range[1] < 0 else b.select(b.lt(index, 0), wrapped, index), ir.I64)
 
 
 def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Pointer:
     """Check each axis. The access covers `size` bytes from the start of the element."""
     pointer, element = Pointer(array.buffer, array.origin), array.element.size
     if array.whole:
-        return pointers.advance(b, pointer, indices[0], element)
-    for axis, (index, extent, stride) in enumerate(zip(indices, array.shape, array.strides, strict=False)):
+        return pointers.advance(b, pointer, from_the_end(b, indices[0], array.shape[0], is_reported=True), element)
+    for axis, (given, extent, stride) in enumerate(zip(indices, array.shape, array.strides, strict=False)):
         more = max(size - 1, 0) // element if axis == len(array.shape) - 1 else 0
+        index = from_the_end(b, given, extent)
         inside = _is_below(b, index, b.sub(extent, more) if more else extent)
-        first_outside = b.select(b.lt(index, 0), index, b.max(index, extent)) if more else index
+        first_outside = b.select(b.lt(index, 0), given, b.max(index, extent)) if more else given
         check = ir.Check("index", array.name, axis=axis if len(indices) == len(array.shape) > 1 else None)
         b.require(inside, check, first_outside, extent)
         step = b.mul(index, stride)
@@ -192,18 +209,29 @@ def load(b: Emitter, array: Array, index: Value) -> Value:
     op = _read(b, pointer, type)
     if not array.table:
         return Number(op, type)
-    values, weak, wide = array.table
+    values, kind, marks = array.table
     op.range = values or op.range
-    if wide:
-        return Number(op, type, weak, b.load(ir.F64, wide, b.mul(pointer.offset, 2)))
-    type = I32 if weak and type.lane.bits < 32 else type
-    return Number(b.convert(op, type.lane), type, weak)
+    if kind is int:
+        type = I32 if type.lane.bits < 32 else type
+        return python_int(b.convert(op, type.lane), type, weak=True)
+    if not marks:
+        return Number(op, type, kind is float, kind)
+    is_int = b.ne(b.load(ir.U8, marks, b.shr(pointer.offset, 3)), 0)
+    as_int = python_int(b.clamp(b.convert(op, ir.I64), *DOUBLE_WHOLES), I32, weak=True)
+    return one_of(b, [Case(is_int, as_int, frozenset([op])), Case(b.not_(is_int), python_float(op))])
 
 
 def store(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
-    op = _stored_form(b, coerce(b, value, array.element))
+    op = _stored_form(b, for_element(b, array, value))
     b.store(*element_pointer(b, array, index), op)
+
+
+def for_element(b: Emitter, array: Array, value: Value) -> Number:
+    stored = coerce(b, value, array.element)
+    if stored.type.lane.bits == 64 or stored.type.lane.is_float:
+        b.wide_stores.append(stored.op)
+    return stored
 
 
 def store_lane(b: Emitter, array: Array, index: Value, lane: Op, value: Op) -> None:
@@ -216,12 +244,13 @@ def store_lane(b: Emitter, array: Array, index: Value, lane: Op, value: Op) -> N
 def extent(array: Array, axis: int) -> Value:
     op = array.shape[axis]
     is_fixed = not array.usages and op.constant is not None
-    return op.constant if is_fixed else Number(op, I64)
+    return op.constant if is_fixed else python_int(op)
 
 
 def element_count(b: Emitter, array: Array) -> Value:
     count = reduce(b.mul, array.shape, const(ir.I64, 1))
-    return count.constant if not array.usages and count.constant is not None else Number(count, I64)
+    count = b.clamp(count, 0, _LONGEST_AXIS << 6) if len(array.shape) > 1 else count  # It only tells the range.
+    return count.constant if not array.usages and count.constant is not None else python_int(count)
 
 
 # Other types in the same memory
@@ -232,7 +261,7 @@ def _is_contiguous(array: Array) -> bool:
 
 
 def _need_contiguous(b: Emitter, array: Array, what: str) -> None:
-    if array.table and array.table.weak:
+    if array.table and array.table.kind:
         raise b.error("type", f"{what} needs an array with a dtype, not a tuple")
     if not _is_contiguous(array):
         message = f"{what} needs the last axis of '{array.name}' to be contiguous"
@@ -241,8 +270,8 @@ def _need_contiguous(b: Emitter, array: Array, what: str) -> None:
 
 def view(b: Emitter, array: Array, element: NumberType) -> Array:
     old, new = array.element.size, element.size
-    table = array.table and Table(None, False, None)
-    if old == new and not (array.table and array.table.weak):
+    table = array.table and Table()
+    if old == new and not (array.table and array.table.kind):
         return replace(array, element=element, table=table)
     _need_contiguous(b, array, f"a view as {element}")
     row = b.mul(array.shape[-1], old)
@@ -275,9 +304,9 @@ def vload(b: Emitter, array: Array, index: Value, type: NumberType) -> Number:
 
 def vstore(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
-    if not isinstance(value, Number):
+    if not isinstance(value, Number | Mixed):
         raise b.error("type", f"vstore needs a value with a type, not {describe(value)}", "cast it, as in lc.u32(x)")
-    op = _stored_form(b, value)
+    op = _stored_form(b, value := number(b, value))
     places, size = _pieces(b, array, index, op.type.size, f"a store of {value.type}")
     if len(places) == 1:
         return b.store(*places[0], op)

@@ -3,16 +3,18 @@
 import ast
 import inspect
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from enum import EnumType
 from types import GenericAlias
 
-from . import arrays, hints, primitives, python_builtins, types
-from .conversions import cast, coerce, is_float, operand, type_of, weak_float
+from . import arrays, hints, operators, primitives, python_builtins, types
+from .conversions import cast, coerce
 from .expressions import RESULT, Expressions
-from .functions import PRIMITIVES, Definition, Function, local_names
+from .functions import PRIMITIVES, Function, local_names
 from .joins import Join, Variables
+from .sources import Definition
 from .types import NumberType, as_type, find_type
-from .values import Array, Closure, Frame, Method, Number, Partial, Value, describe
+from .values import Array, Closure, Frame, Method, Partial, Value, describe
 
 _Kind = inspect.Parameter
 _METHODS = {"view": ["type"], "vload": ["index", "type"], "vstore": ["index", "value"]}
@@ -30,8 +32,9 @@ def parameters_of(node: Definition) -> list[tuple[ast.arg, inspect._ParameterKin
 
 
 class Calls(Expressions):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
+        super().__init__(wide_totals)
+        self.callers: list[Frame] = []
         self.stack: list[Definition] = []
         self.returns: tuple[Join, Value] | None = None
         self.new_array_name = "array"
@@ -41,9 +44,6 @@ class Calls(Expressions):
 
     def call_(self, node: ast.Call) -> Value:
         callee = self.visit(node.func)
-        match node:
-            case ast.Call(args=[ast.GeneratorExp() as items], keywords=[]) if callee is all or callee is any:
-                return self.quantified(items, callee is all)
         arguments, keywords = self.values(node.args), {}
         for keyword in node.keywords:
             if keyword.arg is None:
@@ -72,6 +72,8 @@ class Calls(Expressions):
             self._bind(name, inspect.signature(function), [self, *arguments], keywords)
             with b.reporting():
                 return function(self, *arguments, **keywords)
+        if isinstance(callee, EnumType) and not keywords and operators.is_static(tuple(arguments)):
+            return python_builtins.in_python(self, callee, *arguments)
         if (type := find_type(callee)) and not keywords and not isinstance(callee, str):
             return cast(b, type, arguments)
         raise b.error("unsupported", f"kernels cannot call '{name}'", hints.FOR_CALLS.get(name.rpartition(".")[2]))
@@ -108,7 +110,7 @@ class Calls(Expressions):
             frame, defaults = Frame(callee.frame.function, local_names(node), callee.frame), callee.defaults
         else:
             frame = Frame(callee, local_names(node))
-            defaults = {name: self.constants.value(value, name) for name, value in callee.defaults.items()}
+            defaults = self.constants.defaults(callee)
         parameters = parameters_of(node)
         signature = [_Kind(p.arg, kind, default=defaults.get(p.arg, _Kind.empty)) for p, kind in parameters]
         frame.variables = dict(self._bind(name, inspect.Signature(signature), arguments, keywords))
@@ -136,6 +138,7 @@ class Calls(Expressions):
         join = Join(b, b.open("block"), {})
         self.frame, self.returns = frame, (join, result_annotation)
         self.stack.append(node)
+        self.callers.append(outer[0])
         try:
             with b.inside(join.construct):
                 if isinstance(node, ast.Lambda):
@@ -146,10 +149,11 @@ class Calls(Expressions):
         finally:
             self.frame, self.returns = outer
             self.stack.pop()
+            self.callers.pop()
         return join.close().get(RESULT)
 
     def as_annotated(self, value: Value, annotation: Value) -> Value:
-        """`int` and `float` admit any width. An annotation that is not a type of ours says nothing."""
+        """A type of ours converts. Any other annotation says nothing, as in Python."""
         b = self.b
         if isinstance(annotation, GenericAlias) and annotation.__origin__ is tuple and isinstance(value, tuple):
             notes = annotation.__args__
@@ -159,11 +163,7 @@ class Calls(Expressions):
             if value is not None and (not isinstance(value, Array) or value.element != element):
                 raise b.error("type", f"expected Array[{element}], not {describe(value)}")
             return value
-        if annotation is float and not is_float(operand(b, value)) and type_of(b, value).is_integer:
-            return weak_float(b, value) if isinstance(value, Number) else float(value)
-        if annotation in (int, float) and is_float(operand(b, value)) == (annotation is float):
-            return value
-        type = find_type(annotation)
+        type = None if any(annotation is own for own in (int, float, bool)) else find_type(annotation)
         return coerce(b, value, type) if type else value
 
 

@@ -4,6 +4,7 @@ import numbers
 import pickle
 from collections.abc import Callable
 from enum import Enum
+from fractions import Fraction
 from functools import partial
 from operator import is_
 from types import FunctionType, MethodType
@@ -17,7 +18,7 @@ from .conversions import cast
 from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library
 from .interface import Watch
 from .types import Typed, as_type, find_type
-from .values import Emitter, Number, Partial, Value
+from .values import Emitter, List, Number, Partial, Value
 
 
 def _is_unchanged(array: np.ndarray[Any, Any], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -40,6 +41,10 @@ def _pickled(thing: Any) -> object:
 
 def _has_items(items: list[Any], old: tuple[Any, ...]) -> bool:
     return len(items) == len(old) and all(map(is_, items, old))
+
+
+def _has_entries(entries: dict[str, Any], old: dict[str, Any]) -> bool:
+    return entries.keys() == old.keys() and all(entries[name] is value for name, value in old.items())
 
 
 class Constants:
@@ -73,8 +78,8 @@ class Constants:
     def value(self, thing: Any, name: str) -> Value:
         if isinstance(thing, np.generic) and (type := find_type(thing.dtype)):
             return Number(ir.const_lanes(type.lane, ir.numbers.from_bytes(type.lane, thing.tobytes())), type)
-        if isinstance(thing, Enum):
-            return self.value(thing.value, name)
+        if isinstance(thing, Enum | Fraction):
+            return thing
         if isinstance(thing, numbers.Real) and not isinstance(thing, bool):
             return int(thing) if isinstance(thing, numbers.Integral) else float(thing)
         if isinstance(thing, Typed):
@@ -87,14 +92,33 @@ class Constants:
         if isinstance(thing, MethodType):
             return Partial(self.value(thing.__func__, name), (self.value(thing.__self__, name),), {})
         if isinstance(thing, partial):
-            keywords = {key: self.value(value, key) for key, value in thing.keywords.items()}
-            return Partial(self.value(thing.func, name), self.value(thing.args, name), keywords)
+            callee, arguments, keywords = (self._fresh(thing, part) for part in ("func", "args", "keywords"))
+            return Partial(self.value(callee, name), self.value(arguments, name), self._by_name(keywords))
         if isinstance(thing, Compilable):
-            return thing.function
+            return self.current(thing.function)
         if isinstance(thing, FunctionType) and thing not in PRIMITIVES and not is_library(thing):
-            self._watch(id(thing), partial(getattr, thing, "__code__"))
+            self._fresh(thing, "__code__")
             return self.functions.setdefault(thing, Function.of(thing))
         return thing
+
+    def _fresh(self, owner: Any, name: str) -> Any:
+        return self._watch((id(owner), name), partial(getattr, owner, name))
+
+    def _by_name(self, values: dict[str, Any]) -> dict[str, Value]:
+        self._watch(id(values), partial(_has_entries, values, dict(values)))
+        return {name: self.value(value, name) for name, value in values.items()}
+
+    def current(self, function: Function) -> Function:
+        if function.original:
+            self._fresh(function.original, "__code__")
+        return function.latest()
+
+    def defaults(self, function: Function) -> dict[str, Value]:
+        if (original := function.original) and function.defaults:
+            self._fresh(original, "__defaults__")
+            if keywords := self._fresh(original, "__kwdefaults__"):
+                self._by_name(keywords)
+        return {name: self.value(value, name) for name, value in function.defaults.items()}
 
     def _tuple(self, thing: Any, name: str) -> Value:
         if isinstance(thing, list):
@@ -104,9 +128,13 @@ class Constants:
         self.open_lists.add(id(thing))
         items = [self.value(item, name) for item in thing]
         self.open_lists.remove(id(thing))
-        return getattr(thing, "_make", tuple)(items)  # A named tuple keeps its names.
+        return getattr(thing, "_make", List if isinstance(thing, list) else tuple)(
+            items
+        )  # A named tuple keeps its names.
 
     def _table(self, thing: Any, name: str) -> Value:
+        if type(thing) is not np.ndarray and np.ma.is_masked(thing):
+            raise self.b.error("type", f"'{name}' is a masked array, and kernels have no masks", "use its .filled()")
         array = thing if isinstance(thing, np.ndarray) else np.array(bytearray(thing))
         if isinstance(thing, bytearray):
             self._watch(id(thing), partial(thing.__eq__, bytes(thing)))

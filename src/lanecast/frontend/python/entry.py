@@ -1,8 +1,9 @@
 """A kernel's parameters, and the translation of a whole kernel or of a function on whole arrays."""
 
 import ast
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import GenericAlias, NoneType, UnionType
 from typing import NamedTuple
 
@@ -12,12 +13,15 @@ from ...ir.layouts import Layout
 from ..buffers import companion_name
 from . import arrays, types
 from .calls import array_element, parameters_of
-from .conversions import type_of, weak_float
+from .conversions import operand, require_fit
 from .functions import Function, span_of
 from .interface import ARRAY, LOCAL, VALUE, Formal, Needs, Translation
+from .kinds import as_number, common_type, never_wraps, range_of, type_of
+from .mixed import each
+from .sizing import Sizing
 from .statements import Statements
-from .types import F64, I64, NumberType, find_type
-from .values import Array, Emitter, Number, Operand, Usage, Value, WrongGuess
+from .types import I64, U64, NumberType, find_type
+from .values import Array, Emitter, Mixed, Number, Operand, Usage, Value, WrongGuess, python_int
 
 Body = Callable[[Statements, list[Value]], None]
 
@@ -41,7 +45,9 @@ def _formal(function: Function, parameter: ast.arg) -> Formal:
         assert isinstance(annotation, GenericAlias)
         return Formal(name, LOCAL if annotation.__origin__ is types.Local else ARRAY, element)
     if type := find_type(annotation):
-        return Formal(name, VALUE, type, weak=annotation is float)
+        return Formal(
+            name, VALUE, type, annotation is float, is_python=any(annotation is own for own in (int, float, bool))
+        )
     span, hint = span_of(function.source, parameter), f"write '{name}: lc.Array[lc.f32]' or '{name}: lc.i32', say"
     problem = "has no type"
     if parameter.annotation:
@@ -54,9 +60,11 @@ def _value(b: Emitter, formal: Formal) -> tuple[ir.Parameter, Number]:
     type, carrier = formal.type, types.as_type(formal.type.dtype).lane
     op = ir.argument(type.register.with_lane(ir.U8 if carrier is ir.BOOL else carrier), formal.name)
     op.range = formal.values or op.range
-    value = Number(b.ne(op, 0) if carrier is ir.BOOL else b.astype(op, type.register), type, formal.weak)
+    is_python = formal.is_python or formal.weak or formal.values
+    kind = (bool if carrier is ir.BOOL else int if carrier.is_int else float) if is_python else None
+    value = Number(b.ne(op, 0) if carrier is ir.BOOL else b.astype(op, type.register), type, formal.weak, kind)
     parameter = ir.Parameter(formal.name, op, str(formal), f"{op.type.kind}{op.type.lane.size}", op.type.lanes)
-    return parameter, weak_float(b, replace(value, weak=False)) if formal.weak and type == F64 else value
+    return parameter, value
 
 
 def _array(b: Emitter, formal: Formal, layout: Layout, taken: set[str]) -> tuple[list[ir.Parameter], Array]:
@@ -76,8 +84,9 @@ def _translate(
     settled: set[int],
     given: Collection[int],
     body: Body,
+    wide_totals: frozenset[Hashable] = frozenset(),
 ) -> Translation:
-    translator = Statements()
+    translator = Statements(wide_totals)
     b, taken = translator.b, {formal.name for formal in formals}
     parameters: list[ir.Parameter] = []
     values: list[Value] = []
@@ -101,11 +110,14 @@ def _translate(
                 translator.last_axes[array.shape[-1]] = usages[-1]
             values.append(replace(array, usages=frozenset(usages[-1:])))
         body(translator, values)
+    if more_totals := translator.totals.in_need_of_bits(function):
+        return _translate(name, span, formals, layouts, settled, given, body, wide_totals | more_totals)
     needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
     needs = {index: found for index, found in needs.items() if formals[index].kind == ARRAY}
     watches, warnings = list(translator.constants.watches.values()), list(dict.fromkeys(b.warnings))
     optional = frozenset(usage.index for usage in usages if usage.is_optional)
-    return Translation(ir.Kernel(name, parameters, function), needs, watches, warnings, b.unproved, optional)
+    sizing = Sizing(ir.Kernel(name, parameters, function), b.counters, b.conditions)
+    return Translation(sizing.for_any_launch(), sizing.for_launch, needs, watches, warnings, b.unproved, optional)
 
 
 def translate_kernel(
@@ -116,7 +128,7 @@ def translate_kernel(
 
     def body(translator: Statements, values: list[Value]) -> None:
         arguments = [None if index in absent else value for index, value in enumerate(values)]
-        if translator.call_function(function.name, function, arguments, {}) is not None:
+        if translator.call_function(function.name, translator.constants.current(function), arguments, {}) is not None:
             raise error("kernel-signature", span, "a kernel cannot return a value", "store it in an array")
 
     guesses, settled = dict(layouts), set(layouts)
@@ -135,6 +147,27 @@ def declared_types(function: Function) -> list[tuple[str, NumberType | None]]:
     return [(p.arg, find_type(p.annotation and function.annotation(p.arg, p.annotation))) for p in parameters]
 
 
+def _type_to_hold(b: Emitter, value: Value) -> NumberType:
+    """A Python integer that may exceed its type gets 64 bits."""
+    if isinstance(value, Mixed):
+        choices = [as_number(b, operand(b, case.value)) for case in value.cases]
+        return common_type(b, [replace(x, type=_type_to_hold(b, x), weak=x.weak and _fits(x)) for x in choices])
+    if never_wraps(value) and not _fits(value):
+        return U64 if range_of(value)[1] > ir.I64.max and ir.U64.holds(range_of(value)) else I64
+    return type_of(value)
+
+
+def _fits(value: Number) -> bool:
+    return not never_wraps(value) or value.type.lane.holds(range_of(value))
+
+
+def _check_result(b: Emitter, type: NumberType, value: Value) -> bool:
+    """No one chose the result's type for its low bits."""
+    if never_wraps(value) and type.is_integer and type.lane.bits == 64:
+        require_fit(b, value, type)
+    return True
+
+
 class ArrayCall(NamedTuple):
     """A function of scalars as a kernel, with one work-item for each element. `constants` follow the operands."""
 
@@ -148,10 +181,11 @@ class ArrayCall(NamedTuple):
         pairs = zip(values[: len(self.formals)], indices, strict=False)
         operands = [arrays.load(b, x, at) if isinstance(x, Array) else x for x, at in pairs]
         span, b.span = b.span, NOWHERE  # A mistake in the call itself is the caller's, and has no place in the source.
-        result = translator.call(self.name, self.callee, [*operands, *constants], {})
+        callee = translator.constants.current(self.callee) if isinstance(self.callee, Function) else self.callee
+        result = translator.call(self.name, callee, [*operands, *constants], {})
         b.span = span
         results = result if isinstance(result, tuple) and result else (result,)
-        if not all(isinstance(value, Operand) for value in results):
+        if not all(isinstance(value, Operand | Mixed) for value in results):
             raise b.error("type", f"'{self.name}' must return a number, or a tuple of them")
         return results
 
@@ -164,7 +198,9 @@ class ArrayCall(NamedTuple):
         found: list[NumberType] = []
 
         def body(translator: Statements, values: list[Value]) -> None:
-            found.extend(type_of(translator.b, value) for value in self._results(translator, values, [0] * len(values)))
+            found.extend(
+                _type_to_hold(translator.b, value) for value in self._results(translator, values, [0] * len(values))
+            )
 
         self._translate(self.formals, {}, body)
         if wanted and len(wanted) != len(found):
@@ -180,7 +216,7 @@ class ArrayCall(NamedTuple):
 
         def body(translator: Statements, values: list[Value]) -> None:
             axes = reversed(range(len(values[-1].shape) - bool(row)))
-            *outer, x = (Number(ir.item("global_id", axis), I64) for axis in axes)
+            *outer, x = (python_int(ir.item("global_id", axis)) for axis in axes)
 
             def indices(column: int) -> list[Value]:
                 if not row:
@@ -193,6 +229,7 @@ class ArrayCall(NamedTuple):
             for count in range(len(results)):
                 for place, row_results in zip(places, found, strict=True):
                     index = len(self.formals) + count
+                    each(translator.b, partial(_check_result, translator.b, values[index].element), row_results[count])
                     arrays.store(translator.b, values[index], place[index], row_results[count])
 
         return self._translate([*self.formals, *results], layouts, body)

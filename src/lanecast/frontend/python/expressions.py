@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from enum import Enum, EnumType
 from functools import cache, partial, reduce
 
 from ...diagnostics import CompileError, did_you_mean
 from ...ir import Op
 from ..lanes import swizzle
-from . import arrays, hints, operators, types, vectors
+from . import arrays, hints, iteration, operators, types, vectors
 from .constants import Constants
-from .conversions import truth
-from .functions import MISSING, Definition, Function, span_of, stored_names
+from .conversions import operand, truth
+from .functions import MISSING, Function, span_of, stored_names
 from .joins import Join
+from .mixed import each
+from .sources import Definition
+from .totals import Totals
 from .types import BOOL, NumberType, type_object
 from .values import (
+    FALSE,
+    TRUE,
     Array,
     Closure,
     Emitter,
     Frame,
+    Lazy,
+    List,
     Method,
+    Mixed,
     Number,
     Operand,
     Partial,
@@ -33,11 +41,12 @@ from .values import (
     Unbound,
     Value,
     describe,
+    python_bool,
 )
 
-LONGEST_UNROLLED = 1 << 16
 RESULT = "the result"  # The variable that carries an expression's or a function's value out of a construct.
 _UNARY = {ast.UAdd: "+", ast.USub: "-", ast.Invert: "~", ast.Not: "not"}
+_WITHOUT_ATTRIBUTES = tuple, int, float, str, Shape, Range, Lazy, Function, Closure, Method, Partial
 _PLAIN_NAMES = {
     "JoinedStr": "f-strings", "Dict": "dictionaries", "DictComp": "dictionaries", "Set": "sets", "SetComp": "sets",
     "ClassDef": "classes", "ImportFrom": "import", "TryStar": "try", "Delete": "del", "YieldFrom": "yield",
@@ -50,13 +59,19 @@ def _handler_name(node_name: str) -> str:
     return re.sub("(?<=.)([A-Z])", r"_\1", node_name).lower() + "_"
 
 
+def _is_parameter(value: Value) -> bool:
+    """`1 << n` does not wrap in Python if the call gave `n` as an `int`, so it counts as a product."""
+    return isinstance(value, Number) and value.op.name == "argument"
+
+
 class Expressions(ABC):
     """A node is handled by the method that has its name, such as `bin_op_` for `BinOp`."""
 
     frame: Frame
 
-    def __init__(self) -> None:
+    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
         self.b = Emitter()
+        self.totals = Totals(self.b, wide_totals)
         self.constants = Constants(self.b)
 
     @abstractmethod
@@ -83,12 +98,14 @@ class Expressions(ABC):
             return arms[not condition]()
         b, frame, span = self.b, self.frame, self.b.span
         join = Join(b, b.open("if", [condition]), frame.variables)
+        spent_before, spent = b.spent, dict(b.spent)
         for index, arm in enumerate(arms):
-            frame.variables = dict(join.entry)
+            frame.variables, b.spent = dict(join.entry), dict(spent_before)
             with b.inside(join.construct, index):
                 value = arm()
                 join.leave(frame.variables | {RESULT: value})
-        b.span = span
+            spent |= b.spent
+        b.span, b.spent = span, spent
         frame.variables = join.close()
         return self.defined(RESULT, frame.variables.pop(RESULT, None))
 
@@ -123,11 +140,16 @@ class Expressions(ABC):
 
     def member(self, node: ast.Attribute, owner: Value) -> Value:
         b, name = self.at(node), node.attr
-        if isinstance(owner, Number):
+        if isinstance(owner, Mixed):
+            is_enum = all(isinstance(case.value, Enum) for case in owner.cases)
+            return each(b, partial(self.member, node), owner if is_enum else operand(b, owner))
+        if isinstance(owner, Enum) and name in ("name", "value"):
+            value = self.constants.value(getattr(owner, name), name)
+        elif isinstance(owner, Number):
             value = self._number_attribute(owner, name)
         elif isinstance(owner, Array):
             value = self._array_attribute(owner, name)
-        elif isinstance(owner, tuple | int | float | str | Shape | Range | Function | Closure | Method | Partial):
+        elif isinstance(owner, _WITHOUT_ATTRIBUTES) and not isinstance(owner, Enum):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:
             hint = did_you_mean(name, dir(owner))
@@ -169,6 +191,8 @@ class Expressions(ABC):
         value = self.visit(chain[-1].left)
         for link in reversed(chain):
             right = self.visit(link.right)
+            if isinstance(link.op, ast.LShift) and isinstance(value, int) and _is_parameter(right):
+                right = self.totals.term(link, right)
             value = operators.binary(self.at(link), operators.BINARY[type(link.op)], value, right)
         return value
 
@@ -185,12 +209,12 @@ class Expressions(ABC):
         return truth(self.at(node), value)
 
     def _as_bool(self, node: ast.expr) -> Value:
-        verdict = self.condition(node)
-        return verdict if isinstance(verdict, bool) else Number(verdict, BOOL)
+        return python_bool(self.condition(node))
 
     def _short_circuit(self, node: ast.expr, parts: Iterable[Callable[[], Value]], is_and: bool) -> Value:
         def extend(left: Value, right: Callable[[], Value]) -> Value:
-            decided = (not is_and) if isinstance(left, Number) and left.type == BOOL else left
+            is_bool = isinstance(left, Number) and left.type == BOOL
+            decided = replace(left, op=FALSE if is_and else TRUE) if is_bool else left
             arms = right, lambda: decided
             return self.branch(truth(self.at(node), left), *(arms if is_and else arms[::-1]))
 
@@ -214,20 +238,43 @@ class Expressions(ABC):
     def _relation(self, node: ast.Compare, how: ast.cmpop, left: Value, right: Value) -> Value:
         b = self.at(node)
         if isinstance(how, ast.Is | ast.IsNot):
-            is_at_run_time = isinstance(left, Number | Array) or isinstance(right, Number | Array)
-            if is_at_run_time and isinstance(left, Operand | Array) and isinstance(right, Operand | Array):
-                raise self.unsupported(node, "'is' on numbers or arrays", "compare with ==")
-            if isinstance(array := right if left is None else left if right is None else None, Array):
-                for usage in array.usages:
-                    usage.is_optional = True
-            return (left is right) == isinstance(how, ast.Is)
-        if not isinstance(how, ast.In | ast.NotIn):
+            verdict = each(b, partial(self._is, node), left, right)
+        elif isinstance(how, ast.In | ast.NotIn):
+            verdict = self._is_in(left, right)
+        else:
             return operators.compare(b, operators.COMPARISONS[type(how)], left, right)
-        found: Value = False
-        for item in self.items(right):
-            equal = operators.compare(b, operators.COMPARISONS[ast.Eq], left, item)
-            found = operators.binary(b, operators.BINARY[ast.BitOr], found, equal)
-        return found if isinstance(how, ast.In) else operators.unary(b, "not", found)
+        return operators.unary(b, "not", verdict) if isinstance(how, ast.IsNot | ast.NotIn) else verdict
+
+    def _is(self, node: ast.Compare, left: Value, right: Value) -> bool:
+        is_at_run_time = isinstance(left, Number | Array) or isinstance(right, Number | Array)
+        if is_at_run_time and isinstance(left, Operand | Array) and isinstance(right, Operand | Array):
+            raise self.unsupported(node, "'is' on numbers or arrays", "compare with ==")
+        if isinstance(array := right if left is None else left if right is None else None, Array):
+            for usage in array.usages:
+                usage.is_optional = True
+        return left is right
+
+    def _is_in(self, value: Value, sequence: Value) -> Value:
+        b, equals = self.b, partial(operators.compare, self.b, operators.COMPARISONS[ast.Eq], value)
+        if isinstance(sequence, Lazy):
+            return self.search(sequence, equals)
+        if isinstance(sequence, str | Enum) and operators.is_static(value):
+            return operators.on_literals(b, operators.CONTAINS, sequence, value)
+        found = reduce(partial(operators.binary, b, operators.BY_SYMBOL["|"]), map(equals, self.items(sequence)), False)
+        return found if isinstance(found, Number) and found.type.lanes else python_bool(truth(b, found))
+
+    def search(self, sequence: Lazy, test: Callable[[Value], Value]) -> Value:
+        """Return whether any item passes a test. Those after it are not computed."""
+        b, frame = self.b, self.frame
+        join = Join(b, b.open("block"), frame.variables)
+        with b.inside(join.construct):
+            for item in iteration.iterate(b, sequence):
+                self.branch(truth(b, test(item)), lambda: join.leave({RESULT: True}), lambda: None)
+                if not b.reachable:
+                    break
+            join.leave({RESULT: False})
+        frame.variables = join.entry
+        return join.close()[RESULT]
 
     def if_exp_(self, node: ast.IfExp) -> Value:
         condition = self.condition(node.test)
@@ -236,25 +283,11 @@ class Expressions(ABC):
 
     # Sequences
 
+    def sequence(self, value: Value) -> Value:
+        return self.constants.value(list(value), value.__name__) if isinstance(value, EnumType) else value
+
     def items(self, value: Value) -> tuple[Value, ...]:
-        """Return the items of a sequence whose length is known while compiling."""
-        b = self.b
-        if isinstance(value, tuple):
-            return value
-        if isinstance(value, Shape):
-            return tuple([arrays.extent(value.array, axis) for axis in range(len(value.array.shape))])
-        if isinstance(value, Number) and value.type.lanes:
-            return vectors.lanes_of(b, value)
-        if isinstance(value, Range) and all(isinstance(part, int) for part in (value.start, value.stop, value.step)):
-            value = range(value.start, value.stop, value.step)  # type: ignore[arg-type]
-        if isinstance(value, Array) and value.shape and isinstance(count := arrays.extent(value, 0), int):
-            return tuple([arrays.load(b, value, index) for index in self.items(range(count))])
-        if not isinstance(value, range):
-            hint = "loop over range(n), and index" if isinstance(value, Array | Range) else None
-            raise b.error("type", f"{describe(value)} is not a sequence whose length is a constant", hint)
-        if value[LONGEST_UNROLLED:]:
-            raise b.error("limit", f"this sequence has more than {LONGEST_UNROLLED:,} items", "use a for loop")
-        return tuple(value)
+        return iteration.items(self.b, self.sequence(value))
 
     def values(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         found: list[Value] = []
@@ -262,36 +295,34 @@ class Expressions(ABC):
             found += self.items(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
         return tuple(found)
 
-    def tuple_(self, node: ast.Tuple | ast.List) -> Value:
+    def tuple_(self, node: ast.Tuple) -> Value:
         return self.values(node.elts)
 
-    list_ = tuple_
+    def list_(self, node: ast.List) -> Value:
+        return List(self.values(node.elts))
 
-    def generator_exp_(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
-        with self._trips(node) as trips:
-            return tuple([self.visit(node.elt) for _ in trips])
+    def list_comp_(self, node: ast.ListComp) -> Value:
+        return List(self.items(self.generator_exp_(node)))
 
-    list_comp_ = generator_exp_
+    def generator_exp_(self, node: ast.GeneratorExp | ast.ListComp) -> Lazy:
+        """As in Python, the first sequence is found at once, and all else as the items are asked for."""
+        outer, first = self.frame, self.visit(node.generators[0].iter)
 
-    def quantified(self, node: ast.GeneratorExp, is_all: bool) -> Value:
-        """`all` and `any` stop at the first item that decides."""
-        with self._trips(node) as trips:
-            verdict: Callable[[], Value] = partial(self._as_bool, node.elt)
-            return self._short_circuit(node, itertools.chain([lambda: is_all], (verdict for _ in trips)), is_all)
+        def items() -> Iterator[Value]:
+            scope = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
+            user, span, self.frame = self.frame, self.b.span, scope
+            for _ in self._bind_each(node.generators, first):
+                item = self.visit(node.elt)
+                self.frame, self.b.span = user, span
+                yield item
+                user, span, self.frame = self.frame, self.b.span, scope
+            self.frame, self.b.span = user, span
 
-    @contextmanager
-    def _trips(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Iterator[None]]:
-        """Enter a comprehension's scope. The iterator binds its targets for each item in turn."""
-        outer, first = self.frame, self.visit(node.generators[0].iter)  # As in Python, this is read in the outer scope.
-        self.frame = Frame(outer.function, stored_names(*(loop.target for loop in node.generators)), outer)
-        try:
-            yield self._bind_each(node.generators, first)
-        finally:
-            self.frame = outer
+        return iteration.lazy(self.b, items)
 
     def _bind_each(self, loops: Sequence[ast.comprehension], sequence: Value) -> Iterator[None]:
         loop, *inner = loops
-        for item in self.items(sequence):
+        for item in iteration.iterate(self.at(loop.iter), self.sequence(sequence)):
             self.rebind(loop.target, item)
             if all(map(self._constant_condition, loop.ifs)):
                 yield from self._bind_each(inner, self.visit(inner[0].iter)) if inner else [None]
@@ -328,6 +359,10 @@ class Expressions(ABC):
             if (value := self.constants.item(owner, index)) is MISSING:
                 raise b.error("undeclared", f"'{name}' has no key {index!r}")
             return value
+        if isinstance(index, Mixed) and isinstance(owner, dict):
+            return each(b, partial(self.item, node, owner), index)
+        if isinstance(owner, EnumType) and isinstance(index, str) and index in owner.__members__:
+            return owner.__members__[index]
         if isinstance(owner, type) and issubclass(owner, types.Array):
             return owner.__class_getitem__(index)
         is_vector = isinstance(owner, Number) and owner.type.lanes
@@ -343,7 +378,7 @@ class Expressions(ABC):
             return vectors.item_at(b, name, items, index)
         if isinstance(index, int) and not -len(items) <= index < len(items):
             raise b.error("range", f"'{name}' has {len(items)} items, so it has none at {index}")
-        return items[index]
+        return List(items[index]) if isinstance(items, List) and isinstance(index, slice) else items[index]
 
     def lanes_named(self, vector: Number, index: int | slice) -> list[int]:
         count = vector.type.lanes

@@ -6,12 +6,9 @@ import ast
 import builtins
 import importlib
 import inspect
-import linecache
-import os
 import sys
-import time
 from collections.abc import Callable, Collection
-from functools import lru_cache, partial
+from functools import partial
 from types import CellType, CodeType, FrameType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -21,10 +18,9 @@ import numpy as np
 from ...diagnostics import Source, Span, error
 from ...lazy import cached_property
 from . import types
+from .sources import Definition, FlatTree, find_definition, is_beyond_doubt, source_of
 
-Definition = ast.FunctionDef | ast.Lambda
 MISSING = object()
-_STARTED = time.time()
 # Their attributes do not change, and they are the same on every machine.
 LIBRARIES = frozenset({"lanecast", "numpy", "math", "builtins", "ml_dtypes"})
 
@@ -61,36 +57,6 @@ def span_of(source: Source, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -
     return Span(source, node.lineno, column + 1, max(stop - column, 1))
 
 
-@lru_cache(maxsize=8)
-def _definitions(text: str) -> list[Definition]:
-    try:
-        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
-    except SyntaxError:
-        return []
-
-
-def _is_source_of(code: CodeType, node: Definition) -> bool:
-    if isinstance(node, ast.FunctionDef):
-        first = min(part.lineno for part in [node, *node.decorator_list])  # type: ignore[attr-defined]
-        return (first, node.name) == (code.co_firstlineno, code.co_name)
-    # Several lambdas may share a line, so look at where the instructions come from.
-    body = node.body
-    places = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
-    inside = all((body.lineno, body.col_offset) <= place < (body.end_lineno, body.end_col_offset) for place in places)
-    return (node.lineno, "<lambda>") == (code.co_firstlineno, code.co_name) and inside
-
-
-@lru_cache(maxsize=8)
-def _code_in(text: str) -> list[CodeType]:
-    try:
-        found = [compile(text, "", "exec", dont_inherit=True)]
-    except SyntaxError:
-        return []
-    for code in found:
-        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return found
-
-
 def _read_cell(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -114,18 +80,14 @@ class Function:
 
     def __init__(self, function: FunctionType) -> None:
         code = function.__code__
-        linecache.checkcache(code.co_filename)
         self.name, self.code = code.co_name.strip("<>"), code
-        self.source = Source(code.co_filename, "".join(linecache.getlines(code.co_filename, function.__globals__)))
-        self.is_newly_saved = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _STARTED
+        self.source, self.is_trusted = source_of(function), is_beyond_doubt(function)
         self.globals = function.__globals__
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self.types_around = _types_around(code)
-        self.annotations = {name: a for name, a in function.__annotations__.items() if not isinstance(a, str)}
-        positional = code.co_varnames[: code.co_argcount]
-        self.defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-        self.defaults.update(function.__kwdefaults__ or {})
-        self.original, _known[id(function)] = function, self
+        self.annotations = dict(function.__annotations__)
+        self.original: FunctionType | None = function
+        _known[id(function)] = self
         # The frame that made a helper beside this function may be gone by the first use.
         around = map(_read_cell, self.cells.values())
         self.helpers = [Function.of(x) for x in around if isinstance(x, FunctionType) and not is_library(x)]
@@ -135,12 +97,22 @@ class Function:
         known = _known.get(id(function))
         return known if known and known.code is function.__code__ else Function(function)
 
+    def latest(self) -> Function:
+        """A notebook that reloads a module gives its functions new code."""
+        return Function.of(self.original) if self.original and self.original.__code__ is not self.code else self
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        if not (function := self.original):
+            return dict(self.__dict__["defaults"])
+        positional = self.code.co_varnames[: self.code.co_argcount]
+        given = zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)
+        return dict(given) | (function.__kwdefaults__ or {})
+
     @cached_property
     def node(self) -> Definition:
-        found = [node for node in _definitions(self.source.text) if _is_source_of(self.code, node)]
-        # Import hooks may rewrite code, so a difference counts only in a file that was saved while this process ran.
-        if found and (not self.is_newly_saved or self.code in _code_in(self.source.text)):
-            return found[-1]
+        if found := find_definition(self.code, self.source.text, self.is_trusted):
+            return found
         span = Span(self.source, self.code.co_firstlineno, 1)
         if self.code.co_flags & inspect.CO_COROUTINE:
             raise error("unsupported", span, "kernels do not support async functions")
@@ -153,16 +125,21 @@ class Function:
             return partial(_read_cell, self.cells[name])
         if name in self.types_around and name not in self.code.co_names:
             return partial(self.types_around.get, name)
-        return partial(self.globals.get, name, getattr(builtins, name, MISSING))
+        builtin = getattr(builtins, name, MISSING)
+        if name in self.globals or getattr(builtin, "__module__", None) == "builtins":
+            return partial(self.globals.get, name, builtin)
+        return lambda: self.globals.get(name, getattr(builtins, name, MISSING))
 
     def annotation(self, name: str, node: ast.expr) -> Any:
         """Return the value of a parameter's annotation, or of the one for `return`."""
-        if name in self.annotations:
-            return self.annotations[name]
-        if isinstance(node, ast.Constant) and types.find_type(node.value):
-            return node.value
+        text = self.annotations[name] if name in self.annotations else ast.unparse(node)
+        if not isinstance(text, str) or not self.original:
+            return text
+        if isinstance(node, ast.Constant):  # Where annotations are postponed, a string has its quotes.
+            text = text.strip("'\"")
+            if types.find_type(text):
+                return text
         cells = {name: value for name, cell in self.cells.items() if (value := _read_cell(cell)) is not MISSING}
-        text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
         try:
             return eval(text, self.globals, self.types_around | cells)
         except Exception as problem:
@@ -177,11 +154,12 @@ class Function:
         signature["return"] = getattr(node, "returns", None)
         return {
             "name": self.name,
-            "node": node,
+            "node": FlatTree(node),
             "source": Source(self.source.name, "\n" * (node.lineno - 1) + "\n".join(lines)),
             "annotations": {name: self.annotation(name, note) for name, note in signature.items() if note},
             "defaults": {name: _portable(value) for name, value in self.defaults.items()},
             "globals": self._named_values(),
+            "original": None,
             "cells": {},
             "types_around": {},
         }
@@ -233,7 +211,7 @@ def _portable(value: Any, attributes: Collection[str] = (), around: tuple[Module
         members = {name: member for name, member in vars(value).items() if name in attributes}
         return SimpleNamespace(**{name: _portable(x, attributes, (*around, value)) for name, x in members.items()})
     if type(value) in (tuple, list):
-        return tuple([_portable(part, attributes) for part in value])
+        return type(value)([_portable(part, attributes) for part in value])
     if type(value) is dict:
         return {key: _portable(part, attributes) for key, part in value.items()}
     return Function.of(value) if isinstance(value, FunctionType) and not is_library(value) else value

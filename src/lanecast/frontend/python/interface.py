@@ -10,16 +10,21 @@ from .types import NumberType
 
 ARRAY, LOCAL, VALUE = "array", "local", "value"
 PROOF = "proof"  # The kind of a check that the optimiser must be able to remove, or else the kernel is refused.
+TOO_LARGE = "a size is past the limit that this code was made for"  # The text of the check that `sizing` adds.
 
 
 class Formal(NamedTuple):
-    """A kernel's parameter. A `weak` one behaves as a literal, and for an integer `values` bounds it."""
+    """A kernel's parameter. A `weak` one behaves as a literal, and for an integer `values` bounds it.
+
+    One that `is_python` is an `int`, a `float` or a `bool`, and not one of NumPy's scalars.
+    """
 
     name: str
     kind: str
     type: NumberType
     weak: bool = False
     values: ir.Range | None = None
+    is_python: bool = False
 
     def __str__(self) -> str:
         return {ARRAY: f"Array[{self.type}]", LOCAL: f"Local[{self.type}]"}.get(self.kind, str(self.type))
@@ -43,9 +48,11 @@ class Translation(NamedTuple):
     """`arrays` is by the index of the `Formal`. `unproved` has the error for each check of the kind `PROOF`.
 
     The `optional` arrays are those that the code tests with `is None`, and here takes to be given.
+    The `kernel` suits any launch, and `for_launch` may give a quicker one: see `sizing`.
     """
 
     kernel: ir.Kernel
+    for_launch: Callable[[int, bool], tuple[ir.Kernel, int] | None]
     arrays: dict[int, Needs]
     watches: list[Watch]
     warnings: list[Diagnostic]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
+from functools import reduce
 from typing import NamedTuple
 
 from ... import ir
@@ -11,13 +13,22 @@ from ...analysis import ranges
 from ...diagnostics import CompileError
 from ...ir import Op
 from .arrays import settle_rank
-from .conversions import adopt, common_type, is_weak, is_weak_float
-from .types import F64, NumberType
+from .conversions import adopt, operand
+from .integers import INT
+from .kinds import common_type, is_plain, result_of
+from .mixed import carrier_for, cases_of, each, group, merged_like
+from .types import BOOL, NumberType
 from .values import (
+    FALSE,
     Array,
+    Case,
     Closure,
     Emitter,
+    Kind,
+    Lazy,
+    List,
     Method,
+    Mixed,
     Number,
     Operand,
     Range,
@@ -48,19 +59,60 @@ class Same:
 
 @dataclass(frozen=True)
 class NumberForm:
+    """`carrier` is the type of the IR value that carries it, or else the `constant` that it always is."""
+
     type: NumberType
     weak: bool
-
-    @property
-    def is_double(self) -> bool:
-        return self.weak and self.type.lane.is_float
+    kind: Kind
+    carrier: ir.Type
+    constant: Op | None = None
 
     def flatten(self, b: Emitter, value: Value) -> list[Op]:
-        types = [self.type, F64.times(self.type.lanes)] if self.is_double else [self.type]
-        return [adopt(b, value, type) for type in types]
+        return [] if self.constant else [each(b, lambda x: Number(self._converted(b, x), BOOL), value).op]
+
+    def _converted(self, b: Emitter, value: Value) -> Op:
+        if self.type.lanes or self.type.format or self.carrier.is_float:
+            return adopt(b, operand(b, value), self.type)
+        return b.convert(cases_of(b, value)[0].value.op, self.carrier)
 
     def build(self, ops: Iterator[Op]) -> Value:
-        return Number(next(ops), self.type, self.weak, next(ops) if self.is_double else None)
+        return Number(self.constant or next(ops), self.type, self.weak, self.kind)
+
+    def takes_a_copy(self, other: Number | NumberForm | Same) -> bool:
+        """Return whether it also carries one of Python's numbers, converted, while that is the value."""
+        if self.constant or self.carrier is INT or not isinstance(other, Number | NumberForm):
+            return False
+        sorts = [bool, int, float][: 3 if self.carrier.is_float else 1 if self.carrier is ir.BOOL else 2]
+        return other.kind != self.kind and other.kind in sorts and self.kind is not int
+
+
+@dataclass(frozen=True)
+class MixedForm:
+    """Each of the `parts` is carried, and so is whether it is the value. `keys` are from `group`."""
+
+    parts: tuple[NumberForm | Same, ...]
+    keys: tuple[Hashable, ...]
+
+    def _position(self, value: Number | Enum) -> int:
+        choices = [(value.kind, value.op), value.kind] if isinstance(value, Number) else [value]
+        return next(self.keys.index(key) for key in choices if key in self.keys)
+
+    def flatten(self, b: Emitter, value: Value) -> list[Op]:
+        cases, tags, ops = cases_of(b, value), [], []
+        for position, part in enumerate(self.parts):
+            own = [case for case in cases if self._position(case.value) == position]
+            tags.append(reduce(b.or_, [case.when for case in own]) if own else FALSE)
+            if isinstance(part, NumberForm) and not part.constant:
+                carried = tuple([case for case in cases if case in own or part.takes_a_copy(case.value)])
+                ops += part.flatten(b, Mixed(carried)) if carried else [ir.const(part.carrier, 0)]
+        return [*tags, *ops]
+
+    def build(self, ops: Iterator[Op]) -> Value:
+        tags = [next(ops) for _ in self.parts]
+        values = [part.build(ops) for part in self.parts]
+        holders = [(part, x.op) for part, x in zip(self.parts, values, strict=True) if isinstance(part, NumberForm)]
+        copies = [frozenset(op for holder, op in holders if holder.takes_a_copy(part)) for part in self.parts]
+        return Mixed(tuple(map(Case, tags, values, copies)))
 
 
 @dataclass(frozen=True)
@@ -74,7 +126,9 @@ class TupleForm:
         return [op for form, item in zip(self.items, value, strict=True) for op in form.flatten(b, item)]
 
     def build(self, ops: Iterator[Op]) -> Value:
-        return getattr(self.kind, "_make", tuple)([form.build(ops) for form in self.items])
+        return getattr(self.kind, "_make", List if self.kind is List else tuple)(
+            [form.build(ops) for form in self.items]
+        )
 
 
 def _parts(array: Array) -> list[Op]:
@@ -117,20 +171,46 @@ class RecordForm:
         return self.make(*self.fields.build(ops))
 
 
-Form = Same | NumberForm | TupleForm | ArrayForm | RecordForm
+Form = Same | NumberForm | MixedForm | TupleForm | ArrayForm | RecordForm
 
 
 def _is_same(x: Value, y: Value) -> bool:
     return x is y or (type(x) is type(y) and isinstance(x, int | float | str) and repr(x) == repr(y))
 
 
+def _number_form(numbers: Sequence[Number], is_constant: bool) -> NumberForm:
+    (type, weak), kind, first = merged_like(numbers), numbers[0].kind, numbers[0].op
+    return NumberForm(type, weak, kind, *((first.type, first) if is_constant else (carrier_for(numbers), None)))
+
+
+def _form_of_scalars(b: Emitter, values: Sequence[Value]) -> Form:
+    scalars = [case.value for value in values for case in cases_of(b, value)]
+    if not all(map(is_plain, scalars)):
+        shared = common_type(
+            b, [operand(b, value) if isinstance(value, Enum) else value for value in _each_case(values)]
+        )
+        model = result_of(FALSE, shared, scalars)
+        return NumberForm(shared, model.weak, model.kind, shared.register)
+    groups = group(scalars)
+    parts = [
+        Same(key) if isinstance(key, Enum) else _number_form([scalars[at] for at in positions], type(key) is tuple)
+        for key, positions in groups.items()
+    ]
+    return parts[0] if len(parts) == 1 else MixedForm(tuple(parts), tuple(groups))
+
+
+def _each_case(values: Sequence[Value]) -> list[Value]:
+    return [
+        x for value in values for x in ([case.value for case in value.cases] if isinstance(value, Mixed) else [value])
+    ]
+
+
 def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Form:
-    """With `may_change`, even a literal that is the same on every way gets an IR value."""
+    """With `may_change`, even a literal that is the same on every way becomes a `Number`."""
     first = values[0]
-    is_constant = all(_is_same(first, value) for value in values) and not isinstance(first, Number | Array | tuple)
-    if all(isinstance(value, Operand) for value in values) and (may_change or not is_constant):
-        type = common_type(b, values)
-        return NumberForm(type, is_weak_float(type, values) or all(map(is_weak, values)))
+    is_constant = all(_is_same(first, x) for x in values) and not isinstance(first, Number | Mixed | Array | tuple)
+    if all(isinstance(value, Operand | Mixed | Enum) for value in values) and (may_change or not is_constant):
+        return _form_of_scalars(b, values)
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
         kind = first.__class__ if all(value.__class__ is first.__class__ for value in values) else tuple
         return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]), kind)
@@ -139,7 +219,9 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
     if isinstance(first, Range | Shape | Method) and all(isinstance(value, first.__class__) for value in values):
         return RecordForm(first.__class__, form_of(b, [tuple(vars(value).values()) for value in values]))
     if isinstance(first, Closure):
-        raise b.error("unsupported", "a function cannot leave the branch, loop or function that defines it")
+        raise b.error("unsupported", "a function cannot leave the branch or loop that defines it")
+    if isinstance(first, Lazy):
+        raise b.error("unsupported", "an iterator cannot leave the branch or loop that makes it", "make it a list")
     if is_constant:
         return Same(first)
     kinds = list(dict.fromkeys(map(describe, values)))
@@ -169,21 +251,15 @@ def _array_form(b: Emitter, arrays: Sequence[Array]) -> ArrayForm:
         if len(array.shape) != rank:
             settle_rank(b, array, rank)
     tables = {array.table for array in arrays}
-    if len(tables) > 1 and any(table and table.weak for table in tables):
+    if len(tables) > 1 and any(table and table.kind for table in tables):
         raise b.error("type", "rows of different tuples do not mix")
-    table = tables.pop() if len(tables) == 1 else Table(None, False, None)
+    table = tables.pop() if len(tables) == 1 else Table()
     columns = zip(*map(_parts, arrays), strict=True)
     constants = [ops[0] if len(set(ops)) == 1 and ops[0].name == "const" else None for ops in columns]
     name = " or ".join(dict.fromkeys(name for array in arrays for name in array.name.split(" or ")))
     usages = frozenset(usage for array in arrays for usage in array.usages)
     whole, loop_depth = all(array.whole for array in arrays), max(array.loop_depth for array in arrays)
     return ArrayForm(name, arrays[0].element, tuple(constants), whole, usages, table, loop_depth)
-
-
-def has_weak_integer(form: Form) -> bool:
-    if isinstance(form, TupleForm):
-        return any(map(has_weak_integer, form.items))
-    return isinstance(form, NumberForm) and form.weak and not form.is_double
 
 
 def choose(b: Emitter, conditions: Sequence[Op], values: Sequence[Value]) -> Value:
@@ -221,7 +297,11 @@ class Join:
 
     def close(self) -> Variables:
         """Return the variables after the construct."""
-        self.b.close(self.construct)
+        b, body = self.b, self.construct.body
+        b.close(self.construct)
+        if self.construct.name == "block" and [edge.region is body for edge in self.edges] == [True]:
+            b.ops[-1:] = body[:-1]  # With no other way out, the block is not needed.
+            return self.edges[0].variables
         names = dict.fromkeys(name for edge in self.edges for name in edge.variables)
         return {name: self._join(name) for name in names}
 

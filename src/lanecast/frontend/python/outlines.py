@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...ir import Op
 from .functions import stored_names
 from .types import NumberType
-from .values import Array, Closure, Frame, Method, Number, Partial, Range, Shape, Unbound, Value
+from .values import Array, Closure, Frame, Method, Mixed, Number, Partial, Range, Shape, Unbound, Value
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ def outline_inputs(node: ast.AST, frame: Frame) -> Hashable:
             return repr(value)
         if isinstance(value, NumberType | Unbound | frozenset):
             return value
+        if isinstance(value, Mixed):
+            return tuple([(outline(case.value), len(case.copies)) for case in value.cases])
         if isinstance(value, tuple) and id(value) in tuples:
             return tuples[id(value)]
         if isinstance(value, tuple):

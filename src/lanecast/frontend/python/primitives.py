@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
-from . import arrays, fixed_point, types, vectors
-from .conversions import (
-    adopt,
-    coerce,
+from . import arithmetic, arrays, fixed_point, iteration, types, vectors
+from .conversions import adopt, convert, number, operand, reinterpret, require_fit, unify, whole
+from .integers import INT
+from .kinds import (
     common_type,
-    convert,
+    integer_type,
     is_float,
-    is_weak_float,
+    is_plain,
+    is_weak,
+    kind_of,
     lane_count,
-    number,
-    operand,
-    reinterpret,
-    unify,
+    never_wraps,
+    result_of,
+    type_of,
 )
 from .library import call_builtin, math_function
-from .operators import lanewise, unary
-from .types import BOOL, F32, I32, I64, Format, NumberType, as_type, check_count, check_rounding
-from .values import Array, Emitter, Number, Range, Value, describe
+from .operators import unary
+from .types import BOOL, F32, F64, I32, I64, Format, NumberType, as_type, check_count, check_rounding
+from .values import Array, Emitter, Lazy, Mixed, Number, Range, Value, describe, python_int
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -37,6 +37,7 @@ _TABLE: dict[str, Callable[..., Value]] = {}
 _ON_INTEGERS = frozenset(
     "add_sat sub_sat mad_sat hadd rhadd clz popcount abs_diff mul_hi mad_hi rotate".split()  # noqa: SIM905
 )
+_FOR_ANY_WIDTH = frozenset({"hadd", "rhadd", "abs_diff"})
 _INTEGER_SECOND = frozenset({"ldexp", "pown", "rootn"})
 _MOST_AXES = 32
 
@@ -46,7 +47,7 @@ def call(translator: Calls, name: str, arguments: list[Value]) -> Value:
     if name in ("private_array", "local_array"):
         return _new_array(b, translator.new_array_name, name.removesuffix("_array"), *arguments)
     if name == "shuffle":
-        arguments = [translator.items(x) if isinstance(x, Range | range | Array) else x for x in arguments]
+        arguments = [iteration.items(b, x) if isinstance(x, Range | range | Array | Lazy) else x for x in arguments]
     if name in _TABLE:
         return _TABLE[name](b, *arguments)
     if name in ir.QUERIES:
@@ -73,24 +74,24 @@ def _mismatch(b: Emitter, name: str, values: Sequence[Value], wanted: str) -> Ex
 
 
 def _query(b: Emitter, name: str, axis: Value) -> Number:
-    return Number(ir.item(name, check_count("the axis", _static(axis), 0, 2)), I64)
+    return python_int(ir.item(name, check_count("the axis", static(axis), 0, 2)))
 
 
 class _Variable(str):
     __repr__ = str.__str__
 
 
-def _static(value: Value) -> Value:
+def static(value: Value) -> Value:
     """Let a NumPy integer serve as a constant, and make any other number readable in a message."""
     if not isinstance(value, Number):
-        return value
+        return _Variable(f"a variable of type {describe(value)}") if isinstance(value, Mixed) else value
     is_constant = value.type.is_integer and not value.type.lanes and value.op.constant is not None
     return value.op.constant if is_constant else _Variable(f"a variable of type {value.type}")
 
 
 @_primitive
 def _work_dim(_b: Emitter) -> Number:
-    return Number(ir.item("work_dim"), I64)
+    return python_int(ir.item("work_dim"))
 
 
 @_primitive
@@ -106,7 +107,7 @@ def _mem_fence(b: Emitter) -> None:
 def _new_array(b: Emitter, name: str, space: str, shape: Value, element: Value) -> Array:
     parts = shape if isinstance(shape, tuple) else (shape,)
     check_count("the number of axes", len(parts), 1, _MOST_AXES)
-    extents = [check_count("the length of an axis", _static(part), 1, 1 << 31) for part in parts]
+    extents = [check_count("the length of an axis", static(part), 1, 1 << 31) for part in parts]
     if space == "private":
         return arrays.private_array(b, name, extents, as_type(element))
     return arrays.allocate(b, name, space, extents, as_type(element))
@@ -116,7 +117,7 @@ def _atomic(b: Emitter, name: str, array: Value, index: Value, *values: Value) -
     if not isinstance(array, Array) or array.element.format or array.element.lane is ir.BOOL:
         raise _mismatch(b, name, [array], "an array of integers")
     arrays.check_writable(b, array)
-    operands = [coerce(b, value, array.element).op for value in values]
+    operands = [arrays.for_element(b, array, value).op for value in values]
     pointer = builtins.TypedPointer(arrays.element_pointer(b, array, index), array.element.register, "global", False)
     return Number(call_builtin(b, name, [pointer, *operands], _spell([array, *values])), array.element)
 
@@ -126,12 +127,12 @@ def _atomic(b: Emitter, name: str, array: Value, index: Value, *values: Value) -
 
 @_primitive
 def _vec(_b: Emitter, lane: Value, lanes: Value) -> Value:
-    return types.vec(lane, _static(lanes))
+    return types.vec(lane, static(lanes))
 
 
 @_primitive
 def _fixed(_b: Emitter, *arguments: Value) -> Value:
-    bits, frac, signed, rounding, saturate = map(_static, arguments)
+    bits, frac, signed, rounding, saturate = map(static, arguments)
     return types.fixed(bits, frac, _flag(signed), rounding, _flag(saturate))
 
 
@@ -141,15 +142,14 @@ def _vec_step(_b: Emitter, thing: Value) -> int:
 
 
 def _flag(value: Value) -> bool:
-    return bool(check_count("a flag", _static(value), 0, 1))
+    return bool(check_count("a flag", static(value), 0, 1))
 
 
 @_primitive
 def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, source: Value) -> Number:
-    x = operand(b, x)
     if source is not None:
         given = as_type(source)
-        x = x if isinstance(x, Number) else Number(adopt(b, x, given), given)
+        x = number(b, x) if isinstance(operand(b, x), Number) else Number(adopt(b, x, given), given)
         if x.type.scalar not in (given.scalar, as_type(given.dtype)):
             raise b.error("type", f"{given} is stored as {given.dtype}, but the operand is {x.type}")
         x = Number(b.astype(x.op, x.op.type.with_lane(given.lane)), given.times(x.type.lanes))
@@ -158,7 +158,9 @@ def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, 
 
 @_primitive
 def _astype(b: Emitter, x: Value, to: Value) -> Number:
-    return reinterpret(b, number(b, x), as_type(to))
+    type, x = as_type(to), operand(b, x)
+    is_double = type.size == F64.times(lane_count(b, [x])).size
+    return reinterpret(b, number(b, x, F64 if is_double else F32), type)
 
 
 # Integers and fixed point
@@ -171,7 +173,22 @@ def _integers(b: Emitter, name: str, values: Sequence[Value], or_fixed: bool = F
     return type, ops
 
 
+def _on_python_integers(b: Emitter, values: Sequence[Value], apply: Callable[[list[Value]], Number]) -> Number | None:
+    """Where Python's integers may exceed their 32-bit type, apply a function whose meaning has no width in 64 bits."""
+    operands = [operand(b, value) for value in values]
+    if not all(isinstance(value, int) or never_wraps(value) for value in operands):
+        return None
+    type = integer_type(operands, promote=False)
+    if type.lane.bits > 32 or all(type.lane.holds(whole(b, value).range) for value in operands):
+        return None
+    for value in operands:
+        require_fit(b, value, I64)
+    return python_int(whole(b, apply([Number(adopt(b, value, I64), I64) for value in operands])), type)
+
+
 def _on_integers(b: Emitter, name: str, values: Sequence[Value]) -> Number:
+    if name in _FOR_ANY_WIDTH and (found := _on_python_integers(b, values, partial(_on_integers, b, name))):
+        return found
     type, ops = _integers(b, name, values, or_fixed=name in ("add_sat", "sub_sat", "hadd", "rhadd"))
     result = call_builtin(b, name, ops, _spell(values))
     if type.format:
@@ -182,13 +199,13 @@ def _on_integers(b: Emitter, name: str, values: Sequence[Value]) -> Number:
 @_primitive
 def _mul_sat(b: Emitter, *values: Value) -> Number:
     type, (x, y) = _integers(b, "mul_sat", values, or_fixed=True)
-    _, frac, mode, _ = type.format or Format(0, 0, "rtn")
-    return Number(fixed_point.fit(b, b.binary("mul_fix", x, y, Rounding(mode, True, frac)), type, saturate=True), type)
+    format = (type.format or Format(type.lane.bits, 0, "rtn"))._replace(saturate=True)
+    return Number(fixed_point.arithmetic(b, "mul", type._replace(format=format), x, y), type)
 
 
 def _scaled(name: str, b: Emitter, x: Value, y: Value, frac: Value, rounding: Value, saturate: Value) -> Number:
     type, (p, q) = _integers(b, name, [x, y])
-    how = Rounding(check_rounding(rounding), _flag(saturate), check_count("frac", _static(frac), 0, type.lane.bits))
+    how = Rounding(check_rounding(rounding), _flag(saturate), check_count("frac", static(frac), 0, type.lane.bits))
     return Number(b.binary(name, p, q, how), type)
 
 
@@ -196,28 +213,37 @@ _TABLE.update(mul_fix=partial(_scaled, "mul_fix"), div_fix=partial(_scaled, "div
 
 
 def _shifted(b: Emitter, name: str, x: Value, count: Value) -> tuple[NumberType, Op, Op]:
-    type = _integers(b, name, [x], or_fixed=True)[0].times(lane_count(b, [x, operand(b, count)]))
-    [by] = _integers(b, name, [count])[1]
-    return type, adopt(b, x, type), b.splat(b.convert(by, type.lane), type.register)
+    """A negative count acts as a huge one, as it does for `>>` and `<<`."""
+    x, count = operand(b, x), operand(b, count)
+    type, [op] = _integers(b, name, [x], or_fixed=True)
+    if not type_of(count).is_integer:
+        raise _mismatch(b, name, [count], "integers")
+    type = type.times(lane_count(b, [x, count]))
+    return type, b.splat(op, type.register), arithmetic.shift_count(b, count)
 
 
 @_primitive
 def _shr(b: Emitter, x: Value, count: Value, rounding: Value) -> Number:
+    if not lane_count(b, [operand(b, count)]) and (
+        found := _on_python_integers(b, [x], lambda wide: _shr(b, wide[0], count, rounding))
+    ):
+        return found
     type, op, by = _shifted(b, "shr", x, count)
-    return Number(b.binary("shr_round", op, by, Rounding(check_rounding(rounding))), type)
+    return Number(fixed_point.shift_right(b, op, by, check_rounding(rounding)), type)
 
 
 @_primitive
 def _shl_sat(b: Emitter, x: Value, count: Value) -> Number:
     type, op, by = _shifted(b, "shl_sat", x, count)
-    return Number(fixed_point.fit(b, b.binary("shl_sat", op, by), type, saturate=True), type)
+    return Number(fixed_point.fit(b, fixed_point.shift_left(b, op, by, saturate=True), type, saturate=True), type)
 
 
 @_primitive
 def _widening_mul(b: Emitter, *values: Value) -> Number:
-    are_typed = all(isinstance(value, Number) and not value.weak for value in values)
-    shared = None if are_typed else unify(b, values, widen=False)[0]
-    x, y = (Number(adopt(b, value, shared), shared) if shared else value for value in values)
+    if any(is_weak(operand(b, value)) for value in values):
+        shared, ops = unify(b, values, widen=False)
+        values = tuple([Number(op, shared) for op in ops])
+    x, y = (number(b, value) for value in values)
     lanes, signed = lane_count(b, [x, y]), x.type.lane.signed or y.type.lane.signed
     if x.type.format and y.type.format:
         bits, frac = x.type.format.bits + y.type.format.bits, x.type.format.frac + y.type.format.frac
@@ -235,37 +261,42 @@ def _widening_mul(b: Emitter, *values: Value) -> Number:
 # Any numbers
 
 
-def extreme(b: Emitter, name: str, values: Sequence[Value]) -> Value:
-    """`name` is `min` or `max`. As in Python, a later value wins only if it compares so."""
+def chosen(b: Emitter, values: Sequence[Value], choose: Callable[..., Op], lanes: int = 0) -> Number:
+    """Return what a function picks among operands, in the type that they share."""
     operands = [operand(b, value) for value in values]
-    if not any(isinstance(value, Number) for value in operands):
-        return min(values) if name == "min" else max(values)
-    pick = floats.minimum if name == "min" else floats.maximum
-    return lanewise(b, operands, common_type(b, operands), lambda *ops: reduce(partial(pick, b), ops))
+    if not lanes and all(kind_of(value) is int or never_wraps(value) for value in operands):
+        return arithmetic.of_kind(choose(*(whole(b, value) for value in operands)), int, operands, promote=False)
+    type = common_type(b, operands)
+    if type.is_integer and not lanes and all(map(is_plain, operands)) and any(map(never_wraps, operands)):
+        op = choose(*(whole(b, value) for value in operands))
+        return Number(b.convert(op, type.lane), type) if type.lane.holds(op.range) else python_int(op, type)
+    return arithmetic.lanewise(b, operands, type.times(lanes or type.lanes), choose)
 
 
-_TABLE.update(min=lambda b, *values: extreme(b, "min", values), max=lambda b, *values: extreme(b, "max", values))
+_TABLE["min"] = lambda b, *values: chosen(b, values, partial(floats.minimum, b))
+_TABLE["max"] = lambda b, *values: chosen(b, values, partial(floats.maximum, b))
 
 
 @_primitive
 def _abs(b: Emitter, x: Value) -> Value:
+    x = operand(b, x)
     if not (isinstance(x, Number) and x.type.is_integer and x.type.lane is not ir.BOOL):
         return unary(b, "abs", x)
-    op = call_builtin(b, "abs", [x.op], describe(x))
+    if x.op.type is INT:
+        return python_int(b.unary("abs", x.op), NumberType(x.type.lane.as_int(signed=False)))
+    op = call_builtin(b, "abs", [number(b, x).op], describe(x))
     return Number(op, NumberType(op.type.lane, x.type.lanes))
 
 
 @_primitive
-def clamp(b: Emitter, *values: Value) -> Number:
-    operands = [operand(b, value) for value in values]
-    return lanewise(b, operands, common_type(b, operands), partial(floats.clamp, b))
+def _clamp(b: Emitter, *values: Value) -> Number:
+    return chosen(b, values, partial(floats.clamp, b))
 
 
 @_primitive
 def where(b: Emitter, condition: Value, x: Value, y: Value) -> Number:
-    mask, operands = convert(b, operand(b, condition), BOOL), [operand(b, x), operand(b, y)]
-    type = common_type(b, operands).times(lane_count(b, [mask, *operands]))
-    return lanewise(b, operands, type, partial(b.select, mask.op))
+    mask = convert(b, condition, BOOL)
+    return chosen(b, [x, y], partial(b.select, mask.op), lane_count(b, [mask, operand(b, x), operand(b, y)]))
 
 
 @_primitive
@@ -277,26 +308,17 @@ def _bitselect(b: Emitter, *values: Value) -> Number:
 
 
 def on_floats(b: Emitter, name: str, values: Sequence[Value]) -> Value:
-    """Integers become `f32`."""
+    """Integers become Python's floats."""
     operands = [operand(b, value) for value in values]
     reals = operands[:1] if name in _INTEGER_SECOND else operands
     type = common_type(b, reals).times(lane_count(b, operands))
     if type.format or any(map(is_float, operands[len(reals) :])):
         raise _mismatch(b, name, values, "a float and an integer" if name in _INTEGER_SECOND else "floats")
-    type = type if type.lane.is_float else F32.times(type.lanes)
+    type = type if type.lane.is_float else F64.times(type.lanes)
     counts = [convert(b, value, I32.times(type.lanes)).op for value in operands[len(reals) :]]
-
-    def results(lane: ir.Type) -> list[Op]:
-        ops = [*(adopt(b, value, NumberType(lane, type.lanes)) for value in reals), *counts]
-        return math_function(b, name, ops, _spell(values))
-
-    found = results(type.lane)
-    numbers = [
-        Number(op, NumberType(op.type.lane, type.lanes * (op.type.lanes == type.register.lanes))) for op in found
-    ]
-    for index, wide in enumerate(results(ir.F64) if is_weak_float(type, reals) else []):
-        if wide.type.is_float:
-            numbers[index] = replace(numbers[index], weak=True, wide=wide)
+    found = math_function(b, name, [*(adopt(b, value, type) for value in reals), *counts], _spell(values))
+    shapes = [NumberType(op.type.lane, type.lanes * (op.type.lanes == type.register.lanes)) for op in found]
+    numbers = [result_of(op, shape, reals) for op, shape in zip(found, shapes, strict=True)]
     return numbers[0] if len(numbers) == 1 else tuple(numbers)
 
 
@@ -306,7 +328,7 @@ def on_floats(b: Emitter, name: str, values: Sequence[Value]) -> Value:
 @_primitive
 def _shuffle(b: Emitter, sources: Value, indices: Value) -> Number:
     if isinstance(indices, tuple):
-        indices = tuple(map(_static, indices))
+        indices = tuple(map(static, indices))
     return vectors.shuffle(b, sources if isinstance(sources, tuple) else [sources], indices)
 
 
@@ -322,5 +344,5 @@ def _intrinsic(b: Emitter, name: Value, result: Value, values: tuple[Value, ...]
 
 @_primitive
 def _concat(b: Emitter, parts: tuple[Value, ...]) -> Number:
-    count = sum(part.type.lanes or 1 for part in parts if isinstance(part, Number))
+    count = sum(lane_count(b, [operand(b, part)]) or 1 for part in parts)
     return vectors.shuffle(b, parts, tuple(range(count)))

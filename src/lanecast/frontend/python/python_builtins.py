@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import math
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from fractions import Fraction
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ... import ir
-from . import arrays, operators, primitives
-from .conversions import convert, integer, is_float, operand, truth, weak_float
-from .operators import BINARY
-from .types import BOOL, I64
-from .values import Array, Number, Range, Value
+from ...builtins import floats
+from . import arithmetic, decimals, iteration, operators, primitives
+from .conversions import adopt, as_double, as_numpy, convert, operand, truth
+from .integers import INT
+from .kinds import as_number, common_kind, is_float, is_plain, kind_of
+from .mixed import each
+from .operators import BY_SYMBOL
+from .types import BOOL, F64, I32, I64, U64, NumberType, check_count
+from .values import Emitter, Lazy, List, Mixed, Number, Operand, Range, Value, describe, python_bool, python_int
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -29,6 +35,7 @@ _ONE_FLOAT = (
     "fabs degrees radians isnan isinf isfinite"
 )
 _TWO_FLOATS = "atan2 hypot copysign fmod nextafter ldexp pow"
+_FACTORS = {"degrees": 180 / math.pi, "radians": math.pi / 180}
 
 
 def find(callee: Value) -> Callable[..., Value] | None:
@@ -40,77 +47,107 @@ def _builtin(handler: Handler) -> Handler:
     return handler
 
 
+def _apply(t: Calls, symbol: str, x: Value, y: Value) -> Value:
+    return operators.binary(t.b, BY_SYMBOL[symbol], x, y)
+
+
+def in_python(t: Calls, function: Callable[..., Any], *values: Value) -> Value:
+    try:
+        return t.constants.value(function(*values), "constant")
+    except (ArithmeticError, TypeError, ValueError) as problem:
+        raise t.b.error("constant", f"this constant has no value: {problem}") from None
+
+
+# Sequences
+
+
 @_builtin
 def _range(t: Calls, first: Value, second: Value = None, step: Value = 1, /) -> Range:
-    parts = [0, first, step] if second is None else [first, second, step]
-    constants = [integer(t.b, part, "a range").op.constant for part in parts]
-    if constants[2] == 0:
-        raise t.b.error("range", "the step of a range cannot be 0")
-    return Range(*(part if constant is None else constant for part, constant in zip(parts, constants, strict=True)))
+    return iteration.new_range(t.b, [0, first, step] if second is None else [first, second, step])
 
 
 @_builtin
 def _reversed(t: Calls, sequence: Value, /) -> Value:
-    if not isinstance(sequence, Range):
-        return t.items(sequence)[::-1]
-
-    def apply(how: type[ast.operator], x: Value, y: Value) -> Value:
-        return operators.binary(t.b, BINARY[how], x, y)
-
-    parts = sequence.start, sequence.stop, sequence.step
-    start, stop, step = (convert(t.b, x, I64) if isinstance(x, Number) else x for x in parts)
-    back = operators.unary(t.b, "-", step)
-    end = apply(ast.Add, stop, apply(ast.Mod, apply(ast.Sub, start, stop), step))
-    return Range(apply(ast.Add, end, back), apply(ast.Add, start, back), back)
+    return iteration.reverse(t.b, t.sequence(sequence))
 
 
 @_builtin
 def _len(t: Calls, sequence: Value, /) -> Value:
-    if not isinstance(sequence, Array):
-        return len(t.items(sequence))
-    arrays.settle_rank(t.b, sequence, 1, exactly=False)
-    return arrays.extent(sequence, 0)
+    return iteration.length(t.b, t.sequence(sequence))
 
 
 @_builtin
 def _tuple(t: Calls, sequence: Value = (), /) -> Value:
-    return t.items(sequence)
+    return tuple(t.items(sequence))
+
+
+@_builtin
+def _list(t: Calls, sequence: Value = (), /) -> Value:
+    return List(t.items(sequence))
 
 
 @_builtin
 def _enumerate(t: Calls, sequence: Value, /, start: Value = 0) -> Value:
-    items = enumerate(t.items(sequence))
-    return tuple([(operators.binary(t.b, BINARY[ast.Add], start, count), item) for count, item in items])
+    return iteration.count_off(t.b, t.sequence(sequence), start)
 
 
 @_builtin
 def _zip(t: Calls, *sequences: Value, strict: Value = False) -> Value:
-    rows = [t.items(sequence) for sequence in sequences]
-    if strict and len(set(map(len, rows))) > 1:
-        raise t.b.error("type", "the sequences have different lengths")
-    return tuple(zip(*rows, strict=False))
+    return iteration.side_by_side(t.b, list(map(t.sequence, sequences)), truth(t.b, strict) is True)
 
 
 @_builtin
 def _sum(t: Calls, sequence: Value, /, start: Value = 0) -> Value:
-    items = t.items(sequence)
-    is_plain = isinstance(start, int) and not start and len(items) > 1
-    return reduce(partial(operators.binary, t.b, BINARY[ast.Add]), items if is_plain else [start, *items])
+    key, items = t.b.span, t.items(sequence)
+    if isinstance(start, int):
+        items = tuple([t.totals.term(key, item) for item in items])
+        if not start and items and isinstance(items[0], Number) and not is_plain(items[0]):
+            start, *items = items  # type: ignore[assignment]
+    operands = [start, *items]
+    are_python = all(isinstance(x, Operand) and is_plain(x) and isinstance(kind_of(x), type) for x in operands)
+    if sys.version_info >= (3, 12) and are_python and any(map(is_float, operands)):
+        return _compensated_sum(t, operands)
+    return reduce(partial(_apply, t, "+"), operands)
+
+
+def _compensated_sum(t: Calls, values: Sequence[Operand]) -> Value:
+    """From Python 3.12, `sum` gathers the rounding errors of its own floats, and adds them at the end."""
+    b, first = t.b, next(place for place, value in enumerate(values) if is_float(value)) + 1
+    if not any(isinstance(value, Number) for value in values):
+        return sum(values[1:], values[0])  # type: ignore[arg-type]
+    total, lost = as_double(b, reduce(partial(_apply, t, "+"), values[:first])), ir.const(ir.F64, 0)
+    for value in values[first:]:
+        old, x = total.op, adopt(b, value, F64)
+        total = replace(total, op=b.add(old, x))
+        if is_float(value) or sys.version_info >= (3, 14):
+            is_larger = b.le(b.unary("abs", x), b.unary("abs", old))
+            lost = b.add(lost, b.select(is_larger, b.add(b.sub(old, total.op), x), b.add(b.sub(x, total.op), old)))
+    matters = b.and_(b.ne(lost, 0), b.lt(b.unary("abs", lost), math.inf))
+    return replace(total, op=b.select(matters, b.add(total.op, lost), total.op))
 
 
 def _quantifier(is_all: bool, t: Calls, sequence: Value, /) -> Value:
     b = t.b
     if isinstance(sequence, Number):
-        return Number((b.all if is_all else b.any)(convert(b, sequence, BOOL).op), BOOL)
-    verdicts = (_bool(t, item) for item in t.items(sequence))
-    return reduce(partial(operators.binary, b, BINARY[ast.BitAnd if is_all else ast.BitOr]), verdicts, is_all)
+        return python_bool((b.all if is_all else b.any)(convert(b, sequence, BOOL).op))
+    if isinstance(sequence, Lazy):
+        found = t.search(sequence, lambda item: operators.unary(b, "not", item) if is_all else item)
+        return operators.unary(b, "not", found) if is_all else found
+    return reduce(partial(_apply, t, "&" if is_all else "|"), (_bool(t, item) for item in t.items(sequence)), is_all)
 
 
 def _extreme(name: str, t: Calls, first: Value, /, *others: Value) -> Value:
-    values = [first, *others] if others else t.items(first)
-    if not values:
+    def of_two(x: Value, y: Value) -> Value:
+        if not isinstance(operand(t.b, x), Number) and not isinstance(operand(t.b, y), Number):
+            return min(x, y) if name == "min" else max(x, y)
+        return arithmetic.extreme(t.b, name, x, operand(t.b, y))
+
+    if not (values := [first, *others] if others else t.items(first)):
         raise t.b.error("type", f"{name}() of an empty sequence")
-    return primitives.extreme(t.b, name, values)
+    return reduce(partial(each, t.b, of_two), values)
+
+
+# Numbers
 
 
 @_builtin
@@ -120,70 +157,151 @@ def _abs(t: Calls, x: Value, /) -> Value:
 
 @_builtin
 def _pow(t: Calls, x: Value, y: Value, /) -> Value:
-    return operators.binary(t.b, BINARY[ast.Pow], x, y)
+    return _apply(t, "**", x, y)
 
 
 @_builtin
 def _divmod(t: Calls, x: Value, y: Value, /) -> Value:
-    return tuple([operators.binary(t.b, BINARY[how], x, y) for how in (ast.FloorDiv, ast.Mod)])
+    return _apply(t, "//", x, y), _apply(t, "%", x, y)
 
 
 @_builtin
 def _bool(t: Calls, x: Value, /) -> Value:
-    verdict = truth(t.b, x)
-    return verdict if isinstance(verdict, bool) else Number(verdict, BOOL)
+    return python_bool(truth(t.b, x))
 
 
 @_builtin
 def _float(t: Calls, x: Value, /) -> Value:
-    if isinstance(x, str | int | float):
-        return _in_python(t, float, x)
-    return x if is_float(operand(t.b, x)) else weak_float(t.b, x)
-
-
-def _in_python(t: Calls, function: Callable[..., Any], *values: Value) -> Value:
-    try:
-        return t.constants.value(function(*values), "constant")
-    except (ArithmeticError, TypeError, ValueError) as problem:
-        raise t.b.error("constant", f"this constant has no value: {problem}") from None
+    if isinstance(x, str | int | float | Fraction):
+        return in_python(t, float, x)
+    if isinstance(x, Number) and x.type.lanes:
+        return x if is_float(x) else Number(convert(t.b, x, F64).op, F64.times(x.type.lanes), True, float)
+    return as_double(t.b, x)
 
 
 def _to_integer(function: Callable[[float], int], mode: str, t: Calls, x: Value, /) -> Value:
-    if not isinstance(operand(t.b, x), Number):
-        return _in_python(t, function, x)
-    return x if x.type.is_integer and x.type.lane is ir.U64 else convert(t.b, x, I64, mode)
+    if isinstance(x, Mixed):
+        return each(t.b, partial(_to_integer, function, mode, t), x)
+    if isinstance(x, Fraction) or not isinstance(operand(t.b, x), Number):
+        return in_python(t, function, x)
+    if x.type.lanes:
+        return x if x.type.scalar == U64 else convert(t.b, x, I64, mode)
+    if x.type.format:
+        return python_int(convert(t.b, x, U64 if x.type.range[1] > ir.I64.max else I64, mode).op)
+    type = {U64: U64, BOOL: I32}.get(x.type, I64)
+    return python_int(t.b.convert(x.op, INT, mode), type, weak=x.type == BOOL)
+
+
+@_builtin
+def _round(t: Calls, x: Value, /, ndigits: Value = None) -> Value:
+    if ndigits is None:
+        return _to_integer(round, "rte", t, x)
+    digits = check_count("ndigits", primitives.static(ndigits), -decimals.MOST_DIGITS, decimals.MOST_DIGITS)
+
+    def rounded(value: Value) -> Value:
+        if not isinstance(operand(t.b, value), Number):
+            return in_python(t, round, value, digits)
+        if not is_plain(value) and not is_float(value):
+            raise t.b.error("type", f"round() with digits does not take {describe(value)}", "convert it to a float")
+        return decimals.round_to(t.b, value, digits)
+
+    return each(t.b, rounded, x)
+
+
+def _check_arity(b: Emitter, name: str, values: Sequence[Value]) -> None:
+    if len(values) != (count := 2 if name in _TWO_FLOATS.split() else 1):
+        raise b.error("argument-count", f"{name}() takes {count} argument{'s' * (count > 1)} here, not {len(values)}")
 
 
 def _math(name: str, t: Calls, *values: Value) -> Value:
     """Even on literals the result is that of lanecast's own function, which is the same on every machine."""
-    count = 2 if name in _TWO_FLOATS.split() else 1
-    if len(values) != count:
-        raise t.b.error("argument-count", f"{name}() takes {count} argument{'s' * (count > 1)} here, not {len(values)}")
-    return primitives.on_floats(t.b, name, values)
+    b = t.b
+    _check_arity(b, name, values)
+    if not all(is_plain(operand(b, value)) for value in values):
+        return primitives.on_floats(b, name, values)
+    if name.startswith("is"):
+        return python_bool(each(b, lambda x: primitives.on_floats(b, name, [x]), *values).op)
+    reals = [as_double(b, value) for value in values[: 1 if name == "ldexp" else 2]]
+    if name in _FACTORS:
+        return _apply(t, "*", reals[0], _FACTORS[name])
+    return primitives.on_floats(b, name, [*reals, *values[len(reals) :]])
+
+
+# NumPy's functions give its own scalars, even for Python's numbers.
+
+
+def _in_numpy(b: Emitter, values: Sequence[Value], choose: Callable[..., ir.Op]) -> Number:
+    operands = [as_number(b, operand(b, value)) for value in values]
+    kind = arithmetic.kind_for(b, operands)
+    kind = {int: I64, float: F64, bool: BOOL}.get(kind, kind)  # type: ignore[arg-type]
+    assert isinstance(kind, NumberType)
+    return arithmetic.of_kind(choose(*arithmetic.in_kind(b, kind, operands)), kind, operands, promote=False)
+
+
+def _numpy_math(name: str, t: Calls, *values: Value) -> Value:
+    b = t.b
+    _check_arity(b, name, values)
+
+    def apply(*operands: Value) -> Value:
+        reals = [operand(b, value) for value in operands[: 1 if name == "ldexp" else 2]]
+        if not all(map(is_plain, reals)):
+            return primitives.on_floats(b, name, operands)
+        if name in ("floor", "ceil", "trunc") and not is_float(reals[0]):
+            return as_numpy(b, reals[0])
+        kind = common_kind(b, reals)
+        type = kind if isinstance(kind, NumberType) and kind.lane.is_float else F64
+        result = primitives.on_floats(
+            b, name, [*(Number(adopt(b, x, type), type) for x in reals), *operands[len(reals) :]]
+        )
+        return arithmetic.of_kind(result.op, result.type, reals)
+
+    return each(b, apply, *values)
 
 
 def _numpy_extreme(name: str, t: Calls, x: Value, y: Value, /) -> Value:
     """Unlike Python's, NumPy's give NaN if either operand is."""
-    result = primitives.extreme(t.b, name, [x, y])
-    if not is_float(y):
-        return result
-    return primitives.where(t.b, operators.compare(t.b, operators.COMPARISONS[ast.NotEq], y, y), y, result)
+    b = t.b
+
+    def choose(p: ir.Op, q: ir.Op) -> ir.Op:
+        if p.type.lane is ir.BOOL:
+            return b.and_(p, q) if name == "min" else b.or_(p, q)
+        chosen = (floats.minimum if name == "min" else floats.maximum)(b, p, q)
+        return b.select(b.ne(q, q), q, chosen) if q.type.is_float else chosen
+
+    def apply(*values: Value) -> Value:
+        are_plain = all(is_plain(operand(b, value)) for value in values)
+        return _in_numpy(b, values, choose) if are_plain else primitives.chosen(b, values, choose)
+
+    return each(b, apply, x, y)
 
 
 def _clip(t: Calls, x: Value, low: Value, high: Value, /) -> Value:
+    x = each(t.b, lambda value: as_numpy(t.b, value) if is_plain(operand(t.b, value)) else value, x)
+    if all(isinstance(value, Operand) and is_plain(value) for value in (x, low, high)) and is_float(high):
+        x = _in_numpy(t.b, [x, high], lambda value, _: value)  # All three have one type.
     return _numpy_extreme("min", t, _numpy_extreme("max", t, x, low), high)
 
 
-_TABLE[list] = _tuple
+def _numpy_where(t: Calls, condition: Value, x: Value, y: Value, /) -> Value:
+    b, mask = t.b, convert(t.b, condition, BOOL)
+    if not all(is_plain(operand(b, value)) for value in (mask, x, y)):
+        return primitives.where(b, mask, x, y)
+    return each(b, lambda *values: _in_numpy(b, values, partial(b.select, mask.op)), x, y)
+
+
+def _numpy_abs(t: Calls, x: Value, /) -> Value:
+    return each(t.b, lambda value: _abs(t, as_numpy(t.b, operand(t.b, value))), x)
+
+
 _TABLE.update({np.minimum: partial(_numpy_extreme, "min"), np.maximum: partial(_numpy_extreme, "max"), np.clip: _clip})
 _TABLE.update({all: partial(_quantifier, True), any: partial(_quantifier, False)})
 _TABLE.update({min: partial(_extreme, "min"), max: partial(_extreme, "max")})
-_TABLE.update({np.abs: _abs, np.where: lambda t, mask, x, y, /: primitives.where(t.b, mask, x, y)})
-for _function, _mode in {int: "rtz", round: "rte", math.trunc: "rtz", math.floor: "rtn", math.ceil: "rtp"}.items():
+_TABLE.update({np.abs: _numpy_abs, np.where: _numpy_where})
+for _function, _mode in {int: "rtz", math.trunc: "rtz", math.floor: "rtn", math.ceil: "rtp"}.items():
     _TABLE[_function] = partial(_to_integer, _function, _mode)  # type: ignore[arg-type]
 for _name in f"{_ONE_FLOAT} {_TWO_FLOATS}".split():
-    _TABLE[getattr(math, _name)] = _TABLE[getattr(np, _name)] = partial(_math, _name)
+    _TABLE[getattr(math, _name)], _TABLE[getattr(np, _name)] = partial(_math, _name), partial(_numpy_math, _name)
 for _name in ("floor", "ceil", "trunc", "rint"):
-    _TABLE[getattr(np, _name)] = partial(_math, _name)
+    _TABLE[getattr(np, _name)] = partial(_numpy_math, _name)
 for _name in ("erf", "erfc", "lgamma", "tgamma"):
     _TABLE[getattr(math, _name.removeprefix("t"))] = partial(_math, _name)

@@ -2,21 +2,40 @@
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ... import ir
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from ..lanes import replace_lanes, swizzle
-from . import arrays, operators, vectors
+from . import arrays, iteration, operators, vectors
 from .calls import Calls
-from .conversions import as_index, coerce
+from .conversions import as_index, as_op, coerce, whole
 from .expressions import RESULT
 from .functions import stored_names
-from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound, has_weak_integer
+from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound
+from .kinds import is_plain, kind_of, range_of
 from .outlines import outline_inputs
+from .totals import term_of, totals_in
 from .types import I64
-from .values import Array, Number, Range, Shape, Unbound, Usage, Value, WrongGuess, arrays_in, describe
+from .values import (
+    Array,
+    Counter,
+    List,
+    Mixed,
+    Number,
+    Operand,
+    Positions,
+    Shape,
+    Unbound,
+    Usage,
+    Value,
+    WrongGuess,
+    arrays_in,
+    describe,
+    python_int,
+)
 
 _COUNTER = "the counter"
 _FAR, _LONG_STEP = 1 << 62, 1 << 20
@@ -38,8 +57,8 @@ class _Place(NamedTuple):
 
 
 class Statements(Calls):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
+        super().__init__(wide_totals)
         self.loops: list[_Exits] = []
         self.settled: dict[Hashable, tuple[dict[str, Form], Variables]] = {}  # What `_loop` carried, and what not.
         self.last_axes: dict[Op, Usage] = {}  # The lengths that an assertion may fix, where no launch has.
@@ -69,8 +88,7 @@ class Statements(Calls):
     def assert_(self, node: ast.Assert) -> None:
         whole = node.test
         for test in whole.values if isinstance(whole, ast.BoolOp) and isinstance(whole.op, ast.And) else [whole]:
-            verdict = self.condition(test)
-            holds = const(ir.BOOL, verdict) if isinstance(verdict, bool) else verdict
+            holds = as_op(self.condition(test))
             self._learn_channels(node, holds)
             text = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(test)
             self.at(node).require(holds, ir.Check("assert", f"assertion failed: {text!s}"))
@@ -93,7 +111,13 @@ class Statements(Calls):
 
     def assign_(self, node: ast.Assign) -> None:
         self.new_array_name = getattr(node.targets[0], "id", "array")
-        value = self.visit(node.value)
+        if (total := self._total_in(node)) and isinstance(step := node.value, ast.BinOp):
+            x, y = self.visit(step.left), self.visit(step.right)
+            term = partial(self.totals.term, (self.stack[-1], total))
+            x, y = (x, term(y)) if getattr(step.left, "id", "") == total else (term(x), y)
+            value = operators.binary(self.at(step), operators.BINARY[type(step.op)], x, y)
+        else:
+            value = self.visit(node.value)
         for target in node.targets:
             self.assign(target, value)
 
@@ -108,7 +132,22 @@ class Statements(Calls):
     def aug_assign_(self, node: ast.AugAssign) -> None:
         read, write, _ = self._place(node.target)
         old, change = read(), self.visit(node.value)
+        if total := self._total_in(node):
+            change = self.totals.term((self.stack[-1], total), change)
+        if isinstance(old, List) and self._is_shared(old):
+            raise self.unsupported(node, "changing a list that has another name too", "write a = a + b")
         write(operators.binary(self.at(node), operators.BINARY[type(node.op)], old, change))
+
+    def _total_in(self, node: ast.stmt) -> str | None:
+        found = term_of(node)
+        return found[0] if found and found[0] in totals_in(self.stack[-1]) else None
+
+    def _is_shared(self, items: List) -> bool:
+        pending = [value for frame in {self.frame, *self.callers} for value in frame.variables.values()]
+        pending += [value for _, value in self.constants.sequences.values()]
+        for value in pending:
+            pending += value if isinstance(value, tuple) else ()
+        return sum(value is items for value in pending) > 1
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
@@ -147,8 +186,14 @@ class Statements(Calls):
         if node.id not in self.frame.names:
             message = f"a function or a comprehension cannot change '{node.id}', which is defined outside it"
             raise self.at(node).error("unsupported", message)
-        if isinstance(old := self.frame.variables.get(node.id), Number) and not old.weak:
+        old = self.frame.variables.get(node.id)
+        if isinstance(old, Number) and not old.weak and not is_plain(old):
             value = coerce(self.at(node), value, old.type)
+        elif isinstance(old, Number) and old.type.lane.bits in (8, 16) and old.kind is int:
+            # It keeps its type for functions such as `lc.add_sat`, as long as the value is sure to fit.
+            is_int = isinstance(value, Number) and kind_of(value) is int
+            if is_int and old.type.lane.holds(range_of(value)):
+                value = coerce(self.at(node), value, old.type)
         self.frame.variables[node.id] = value
 
     def _set_lanes(self, node: ast.expr, outer: _Place | None, vector: Value, index: Value, value: Value) -> None:
@@ -210,47 +255,46 @@ class Statements(Calls):
         self._loop(node, trip)
 
     def for_(self, node: ast.For) -> None:
-        sequence = self.visit(node.iter)
+        sequence = self.sequence(self.visit(node.iter))
         b, frame = self.at(node.iter), self.frame
-        if isinstance(sequence, range):
-            sequence = Range(sequence.start, sequence.stop, sequence.step)
-        if isinstance(sequence, Range):
-            return self._count(node, sequence)
-        items = self.items(sequence)
+        if not iteration.is_unrolled(sequence):
+            return self._count(node, iteration.positions(b, sequence))
+        items = iteration.iterate(b, sequence)
         loop = Join(b, b.open("block"), frame.variables)
         with b.inside(loop.construct):
             for item in items:
-                if b.reachable:
-                    self.rebind(node.target, item)
-                    self._trip(node.body, loop)
+                self.rebind(node.target, item)
+                self._trip(node.body, loop)
+                if not b.reachable:
+                    break
+                self.at(node.iter)
             self._finish(node, loop)
         frame.variables = loop.close()
 
-    def _count(self, node: ast.For, sequence: Range) -> None:
+    def _count(self, node: ast.For, positions: Positions) -> None:
         b, frame, span = self.b, self.frame, self.b.span
-        start, stop, step = (as_index(b, part, "a range") for part in (sequence.start, sequence.stop, sequence.step))
+        start, stop, step = (as_index(b, part, "a range", saturate=True) for part in vars(positions.range).values())
         b.require(b.ne(step, 0), ir.Check("range", "the step of a range is 0"))
         # With a short step, a counter that starts far from the ends of its type would take years to reach them.
         may_wrap = max(map(abs, step.range)) > (1 if max(map(abs, start.range)) > _FAR else _LONG_STEP)
-        low = start.range[0] if step.range[0] >= 0 else min(start.range[0], stop.range[0] + 1)
-        high = start.range[1] if step.range[1] <= 0 else max(start.range[1], stop.range[1] - 1)
         counter = f"{_COUNTER} {node.lineno}:{node.col_offset}"
-        if not isinstance(node.target, ast.Name):
-            raise self.at(node.target).error("type", "the variable of a range must be one name")
-        # Python leaves the variable as it was if the range is empty, and at its last value otherwise.
-        earlier = frame.variables.pop(node.target.id, None)
-        if _is_short_of(b, start, stop, step).constant:
-            frame.variables[node.target.id] = Number(start, I64)
-        elif isinstance(earlier, int) or (isinstance(earlier, Number) and earlier.type == I64):
-            frame.variables[node.target.id] = coerce(b, earlier, I64)
+        # Python leaves the variables as they were if there is no trip, and at their last values otherwise.
+        has_a_trip = _is_short_of(b, start, stop, step).constant
+        for name in stored_names(node.target):
+            earlier = frame.variables.get(name)
+            if has_a_trip or not (isinstance(earlier, Mixed) or (isinstance(earlier, Operand) and is_plain(earlier))):
+                frame.variables.pop(name, None)
+        if has_a_trip:
+            self.assign(node.target, positions.item(python_int(whole(b, Number(start, I64)))))
         frame.variables[counter] = Number(start, I64)
 
         def trip(loop: Join) -> None:
             b.span, index = span, frame.variables[counter].op
             self.branch(b.not_(_is_short_of(b, index, stop, step)), lambda: self._finish(node, loop), lambda: None)
-            inside = b.add(index, 0)  # A value of its own, for a range that holds only inside the loop.
-            inside.range = low, high
-            self.rebind(node.target, Number(inside, I64))
+            # A value of its own, for a range that holds only inside the loop.
+            counted = b.counters[loop.construct] = Counter(start, stop, step, b.add(index, 0))
+            counted.index.range = counted.values(lambda op: op.range)
+            self.rebind(node.target, positions.item(python_int(counted.index)))
             self._trip(node.body, loop)
             b.span = span
             frame.variables[counter] = Number(b.binary("add_sat" if may_wrap else "add", index, step), I64)
@@ -265,35 +309,33 @@ class Statements(Calls):
             if isinstance(getattr(part, "ctx", None), ast.Store):
                 while isinstance(part, ast.Subscript | ast.Attribute):
                     part = part.value
-                if isinstance(part, ast.Name) and isinstance(variables.get(part.id), Number):
+                if isinstance(part, ast.Name) and isinstance(variables.get(part.id), Number | Mixed):
                     names.add(part.id)
         return [name for name, value in variables.items() if name in names and not isinstance(value, Unbound)]
 
     def _loop(self, node: ast.For | ast.While, trip: Callable[[Join], None], *hidden: str) -> None:
         """A variable's form must suit every trip, so the body is translated again until the forms stand still.
 
-        A variable that starts as a literal gets its type from the first of these trials. Each trial meets the inner
-        loops again, so what they settled on is kept: else the work would double with each level.
+        Each trial meets the inner loops again, so what they settled on is kept: else the work would double with each
+        level.
         """
         b, frame, span = self.b, self.frame, self.b.span
         entry, first_op, inputs = dict(frame.variables), len(b.ops), outline_inputs(node, frame)
-        changed = [*self._changed(node), *hidden]
+        changed, spent = [*self._changed(node), *hidden], b.spent
         if inputs in self.settled:
-            (forms, dropped), is_trial = self.settled[inputs], False
+            forms, dropped = self.settled[inputs]
             entry |= dropped
         else:
             forms = self._forms(entry, {name: [entry[name]] for name in changed})
-            is_trial = any(map(has_weak_integer, forms.values()))
         while True:
             del b.ops[first_op:]
-            b.span = span
-            join, starts, back = self._try_loop(entry, forms, trip, is_trial)
-            ends = [edge.variables for edge in (*join.edges, *back)]
+            b.span, b.spent = span, dict(spent)
+            join, starts, back = self._try_loop(entry, forms, trip)
+            ends = [edge.variables for edge in back]
             seen = {name: [variables.get(name, UNASSIGNED) for variables in (starts, *ends)] for name in forms}
             found = self._forms(entry, seen)
-            if found == forms and not is_trial:
+            if found == forms:
                 break
-            is_trial = is_trial and found != forms and any(map(has_weak_integer, found.values()))
             forms = found
         self.settled[inputs] = forms, {name: entry[name] for name in changed if name not in forms}
         for edge in back:
@@ -301,7 +343,7 @@ class Statements(Calls):
         frame.variables = join.close()
 
     def _try_loop(
-        self, entry: Variables, forms: dict[str, Form], trip: Callable[[Join], None], is_trial: bool
+        self, entry: Variables, forms: dict[str, Form], trip: Callable[[Join], None]
     ) -> tuple[Join, Variables, list[Edge]]:
         """Return the ways out, the variables at the top, and the way back to the top if there is one."""
         b, frame = self.b, self.frame
@@ -309,10 +351,7 @@ class Statements(Calls):
         loop = b.open("loop", [op for ops in first.values() for op in ops])
         starts = dict(entry)
         for name, form in forms.items():
-            # In a trial, a weak integer keeps its first range, so that it fits wherever the literal would.
-            is_guess = is_trial and has_weak_integer(form)
-            params = [loop.add_param(op.type, op.range if is_guess else None) for op in first[name]]
-            starts[name] = form.build(iter(params))
+            starts[name] = form.build(iter([loop.add_param(op.type) for op in first[name]]))
         join, frame.variables = Join(b, loop, entry), dict(starts)
         carried = arrays_in(tuple([starts[name] for name in forms]))
         b.kept.append([array.buffer for array in carried if array.loop_depth > len(b.kept)])

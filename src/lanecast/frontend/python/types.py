@@ -21,6 +21,7 @@ from ...ir.numbers import divide
 from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
+FARTHEST_POINT = 128  # The binary point of a fixed-point type may lie this many bits to either side.
 
 
 class Format(NamedTuple):
@@ -86,17 +87,16 @@ class NumberType(NamedTuple):
     def to_raw(self, real: Any) -> int:
         """Return the integer for a real value in a fixed-point format. Raises `ValueError`."""
         assert self.format
-        low, high = self.range
+        (low, high), frac = self.range, self.format.frac
         if isinstance(real, numbers.Rational) or math.isfinite(real):
             numerator, denominator = real.as_integer_ratio()
-            raw = divide(numerator << self.format.frac, denominator, self.format.rounding)
+            raw = divide(numerator << max(frac, 0), denominator << max(-frac, 0), self.format.rounding)
             if low <= raw <= high:
                 return raw
-        scale = 1 << self.format.frac
-        raise ValueError(f"holds {low / scale} to {high / scale}, not {real}")
+        raise ValueError(f"holds {math.ldexp(low, -frac)} to {math.ldexp(high, -frac)}, not {real}")
 
 
-BOOL, I32, I64, F32, F64 = (NumberType(lane) for lane in (ir.BOOL, ir.I32, ir.I64, ir.F32, ir.F64))
+BOOL, I32, I64, U64, F32, F64 = (NumberType(lane) for lane in (ir.BOOL, ir.I32, ir.I64, ir.U64, ir.F32, ir.F64))
 
 
 def fixed_point(format: Format, signed: bool) -> NumberType:
@@ -213,6 +213,9 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
         is_whole = isinstance(given, numbers.Integral)
         value = ir.const(ir.int_type(128, True), int(given)) if is_whole else ir.const(ir.F64, float(given))
         bits = ir.Builder().convert(value, type.lane).attr
+        if type.lane.is_float and not is_whole and math.isfinite(given) and given.as_integer_ratio()[0]:
+            # Integers round the same way, whatever mode another library has left the processor in.
+            bits = (ir.numbers.from_ratio(type.lane, *given.as_integer_ratio()),)
         return np.frombuffer(ir.numbers.to_bytes(type.lane, bits), type.dtype)[0]
 
     def __init__(self, *lanes: Any) -> None:
@@ -243,9 +246,10 @@ def vec(lane: Any, lanes: int) -> Any:
 
 
 def fixed(bits: int, frac: int, signed: bool = True, rounding: str = "rhu", saturate: bool = True) -> Any:
-    """Return the fixed-point type with 2 to 64 bits, of which `frac` are after the point."""
+    """Return the fixed-point type whose values are integers of 2 to 64 bits, divided by `2**frac`."""
     bits = check_count("bits", bits, 2, 64)
-    format = Format(bits, check_count("frac", frac, 0, bits), check_rounding(rounding), bool(saturate))
+    frac = check_count("frac", frac, -FARTHEST_POINT, FARTHEST_POINT)
+    format = Format(bits, frac, check_rounding(rounding), bool(saturate))
     return type_object(fixed_point(format, bool(signed)))
 
 

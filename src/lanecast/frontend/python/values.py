@@ -2,38 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from ... import ir
-from ...analysis import ranges
 from ...diagnostics import CompileError, Diagnostic, Error, error, limits
 from ...ir import Op
 from ...ir.layouts import Layout
-from .functions import Definition, Function
-from .types import NumberType, TypeObject
+from . import integers
+from .functions import Function
+from .integers import INT
+from .sources import Definition
+from .types import BOOL, F64, I64, NumberType, TypeObject
 
-# A `Number`, an `Array`, a tuple of values, or any Python object that is known while compiling. Python's own
-# numbers are the literals.
+# A `Number`, a `Mixed`, an `Array`, a tuple of values, or any Python object that is known while compiling. Python's
+# own numbers are the literals.
 Value: TypeAlias = Any
+# What a number is when CPython runs the function: an `int`, a `float`, a `bool`, or else of this type, as NumPy's are.
+Kind: TypeAlias = type | NumberType
+TRUE, FALSE = ir.const(ir.BOOL, 1), ir.const(ir.BOOL, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """A `weak` number has no type of its own yet: like a literal, it takes that of what it meets.
+    """Python's operators go by its `kind`. Stores and lanecast's own functions go by its `type`.
 
-    A weak float is computed twice, as `f32` and in `wide` as `f64`, and the optimiser drops the one that is not used.
+    The two differ for Python's integers: one read from a `u8` array has that type, and a sum of two has `i32`. Such a
+    value may exceed its type, so `op` is in any integer type that holds it. A `weak` number has a type that no one
+    chose: it gives way to any other, as a literal's does.
     """
 
     op: Op
     type: NumberType
     weak: bool = False
-    wide: Op | None = None
+    runs_as: Kind | None = None
+
+    @property
+    def kind(self) -> Kind:
+        is_short = self.type.is_integer and not self.type.lanes and self.type.lane.bits in (8, 16)
+        return self.runs_as or (int if is_short else self.type)
 
 
 Operand = Number | int | float
+
+
+def python_int(op: Op, type: NumberType = I64, weak: bool = False) -> Number:
+    return Number(op, type, weak, int)
+
+
+def python_float(op: Op) -> Number:
+    return Number(op, F64, True, float)
+
+
+def python_bool(verdict: Op | bool) -> Operand:
+    return verdict if isinstance(verdict, bool) else Number(verdict, BOOL, runs_as=bool)
+
+
+class Case(NamedTuple):
+    """While `when` holds, each of the `copies` is this value, converted."""
+
+    when: Op
+    value: Value
+    copies: frozenset[Op] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """A value whose kind depends on the way that the code took, such as `max(x, 0)`. Just one of its cases holds."""
+
+    cases: tuple[Case, ...]
 
 
 @dataclass(eq=False)
@@ -56,11 +95,11 @@ class WrongGuess(Exception):
 
 
 class Table(NamedTuple):
-    """Constants. Those from Python numbers are `weak`, and floats among them have their `f64` in the buffer `wide`."""
+    """Constants. Python's own numbers have a `kind`, and floats that stand for integers are marked in `integers`."""
 
-    values: ir.Range | None
-    weak: bool
-    wide: Op | None
+    values: ir.Range | None = None
+    kind: type | None = None
+    integers: Op | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +133,49 @@ class Range:
     start: Operand
     stop: Operand
     step: Operand
+
+
+class Counter(NamedTuple):
+    """The variable of a loop over a range, as the body sees it."""
+
+    start: Op
+    stop: Op
+    step: Op
+    index: Op  # type: ignore[assignment]
+
+    def values(self, range_of: Callable[[Op], ir.Range]) -> ir.Range:
+        start, stop, step = map(range_of, self[:3])
+        low = start[0] if step[0] >= 0 else min(start[0], stop[0] + 1)
+        return low, start[1] if step[1] <= 0 else max(start[1], stop[1] - 1)
+
+    def most_trips(self, range_of: Callable[[Op], ir.Range]) -> int:
+        (low, high), step = self.values(range_of), range_of(self.step)
+        return (high - low) // max(step[0], -step[1], 1) + 1
+
+
+class Positions(NamedTuple):
+    """A sequence as a loop sees it: a range, and the item for each of its numbers."""
+
+    range: Range
+    item: Callable[[Value], Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """A generator, or what `zip` and its like give. Each item is made when it is asked for, and only once.
+
+    A `for` loop goes by its `positions` if it has them, and is not unrolled. `region` is where it was made.
+    """
+
+    items: Callable[[], Iterator[Value]]
+    region: ir.Region
+    loop_depth: int
+    positions: Callable[[], Positions] | None = None
+    sources: tuple[Value, ...] = ()
+
+
+class List(tuple[Value, ...]):
+    """It is a tuple in all but `+=`, which Python does in place."""
 
 
 @dataclass(eq=False)
@@ -150,7 +232,11 @@ def arrays_in(value: Value) -> list[Array]:
 
 def describe(value: Value) -> str:
     if isinstance(value, Number):
-        return str(value.type)
+        return "float" if value.kind is float and not value.type.lanes else str(value.type)
+    if isinstance(value, Mixed):
+        return " or ".join(dict.fromkeys(describe(case.value) for case in value.cases))
+    if isinstance(value, Lazy):
+        return "iterator"
     if isinstance(value, Array):
         return f"Array[{value.element}]"
     if isinstance(value, Shape | Range):
@@ -166,6 +252,7 @@ class Emitter(ir.Builder):
     """Tracks the ranges of integers, and reports errors at its `span`.
 
     `kept` has, for each loop around this point, the buffers of the arrays that its earlier trips made and left in use.
+    Code for one case of a `Mixed` value runs in the others too, so `conditions` says when each operation matters.
     """
 
     def __init__(self) -> None:
@@ -174,6 +261,11 @@ class Emitter(ir.Builder):
         self.warnings: list[Diagnostic] = []
         self.unproved: dict[ir.Check, Diagnostic] = {}
         self.kept: list[list[Op]] = []
+        self.counters: dict[Op, Counter] = {}  # By their loops.
+        self.conditions: dict[Op, Op] = {}
+        self.condition = self.matters = TRUE
+        self.spent: dict[Lazy, bool] = {}  # Whether each that has been used is sure to be at its end.
+        self.wide_stores: list[Op] = []  # See `totals`.
         self.literal_tables: dict[int, tuple[Value, Array | None]] = {}  # By a tuple's `id`, so each keeps its tuple.
 
     def step(self) -> None:
@@ -182,15 +274,47 @@ class Emitter(ir.Builder):
             message = f"the kernel has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
             raise self.error("limit", message)
 
+    def emit(self, name: str, type: ir.Type, args: tuple[Op, ...] = (), attr: Any = None) -> Op:
+        if type is not INT:
+            return super().emit(name, type, args, attr)
+        op = Op(name, type, args, attr, self.span)
+        if all(arg.name == "const" for arg in args):
+            if name in ir.PURE:
+                [value] = ir.evaluate(name, type, args[0].type, attr, [arg.attr for arg in args])
+            else:
+                value = integers.infer(op, [arg.range for arg in args])[0]
+            if integers.is_bounded((value, value)):
+                return ir.const(type, value)
+        return self.append(op)
+
     def append(self, op: Op) -> Op:
         self.step()
-        if op.name in ir.PURE and op.type.is_int:
-            op.range = ranges.infer(op, [arg.range for arg in op.args])
+        if op.type is INT or (op.name in ir.PURE and op.type.is_int):
+            op.range = integers.infer(op, [arg.range for arg in op.args])
+        if self.matters is not TRUE:
+            self.conditions[op] = self.matters
         return super().append(op)
 
     def require(self, condition: Op, check: ir.Check, detail: Op | None = None, extent: Op | None = None) -> None:
         if condition.range != (1, 1):
+            condition = condition if self.condition is TRUE else self.or_(condition, self.not_(self.condition))
             self.emit("require", ir.VOID, (condition, detail or ir.pointers.ZERO, extent or ir.pointers.ZERO), check)
+
+    def both(self, one: Op, other: Op) -> Op:
+        return other if one is TRUE else one if other is TRUE else self.and_(one, other)
+
+    @contextmanager
+    def assuming(self, condition: Op, matters: Op) -> Iterator[None]:
+        """Build code for the case that `condition` holds. Its values may serve whenever `matters` does."""
+        outer = self.condition, self.matters
+        self.condition, self.matters = self.both(self.condition, condition), self.both(self.matters, matters)
+        try:
+            yield
+        finally:
+            self.condition, self.matters = outer
+
+    def warn(self, code: str, message: str, hint: str | None = None) -> None:
+        self.warnings.append(Diagnostic("warning", code, self.span, message, hint))
 
     def error(self, code: str, message: str, hint: str | None = None) -> CompileError:
         return error(code, self.span, message, hint)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from ... import ir
 from ...ir import Op, const
 from . import arrays
-from .conversions import as_index, coerce, unify
+from .conversions import adopt, as_index, coerce, number
 from .joins import choose
+from .mixed import merged_like
 from .types import MOST_LANES, NumberType
-from .values import Emitter, Number, Value
+from .values import Emitter, Mixed, Number, Value
 
 _MOST_CHOICES = 8
 
@@ -23,9 +24,8 @@ def _check_lanes(b: Emitter, type: NumberType, lanes: Sequence[int]) -> None:
 
 def pick(b: Emitter, vector: Number, lanes: Sequence[int], is_scalar: bool) -> Number:
     _check_lanes(b, vector.type, lanes)
-    op, wide = (part and b.shuffle([part], lanes) for part in (vector.op, vector.wide))
-    assert op
-    return Number(op, vector.type.times(0 if is_scalar else len(lanes)), vector.weak, wide)
+    type = vector.type.times(0 if is_scalar else len(lanes))
+    return Number(b.shuffle([vector.op], lanes), type, vector.weak, float if vector.kind is float else None)
 
 
 def lanes_of(b: Emitter, vector: Number) -> tuple[Number, ...]:
@@ -41,8 +41,9 @@ def new_lanes(b: Emitter, type: NumberType, lanes: Sequence[int], value: Value) 
 
 
 def checked_position(b: Emitter, name: str, index: Value, count: int) -> Op:
-    op = as_index(b, index)
-    b.require(b.and_(b.le(0, op), b.lt(op, count)), ir.Check("index", name), op, const(ir.I64, count))
+    given, extent = as_index(b, index), const(ir.I64, count)
+    op = arrays.from_the_end(b, given, extent)
+    b.require(b.and_(b.le(0, op), b.lt(op, count)), ir.Check("index", name), given, extent)
     return op
 
 
@@ -54,24 +55,34 @@ def replace_lane_at(b: Emitter, name: str, vector: Number, index: Value, value: 
     return Number(b.select(is_chosen, b.splat(coerce(b, value, type.scalar).op, type.register), vector.op), type)
 
 
+def _type_for_array(items: Sequence[Value]) -> NumberType | None:
+    """Return a type that holds the items, if they are numbers of one kind."""
+    if not all(isinstance(item, Number) and item.kind == items[0].kind for item in items):
+        return None
+    type = merged_like(items)[0]
+    if items[0].kind is not int:
+        return type if all(item.op.type is type.register for item in items) else None
+    return type if all(type.lane.holds(item.op.range) for item in items) else None
+
+
 def item_at(b: Emitter, name: str, items: tuple[Value, ...], index: Value) -> Value:
     """Index a tuple with a value that is known only at run time."""
     if table := arrays.table_of_literals(b, name, items):
         return arrays.load(b, table, index)
     if not items:
         raise b.error("range", f"'{name}' is empty")
-    if len(items) > _MOST_CHOICES and all(isinstance(item, Number) and not item.weak for item in items):
-        type, _ = unify(b, items)
+    if len(items) > _MOST_CHOICES and (type := _type_for_array(items)):
         array = arrays.private_array(b, name, [len(items)], type)
         for count, item in enumerate(items):
-            arrays.store(b, array, count, item)
-        return arrays.load(b, array, index)
+            arrays.store(b, array, count, Number(adopt(b, item, type), type))
+        return Number(arrays.load(b, array, index).op, *merged_like(items), items[0].kind)
     position = checked_position(b, name, index, len(items))
     return choose(b, [b.eq(position, count) for count in range(len(items) - 1)], items)
 
 
 def shuffle(b: Emitter, sources: Sequence[Value], indices: Value) -> Number:
     """Constant indices must be in range. Those in a vector are taken modulo the number of lanes, as in OpenCL C."""
+    sources = [number(b, source) if isinstance(source, Number | Mixed) else source for source in sources]
     if not all(isinstance(source, Number) for source in sources) or len({x.type.scalar for x in sources}) != 1:
         raise b.error("type", "shuffle needs vectors with the same type of lane")
     op = b.concat([source.op for source in sources])
