@@ -22,7 +22,9 @@ from lanecast.llvm import child
 from lanecast.runtime.choice import obstacle
 from lanecast.targets.ptx import avoid_faults_of_ptxas
 
-RISKY = r"\b(?:(?:neg|abs)\.s\d+|(?:add|sub|min|max|div|rem|m\w+\.lo|m\w+\.hi)\.[su]16\w*|m\w+\.hi\.[su]32|\w+\.sat\.s32)\b"
+RISKY = (
+    r"\b(?:(?:neg|abs)\.s\d+|(?:add|sub|min|max|div|rem|m\w+\.lo|m\w+\.hi)\.[su]16\w*|m\w+\.hi\.[su]32|\w+\.sat\.s32)\b"
+)
 
 
 @pytest.fixture(autouse=True)

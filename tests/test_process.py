@@ -114,6 +114,7 @@ def twice(x):
     return 2 * x
 
 y = np.zeros(4, np.int32)
+np.zeros(1, lc.bf16)
 python[4](y), python.warnings, twice(y), lc.add_sat([y], 1)
 program = lc.Program('kernel void k(global int *y) { printf("", *y); *y = exp(1.0f * *y); }')
 program.warnings, program.k.explain(), pickle.loads(pickle.dumps(python))
@@ -288,6 +289,7 @@ def _results_in_float_mode(bits, folder):
                 kernel[1](y, z, 0.1, 1e-40)
                 k.on(target)[1](w, tiniest)
                 print(y.tobytes().hex(), z.tobytes().hex(), w.tobytes().hex())
+        print(*(x.tobytes().hex() for x in (lc.f32(0.1), lc.f32(-1e-40), lc.f64(tiniest), lc.f64(5e-324))))
         print(lc.convert([tiniest, 0.5], lc.f64).tobytes().hex())
         libm.fegetmode(mode)
         print(mode[1] & 0xE040 == {bits})
@@ -300,6 +302,9 @@ def test_another_librarys_float_mode_changes_no_constant_or_argument(tmp_path_fa
         _results_in_float_mode(bits, tmp_path_factory.mktemp("mode")) for bits in (0, 0xC040, 0x6000)
     )
     assert usual[1] == np.float32([1 / 3, -1 / 3, 2**-128, 1, 0.7, 0.1, 1e-40, 1 / 3, 2**-140]).tobytes().hex()
+    assert usual[-6:-2] == [
+        x.tobytes().hex() for x in (*np.float32([0.1, -1e-40]), *np.float64([np.float32(1e-39), 5e-324]))
+    ]
     assert usual == flushing_and_up == toward_zero
 
 

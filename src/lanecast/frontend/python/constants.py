@@ -134,7 +134,11 @@ class Constants:
 
     def _table(self, thing: Any, name: str) -> Value:
         if type(thing) is not np.ndarray and np.ma.is_masked(thing):
-            raise self.b.error("type", f"'{name}' is a masked array, and kernels have no masks", "use its .filled()")
+            raise self.b.error(
+                "type",
+                f"'{name}' is a masked array, and kernels have no masks",
+                "use its .data, and its .mask as a second table",
+            )
         array = thing if isinstance(thing, np.ndarray) else np.array(bytearray(thing))
         if isinstance(thing, bytearray):
             self._watch(id(thing), partial(thing.__eq__, bytes(thing)))

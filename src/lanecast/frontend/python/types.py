@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copyreg
-import importlib.util
 import math
 import numbers
 import re
@@ -18,6 +17,7 @@ from ... import ir
 from ...diagnostics import ArgumentTypeError, ArgumentValueError
 from ...ir.layouts import stored_lanes
 from ...ir.numbers import divide
+from ...lazy import optional_module
 from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
@@ -180,8 +180,8 @@ class TypeObject(type):
     def dtype(cls) -> np.dtype[Any]:
         """Lets NumPy take the type, as in `np.zeros(n, lc.q15)`."""
         type, lane = cls.number_type, cls.number_type.dtype
-        if type.lane is ir.BF16 and importlib.util.find_spec("ml_dtypes"):
-            lane = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        if type.lane is ir.BF16 and (ml_dtypes := optional_module("ml_dtypes")):
+            lane = np.dtype(ml_dtypes.bfloat16)
         return np.dtype((lane, (type.stored_lanes,))) if type.lanes else lane
 
     def __repr__(cls) -> str:
@@ -213,9 +213,9 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
         is_whole = isinstance(given, numbers.Integral)
         value = ir.const(ir.int_type(128, True), int(given)) if is_whole else ir.const(ir.F64, float(given))
         bits = ir.Builder().convert(value, type.lane).attr
-        if type.lane.is_float and not is_whole and math.isfinite(given) and given.as_integer_ratio()[0]:
+        if type.lane.is_float and not is_whole and math.isfinite(given) and (ratio := _ratio(given))[0]:
             # Integers round the same way, whatever mode another library has left the processor in.
-            bits = (ir.numbers.from_ratio(type.lane, *given.as_integer_ratio()),)
+            bits = (ir.numbers.from_ratio(type.lane, *ratio),)
         return np.frombuffer(ir.numbers.to_bytes(type.lane, bits), type.dtype)[0]
 
     def __init__(self, *lanes: Any) -> None:
@@ -223,6 +223,18 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"{type(self)!r}({', '.join(map(repr, self.operands))})"
+
+
+def _ratio(value: Any) -> tuple[int, int]:
+    """Return a finite number as a fraction. A float is read by its bits, since the processor may drop a denormal."""
+    stored = np.asarray(value)
+    if stored.dtype.kind != "f" or stored.itemsize > 8:
+        return value.as_integer_ratio()  # type: ignore[no-any-return]
+    info, bits = np.finfo(stored.dtype), int(stored.view(f"u{stored.itemsize}"))
+    sign, magnitude = divmod(bits, 1 << info.bits - 1)
+    exponent, digits = divmod(magnitude, 1 << info.nmant)
+    whole = (digits + (1 << info.nmant)) << exponent - 1 if exponent else digits
+    return -whole if sign else whole, 1 << info.nmant - info.minexp
 
 
 _type_objects: dict[NumberType, TypeObject] = {}
