@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from lanecast.runtime.choice import obstacle
+from lanecast.vectorise.plan.plan import Wishes
 
 X86 = ["sse4", "avx2", "avx512"]
 GPU = os.environ.get("LANECAST_TEST_GPU", "sm_90")
@@ -26,4 +27,4 @@ def need_tool(name):
 
 def with_lanes(kernel, lanes):
     """Return the kernel with the vectoriser's lane count forced."""
-    return type(kernel)(kernel._definition, kernel.target, kernel._recipe._replace(lanes=lanes))
+    return type(kernel)(kernel._definition, kernel.target, kernel._recipe._replace(wishes=Wishes(lanes=lanes)))

@@ -15,6 +15,7 @@ from lanecast import interp, pipeline
 from lanecast.passes.inline import Assumptions
 from lanecast.runtime.choice import find_target
 from lanecast.runtime.grid import make_grid
+from lanecast.vectorise.plan.plan import Wishes
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_a_far_offset_keeps_its_meaning_in_32_bit_words():
         out[r * p + x] = 1;
     }"""
     kernel, out = lc.Program(source, target="hvx").k, np.zeros((3, 26), np.int16)
-    recipe = pipeline.Recipe(assumptions=Assumptions(disjoint=True, row_lanes=16), lanes=32)
+    recipe = pipeline.Recipe(assumptions=Assumptions(disjoint=True), wishes=Wishes(lanes=16))
     legal = pipeline.run(kernel._definition.build(), find_target("hvx"), recipe)
     grid = make_grid((31, 3), None, (1073741815, 0), None)
     assert interp.run(legal, grid, [memoryview(out).cast("B"), *(np.int32(n).tobytes() for n in (25, 3, 26))]) is None

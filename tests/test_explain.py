@@ -27,10 +27,13 @@ def by_line(text):
 
 def test_lanes_types_instructions_and_causes():
     lines = by_line(lc.Program(MIXED, target="sse4").k.explain())
-    assert "8 work-items at a time: the narrowest data has 16 bits" in lines[0]
-    assert re.search(r"lanes 8 .*<8 x i16>: legal.*chosen pmulhrsw for mul_fix", lines[3])
-    assert "<8 x float>: split to <4 x float>" in lines[4]
-    assert "gather: the lanes' addresses are not close" in lines[4]
+    lanes = re.search(r"plan: (\d+) work-items at a time along x", lines[0])[1]
+    assert re.search(r"not chosen: 1 work-item at a time", lines[0])
+    assert re.search(rf"lanes {lanes} .*<8 x i16>.*chosen pmulhrsw for mul_fix", lines[3])
+    assert re.search(rf"<{lanes} x float>: split to .*<4 x float>", lines[4])
+    assert "gather: the lanes' addresses are not evenly spaced" in lines[4]
+    shares = {line: int(re.search(r"cost about (\d+)%", lines[line])[1]) for line in (3, 4, 5)}
+    assert max(shares, key=shares.get) == 4 and 80 < sum(shares.values()) <= 101
     assert "no instruction that gathers" in lines[4]
     assert "mulps" in lines[5] and "mulps" not in lines[3] + lines[4]
 

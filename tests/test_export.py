@@ -50,6 +50,11 @@ def test_on_the_host(tmp_path):
     assert status_on_the_host(tmp_path / "twice.cc", tmp_path, language="c++") == 0
 
 
+def test_scratch_follows_the_size_of_a_group(tmp_path):
+    export(FIXTURES / "scratch.cl", "host", tmp_path)
+    assert status_on_the_host(FIXTURES / "scratch.c", tmp_path) == 0
+
+
 @pytest.mark.parametrize("name", FOREIGN, ids=lambda name: Path(name).stem)
 def test_under_qemu(name, tmp_path):
     """The program has no C library, so it is linked as a launch is, and writes its result to its first array."""

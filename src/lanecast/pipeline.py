@@ -15,20 +15,21 @@ from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
 from .targets import Target
 from .vectorise import needs_groups, vectorise
+from .vectorise.plan.plan import Wishes
 
 STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
 _SHADOWED_ON_A_GPU = 4096  # Bytes. Shadows come out of the same small local memory.
 
 
 class Recipe(NamedTuple):
-    """All that decides the code, besides the kernel and the target. `lanes` overrides the vectoriser's choice.
+    """All that decides the code, besides the kernel and the target. `wishes` override the vectoriser's choice.
 
     On a GPU, the address of every buffer is a multiple of `alignment`. On a CPU, see `abi.promised_alignment`.
     """
 
     checks: str = "bounds"
     assumptions: Assumptions = Assumptions()
-    lanes: int | None = None
+    wishes: Wishes = Wishes()
     alignment: int = gpu_kernel.WIDEST_ACCESS
 
 
@@ -46,7 +47,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         kernel = per_thread(kernel, target)
         yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
     else:
-        yield "vectorise", (kernel := vectorise(kernel, target, recipe.lanes, recipe.assumptions.row_lanes))
+        yield "vectorise", (kernel := vectorise(kernel, target, recipe.assumptions.shape, recipe.wishes))
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))

@@ -44,14 +44,14 @@ kernel void far_records(global const short *a, global int *out) {
 // run: a=([1, 2, 9, 3] + [9] * 6 + [4, 9]) * 39 + [1, 2, 9, 3] + [9] * 6 + [4] -> out=[4321] * 40
 // ir vectorise: u64.=.load
 
-// A float sum keeps its order, but each lane's row is fetched two elements at a time.
+// A float sum keeps its order, but each lane's row is fetched a block at a time.
 kernel void float_rows(global const float *a, global float *out, int n) {
     float sum = 0;
     for (int k = 0; k < n; k++) sum += a[get_global_id(0) * n + k];
     out[get_global_id(0)] = sum;
 }
 // run: a=[2**24, 1, 1, -2**24, 3, 4, 5] * 40 n=7 -> out=[12] * 40
-// ir vectorise: u64x\d+.=.gather
+// ir vectorise: u8x16.=.load !gather
 
 // Indices that only look like neighbours.
 kernel void clamped_apart(global const long *a, global const short *t, global int *out) {

@@ -10,6 +10,7 @@ import tempfile
 
 import lanecast as lc
 from lanecast.lower.streams import ROW_CLASSES
+from lanecast.passes.inline import Shape
 
 from .generator import generate
 from .judge import Finding, Judge, Trial, examine
@@ -23,13 +24,15 @@ _CASES_PER_PROCESS = 2000
 def trials(case, targets, stages=False):
     """Return one trial for each target. A vector loop that never runs shows nothing, so most lanes fit the row."""
     chooser, made = random.Random(f"trials {case.seed}"), []
-    fitting = 1 << max(case.size[0] * 7 // 8, 2).bit_length() - 1
+    fitting = [lanes for lanes in (2, 4, 4, 8, 8, 16, 32, 64, 128) if lanes <= max(*case.size, 2)]
+    shape = Shape.of((case.size[0], 1 << 10, 1 << 10))
     for target in targets:
-        lanes = chooser.choice([None] * 8 + [1, 2, 4, 4, 4, 8, 8, 16, 32])
+        seed = chooser.choice([None, *[chooser.randrange(1 << 30)] * 2])
+        lanes = chooser.choice([None, None, 1, *chooser.choices(fitting, k=9)] if seed else [None] * 5 + fitting[-1:])
         checks = chooser.choice(["bounds"] * 13 + ["none", "all"])
-        hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([fitting] * 9 + [0])
+        hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([shape] * 9 + [Shape()])
         size = chooser.random()
-        made.append(Trial(target, lanes, checks, stages, hints, is_large=size < 0.25, is_second=size < 0.03))
+        made.append(Trial(target, lanes, checks, stages, hints, size < 0.3, size < 0.03, seed))
     return made
 
 

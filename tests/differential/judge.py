@@ -1,7 +1,7 @@
 """Holds each target, and the interpreter after each pass, against the interpreter before any."""
 
 import traceback
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 from unittest import mock
 
@@ -15,35 +15,43 @@ from lanecast.api.adapted import AdaptedKernel
 from lanecast.api.kernel import Kernel
 from lanecast.interp.machine import Faulted, Machine
 from lanecast.ir.verifier import verify
-from lanecast.passes.inline import SMALL_RANGE, Assumptions
+from lanecast.passes.inline import SMALL_RANGE, Assumptions, Shape
 from lanecast.runtime import in_process
 from lanecast.runtime.arguments import Binder
 from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.compiled import compiling
 from lanecast.runtime.grid import make_grid
 from lanecast.runtime.interpreted import memories
+from lanecast.vectorise.plan.plan import Wishes
 
 from .arguments import Arguments
 from .peer import PEER, run_on_peer
 
-_AS_IF_LARGE = {"_INSTRUCTIONS_BETWEEN_SIGNALS": 300, "_ITEMS_WORTH_A_VARIANT": 0}
+_AS_IF_LARGE = {"_CYCLES_BETWEEN_SIGNALS": 100, "_CYCLES_PER_THREAD": 1}
+_THREADS = 3
 
 
 class Trial(NamedTuple):
     """How to compile a case. With `stages`, or where the target cannot run, the IR of each pass is run too.
 
-    Large launches are too slow to interpret, so a small one is treated like them: `row_hints` go into the
-    `Assumptions`, and with `is_large` the code is made for the values of the arguments and is run in short chunks.
-    With `is_second`, a launch with other values comes first.
+    Large launches are too slow to interpret, so a small one is treated like them: the `hints` go into the
+    `Assumptions`, and with `is_large` the code is made for the values of the arguments and is run in short chunks on
+    several threads. With `is_second`, a launch with other values comes first. With a `seed`, each plan is drawn at
+    random from the legal ones.
     """
 
     target: str = "host"
     lanes: int | None = None
     checks: str = "bounds"
     stages: bool = False
-    row_hints: tuple[int, int] = (0, 0)
+    hints: tuple[int, Shape] = (0, Shape())
     is_large: bool = False
     is_second: bool = False
+    seed: int | None = None
+
+    @property
+    def wishes(self):
+        return Wishes(lanes=self.lanes, seed=self.seed)
 
 
 class Finding(NamedTuple):
@@ -105,14 +113,24 @@ def _enduring(fill, faults):
     return Enduring
 
 
-def _watching(machine, kernel, stored):
-    """Return a machine that notes the bytes of arrays that it stores to, or the elements if those are vectors."""
-    units = {p.buffer: p.buffer.stride if p.lanes > 1 else 1 for p in kernel.parameters if p.buffer}
+@contextmanager
+def _as_if_large():
+    threads = lc.get_threads()
+    lc.set_threads(_THREADS)
+    try:
+        with mock.patch.multiple(in_process, **_AS_IF_LARGE):
+            yield
+    finally:
+        lc.set_threads(threads)
+
+
+def _watching(machine, stored):
+    """Return a machine that notes the bytes of arrays that it stores to."""
 
     class Watching(machine):
         def _bytes(self, op, number, offset, type):
             if "store" in op.name and (buffer := self._buffer(number)).space == "global":
-                stored.update((buffer.name, at - at % units[buffer]) for at in range(offset, offset + type.size))
+                stored.update((buffer.name, at) for at in range(offset, offset + type.size))
             return super()._bytes(op, number, offset, type)
 
     return Watching
@@ -146,7 +164,7 @@ class Judge:
         return Outcome(self.arguments.results(), fault, self.arguments.has_strayed())
 
     def interpret(self, kernel, machine=Machine):
-        with mock.patch.object(interp.launch, "Machine", _watching(machine, kernel, stored := set())):
+        with mock.patch.object(interp.launch, "Machine", _watching(machine, stored := set())):
             fault = interp.run(kernel, self.grid, memories(Binder(self.definition.signature).bind(self.values())))
         return self.outcome(fault and fault.error(self.grid.work_dim))._replace(stored=frozenset(stored))
 
@@ -161,9 +179,9 @@ class Judge:
         return self.references[checks, fill]
 
     def launch(self, trial):
-        kernel = Kernel(self.definition, trial.target, pipeline.Recipe(trial.checks, lanes=trial.lanes))
-        kernel._runner.row_hints = lambda _grid: trial.row_hints
-        with mock.patch.multiple(in_process, **_AS_IF_LARGE) if trial.is_large else nullcontext():
+        kernel = Kernel(self.definition, trial.target, pipeline.Recipe(trial.checks, wishes=trial.wishes))
+        kernel._runner.hints, kernel._runner.is_large = lambda *_: trial.hints, lambda *_: trial.is_large
+        with _as_if_large() if trial.is_large else nullcontext():
             if trial.is_second and trial.checks != "none":
                 self.outcome_of(kernel, [type(x)(1) if isinstance(x, int | np.integer) else x for x in self.values()])
             return self.outcome_of(kernel, self.values())
@@ -200,8 +218,8 @@ class Judge:
         is_disjoint = not any(argument.alias for argument in self.case.arguments)
         is_small = self.grid.global_offset[0] + self.grid.global_size[0] < SMALL_RANGE
         local_size = self.grid.local_size if "local_size" in self.case.keywords else None
-        assumptions = Assumptions(is_disjoint, is_small, local_size, *trial.row_hints)
-        recipe, target = pipeline.Recipe(trial.checks, assumptions, trial.lanes), find_target(trial.target)
+        assumptions = Assumptions(is_disjoint, is_small, local_size, *trial.hints)
+        recipe, target = pipeline.Recipe(trial.checks, assumptions, trial.wishes), find_target(trial.target)
         with compiling():
             stages = list(pipeline.stages(self.definition.build(), target, recipe))
             for _, kernel in stages:

@@ -1,10 +1,13 @@
 """Bugs to plant in the passes, which show that the generator can find such bugs. Each takes a `setattr`."""
 
 from importlib import import_module
+from unittest import mock
 
 from lanecast.analysis import divergence, memory, ranges
 from lanecast.passes import checks
-from lanecast.vectorise import accesses, addresses, interior, sweep, widen
+from lanecast.vectorise.emit import accesses, loops, masks, spreads, ways
+from lanecast.vectorise.plan import legality
+from lanecast.vectorise.plan.plan import Tail
 
 
 def ranges_fall_short(patch):
@@ -23,17 +26,17 @@ def narrowing_forgets_the_sign(patch):
 
 
 def the_interior_is_too_long(patch):
-    solve = interior.Interior.solve
-    patch(interior.Interior, "solve", lambda self, b, start, stop: (solve(self, b, start, stop)[0], stop))
+    solve = loops.solve
+    patch(loops, "solve", lambda b, interior, start, stop: (solve(b, interior, start, stop)[0], stop))
 
 
 def addresses_never_wrap(patch):
-    patch(addresses, "_with", lambda spread, _test: spread)
+    patch(spreads, "_with", lambda spread, _test: spread)
 
 
 def masks_are_dropped(patch):
-    masked = widen._Widener._masked
-    patch(widen._Widener, "_masked", lambda self, region, _mask, test: masked(self, region, self.mask, test))
+    masked = masks._Widener._masked
+    patch(masks._Widener, "_masked", lambda self, region, _mask, test: masked(self, region, self.mask, test))
 
 
 def earlier_jumps_stay_uniform(patch):
@@ -48,7 +51,7 @@ def earlier_jumps_stay_uniform(patch):
 
 
 def the_last_vector_always_overlaps(patch):
-    patch(sweep, "_may_repeat", lambda _body: True)
+    patch(legality, "tails", lambda _run, _form: [Tail.OVERLAP])
 
 
 def accesses_never_meet(patch):
@@ -56,8 +59,14 @@ def accesses_never_meet(patch):
 
 
 def gaps_are_written_back(patch):
-    store = accesses.AccessWidener._wide_store
-    patch(accesses.AccessWidener, "_wide_store", lambda self, *rest: store(self, *rest[:-1], not self.mask))
+    store, can_store_wide = accesses.AccessWidener._wide_store, ways.can_store_wide
+
+    def wrong(self, stores, *rest):
+        with mock.patch.object(stores[0].args[0].attr, "exclusive", True):
+            store(self, stores, *rest)
+
+    patch(accesses.AccessWidener, "_wide_store", wrong)
+    patch(ways, "can_store_wide", lambda _is_exclusive, *rest: can_store_wide(True, *rest))
 
 
 def faults_name_the_next_work_item(patch):

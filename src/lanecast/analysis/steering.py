@@ -4,17 +4,19 @@ from ..ir import COMPARISONS, PURE, Kernel, Op, walk
 from . import uses
 from .linear import Linear, linear
 
-COUNT, WEIGHT = "count", "weight"
+COUNT, WEIGHT, TABLE, HISTOGRAM = "count", "weight", "table", "histogram"
 
 
 def steering_parameters(kernel: Kernel) -> dict[int, str]:
     """Return their roles by index. The kernel is in SSA form.
 
     A `COUNT` is a loop's bound, a stride, a divisor or a shift; for a buffer it is the length. A `WEIGHT` meets narrow
-    data, and only its range decides how wide the lanes must be.
+    data, and only its range decides how wide the lanes must be. A `TABLE` is read where data says, and needs
+    no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch memory of its size.
     """
     body = kernel.function.body
-    ops, data = list(walk(body)), uses.data(body) - uses.addressing(body)
+    ops, from_data = list(walk(body)), uses.data(body)
+    data = from_data - uses.addressing(body)
     has_narrow_data = any(op.name == "load" and op.type.is_int and op.type.bits < 32 for op in ops)
     # For each value that is computed from parameters alone, their indices.
     fixed = {
@@ -36,7 +38,20 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         elif op.name in PURE and op in data and op.args[-1].type.is_int:
             weights |= given
     values = {index for index in weights if has_narrow_data and not kernel.parameters[index].buffer}
-    return dict.fromkeys(sorted(values), WEIGHT) | dict.fromkeys(sorted(counts), COUNT)
+    buffers = {p.value: index for index, p in enumerate(kernel.parameters) if p.buffer}
+    roles = {
+        buffers[op.args[0]]: TABLE if op.name == "load" else HISTOGRAM
+        for op in ops
+        if op.name in ("load", "atomic") and op.args[0] in buffers and op.args[0].attr.byte_count is None
+        if op.args[0].attr.space != "local" and op.args[1] in from_data and _is_short_index(op)
+    }
+    return roles | dict.fromkeys(sorted(values), WEIGHT) | dict.fromkeys(sorted(counts), COUNT)
+
+
+def _is_short_index(access: Op) -> bool:
+    """Return whether the types, masks or clamps of an address keep it near the start of its buffer."""
+    terms = linear(access.args[1]).terms
+    return access.name == "atomic" or all(x.type.bits <= 16 or x.name in ("and", "shr", "min") for x in terms)
 
 
 def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:

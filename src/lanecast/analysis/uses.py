@@ -54,3 +54,13 @@ def demanded_bits(function: Construct) -> dict[Op, int]:
         for arg, need in zip(op.args, needs, strict=True):
             demanded[arg] = max(demanded.get(arg, 0), min(need, arg.type.bits))
     return demanded
+
+
+def sources(values: Iterable[Op]) -> set[Op]:
+    """Return the values, and all that they are computed from. It looks through loads, but not through jumps."""
+    found, pending = set(), list(values)
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += op.args
+    return found

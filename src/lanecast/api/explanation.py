@@ -16,9 +16,12 @@ from ..targets import Target
 from ..targets.legality import register_type, steps
 from ..targets.rules import PORTABLE, Step
 from ..targets.spelling import write_type
+from ..vectorise import Planned
+from ..vectorise.plan.plan import Decision, Plan, Price, Tail
 
 _WIDTH = 120
 _LABEL = 14
+_RUNNERS_UP = 2
 _PLAIN_NAMES = {"require": "check", "astype": "bitcast"}
 
 
@@ -95,10 +98,12 @@ def explain(kernel: Kernel, target: Target, recipe: Recipe) -> Explanation:
     assembly = marked_assembly(pipeline.write_module(code, target, recipe).text, target)
     notes.read_assembly(assembly)
     listings["Assembly"] = [(notes.marks[mark], text) for mark, text in assembly]
-    summary = []
+    decisions = code.decisions if isinstance(code, Planned) else []
+    summary = [text for decision in decisions for text in _describe(decision, is_only=len(decisions) == 1)]
+    notes.read_shares(decisions)
     for span, text in code.remarks:
-        if span in (code.function.span, NOWHERE) or re.match(r"\d+ at a time", text):
-            summary.append(re.sub(r"^(\d+) at", lambda n: f"{n[1]} work-item{'s' * (n[1] != '1')} at", text))
+        if span in (code.function.span, NOWHERE):
+            summary.append(text)
         else:
             notes.line(span).add("note", [text])
     if target.gpu and target.gpu.usage:
@@ -112,7 +117,28 @@ def explain(kernel: Kernel, target: Target, recipe: Recipe) -> Explanation:
     summary.append(f"{count} instructions, of which {loose} belong to no one line")
     lines = [line for line in notes.lines.values() if line.facts and line.number]
     lines.sort(key=lambda line: (line.source.name != code.function.span.source.name, line.source.name, line.number))
-    return Explanation(title, list(dict.fromkeys(summary)), lines, listings)
+    return Explanation(title, summary, lines, listings)
+
+
+def _describe(decision: Decision, is_only: bool) -> Iterator[str]:
+    """Give the chosen plan, the next best of other kinds, and why more are not legal."""
+    (plan, price), seen = decision.chosen, set[Plan]()
+    where = "" if is_only else f" from line {decision.span.line}"
+    yield f"plan{where}: {plan}; {_in_cycles(price)}"
+    for other, cost in (decision.chosen, *decision.offers):
+        kind = other._replace(tail=Tail.SCALAR, narrower=0)
+        is_shown = len(seen) <= _RUNNERS_UP or (other.lanes == 1 and all(each.lanes > 1 for each in seen))
+        if kind not in seen and is_shown:
+            seen.add(kind)
+            yield from [f"  not chosen: {other}; {_in_cycles(cost)}"] * (other != plan)
+    yield from (f"  no vectors: {reason}" for reason in decision.refusals)
+
+
+def _in_cycles(price: Price) -> str:
+    parts = {"borders": price.borders, "the tail": price.tail, "setting up": price.setup}
+    shares = [f"{part / price.cycles:.0%} for {name}" for name, part in parts.items() if part > price.cycles / 10]
+    charge = f", and {price.size:.2g} is charged for the length of the code" * (price.size > price.cycles / 10)
+    return f"about {price.cycles:.3g} cycles each" + f" ({', '.join(shares)})" * bool(shares) + charge
 
 
 def _types(op: Op) -> list[Type]:
@@ -155,6 +181,18 @@ class _Notes:
             if not _is_control(op) and (line := self._origin(op).line):
                 found.setdefault(line, []).append(op)
         return iter(found.items())
+
+    def read_shares(self, decisions: list[Decision]) -> None:
+        cycles: dict[Line, float] = {}
+        for decision in decisions:
+            for span, share in decision.shares().items() if decision.weight else ():
+                if span not in (NOWHERE, self.whole):
+                    line = self.line(span)
+                    cycles[line] = cycles.get(line, 0) + share * decision.weight * decision.chosen.price.cycles
+        total = sum(decision.weight * decision.chosen.price.cycles for decision in decisions)
+        for line, part in cycles.items():
+            if part >= total / 200:
+                line.facts = {"cost": {f"about {part / total:.0%} of the time": None}} | line.facts
 
     def read_portable(self, kernel: Kernel) -> None:
         target = self.target

@@ -18,6 +18,8 @@ from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Parameter
 from ..runtime.runner import Launch, Runner
 from ..runtime.samples import Sample, describe, take_sample
+from ..vectorise import Planned
+from ..vectorise.plan.plan import Decision, Plan, Wishes
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -137,6 +139,26 @@ class Kernel:
 
     def asm(self) -> str:
         return backend.compile_text(self.llvm(), find_target(self.target), assembly=True).decode()
+
+    def plans(self) -> list[Decision]:
+        """Return the choice for each body of the kernel, with all of its legal plans and their prices."""
+        chosen = [decision.chosen.plan for decision in self._decisions(self._recipe.wishes)]
+        return self._decisions(Wishes(tuple(chosen), lists_all=True))
+
+    def _decisions(self, wishes: Wishes) -> list[Decision]:
+        recipe = self._listed_recipe._replace(wishes=wishes)
+        with compiling():
+            code = pipeline.run(self._definition.build(), find_target(self.target), recipe, until="vectorise")
+        return code.decisions if isinstance(code, Planned) else []
+
+    def with_plans(self, *plans: Plan | None) -> Self:
+        """Return the same kernel with its choices made, in the order of `plans()`. None leaves one to the prices.
+
+        So does a plan that is not legal for a launch. Results are the same in any case.
+        """
+        if not all(plan is None or isinstance(plan, Plan) for plan in plans):
+            raise ArgumentTypeError("with_plans takes plans, such as kernel.plans()[0].offers[1].plan, or None")
+        return self._with(self.target, self._recipe._replace(wishes=Wishes(plans)))
 
     def explain(self) -> str:
         """Return what each source line became: lanes, types, instructions, and each fallback with its cause."""

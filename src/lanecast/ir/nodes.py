@@ -192,7 +192,6 @@ class Buffer:
     A local buffer with `item_bytes` is no argument: it has that many bytes for each work-item of the launch's groups.
     `data` fills a table. `frozen`: nothing changes the bytes during a launch. `apart`: no other buffer that is
     written overlaps it. `exclusive`: only this thread uses it, so bytes may be read and written back.
-    `holds_vectors`: so may the other lanes of an element that this launch writes.
     """
 
     def __init__(
@@ -208,7 +207,6 @@ class Buffer:
         self.is_streamed = False  # See `lower.streams`.
         self.apart = byte_count is not None or space == "local"
         self.exclusive = space in ("local", "private")
-        self.holds_vectors = False
         self.read_only = space == "constant"
         self.ref = Op("buffer", U32, (), self)
         self.address = Op("address", I64, (), self)  # Only its alignment has a meaning.

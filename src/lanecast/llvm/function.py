@@ -1,9 +1,10 @@
 """Regions as LLVM's basic blocks, and the operations on memory. How a kernel is entered is left to a subclass."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 
-from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type
+from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
 from ..ir.nodes import VOLATILE
 from .arithmetic import Arithmetic
 from .text import UNCHECKED, Value, constant, quoted, spell, suffix
@@ -26,6 +27,9 @@ class FunctionWriter(Arithmetic, ABC):
         self.sites: dict[Site, int] = {}
         self.labels: dict[tuple[str, Op], str] = {}
         self.incoming: dict[tuple[str, Op], list[tuple[str, list[Value]]]] = {}
+        self.uses = Counter[Op]()
+        self.arms: dict[Op, tuple[str, str]] = {}
+        self.leads_to: dict[Op, Construct] = {}  # The exits of such a construct go straight to the arms of an `if`.
         self.open_loops = self.most_open_loops = 0
 
     @abstractmethod
@@ -80,7 +84,12 @@ class FunctionWriter(Arithmetic, ABC):
         self.block = label
 
     def region(self, region: Region) -> None:
-        for op in region:
+        for position, op in enumerate(region):
+            if isinstance(op, Construct) and (
+                branch := self._branch_on_result(op, region[position + 1 : position + 3])
+            ):
+                self.arms[branch] = self.fresh("then"), self.fresh("else")
+                self.leads_to[op] = branch
             if op.name in PURE:
                 self.values[op] = self.pure(op, [self.value(arg) for arg in op.args])
             elif isinstance(op, Construct):
@@ -90,7 +99,25 @@ class FunctionWriter(Arithmetic, ABC):
             elif (result := getattr(self, f"write_{op.name}")(op)) is not None:
                 self.values[op] = result
 
+    def _branch_on_result(self, op: Construct, following: Region) -> Construct | None:
+        """Return the `if` that tests what `a && b` has just made, if nothing else looks at that."""
+        branch = next((each for each in following if each.name != "mark"), None)
+        if op.name == "loop" or len(op.results) != 1 or not isinstance(branch, Construct) or branch.name != "if":
+            return None
+        return branch if branch.args[0] is op.results[0] and self.uses[op.results[0]] == 1 else None
+
+    def _branch(self, branch: Construct, condition: Op) -> None:
+        then, otherwise = self.arms[branch]
+        if condition.constant is None:
+            self.line(
+                f"br {self.value(condition)}, label %{then}, label %{otherwise}" + f", {RARELY}" * (branch.attr == COLD)
+            )
+        else:
+            self.line(f"br label %{then if condition.constant else otherwise}")
+
     def _jump(self, kind: str, label: Op, args: Sequence[Op]) -> None:
+        if label in self.leads_to:
+            return self._branch(self.leads_to[label], args[0])
         self.incoming[kind, label].append((self.block, [self.value(arg) for arg in args]))
         self.line(f"br label %{self.labels[kind, label]}")
 
@@ -107,13 +134,14 @@ class FunctionWriter(Arithmetic, ABC):
         ]
 
     def construct(self, op: Construct, name: str) -> None:
+        if op.name == "function":
+            self.uses = Counter(arg for inner in walk(op.body) for arg in inner.args)
         self._target("exit", op, op.results)
         if name == "if":
-            arms = self.fresh("then"), self.fresh("else")
-            self.line(
-                f"br {self.value(op.args[0])}, label %{arms[0]}, label %{arms[1]}" + f", {RARELY}" * (op.attr == COLD)
-            )
-            for label, region in zip(arms, op.regions, strict=True):
+            if op not in self.arms:
+                self.arms[op] = self.fresh("then"), self.fresh("else")
+                self._branch(op, op.args[0])
+            for label, region in zip(self.arms[op], op.regions, strict=True):
                 self.begin(label)
                 self.region(region)
         elif name == "loop":

@@ -4,7 +4,8 @@ The back end prefetches such a buffer if it is read, and uses non-temporal store
 """
 
 from ..analysis import memory
-from ..analysis.slopes import is_x, slope
+from ..analysis.affine import Steps
+from ..analysis.own_rows import is_x
 from ..ir import ACCESSES, Buffer, Kernel, walk
 
 # A launch is compiled knowing the largest of these lengths that its rows reach.
@@ -16,8 +17,9 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: 
     """An output is marked only if all of it is written and none is read, so that whole cache lines go to memory."""
     strides: dict[Buffer, int] = {}
     filled: dict[Buffer, int] = {}
+    along_x = next((Steps(arg) for op in scalar.function.body for arg in op.args if is_x(arg)), None)
     for op in scalar.function.body:
-        if op.name in ("load", "store") and 0 < (stride := slope(op.args[1], is_x)) <= _WIDEST_ELEMENT:
+        if along_x and op.name in ("load", "store") and 0 < (stride := along_x.of(op.args[1]) or 0) <= _WIDEST_ELEMENT:
             buffer = op.args[0].attr
             strides[buffer] = stride
             filled[buffer] = filled.get(buffer, 0) + memory.accessed_type(op).size * (op.name == "store")

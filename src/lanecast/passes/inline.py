@@ -9,22 +9,43 @@ from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Parameter, Region, Re
 from .addresses import NEEDS_ADDRESSES, give_addresses
 
 SMALL_RANGE = 1 << 30
+_WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128)
+_LONG_AXIS = 16
 # A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
 Promise = tuple[int, int, int]
+
+
+class Shape(NamedTuple):
+    """What is known about the range of a launch. It only steers choices.
+
+    The widths are zero if the rows are long. `is_long` says whether there are enough work-items along y, and along z,
+    to fill vectors.
+    """
+
+    least_width: int = 0
+    most_width: int = 0
+    is_long: tuple[bool, bool] = (True, True)
+
+    @staticmethod
+    def of(sizes: tuple[int, int, int]) -> "Shape":
+        """Each shape is compiled for separately, so widths fall into a few classes."""
+        width, least = sizes[0], max(edge for edge in _WIDTH_CLASSES if edge <= sizes[0])
+        most = next((edge - 1 for edge in _WIDTH_CLASSES if edge > width), 0)
+        return Shape(least * bool(most), most, (sizes[1] >= _LONG_AXIS, sizes[2] >= _LONG_AXIS))
 
 
 class Assumptions(NamedTuple):
     """What holds for every launch of one specialisation. The defaults assume nothing.
 
     `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`.
-    Two only steer choices: a length that the rows reach, and for short rows the most lanes that suit them.
+    Two only steer choices: a length that the rows reach, and the shape of the range.
     """
 
     disjoint: bool = False
     small: bool = False
     local_size: tuple[int, int, int] | None = None
     row_at_least: int = 0
-    row_lanes: int = 0
+    shape: Shape = Shape()
     promises: tuple[Promise, ...] = ()
 
 

@@ -119,7 +119,7 @@ class Numbering(Rewriter):
         if op.name in ("load", "store") and op.attr and op.args[0].name == "buffer":
             low, high = self.range_of(op.args[1])
             size = op.args[-1].type.size if op.name == "store" else op.type.size
-            op.attr = not (low >= 0 and high + size <= (op.args[0].attr.byte_count or 0))
+            op.attr = not (low >= 0 and high + size <= op.args[0].attr.size.range[0])
         if op.name == "load":
             return self._load(op)
         if op.name == "require":

@@ -43,7 +43,6 @@ def freeze_buffers(kernel: Kernel, disjoint: bool) -> None:
     for parameter in kernel.parameters:
         if (buffer := parameter.buffer) and buffer.space != "local":
             buffer.apart = disjoint or parameter.by_value
-            buffer.holds_vectors = parameter.lanes > 1
             buffer.frozen = buffer.apart and buffer not in written and not is_volatile
 
 

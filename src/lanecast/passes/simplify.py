@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from ..analysis import loops, ranges, rare
-from ..analysis.slopes import walks_own_row
+from ..analysis.own_rows import walks_own_row
 from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code

@@ -10,24 +10,20 @@ from .. import pipeline
 from ..analysis import memory
 from ..analysis.steering import steering_parameters
 from ..diagnostics import deep_recursion
-from ..ir import BOUNDED, Construct, Kernel, Region, Site, walk
+from ..ir import Kernel, Site, walk
 from ..llvm import backend, helpers
 from ..passes.inline import Assumptions, inline
 from ..passes.promote import promote_variables
 from ..pipeline import Recipe
 from ..targets import Target, runs_natively
-from ..vectorise import needs_groups
-from ..vectorise.private_memory import QUICK_TO_CLEAR
+from ..vectorise import Planned, needs_groups
 from . import cache
 from .definition import Definition
 from .float_mode import exact_floats
 
-_TYPICAL_TRIPS = 64
-_BYTES_CLEARED_AT_ONCE = 32
-
 
 class Compiled(NamedTuple):
-    """`written` holds the indices of parameters. `work` guesses the instructions that one work-item takes."""
+    """`written` holds the indices of parameters. `cycles` estimates one work-item. Slices run along `axis` first."""
 
     image: bytes
     sites: list[Site]
@@ -35,7 +31,8 @@ class Compiled(NamedTuple):
     unit: str
     lanes: int
     written: tuple[int, ...]
-    work: float
+    cycles: float
+    axis: int
 
 
 @contextmanager
@@ -55,24 +52,6 @@ def compiling() -> Iterator[None]:
 def written_parameters(kernel: Kernel) -> tuple[int, ...]:
     written = memory.written(kernel.function.body)
     return tuple(index for index, parameter in enumerate(kernel.parameters) if parameter.buffer in written)
-
-
-def _work(region: Region) -> int:
-    total = len(region)
-    for op in region:
-        if isinstance(op, Construct):
-            trips = _TYPICAL_TRIPS if op.name == "loop" and op.attr != BOUNDED else 1
-            total += trips * sum([_work(inner) for inner in op.regions])
-        elif op.name == "clear":
-            total += min(op.args[0].attr.byte_count, QUICK_TO_CLEAR) // _BYTES_CLEARED_AT_ONCE
-    return min(total, 1 << 30)
-
-
-def _items_per_instruction(scalar: Kernel, lanes: int, target: Target) -> int:
-    """The narrowest data sets the lanes, so wider data takes several registers."""
-    accesses = (op for op in walk(scalar.function.body) if op.name in ("load", "store"))
-    widest = 8 * max((memory.accessed_type(op).size for op in accesses), default=1)
-    return min(lanes, max(target.register_bits // widest, 1))
 
 
 def uses_groups(definition: Definition) -> bool:
@@ -126,9 +105,9 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
         scalar, legal = stages["optimise"], stages["legalise"]
         module = pipeline.write_module(legal, target, recipe)
         image = _object(module.text, target)
-        work = _work(scalar.function.body) / _items_per_instruction(scalar, legal.lanes, target)
+    cycles, axis = (legal.cycles, legal.axis) if isinstance(legal, Planned) else (1, 0)
     compiled = Compiled(
-        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), work
+        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), cycles, axis
     )
     cache.write(key, tuple(compiled._replace(sites=list(map(tuple, compiled.sites)))))  # type: ignore[arg-type]
     return compiled

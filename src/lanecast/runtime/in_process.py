@@ -14,7 +14,6 @@ from ..llvm import abi, backend
 from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
 from ..targets import Target
-from ..vectorise.clearing import quick_to_clear
 from . import threads
 from .arguments import Local, Plain
 from .compiled import Compiled
@@ -26,9 +25,9 @@ from .native.shapes import ANY_STEP, Shape
 from .runner import Launch, Runner
 
 PLANS_KEPT = 256
-_ITEMS_WORTH_A_VARIANT = 4096
-_INSTRUCTIONS_PER_THREAD = 20_000
-_INSTRUCTIONS_BETWEEN_SIGNALS = 1 << 26
+_CYCLES_PER_THREAD = 4000
+_LEAST_CYCLES = 1 / 16  # Of a work-item.
+_CYCLES_BETWEEN_SIGNALS = 1 << 24
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
 _KNOWN_OBJECTS = {
     "none": None,
@@ -107,9 +106,6 @@ class InProcess(Runner):
         if len(self.plans) > PLANS_KEPT:
             self.plans = {}
         return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
-
-    def is_large(self, grid: Grid) -> bool:
-        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT
 
     def describe(self, promises: Sequence[Promise]) -> Any:
         records = Promised.allocate(len(promises))
@@ -190,26 +186,21 @@ class _Plan:
             setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))
         self.run(*arguments)
 
-    def _small_locals(self, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
-        """A local argument of the usual size needs no code to track what is written to it."""
-        most = quick_to_clear(math.prod(self.grid.local_size))
-        return tuple(
-            [(index, 0, most) for index, size in enumerate(arguments) if isinstance(size, int) and size <= most]
-        )
-
     def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
-        width, count = self.grid.global_size[0], self.grid.count(compiled.unit)
-        work = compiled.work * (math.prod(self.grid.local_size) if compiled.unit == "groups" else 1)
+        width, count = self.grid.global_size[compiled.axis], self.grid.count(compiled.unit)
+        work = max(compiled.cycles, _LEAST_CYCLES) * (
+            math.prod(self.grid.local_size) if compiled.unit == "groups" else 1
+        )
         rows = count // width
         # Chunks end at the ends of rows, or else of vectors, and never share a cache line.
         granule = compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
         if compiled.unit == "groups":
             granule = 1
-        elif rows >= 16 and width * work <= _INSTRUCTIONS_BETWEEN_SIGNALS:
+        elif rows >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
             granule = width
         code.entry, code.count, code.granule, code.scratch_bytes = entry, count, granule, compiled.scratch_bytes
-        code.largest_chunk = max(int(_INSTRUCTIONS_BETWEEN_SIGNALS / work) // granule, 1) * granule
-        code.threads_worth_using = min(int(work * count / _INSTRUCTIONS_PER_THREAD), 1 << 30)
+        code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
+        code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), 1 << 30)
 
     def _report(self, record: bytes) -> None:
         entry, site, detail, extent, *work_item = struct.unpack(f"{1 + abi.FAULT_WORDS}q", record)

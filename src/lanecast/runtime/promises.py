@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.steering import COUNT
+from ..analysis.steering import COUNT, HISTOGRAM, TABLE, WEIGHT
 from ..ir import I16, U8, Range, Type, int_type
 from ..passes.inline import Promise
 from ..passes.simplify import UNROLLED_TRIPS
+from ..vectorise.grid.histograms import MOST_BYTES, USUAL_BYTES
 from .arguments import Plain
 from .definition import Parameter
 
 _MOST_REVISIONS = 2
+_LONGEST_TABLE, _LONGEST_BUFFER = 1 << 18, 1 << 56  # Bytes.
 
 
 class Promises:
@@ -41,6 +43,10 @@ class Promises:
 
     def _first(self, index: int, value: int) -> Range | None:
         parameter = self.parameters[index]
+        if self.roles[index] == TABLE:
+            return (min(1 << value.bit_length() - 1, _LONGEST_TABLE), _LONGEST_BUFFER) if value else None
+        if self.roles[index] == HISTOGRAM:
+            return (0, 1 << (value - 1).bit_length()) if USUAL_BYTES < value <= MOST_BYTES else None
         if self.roles[index] != COUNT:
             return self._range_for(parameter, value, value)
         return (value, value) if 0 <= value <= UNROLLED_TRIPS * (parameter.size if parameter.space else 1) else None
@@ -48,11 +54,9 @@ class Promises:
     def _loosened(self, index: int, low: int, high: int, value: int) -> Range | None:
         if low <= value <= high:
             return low, high
-        return (
-            None
-            if self.roles[index] == COUNT
-            else self._range_for(self.parameters[index], min(low, value), max(high, value))
-        )
+        if self.roles[index] == WEIGHT:
+            return self._range_for(self.parameters[index], min(low, value), max(high, value))
+        return None if self.roles[index] == COUNT else self._first(index, value)
 
     def _range_for(self, parameter: Parameter, least: int, greatest: int) -> Range | None:
         """Return the first of the usual ranges that holds the values, if it says more than their type."""

@@ -1,5 +1,6 @@
 """What all ways of running a kernel share: checking the call, and choosing a specialisation."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,9 +13,10 @@ from ..ir import Grid
 from ..lazy import cached_property
 from ..llvm import abi
 from ..lower.streams import ROW_CLASSES
-from ..passes.inline import SMALL_RANGE, Assumptions, Promise
+from ..passes.inline import SMALL_RANGE, Assumptions, Promise, Shape
 from ..pipeline import Recipe
 from ..targets import Target
+from ..vectorise.grid.clearing import quick_to_clear
 from .arguments import Binder, Plain, overlaps
 from .compiled import Compiled, compile_kernel, steering, uses_groups
 from .definition import Definition
@@ -22,7 +24,7 @@ from .grid import make_grid
 from .promises import Promises
 
 Launch = Callable[..., None]
-_SHORT_ROWS, _ITEMS_WORTH_A_VARIANT = (6, 86), 4096
+_ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
 
 
 class Runner(ABC):
@@ -69,22 +71,28 @@ class Runner(ABC):
     def _promises(self) -> Promises:
         return Promises(self.definition.signature.parameters, steering(self.definition))
 
-    def is_large(self, grid: Grid) -> bool:
-        """Only a large launch is worth code that is made for its shape and for the values of its arguments."""
-        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT
+    def is_large(self, grid: Grid, arguments: Sequence[Plain]) -> bool:
+        """Only a large launch is worth code that is made for its shape and for the values of its arguments.
+
+        A few work-items that are given a large array are taken to loop over it.
+        """
+        largest = max([x.nbytes for x in arguments if isinstance(x, np.ndarray)], default=0)
+        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
 
     def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
-        return self._promises.kept_by(arguments) if self.is_large(grid) else ()
+        """A local argument of the usual size needs no code to track what is written to it, however small the launch."""
+        most = quick_to_clear(math.prod(grid.local_size))
+        sizes = ((index, size) for index, size in enumerate(arguments) if isinstance(size, int))
+        promises = self._promises.kept_by(arguments) if self.is_large(grid, arguments) else ()
+        promised = {index for index, _, _ in promises}
+        return *promises, *[(index, 0, most) for index, size in sizes if size <= most and index not in promised]
 
-    def row_hints(self, grid: Grid) -> tuple[int, int]:
-        """Return `row_at_least` and `row_lanes` of the `Assumptions`."""
-        width = grid.global_size[0]
-        at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= width)])
-        # A row that no vector fits in would run one work-item at a time. A quarter is left for its borders.
-        has_short_rows = _SHORT_ROWS[0] <= width < _SHORT_ROWS[1] and self.is_large(grid)
-        return at_least, 1 << (width * 3 // 4).bit_length() - 1 if has_short_rows else 0
+    def hints(self, grid: Grid, is_large: bool) -> tuple[int, Shape]:
+        """Return `row_at_least` and `shape` of the `Assumptions`."""
+        at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
+        return at_least, Shape.of(grid.global_size) if is_large and not self._uses_groups else Shape()
 
-    def assume(self, grid: Grid, disjoint: bool, promises: tuple[Promise, ...]) -> Assumptions:
+    def assume(self, grid: Grid, disjoint: bool, promises: tuple[Promise, ...], is_large: bool) -> Assumptions:
         """Return what the code for a launch may assume on this target."""
         is_small = all(
             size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
@@ -92,8 +100,8 @@ class Runner(ABC):
         assumptions = Assumptions(disjoint, is_small, grid.local_size if self._uses_groups else None)
         if self.target.gpu:
             return assumptions
-        row_at_least, row_lanes = self.row_hints(grid)
-        return assumptions._replace(row_at_least=row_at_least, row_lanes=row_lanes, promises=promises)
+        row_at_least, shape = self.hints(grid, is_large)
+        return assumptions._replace(row_at_least=row_at_least, shape=shape, promises=promises)
 
     def is_aligned(self, arguments: Sequence[Plain]) -> bool:
         """Return whether the arrays are aligned as the recipe promises to a CPU."""
@@ -105,7 +113,8 @@ class Runner(ABC):
 
     def specialise(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Assumptions, Compiled]:
         """Return the code for a launch, once the arguments are known to suit it."""
-        assumptions = self.assume(grid, True, () if self.target.gpu else self.promises_for(grid, arguments))
+        promises = () if self.target.gpu else self.promises_for(grid, arguments)
+        assumptions = self.assume(grid, True, promises, self.is_large(grid, arguments))
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]

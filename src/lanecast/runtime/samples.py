@@ -33,13 +33,16 @@ class Sample(NamedTuple):
     grid: Grid
     disjoint: bool
     promises: tuple[Promise, ...]
+    is_large: bool
     empty_arrays: tuple[int, ...]
     is_aligned: bool
     alignment_on_a_gpu: int
 
     def recipe(self, definition: Definition, target: Target, general: Recipe) -> Recipe:
         """Return what this launch would be compiled with, if it were the kernel's first."""
-        assumptions = _Rehearsal(definition, target, general).assume(self.grid, self.disjoint, self.promises)
+        assumptions = _Rehearsal(definition, target, general).assume(
+            self.grid, self.disjoint, self.promises, self.is_large
+        )
         if target.gpu:
             return general._replace(assumptions=assumptions, alignment=self.alignment_on_a_gpu)
         takes_any_address = not self.is_aligned and not runs_natively(target, backend.this_cpu())
@@ -64,16 +67,19 @@ def take_sample(
     runner, stand_ins = _Rehearsal(definition, target, recipe), StandIns(arguments if target.gpu else ())
     grid, plain = runner.check(range_, *(stand_ins.arguments or arguments), **keywords)
     promises, disjoint = runner.promises_for(grid, plain), not overlaps(plain, range(len(plain)))
+    is_large = runner.is_large(grid, plain)
     if not disjoint:
         with compiling():
-            settings = recipe._replace(assumptions=runner.assume(grid, False, promises))
+            settings = recipe._replace(assumptions=runner.assume(grid, False, promises, is_large))
             written = written_parameters(pipeline.run(definition.build(), target, settings, until="optimise"))
         disjoint = not overlaps(plain, written)
     arrays = [x for x in plain if isinstance(x, np.ndarray) and x.size]
     runs = merged((x.ctypes.data, x.ctypes.data + x.nbytes) for x in arrays if not stand_ins.address(x))
     addresses = [stand_ins.address(x) or moved(x.ctypes.data, runs, packed(runs)[0]) or 0 for x in arrays]
     empty = tuple([index for index, x in enumerate(plain) if isinstance(x, np.ndarray) and not x.size])
-    return Sample(grid, disjoint, promises, empty, runner.is_aligned(plain), math.gcd(WIDEST_ACCESS, *addresses))
+    return Sample(
+        grid, disjoint, promises, is_large, empty, runner.is_aligned(plain), math.gcd(WIDEST_ACCESS, *addresses)
+    )
 
 
 def describe(assumptions: Assumptions, signature: Signature) -> Iterator[str]:

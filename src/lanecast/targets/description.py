@@ -1,4 +1,4 @@
-"""A target is data: what LLVM calls it, its legal types, and its instructions."""
+"""The description of a target: its registers, its instructions, and every other fact about it that a pass needs."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ from typing import Any, Literal, NamedTuple
 
 from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Type
 from ..lazy import cached_property
+from .costs import Prices
 from .rules import OpRules, Step
 
 
 @dataclass(frozen=True)
 class Row:
-    """One instruction: the operation that it computes, on exactly these types.
+    """One instruction, described by the IR operation that it computes on exactly these types.
 
-    `intrinsic` declares the carrier types; without one, LLVM makes the instruction from the plain operation.
-    `guard` says when the ranges allow it. `asm` is the mnemonic that its test looks for.
-    `Instruction` explains `packing` and `before`. A row `alternates` if its wider side holds the even lanes, then the
-    odd ones. `counts` are the constant shifts that it can do. `needs` is a feature without which it is left out.
+    - `asm` is the mnemonic that the row's test looks for in the assembly.
+    - `intrinsic` is the LLVM function to call. Without one, LLVM makes the instruction from the plain operation.
+    - `guard` says whether the ranges of an operation's operands allow the instruction.
+    - `immediates`, `packing` and `before` say how to call the intrinsic. `ir.Instruction` explains them.
+    - A row `alternates` if its wider side holds the even lanes in one register and the odd lanes in the next.
+    - `counts` are the constant shifts that it can do.
+    - `needs` is a feature of the CPU, without which the row is left out.
     """
 
     op: str
@@ -135,6 +139,7 @@ class Target:
     permute: Callable[[Builder, Sequence[Op], Sequence[int]], Op] | None = None
 
     # Which of two ways to compute a result is faster.
+    prices: Prices = field(default_factory=Prices)
     live_vectors: int = 12  # Code that keeps more vectors alive than this is reordered, to save registers.
     shifts_beat_shuffles: bool = False  # Even and odd lanes are best parted and joined by masks and shifts.
     pairs_products: bool = False  # Narrow products are worth shuffling into pairs for a `dot` instruction.
@@ -148,11 +153,6 @@ class Target:
     pins_vector_constants: bool = False  # If so, they are loaded once: LLVM would load them in every trip of a loop.
     hidden_from_llvm: str | None = None  # `PACKED_WORDS` or `SHIFT_COUNTS`.
     helper_prefix: str = "__"  # How the names of the functions that LLVM calls for missing instructions begin.
-
-    @property
-    def splits_words(self) -> bool:
-        """The name by which the vectoriser asks for `shifts_beat_shuffles`."""
-        return self.shifts_beat_shuffles
 
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:
@@ -173,7 +173,7 @@ class Target:
 
     @cached_property
     def slow_across_blocks(self) -> frozenset[int]:
-        """The `blockwise_bits` that no feature of this CPU lets a look-up move across a whole register."""
+        """The widths in `blockwise_bits` for which this CPU has no instruction that moves a lane to any position."""
         look_ups = [row for row in self.rows if row.op == "look_up" and row.needs and self.allows(row)]
         return self.blockwise_bits - {row.result.bits for row in look_ups}
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..analysis import ranges
 from ..ir import F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, WRAP, Intrinsic, Rounding, Type
 from .common import registers
+from .costs import HVX_PRICES
 from .description import SHIFT_COUNTS, Row, Target
 from .hvx_permutes import BYTES, intrinsic, permute
 from .rules import Step, both_signs
@@ -54,7 +55,7 @@ def _rows() -> Iterator[Row]:
 
 
 def _packed(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str, packing: str, **more: Any) -> Row:
-    """The carriers follow from the packing."""
+    """Return a row whose operands are packed as `packing` says. The intrinsic's types are worked out from that."""
 
     def carrier(word: str) -> Type:
         operand = operands[ord(word[0]) - ord("a")]
@@ -80,7 +81,7 @@ def _arithmetic(
 
 
 def _products() -> Iterator[Row]:
-    """Of the rows that fit, the first is taken."""
+    """Yield the sums and products, best first, since the first row that fits is taken."""
     for first, name in ((UB, "ubh"), (H, "hw"), (UH, "uhw")):
         yield from _arithmetic("add", 2 * first.bits, (first, first), f"vadd{name}", "a b")
         yield from _arithmetic("sub", 2 * first.bits, (first, first), f"vsub{name}", "a b", adds=False)
@@ -137,6 +138,7 @@ HVX = Target(
     fused_rows=lambda: (*_products(), *_conversions()),
     pointer_bits=32,
     needs_alignment=True,
+    prices=HVX_PRICES,
     gathers_through_memory=True,
     loads_part_of_register=False,
     layout_passes=("even_odd",),

@@ -1,10 +1,11 @@
-"""AArch64 with NEON. LLVM finds the widening sums, and the forms that add to a total, by itself."""
+"""AArch64 with NEON. Widening sums, and products that add to a total, have no rows because LLVM finds them itself."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from ..ir import F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Intrinsic, Op, Rounding, Type
 from .common import registers
+from .costs import NEON_PRICES
 from .description import Row, Target
 from .rules import both_signs
 
@@ -62,7 +63,7 @@ def _dots() -> Iterator[Row]:
 
 
 def _products() -> Iterator[Row]:
-    """Left to itself, LLVM would take a shift and an addition for a power of two."""
+    """Yield the widening multiplications. Given a plain one by a power of two, LLVM would use a shift and an add."""
     for half in (_filled(lane, 64) for lane in (U8, I8, U16, I16, U32, I32)):
         for result in both_signs(half.with_bits(2 * half.bits)):
             yield _row("mul", result, (half, half), "smull" if half.signed else "umull")
@@ -101,4 +102,5 @@ NEON = Target(
     fused_rows=lambda: (*_products(), *_narrowing()),
     interleaves=(3, 4, 2),
     has_cheap_windows=True,
+    prices=NEON_PRICES,
 )

@@ -1,4 +1,4 @@
-"""x86-64 at three levels."""
+"""x86-64 with SSE4.1, AVX2 or AVX-512. Each has the instructions of the one before, and wider registers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,6 +7,7 @@ from ..analysis import ranges
 from ..ir import BOOL, F32, I8, I16, I32, U8, U16, U32, Intrinsic, Rounding, Type
 from . import x86_numerics
 from .common import registers
+from .costs import AVX512_PRICES
 from .description import PACKED_WORDS, BlockPrices, Row, Target
 
 TRIPLE = "x86_64-unknown-linux-gnu"
@@ -98,6 +99,7 @@ AVX512 = replace(
     summary="x86-64 with AVX-512, 512-bit vectors",
     cpu_features=frozenset(_AVX512),
     has_mask_registers=True,
+    prices=AVX512_PRICES,
     spill_alignment=64,
     lacks=x86_numerics.LACKS_AVX512,
     blockwise_bits=frozenset({8}),

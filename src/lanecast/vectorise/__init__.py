@@ -1,19 +1,21 @@
 """Turns a kernel for one work-item into a function that runs a slice of the range, many work-items at a time."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 from ..analysis import memory
 from ..ir import Kernel, walk
+from ..passes.inline import Shape
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
 from ..targets import Target
-from .clearing import clear_only_what_is_written
-from .groups import over_groups
-from .polls import with_polls
-from .rows import over_rows
-from .sweep import Sweeper
-from .tallies import keep_tallies
+from .grid.clearing import clear_only_what_is_written
+from .grid.groups import over_groups
+from .grid.histograms import keep_histograms
+from .grid.polls import with_polls
+from .grid.rows import over_rows
+from .plan.plan import TRIPS, Decision, Wishes
+from .plan.search import Planner
 
 _GROUP_QUERIES = ("local_id", "group_id")
 _USUAL_GROUP = 256
@@ -28,13 +30,27 @@ def needs_groups(kernel: Kernel) -> bool:
     )
 
 
-def vectorise(kernel: Kernel, target: Target, lanes: int | None = None, row_lanes: int = 0) -> Kernel:
-    """`lanes`, a power of two, overrides the choice of how many work-items run together; `row_lanes` only limits it."""
-    b = Sweeper(target, lanes, row_lanes)
-    by_groups = needs_groups(kernel)
-    function = (over_groups if by_groups else over_rows)(b, kernel)
-    function = keep_tallies(function, math.prod(kernel.local_size or ()) if by_groups else 1)
+@dataclass(eq=False)
+class Planned(Kernel):
+    """A vectorised kernel. Its slices count work-items fastest along `axis`."""
+
+    axis: int = 0
+    decisions: list[Decision] = field(default_factory=list)
+
+    @property
+    def cycles(self) -> float:
+        """An estimate for one work-item."""
+        return sum(decision.weight * decision.chosen.price.cycles for decision in self.decisions)
+
+
+def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:
+    planner, by_groups = Planner(target, wishes), needs_groups(kernel)
+    function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
+    function = keep_histograms(function, math.prod(kernel.local_size or ()) if by_groups else 1)
     function = with_polls(simplify(promote_variables(function), restructure=False), kernel.function)
     function = clear_only_what_is_written(function, math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1)
-    unit = "groups" if by_groups else "items"
-    return replace(kernel, function=function, unit=unit, lanes=b.most_lanes, remarks=[*kernel.remarks, *b.remarks])
+    lanes = max((x.chosen.plan.lanes for x in planner.decisions if x.chosen.plan.along != TRIPS), default=1)
+    unit, remarks = "groups" if by_groups else "items", [*kernel.remarks, *planner.remarks]
+    return Planned(
+        kernel.name, kernel.parameters, function, kernel.local_size, unit, lanes, remarks, axis, planner.decisions
+    )

@@ -1,0 +1,76 @@
+"""What a target's instructions cost, for the vectoriser's choice among plans. No result depends on these figures."""
+
+from typing import NamedTuple
+
+
+class Prices(NamedTuple):
+    """Each price is the cycles that one instruction adds to a busy loop. Each latency is the cycles until its result.
+
+    The defaults describe a chip that runs several instructions at once and out of order.
+    """
+
+    scalar: float = 0.25
+    vector: float = 0.35
+    multiply: float = 0.5
+    shuffle: float = 0.5
+    load: float = 0.4
+    store: float = 0.8
+    masked_store: float = 8.0
+    divide: float = 6.0  # Of scalar integers.
+    root: float = 4.0  # A square root or a division of floats, for a whole register.
+    atomic: float = 20.0
+    branch: float = 0.5
+    mispredict: float = 16.0
+
+    # Each of these is for one lane.
+    lane_load: float = 0.8  # From an address that is at hand.
+    lane_address: float = 0.6  # Taking an address out of a vector.
+    lane_store: float = 1.3
+    lane_gathered: float = 1.0  # By a gather instruction.
+    lane_in_loop: float = 3.0  # A trip of the loop over the lanes, which is the last resort.
+
+    float_latency: float = 3.5
+    multiply_latency: float = 3.0
+    load_latency: float = 5.0
+    divide_latency: float = 13.0
+    window: int = 96  # The instructions among which the chip finds independent work while one waits.
+    registers: int = 16
+
+
+# Fewer ports take the widest registers, but masks are cheap.
+AVX512_PRICES = Prices(vector=0.45, shuffle=0.8, load=0.5, store=1.0, masked_store=1.5, root=7.0, registers=32)
+# NEON chips range from two-wide and in order to eight-wide, so every instruction is priced nearly alike.
+NEON_PRICES = Prices(
+    scalar=0.5,
+    vector=0.5,
+    load=0.5,
+    store=0.5,
+    branch=1.0,
+    mispredict=12.0,
+    lane_load=1.0,
+    lane_address=1.0,
+    registers=32,
+)
+# HVX issues up to four instructions in a packet, in order. A single lane goes through memory.
+HVX_PRICES = Prices(
+    scalar=0.3,
+    vector=0.4,
+    multiply=0.6,
+    shuffle=1.0,
+    load=0.7,
+    store=1.0,
+    masked_store=2.0,
+    divide=30.0,
+    root=20.0,
+    branch=1.0,
+    mispredict=4.0,
+    lane_load=1.5,
+    lane_address=0.5,
+    lane_store=1.5,
+    float_latency=2.0,
+    multiply_latency=2.0,
+    load_latency=2.0,
+    divide_latency=30.0,
+    window=16,
+    registers=32,
+)

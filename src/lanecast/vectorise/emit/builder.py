@@ -1,0 +1,129 @@
+"""The state of widening: each old value as one scalar or one vector, and the mask of lanes that are on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ...analysis.divergence import Divergence
+from ...diagnostics import Span
+from ...ir import BOOL, I64, U8, U32, Buffer, Builder, Construct, Op, Type, const, pointers
+from ...targets import Target
+from ..prepare.runs import WorkItem
+from .spreads import Scalar, Spreads
+
+
+class Setting(NamedTuple):
+    """`work_item` gives the ids, for a fault, of the work-item at an index. Lanes are `step` indices apart."""
+
+    target: Target
+    lanes: int
+    work_item: WorkItem
+    remarks: list[tuple[Span, str]]
+    step: int = 1
+
+
+def _acts_per_lane(op: Op) -> bool:
+    return op.name == "atomic"
+
+
+class LaneBuilder(Builder):
+    """A body's parameters are the index and, if it has private arrays, the lane's number.
+
+    `mask` is None while every lane is on. Code with effects runs only while some lane is on.
+    """
+
+    def __init__(self, body: Construct, setting: Setting) -> None:
+        super().__init__(body.span)
+        self.body, self.setting, self.lanes = body, setting, setting.lanes
+        self.divergence = Divergence(body, body.params, _acts_per_lane)
+        self.varying = self.divergence.varying
+        self.spreads = Spreads(body.params, self.varying, self.lanes, setting.step)
+        self.map: dict[Op, Op] = {}
+        self.mask: Op | None = None
+        self.mask_type = BOOL.vector(self.lanes)
+        self.first = pointers.ZERO
+        self.period = 1
+
+    def scalar(self, old: Op) -> Op:
+        return self.map.get(old, old)
+
+    def vector(self, old: Op) -> Op:
+        return self.map[old] if old in self.varying else self.splat(self.scalar(old), self.mask_type)
+
+    def like(self, target: Op, old: Op) -> Op:
+        return self.vector(old) if target in self.varying else self.scalar(old)
+
+    def type_of(self, old: Op) -> Type:
+        return old.type.vector(self.lanes) if old in self.varying else old.type
+
+    def active(self, condition: Op | None = None) -> Op:
+        """Return the lanes that are on, and for which a condition holds."""
+        if condition is None or self.mask is None:
+            return self.mask or condition or const(self.mask_type, 1)
+        return self.and_(self.mask, condition)
+
+    def remark(self, text: str) -> None:
+        self.setting.remarks.append((self.span, text))
+
+    def in_lane(self, lane: Op, is_tested: bool = False) -> Scalar:
+        """Return a function that computes, in scalars, one lane of a value that depends only on the index.
+
+        If the value `is_tested`, it need only be right where the tests of its spread hold.
+        """
+        index = self.add(self.first, self.mul(lane, self.setting.step))
+        known = dict(zip(self.body.params, (index, lane), strict=False))
+
+        def at(old: Op) -> Op:
+            if old not in self.varying:
+                return self.scalar(old)
+            if is_tested and old in self.spreads.idle_clamps:
+                return at(self.spreads.idle_clamps[old])
+            if old not in known:
+                known[old] = self.emit(old.name, old.type, tuple([at(arg) for arg in old.args]), old.attr)
+            return known[old]
+
+        return at
+
+    def each_lane(
+        self, operands: Sequence[Op], results: Sequence[Type], run: Callable[[Scalar, Sequence[Op]], Sequence[Op]]
+    ) -> list[Op]:
+        """The last resort: loop over the lanes that are on. `run` gets the operands' lanes and the work-item."""
+        parked = {old: self.park(self.vector(old)) for old in operands if not self.spreads.is_even(old)}
+        outputs = [self.park(const(type.vector(self.lanes), 0)) for type in results]
+        with self._lanes_on() as lane:
+            at, taken = self.in_lane(lane), {old: self.lane_of(ref, old.type, lane) for old, ref in parked.items()}
+            made = run(lambda old: taken.get(old) or at(old), self.setting.work_item(self, at(self.body.params[0])))
+            for output, value in zip(outputs, made, strict=True):
+                self.store(output, self.mul(lane, value.type.size), value, checked=False)
+        return [
+            self.load(type.vector(self.lanes), output, pointers.ZERO, checked=False)
+            for type, output in zip(results, outputs, strict=True)
+        ]
+
+    @contextmanager
+    def _lanes_on(self) -> Iterator[Op]:
+        """A branch for each lane would often be mispredicted, so those that are on are listed first, with none."""
+        if not self.mask:
+            with self.counting(pointers.ZERO, self.lanes) as lane:
+                yield lane
+            return
+        mask, listed = self.park(self.mask), Buffer("lanes", "private", 4 * self.lanes).ref
+        length = self.variable("length", pointers.ZERO, (0, 4 * self.lanes))
+        with self.counting(pointers.ZERO, self.lanes) as lane:
+            self.store(listed, self.get(length), self.convert(lane, U32), checked=False)
+            is_on = self.convert(self.load(U8, mask, lane, checked=False), I64)
+            self.set(length, self.add(self.get(length), self.and_(is_on, 4)))
+        with self.counting(pointers.ZERO, self.get(length), 4) as place:
+            yield self.convert(self.load(U32, listed, place, checked=False), I64)
+
+    def park(self, vector: Op) -> Op:
+        if vector.type.lane is BOOL:
+            vector = self.select(vector, const(U8.vector(self.lanes), -1), 0)
+        buffer = Buffer("lanes", "private", vector.type.size).ref
+        self.store(buffer, pointers.ZERO, vector, checked=False)
+        return buffer
+
+    def lane_of(self, buffer: Op, type: Type, lane: Op) -> Op:
+        if type is BOOL:
+            return self.ne(self.load(U8, buffer, lane, checked=False), 0)
+        return self.load(type, buffer, self.mul(lane, const(I64, type.size)), checked=False)

@@ -1,0 +1,139 @@
+"""Sends each cluster of accesses its cheapest way, and widens the loads whose addresses are computed from data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...analysis.linear import Linear, linear
+from ...ir import BOOL, I32, I64, Op, Range, const
+from ...passes.checks import is_inside
+from . import tables
+from .clusters import Cluster, sole_index
+from .records import RecordWidener, Word, record_length
+from .ways import Way, choose_way
+
+_NEAR = 1 << 60
+_UNEVEN = "the lanes' addresses are not evenly spaced; one that is a sum of the ids times fixed strides would be"
+
+
+class _Places(NamedTuple):
+    """Each lane's record is at `base + indices * scale`, and `values` is the range of the indices.
+
+    Where fields have indices of their own, `followers` has how far each must be from the first; None if it cannot be.
+    """
+
+    base: Op
+    indices: Op
+    scale: int
+    values: Range
+    followers: list[tuple[Op, int]] | None
+
+
+class GatherWidener(RecordWidener):
+    def widen_cluster(self, cluster: Cluster) -> None:
+        way, _ = choose_way(cluster, self.spreads, self.setting.target, is_masked=bool(self.mask))
+        accesses = cluster.in_order
+        if way == Way.WIDE:
+            self.access_wide(cluster)
+        elif way == Way.RECORDS:
+            (self.load_records if accesses[0].name == "load" else self.store_records)(cluster)
+        elif way == Way.LANE_BY_LANE:
+            is_even = self.spreads.is_even(accesses[0].args[1])
+            cause = "only some lanes store, or the target is slow to take one out" if is_even else _UNEVEN
+            self.remark(f"scatter: {cause}")
+            self.lane_by_lane(accesses)
+        else:
+            words, places = self.words(cluster), self._scattered(cluster)
+            if not (way == Way.TABLE and (vectors := self._from_table(accesses, words, places))):
+                self.remark(f"gather: {_UNEVEN}")
+                vectors = self._gather(accesses, words, places)
+            self.take_apart(self.wholes(words), vectors)
+
+    def _scattered(self, cluster: Cluster) -> _Places:
+        form = linear(cluster.in_order[0].args[1])
+        moving = Linear({term: factor for term, factor in form.terms.items() if term in self.varying})
+        base, index = form.plus(moving, -1).build(self, value=self.scalar), sole_index(form, self.varying)
+        followers = self._followers(cluster, form, index)
+        if index:
+            return _Places(base, self.vector(index), form.terms[index], index.range, followers)
+        type = (I32 if I32.holds(moving.range) else I64).vector(self.lanes)
+        values = moving.range if type.holds(moving.range) else type.range
+        return _Places(base, moving.build(self, type, self.vector), 1, values, followers)
+
+    def _followers(self, cluster: Cluster, form: Linear, index: Op | None) -> list[tuple[Op, int]] | None:
+        found, origin = [], min(cluster.members.values())
+        for load, place in cluster.members.items():
+            gap = linear(load.args[1]).plus(form, -1).shifted(origin - place)
+            if not gap.terms and not gap.constant:
+                continue
+            own = sole_index(linear(load.args[1]), self.varying)
+            if not (index and own and own.type is index.type):
+                return None
+            step, rest = divmod(-gap.constant, scale := form.terms[index])
+            if rest or gap.terms != {own: scale, index: -scale}:
+                return None
+            found.append((self.vector(own), step))
+        return found
+
+    def _from_table(self, loads: list[Op], words: list[Word], places: _Places) -> Sequence[Op]:
+        """Return nothing unless the indices are few enough."""
+        (low, high), entry, buffer = places.values, words[0].type, loads[0].args[0]
+        row = tables.look_up_row(self.setting.target, entry, entries := high - low + 1, self.lanes)
+        if not row or len(words) > 1 or places.scale != entry.size or places.followers != []:
+            return []
+        self.remark("a small table, looked up in registers if it has an entry for every possible index")
+        start = self.add(places.base, low * entry.size)
+
+        def look_up() -> list[Op]:
+            indices = self.sub(self.convert(places.indices, row.result), low)
+            return [self.as_fields(words[0], tables.read_table(self, row, buffer, start, entry, entries, indices))]
+
+        has_all = is_inside(self, buffer.attr.size, start, entries * entry.size)
+        return self.either(has_all, lambda: self._gather(loads, words, places), look_up)
+
+    def _gather(self, loads: list[Op], words: list[Word], places: _Places) -> Sequence[Op]:
+        (base, indices, scale, _, followers), buffer = places, loads[0].args[0]
+        is_safe, steps = const(BOOL, followers is not None), [0, *(step for _, step in followers or ())]
+        for own, step in followers or ():
+            is_safe = self.and_(is_safe, self.not_(self.any(self.active(self.ne(own, self.add(indices, step))))))
+        if self.mask or followers or any(load.attr for load in loads):
+            allowed = indices.type.min - min(steps), indices.type.max - max(steps)
+            last = self.sub(buffer.attr.size, record_length(words))
+            indices, are_inside = self._checked_indices(places, allowed, last)
+            is_safe = self.and_(is_safe, are_inside)
+
+        def fetch() -> list[Op]:
+            blocks: dict[int, list[Op]] = {}
+            offsets = self._lane_offsets(base, indices, scale) if any(x.block is not None for x in words) else []
+            return [
+                self.load_word(buffer, word, offsets.__getitem__, blocks)
+                if offsets
+                else self.emit(
+                    "gather", word.type.vector(self.lanes), (buffer, self.add(base, word.start), indices), scale
+                )
+                for word in words
+            ]
+
+        return self.fetch(is_safe, words, fetch)
+
+    def _lane_offsets(self, base: Op, indices: Op, scale: int) -> list[Op]:
+        parked = self.park(indices)
+        lanes = (self.lane_of(parked, indices.type.lane, const(I64, lane)) for lane in range(self.lanes))
+        return [self.add(base, self.mul(self.convert(index, I64), scale)) for index in lanes]
+
+    def _checked_indices(self, places: _Places, allowed: Range, last: Op) -> tuple[Op, Op]:
+        """Give the lanes that are off a valid index, and test all against the range of valid ones."""
+        base, indices, scale, values, _ = places
+        type, near = indices.type, self.clamp(base, -_NEAR, _NEAR)
+        bias = _NEAR * 2 // scale  # Keeps the dividends positive, so that the quotients round down.
+        low = self.sub(self.div(self.sub(bias * scale + scale - 1, near), scale), bias)
+        high = self.sub(self.div(self.add(self.sub(last, near), bias * scale), scale), bias)
+        low, high = self.max(low, allowed[0]), self.min(high, allowed[1])
+        is_possible = self.and_(self.eq(near, base), self.le(low, high))
+        first, final = (self.splat(self.convert(end, type), self.mask_type) for end in (low, high))
+        indices = self.select(self.mask, indices, first) if self.mask else indices
+        is_safe = self.variable("safe", is_possible)
+        with self.when(self.or_(self.lt(values[0], low), self.lt(high, values[1]))):
+            unsigned = type.as_int(signed=False)
+            beyond = self.lt(*(self.convert(self.sub(end, first), unsigned) for end in (final, indices)))
+            self.set(is_safe, self.and_(is_possible, self.not_(self.any(beyond))))
+        return indices, self.get(is_safe)

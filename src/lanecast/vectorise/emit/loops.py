@@ -1,0 +1,280 @@
+"""Makes the loops of a plan: fast ones over the interior of a run, and one scalar loop for whatever they leave.
+
+The scalar loop is the body as it stands, with all its checks. So a fault is always found by exact code.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from ...ir import BOOL, I32, I64, U8, Construct, Op, Rewriter, Variable, const, walk
+from ...ir.pointers import ZERO
+from ...passes.simplify import simplify
+from ..folds import fold_lanes, neutral
+from ..grid.private_memory import with_lane_copies
+from ..plan.legality import spans_in_place
+from ..plan.plan import Tail
+from ..plan.search import Choice, Planner
+from ..prepare.coarsen import coarsen
+from ..prepare.inner_loops import InnerLoop
+from ..prepare.runs import Run
+from ..prepare.solver import covers, solve
+from ..prepare.split_guards import split_guards
+from ..prepare.version_loops import version_loops
+from .builder import Setting
+from .masks import widen
+from .spreads import Spreads
+
+
+def emit_run(planner: Planner, choice: Choice) -> Construct:
+    """Return a block that runs a body for all its indices, and gives the totals of its results."""
+    return _Emitter(planner, choice).block()
+
+
+def as_it_stands(run: Run) -> Construct:
+    """Return a block that runs a body with no results one index at a time, with all its checks."""
+    with run.b.counting(run.start, run.stop) as index:
+        run.b.run_one(run.body, index, run.work_item)
+    return run.b.finish([])
+
+
+class _Vector(NamedTuple):
+    """`code` runs `lanes` indices, from a first one that is a multiple of `period`."""
+
+    code: Construct
+    lanes: int
+    period: int
+
+
+class _Emitter:
+    def __init__(self, planner: Planner, choice: Choice) -> None:
+        self.planner, self.choice, self.plan = planner, choice, choice.offer.plan
+        self.run = run = choice.candidates.run
+        self.b, self.form, self.indices = run.b, choice.candidates.form(self.plan), run.body.params[0].range
+        self.b.span = run.body.span
+        # Each variable has the name of its operation.
+        folds = zip(run.folds, run.body.results, strict=True)
+        self.totals = [self.b.variable(fold, neutral(fold, result.type)) for fold, result in folds]
+
+    def block(self) -> Construct:
+        run, plan = self.run, self.plan
+        if plan.skips:
+            assert run.thinned
+            self._one_by_one(run.thinned.body, run.thinned.start, run.stop, run.thinned.step)
+        elif plan.lanes > 1:
+            self._in_vectors()
+        elif plan.interior:
+            self._in_scalars()
+        else:
+            self._one_by_one(run.body, run.start, run.stop)
+        return self.b.finish([self.b.get(total) for total in self.totals])
+
+    def _add(self, totals: Sequence[Variable], values: Sequence[Op]) -> None:
+        for total, value in zip(totals, values, strict=True):
+            self.b.set(total, self.b.binary(total.name, self.b.get(total), value))
+
+    def _one_by_one(self, body: Construct, start: Op, stop: Op, step: Op | int = 1) -> None:
+        reach = step if isinstance(step, int) else step.range[1]
+        with self.b.counting(start, stop, step, (self.indices[0], self.indices[1] + reach)) as index:
+            self._add(self.totals, self.b.run_one(body, index, self.run.work_item))
+
+    # Where the fast code runs
+
+    @property
+    def _has_borders(self) -> bool:
+        return any(interior.affine.borders for interior in self.form.interiors)
+
+    def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:
+        """Where only a fault or an odd launch can spoil a run, one test decides for all of it."""
+        b, run = self.b, self.run
+        tests = [covers(b, interior, run.start, run.stop) for interior in self.form.interiors]
+        is_usual = reduce(b.and_, [run.forms_hold, *tests], is_suited)
+        with b.block() as done:
+            with b.when(b.not_(is_usual), cold=True):
+                self._one_by_one(run.body, run.start, run.stop)
+                b.exit(done)
+            fast()
+
+    def _between_edges(self, period: int, least: int, fast: Callable[[Op, Op], Op]) -> None:
+        """`fast` gets at least `least` indices of the interior, and returns the first that it leaves."""
+        b, run = self.b, self.run
+        low, high = run.start, run.stop
+        for interior in self.form.interiors:
+            low, high = solve(b, interior, low, high)
+        low = b.and_(b.add(low, period - 1), -period)
+        is_worth_it = b.and_(run.forms_hold, b.le(least, b.sub(high, low)))
+        position, limit = b.variable("position", run.start), b.variable("limit", b.select(is_worth_it, low, run.stop))
+        with b.loop(bounded=True) as loop:
+            self._one_by_one(run.body, b.get(position), b.get(limit))
+            b.exit_if(b.eq(b.get(limit), run.stop), loop)
+            b.set(position, fast(low, high))
+            b.set(limit, run.stop)
+
+    # Scalar code
+
+    def _in_scalars(self) -> None:
+        body, run = self.form.body, self.run
+        if self.choice.loops:
+            blocks = {
+                inner.loop: (inner, emit_run(self.planner, self.planner.decide(choices)))
+                for inner, choices in self.choice.loops
+            }
+            body = _LoopReplacer(blocks).run(body)
+        body = version_loops(body)
+        if not self._has_borders:
+            return self._all_or_nothing(const(BOOL, 1), lambda: self._one_by_one(body, run.start, run.stop))
+
+        def fast(low: Op, high: Op) -> Op:
+            self._one_by_one(body, low, high)
+            return high
+
+        self._between_edges(1, 1, fast)
+
+    # Vector code
+
+    def _widened(self, body: Construct, lanes: int) -> _Vector:
+        plan, period = self.plan, 1
+        setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
+        if plan.neighbours > 1:
+            spreads = Spreads.of_body(body, 4)
+            halves = (spreads.of(op) for op in walk(body.body) if op.name in ("and", "shr") and op in spreads.varying)
+            period = plan.neighbours if any(spread and spread.period > 1 for spread in halves) else 1
+            body, setting = coarsen(body, plan.neighbours, period > 1), setting._replace(step=plan.neighbours)
+        code, own = widen(split_guards(body if self.run.is_loop else with_lane_copies(body, lanes)), setting)
+        return _Vector(code, lanes, max(period, own))
+
+    def _in_vectors(self) -> None:
+        b, run, plan = self.b, self.run, self.plan
+        vectors = [self._widened(self.form.body, lanes) for lanes in (plan.lanes, plan.narrower) if lanes]
+        length = run.stop.constant if run.start.constant == 0 else self.indices[1] + 1 if self.indices[0] == 0 else None
+        is_whole = length and not length % plan.lanes and (run.stop.constant or length == plan.lanes)
+        if length and is_whole and plan.tail == Tail.SCALAR and not plan.narrower and not self._has_borders:
+            is_full = b.eq(b.sub(run.stop, run.start), length)
+            return self._all_or_nothing(is_full, lambda: self._whole_vectors(vectors[0], length))
+        *wider, last = vectors
+        period = max(vector.period for vector in vectors)
+
+        def fast(low: Op, high: Op) -> Op:
+            # The last vector may overlap those before it, but it must keep the period and its neighbours.
+            overlaps = plan.tail in (Tail.OVERLAP, Tail.RESTORE)
+            unit = max(period, plan.neighbours if self.totals else 1) if overlaps else last.lanes
+            end = b.add(low, b.and_(b.sub(high, low), -unit))
+            saved = self._save(b.sub(end, last.lanes), last.lanes) if plan.tail == Tail.RESTORE else []
+            first = low
+            for vector in wider:
+                first = self._as_far_as_whole(vector, low, b.sub(end, 1) if overlaps else end)
+            if plan.tail == Tail.MASKED:
+                return self._masked(self._as_far_as_whole(last, first, end), high, period)
+            if wider and not overlaps:
+                return self._as_far_as_whole(last, first, end)
+            self._vector_loop(last, first, b.sub(end, last.lanes), overlaps, saved, may_be_short=bool(wider))
+            return end
+
+        self._between_edges(period, 1 if plan.tail == Tail.MASKED else last.lanes, fast)
+
+    def _as_far_as_whole(self, vector: _Vector, low: Op, high: Op) -> Op:
+        b = self.b
+        end = b.add(low, b.and_(b.sub(high, low), -vector.lanes))
+        with b.when(b.lt(low, end)):
+            self._vector_loop(vector, low, b.sub(end, vector.lanes))
+        return end
+
+    def _masked(self, first: Op, high: Op, period: int) -> Op:
+        b, body, maker = self.b, self.form.body, Rewriter()
+        maker.span = body.span
+        with maker.function(body.attr) as guarded:
+            # The lanes that are off lie past the last index, and the tests of wide accesses must know that.
+            index = guarded.add_param(I64, (self.indices[0], self.indices[1] + self.plan.lanes))
+            maker.exit_if(maker.le(high, index), guarded)
+            maker.inline(body, [index])
+        vector = self._widened(simplify(guarded, restructure=False), self.plan.lanes)
+        is_aligned = b.eq(b.and_(first, vector.period - 1), 0) if vector.period > period else const(BOOL, 1)
+        with b.when(b.and_(is_aligned, b.lt(first, high))):
+            b.inline(vector.code, [first])
+        return b.select(is_aligned, high, first)
+
+    def _save(self, first: Op, lanes: int) -> list[tuple[Op, Op, Op]]:
+        """Load what the vector from an index on will overwrite and read. Return the stores that put it back."""
+        b, body, stores = self.b, self.form.body, []
+        inside = set(walk(body.body))
+        for store, stride in spans_in_place(body, self.run.is_loop) or ():
+            offset = b.recompute(store.args[1], lambda op: op not in inside, {body.params[0]: first})
+            stores.append(
+                (store.args[0], offset, b.load(U8.vector(stride * lanes), store.args[0], offset, checked=False))
+            )
+        return stores
+
+    def _whole_vectors(self, vector: _Vector, length: int) -> None:
+        if length > vector.lanes:
+            self._vector_loop(vector, ZERO, const(I64, length - vector.lanes))
+        else:
+            parts = zip(self.totals, self.b.inline(vector.code, [ZERO]), strict=True)
+            self._add(self.totals, [fold_lanes(self.b, total.name, part) for total, part in parts])
+
+    def _vector_loop(
+        self,
+        vector: _Vector,
+        first: Op,
+        last: Op,
+        overlaps: bool = False,
+        saved: Sequence[tuple[Op, Op, Op]] = (),
+        may_be_short: bool = False,
+    ) -> None:
+        """Run the vectors that start from `first` to `last`. If it `may_be_short`, `first` may be past `last`.
+
+        The test is at the end, so the body is sure to run and its fixed loads can be hoisted.
+        """
+        b, (code, lanes, _), (low, high) = self.b, vector, self.indices
+        if may_be_short:
+            with b.when(b.lt(last, first)):
+                self._restore(saved)
+            first = b.min(first, last)
+        position = b.variable("first", first, (low, max(high + 1 - lanes, low)))
+        reached = b.variable("reached", first)  # Only the next index leaves the loop, which saves a copy in it.
+        partial = [b.variable(x.name, neutral(x.name, y.type)) for x, y in zip(self.totals, code.results, strict=True)]
+        # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
+        repeated = b.variable("repeated", const(I32, 0))
+        earlier = [b.variable("earlier", const(result.type, 0)) for result in code.results]
+        with b.loop(bounded=True) as twice:
+            with b.loop(bounded=True) as loop:
+                index = b.get(position)
+                self._add(partial, b.inline(code, [index]))
+                b.set(reached, b.add(index, lanes))
+                with b.when(b.lt(last, b.get(reached)), cold=True):
+                    b.exit(loop)
+                b.set(position, b.get(reached))
+            overlap = b.convert(b.sub(b.get(reached), last), I32)
+            b.exit_if(b.eq(overlap, lanes) if overlaps else const(BOOL, 1), twice)
+            self._restore(saved)
+            b.set(repeated, overlap)
+            for before, sums in zip(earlier, partial, strict=True):
+                b.set(before, b.get(sums))
+            b.set(position, last)
+        for total, before, sums in zip(self.totals, earlier, partial, strict=True):
+            offsets = const(sums.type.with_lane(I32), range(0, lanes, lanes // sums.type.lanes))
+            is_repeated = b.lt(offsets, b.splat(b.get(repeated), sums.type))
+            self._add([total], [fold_lanes(b, total.name, b.select(is_repeated, b.get(before), b.get(sums)))])
+
+    def _restore(self, saved: Sequence[tuple[Op, Op, Op]]) -> None:
+        for store in saved:
+            self.b.store(*store, checked=False)
+
+
+class _LoopReplacer(Rewriter):
+    """Puts in place of each loop the block that runs its trips."""
+
+    def __init__(self, blocks: dict[Construct, tuple[InnerLoop, Construct]]) -> None:
+        super().__init__()
+        self.blocks = blocks
+
+    def copy_construct(self, op: Construct) -> None:
+        if op not in self.blocks:
+            return super().copy_construct(op)
+        (_, counted, folds, _), block = self.blocks[op]
+        starts = dict(zip(op.params, self.values(op.args), strict=True))
+        super().copy_construct(block)
+        self.map[counted.counter] = self.value(counted.trips)
+        for (param, fold), total in zip(folds.items(), self.values(block.results), strict=True):
+            self.map[param] = self.binary(fold, starts[param], total)
+        self.copy_region(counted.guard.body[:-1])
+        self.bind(op.results, self.values(counted.guard.body[-1].args))

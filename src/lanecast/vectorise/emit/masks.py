@@ -1,0 +1,277 @@
+"""Widens a body for one index into one for a run of indices. Divergent control flow becomes masks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from ...analysis import memory
+from ...analysis.linear import linear
+from ...analysis.uses import count_uses
+from ...ir import (
+    COLD,
+    COMPARISONS,
+    I8,
+    I16,
+    I32,
+    I64,
+    PURE,
+    VOID,
+    Construct,
+    Op,
+    Region,
+    Variable,
+    const,
+    receivers,
+    walk,
+)
+from ...lazy import cached_property
+from ...passes.checks import emit_checked, is_inside
+from ..folds import FOLDS, fold_lanes, is_shared_update, neutral
+from .builder import Setting
+from .clusters import find_clusters
+from .gathers import GatherWidener
+from .requirements import assuring_tests
+from .spreads import Scalar
+
+_CHEAPER_THAN_A_TEST = 10
+_NEIGHBOURHOOD, _FAR = 16, 1 << 60
+
+
+@dataclass
+class _Meeting:
+    """Where lanes wait at a divergent label, with the values that they brought."""
+
+    arrived: Variable
+    values: list[Variable]
+    is_empty: bool
+
+
+def widen(body: Construct, setting: Setting) -> tuple[Construct, int]:
+    """Return a function of the first index, with vectors for results, and what that index must be a multiple of."""
+    widener = _Widener(body, setting)
+    return widener.run(), widener.period
+
+
+def _is_cheap(region: Region) -> bool:
+    for count, op in enumerate(walk(region)):
+        if count > _CHEAPER_THAN_A_TEST or (op.name not in PURE and op.name not in ("exit", "if", "block")):
+            return False
+    return True
+
+
+class _Widener(GatherWidener):
+    def __init__(self, body: Construct, setting: Setting) -> None:
+        super().__init__(body, setting)
+        self.meetings: dict[tuple[str, Op], _Meeting] = {}
+        self.skips: list[Op] = []  # Where to go when no lane is left in a divergent region.
+
+    def run(self) -> Construct:
+        body = self.body
+        with self.function(body.attr) as function:
+            self.first = function.add_param(I64, body.params[0].range)
+            lane = const(I64.vector(self.lanes), range(self.lanes))
+            self.map.update(
+                zip(
+                    body.params,
+                    (self.add(self.splat(self.first, lane.type), self.mul(lane, self.setting.step)), lane),
+                    strict=False,
+                )
+            )
+            self.varying.update(body.results)
+            self._construct_of(body, "block")
+            self.exit(function, [self.map[result] for result in body.results])
+        for result in body.results:
+            function.add_result(self.type_of(result))
+        return function
+
+    def _region(self, region: Region) -> None:
+        clusters = find_clusters(region, self.spreads)
+        for position, op in enumerate(region):
+            if not self.reachable:
+                return
+            self.span = op.span
+            if isinstance(op, Construct):
+                self._construct_of(op, op.name)
+                is_narrower = op in self.divergence.divergent and op in self.divergence.leaky
+                if is_narrower and not _is_cheap(region[position + 1 : position + _CHEAPER_THAN_A_TEST + 3]):
+                    self.exit_if(self.not_(self.any(self.active())), self.skips[-1])
+            elif op.name in ("exit", "continue"):
+                self._jump(op)
+            elif op not in clusters:
+                self._operation(op)
+            elif clusters[op].anchor is op:
+                for early in clusters[op].early:
+                    self._operation(early)
+                self.widen_cluster(clusters[op])
+
+    def _operation(self, op: Op) -> None:
+        if op not in self.varying:
+            args = tuple([self.scalar(arg) for arg in op.args])
+            self.map[op] = (
+                self.emit(op.name, op.type, args, op.attr) if op.name in PURE else self._uniform_effect(op, args)
+            )
+        elif found := self.spreads.pattern(op):
+            self.map[op], self.period = found[0], max(self.period, found[1])
+        elif op.name in COMPARISONS and (mask := self._test_of_index(op)):
+            self.map[op] = mask
+        elif op.name in PURE:
+            self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
+        elif op.name == "require":
+            self._require(op)
+        elif is_shared_update(op, self.varying, self._uses):
+            self._update_once(op)
+        else:
+            self.remark(f"lane by lane: this {op.name} has no vector form")
+            results = self.lane_by_lane([op])
+            if op.type is not VOID:
+                self.map[op] = results[0]
+
+    @cached_property
+    def _narrowest_bits(self) -> int:
+        accesses = (op for op in walk(self.body.body) if op.name in ("load", "store") and op in self.varying)
+        return min((memory.accessed_type(op).bits for op in accesses), default=32)
+
+    def _test_of_index(self, comparison: Op) -> Op | None:
+        """Compare the lane's number with a scalar, in lanes as narrow as the data that the mask will choose from."""
+        type, index = comparison.args[0].type, self.body.params[0]
+        if not type.is_int or type.bits <= self._narrowest_bits:
+            return None
+        left, right = map(linear, comparison.args)
+        gap = right.plus(left, -1)
+        is_exact = type.holds(left.range) and type.holds(right.range) and max(map(abs, gap.range)) < _FAR
+        if not is_exact or self.varying.intersection(gap.terms) != {index} or abs(slope := gap.terms[index]) != 1:
+            return None
+        span = self.lanes * self.setting.step + _NEIGHBOURHOOD
+        lane = next(lane for lane in (I8, I16, I32) if lane.bits >= min(self._narrowest_bits, 32) and lane.max >= span)
+        # The taps of a filter differ by small constants, and share the rest.
+        near = (gap.constant + _NEIGHBOURHOOD) % (2 * _NEIGHBOURHOOD) - _NEIGHBOURHOOD
+        rest = gap.shifted(-near).build(self, value=lambda term: self.first if term is index else self.scalar(term))
+        shared = self.splat(self.convert(self.clamp(rest, -span, span), lane), self.mask_type)
+        offsets = [-slope * self.setting.step * number - near for number in range(self.lanes)]
+        return self.compare(comparison.name, const(shared.type, offsets), shared)
+
+    @cached_property
+    def _uses(self) -> Counter[Op]:
+        return count_uses(walk(self.body.body))
+
+    def _update_once(self, atomic: Op) -> None:
+        self.remark("the lanes all update one place, so they are folded first")
+        fold, values = FOLDS[atomic.attr[0]], self.vector(atomic.args[2])
+        values = self.select(self.active(), values, neutral(fold, values.type))
+        self._uniform_effect(atomic, (*map(self.scalar, atomic.args[:2]), fold_lanes(self, fold, values)))
+
+    def _require(self, op: Op) -> None:
+        if not (spread := assuring_tests(self.spreads, op.args[0])):
+            with self.when(self.any(self.active(self.not_(self.vector(op.args[0])))), cold=True):
+                self.lane_by_lane([op])
+            return
+
+        def check(at: Scalar, work_item: Sequence[Op]) -> list[Op]:
+            emit_checked(self, op, tuple([at(arg) for arg in op.args]), work_item)
+            return []
+
+        self.period, first = max(self.period, spread.period), self.in_lane(const(I64, 0))
+        with self.when(self.not_(reduce(self.and_, (test(self, first) for test in spread.tests))), cold=True):
+            self.each_lane(op.args[1:], [], check)
+
+    def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
+        """Do it once for all lanes. Under a mask, a failed check is repeated lane by lane to name a work-item."""
+        is_checked = op.name == "require" or (op.name in ("load", "store", "atomic") and memory.is_checked(op))
+        if not (self.mask and is_checked):
+            return emit_checked(self, op, args, self.setting.work_item(self, self.first))
+        if op.name == "require":
+            holds = args[0]
+        else:
+            holds = is_inside(self, args[0].attr.size, args[1], memory.accessed_type(op).size)
+        with self.when(self.not_(holds), cold=True):
+            self.lane_by_lane([op])
+        return op if op.name == "require" else self.emit(op.name, op.type, args, memory.without_check(op))
+
+    def _construct_of(self, op: Construct, name: str) -> None:
+        if op not in self.divergence.divergent:
+            self._uniform(op, name)
+            return
+        entry = self.mask
+        done = self._meet("exit", op, op.results, is_empty=not any(inner.name == "loop" for inner in walk([op])))
+        if name == "loop":
+            self._divergent_loop(op)
+        elif name == "block":
+            self._masked(op.body, entry, test=False)
+        else:
+            condition = self.vector(op.args[0])
+            masks = self.active(condition), self.active(self.not_(condition))
+            if op.attr == COLD:
+                # The usual arm goes first, so that only the rare one pays for blending the results.
+                self._masked(op.regions[1], masks[1], test=not _is_cheap(op.regions[1]))
+                with self.when(self.any(masks[0]), cold=True):
+                    self._masked(op.regions[0], masks[0], test=False)
+            else:
+                for region, mask in zip(op.regions, masks, strict=True):
+                    self._masked(region, mask, test=not _is_cheap(region))
+        self.mask = self.get(done.arrived) if op in self.divergence.leaky else entry
+        self.map.update(zip(op.results, map(self.get, done.values), strict=True))
+
+    def _uniform(self, op: Construct, name: str) -> None:
+        starts = [self.like(param, arg) for param, arg in zip(op.params, op.args, strict=False)]
+        copy = self.open(name, [self.scalar(op.args[0])], op.attr) if name == "if" else self.open(name, starts)
+        self.map[op] = copy
+        self.map.update({param: copy.add_param(self.type_of(param)) for param in op.params if name == "loop"})
+        self.map.update({result: copy.add_result(self.type_of(result)) for result in op.results})
+        entry = self.mask
+        for index, region in enumerate(op.regions):
+            with self.inside(copy, index):
+                self._region(region)
+            self.mask = entry
+        self.close(copy)
+
+    def _meet(self, kind: str, label: Op, values: list[Op], is_empty: bool) -> _Meeting:
+        variables = [self.variable("value", const(self.type_of(value), 0)) for value in values]
+        self.meetings[kind, label] = _Meeting(self.variable("arrived", const(self.mask_type, 0)), variables, is_empty)
+        return self.meetings[kind, label]
+
+    def _masked(self, region: Region, mask: Op | None, test: bool) -> None:
+        with self.block() as skip:
+            self.mask = mask
+            if test:
+                self.exit_if(self.not_(self.any(self.active())), skip)
+            self.skips.append(skip)
+            self._region(region)
+            self.skips.pop()
+
+    def _divergent_loop(self, op: Construct) -> None:
+        edges = self.divergence.back_edges.get(op, [])
+        again = self._meet("continue", op, op.params, is_empty=edges == op.body[-1:])
+        self.set(again.arrived, self.active())
+        for variable, param, start in zip(again.values, op.params, op.args, strict=True):
+            self.set(variable, self.like(param, start))
+        with self.loop() as loop:
+            mask = self.get(again.arrived)
+            self.set(again.arrived, const(self.mask_type, 0))
+            self.map.update(zip(op.params, map(self.get, again.values), strict=True))
+            if edges == op.body[-1:]:
+                # Every way to the back edge has just tested that a lane is left.
+                self.mask = mask
+                self.skips.append(loop)
+                self._region(op.body)
+                self.skips.pop()
+            else:
+                self._masked(op.body, mask, test=False)
+                self.exit_if(self.not_(self.any(self.get(again.arrived))), loop)
+
+    def _jump(self, op: Op) -> None:
+        label = op.attr
+        targets = receivers(op)
+        values = [self.like(target, arg) for target, arg in zip(targets, op.args, strict=True)]
+        if label not in self.divergence.divergent:
+            self.jump(op.name, self.map[label], values)
+            return
+        meeting = self.meetings[op.name, label]
+        for variable, value in zip(meeting.values, values, strict=True):
+            self.set(variable, value if meeting.is_empty else self.select(self.active(), value, self.get(variable)))
+        self.set(meeting.arrived, self.or_(self.get(meeting.arrived), self.active()))
+        meeting.is_empty = False
+        if self.divergence.back_edges.get(label) == [op] == label.body[-1:]:
+            self.continue_(self.skips[-1])
+        else:
+            self.exit(self.skips[-1])

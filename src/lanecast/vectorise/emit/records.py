@@ -1,0 +1,174 @@
+"""Loads and stores in which each lane has a record of its own, such as a piece of the row that it walks.
+
+Fields that lie together move as one word, or as a block of 16 bytes that is transposed in registers.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...ir import BOOL, I64, U8, U32, U64, Builder, Op, Type, const, int_type
+from ...passes.checks import is_inside
+from .accesses import AccessWidener, Whole
+from .clusters import Cluster
+from .ways import BLOCK_BYTES, has_blocks
+
+_BLOCK = U8.vector(BLOCK_BYTES)
+Places = Callable[[int], Op]  # Gives the offset of a lane's record.
+
+
+class Word(NamedTuple):
+    """A part of each lane's record, and which of its fields each access is. Four or two may make up a `block`."""
+
+    start: int
+    type: Type
+    fields: dict[Op, int]
+    block: int | None = None
+
+    @property
+    def field(self) -> Type:
+        access = next(iter(self.fields))
+        return access.args[2].type if access.name == "store" else access.type
+
+
+def transpose(b: Builder, rows: Sequence[Op]) -> list[Op]:
+    """Transpose each block of four vectors of 32-bit lanes, or of two of 64-bit lanes."""
+    if len(rows) == 4:
+        upper, lower = _interleaved(b, *rows[:2]), _interleaved(b, *rows[2:])
+        wide = U64.vector(rows[0].type.lanes // 2)
+        halves = [_interleaved(b, b.astype(x, wide), b.astype(y, wide)) for x, y in zip(upper, lower, strict=True)]
+        return [b.astype(part, rows[0].type) for pair in halves for part in pair]
+    return _interleaved(b, *rows)
+
+
+def _interleaved(b: Builder, first: Op, second: Op) -> list[Op]:
+    """Interleave the lower halves of each block, and then the upper halves."""
+    lanes, each = first.type.lanes, BLOCK_BYTES // first.type.lane.size
+    lower = [lane - lane % each + lane % each // 2 + lanes * (lane % 2) for lane in range(lanes)]
+    return [b.shuffle([first, second], [index + half for index in lower]) for half in (0, each // 2)]
+
+
+class RecordWidener(AccessWidener):
+    def words(self, cluster: Cluster) -> list[Word]:
+        """Cover the fields with words. A load's words never reach past the last field, and a store's cover no gap."""
+        first, target = cluster.in_order[0], self.setting.target
+        field, origin = Word(0, U32, {first: 0}).field, cluster.members[first]
+        places = {op: (cluster.members[op] - origin) // field.size for op in cluster.in_order}
+        widest = 8 if any(type.is_vector and type.lane is U64 for type in target.legal) else 4
+        unit = U64 if field.size == 8 else U32
+        has_block = has_blocks(target) and not self.lanes % (BLOCK_BYTES // unit.size) and unit.size <= widest
+        return list(_cover(places, field, widest, unit if has_block else None))
+
+    def wholes(self, words: list[Word]) -> list[Whole]:
+        counts = [word.type.size // word.field.size for word in words]
+        return [
+            Whole(n * self.lanes, {load: range(place, n * self.lanes, n) for load, place in word.fields.items()})
+            for word, n in zip(words, counts, strict=True)
+        ]
+
+    def as_fields(self, word: Word, fetched: Op) -> Op:
+        return self.astype(fetched, word.field.vector(fetched.type.size // word.field.size))
+
+    def fetch(self, is_safe: Op, words: list[Word], fast: Callable[[], list[Op]]) -> Sequence[Op]:
+        return self.either(
+            is_safe,
+            lambda: self.load_into(self.wholes(words)),
+            lambda: [self.as_fields(word, vector) for word, vector in zip(words, fast(), strict=True)],
+        )
+
+    def load_word(self, buffer: Op, word: Word, places: Places, blocks: dict[int, list[Op]]) -> Op:
+        """`blocks` keeps those that earlier words have loaded."""
+        if word.block is None:
+            offsets = (self.add(places(lane), word.start) for lane in range(self.lanes))
+            return self.concat([self.load(word.type, buffer, offset, checked=False) for offset in offsets])
+        if word.block not in blocks:
+            each, rows = BLOCK_BYTES // word.type.size, []
+            for first in range(each):
+                offsets = (self.add(places(lane), word.block) for lane in range(first, self.lanes, each))
+                # As bytes, the joining of the blocks is not merged with the shuffles that follow.
+                parts = [self.load(_BLOCK, buffer, offset, checked=False) for offset in offsets]
+                rows.append(self.astype(self.concat(parts), word.type.vector(self.lanes)))
+            blocks[word.block] = transpose(self, rows)
+        return blocks[word.block][(word.start - word.block) // word.type.size]
+
+    def load_records(self, cluster: Cluster) -> None:
+        loads, words, blocks = cluster.in_order, self.words(cluster), dict[int, list[Op]]()
+        self.remark("gather: the lanes' addresses are evenly spaced, but far apart")
+        places, is_safe = self._places(loads, words)
+        buffer = loads[0].args[0]
+        vectors = self.fetch(is_safe, words, lambda: [self.load_word(buffer, word, places, blocks) for word in words])
+        self.take_apart(self.wholes(words), vectors)
+
+    def store_records(self, cluster: Cluster) -> None:
+        stores, words = cluster.in_order, self.words(cluster)
+        self.remark("scatter: the bytes between the lanes may be another thread's, so each lane stores its own")
+        places, is_safe = self._places(stores, words)
+
+        def store(lane: int, start: int, value: Op) -> None:
+            self.store(stores[0].args[0], self.add(places(lane), start), value, checked=False)
+
+        def fast() -> list[Op]:
+            vectors, pieces = [self._joined(word) for word in words], list[tuple[int, int, Op]]()
+            for at, word in enumerate(words):
+                if word.block is None:
+                    pieces += [(lane, word.start, self.extract(vectors[at], lane)) for lane in range(self.lanes)]
+                elif word.block == word.start:
+                    each = BLOCK_BYTES // word.type.size
+                    for first, row in enumerate(transpose(self, vectors[at : at + each])):
+                        data = self.astype(row, _BLOCK.vector(row.type.size))
+                        for block, lane in enumerate(range(first, self.lanes, each)):
+                            part = self.shuffle([data], range(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES))
+                            pieces.append((lane, word.start, part))
+            for piece in sorted(pieces, key=lambda piece: piece[:2]):
+                store(*piece)
+            return []
+
+        self.either(is_safe, lambda: self.lane_by_lane(stores), fast)
+
+    def _joined(self, word: Word) -> Op:
+        fields = [self.vector(store.args[2]) for store in word.fields]
+        order = [field * self.lanes + lane for lane in range(self.lanes) for field in range(len(fields))]
+        return self.astype(self.shuffle(fields, order), word.type.vector(self.lanes))
+
+    def _places(self, accesses: list[Op], words: list[Word]) -> tuple[Places, Op]:
+        """Return where the records are, and whether it is right and safe to use those places."""
+        address, size, length = accesses[0].args[1], words[0].field.size, record_length(words)
+        if spread := self.spreads.of(address):
+            offsets = [offset - min(spread.offsets) for offset in spread.offsets]
+            reach = max(offsets) + length
+            start, is_safe = self.start(accesses, spread, -(-reach // size), overshoots=reach % size > 0)
+            return lambda lane: self.add(start, offsets[lane]), is_safe
+        places = [self.in_lane(const(I64, lane))(address) for lane in range(self.lanes)]
+        is_safe = const(BOOL, 1)
+        if self.mask or any(op.attr for op in accesses):
+            # The second lane shows that the stride is too small to wrap, so the first and last speak for the rest.
+            for place in (*places[:2], places[-1]):
+                is_safe = self.and_(is_safe, is_inside(self, accesses[0].args[0].attr.size, place, length))
+        return places.__getitem__, is_safe
+
+
+def record_length(words: list[Word]) -> int:
+    return max(word.start + word.type.size if word.block is None else word.block + BLOCK_BYTES for word in words)
+
+
+def _cover(places: dict[Op, int], field: Type, widest: int, unit: Type | None) -> Iterator[Word]:
+    """`places` has each access's place in the record, counted in fields, in order."""
+    is_store, last = next(iter(places)).name == "store", max(places.values())
+
+    def within(first: int, count: int) -> dict[Op, int]:
+        return {op: place - first for op, place in places.items() if first <= place < first + count}
+
+    def fits(first: int, count: int) -> bool:
+        return len(within(first, count)) == count if is_store else first + count <= last + 1
+
+    first = 0
+    while first <= last:
+        count, each = BLOCK_BYTES // field.size, (unit or field).size // field.size
+        parts = [(at, fields) for at in range(first, first + count, each) if (fields := within(at, each))]
+        if unit and fits(first, count) and len(parts) * each > count // 2:
+            yield from (Word(at * field.size, unit, fields, first * field.size) for at, fields in parts)
+        else:
+            count = max(widest // field.size, 1)
+            while count > 1 and not (fits(first, count) and within(first + count // 2, count // 2)):
+                count //= 2
+            yield Word(first * field.size, int_type(count * field.bits, signed=False), within(first, count))
+        first = min((place for place in places.values() if place >= first + count), default=last + 1)

@@ -1,0 +1,142 @@
+"""The ways in which the lanes can make a cluster of accesses, and what each way costs."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from ...analysis import memory
+from ...analysis.linear import linear
+from ...targets import Target
+from . import tables
+from .clusters import Cluster, sole_index
+from .spreads import Spreads
+
+BLOCK_BYTES = 16  # Records of this size are loaded whole, and then transposed.
+PER_LANE, ONCE = -1, 0
+_PACKED_STRIDE = 4  # Elements. Later passes can often do without the shuffles of such an access.
+
+
+class Way(StrEnum):
+    WIDE = "wide"  # One access for all lanes, and shuffles.
+    RECORDS = "records"  # One access for each lane, at addresses that scalar code steps through.
+    TABLE = "table"  # A look-up in registers.
+    GATHER = "gather"  # One load for each lane, at addresses that come out of a vector.
+    LANE_BY_LANE = "lane by lane"  # A loop over the lanes that are on.
+
+
+class Charge(NamedTuple):
+    """Paid `ONCE`, `PER_LANE`, or else for each register that lanes of so many `bits` fill."""
+
+    bits: int
+    cycles: float
+    instructions: float = 1
+
+
+def registers(target: Target, bits: int, lanes: int) -> int:
+    return 1 if bits == ONCE else lanes if bits == PER_LANE else -(-bits * lanes // target.register_bits)
+
+
+def has_blocks(target: Target) -> bool:
+    return not target.gathers_through_memory and target.register_bits >= 8 * BLOCK_BYTES
+
+
+def choose_way(cluster: Cluster, spreads: Spreads, target: Target, is_masked: bool) -> tuple[Way, list[Charge]]:
+    offers = _Offers(cluster, spreads, target, is_masked)
+    found = offers.for_loads() if cluster.anchor.name == "load" else offers.for_stores()
+
+    def cycles(way: Way) -> float:
+        return sum(charge.cycles * registers(target, charge.bits, spreads.lanes) for charge in found[way])
+
+    way = min(found, key=cycles)
+    return way, found[way]
+
+
+class _Offers:
+    def __init__(self, cluster: Cluster, spreads: Spreads, target: Target, is_masked: bool) -> None:
+        self.cluster, self.spreads, self.target, self.is_masked = cluster, spreads, target, is_masked
+        self.prices, self.first = target.prices, cluster.in_order[0]
+        self.type, self.count = memory.accessed_type(self.first), len(set(cluster.members.values()))
+        self.spread = spreads.of(self.first.args[1])
+        self.stride = cluster.stride or self.type.size
+        if self.spread and not cluster.scattered:
+            reach = max(self.spread.offsets) - min(self.spread.offsets)
+            self.stride = max(self.stride, -(-reach // (spreads.lanes - 1)))
+        self.is_contiguous = bool(self.spread) and self.spread.offsets[1] == self.type.size == self.stride  # type: ignore[union-attr]
+        tests = len(self.spread.tests) if self.spread else 0
+        tests += is_masked or any(op.attr for op in cluster.members)
+        misses = min(self.spread.misses, 1) if self.spread else 0
+        missed = misses * (self.prices.mispredict + spreads.lanes * self.count * self.prices.lane_in_loop)
+        self.tests = Charge(ONCE, tests * (self.prices.branch + self.prices.scalar) + missed, 3 * tests)
+        self.is_even = spreads.is_even(self.first.args[1]) and (bool(self.spread) or has_blocks(target))
+
+    def for_loads(self) -> dict[Way, list[Charge]]:
+        prices, found = self.prices, {}
+        if not self.cluster.scattered:
+            found[Way.WIDE] = [self.tests, Charge(8 * self.stride, prices.load), *self._shuffles()]
+            if self.stride <= _PACKED_STRIDE * self.type.size or self.type.size < 4:
+                return found
+        if self.is_even:
+            return found | {Way.RECORDS: [self.tests, *self._records(prices.lane_load, prices.load)]}
+        index = sole_index(linear(self.first.args[1]), self.spreads.varying)
+        entries = index.range[1] - index.range[0] + 1 if index and self.count == 1 else 0
+        if entries and (row := tables.look_up_row(self.target, self.type, entries, 1 << 10)):
+            runs = -(-entries // row.attr)
+            found[Way.TABLE] = [Charge(row.result.bits, runs * (prices.shuffle + prices.vector), 2 * runs)]
+        is_native = max(self.type.bits, 32 * (self.count > 1)) in self.target.gather_bits
+        lane = prices.lane_gathered if is_native else prices.lane_load
+        found[Way.GATHER] = [Charge(PER_LANE, prices.lane_address * (not is_native)), *self._records(lane, prices.load)]
+        if self.tests.cycles:
+            found[Way.GATHER] += [self.tests, Charge(32, 4 * prices.vector, 4)]
+        return found
+
+    def for_stores(self) -> dict[Way, list[Charge]]:
+        prices, found = self.prices, {}
+        if self.spread and not self.cluster.scattered and len(set(self.spread.offsets)) == self.spreads.lanes:
+            is_partial = self.is_masked or self.count * self.type.size < self.stride
+            if not is_partial:
+                store = prices.store
+            elif self.first.args[0].attr.exclusive:
+                store = prices.load + prices.vector + prices.store
+            elif self.type.bits in self.target.masked_store_bits:
+                store = prices.masked_store / (2 if self.is_contiguous else 1)  # Often all the lanes are on.
+            else:
+                store = prices.lane_in_loop * self.target.register_bits / self.type.bits / 2
+            if can_store_wide(self.first.args[0].attr.exclusive, self.type.bits, self.target) or self._is_dense():
+                found[Way.WIDE] = [self.tests, Charge(8 * self.stride, store), *self._shuffles()]
+            if self._is_dense() and self.stride <= _PACKED_STRIDE * self.type.size:
+                return found
+        if self.is_even and not self.is_masked and has_blocks(self.target):
+            found[Way.RECORDS] = [self.tests, *self._records(prices.lane_store, prices.store)]
+        each = prices.lane_in_loop + (self.count - 1) * (prices.load + prices.store)
+        return found | {
+            Way.LANE_BY_LANE: [Charge(PER_LANE, each, 0), Charge(ONCE, prices.mispredict * self.is_masked, 20)]
+        }
+
+    def _is_dense(self) -> bool:
+        return self.count * self.type.size == self.stride
+
+    def _shuffles(self) -> list[Charge]:
+        prices, fields = self.prices, self.stride // self.type.size
+        if self.is_contiguous:
+            return []
+        if fields in self.target.interleaves:
+            return [Charge(self.type.bits, self.count * prices.shuffle, self.count)]
+        if self.target.shifts_beat_shuffles and self.stride in (2, 4):
+            return [Charge(8 * self.stride, self.count * prices.vector, self.count)]
+        return [Charge(8 * self.stride, 0.75 * self.count * prices.shuffle, self.count)]
+
+    def _records(self, for_word: float, for_block: float) -> list[Charge]:
+        """Each lane's record is covered by blocks, and what is left by words."""
+        size, members = self.type.size, self.cluster.members.values()
+        length = min(max(members) - min(members) + size, 2 * self.count * size)
+        blocks, rest = divmod(length, BLOCK_BYTES) if has_blocks(self.target) else (0, length)
+        words = rest // 8 + (rest % 8).bit_count()
+        charges = [Charge(PER_LANE, blocks * for_block + words * for_word, blocks + words)]
+        charges += [Charge(32, 10 * blocks * self.prices.shuffle, 10 * blocks)]
+        if self.count > 1 and (size < 4 or rest):
+            charges += [Charge(32, self.count * self.prices.vector, self.count)]
+        return charges
+
+
+def can_store_wide(is_exclusive: bool, bits: int, target: Target) -> bool:
+    """Return whether a wide store can leave some of its lanes alone. Only a thread's own memory may be written back."""
+    return is_exclusive or bits in target.masked_store_bits

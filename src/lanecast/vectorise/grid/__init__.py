@@ -1,0 +1,1 @@
+"""Walks the range of a launch: by rows, or by groups and the pieces between their barriers."""

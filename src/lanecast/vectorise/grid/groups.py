@@ -1,0 +1,396 @@
+"""The slice function of a kernel that needs its groups: the skeleton once for each, with a run for each segment.
+
+Where the skeleton diverges, each work-item has a state: zero while it runs, else the place where it waits. At a
+barrier, those that wait elsewhere have nothing left to do: `passes.converge` has seen to that.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from ...analysis import memory, uses
+from ...diagnostics import limits
+from ...ir import (
+    ACCESSES,
+    BOOL,
+    I32,
+    I64,
+    U8,
+    VOID,
+    Buffer,
+    Builder,
+    Construct,
+    Kernel,
+    Op,
+    Region,
+    Rewriter,
+    Type,
+    Variable,
+    const,
+    item,
+    receivers,
+    walk,
+)
+from ...ir.pointers import ZERO
+from ...passes.promote import promote_variables
+from ...passes.simplify import simplify
+from ..plan.plan import AXES
+from ..plan.search import Planner
+from ..prepare.runs import Run
+from ..prepare.trim import Extent, trim
+from .axes import rivals
+from .barrier_segments import Segments
+from .items import run_items
+from .private_memory import Copies
+from .rows import id_limit
+
+_FEWEST_ALONG_AN_AXIS = 4
+_USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
+
+
+def over_groups(planner: Planner, kernel: Kernel) -> Construct:
+    b = Builder(kernel.function.span)
+    with b.function(kernel.name) as function:
+        begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
+        with b.counting(begin, end, range=(0, limits.RANGE_ITEMS)) as number:
+            _Group(b, planner, kernel, number).run()
+    return function
+
+
+def _stored(type: Type) -> Type:
+    return U8 if type.lane is BOOL else type.lane
+
+
+class _Group:
+    """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
+
+    def __init__(self, b: Builder, planner: Planner, kernel: Kernel, number: Op) -> None:
+        self.b, self.planner = b, planner
+        limit, fixed = id_limit(kernel.function), kernel.local_size
+        self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
+        self.items = b.mul(b.mul(self.sizes[0], self.sizes[1]), self.sizes[2])
+        self.items = b.min(self.items, limits.GROUP_ITEMS)  # It changes nothing, but gives the product its range.
+        self.ids, self.origin = [], []
+        for axis in range(3):
+            groups = item("num_groups", axis, limit)
+            self.ids.append(b.rem(number, groups) if axis < 2 else number)
+            number = b.div(number, groups)
+            first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
+            self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
+        self.function, self.box = self._trimmed(kernel.function)
+        self.segments = Segments(self.function)
+        if self.function is not kernel.function and self.segments.divergent:
+            # Those that return at once must have a state like all others.
+            self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
+            self.segments = Segments(self.function)
+        self.divergent = self.segments.divergent
+        self.copies = {buffer: Copies(buffer, self.function.body, self.items) for buffer in self.segments.kept_buffers}
+        self.arrays: dict[tuple[Op, int], Buffer] = {}
+        self.states = Buffer.for_each_item("states", 4, self.items.constant)
+        self.codes: dict[tuple[str, Op], int] = {}
+        self.shared: dict[Op, Op] = {}
+        self.pending: Region = []
+        self.skips: list[Op] = []
+        self.some_wait = False
+
+    def _trimmed(self, function: Construct) -> tuple[Construct, list[tuple[Op, Op]]]:
+        """Turn a first `if (x >= n) return` into the box of local ids that go on."""
+        b, box = self.b, [(ZERO, size) for size in self.sizes]
+        ids = {
+            arg: None for op in function.body for arg in op.args if arg.name == "item" and arg.attr.what == "global_id"
+        }
+        whole = [
+            Extent(self.origin[x.attr.axis], b.add(self.origin[x.attr.axis], self.sizes[x.attr.axis])) for x in ids
+        ]
+        function, runs = trim(b, function, dict(zip(ids, whole, strict=True))) if ids else (function, [])
+        for index, before, (start, stop, _) in zip(ids, whole, runs, strict=True):
+            first, (low, high) = before.start, box[index.attr.axis]
+            box[index.attr.axis] = (
+                low if start is first else b.sub(start, first),
+                high if stop is before.stop else b.sub(stop, first),
+            )
+        return function, box
+
+    def run(self) -> None:
+        with self.b.block() as done:
+            for start, stop in self.box:
+                self.b.exit_if(self.b.le(stop, start), done)
+            self._run()
+
+    def _run(self) -> None:
+        for buffer in [*memory.buffers(self.function.body), *[self.states] * bool(self.divergent)]:
+            if buffer.space == "local":
+                self.b.emit("clear", VOID, (buffer.ref,))
+        self._construct(self.function)
+
+    def array(self, value: Op, lane: int) -> Op:
+        key = self.segments.slot[value], lane
+        if key not in self.arrays:
+            self.arrays[key] = Buffer.for_each_item("kept", _stored(value.type).size, self.items.constant)
+        return self.arrays[key].ref
+
+    def code(self, kind: str, label: Op) -> int:
+        return self.codes.setdefault((kind, label), len(self.codes) + 1)
+
+    def value(self, old: Op) -> Op:
+        return (
+            self.ids[old.attr.axis] if old.name == "item" and old.attr.what == "group_id" else self.shared.get(old, old)
+        )
+
+    def _hand_over(self, targets: Sequence[Op], values: Sequence[Op]) -> list[Op]:
+        """End the segment by keeping the varying values. Return the others."""
+        slot = self.segments.slot
+        for target, value in zip(targets, values, strict=True):
+            if target in slot and slot.get(value) is not slot[target]:
+                self.pending.append(Op("keep", VOID, (value,), target, self.b.span))
+        self._flush()
+        return [self.value(value) for target, value in zip(targets, values, strict=True) if target not in slot]
+
+    def _region(self, region: Region) -> None:
+        b = self.b
+        for op in region:
+            b.span = op.span
+            if op.name == "barrier":
+                self._flush()
+            elif isinstance(op, Construct) and op in self.segments.skeleton:
+                self._construct(op)
+            elif op.name in ("exit", "continue"):
+                self._jump(op)
+            elif self.segments.is_shared(op):
+                self.shared[op] = b.emit(op.name, op.type, tuple([self.value(arg) for arg in op.args]), op.attr)
+            elif op.name == "clear" and self._clears_for_all(op.args[0].attr):
+                self.copies[op.args[0].attr].clear_all(b)
+            else:
+                self.pending.append(op)
+        self._flush()
+        if self.skips:
+            b.exit(self.skips[-1])  # Reached only once every work-item has left a divergent construct.
+
+    def _clears_for_all(self, buffer: Buffer) -> bool:
+        """Return whether the whole group's copies of an array can be cleared before the pending segment."""
+        is_kept = buffer in self.copies and self.copies[buffer].clears_together
+        return is_kept and buffer not in memory.buffers(self.pending)
+
+    def _jump(self, op: Op) -> None:
+        label, b = op.attr, self.b
+        targets = receivers(op)
+        if label not in self.divergent:
+            b.jump(op.name, self.shared[label], self._hand_over(targets, op.args))
+        elif label is self.function and len(self.skips) == 1:
+            self._flush()
+        elif op.name == "continue" and not self.segments.ends_trips_early(label):
+            b.continue_(self.shared[label], self._hand_over(targets, op.args))
+        else:
+            self.pending.append(op)
+            self._flush(test=False)
+
+    def _construct(self, op: Construct) -> None:
+        b, slot, name = self.b, self.segments.slot, "block" if op is self.function else op.name
+        if op in self.divergent and name == "if":
+            self.pending.append(Op("wait_unless", VOID, op.args, self.code("else", op), op.span))
+            self._flush(test=False)  # Even if none runs now, some may be waiting for the other arm.
+        starts = self._hand_over(op.params, op.args if name == "loop" else ())
+        if op in self.divergent:
+            self.some_wait |= op is not self.function
+            self._divergent(op, starts)
+            return
+        copy = self.shared[op] = b.open(name, [self.value(op.args[0])] if name == "if" else starts)
+        self.shared.update({param: copy.add_param(param.type) for param in op.params if param not in slot})
+        self.shared.update({result: copy.add_result(result.type) for result in op.results if result not in slot})
+        for index, region in enumerate(op.regions):
+            with b.inside(copy, index), self.planner.repeating(_TYPICAL_TRIPS if name == "loop" else 1):
+                self._region(region)
+        b.close(copy)
+
+    def _divergent(self, op: Construct, starts: list[Op]) -> None:
+        b = self.b
+        if op.name == "loop":
+            loop = self.shared[op] = b.open("loop", starts)
+            self.shared.update(
+                {param: loop.add_param(param.type) for param in op.params if param not in self.segments.slot}
+            )
+            with b.inside(loop), self.planner.repeating(_TYPICAL_TRIPS):
+                self._while_any_run(op.body)
+                if not self.segments.ends_trips_early(op):
+                    b.exit(loop)
+                self._wake(self.code("continue", op))
+                b.exit_if(b.not_(self._any_runs()), loop)
+            b.close(loop)
+        else:
+            for index, region in enumerate(op.regions):
+                if index:
+                    self._wake(self.code("else", op))
+                self._while_any_run(region, test=op.name == "if")
+        if op is not self.function:
+            self._wake(self.code("exit", op))
+        if op in self.segments.divergence.leaky:
+            self._skip_unless_any_runs()
+
+    def _skip_unless_any_runs(self) -> None:
+        self.b.exit_if(self.b.not_(self._any_runs()), self.skips[-1])
+
+    def _while_any_run(self, region: Region, test: bool = False) -> None:
+        with self.b.block() as skip:
+            self.skips.append(skip)
+            if test:
+                self._skip_unless_any_runs()
+            self._region(region)
+            self.skips.pop()
+
+    def _state_bytes(self) -> Op:
+        b, (x, y, z) = self.b, self.sizes
+        return b.mul(b.mul(b.mul(x, y), z), 4)
+
+    def _wake(self, code: int) -> None:
+        b = self.b
+        with b.counting(ZERO, self._state_bytes(), 4) as offset:
+            state = b.load(I32, self.states.ref, offset, checked=False)
+            b.store(self.states.ref, offset, b.select(b.eq(state, code), 0, state), checked=False)
+
+    def _any_runs(self) -> Op:
+        b = self.b
+        with b.block() as search:
+            with b.counting(ZERO, self._state_bytes(), 4) as offset:
+                state = b.load(I32, self.states.ref, offset, checked=False)
+                with b.when(b.eq(state, 0)):
+                    b.exit(search, [const(BOOL, 1)])
+            b.exit(search, [const(BOOL, 0)])
+        return search.add_result(BOOL)
+
+    def _flush(self, test: bool = True) -> None:
+        """Run the pending segment for all the work-items of the group."""
+        b, ops, self.pending = self.b, self.pending, []
+        if not ops or not b.reachable:
+            return
+        local = [Variable(name, I64, (0, size.range[1] - 1)) for name, size in zip(AXES, self.sizes, strict=True)]
+        first = _Segment(self, local, 0)
+        if run := self._run_along(first, ops):
+            ids = {axis: _id_along(ops, axis) for axis in (1, 2) if self.sizes[axis].range[0] >= _FEWEST_ALONG_AN_AXIS}
+
+            def make(axis: int) -> Run:
+                other = self._run_along(_Segment(self, local, axis), ops)
+                assert other
+                return other
+
+            code = Construct("block")
+            code.body.extend(ops)
+            run, block = run_items(self.planner, run, rivals(code, {axis: x for axis, x in ids.items() if x}, make))
+            with ExitStack() as loops:
+                for axis in (axis for axis in (2, 1, 0) if AXES[axis] != run.along):
+                    size = self.sizes[axis]
+                    index = loops.enter_context(b.counting(*self.box[axis], range=(0, size.range[1])))
+                    b.set(local[axis], b.min(index, b.sub(size, 1)))
+                b.append(block)
+        self.some_wait |= first.may_leave
+        if test and first.may_leave:
+            self._skip_unless_any_runs()
+
+    def _run_along(self, maker: "_Segment", ops: Region) -> Run | None:
+        """Return None if the segment does nothing."""
+        body, axis = simplify(promote_variables(maker.build(ops)), unroll=False), maker.axis
+        if len(body.body) == 1:
+            return None
+
+        def work_item(b: Builder, index: Op) -> Sequence[Op]:
+            local = [index if other == axis else value for other, value in enumerate(maker.local)]
+            return [b.add(*pair) for pair in zip(self.origin, local, strict=True)]
+
+        length = self.sizes[axis].constant or _USUAL_WIDTH
+        run = Run(body, Extent(*self.box[axis]), work_item, AXES[axis], [length], maker.setup.ops)
+        if any(value.name == "param" for value in uses.sources([run.stop])) and length > 1:
+            run.lengths = tuple([length >> level for level in range(1, length.bit_length())])  # As in a tree of sums.
+        return run
+
+
+def _id_along(ops: Region, axis: int) -> Op | None:
+    """Return an id along an axis that the code depends on."""
+    values = uses.sources(arg for op in walk(ops) for arg in op.args)
+    ids = (x for x in values if x.name == "item" and x.attr.what in ("local_id", "global_id") and x.attr.axis == axis)
+    return min(ids, key=lambda op: op.attr.what, default=None)
+
+
+class _Segment(Rewriter):
+    """Makes the body of one segment, as a function of the local id along an axis. `setup` reads the other two."""
+
+    def __init__(self, group: _Group, local: list[Variable], axis: int) -> None:
+        super().__init__()
+        self.group, self.segments, self.axis, self.setup = group, group.segments, axis, Builder(group.b.span)
+        self.local = [ZERO if other == axis else self.setup.get(variable) for other, variable in enumerate(local)]
+        self.may_leave = False
+        self.inner: set[Op] = set()
+        self.owner = ZERO
+
+    def build(self, ops: Region) -> Construct:
+        group, (width, height, _) = self.group, self.group.sizes
+        self.span = ops[0].span
+        for op in walk(ops):
+            self.inner.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+        with self.function("segment") as body:
+            self.body = body
+            self.local[self.axis] = body.add_param(I64, (0, max(group.sizes[self.axis].range[1] - 1, 1)))
+            x, y, z = self.local
+            self.owner = self.add(self.mul(self.add(self.mul(z, height), y), width), x)
+            if group.some_wait:
+                self.exit_if(self.ne(self.load(I32, group.states.ref, self.mul(self.owner, 4), checked=False), 0), body)
+            # Everything is fetched first, since the segment may overwrite the arrays.
+            for op in walk(ops):
+                for arg in op.args:
+                    self._fetch(arg)
+            for op in ops:
+                self.copy_region([op])
+                for value in op.results if isinstance(op, Construct) else [op]:
+                    if value in self.segments.slot and self.reachable:
+                        self._keep(value, self.value(value))
+        return body
+
+    def _fetch(self, old: Op) -> None:
+        if old in self.inner or old in self.map:
+            return
+        if old.name == "item" and old.attr.what in ("local_id", "global_id"):
+            local = self.local[old.attr.axis]
+            self.map[old] = local if old.attr.what == "local_id" else self.add(self.group.origin[old.attr.axis], local)
+        elif self.segments.is_shared(old):
+            self.map[old] = self.group.value(old)
+        elif old in self.segments.slot:
+            stored = _stored(old.type)
+            offset = self.mul(self.owner, stored.size)
+            lanes = [
+                self.load(stored, self.group.array(old, lane), offset, checked=False) for lane in range(old.type.lanes)
+            ]
+            self.map[old] = self.ne(self.concat(lanes), 0) if old.type.lane is BOOL else self.concat(lanes)
+        else:
+            self._recompute(old)
+
+    def _recompute(self, old: Op) -> None:
+        for arg in old.args:
+            self._fetch(arg)
+        self.copy(old)
+
+    def _keep(self, target: Op, value: Op) -> None:
+        stored = _stored(value.type)
+        for lane in range(value.type.lanes):
+            part = self.convert(self.extract(value, lane), stored)
+            self.store(self.group.array(target, lane), self.mul(self.owner, stored.size), part, checked=False)
+
+    def _wait(self, code: int) -> None:
+        self.store(self.group.states.ref, self.mul(self.owner, 4), const(I32, code), checked=False)
+        self.exit(self.body)
+
+    def copy_jump(self, op: Op) -> None:
+        if op.attr in self.inner:
+            return super().copy_jump(op)
+        for target, value in zip(receivers(op), op.args, strict=True):
+            self._keep(target, self.value(value))
+        self.may_leave = True
+        self._wait(self.group.code(op.name, op.attr))
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "keep":
+            self._keep(op.attr, args[0])
+        elif op.name == "wait_unless":
+            with self.when(self.not_(args[0])):
+                self._wait(op.attr)
+        elif op.name in ACCESSES and args[0].attr in self.group.copies:
+            return self.group.copies[args[0].attr].access(self, op, args, self.owner)
+        else:
+            return super().rewrite(op, args)
+        return op

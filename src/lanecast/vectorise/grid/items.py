@@ -1,0 +1,92 @@
+"""Runs a body for the work-items of a run: by the plan that is chosen, or through the loops that they share out."""
+
+from collections.abc import Sequence
+
+from ...ir import I64, PURE, Builder, Construct, Op, Rewriter, const
+from ...passes.checks import emit_checked
+from ...passes.simplify import simplify
+from ..emit.loops import emit_run
+from ..plan.search import Planner, Rival
+from ..plan.trips import TRIPS_FROM_DATA
+from ..prepare.counted_loops import defined_in
+from ..prepare.runs import Run, RunBuilder
+from ..prepare.strided_loops import Strided, strided_loops
+from ..prepare.trim import Extent
+
+_LONGEST = 1 << 46
+
+
+def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple[Run, Construct]:
+    """Return the run that is taken, and the block of its code."""
+    if max(run.lengths) > 1 and (strided := strided_loops(run.body)):
+        b = run.b
+        b.exit_if(b.le(run.stop, run.start), b.label)
+        sharer = _Sharer(planner, run, strided)
+        sharer.ops, sharer.span = b.ops, b.span
+        sharer.inline(run.body, [run.start])
+        return run, b.finish([])
+    choice = planner.choose(run, rivals)
+    return choice.candidates.run, emit_run(planner, choice)
+
+
+class _Sharer(Rewriter):
+    """Runs the body once, as its first work-item would, but with the trips of all work-items in each strided loop."""
+
+    def __init__(self, planner: Planner, run: Run, loops: dict[Op, Strided]) -> None:
+        super().__init__()
+        self.planner, self.whole, self.loops = planner, run, loops
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        return emit_checked(self, op, args, () if op.name in PURE else self.whole.work_item(self, self.whole.start))
+
+    def copy_construct(self, op: Construct) -> None:
+        if not (strided := self.loops.get(op)):
+            return super().copy_construct(op)
+        own, copies, run = defined_in(op), dict(self.map), self.whole
+        step, bound = (
+            self.convert(self.recompute(value, lambda x: x not in own, copies), I64, saturate=True)
+            for value in (strided.step, strided.bound)
+        )
+        first, width = self.convert(self.value(op.args[0]), I64, saturate=True), self.sub(run.stop, run.start)
+        room = min(op.params[0].type.max, _LONGEST)
+        is_small = self.and_(self.le(self.max(self.max(first, bound), step), room), self.le(width, step))
+        never_wraps = self.lt(self.add(self.max(bound, first), step), room)
+        with self.block() as done:
+            with self.when(self.not_(self.and_(self.and_(is_small, never_wraps), self.le(0, first))), cold=True):
+                with self.counting(const(I64, 0), width) as number:
+                    self._alone(
+                        op,
+                        self.add(run.start, number),
+                        self.add(self.value(op.args[0]), self.convert(number, op.args[0].type)),
+                    )
+                self.exit(done)
+            length = self.sub(self.add(self.max(bound, -1), int(strided.inclusive)), first)
+            # If the run is all of those that take turns, their trips together are one unbroken run.
+            is_unbroken = self.eq(width, step)
+            with self.counting(const(I64, 0), length, self.select(is_unbroken, length, step), (0, 2 * _LONGEST)) as low:
+                high = self.select(is_unbroken, length, self.min(self.add(low, width), length))
+                self._trips(op, strided, first, step, Extent(low, high))
+
+    def _alone(self, loop: Construct, index: Op, start: Op) -> None:
+        """Run the loop as it stands, for one work-item."""
+        inner = RunBuilder(loop)
+        inner.ops, inner.map, inner.work_item = self.ops, dict(self.map), self.whole.work_item(self, index)
+        inner.copy_construct(loop)
+        inner.map[loop].args = (start,)
+
+    def _trips(self, loop: Construct, strided: Strided, first: Op, step: Op, extent: Extent) -> None:
+        run, maker, counter = self.whole, Rewriter(), loop.params[0]
+        maker.map, maker.span = dict(self.map), loop.span
+        with maker.function("trip") as body:
+            distance = body.add_param(I64, (0, min(counter.type.max, _LONGEST)))
+            maker.map[counter] = maker.convert(maker.add(first, distance), counter.type)
+            maker.copy_region(strided.region)
+
+        def work_item(b: Builder, index: Op) -> Sequence[Op]:
+            return run.work_item(b, b.add(run.start, b.rem(index, step)))
+
+        self.planner.remarks.append((loop.span, "the work-items take turns in this loop, so its trips run in order"))
+        lengths = [*run.lengths, 3 * max(run.lengths) + 5]
+        trips = Run(simplify(body, unroll=False), extent, work_item, run.along, lengths)
+        with self.planner.repeating(TRIPS_FROM_DATA):
+            self.append(run_items(self.planner, trips)[1])

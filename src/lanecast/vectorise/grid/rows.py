@@ -1,0 +1,142 @@
+"""The slice function of a kernel that ignores groups. It walks the range in rows, along the axis that is chosen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...diagnostics import limits
+from ...ir import I64, Builder, Construct, Kernel, Op, Rewriter, Variable, const, item, walk
+from ...passes.checks import emit_checked
+from ...passes.inline import Shape
+from ...passes.simplify import simplify
+from ..emit.loops import as_it_stands
+from ..plan.plan import AXES
+from ..plan.search import Planner, Rival
+from ..prepare.runs import Run
+from ..prepare.trim import Extent
+from .axes import rivals
+from .items import run_items
+
+_LONG_ROWS, _OTHER_AXES = (640, 1001, 1920), (56, 255, 1080)  # Typical lengths.
+
+
+def id_limit(function: Construct) -> int:
+    """Return a number that every global id is below."""
+    queries = (arg.attr for op in walk(function.body) for arg in op.args if arg.name == "item")
+    return min((query.limit for query in queries if not query.what.startswith("local")), default=limits.RANGE_ITEMS)
+
+
+class _WithIds(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: list[Op] = []
+        self.names_work_item = False
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        return emit_checked(self, op, args, self.ids) if self.names_work_item else super().rewrite(op, args)
+
+    def value(self, old: Op) -> Op:
+        is_id = old.name == "item" and old.attr.what == "global_id"
+        return self.ids[old.attr.axis] if is_id else super().value(old)
+
+
+def over_rows(planner: Planner, kernel: Kernel, shape: Shape) -> tuple[Construct, int]:
+    """Return the function, and the axis along which its slices count fastest."""
+    return _Rows(planner, kernel, shape).function()
+
+
+class _Row(NamedTuple):
+    """The variables that say which row a run is to do: its ends, and the ids along each axis."""
+
+    start: Variable
+    stop: Variable
+    ids: list[Variable]
+
+
+class _Rows:
+    def __init__(self, planner: Planner, kernel: Kernel, shape: Shape) -> None:
+        self.planner, self.kernel, self.shape, self.limit = planner, kernel, shape, id_limit(kernel.function)
+        ids = [Variable(name, I64, (0, self.limit - 1)) for name in AXES]
+        self.row = _Row(Variable("start", I64, ids[0].range), Variable("stop", I64, (0, self.limit)), ids)
+        self.sizes = [item("global_size", axis, self.limit) for axis in range(3)]
+        self.offsets = [item("global_offset", axis, self.limit) for axis in range(3)]
+
+    def function(self) -> tuple[Construct, int]:
+        run, block = run_items(self.planner, self._run(0), self._rivals())
+        axis, b = 0 if run.joins else AXES.index(run.along), Builder(self.kernel.function.span)
+        with b.function(self.kernel.name) as function:
+            begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
+            if run.joins:
+                self._joined(b, block, run.joins, begin, end)
+            else:
+                self._walk(b, block, [axis, *(other for other in range(3) if other != axis)], begin, end)
+        return function, axis
+
+    def _rivals(self) -> list[Rival]:
+        code, shape = self.kernel.function, self.shape
+        used = {arg for op in walk(code.body) for arg in op.args if arg.name == "item"}
+        ids = {axis: item("global_id", axis, self.limit) for axis in (1, 2) if shape.is_long[axis - 1]}
+        found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
+        if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
+            found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
+        return found
+
+    def _run(self, axis: int, joins: int = 0) -> Run:
+        """With `joins`, each index does a whole row of that length."""
+        function, setup, maker = self.kernel.function, Builder(self.kernel.function.span), _WithIds()
+        ids, maker.span = [setup.get(variable) for variable in self.row.ids], function.span
+        extent = Extent(setup.get(self.row.start), setup.get(self.row.stop))
+        with maker.function(self.kernel.name) as body:
+            index = body.add_param(I64, (0, self.limit - 1))
+            maker.ids = [index if other == axis else value for other, value in enumerate(ids)]
+            if joins:
+                # A fault must name the place in the row, which the index no longer tells.
+                maker.map[self.sizes[0]], maker.names_work_item = const(I64, joins), True
+                for x in range(joins):
+                    maker.ids[0] = const(I64, x)
+                    maker.inline(function, [])
+            else:
+                maker.map[function] = body
+                maker.copy_region(function.body)
+
+        def work_item(_b: Builder, at: Op) -> Sequence[Op]:
+            return [at if other == axis else value for other, value in enumerate(ids)]
+
+        least, most, _ = self.shape
+        lengths = _OTHER_AXES if axis else _examples(least, most) if most else _LONG_ROWS
+        body = simplify(body, unroll=False) if joins else body
+        return Run(body, extent, work_item, AXES[axis], lengths, setup.ops, is_row=True, joins=joins)
+
+    def _joined(self, b: Builder, block: Construct, width: int, begin: Op, end: Op) -> None:
+        """The shape only steers choices, so a slice that is not made of such rows must still be run."""
+        is_whole = b.eq(b.or_(b.or_(b.rem(begin, width), b.rem(end, width)), self.offsets[0]), 0)
+        with b.block() as done:
+            with b.when(b.not_(b.and_(is_whole, b.eq(self.sizes[0], width))), cold=True):
+                self._walk(b, as_it_stands(self._run(0)), [0, 1, 2], begin, end)
+                b.exit(done)
+            self._walk(b, block, [1, 2, 0], b.div(begin, width), b.div(end, width))
+
+    def _walk(self, b: Builder, block: Construct, order: list[int], begin: Op, end: Op) -> None:
+        """Run a block for each row of a slice. The axes are in `order` from the fastest."""
+        (width, height, _), (left, top, front) = ([each[axis] for axis in order] for each in (self.sizes, self.offsets))
+        x, y, z = (self.row.ids[axis] for axis in order)
+        row = b.div(begin, width)
+        remaining, column = b.variable("remaining", b.sub(end, begin)), b.variable("column", b.rem(begin, width))
+        b.set(x, left)
+        b.set(y, b.add(top, b.rem(row, height)))
+        b.set(z, b.add(front, b.div(row, height)))
+        with b.loop(bounded=True) as loop:
+            count = b.min(b.sub(width, b.get(column)), b.get(remaining))
+            b.set(self.row.start, start := b.add(left, b.get(column)))
+            b.set(self.row.stop, b.add(start, count))
+            b.append(block)
+            b.exit_if(b.eq(b.get(remaining), count), loop)
+            b.set(remaining, b.sub(b.get(remaining), count))
+            b.set(column, const(I64, 0))
+            following = b.add(b.get(y), 1)
+            is_last = b.eq(following, b.add(top, height))
+            b.set(y, b.select(is_last, top, following))
+            b.set(z, b.add(b.get(z), b.convert(is_last, I64)))
+
+
+def _examples(least: int, most: int) -> list[int]:
+    return sorted({least, min(least + 1, most), (least + most + 1) // 2, most})

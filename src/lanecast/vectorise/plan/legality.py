@@ -1,0 +1,110 @@
+"""Which plans keep a body's meaning, and stay within the compiler's limits. Nothing here asks about speed."""
+
+from typing import NamedTuple
+
+from ...analysis import memory
+from ...analysis.linear import linear
+from ...analysis.waiting import may_wait
+from ...ir import PURE, Construct, Op, Region, walk
+from ...targets import Target
+from ..emit.spreads import Spreads
+from ..prepare.counted_loops import defined_in, fixed_in
+from ..prepare.inner_loops import trips_may_meet
+from ..prepare.runs import Form, Run
+from .plan import Tail
+
+# Past these, vector code would take too long to compile or too much scratch memory.
+_MOST_OPERATIONS = 20_000
+_MOST_PRIVATE_BYTES = 1 << 18
+_WIDEST_SAVED = 64  # Bytes for each index.
+
+
+def is_too_long(run: Run) -> bool:
+    """Return whether the body can only run as it stands."""
+    return _widened_length(run.body.body) > _MOST_OPERATIONS
+
+
+def objection_to_vectors(run: Run, target: Target) -> str | None:
+    body = run.body.body
+    if not any(type.is_vector for type in target.legal):
+        return "the target has no vectors"
+    if any(op.name == "intrinsic" for op in walk(body)):
+        return "an intrinsic has no wider form; write the operation plainly to get vectors across work-items"
+    if may_wait(body):
+        return "a work-item may wait for a lock that another lane would hold"
+    if run.is_loop:
+        is_ordered = trips_may_meet(run.looping_form.body)
+        return "one trip may store to what another uses; give the results an array of their own" * is_ordered or None
+    if sum(x.byte_count or 0 for x in memory.buffers(body) if x.space == "private") > _MOST_PRIVATE_BYTES:
+        return f"each lane would need its own copy of over {_MOST_PRIVATE_BYTES >> 10} KiB of private arrays"
+    return None
+
+
+def _widened_length(region: Region, depth: int = 0) -> int:
+    """Guess from above. Masks are carried through every level, and an access under one has a cold loop beside it."""
+    total, is_masked = len(region), depth > 0
+    for op in region:
+        if isinstance(op, Construct):
+            total += 16 + depth + sum([_widened_length(inner, depth + 1) for inner in op.regions])
+            is_masked = True
+        elif is_masked and op.name not in PURE and op.name not in ("exit", "continue"):
+            total += 32
+    return total
+
+
+def tails(run: Run, form: Form) -> list[Tail]:
+    found = [Tail.SCALAR, *[Tail.MASKED] * (not run.folds)]
+    if (spans := spans_in_place(form.body, run.is_loop)) is not None:
+        found.append(Tail.RESTORE if spans else Tail.OVERLAP)
+    return found
+
+
+class InPlace(NamedTuple):
+    """Each index writes all the `stride` bytes that start at the address of this `store`."""
+
+    store: Op
+    stride: int
+
+
+def spans_in_place(body: Construct, shares_private: bool) -> list[InPlace] | None:
+    """Return what must be as it was for an index to run again, or None if that cannot be arranged."""
+    ops = list(walk(body.body))
+    if any(op.name == "atomic" for op in ops):
+        return None
+    read = {op.args[0].attr for op in ops if op.name == "load"}
+    read -= {buffer for buffer in read if buffer.space == "private" and not shares_private}
+    stores = [op for op in ops if op.name == "store" and any(memory.may_overlap(op.args[0].attr, x) for x in read)]
+    if not stores:
+        return []
+    index, changing = body.params[0], defined_in(body) - fixed_in(body)
+    always = body.body[: next((at for at, op in enumerate(body.body) if _may_leave(op, body)), None)]
+    families: dict[object, list[tuple[int, Op]]] = {}
+    for store in stores:
+        form = linear(store.args[1])
+        if store.attr or store not in always or changing.intersection(form.terms) != {index}:
+            return None
+        families.setdefault((store.args[0], form.key), []).append((form.constant, store))
+    spans = []
+    for family in families.values():
+        start, first = min(family, key=lambda entry: entry[0])
+        stride = linear(first.args[1]).terms[index]
+        written = {at - start + byte for at, store in family for byte in range(store.args[2].type.size)}
+        if not 0 < stride <= _WIDEST_SAVED or written != set(range(stride)):
+            return None
+        spans.append(InPlace(first, stride))
+    return spans
+
+
+def _may_leave(op: Op, body: Construct) -> bool:
+    return isinstance(op, Construct) and any(inner.attr is body and inner.name == "exit" for inner in walk([op]))
+
+
+def may_share_lanes(run: Run, form: Form, spreads: Spreads) -> bool:
+    """Return whether neighbouring indices can be put in one lane. A fault must then be impossible."""
+    ops = list(walk(form.body.body))
+    accesses = [op for op in ops if op.name in ("load", "store")]
+    return (
+        all(fold == "add" for fold in run.folds)
+        and not any(op.name in ("require", "loop", "atomic") for op in ops)
+        and not any(op.attr or op.args[0].attr.space == "private" or not spreads.of(op.args[1]) for op in accesses)
+    )

@@ -1,0 +1,105 @@
+"""A plan: one way to run a body for a run of indices. Results never depend on it."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+from ...diagnostics import Span
+
+AXES = ("x", "y", "z")
+TRIPS = "trips"  # The lanes are trips of a loop.
+
+
+class Tail(StrEnum):
+    """What becomes of the indices at the end of a run that do not fill a vector."""
+
+    # They run one at a time. This is always legal and adds no code, but each costs about as much as a whole vector.
+    SCALAR = "scalar"
+    # The last vector starts early, and runs some indices again. The body must not read what it writes.
+    OVERLAP = "overlap"
+    # The same for a body that works in place: the bytes of the last vector are saved first, and put back before it.
+    RESTORE = "restore"
+    # A second copy of the vector code runs with the spare lanes off. It also serves runs shorter than a vector.
+    MASKED = "masked"
+
+
+class Plan(NamedTuple):
+    """The lanes run `along` an axis of the range, or along the trips of a loop. One lane is scalar code."""
+
+    along: str = "x"
+    lanes: int = 1
+    tail: Tail = Tail.SCALAR
+    narrower: int = 0  # The lanes of a second vector loop, which takes what the first leaves.
+    interior: bool = False  # Whether bounds, clamps and tests of the index are settled once, before the run.
+    blends_borders: bool = False  # Whether vectors run at the borders too, and not only between them.
+    neighbours: int = 1  # The neighbouring indices that share a lane.
+    trips: int = 1  # The trips of an inner loop that run at once.
+    joins: int = 0  # The length of the short rows that are joined, so that each lane does a whole one.
+    inner_loops: bool = False  # Whether the indices run one at a time, and their loops get plans of their own.
+    skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
+
+    def __str__(self) -> str:
+        what = "trip" if self.along == TRIPS else "row" if self.joins else "work-item"
+        parts = [f"{self.lanes} {what}{'s' * (self.lanes > 1)} at a time" + f" along {self.along}" * (what != "trip")]
+        parts += [f"each row of {self.joins} in one lane"] * bool(self.joins)
+        parts += ["with vectors along its loops"] * self.inner_loops
+        parts += ["only those that pass the test"] * self.skips
+        parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)
+        parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
+        parts += ["vectors at the borders"] * self.blends_borders
+        parts += [f"then {self.narrower} at a time"] * bool(self.narrower)
+        parts += [f"{self.tail} tail"] * (self.lanes > 1)
+        parts += ["checks settled before the run" if self.interior else "checks as it goes"]
+        return ", ".join(parts)
+
+
+class Price(NamedTuple):
+    """Estimated cycles for each index. `size` is the charge for the length of the code, which takes time to compile."""
+
+    work: float
+    borders: float = 0.0
+    tail: float = 0.0
+    setup: float = 0.0
+    size: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return sum(self)
+
+    @property
+    def cycles(self) -> float:
+        return self.total - self.size
+
+
+class Offer(NamedTuple):
+    plan: Plan
+    price: Price
+
+
+class Decision(NamedTuple):
+    """The choice for one body: a whole kernel, a piece between barriers, or a loop.
+
+    `offers` has the plans that were priced, cheapest first. `refusals` says why others are not legal, and `shares`
+    gives the part of the chosen plan's work that each place in the source causes.
+    """
+
+    span: Span
+    chosen: Offer
+    offers: list[Offer]
+    refusals: list[str]
+    shares: Callable[[], dict[Span, float]]
+    weight: float  # How often each work-item pays the price.
+
+
+class Wishes(NamedTuple):
+    """What overrides the prices. The default leaves all to them.
+
+    The n-th decision of a kernel takes the n-th of `plans`, where that is one of its legal plans. `lanes` admits
+    only plans with that many, where there are any. With a `seed`, each decision draws a legal plan at random.
+    `lists_all` prices even the plans that cannot win.
+    """
+
+    plans: tuple[Plan | None, ...] = ()
+    lanes: int | None = None
+    seed: int | None = None
+    lists_all: bool = False

@@ -1,0 +1,124 @@
+"""Chooses a plan for each body of a kernel, by price or as it is wished."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from ...diagnostics import Span
+from ...ir import I64, const
+from ...targets import Target
+from ..prepare.inner_loops import InnerLoop
+from ..prepare.runs import Run
+from ..prepare.trim import Extent
+from .candidates import WORTH_A_LOOK, Candidates
+from .plan import TRIPS, Decision, Offer, Plan, Wishes
+
+
+class Choice(NamedTuple):
+    """`loops` has the loops of a plan with `inner_loops`, each with the choices for its own run."""
+
+    offer: Offer
+    candidates: Candidates
+    loops: Sequence[tuple[InnerLoop, list["Choice"]]] = ()
+
+    @property
+    def total(self) -> float:
+        return self.offer.price.total / max(self.offer.plan.joins, 1)
+
+
+class Rival(NamedTuple):
+    """Another run over the same work-items. It is made only if it `saves` enough, given the best choice so far."""
+
+    make: Callable[[], Run]
+    saves: Callable[[Choice], float]
+
+
+class Planner:
+    def __init__(self, target: Target, wishes: Wishes) -> None:
+        self.target, self.wishes = target, wishes
+        self.lists_all = wishes.lists_all or bool(wishes.plans) or wishes.seed is not None
+        self.decisions: list[Decision] = []
+        self.remarks: list[tuple[Span, str]] = []
+        self.repeats = 1.0
+        self.random = random.Random(wishes.seed)
+
+    @contextmanager
+    def repeating(self, times: float) -> Iterator[None]:
+        """Say that each work-item runs the bodies that are decided inside so many times."""
+        outer, self.repeats = self.repeats, self.repeats * times
+        yield
+        self.repeats = outer
+
+    def choose(self, run: Run, rivals: Sequence[Rival] = ()) -> Choice:
+        found = self._choices(run)
+        for rival in rivals:
+            if self.lists_all or rival.saves(min(found, key=lambda choice: choice.total)) > WORTH_A_LOOK:
+                found += self._choices(rival.make())
+        return self.decide(found)
+
+    def _choices(self, run: Run) -> list[Choice]:
+        candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes)
+        found = [Choice(offer, candidates) for offer in candidates.offers()]
+        return [*found, *self._along_loops(candidates)]
+
+    def _along_loops(self, candidates: Candidates) -> Iterator[Choice]:
+        run = candidates.run
+        if candidates.is_too_long or not run.inner_loops or self.wishes.lanes == 1:
+            return
+        profile = candidates.profile(run.looping_form.body, 1)
+        cycles, size, loops, index = profile.cycles(1), profile.size(1), [], run.looping_form.body.params[0]
+        for inner in run.inner_loops:
+            if not (stretch := profile.stretches.get(inner.loop)):
+                continue
+            trips, is_known = max(round(stretch.trips), 1), inner.counted.trips.constant is not None
+            lengths = [trips] if is_known else [trips, 3 * trips + 1]
+            own = Run(
+                inner.body,
+                Extent(const(I64, 0), inner.counted.trips),
+                lambda b, _trip: run.work_item(b, index),
+                TRIPS,
+                lengths,
+                is_loop=True,
+                folds=list(inner.folds.values()),
+            )
+            choices = self._choices(own)
+            best = min(choices, key=lambda choice: choice.total)
+            if best.offer.plan.lanes > 1 or (self.lists_all and len(choices) > 2):
+                loops.append((inner, choices))
+                cycles += stretch.times * best.total - profile.cycles(1, only=inner.loop)
+            else:
+                candidates.refusals += [f"line {inner.loop.span.line}: {why}" for why in best.candidates.refusals]
+        if loops:
+            plan = Plan(run.along, interior=True, joins=run.joins, inner_loops=True)
+            yield Choice(candidates.scalar_offer(plan, run.looping_form, cycles, size), candidates, loops)
+
+    def decide(self, found: list[Choice]) -> Choice:
+        found = sorted(found, key=lambda choice: choice.total)
+        chosen = self._wished(found)
+        plan, candidates = chosen.offer.plan, chosen.candidates
+        offers = [choice.offer for choice in found]
+        refusals = list(dict.fromkeys(why for choice in found for why in choice.candidates.refusals))
+        # The price of a plan with inner loops includes theirs.
+        weight = 0 if plan.along == TRIPS else self.repeats / max(plan.joins, 1)
+        shares = partial(candidates.shares, plan)
+        self.decisions.append(Decision(candidates.run.body.span, chosen.offer, offers, refusals, shares, weight))
+        return chosen
+
+    def _wished(self, found: list[Choice]) -> Choice:
+        plans, lanes, seed, _ = self.wishes
+        if len(self.decisions) < len(plans):
+            wished = plans[len(self.decisions)]
+            if chosen := next((choice for choice in found if choice.offer.plan == wished), None):
+                return chosen
+        if lanes and lanes > 1:
+            found = [choice for choice in found if choice.offer.plan.lanes > 1 or choice.loops] or found
+        elif lanes:
+            found = [choice for choice in found if choice.offer.plan.lanes == 1]
+        if seed is not None:
+            # Each field is drawn by itself, so that a rare kind of plan is not lost among the many lane counts.
+            for field in self.random.sample(range(len(Plan._fields)), len(Plan._fields)):
+                value = self.random.choice(sorted({choice.offer.plan[field] for choice in found}))
+                found = [choice for choice in found if choice.offer.plan[field] == value]
+        return found[0]

@@ -1,0 +1,71 @@
+"""Guesses how many trips a loop makes. All forms of one loop get the same guess, so that their prices compare."""
+
+from ...analysis import loops
+from ...ir import PURE, Construct, Op, evaluate
+
+TRIPS_FROM_DATA = 16
+_TYPICAL_NUMBER = 250  # A launch builds the small arguments in, so one that is still unknown is large.
+_MOST_FOLLOWED = 32
+_DEPTH = 16
+
+
+class _Unknown(Exception):
+    pass
+
+
+def guess_trips(loop: Construct) -> tuple[float, bool]:
+    """Return the guess, and whether data decides the trips. It follows the loop's test with typical arguments."""
+    edge, guesses = loops.back_edge(loop), list[float | None]()
+    for guard in filter(loops.is_guard, loop.body) if edge else ():
+        try:
+            guesses.append(_trips_until(guard.args[0], loop, edge.args))  # type: ignore[union-attr]
+        except _Unknown:
+            guesses.append(None)
+    if known := [trips for trips in guesses if trips is not None]:
+        return (min(known), False) if len(known) == len(guesses) else (min(*known, 4 * TRIPS_FROM_DATA) / 2, True)
+    return TRIPS_FROM_DATA, True
+
+
+def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
+    if test.name not in ("lt", "le", "eq") or not test.args[0].type.is_int:
+        raise _Unknown
+    earlier: dict[Op, int] = {}
+    gaps: list[int] = []
+
+    def param(value: Op) -> int:
+        position = loop.params.index(value)
+        return _typical(following[position], earlier, _DEPTH) if gaps else _typical(loop.args[position], {}, _DEPTH)
+
+    counters = [value for value in loop.params if value in _inputs(test)]
+    while len(gaps) < _MOST_FOLLOWED:
+        earlier = {value: param(value) for value in counters}
+        if _typical(test, earlier, _DEPTH):
+            return max(len(gaps), 1 / 2)
+        gaps.append(_typical(test.args[0], earlier, _DEPTH) - _typical(test.args[1], earlier, _DEPTH))
+        if len(gaps) == 3 and (step := gaps[0] - gaps[1]) == gaps[1] - gaps[2]:
+            if gaps[0] * step <= 0:
+                raise _Unknown
+            return gaps[0] / step + (test.name == "lt")
+    return _MOST_FOLLOWED
+
+
+def _inputs(op: Op, depth: int = 4) -> set[Op]:
+    return {op}.union(*(_inputs(arg, depth - 1) for arg in op.args if depth and op.name in PURE))
+
+
+def _typical(op: Op, known: dict[Op, int], depth: int) -> int:
+    """Ids and the counters of other loops are as they start, and arguments are of a typical size."""
+    if op not in known:
+        if op.type.is_vector or not op.type.is_int or not depth or op.name in ("load", "atomic"):
+            raise _Unknown
+        if op.name in PURE:
+            args = [(_typical(arg, known, depth - 1),) for arg in op.args]
+            known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args)[0]
+        elif op.name == "param" and op.attr.name == "loop":
+            known[op] = _typical(op.attr.args[op.attr.params.index(op)], known, depth - 1)
+        elif op.name == "result":
+            raise _Unknown
+        else:
+            is_id = op.name in ("param", "get") or (op.name == "item" and op.attr.what.endswith(("_id", "offset")))
+            known[op] = min(max(0 if is_id else _TYPICAL_NUMBER, op.range[0]), op.range[1])
+    return known[op]

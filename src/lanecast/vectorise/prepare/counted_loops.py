@@ -1,0 +1,228 @@
+"""Gives loops one form, in which a counter goes from zero to the number of trips.
+
+Loops that count down, that step by more than one or that carry a pointer (`p += step`) then all look alike: whatever
+moves by a fixed step becomes its start plus the counter times the step.
+"""
+
+from typing import NamedTuple
+
+from ...analysis import loops, uses
+from ...analysis.divergence import Divergence
+from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
+from ...passes.simplify import simplify
+
+MOST_TRIPS = 1 << 56  # A loop that is longer would never be seen to end.
+
+
+class Counted(NamedTuple):
+    """A loop of this form, whose `guard` is its only way out. What it does in each trip is `region`."""
+
+    counter: Op
+    trips: Op
+    guard: Construct
+    region: list[Op]
+
+
+def as_counted(loop: Op) -> Counted | None:
+    if not isinstance(loop, Construct) or loop.name != "loop" or len(found := loops.counters(loop)) != 1:
+        return None
+    position, step, bound, inclusive, guard = found[0]
+    counter, start = loop.params[position], loop.args[position]
+    if (step, inclusive, counter.type, start.constant) != (1, False, I64, 0) or loop.body[1:2] != [guard]:
+        return None
+    region = loop.body[2:-1]
+    inside = set(walk(region))
+    leaves = any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)
+    is_plain = guard.body[-1].attr is loop and all(op.name in PURE for op in guard.body[:-1])
+    return Counted(counter, bound, guard, region) if is_plain and not leaves and bound not in loop.params else None
+
+
+def difference_in(trips: Op) -> Op:
+    """Return what a number of trips is, wherever there are any."""
+    return trips.args[0] if trips.name == "max" and trips.args[1].constant == 0 else trips
+
+
+def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
+    """Return the body with its loops in this form, and the condition, made by `outer`, on which it means the same."""
+    if not any(op.name == "loop" for op in walk(body.body)):
+        return body, const(BOOL, 1)
+    if any(op.name == "loop" and _fixed_loads_in_test(op) for op in walk(body.body)):
+        body = simplify(_LoadHoister().run(body), restructure=False)
+    counter = _LoopCounter(outer, body)
+    counted = counter.run(body)
+    return simplify(counted, restructure=False) if counter.has_changed else body, counter.holds
+
+
+def _fixed_loads_in_test(loop: Op) -> list[Op]:
+    """Return the operations that start a loop, and load the same in every trip, as in `j < starts[row + 1]`."""
+    assert isinstance(loop, Construct)
+    changing, found = set(loop.params), list[Op]()
+    for op in loop.body:
+        is_fixed = changing.isdisjoint(op.args)
+        if op.name not in PURE and not (is_fixed and op.name == "load" and op.args[0].attr.frozen):
+            break
+        (found.append if is_fixed else changing.add)(op)
+    return found if any(op.name == "load" for op in found) else []
+
+
+class _LoadHoister(Rewriter):
+    """Makes such loads before the loop too. The simplifier then uses those in place of the ones inside."""
+
+    def copy_construct(self, op: Construct) -> None:
+        self.copy_region(_fixed_loads_in_test(op) if op.name == "loop" else [])
+        super().copy_construct(op)
+
+
+class _Exit(NamedTuple):
+    """The loop is left at `guard` once `param`, which moves by `step`, has reached or passed `bound`."""
+
+    guard: Construct
+    param: Op
+    step: int
+    bound: Op
+    inclusive: bool = False
+    must_meet: bool = False  # The test is `!=`, so a counter that starts past the bound goes round to it.
+
+
+def fixed_in(loop: Construct) -> set[Op]:
+    """Return the operations of a loop that give the same value in every trip."""
+    changing, fixed = set(loop.params), set()
+    for op in walk(loop.body):
+        if op.name in PURE and changing.isdisjoint(op.args):
+            fixed.add(op)
+        else:
+            changing.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+    return fixed
+
+
+def defined_in(construct: Construct) -> set[Op]:
+    found = set(construct.params)
+    for op in walk(construct.body if len(construct.regions) == 1 else [*construct.regions[0], *construct.regions[1]]):
+        found.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+    return found
+
+
+def steps_of(loop: Construct, changing: set[Op]) -> dict[Op, tuple[str, Op]]:
+    """Return the integers that each trip adds a fixed value to or takes one from, with that operation and value."""
+    edge, found = loops.back_edge(loop), {}
+    for param, following in zip(loop.params, edge.args, strict=True) if edge else ():
+        if following.name in ("add", "sub") and param.type.is_int and not param.type.is_vector:
+            first, second = following.args
+            step = second if first is param else first if second is param and following.name == "add" else param
+            if step not in changing:
+                found[param] = following.name, step
+    return found
+
+
+def _exit_of(loop: Construct, steps: dict[Op, tuple[str, Op]], changing: set[Op]) -> _Exit | None:
+    guard = next(op for op in loop.body if op.name not in PURE)
+    if not isinstance(guard, Construct) or not loops.is_guard(guard):
+        return None
+    found = [
+        _Exit(guard, loop.params[each.position], each.step, each.bound, each.inclusive)
+        for each in loops.counters(loop)
+        if each.guard is guard
+    ]
+    for param, bound in (guard.args[0].args, guard.args[0].args[::-1]) if guard.args[0].name == "eq" else ():
+        if param in steps and steps[param][0] == "add" and (step := steps[param][1].constant):
+            found += [_Exit(guard, param, param.type.as_int(signed=True).wrap(step), bound, must_meet=True)]
+    stays = any(op.name == "continue" and op.attr is loop for op in walk(guard.body))
+    return found[0] if found and found[0].bound not in changing and found[0].param in steps and not stays else None
+
+
+class _LoopCounter(Rewriter):
+    def __init__(self, outer: Builder, body: Construct) -> None:
+        super().__init__()
+        self.outer, self.holds, self.has_changed = outer, const(BOOL, 1), False
+        self.own, self.addressing = defined_in(body), uses.addressing(body.body)
+        self.unknown_outside = self.own - fixed_in(body)
+        self.varying = Divergence(body, body.params).varying
+
+    def copy_construct(self, op: Construct) -> None:
+        if op.name != "loop":
+            return super().copy_construct(op)
+        fixed = fixed_in(op)
+        changing = defined_in(op) - fixed
+        steps = steps_of(op, changing)
+        way_out = None if self.addressing.isdisjoint(steps) else _exit_of(op, steps, changing)
+        if not way_out or not self._can_count(way_out, op.args[op.params.index(way_out.param)]):
+            return super().copy_construct(op)
+        copies: dict[Op, Op] = {}
+
+        def before(value: Op) -> Op:
+            if value not in fixed:
+                return self.value(value)
+            if value not in copies:
+                copies[value] = self.emit(value.name, value.type, tuple(map(before, value.args)), value.attr)
+            return copies[value]
+
+        starts = dict(zip(op.params, self.values(op.args), strict=True))
+        moved = {
+            param: before(step) if name == "add" else self.neg(before(step))
+            for param, (name, step) in steps.items()
+            if param in self.addressing or param is way_out.param
+        }
+        self._copy_counted(op, way_out, self._trips(way_out, starts[way_out.param], before(way_out.bound)), moved)
+
+    def _can_count(self, way_out: _Exit, start: Op) -> bool:
+        """Return whether the counter stops before it wraps. If only a test outside the body can tell, emit that."""
+        _, param, step, bound, inclusive, must_meet = way_out
+        if abs(step) > 1 and not self.varying.isdisjoint((start, bound)):
+            return False  # Each lane would need a division, and a mask all the same.
+        overshoot, type = abs(step) - 1 + inclusive, param.type
+        if overshoot > type.max // 2:
+            return False
+        limit = type.max - overshoot if step > 0 else type.min + overshoot
+        if not overshoot or (not must_meet and (bound.range[1] <= limit if step > 0 else bound.range[0] >= limit)):
+            return True
+        if bound in self.unknown_outside or (
+            must_meet and (start in self.unknown_outside or abs(step).bit_count() > 1)
+        ):
+            return False
+        b, copies = self.outer, dict[Op, Op]()
+        end = b.recompute(bound, lambda op: op not in self.own, copies)
+        if must_meet:
+            distance = b.sub(end, b.recompute(start, lambda op: op not in self.own, copies))
+            self.holds = b.and_(self.holds, b.eq(b.and_(distance, abs(step) - 1), 0))
+        else:
+            self.holds = b.and_(self.holds, b.le(end, limit) if step > 0 else b.le(limit, end))
+        return True
+
+    def _trips(self, way_out: _Exit, start: Op, bound: Op) -> Op:
+        low, high = (start, bound) if way_out.step > 0 else (bound, start)
+        unsigned, step = start.type.as_int(signed=False), abs(way_out.step)
+        if way_out.must_meet:
+            distance = self.convert(self.convert(self.sub(high, low), unsigned), U64)
+        elif start.type.bits < 64:
+            span = self.add(self.sub(self.convert(high, I64), self.convert(low, I64)), int(way_out.inclusive))
+            return self.max(span, 0) if step == 1 else self.div(self.add(self.max(span, 0), step - 1), step)
+        else:
+            high = self.add(high, int(way_out.inclusive)) if way_out.step > 0 else high
+            low = self.sub(low, int(way_out.inclusive)) if way_out.step < 0 else low
+            distance = self.convert(self.sub(self.max(high, low), low), U64)
+        trips = self.add(self.div(distance, step), self.convert(self.ne(self.rem(distance, step), 0), U64))
+        return self.convert(self.min(trips, MOST_TRIPS), I64)
+
+    def _copy_counted(self, op: Construct, way_out: _Exit, trips: Op, moved: dict[Op, Op]) -> None:
+        self.has_changed = True
+        starts, kept = dict(zip(op.params, self.values(op.args), strict=True)), [p for p in op.params if p not in moved]
+        loop = self.map[op] = self.open("loop", [const(I64, 0), *map(starts.get, kept)], op.attr)  # type: ignore[list-item]
+        counter = loop.add_param(I64, (0, MOST_TRIPS))
+        self.bind(kept, [loop.add_param(param.type, param.range) for param in kept])
+        self.bind(op.results, [loop.add_result(result.type) for result in op.results])
+        position = op.body.index(way_out.guard)
+
+        def begin_trip(trip: Op) -> None:
+            for param, step in moved.items():
+                self.map[param] = self.add(starts[param], self.mul(self.convert(trip, param.type), step))
+            self.copy_region(op.body[:position])
+
+        with self.inside(loop):
+            with self.when(self.le(trips, counter)):
+                begin_trip(trips)
+                self.copy_region(way_out.guard.body)
+            begin_trip(counter)
+            self.copy_region(op.body[position + 1 : -1])
+            following = dict(zip(op.params, op.body[-1].args, strict=True))
+            self.continue_(loop, [self.add(counter, 1), *(self.value(following[param]) for param in kept)])
+        self.close(loop)

@@ -1,0 +1,222 @@
+"""Finds the run of indices on which a body is simple, and the body for that run.
+
+In the interior no index wraps, no clamp at a border is active, `if (i < n)` holds and the accesses are in bounds.
+Each of these is an inequality in the index, so they are all solved once, before the loop.
+"""
+
+from ...analysis import loops, memory
+from ...analysis.affine import LARGEST, Affine, NotAffine
+from ...analysis.linear import Linear, linear
+from ...ir import BOOL, I64, PURE, Construct, Op, Region, Rewriter, const, walk
+from .counted_loops import difference_in
+
+
+class Interior:
+    """`body` is a function or a loop, and `index` one of its parameters.
+
+    With `branches` off, only addresses lead to assumptions. `offsets` has the form of each affine address, and
+    whether the access must still be checked. `replaced` has other values that are simpler in the interior.
+    """
+
+    def __init__(self, body: Construct, index: Op, branches: bool, region: Region | None = None) -> None:
+        self.body, self.branches, self.is_loop = body, branches, region is not None
+        self.changing: set[Op] = set(body.params)
+        required = set()
+        for op in walk(body.body):
+            if isinstance(op, Construct):
+                self.changing.update(op.params, op.results)
+            elif op.name not in PURE or not self.changing.isdisjoint(op.args):
+                self.changing.add(op)
+            if op.name == "require":
+                required.update(_comparisons(_sufficient(op)))
+        self.affine = Affine(index, self.changing)
+        self.affine.required = required
+        self.replaced: dict[Op, Linear] = {}
+        self.offsets: dict[Op, tuple[Linear, bool]] = {}
+        self.decided: dict[Op, bool] = {}
+        self.total_cost = _cost(body.body)
+        self._scan(body.body if region is None else region, always_runs=True)
+
+    @property
+    def settled_checks(self) -> int:
+        accesses = sum(op.attr and not is_checked for op, (_, is_checked) in self.offsets.items())
+        return accesses + sum(op.name == "require" for op in self.decided)
+
+    def settles_loads(self) -> bool:
+        return not any(
+            op.name == "load" and op.attr and self.offsets.get(op, (op, True))[1] for op in walk(self.body.body)
+        )
+
+    def _scan(self, region: Region, always_runs: bool) -> bool:
+        """Return whether what follows the region always runs too."""
+        affine = self.affine
+        for position, op in enumerate(region):
+            if op.name in ("load", "store"):
+                if not affine.attempt(self._assume_address, op, always_runs):
+                    self._assume_clamps(op.args[1])
+            elif op.name == "require":
+                if always_runs and affine.attempt(affine.assume, _sufficient(op), True, False):
+                    self.decided[op] = True
+            elif not isinstance(op, Construct):
+                continue
+            elif always_runs and (counter := _only_counter(op)):
+                is_known = affine.attempt(self._assume_counter, op, counter)
+                self._scan(op.body[op.body.index(counter.guard) + 1 :], is_known)
+            elif always_runs and op.name == "if" and op.args[0] not in self.changing and affine.can_suppose:
+                for truth, arm in zip((True, False), op.regions, strict=True):
+                    with affine.supposing(op.args[0], truth):
+                        self._scan(arm, True)
+                if loops.is_guard(op):
+                    with affine.supposing(op.args[0], False):
+                        self._scan(region[position + 1 :], True)
+                    return False
+                always_runs = not _leaks(op, op.regions)
+            elif always_runs and op.name == "if" and self._is_on_own_data(op.args[0]):
+                # Data seldom is what keeps an access in bounds. Where it is, those indices run with their checks.
+                for arm in op.regions:
+                    self._scan(arm, True)
+            else:
+                taken = self._decide(op, region[position + 1 :]) if op.name == "if" and always_runs else None
+                regions = op.regions if taken is None else [op.regions[taken]]
+                is_straight = always_runs and (op.name == "block" or taken is not None)
+                stays = [self._scan(inner, is_straight) for inner in regions]
+                always_runs = always_runs and (
+                    (all(stays) and is_straight and regions[0][-1].attr is op) or not _leaks(op, regions)
+                )
+        return always_runs
+
+    def _is_on_own_data(self, condition: Op) -> bool:
+        """Return whether a condition changes only with what each index loads for itself."""
+        pending, seen = [condition], {condition}
+        for op in pending:
+            if op.name == "load":
+                form, _ = self.offsets.get(op, (Linear({}), True))
+                if not any(map(self.affine.follows_index, form.terms)):
+                    return False
+            elif op.name not in PURE:
+                return False
+            else:
+                pending += (fresh := self.changing.intersection(op.args) - seen)
+                seen |= fresh
+        return condition in self.changing and not self.is_loop
+
+    def _decide(self, branch: Construct, rest: Region) -> int | None:
+        """Assume the dearer arm, if the other is a border case or leaves next to nothing to do."""
+        if not self.branches or branch.args[0] not in self.changing:
+            return None
+        costs = [_cost(arm) + _cost(rest) * (arm[-1].attr is branch) for arm in branch.regions]
+        arm = int(costs[1] > costs[0])
+        without = self.total_cost - _cost(rest) - sum(map(_cost, branch.regions)) + costs[1 - arm]
+        must_be_typical = without > max(12, self.total_cost // 4) or costs[0] == costs[1]
+        if not self.affine.attempt(self.affine.assume, branch.args[0], not arm, must_be_typical):
+            return None
+        self.decided[branch] = not arm
+        return arm
+
+    def _assume_counter(self, loop: Construct, counter: loops.Counter) -> None:
+        """What holds at a counter's first and last value holds for all between."""
+        affine, param = self.affine, loop.params[counter.position]
+        bound = counter.bound if counter.bound not in self.changing else difference_in(counter.bound)
+        first, end = affine.exact(loop.args[counter.position]), affine.exact(bound)
+        if not affine.floors.keys().isdisjoint([*first.terms, *end.terms]):
+            raise NotAffine
+        last = end.shifted(counter.inclusive - 1)
+        if bound.range[1] + counter.inclusive - 1 + counter.step > param.type.max:
+            affine.at_least_zero(last.times(-1).shifted(min(param.type.max, LARGEST) - counter.step))
+        affine.counters[param] = first, last
+        if bound in self.changing and not affine.is_supposing:
+            self.replaced[bound] = end  # A window that is cut off at the borders is whole in the interior.
+
+    def _assume_clamps(self, op: Op, depth: int = 6) -> None:
+        """Where a whole address is not affine, its column may still be."""
+        if op not in self.changing or not depth or self.affine.is_supposing:
+            return
+        if op.name in ("min", "max") and self.affine.attempt(lambda: self.replaced.update({op: self.affine.exact(op)})):
+            return
+        if op.name in ("add", "sub", "mul", "shl", "convert", "min", "max"):
+            for arg in op.args:
+                self._assume_clamps(arg, depth - 1)
+
+    def _assume_address(self, access: Op, always_runs: bool) -> None:
+        offset = self.affine.exact(access.args[1])
+        if always_runs and access.attr:
+            size = memory.accessed_type(access).size
+            self.affine.at_least_zero(offset)
+            self.affine.at_least_zero(linear(access.args[0].attr.size).plus(offset, -1).shifted(-size))
+        self.offsets[access] = offset, access.attr and not always_runs
+
+
+class Specialiser(Rewriter):
+    """Copies the body as it is in the interior."""
+
+    def __init__(self, interior: Interior) -> None:
+        super().__init__()
+        self.interior, self.affine = interior, interior.affine
+
+    def copy_construct(self, op: Construct) -> None:
+        super().copy_construct(op)
+        if op in self.interior.decided:
+            self.map[op].args = (const(BOOL, self.interior.decided[op]),)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op in self.interior.decided:
+            return op
+        if op in self.interior.replaced:
+            return self.convert(self._build(self.interior.replaced[op]), op.type)
+        if op not in self.interior.offsets:
+            return super().rewrite(op, args)
+        form, checked = self.interior.offsets[op]
+        return self.emit(op.name, op.type, (args[0], self._build(form), *args[2:]), checked)
+
+    def _build(self, form: Linear) -> Op:
+        """What changes least often is summed first, so that it is hoisted."""
+        total = const(I64, 0)
+        for term in sorted(form.terms, key=self._pace):
+            total = self.add(total, self.mul(self._term(term), form.terms[term]))
+        return self.add(total, form.constant)
+
+    def _pace(self, term: Op) -> tuple[bool, int]:
+        if term in self.affine.products:
+            return max(map(self._pace, self.affine.products[term]))
+        return self.affine.moves(term), term.serial
+
+    def _term(self, term: Op) -> Op:
+        if term in self.affine.floors:
+            value, shift = self.affine.floors[term]
+            return self.shr(self._build(value), shift)
+        product, *others = sorted(self.affine.products.get(term, [term]), key=self._pace)
+        total = self.convert(self.value(product), I64)
+        for factor in others:
+            total = self.mul(total, self.convert(self.value(factor), I64))
+        return total
+
+
+def _sufficient(require: Op) -> Op:
+    """The check of a joined store is `inside or another arm ran`."""
+    condition = require.args[0]
+    return condition.args[0] if condition.name == "or" and require.attr.kind == "bounds" else condition
+
+
+def _comparisons(condition: Op) -> list[Op]:
+    return [each for arg in condition.args for each in _comparisons(arg)] if condition.name == "and" else [condition]
+
+
+def _only_counter(loop: Construct) -> loops.Counter | None:
+    """Return the counter of a loop that runs just as many times as it says."""
+    found = loops.counters(loop) if loop.name == "loop" else []
+    if len(found) != 1 or found[0].step < 0 or _leaks(loop, loop.regions):
+        return None
+    exits = [op for op in walk(loop.body) if op.name == "exit" and op.attr is loop]
+    before = loop.body[: loop.body.index(found[0].guard)]
+    is_plain = all(op.name in ("lt", "le") or loop.params[found[0].position] not in op.args for op in before)
+    return found[0] if exits == found[0].guard.body[-1:] and is_plain else None
+
+
+def _cost(region: Region) -> int:
+    weights = {"load": 3, "store": 3, "loop": 100, "exit": 0, "convert": 0}
+    return sum(weights.get(op.name, 1) for op in walk(region))
+
+
+def _leaks(construct: Construct, regions: list[Region]) -> bool:
+    inside = {construct, *(op for region in regions for op in walk(region))}
+    return any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)

@@ -1,0 +1,156 @@
+"""A run: a body, the indices to run it for, and the forms of that body which different plans start from."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...analysis import loops
+from ...ir import Builder, Construct, Op, Rewriter, walk
+from ...lazy import cached_property
+from ...passes.checks import emit_checked
+from ...passes.simplify import UNROLLED_TRIPS, simplify
+from .borders import blend_borders
+from .counted_loops import count_loops
+from .distances import split_distances
+from .fixed_loads import fixed_loads, hoist
+from .flatten import flatten
+from .inner_loops import InnerLoop, as_inner_loop
+from .interior import Interior, Specialiser
+from .scalarise import scalarise
+from .trim import Extent, Thinned, thin_out, trim
+
+WorkItem = Callable[[Builder, Op], Sequence[Op]]
+
+
+class Form(NamedTuple):
+    """A body that means the same as the original at the indices that are in all of the interiors."""
+
+    body: Construct
+    interiors: tuple[Interior, ...] = ()
+
+
+class RunBuilder(Rewriter):
+    """Builds the code of one run as a block. That stands nowhere until the run is chosen and `finish` is called."""
+
+    def __init__(self, body: Construct) -> None:
+        super().__init__()
+        self.span = body.span
+        self.label = Construct("block", span=body.span)
+        self.ops = self.label.body
+        self.work_item: Sequence[Op] = ()
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        return emit_checked(self, op, args, self.work_item)
+
+    def run_one(self, body: Construct, index: Op, work_item: WorkItem) -> list[Op]:
+        """Inline a body with its checks made explicit, so that a fault names this index's work-item."""
+        self.work_item = work_item(self, index)
+        return self.inline(body, [index])
+
+    def finish(self, results: Sequence[Op]) -> Construct:
+        self.exit(self.label, results)
+        for result in results:
+            self.label.add_result(result.type)
+        return self.label
+
+
+class Run:
+    """The body is a function of an index. It may use values of the code around the run.
+
+    `work_item` gives the ids, for a fault, of the work-item at an index. `lengths` are examples of how long the run
+    may be, which only steer the choice of a plan. Each result of the body is combined over the run by its operation
+    in `folds`. If the indices are trips of one work-item's loop, they share its private arrays and `is_loop` is set.
+    The code of the run starts with `setup`.
+    """
+
+    def __init__(
+        self,
+        body: Construct,
+        extent: Extent,
+        work_item: WorkItem,
+        along: str,
+        lengths: Sequence[int],
+        setup: Sequence[Op] = (),
+        *,
+        is_row: bool = False,
+        is_loop: bool = False,
+        folds: Sequence[str] = (),
+        joins: int = 0,
+    ) -> None:
+        self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
+        self.is_row, self.is_loop = is_row, is_loop
+        self.b = b = RunBuilder(body)
+        b.ops += setup
+        self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
+        self.lengths = (1,) if is_one_index else tuple(lengths)
+        if not folds and (loads := fixed_loads(self.body)):
+            b.exit_if(b.le(self.stop, self.start), b.label)
+            self.body = hoist(b, self.body, loads, work_item(b, self.start))
+        self._forms: dict[tuple[Construct, bool], Form] = {}
+
+    @cached_property
+    def _counted(self) -> tuple[Construct, Op]:
+        return count_loops(self.b, self.body)
+
+    @property
+    def forms_hold(self) -> Op:
+        """The condition, apart from their interiors, on which the forms mean the same as the body."""
+        return self._counted[1]
+
+    def _in_interior(self, body: Construct, branches: bool) -> Form:
+        if (body, branches) not in self._forms:
+            interior = Interior(body, body.params[0], branches)
+            self._forms[body, branches] = Form(simplify(Specialiser(interior).run(body), unroll=False), (interior,))
+        return self._forms[body, branches]
+
+    @cached_property
+    def scalar_form(self) -> Form:
+        return _unrolled(self._in_interior(self._counted[0], self.is_row))
+
+    @cached_property
+    def _split(self) -> Construct:
+        """The body in scalars, which is how vector code is made from it."""
+        return split_distances(scalarise(self._counted[0]))
+
+    @cached_property
+    def looping_form(self) -> Form:
+        """This keeps the short loops, which may get plans of their own."""
+        return self._in_interior(self._split, self.is_row)
+
+    @cached_property
+    def vector_form(self) -> Form:
+        return _flattened(_unrolled(self.looping_form))
+
+    @cached_property
+    def plain_form(self) -> Form:
+        """The vector form that is right at every index."""
+        return _unrolled(Form(simplify(self._split, unroll=False)))
+
+    @cached_property
+    def blended_form(self) -> Form | None:
+        blended = blend_borders(self.plain_form.body)
+        form = self._in_interior(blended, branches=False)
+        if blended is not self.plain_form.body and not form.interiors[0].settles_loads():
+            return None
+        return _flattened(form)
+
+    @cached_property
+    def thinned(self) -> Thinned | None:
+        return thin_out(self.b, self.body, self.start)
+
+    @cached_property
+    def inner_loops(self) -> list[InnerLoop]:
+        if self.is_loop or not any(op.name == "loop" for op in walk(self.body.body)):
+            return []
+        return list(filter(None, map(as_inner_loop, walk(self.looping_form.body.body))))
+
+
+def _unrolled(form: Form) -> Form:
+    found = (op for op in walk(form.body.body) if isinstance(op, Construct) and op.name == "loop")
+    is_short = any(loops.trip_count(loop, lambda op: op, UNROLLED_TRIPS) for loop in found)
+    return form._replace(body=simplify(form.body)) if is_short else form
+
+
+def _flattened(form: Form) -> Form:
+    if (flat := flatten(form.body)) and (interior := Interior(flat, flat.params[0], branches=False)).settles_loads():
+        return Form(simplify(Specialiser(interior).run(flat)), (*form.interiors, interior))
+    return form

@@ -1,0 +1,85 @@
+"""Splits short vectors into their components, each of which then becomes one wide vector."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from ...ir import LANE_WISE, Construct, Op, Pointer, Rewriter, Type, const_lanes, pointers, walk
+from ...passes.shuffles import regroup
+
+
+def scalarise(function: Construct) -> Construct:
+    has_vectors = any(value.type.is_vector for op in walk(function.body) for value in (op, *op.args))
+    return _Scalariser(function).run(function) if has_vectors else function
+
+
+class _Scalariser(Rewriter):
+    """`parts` maps each old vector to its new components."""
+
+    def __init__(self, function: Construct) -> None:
+        super().__init__()
+        self.parts: dict[Op, list[Op]] = {}
+        # A word that is loaded only to be cut up is loaded in pieces.
+        self.views: dict[Op, list[Op]] = {}
+        for op in walk(function.body):
+            if op.name == "astype" and op.args[0].name == "load" and op.type.lanes > op.args[0].type.lanes:
+                self.views.setdefault(op.args[0], []).append(op)
+
+    def components(self, old: Op) -> list[Op]:
+        if not old.type.is_vector:
+            return [self.value(old)]
+        if old.name == "const":
+            return [const_lanes(old.type.lane, (lane,)) for lane in old.attr]
+        return self.parts.get(old) or [self.extract(old, lane) for lane in range(old.type.lanes)]
+
+    def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
+        return tuple([part for value in old for part in self.components(value)])
+
+    def define(self, old: Op, parts: list[Op]) -> None:
+        if old.type.is_vector:
+            self.parts[old] = parts
+        else:
+            self.map[old] = parts[0]
+
+    def copy_construct(self, op: Construct) -> None:
+        copy = self.map[op] = self.open(op.name, self.values(op.args), op.attr)
+        for param in op.params:
+            self.define(param, [copy.add_param(param.type.lane, param.range) for _ in range(param.type.lanes)])
+        for result in op.results:
+            self.define(result, [copy.add_result(result.type.lane) for _ in range(result.type.lanes)])
+        for index, region in enumerate(op.regions):
+            with self.inside(copy, index):
+                self.copy_region(region)
+        self.close(copy)
+
+    def copy(self, op: Op) -> None:
+        is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
+        if isinstance(op, Construct) or op.name in ("exit", "continue") or is_scalar:
+            super().copy(op)
+        elif op.name == "store":
+            for lane, part in enumerate(self.components(op.args[2])):
+                self.store(*self._address(op, lane, part.type), part, op.attr)
+        elif op not in self.views.get(op.args[0], ()):
+            self.define(op, self._split(op))
+        for view in self.views.get(op, ()):
+            self.define(view, self._load(op, view.type))
+
+    def _address(self, access: Op, lane: int, type: Type) -> Pointer:
+        return pointers.advance(self, Pointer(*self.values(access.args[:2])), lane, type.size)
+
+    def _load(self, op: Op, type: Type) -> list[Op]:
+        return [self.load(type.lane, *self._address(op, lane, type.lane), op.attr) for lane in range(type.lanes)]
+
+    def _split(self, op: Op) -> list[Op]:
+        if op.name == "load":
+            return self._load(op, op.type)
+        if op.name in LANE_WISE:
+            columns = zip(*map(self.components, op.args), strict=True)
+            return [self.emit(op.name, op.type.lane, args, op.attr) for args in columns]
+        lanes = list(self.values(op.args))
+        if op.name == "shuffle":
+            return [lanes[index] for index in op.attr]
+        if op.name == "splat":
+            return lanes * op.type.lanes
+        if op.name == "astype":
+            return regroup(self, lanes, op.type.lane)
+        return [reduce(self.or_ if op.name == "any" else self.add, lanes)]

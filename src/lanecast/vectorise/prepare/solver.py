@@ -1,0 +1,128 @@
+"""Emits the code that works out, at run time, which indices of a run are in an interior."""
+
+from collections.abc import Iterable
+from math import gcd
+
+from ...analysis.affine import LARGEST
+from ...analysis.linear import Linear
+from ...ir import BOOL, I64, Builder, Op, const, walk
+from .interior import Interior
+
+_LARGEST_FACTOR = 1 << 31  # Two such can be multiplied in 64 bits.
+Ends = tuple[Op, Op]
+
+
+def solve(b: Builder, interior: Interior, start: Op, stop: Op) -> tuple[Op, Op]:
+    """Return the first index of the interior and the one past its last. Indices are never negative."""
+    solver, affine = _Solver(b, interior), interior.affine
+    whole: list[Linear] = []
+    for bound in essential_bounds(interior):
+        slope = bound.terms.get(affine.index, 0)
+        if not slope or any(term in affine.products and affine.follows_index(term) for term in bound.terms):
+            whole.append(bound)
+            continue
+        rest = solver.extreme(bound.plus(Linear({affine.index: -slope})), greatest=False)
+        if slope > 0:
+            start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
+        else:
+            stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
+    return start, b.select(solver.all_hold(whole, start, stop), stop, const(I64, 0))
+
+
+def covers(b: Builder, interior: Interior, start: Op, stop: Op) -> Op:
+    """Return whether a run that is not empty lies wholly in the interior."""
+    return _Solver(b, interior).all_hold(essential_bounds(interior), start, stop)
+
+
+def essential_bounds(interior: Interior) -> list[Linear]:
+    """Return the bounds that do not follow from the others."""
+    tightest: dict[object, Linear] = {}
+    for bound in interior.affine.bounds:
+        divisor = gcd(*bound.terms.values()) or 1
+        bound = Linear({term: factor // divisor for term, factor in bound.terms.items()}, bound.constant // divisor)
+        if bound.constant <= tightest.get(bound.key, bound).constant:
+            tightest[bound.key] = bound
+    bounds = list(tightest.values())
+    for term in dict.fromkeys(term for bound in bounds for term in bound.terms):
+        # The rows of a stencil differ only in the factor of the stride, and the outermost two speak for the rest.
+        alike: dict[object, list[Linear]] = {}
+        for bound in bounds:
+            alike.setdefault(bound.key - {(term, bound.terms.get(term))}, []).append(bound)
+        bounds = [bound for family in alike.values() for bound in _lower_hull(family, term)]
+    return bounds
+
+
+def _lower_hull(family: list[Linear], term: Op) -> list[Linear]:
+    """Drop each bound that is no less than a weighted mean of its neighbours."""
+    hull: list[tuple[int, Linear]] = []
+    for factor, bound in sorted(((bound.terms.get(term, 0), bound) for bound in family), key=lambda entry: entry[0]):
+        while len(hull) > 1:
+            (first, low), (second, middle) = hull[-2:]
+            if (middle.constant - low.constant) * (factor - first) < (bound.constant - low.constant) * (second - first):
+                break
+            hull.pop()
+        hull.append((factor, bound))
+    return [bound for _, bound in hull]
+
+
+class _Solver:
+    """Bounds sums from the ends of their terms. `is_sound` says that nothing has overflowed on the way."""
+
+    def __init__(self, b: Builder, interior: Interior) -> None:
+        self.b, self.affine = b, interior.affine
+        self.inside = set(walk(interior.body.body))
+        self.copies: dict[Op, Op] = {}
+        self.ends: dict[Op, Ends] = {}
+        self.limits: dict[Op, int] = {}
+        self.is_sound = const(BOOL, 1)
+
+    def all_hold(self, bounds: Iterable[Linear], start: Op, stop: Op) -> Op:
+        b, holds = self.b, const(BOOL, 1)
+        self.ends[self.affine.index] = start, b.sub(stop, 1)
+        for bound in bounds:
+            holds = b.and_(holds, b.le(0, self.extreme(bound, greatest=False)))
+        return b.and_(self.is_sound, holds)
+
+    def extreme(self, form: Linear, greatest: bool) -> Op:
+        """The oldest terms are summed first, so that a loop around this code can hoist the early sums."""
+        b, total = self.b, const(I64, 0)
+        for term in sorted(form.terms, key=lambda term: (self.affine.follows_index(term), term.serial)):
+            factor = form.terms[term]
+            end = self._ends(term, LARGEST // abs(factor))[(factor > 0) == greatest]
+            total = b.add(total, b.mul(end, factor))
+        return b.add(total, form.constant)
+
+    def _ends(self, term: Op, limit: int) -> Ends:
+        """Return the least and greatest value of a term, and test that neither is beyond a limit."""
+        if term not in self.ends:
+            self.ends[term] = self._derive(term)
+        if limit < self.limits.get(term, max(-term.range[0], term.range[1])):
+            self.limits[term] = limit
+            for end in dict.fromkeys(self.ends[term]):
+                self._keep_within(end, -limit if term.range[0] < 0 else 0, limit)
+        return self.ends[term]
+
+    def _keep_within(self, value: Op, low: int, high: int) -> None:
+        b = self.b
+        self.is_sound = b.and_(self.is_sound, b.eq(value, b.clamp(value, low, high)))
+
+    def _derive(self, term: Op) -> Ends:
+        b, affine = self.b, self.affine
+        if term in affine.counters:
+            (first, last), (least, most) = affine.counters[term], term.range
+            start = b.clamp(self.extreme(first, greatest=False), least, I64.clamp(most))
+            return start, b.clamp(self.extreme(last, greatest=True), start, I64.clamp(most))
+        if term not in affine.products:
+            value = b.convert(b.recompute(term, lambda op: op not in self.inside, self.copies), I64)
+            return value, value
+        factor, *others = affine.products[term]
+        low, high = self._ends(factor, _LARGEST_FACTOR)
+        for count, factor in enumerate(others):
+            for end in dict.fromkeys((low, high)) if count else ():
+                self._keep_within(end, -_LARGEST_FACTOR, _LARGEST_FACTOR)
+            ends = dict.fromkeys(self._ends(factor, _LARGEST_FACTOR))
+            low, *corners = (b.mul(mine, theirs) for mine in dict.fromkeys((low, high)) for theirs in ends)
+            high = low
+            for corner in corners:
+                low, high = b.min(low, corner), b.max(high, corner)
+        return low, high
