@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 from .. import constants as cl
 from ..records import FAILS, FAILS_TO_CREATE, SUCCEEDS
 from . import client
-from .objects import Failure, Object, library, require
+from .objects import Failure, Interrupted, Object, library, require
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +24,8 @@ _RETURNS_STATUS = """
 def call({words}):
     try:
         function({arguments})
+    except Interrupted as interruption:
+        return interruption.__cause__
     except Exception as problem:
         return as_failure(problem).status
     return 0
@@ -58,12 +60,15 @@ def as_failure(problem: Exception) -> Failure:
     return Failure(cl.OUT_OF_RESOURCES)
 
 
+_HELPERS = {"as_failure": as_failure, "write_int": client.write_int, "Interrupted": Interrupted}
+
+
 def _converter(annotation: Any) -> Any:
     return None if annotation is int else get_args(annotation)[1] if get_args(annotation) else annotation.find
 
 
 def entry(function: Function, without_python: int = FAILS, name: str = "") -> Function:
-    scope: dict[str, Any] = {"function": function, "as_failure": as_failure, "write_int": client.write_int}
+    scope: dict[str, Any] = {"function": function, **_HELPERS}
     signature = inspect.signature(function)
     words: list[str] = []
     arguments = []

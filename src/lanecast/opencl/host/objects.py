@@ -32,6 +32,10 @@ class Failure(Exception):
         self.status, self.result = status, result
 
 
+class Interrupted(Exception):
+    """Ends a call that has succeeded, although a signal's exception stopped its command. That is the cause."""
+
+
 def require(condition: object, status: int = cl.INVALID_VALUE) -> None:
     if not condition:
         raise Failure(status)

@@ -6,6 +6,7 @@ queue's backlog, and the thread that ends the wait runs it.
 
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from . import client
 from .contexts import Context, InContext
 from .entries import Device, Properties, Query, UInt, cleaning_entry, counted, entry, named
 from .events import Event, Linked, Links, check_succeeded
-from .objects import Failure, library, lock, require
+from .objects import Failure, Interrupted, library, lock, require
 
 _KNOWN_PROPERTIES = QUEUE_PROPERTIES | cl.QUEUE_ON_DEVICE | cl.QUEUE_ON_DEVICE_DEFAULT
 
@@ -109,6 +110,9 @@ class Queue(InContext):
             start = self.profiles and time.monotonic_ns()
             status = self.perform(action)
             command = Command(self, kind, status, start) if result else None
+        except (KeyboardInterrupt, SystemExit) as signal:
+            client.write_word(result, result and Command(self, kind, cl.OUT_OF_RESOURCES, 0).publish())
+            raise Interrupted from signal
         finally:
             self.turn.release()
             if self.ready:
@@ -155,17 +159,20 @@ class Queue(InContext):
         """Return the command's status."""
         try:
             action[0](*action[1])
-        except (Error, MemoryError) as problem:
+        except Exception as problem:
             self.has_unreported_fault = True
-            self.context.report(str(problem) or "out of memory")
+            self.context.report(str(problem) if isinstance(problem, Error) else traceback.format_exc())
             return cl.OUT_OF_RESOURCES
         return cl.COMPLETE
 
     def report_fault(self) -> None:
-        """A client that never looks at a failed command's event hears of it when it next waits for the queue."""
+        """A client that never looks at a failed command's event hears of it when it next waits for the queue.
+
+        The code is not the event's own, which PyOpenCL would take for a lack of memory, and silently try again.
+        """
         if self.has_unreported_fault:
             self.has_unreported_fault = False
-            raise Failure(cl.OUT_OF_RESOURCES)
+            raise Failure(cl.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
 
 
 counted("CommandQueue", Queue)

@@ -3,9 +3,11 @@
 from ...runtime.native.c_api import (
     Py_DecRef,
     PyErr_Clear,
+    PyErr_Occurred,
     PyEval_RestoreThread,
     PyEval_SaveThread,
     PyLong_AsLongLong,
+    PyObject_Type,
     PyObject_Vectorcall,
     free,
     malloc,
@@ -177,7 +179,10 @@ def forget_thread(state: int) -> None:
 
 
 def call_with_words(function: int, words: int, count: int, failure: int) -> int:
-    """Only a signal's exception, such as Ctrl-C, escapes from the function. It is raised again in the program."""
+    """A signal's exception, such as Ctrl-C, is raised again in the program once the call is over.
+
+    The function returns that exception if it has succeeded all the same, and else lets it escape.
+    """
     arguments = stack(MOST_WORDS)
     for index in range(count):
         poke(arguments + 8 * index, PyLong_FromUnsignedLongLong(peek(words + 8 * index)))
@@ -186,8 +191,12 @@ def call_with_words(function: int, words: int, count: int, failure: int) -> int:
         Py_DecRef(peek(arguments + 8 * index))
     if result:
         word = PyLong_AsLongLong(result)
-        Py_DecRef(result)
-        return word
+        if word != -1 or not PyErr_Occurred():
+            Py_DecRef(result)
+            return word
+        PyErr_Clear()
+        PyErr_Restore(PyObject_Type(result), result, 0)
+        failure = 0
     exception = malloc(24)
     if exception:
         PyErr_Fetch(exception, exception + 8, exception + 16)
@@ -210,11 +219,11 @@ def call_python(entry: Entry, words: int) -> int:
         result = OUT_OF_RESOURCES
     elif entry.without_python == FAILS_TO_CREATE and last:
         poke_int(last, OUT_OF_RESOURCES)
-    elif entry.without_python == SUCCEEDS_WITH_EVENT and last:
-        poke(last, library.spare_event)
     if not library.has_python:
         pthread_once(address(library.has_looked_for_python), address(find_python))
     if not library.has_python or not Py_IsInitialized():
+        if entry.without_python == SUCCEEDS_WITH_EVENT and last:
+            poke(last, library.spare_event)
         return result
     remember_thread(library)
     state = PyGILState_Ensure()
