@@ -39,6 +39,9 @@ def check(body, dtype, target="host", **arguments):
         "v = s[i] ** 5 % 1000 + (s[i] << 100 >> 90) + (s[i] ** 6 > 2**80)",
         "v = int(w[i]) * int(w[7 - i]) % 1_000_000_007 + (int(w[i]) ** 2 >> 70)",
         "v = int(w[i]) * int(w[7 - i]) // (2**70 + i) + min(max(-int(w[i]) * 3, -9), 9)",
+        "v = (int(w[i]) % (int(w[7 - i]) % 2**64 | 1)) >> 1",
+        "v = (2**63 - 1 + np.where(i, i, 1)) >> 40",
+        "v = 0\nfor k in range(5):\n    v -= (n[i] > 0) << 63\nv %= 1_000_003",
         "r = 1\nfor k in range(1, 31):\n    r *= k + i\nv = r % 1_000_003",
         "h = 14695981039346656037\nfor k in range(i):\n    h = (h ^ s[k]) * 1099511628211 % 2**64\nv = h >> 1",
         "v = (int(w[i]) > float(w[i])) + 2 * (int(w[i]) == 2.0**53) + 4 * (float(w[i]) >= int(w[i]))",
@@ -155,6 +158,20 @@ def test_an_integer_that_outgrows_its_bits_is_an_error():
     square = kernel("a: lc.Array[lc.u16], out: lc.Array[lc.i32]", "out[i] = a[i] * a[i]", "host")
     with pytest.raises(lc.CheckError, match="does not fit a signed integer of 32 bits"):
         square.on("host", checks="all")[1](np.uint16([65535]), np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("out[i] = (a[0] * a[1] + a[1] * a[0]) >> 16", 915),
+        ("t = 0\nfor p in a:\n    t += p * p\nout[i] = t >> 16 if i < 9 else 0", 1983),
+        ("v = lc.i16(0)\nv = lc.u8(200)\nout[i] = lc.add_sat(v, v)", 400),
+    ],
+)
+def test_python_integers_keep_a_type_for_stores_and_named_functions(body, expected):
+    out = np.zeros(1, np.int16)
+    kernel("a: lc.Array[lc.i16], out: lc.Array[lc.i16]", body)[1](np.int16([3000, 10_000, 4583]), out)
+    assert out[0] == expected
 
 
 def test_negative_indices_on_every_axis():

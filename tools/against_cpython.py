@@ -25,6 +25,7 @@ if __name__ == "__main__":
         if verdict.startswith("WRONG"):
             case = cpython.reduced(case, options.target)
             print(f"seed {seed}: {cpython.verdict(case, options.target)}", flush=True)
+            case = case._replace(body=[line for line in case.body if line != "pass"])
             print(case.text().removeprefix(cpython.HELPERS), end="\n\n", flush=True)
         verdicts["WRONG" if verdict.startswith("WRONG") else verdict] += 1
     for verdict, count in verdicts.most_common():

@@ -345,7 +345,8 @@ def _smaller(case):
 def reduced(case, target):
     def is_wrong(candidate):
         try:
-            return verdict(candidate, target).startswith("WRONG")
+            with warnings.catch_warnings(action="ignore"):
+                return verdict(candidate, target).startswith("WRONG")
         except Exception:  # CPython rejects most of the candidates.
             return False
 

@@ -97,9 +97,12 @@ def binary(b: Emitter, name: str, x: Operand, y: Operand) -> Value:
 
 
 def _wrapped(b: Emitter, name: str, result: Number) -> Number:
-    """Sums of narrower numbers do not overflow an `int64`, but a product may, and then it wraps as in NumPy."""
-    if result.kind == I64 and name not in ("add", "sub") and not ir.I64.holds(result.op.range):
-        return replace(result, op=b.convert(b.convert(result.op, ir.I64), INT)) if name in ("mul", "shl") else result
+    """An `int64` in `INT` wraps as NumPy's does. A total of 32-bit numbers would take too long to get that far."""
+    terms = [term.range for term in result.op.args if integers.is_bounded(term.range)]
+    has_large_term = result.type.lane.bits == 64 or not all(contains(DOUBLE_WHOLES, values) for values in terms)
+    may_wrap = name in ("mul", "shl") or (name in ("add", "sub") and has_large_term)
+    if result.kind == I64 and may_wrap and not ir.I64.holds(result.op.range):
+        return replace(result, op=b.convert(b.convert(result.op, ir.I64), INT))
     return result
 
 

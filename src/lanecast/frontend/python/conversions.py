@@ -19,10 +19,10 @@ from .kinds import (
     is_weak,
     kind_of,
     never_wraps,
+    range_if_steps_fit,
     range_of,
     result_of,
     type_of,
-    usual_range,
 )
 from .mixed import each
 from .types import BOOL, F32, F64, I64, NumberType
@@ -191,7 +191,7 @@ def _check_integer(b: Emitter, value: Operand, type: NumberType) -> None:
     remedies = "compare it, as in x != 0" if lane is ir.BOOL else f"{name}(x) wraps, lc.convert(x, {name}) saturates"
     if not isinstance(value, Number):
         raise b.error("narrowing", f"{value} does not fit {type}: {remedies}")
-    op, (low, high) = value.op, usual_range(value)
+    op, (low, high) = value.op, range_if_steps_fit(b, value)
     if op.type is INT:
         b.watch("assign", op, subject=(lane, None))
         low, high = (0, 0) if lane is ir.I64 else (low, high)

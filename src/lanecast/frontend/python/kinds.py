@@ -1,9 +1,10 @@
 """The type that operands share: by NumPy's rules for Python's operators, and by lanecast's for its own functions."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 from ... import ir
+from ...analysis import ranges
 from ...ir import const
 from . import integers
 from .integers import INT
@@ -117,17 +118,26 @@ def integer_type(values: Sequence[Operand], promote: bool = True) -> NumberType:
     return type
 
 
-def usual_range(value: Operand, depth: int = 8) -> ir.Range:
-    """Return the range that an integer has if neither it nor a step on the way to it exceeds its type."""
-    lane = type_of(value).lane
+def usual_range(value: Operand) -> ir.Range:
+    """Return the range that an integer has if it does not exceed its type."""
+    lane, (low, high) = type_of(value).lane, range_of(value)
+    return (low, high) if low == high else (lane.clamp(low), lane.clamp(high))
 
-    def within(op: ir.Op, depth: int) -> ir.Range:
+
+def range_if_steps_fit(b: Emitter, value: Number) -> ir.Range:
+    """Like `usual_range`, if no step on the way to the integer exceeds its type either."""
+    lane = value.type.lane
+
+    @cache
+    def within(op: ir.Op) -> ir.Range:
         values = op.range
-        if depth and op.type is INT and op.args and not lane.holds(values):
-            values = integers.infer(op, [within(arg, depth - 1) for arg in op.args])
-        return lane.clamp(values[0]), lane.clamp(values[1])
+        if op.type is INT and op.args:
+            values = integers.infer(op, list(map(within, op.args)))
+        elif op.type is INT and op.name == "result":
+            values = ranges.union(*map(within, ir.incoming(op, b.exits)))
+        return values if op.name == "const" or op.type is not INT else (lane.clamp(values[0]), lane.clamp(values[1]))
 
-    return within(value.op, depth) if isinstance(value, Number) and value.op.name != "const" else range_of(value)
+    return within(value.op)
 
 
 # lanecast's rules

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from .conversions import as_index, as_op, coerce, whole
 from .expressions import RESULT
 from .functions import stored_names
 from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound
-from .kinds import is_plain, kind_of, range_of
+from .kinds import as_number, is_plain, kind_of, range_of
 from .outlines import outline_inputs
 from .totals import term_of, totals_in
-from .types import I64
+from .types import BOOL, I64, NumberType
 from .values import (
     Array,
     Counter,
@@ -189,11 +190,8 @@ class Statements(Calls):
         old = self.frame.variables.get(node.id)
         if isinstance(old, Number) and not old.weak and not is_plain(old):
             value = coerce(self.at(node), value, old.type)
-        elif isinstance(old, Number) and old.type.lane.bits in (8, 16) and old.kind is int:
-            # It keeps its type for functions such as `lc.add_sat`, as long as the value is sure to fit.
-            is_int = isinstance(value, Number) and kind_of(value) is int
-            if is_int and old.type.lane.holds(range_of(value)):
-                value = coerce(self.at(node), value, old.type)
+        elif isinstance(old, Number) and not old.weak and _is_int_that_fits(value, old.type):
+            value = python_int(as_number(self.b, value).op, old.type)  # The type is for such as `lc.add_sat`.
         self.frame.variables[node.id] = value
 
     def _set_lanes(self, node: ast.expr, outer: _Place | None, vector: Value, index: Value, value: Value) -> None:
@@ -370,6 +368,11 @@ class Statements(Calls):
             else:
                 forms[name] = form
         return forms
+
+
+def _is_int_that_fits(value: Value, type: NumberType) -> bool:
+    is_int = isinstance(value, Operand) and not isinstance(value, Enum) and kind_of(value) is int
+    return is_int and type.is_integer and type != BOOL and type.lane.holds(range_of(value))
 
 
 def _is_short_of(b: ir.Builder, index: Op, stop: Op, step: Op) -> Op:

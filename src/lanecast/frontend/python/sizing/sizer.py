@@ -278,7 +278,8 @@ class Sizer(SingleFloats):
             return self.unary(name, x)
         y = self._low(op.args[1], type)
         if name in ("floor_div", "mod"):
-            return integers.divide(self, x, y, *map(self._range, op.args))[name == "mod"]
+            ranges = [(type.clamp(low), type.clamp(high)) for low, high in map(self._range, op.args)]
+            return integers.divide(self, x, y, *ranges)[name == "mod"]
         return self.binary(name, x, y)
 
     def _modular(self, op: Op) -> Op:
