@@ -7,7 +7,7 @@ import pytest
 from support import GPU_IF_ASKED, need_target, with_lanes
 
 import lanecast as lc
-from lanecast import interp, ir
+from lanecast import interp
 from lanecast.analysis.barriers import first_uneven
 from lanecast.runtime.grid import make_grid
 
@@ -89,9 +89,10 @@ def test_a_barrier_in_each_arm(target):
 
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx1100"])
-def test_a_gpu_sees_one_barrier_that_all_reach(target):
-    code, out = lc.Program(ARMS, target=target).k._stage("legalise"), np.zeros(2, np.int32)
-    assert sum(op.name == "barrier" for op in ir.walk(code.function.body)) == 1
+def test_a_gpu_sees_only_barriers_that_all_reach(target):
+    kernel, out = lc.Program(ARMS, target=target).k, np.zeros(2, np.int32)
+    assert first_uneven(kernel._stage("clean up").function) is not None
+    assert first_uneven((code := kernel._stage("legalise")).function) is None
     assert interp.run(code, make_grid(2, 2, None, None), [memoryview(out).cast("B")]) is None
     assert out.tolist() == [10, 20]
 

@@ -12,6 +12,7 @@ from support import need_target
 
 import lanecast as lc
 from lanecast import interp, pipeline
+from lanecast.frontend.opencl.conversions import Conversions
 from lanecast.passes.inline import Assumptions
 from lanecast.runtime.choice import find_target
 from lanecast.runtime.grid import make_grid
@@ -26,7 +27,7 @@ def test_targets_agree_with_the_interpreter(target, seeds):
     assert [campaign.report(case, *found) for case, found in campaign.run(seeds, [target]) if found] == []
 
 
-@pytest.mark.parametrize("feature", ["python", "half", "images", "embedded", "mazes", "long rows"])
+@pytest.mark.parametrize("feature", ["python", "half", "images", "embedded", "mazes", "long rows", "claims"])
 def test_each_part_of_the_language_agrees(feature):
     found = campaign.run(range(50, 52), ["host"], features=[feature])
     assert [campaign.report(case, *finding) for case, finding in found if finding] == []
@@ -82,6 +83,16 @@ def test_a_store_of_what_was_there_is_found(monkeypatch):
         planted.gaps_are_written_back(patch.setattr)
         case, (_, finding) = next((case, found) for case in cases if (found := examine(case, trials)))
     assert finding[:2] == ("vectorise", "invented store")
+    assert examine(case, trials) is None
+
+
+def test_a_mistake_that_the_interpreter_shares_is_found(monkeypatch):
+    cases = (generate(seed, features=["claims"], without=["python", "mazes"]) for seed in range(100))
+    trials = [Trial("interp")]
+    with monkeypatch.context() as patch:
+        patch.setattr(Conversions, "offset_from", lambda _self, pointer, _buffer: pointer.offset)
+        case, (_, finding) = next((case, found) for case in cases if (found := examine(case, trials)))
+    assert finding[:2] == ("front end", "false claim")
     assert examine(case, trials) is None
 
 

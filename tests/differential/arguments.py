@@ -85,7 +85,7 @@ class Arguments:
         if argument.space == "local":
             return lc.local(argument.count * argument.type.size)
         if argument.alias in self.buffers:
-            return self.buffers[argument.alias][1]
+            return self.buffers[argument.alias][1][argument.skip * argument.type.stored_lanes :]
         if argument.space:
             flat = self._place(slot, self.data[argument.name])
             self.buffers[argument.name] = argument.type, flat
@@ -108,6 +108,10 @@ class Arguments:
 
     def results(self):
         return {name: _bits(*buffer) for name, buffer in self.buffers.items()}
+
+    def false_claims(self, results):
+        """Return the buffers of `claims.py` that a launch has changed."""
+        return [name for name in results if name.startswith("claims") and (results[name] != self.data[name]).any()]
 
     def has_strayed(self):
         return any(guard.tobytes().count(_GUARD) < len(guard) for guard in self.guards)

@@ -16,6 +16,7 @@ FEATURES = {
     **{"addresses": 0.55, "gathers": 0.25, "pointers": 0.15, "in place": 0.33, "reductions": 0.15},
     **{"groups": 0.16, "atomics": 0.1, "faults": 0.2, "half": 0.1, "images": 0.08, "embedded": 0.08},
     **{"python": 0.18, "spellings": 0.2, "shapes": 0.35, "long rows": 0.06, "mazes": 0.16, "plain": 0},
+    "claims": 0.1,
 }
 ON_REQUEST = ["corners"]  # Features that no seed draws by itself.
 _NOT_PORTABLE = {"faults", "fixed point", "embedded", "python", "corners"}
@@ -32,6 +33,7 @@ _WORDY = {
     "python": 14,
     "mazes": 30,
     "corners": 20,
+    "claims": 40,
 }
 _TRIES_FOR_A_SIZE = 12
 

@@ -197,6 +197,8 @@ class Judge:
         checks = "all" if checks == "all" else "bounds"
         expected = self.reference(checks)
         first = next(iter(expected.faults), "")
+        if claims := self.arguments.false_claims(expected.results):
+            return Finding("front end", "false claim", claims[0])
         if actual.has_strayed:
             return Finding(where, "wrote outside a buffer")
         if actual.fault:

@@ -244,6 +244,9 @@ class PythonGenerator(Chooser):
 
     def condition(self, depth):
         if depth and self.chance(0.2):
+            forms = ["min($, $)", "max($, $)", "($ ^ $)", *(f"($ {symbol} $)" for symbol in COMPARISONS)]
+            return Node(None, self.pick(forms), *(self.comparison(self.any_kind(1), 0) for _ in range(2)))
+        if depth and self.chance(0.2):
             return Node(None, self.pick(["($ and $)", "($ or not $)"]), self.condition(0), self.condition(0))
         if self.chance(0.3):
             return Node(

@@ -1,14 +1,14 @@
 """Generates the shapes of real kernels, on which the vectoriser and the lowering take their special paths."""
 
+from .claims import Claims
 from .expressions import cast
 from .memory import Variable
-from .sharing import Sharing
 from .tree import FLOAT, INT, INTEGERS, LONG, UINT, Node, Type, literal, statement
 
 _UCHAR = Type("uchar")
 
 
-class Shapes(Sharing):
+class Shapes(Claims):
     def opening(self):
         is_bare = self.features & {"shapes", "long rows"} and self.chance(0.8 - 0.15 * self.scale)
         return [] if is_bare and not self.group else super().opening()

@@ -19,6 +19,7 @@ class Sharing(Statements):
             self.exchange: 5 * self.in_step,
             self.group_copy: 1.5 * self.in_step,
             self.rounds: 2 * (self.in_step and nests),
+            self.own_barriers: 3 * (self.in_step and not self.portable),
             self.stragglers: 3 * (self.in_step and "jumps" in self.features and self.trips < 10),
             self.atomic: 3 * has_atomics,
             self.own_atomic: 2 * has_atomics,
@@ -87,6 +88,21 @@ class Sharing(Statements):
         again = f"if (!{rounds}++) {{ {k} = 0; goto {label}; }}" * self.chance(0.3)
         # Going back from a loop's second trip would repeat its barriers, but by then no one has a reason to.
         return statement(f"int {k} = 0, {rounds} = 0;\n{label}: {{\n$}}\n{head}{{\n{back}\n$}}\n{again}", work, meeting)
+
+    def own_barriers(self, _depth):
+        """All pause once, and then read what others wrote, but not at the same barrier or in the same trip."""
+        (tile, type, _, _), name, k = self.some_tile(), self.name("v"), self.name("k")
+        meeting = f"{tile}[l] = $;\n{_WAIT}\n{name} = {tile}[(l + {self.between(1, 3)}) % {self.group}];"
+        test, values = self.pick(["l % 2", "l < 2", "l % 3 == 1"]), [self.expression(type, 1) for _ in range(2)]
+        text = self.pick(
+            [
+                f"if ({test}) {{\n{meeting}\n}} else {{\n{meeting}\n}}",
+                f"for (int {k} = 0; {k} < 2; {k}++) {{\nif ({k} == ({test})) continue;\n{meeting}\n}}",
+                f"if ({test}) {{\n{meeting}\n}}\nif (!({test})) {{\n{meeting}\n}}",
+            ]
+        )
+        self.variables.append(Variable(name, type))
+        return statement(f"{_WAIT}\n{type} {name};\n{text}", *values[: text.count("$")])
 
     def last_barriers(self):
         """Barriers that some work-items skip. Those share nothing afterwards, so they might as well have returned."""

@@ -8,7 +8,7 @@ from .formats import Formats
 from .memory import Variable
 from .tree import INT, LONG, UINT, Argument, Case, Node, Type, statement
 
-_IN_STATEMENTS = {"branches", "loops", "structs", "arrays", "reductions", "groups", "atomics"}
+_IN_STATEMENTS = {"branches", "loops", "structs", "arrays", "reductions", "groups", "atomics", "claims"}
 
 
 class Statements(Formats):

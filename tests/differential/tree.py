@@ -110,7 +110,8 @@ class Argument:
     """A value, or a buffer of `count` elements in a `space`. An image or a Python kernel's array has a `shape` instead.
 
     `steps` are those of a slice on each axis. `image` holds the keywords of `lc.image`, and a sampler's `value`
-    those of `lc.sampler`. `text` declares the parameter, where the rest does not say how.
+    those of `lc.sampler`. `text` declares the parameter, where the rest does not say how. An `alias` is
+    another buffer's memory, from element `skip` on.
     """
 
     name: str
@@ -120,6 +121,7 @@ class Argument:
     value: object = None
     written: bool = False
     alias: str | None = None
+    skip: int = 0
     shape: list[int] | None = None
     steps: list[int] | None = None
     is_transposed: bool = False
