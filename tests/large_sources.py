@@ -64,6 +64,19 @@ LONG = {
         ),
         lambda n, x: x,
     ),
+    "a variable for each case": Family(
+        lambda n: kernel(
+            f"{each('int vJ = J;', n)} switch (x) {{ {each('case J: vJ = a[K]; break;', n)} }} {each('s += vJ;', n)}"
+        ),
+        lambda n, x: sum(range(n)) + 1,
+    ),
+    "a variable for each break": Family(
+        lambda n: kernel(
+            f"{each('bool vJ = 0;', n)} while (!v0) {{ {each('vJ = 1; if (x == a[J]) break;', n)} }}"
+            + each("s += vJ;", n)
+        ),
+        lambda n, x: x + 1,
+    ),
     "swizzles": Family(lambda n: kernel(f"s = ((int2)(x, x)){'.yx' * n}.x;"), lambda n, x: x),
 }
 

@@ -97,6 +97,26 @@ int main(void) {{
     assert status_on_the_host(tmp_path / "main.c", tmp_path) == 0
 
 
+def test_pointers_into_one_array_and_into_one_of_many(tmp_path):
+    tables = "".join(f"constant short t{n}[] = {{{n}, 1, 2}};" for n in range(12))
+    (source := tmp_path / "k.cl").write_text(f"""{tables}
+    constant short *constant all[] = {{{", ".join(f"t{n}" for n in range(12))}}};
+    kernel void k(global const int *a, global int *b, int n) {{ *b = 100 * (b - a) + all[*a][n]; }}""")
+    export(source, "host", tmp_path)
+    (tmp_path / "main.c").write_text("""#include "kernels.h"
+#define RUN(n) lc_run_k(&range, 0, 1, scratch, sizeof scratch, x, 1, x + 5, 1, n)
+int main(void) {
+    static char scratch[LC_SCRATCH_k + 1];
+    int32_t x[6] = {9};
+    lc_range range = {1, {1}, {0}, {0}};
+    if (RUN(0).code || x[5] != 509) return 1;
+    lc_status status = RUN(4);
+    return status.code != LC_OUT_OF_BOUNDS || status.index != 4 || status.length != 3;
+}
+""")
+    assert status_on_the_host(tmp_path / "main.c", tmp_path) == 0
+
+
 _FACTORY = """import lanecast as lc
 def make(by):
     @lc.kernel

@@ -45,6 +45,7 @@ _SIZES = {
     **dict.fromkeys(["brackets", "signs", "casts", "arguments", "assignments", "blocks", "conditions"], 500),
     **{"macro calls": 300, "declarators": 500, "choices": 300, "branches": 300, "nested loops": 60, "subscripts": 30},
     "compound literals": 100,
+    **dict.fromkeys(["a variable for each case", "a variable for each break"], 200),
     **dict.fromkeys(["initialisers", "structs", "typedefs", "pointers"], limits.TYPE_NESTING),
 }
 
@@ -79,6 +80,12 @@ def test_size_past_the_limit(worker, words):
     code, message = worker.call(_launch, _PAST[words], 0)
     assert code == "limit"
     assert words in message
+
+
+@pytest.mark.parametrize("name", ["a variable for each case", "a variable for each break"])
+def test_code_grows_with_the_source(name):
+    small, large = (len(lc.Program(LONG[name].source(n)).k.ir()) for n in (200, 600))
+    assert large < 4 * small
 
 
 def test_recursion_is_refused(worker):

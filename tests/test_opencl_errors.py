@@ -140,6 +140,8 @@ stray-jump       for (;; ({ @continue; })) {}
 unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");
 unsupported      !typedef int T __attribute__((@vector_size(16)));
+unsupported      !typedef int T __attribute__((@mode(QI)));
+unsupported      int x __attribute__((@cleanup(f)));
 unsupported      !typedef int T __attribute__((@ext_vector_type(5)));
 """
 

@@ -7,8 +7,8 @@ barrier becomes a loop around a single one. In each trip a work-item skips to wh
 from itertools import groupby
 
 from ..analysis.barriers import barrier_holders, first_uneven
-from ..ir import BOOL, PURE, U8, U32, VOID, Buffer, Construct, Op, Region, Rewriter, Type, const, receivers, walk
-from ..ir.pointers import ZERO
+from ..ir import BOOL, PURE, U32, VOID, Construct, Op, Region, Rewriter, const, receivers, walk
+from .cells import Cell
 from .promote import promote_variables
 
 _MOST_COPIED_OPERATIONS = 500
@@ -44,10 +44,6 @@ class _Finisher(Rewriter):
         self.copy_region(self.rest)
 
 
-def _stored(type: Type) -> Type:
-    return type.with_lane(U8) if type.lane is BOOL else type
-
-
 def _defined(ops: Region) -> list[Op]:
     return [value for op in ops for value in ([*op.params, *op.results] if isinstance(op, Construct) else [op])]
 
@@ -68,7 +64,7 @@ class _Converger(Rewriter):
             if op.name in PURE and all(arg in self.unchanging or arg not in self.inner for arg in op.args):
                 self.unchanging[op] = None
         self.inner.difference_update(self.unchanging)
-        self.cells: dict[Op, Buffer] = {}
+        self.cells: dict[Op, Cell] = {}
         self.numbers: dict[Op, range] = {}
         self.count = 0
         self._plan(self.rest)
@@ -96,17 +92,14 @@ class _Converger(Rewriter):
 
     def _give_cells(self, values: list[Op]) -> None:
         for value in values:
-            self.cells.setdefault(value, Buffer("kept", "private", _stored(value.type).size))
+            self.cells.setdefault(value, Cell("kept", value.type))
 
     def _keep(self, targets: list[Op], values: tuple[Op, ...]) -> None:
         for target, value in zip(targets, values, strict=True):
-            self.store(self.cells[target].ref, ZERO, self.convert(value, _stored(value.type)), checked=False)
+            self.cells[target].write(self, value)
 
     def _fetched(self, old: Op) -> Op:
-        if old not in self.cells:
-            return self.value(old)
-        value = self.load(_stored(old.type), self.cells[old].ref, ZERO, checked=False)
-        return self.ne(value, 0) if old.type.lane is BOOL else value
+        return self.cells[old].read(self) if old in self.cells else self.value(old)
 
     def copy(self, op: Op) -> None:
         if op not in self.unchanging:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from ..analysis import memory
 from ..ir import U8, Buffer, Construct, Op, Region, Rewriter, Type, Variable, const, walk
+from .cells import crowded_variables
 from .promote import promote_variables
 
 MOST_PIECES = 512
@@ -31,7 +32,8 @@ def split_buffers(function: Construct) -> Construct | None:
         for buffer, spans in accesses.items()
         if buffer not in refused and len(spans) <= MOST_PIECES
     }
-    return promote_variables(_Splitter(pieces, function.body).run(function)) if pieces else None
+    split = _Splitter(pieces, function.body).run(function) if pieces else None
+    return promote_variables(split) if split and not crowded_variables(split) else None
 
 
 def _cut(buffer: Buffer, spans: dict[tuple[int, int], Type]) -> dict[int, Variable]:

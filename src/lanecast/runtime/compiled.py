@@ -12,8 +12,8 @@ from ..analysis.steering import steering_parameters
 from ..diagnostics import deep_recursion
 from ..ir import Kernel, Site, walk
 from ..llvm import backend, helpers
+from ..passes.cells import promote_or_spill
 from ..passes.inline import Assumptions, inline
-from ..passes.promote import promote_variables
 from ..pipeline import Recipe
 from ..targets import Target, runs_natively
 from ..vectorise import Planned, needs_groups
@@ -84,7 +84,7 @@ def steering(definition: Definition) -> dict[int, str]:
     if answer is None:
         with compiling():
             inlined = inline(definition.build(), Assumptions())
-            answer = steering_parameters(replace(inlined, function=promote_variables(inlined.function)))
+            answer = steering_parameters(replace(inlined, function=promote_or_spill(inlined.function)))
         cache.write(key, answer)
     return dict(answer)
 

@@ -1,4 +1,4 @@
-"""What `__has_attribute` and its kin answer."""
+"""Which of Clang's attributes and features lanecast has, as `__has_attribute` and its kin report them."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,14 @@ ATTRIBUTES = frozenset(
         *("ext_vector_type", "fallthrough", "flatten", "may_alias", "nosvm", "convergent", "noduplicate", "nothrow"),
     ]
 )
+# To ignore one of these would change the results. Each comes with what to do instead.
+REFUSED_ATTRIBUTES = {
+    "vector_size": "use int4 and its kin",
+    "matrix_type": "use an array",
+    "mode": "name a type of that width",
+    "cleanup": "call the function where the variable's scope ends",
+    "enable_if": "give the functions different names",
+}
 _PARSED_BUILTINS = {f"__builtin_{name}" for name in ("astype", "convert", "intrinsic", "offsetof", "vec_step")}
 _FEATURES = {"attribute_ext_vector_type", "attribute_overloadable"}
 _EXTENSIONS = {*_FEATURES, "c_alignas", "c_alignof", "c_static_assert"}

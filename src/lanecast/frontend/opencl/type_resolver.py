@@ -4,7 +4,7 @@ from ... import ir
 from ...diagnostics import Span, error, limits
 from . import fixed_types, types
 from . import syntax as s
-from .features import ATTRIBUTES
+from .features import ATTRIBUTES, REFUSED_ATTRIBUTES
 from .fixed_point import FixedPoint
 from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
 from .values import of
@@ -140,8 +140,8 @@ class TypeResolver(FixedPoint):
 
     def _check_attributes(self, attributes: list[s.Attribute]) -> None:
         for name, _, span, _ in attributes:
-            if name == "vector_size":
-                raise error("unsupported", span, f"the attribute '{name}' is not supported", "use int4 and its kin")
+            if name in REFUSED_ATTRIBUTES:
+                raise error("unsupported", span, f"the attribute '{name}' is not supported", REFUSED_ATTRIBUTES[name])
             if name not in ATTRIBUTES:
                 self.warn("unknown-attribute", span, f"unknown attribute '{name}' is ignored")
 

@@ -209,12 +209,17 @@ class StructType(CType):
 
     def path_to(self, name: str) -> list[int]:
         """Return the indices of the fields that lead to a member, or nothing."""
-        for index, member in enumerate(self.fields):
-            if member.name == name:
-                return [index]
-            if not member.name and isinstance(member.type, StructType) and (rest := member.type.path_to(name)):
-                return [index, *rest]
-        return []
+        return self._paths.get(name, []) if self.is_complete else []
+
+    @cached_property
+    def _paths(self) -> dict[str, list[int]]:
+        paths: dict[str, list[int]] = {}
+        for index, member in reversed(list(enumerate(self.fields))):
+            if member.name:
+                paths[member.name] = [index]
+            elif isinstance(member.type, StructType):
+                paths |= {name: [index, *rest] for name, rest in member.type._paths.items()}
+        return paths
 
 
 @dataclass(frozen=True)

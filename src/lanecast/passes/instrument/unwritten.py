@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...analysis import memory
 from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, Variable, const, receivers, walk
-from ..promote import promote_variables
+from ..cells import promote_or_spill
 from ..resolve_buffers import resolve_buffers
 from .arithmetic import require
 
@@ -19,7 +19,7 @@ def check_unwritten(kernel: Kernel, shadowed_bytes: int) -> Kernel:
     marker = _Marker(kernel.function.body, shadowed_bytes)
     if not (marker.shadows or marker.variables):
         return kernel
-    kernel = resolve_buffers(replace(kernel, function=promote_variables(marker.run(kernel.function))), marker.shadows)
+    kernel = resolve_buffers(replace(kernel, function=promote_or_spill(marker.run(kernel.function))), marker.shadows)
     return _Shadower(marker.shadows, _origins(kernel.function, marker.shadows)).run_kernel(kernel)
 
 
