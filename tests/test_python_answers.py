@@ -149,6 +149,22 @@ def test_a_sum_has_no_more_bits_than_it_needs():
     assert (total_type("t * 3"), total_type("t // 3")) == ("i32", "i64")
 
 
+@pytest.mark.parametrize(
+    ("value", "needs_doubles"),
+    [
+        ("x[i] / 255", False),
+        ("lc.u8(x[i] * 0.75 + x[0] / 4 + 0.5)", False),
+        ("x[i] * 0.3", True),
+        ("x[i] / 3 / 5", True),
+    ],
+)
+def test_doubles_become_singles_where_the_bits_are_the_same(value, needs_doubles):
+    made = kernel("x: lc.Array[lc.u8], out: lc.Array[lc.f32]", f"out[i] = {value}", "host")
+    made[256](np.arange(256, dtype=np.uint8), out := np.zeros(256, np.float32))
+    assert out.tolist() == [float(np.float32(eval(value, {"lc": lc, "x": range(256), "i": i}))) for i in range(256)]
+    assert ("f64" in made.ir("optimise")) == needs_doubles
+
+
 def test_an_integer_that_outgrows_its_bits_is_an_error():
     text = "def f(n):\n    r = 1\n    for k in range(n):\n        r *= 10\n    return r % 7"
     grow = lc.elementwise(module(text)["f"])
@@ -172,6 +188,15 @@ def test_python_integers_keep_a_type_for_stores_and_named_functions(body, expect
     out = np.zeros(1, np.int16)
     kernel("a: lc.Array[lc.i16], out: lc.Array[lc.i16]", body)[1](np.int16([3000, 10_000, 4583]), out)
     assert out[0] == expected
+
+
+def test_results_of_functions_on_whole_arrays():
+    results = function("s", "s, s + 1, s * s, s / 7, max(s, 0.5), s > 1")(SHORTS)
+    assert [result.dtype for result in results] == ["u2", "i4", "i8", "f8", "f8", "?"]
+    assert function("s", "s / 7")(SHORTS, out=np.empty(8, "f4")).tolist() == np.float32(SHORTS / 7).tolist()
+    assert (lc.sqrt(SHORTS).dtype, lc.sqrt(INTS).dtype, function("a, b", "a + b")(True, True)) == ("f4", "f8", 2)
+    with pytest.raises(lc.CheckError, match="does not fit i32"):
+        function("s", "s * s")(SHORTS, out=np.empty(8, "i4"))
 
 
 def test_negative_indices_on_every_axis():

@@ -22,7 +22,21 @@ INTEGERS = ["u1", "u1", "i1", "i2", "u2", "i4", "i4", "u4", "i8", "?"]
 FLOATS = ["f4", "f4", "f8", "f2"]
 WHOLES = [0, 0, 1, 1, 2, 3, 7, -1, -5, 10, 255, 1000, 65537, 2**31 - 1]
 LARGE = [2654435761, 10**12, 2**53 + 1, 2**63 - 1, 2**64 - 1, 2**64, -(10**20), 6364136223846793005]
-REALS = ["0.0", "1.0", "0.5", "0.1", "-2.5", "0.299", "1e-3", "255.0", "16777217.0", "1e10", "1e-50", "math.inf"]
+REALS = [
+    "0.0",
+    "1.0",
+    "0.5",
+    "0.75",
+    "0.1",
+    "-2.5",
+    "0.299",
+    "1e-3",
+    "255.0",
+    "16777217.0",
+    "1e10",
+    "1e-50",
+    "math.inf",
+]
 COLUMNS = 4
 HELPERS = """
 def smaller(x, y):
@@ -68,6 +82,11 @@ class Writer:
         self.arguments, self.leaves = {}, {True: ["i"], False: []}
         self.variables, self.counters, self.arrays = {True: ["a", "b"], False: ["s", "t"] * self.has_floats}, [], []
         dtypes = [self.pick(INTEGERS) for _ in range(rng.randint(1, 3))]
+        # Ranges are wrong only where values get near the end of a type, which takes many trips and no NumPy scalars.
+        self.has_long_loops = rng.random() < 0.25
+        if self.has_long_loops:
+            dtypes, self.count, self.has_floats = [self.pick(["u1", "i2", "u2"]) for _ in dtypes], 5, False
+            self.variables[False] = []
         dtypes = ["u8" if dtype == "i8" and rng.random() < 0.3 else dtype for dtype in dtypes]
         self.is_unsigned = "u8" in dtypes
         for number, dtype in enumerate(
@@ -103,7 +122,8 @@ class Writer:
 
     def element(self, whole):
         name = self.pick([name for name, is_whole in self.arrays if is_whole or not whole])
-        column = self.pick([0, 1, 2, -1, -3, *self.counters, *self.counters, "i % 7 - 3"])
+        counters = [f"{k} % 4" if self.has_long_loops else k for k in self.counters]
+        column = self.pick([0, 1, 2, -1, -3, *counters, *counters, "i % 7 - 3"])
         text = f"{name}[{self.pick(['i', 'i', 'i', 'i', 'i - 1', '-1 - i'])}, {column}]"
         return f"int({text})" if self.arguments[name].dtype == "u8" and self.rng.random() < 0.8 else text
 
@@ -175,6 +195,13 @@ class Writer:
         forms = ["{} = $", "{} += $", "{} += $", "{} -= $", "{} *= $", "{0} = max({0}, $)", "{0} = {0} * 3 + $"]
         forms += ["{0} = ({0} * 31 + $) % 1000003", "{0} = ({0} + $) >> 1", "{} ^= $"] * whole
         forms += ["{0} = ({0} * 1099511628211 ^ $) & 0xFFFFFFFFFFFFFFFF"] * (whole and self.has_large)
+        steps = [
+            "{} += # * 9_000_000",
+            "{} -= 30_000_000",
+            "{0} = {0} + 2**27 if ? else 0",
+            "{0} = {0} * 3 // 4 + 2**29",
+        ]
+        forms += [*steps, "{0} = {0} + 2**28 if {0} < 2**31 - 9 else -{0}", "a, b = b, a + b"] * 2 * self.has_long_loops
         return self.filled(self.pick(forms).format(name), whole, self.pick([0, 1, 1, 2]))
 
     def block(self, depth, in_loop):
@@ -191,8 +218,14 @@ class Writer:
             lines = [f"if {self.test()}:", *self.block(depth - 1, in_loop)]
             return lines + ["else:", *self.block(depth - 1, in_loop)] * (self.rng.random() < 0.4)
         name, trips = f"k{depth}", self.pick(["4", "3", "x0.shape[1]", f"{self.value(True, 1)} % 5"])
+        if self.has_long_loops:
+            trips = self.pick(["9", "17", f"{self.element(True)} % 20", f"i, {self.pick(['14', '-9, -2', '30, 3'])}"])
         if kind == "while":
-            head = [f"{name} = -1", f"while {name} < 3 and {self.test()}:", f"    {name} += 1"]
+            head = [
+                f"{name} = -1",
+                f"while {name} < {15 if self.has_long_loops else 3} and {self.test()}:",
+                f"    {name} += 1",
+            ]
         elif kind == "for":
             sequence = self.pick([f"range({trips})", f"range({trips})", f"reversed(range({trips}))", "(2, -1)"])
             head = [f"for {name} in {sequence}:"]

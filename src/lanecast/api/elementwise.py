@@ -175,7 +175,8 @@ class Operation:
                 type = hint or (as_type(value.__class__) if isinstance(value, Typed) else self._type_of(value))
                 formal = Formal(name, VALUE, type)
             elif isinstance(value, bool | float):
-                formal = Formal(name, VALUE, BOOL) if isinstance(value, bool) else Formal(name, VALUE, F64, are_weak)
+                formal = Formal(name, VALUE, BOOL if isinstance(value, bool) else F64, is_python=True)
+                formal = formal._replace(weak=are_weak and formal.type == F64)
             else:
                 bounds = _bounds(value)
                 lane = next(lane for lane in (ir.I32, ir.I64, ir.U64)[not are_weak :] if lane.holds(bounds))
@@ -213,7 +214,7 @@ class Operation:
             if not lane.is_float or own is lane:
                 continue
             if own.is_float:
-                is_held = own.bits < lane.bits
+                is_held = own.bits < lane.bits or (result.weak and lane is ir.F32)
             else:
                 reach = 2 << ir.numbers.FRACTION_BITS[lane]
                 low, high = own.min, own.max

@@ -16,11 +16,11 @@ from .calls import array_element, parameters_of
 from .conversions import operand, require_fit
 from .functions import Function, span_of
 from .interface import ARRAY, LOCAL, VALUE, Formal, Needs, Translation
-from .kinds import as_number, common_type, never_wraps, range_of, type_of
+from .kinds import as_number, common_type, is_float, is_weak, never_wraps, range_of, type_of
 from .mixed import each
 from .sizing import Sizing
 from .statements import Statements
-from .types import I64, U64, NumberType, find_type
+from .types import F32, I64, U64, NumberType, find_type
 from .values import Array, Emitter, Mixed, Number, Operand, Usage, Value, WrongGuess, python_int
 
 Body = Callable[[Statements, list[Value]], None]
@@ -162,8 +162,8 @@ def _fits(value: Number) -> bool:
 
 
 def _check_result(b: Emitter, type: NumberType, value: Value) -> bool:
-    """No one chose the result's type for its low bits."""
-    if never_wraps(value) and type.is_integer and type.lane.bits == 64:
+    """Unlike an array in a kernel, a result never keeps only the low bits."""
+    if never_wraps(value) and type.is_integer:
         require_fit(b, value, type)
     return True
 
@@ -175,6 +175,12 @@ class ArrayCall(NamedTuple):
     callee: Value
     constants: Sequence[Value]
     formals: Sequence[Formal]
+
+    @property
+    def _is_on_short_integers(self) -> bool:
+        """Then a named function, such as `lc.sqrt`, gives `f32`."""
+        sizes = {formal.type.lane.bits for formal in self.formals if not formal.weak}
+        return not isinstance(self.callee, Function) and bool(sizes) and sizes <= {8, 16}
 
     def _results(self, translator: Statements, values: list[Value], indices: list[Value]) -> tuple[Value, ...]:
         b, constants = translator.b, [translator.constants.value(x, "constant") for x in self.constants]
@@ -194,20 +200,26 @@ class ArrayCall(NamedTuple):
         return _translate(self.name, span, formals, layouts, set(range(len(formals))), range(len(formals)), body)
 
     def result_formals(self, wanted: Sequence[NumberType]) -> list[Formal]:
-        """`wanted` has the types of the arrays that `out` gave. One that stores the result's own type becomes that."""
+        """`wanted` has the types of the arrays that `out` gave. One that stores the result's own type becomes that.
+
+        A result is `weak` if it is a float that may be rounded to a narrower one.
+        """
         found: list[NumberType] = []
+        are_weak: list[bool] = []
 
         def body(translator: Statements, values: list[Value]) -> None:
-            found.extend(
-                _type_to_hold(translator.b, value) for value in self._results(translator, values, [0] * len(values))
-            )
+            for value in self._results(translator, values, [0] * len(values)):
+                number = operand(translator.b, value)
+                are_weak.append(is_weak(number) and is_float(number))
+                is_single = are_weak[-1] and self._is_on_short_integers
+                found.append(F32.times(type_of(number).lanes) if is_single else _type_to_hold(translator.b, value))
 
         self._translate(self.formals, {}, body)
         if wanted and len(wanted) != len(found):
             raise ArgumentTypeError(f"{self.name} has {len(found)} results, but out has {len(wanted)} arrays")
         for index, (own, given) in enumerate(zip(found, wanted, strict=False)):
             found[index] = own if given == types.as_type(own.dtype) else given.times(own.lanes)
-        return [Formal(f"out{index or ''}", ARRAY, type) for index, type in enumerate(found)]
+        return [Formal(f"out{index or ''}", ARRAY, type, are_weak[index]) for index, type in enumerate(found)]
 
     def translate(self, results: Sequence[Formal], layouts: Mapping[int, Layout], row: int) -> Translation:
         """With a `row`, each work-item does that many elements, along the last axis of the arrays that have channels
@@ -229,7 +241,7 @@ class ArrayCall(NamedTuple):
             for count in range(len(results)):
                 for place, row_results in zip(places, found, strict=True):
                     index = len(self.formals) + count
-                    each(translator.b, partial(_check_result, translator.b, values[index].element), row_results[count])
                     arrays.store(translator.b, values[index], place[index], row_results[count])
+                    each(translator.b, partial(_check_result, translator.b, values[index].element), row_results[count])
 
         return self._translate([*self.formals, *results], layouts, body)

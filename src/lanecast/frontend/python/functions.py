@@ -18,7 +18,7 @@ import numpy as np
 from ...diagnostics import Source, Span, error
 from ...lazy import cached_property
 from . import types
-from .sources import Definition, FlatTree, find_definition, is_beyond_doubt, source_of
+from .sources import Definition, FlatTree, find_definition, is_beyond_doubt, source_of, with_inner_code
 
 MISSING = object()
 # Their attributes do not change, and they are the same on every machine.
@@ -123,7 +123,7 @@ class Function:
         """Return a function that gives what a name around the function means now, or `MISSING`."""
         if name in self.cells:
             return partial(_read_cell, self.cells[name])
-        if name in self.types_around and name not in self.code.co_names:
+        if name in self.types_around and not any(name in code.co_names for code in with_inner_code(self.code)):
             return partial(self.types_around.get, name)
         builtin = getattr(builtins, name, MISSING)
         if name in self.globals or getattr(builtin, "__module__", None) == "builtins":

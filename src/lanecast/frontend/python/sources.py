@@ -29,25 +29,31 @@ def is_beyond_doubt(function: FunctionType) -> bool:
 
     That is so for a notebook's cell, and for a file that nothing has touched since an import hook rewrote its code.
     """
+    file = function.__code__.co_filename
     try:
-        status = os.stat(function.__code__.co_filename)
+        status = os.stat(file)
     except (OSError, ValueError):
-        return True
+        return bool(file != function.__globals__.get("__file__"))  # Else it is in an archive, or has been deleted.
     loader = function.__globals__.get("__loader__")
     is_rewritten = loader is not None and type(loader) is not SourceFileLoader
     return is_rewritten and max(status.st_mtime, status.st_ctime) < _STARTED
+
+
+def with_inner_code(code: CodeType) -> list[CodeType]:
+    found = [code]
+    for outer in found:
+        found += [constant for constant in outer.co_consts if isinstance(constant, CodeType)]
+    return found
 
 
 @lru_cache(maxsize=8)
 def _parsed(text: str, flags: int) -> tuple[list[Definition], list[CodeType]]:
     try:
         tree = ast.parse(text)
-        codes = [compile(text, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)]
+        code = compile(text, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError:
         return [], []
-    for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [node for node in ast.walk(tree) if isinstance(node, Definition)], codes
+    return [node for node in ast.walk(tree) if isinstance(node, Definition)], with_inner_code(code)
 
 
 def _is_source_of(code: CodeType, node: Definition) -> bool:

@@ -1,5 +1,8 @@
 """Python's floats are doubles. This finds where `f32` gives the same bits, since a register holds twice as many."""
 
+import math
+from typing import NamedTuple
+
 from ....ir import F32, F64, Op, Rewriter, const, numbers
 from ..integers import DOUBLE_WHOLES, contains
 from .bounds import Bounds
@@ -9,6 +12,13 @@ _SINGLE_WHOLES = -(1 << 24), 1 << 24
 _ROUND_ALIKE = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "ratio": "div", "sqrt": "sqrt"}
 _KEEP_DIGITS = frozenset({"neg", "abs", "round", "select"})
 _DEPTH = 6
+
+
+class _Multiples(NamedTuple):
+    """The multiples of `2**exponent`, up to `most` times that in either direction."""
+
+    exponent: int
+    most: int
 
 
 class SingleFloats(Rewriter):
@@ -46,7 +56,30 @@ class SingleFloats(Rewriter):
             return numbers.to_float(F32, numbers.from_float(F32, value)) == value
         if op.name == "convert":
             return op.args[0].type.is_float or self._is_single(op.args[0])
+        if self._multiples(op, depth):
+            return True
         return bool(depth) and op.name in _KEEP_DIGITS and all(self._is_single(arg, depth - 1) for arg in op.args)
+
+    def _multiples(self, op: Op, depth: int) -> _Multiples | None:
+        """Return the values of a formula such as `pixel * 0.75 + 0.5`, if `f32` computes it with no rounding."""
+        found = None
+        if op.type.is_int:
+            found = _Multiples(0, max(map(abs, self.bounds[op])))
+        elif op.name == "const" and math.isfinite(value := numbers.to_float(op.type, op.attr[0])):
+            top, bottom = value.as_integer_ratio()
+            found = _Multiples(1 - bottom.bit_length(), abs(top))
+        elif op.name == "convert" and op.args[0].type.is_int:
+            found = self._multiples(op.args[0], depth)
+        elif depth and op.name in ("add", "sub", "mul", "ratio"):
+            x, y = (self._multiples(arg, depth - 1) for arg in op.args)
+            if x and y and op.name == "mul":
+                found = _Multiples(x.exponent + y.exponent, x.most * y.most)
+            elif x and y and op.name != "ratio":
+                least = min(x.exponent, y.exponent)
+                found = _Multiples(least, (x.most << x.exponent - least) + (y.most << y.exponent - least))
+            elif x and y and op.args[1].name == "const" and y.most.bit_count() == 1:
+                found = _Multiples(1 - y.most.bit_length(), x.most)
+        return found if found and found.most <= _SINGLE_WHOLES[1] and found.exponent > -100 else None
 
     def _single(self, op: Op) -> Op:
         if op.type.is_int:
@@ -56,5 +89,5 @@ class SingleFloats(Rewriter):
         if op.name == "convert":
             [source] = op.args
             return self._single(source) if source.type.is_int else self.convert(self.value(source), F32)
-        kept = op.name == "select"
-        return self.emit(op.name, F32, (*self.values(op.args[:kept]), *map(self._single, op.args[kept:])), op.attr)
+        kept, name = op.name == "select", _ROUND_ALIKE.get(op.name, op.name)
+        return self.emit(name, F32, (*self.values(op.args[:kept]), *map(self._single, op.args[kept:])), op.attr)

@@ -313,7 +313,11 @@ class Sizer(SingleFloats):
         low, stays_short = self._in_type(op, I64), self._stays_short(op)
         values, needs_all = self.bounds[op], not self._form(op)
         if needs_all and not is_bounded(values) and all(I64.holds(self._range(old)) for old in operands):
-            self._require(op, self.or_(stays_short, self._product_fits(op)) if op.name == "mul" else stays_short)
+            if op.name != "mul":
+                self._require(op, stays_short)
+                return low
+            with self.when(self.not_(stays_short), cold=True):
+                self._require(op, self._product_fits(op))
             return low
         reach = values if is_bounded(values) else integers.infer(op, list(map(self._range, op.args)))
         count = limbs.count_for(reach) if needs_all else 1
