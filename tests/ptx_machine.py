@@ -144,6 +144,8 @@ _MEANINGS = {
     "not": _plain(np.invert),
     "min": _plain(lambda a, b: np.where(a == b, np.where(np.signbit(a), a, b), np.fmin(a, b))),
     "max": _plain(lambda a, b: np.where(a == b, np.where(np.signbit(a), b, a), np.fmax(a, b))),
+    "min.relu": _plain(lambda a, b: np.maximum(np.minimum(a, b), 0)),
+    "max.relu": _plain(lambda a, b: np.maximum(np.maximum(a, b), 0)),
     "rem": _plain(lambda a, b: np.where(b == 0, ~b, np.fmod(a, b))),
     "popc": _plain(np.bitwise_count),
     "clz": lambda type, a: _each(lambda x: int(type[1:]) - x.bit_length(), "u32", a),

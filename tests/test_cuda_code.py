@@ -22,8 +22,13 @@ from lanecast.llvm import child
 from lanecast.runtime.choice import obstacle
 from lanecast.targets.ptx import avoid_faults_of_ptxas
 
-RISKY = (
-    r"\b(?:(?:neg|abs)\.s\d+|(?:add|sub|min|max|div|rem|m\w+\.lo|m\w+\.hi)\.[su]16\w*|m\w+\.hi\.[su]32|\w+\.sat\.s32)\b"
+RISKY = "|".join(
+    [
+        r"\b(?:neg|abs)\.s\d+",
+        r"\b(?:add|sub|min|max|div|rem|mul\.lo|mad\.lo|mul\.hi)\.[su]16",
+        r"\b(?:mul|mad)\.hi\.[su]32",
+        r"\b(?:add|sub)\.sat\.s32",
+    ]
 )
 
 
