@@ -8,6 +8,7 @@ from .cells import promote_or_spill
 from .converge import converge_barriers
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
+from .nest_conditions import nest_conditions
 from .resolve_buffers import freeze_buffers, resolve_buffers
 from .simplify import simplify
 from .split_buffers import split_buffers
@@ -18,6 +19,8 @@ _ROUNDS = 4
 def clean_up(kernel: Kernel) -> Kernel:
     """Bring freshly inlined code to SSA, with short loops unrolled and private arrays split where they can be."""
     function = simplify(promote_or_spill(kernel.function), CLAMPS, unroll=False)
+    if nest_conditions(function):
+        function = simplify(function, CLAMPS, unroll=False)
     for _ in range(_ROUNDS):
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):

@@ -33,6 +33,7 @@ class Prices(NamedTuple):
     multiply_latency: float = 3.0
     load_latency: float = 5.0
     divide_latency: float = 13.0
+    overlap: float = 0.6  # The share of the time of its other units that hides behind the busiest one's.
     window: int = 96  # The instructions among which the chip finds independent work while one waits.
     registers: int = 16
 
@@ -49,6 +50,7 @@ NEON_PRICES = Prices(
     mispredict=12.0,
     lane_load=1.0,
     lane_address=1.0,
+    overlap=0.0,
     registers=32,
 )
 # HVX issues up to four instructions in a packet, in order. A single lane goes through memory.
@@ -71,6 +73,7 @@ HVX_PRICES = Prices(
     multiply_latency=2.0,
     load_latency=2.0,
     divide_latency=30.0,
+    overlap=0.3,
     window=16,
     registers=32,
 )

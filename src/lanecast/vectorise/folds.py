@@ -20,6 +20,6 @@ def fold_lanes(b: Builder, fold: str, vector: Op) -> Op:
     return vector
 
 
-def is_shared_update(op: Op, varying: set[Op], uses: Counter[Op]) -> bool:
-    """Return whether it is an atomic on the same place in all lanes, whose result nothing looks at."""
-    return op.name == "atomic" and op.attr[0] in FOLDS and op.type.is_int and not uses[op] and op.args[1] not in varying
+def is_update(op: Op, uses: Counter[Op]) -> bool:
+    """Return whether it is such an operation, as an atomic whose result nothing looks at."""
+    return op.name == "atomic" and op.attr[0] in FOLDS and op.type.is_int and not uses[op]

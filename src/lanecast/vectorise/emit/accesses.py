@@ -130,16 +130,18 @@ class AccessWidener(LaneBuilder):
                 return []
             lanes = [sources[place] % self.lanes if place in sources else self.lanes for place in range(count)]
             mask = self.shuffle([self.active(), const(BOOL, 0)], lanes)
-            if can_blend:
-                old = self.load(wide.type, buffer, start, checked=False)
-                self.store(buffer, start, self.select(mask, wide, old), checked=False)
-                return []
             with self.block() as done:
-                if not has_gaps and target.prices.masked_store > 4 * target.prices.store:
+                # LLVM turns a blend into a masked store where it can, however slow that is.
+                is_slow = type.bits in target.masked_store_bits and target.prices.masked_store > 4 * target.prices.store
+                if is_slow and not has_gaps:
                     with self.when(self.all(self.active())):
                         self.store(buffer, start, wide, checked=False)
                         self.exit(done)
-                self.emit("masked_store", VOID, (buffer, start, wide, mask))
+                if can_blend:
+                    old = self.load(wide.type, buffer, start, checked=False)
+                    self.store(buffer, start, self.select(mask, wide, old), checked=False)
+                else:
+                    self.emit("masked_store", VOID, (buffer, start, wide, mask))
             return []
 
         self.either(is_safe, lambda: self.lane_by_lane(stores), fast)

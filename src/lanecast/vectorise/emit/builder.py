@@ -126,4 +126,4 @@ class LaneBuilder(Builder):
     def lane_of(self, buffer: Op, type: Type, lane: Op) -> Op:
         if type is BOOL:
             return self.ne(self.load(U8, buffer, lane, checked=False), 0)
-        return self.load(type, buffer, self.mul(lane, const(I64, type.size)), checked=False)
+        return self.load(type, buffer, self.mul(lane, type.size), checked=False)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...analysis import memory
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, I32, I64, Op, Range, const
 from ...passes.checks import is_inside
+from ..folds import FOLDS, neutral
 from . import tables
 from .clusters import Cluster, sole_index
 from .records import RecordWidener, Word, record_length
@@ -37,10 +39,11 @@ class GatherWidener(RecordWidener):
         elif way == Way.RECORDS:
             (self.load_records if accesses[0].name == "load" else self.store_records)(cluster)
         elif way == Way.LANE_BY_LANE:
-            is_even = self.spreads.is_even(accesses[0].args[1])
-            cause = "only some lanes store, or the target is slow to take one out" if is_even else _UNEVEN
-            self.remark(f"scatter: {cause}")
+            self.remark("scatter: the target is slow to take a lane out of a vector, so a loop stores them")
             self.lane_by_lane(accesses)
+        elif way == Way.SCATTER:
+            self.remark(f"scatter: {_UNEVEN}")
+            self._scatter(accesses, self.words(cluster), self._scattered(cluster))
         else:
             words, places = self.words(cluster), self._scattered(cluster)
             if not (way == Way.TABLE and (vectors := self._from_table(accesses, words, places))):
@@ -90,16 +93,48 @@ class GatherWidener(RecordWidener):
         has_all = is_inside(self, buffer.attr.size, start, entries * entry.size)
         return self.either(has_all, lambda: self._gather(loads, words, places), look_up)
 
-    def _gather(self, loads: list[Op], words: list[Word], places: _Places) -> Sequence[Op]:
-        (base, indices, scale, _, followers), buffer = places, loads[0].args[0]
+    def _tested(self, accesses: list[Op], words: list[Word], places: _Places) -> tuple[Op, Op]:
+        """Return indices that are valid in the lanes that are off too, and whether it is right and safe to use them."""
+        indices, followers = places.indices, places.followers
         is_safe, steps = const(BOOL, followers is not None), [0, *(step for _, step in followers or ())]
         for own, step in followers or ():
             is_safe = self.and_(is_safe, self.not_(self.any(self.active(self.ne(own, self.add(indices, step))))))
-        if self.mask or followers or any(load.attr for load in loads):
+        if self.mask or followers or any(map(memory.is_checked, accesses)):
             allowed = indices.type.min - min(steps), indices.type.max - max(steps)
-            last = self.sub(buffer.attr.size, record_length(words))
+            last = self.sub(accesses[0].args[0].attr.size, record_length(words))
             indices, are_inside = self._checked_indices(places, allowed, last)
             is_safe = self.and_(is_safe, are_inside)
+        return indices, is_safe
+
+    def _scatter(self, stores: list[Op], words: list[Word], places: _Places) -> None:
+        indices, is_safe = self._tested(stores, words, places)
+
+        def fast() -> list[Op]:
+            self.store_lanes_on(stores[0].args[0], places.base, indices, places.scale, self.pieces(words))
+            return []
+
+        self.either(is_safe, lambda: self.lane_by_lane(stores), fast)
+
+    def update_each(self, atomic: Op) -> None:
+        """Update this thread's own memory for every lane, with no branch. A lane that is off changes nothing."""
+        self.remark("each lane updates its own place in turn")
+        word, operation = Word(0, atomic.type, {atomic: 0}), atomic.attr[0]
+        places = self._scattered(Cluster(0, {atomic: linear(atomic.args[1]).constant}, [], scattered=True))
+        indices, is_safe = self._tested([atomic], [word], places)
+
+        def fast() -> list[Op]:
+            values = self.vector(atomic.args[2])
+            parked = self.park(self.select(self.active(), values, neutral(FOLDS[operation], values.type)))
+            for lane, offset in enumerate(self._lane_offsets(places.base, indices, places.scale)):
+                value = self.lane_of(parked, atomic.type, const(I64, lane))
+                self.emit("atomic", atomic.type, (atomic.args[0], offset, value), (operation, False))
+            return []
+
+        self.either(is_safe, lambda: self.lane_by_lane([atomic])[:0], fast)
+
+    def _gather(self, loads: list[Op], words: list[Word], places: _Places) -> Sequence[Op]:
+        (indices, is_safe), buffer = self._tested(loads, words, places), loads[0].args[0]
+        base, scale = places.base, places.scale
 
         def fetch() -> list[Op]:
             blocks: dict[int, list[Op]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from ...ir import BOOL, I32, I64, U8, Construct, Op, Rewriter, Variable, const, walk
+from ...ir import BOOL, I32, I64, U8, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
 from ...passes.simplify import simplify
 from ..folds import fold_lanes, neutral
@@ -24,6 +24,8 @@ from ..prepare.version_loops import version_loops
 from .builder import Setting
 from .masks import widen
 from .spreads import Spreads
+
+_LONGEST_FAST_LOOP = 1 << 32  # Cycles.
 
 
 def emit_run(planner: Planner, choice: Choice) -> Construct:
@@ -77,6 +79,8 @@ class _Emitter:
         reach = step if isinstance(step, int) else step.range[1]
         with self.b.counting(start, stop, step, (self.indices[0], self.indices[1] + reach)) as index:
             self._add(self.totals, self.b.run_one(body, index, self.run.work_item))
+        if self.run.is_loop and body is self.run.body:
+            self.b.ops[-1].attr = None  # It may run for long, and must then look out for Ctrl-C.
 
     # Where the fast code runs
 
@@ -84,11 +88,17 @@ class _Emitter:
     def _has_borders(self) -> bool:
         return any(interior.affine.borders for interior in self.form.interiors)
 
+    def _may_run_fast(self) -> Op:
+        """Ctrl-C cannot stop a fast loop. The launcher keeps the runs of work-items short, but not those of trips."""
+        b, run = self.b, self.run
+        most = int(_LONGEST_FAST_LOOP / self.choice.offer.price.cycles)
+        return b.and_(run.forms_hold, b.le(run.stop, most)) if run.is_loop else run.forms_hold
+
     def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:
         """Where only a fault or an odd launch can spoil a run, one test decides for all of it."""
         b, run = self.b, self.run
         tests = [covers(b, interior, run.start, run.stop) for interior in self.form.interiors]
-        is_usual = reduce(b.and_, [run.forms_hold, *tests], is_suited)
+        is_usual = reduce(b.and_, [self._may_run_fast(), *tests], is_suited)
         with b.block() as done:
             with b.when(b.not_(is_usual), cold=True):
                 self._one_by_one(run.body, run.start, run.stop)
@@ -102,7 +112,7 @@ class _Emitter:
         for interior in self.form.interiors:
             low, high = solve(b, interior, low, high)
         low = b.and_(b.add(low, period - 1), -period)
-        is_worth_it = b.and_(run.forms_hold, b.le(least, b.sub(high, low)))
+        is_worth_it = b.and_(self._may_run_fast(), b.le(least, b.sub(high, low)))
         position, limit = b.variable("position", run.start), b.variable("limit", b.select(is_worth_it, low, run.stop))
         with b.loop(bounded=True) as loop:
             self._one_by_one(run.body, b.get(position), b.get(limit))
@@ -135,6 +145,8 @@ class _Emitter:
     def _widened(self, body: Construct, lanes: int) -> _Vector:
         plan, period = self.plan, 1
         setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
+        if plan.splits > 1:
+            return self._side_by_side(body, setting)
         if plan.neighbours > 1:
             spreads = Spreads.of_body(body, 4)
             halves = (spreads.of(op) for op in walk(body.body) if op.name in ("and", "shr") and op in spreads.varying)
@@ -142,6 +154,18 @@ class _Emitter:
             body, setting = coarsen(body, plan.neighbours, period > 1), setting._replace(step=plan.neighbours)
         code, own = widen(split_guards(body if self.run.is_loop else with_lane_copies(body, lanes)), setting)
         return _Vector(code, lanes, max(period, own))
+
+    def _side_by_side(self, body: Construct, setting: Setting) -> _Vector:
+        """The body's index counts the elements of the work-items' own vectors."""
+        splits, maker = self.plan.splits, Rewriter()
+
+        def work_item(b: Builder, element: Op) -> Sequence[Op]:
+            return setting.work_item(b, b.div(element, splits))
+
+        of_elements, _ = widen(body, setting._replace(lanes=setting.lanes * splits, work_item=work_item))
+        with maker.function(body.attr) as code:
+            maker.inline(of_elements, [maker.mul(code.add_param(I64, self.indices), splits)])
+        return _Vector(code, setting.lanes, 1)
 
     def _in_vectors(self) -> None:
         b, run, plan = self.b, self.run, self.plan
@@ -170,7 +194,7 @@ class _Emitter:
             self._vector_loop(last, first, b.sub(end, last.lanes), overlaps, saved, may_be_short=bool(wider))
             return end
 
-        self._between_edges(period, 1 if plan.tail == Tail.MASKED else last.lanes, fast)
+        self._between_edges(period, 1 if plan.tail == Tail.MASKED else max(last.lanes, period), fast)
 
     def _as_far_as_whole(self, vector: _Vector, low: Op, high: Op) -> Op:
         b = self.b
@@ -195,7 +219,8 @@ class _Emitter:
 
     def _save(self, first: Op, lanes: int) -> list[tuple[Op, Op, Op]]:
         """Load what the vector from an index on will overwrite and read. Return the stores that put it back."""
-        b, body, stores = self.b, self.form.body, []
+        b, stores = self.b, []
+        body = (self.run.scalar_form if self.plan.splits > 1 else self.form).body
         inside = set(walk(body.body))
         for store, stride in spans_in_place(body, self.run.is_loop) or ():
             offset = b.recompute(store.args[1], lambda op: op not in inside, {body.params[0]: first})

@@ -27,12 +27,13 @@ from ...ir import (
 )
 from ...lazy import cached_property
 from ...passes.checks import emit_checked, is_inside
-from ..folds import FOLDS, fold_lanes, is_shared_update, neutral
+from ..folds import FOLDS, fold_lanes, is_update, neutral
 from .builder import Setting
 from .clusters import find_clusters
 from .gathers import GatherWidener
 from .requirements import assuring_tests
 from .spreads import Scalar
+from .ways import has_blocks
 
 _CHEAPER_THAN_A_TEST = 10
 _NEIGHBOURHOOD, _FAR = 16, 1 << 60
@@ -119,8 +120,10 @@ class _Widener(GatherWidener):
             self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
         elif op.name == "require":
             self._require(op)
-        elif is_shared_update(op, self.varying, self._uses):
+        elif is_update(op, self._uses) and op.args[1] not in self.varying:
             self._update_once(op)
+        elif is_update(op, self._uses) and op.args[0].attr.exclusive and has_blocks(self.setting.target):
+            self.update_each(op)
         else:
             self.remark(f"lane by lane: this {op.name} has no vector form")
             results = self.lane_by_lane([op])

@@ -6,8 +6,9 @@ Fields that lie together move as one word, or as a block of 16 bytes that is tra
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...ir import BOOL, I64, U8, U32, U64, Builder, Op, Type, const, int_type
+from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type
 from ...passes.checks import is_inside
+from ..folds import fold_lanes
 from .accesses import AccessWidener, Whole
 from .clusters import Cluster
 from .ways import BLOCK_BYTES, has_blocks
@@ -28,6 +29,17 @@ class Word(NamedTuple):
     def field(self) -> Type:
         access = next(iter(self.fields))
         return access.args[2].type if access.name == "store" else access.type
+
+
+class Piece(NamedTuple):
+    """What each lane stores `start` bytes into its record. `data` holds a value of this `type` for each, in order."""
+
+    start: int
+    type: Type
+    data: Op
+
+    def of(self, b: Builder, lane: int) -> Op:
+        return b.shuffle([self.data], range(lane * self.type.lanes, (lane + 1) * self.type.lanes))
 
 
 def transpose(b: Builder, rows: Sequence[Op]) -> list[Op]:
@@ -103,26 +115,47 @@ class RecordWidener(AccessWidener):
         self.remark("scatter: the bytes between the lanes may be another thread's, so each lane stores its own")
         places, is_safe = self._places(stores, words)
 
-        def store(lane: int, start: int, value: Op) -> None:
-            self.store(stores[0].args[0], self.add(places(lane), start), value, checked=False)
-
         def fast() -> list[Op]:
-            vectors, pieces = [self._joined(word) for word in words], list[tuple[int, int, Op]]()
-            for at, word in enumerate(words):
-                if word.block is None:
-                    pieces += [(lane, word.start, self.extract(vectors[at], lane)) for lane in range(self.lanes)]
-                elif word.block == word.start:
-                    each = BLOCK_BYTES // word.type.size
-                    for first, row in enumerate(transpose(self, vectors[at : at + each])):
-                        data = self.astype(row, _BLOCK.vector(row.type.size))
-                        for block, lane in enumerate(range(first, self.lanes, each)):
-                            part = self.shuffle([data], range(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES))
-                            pieces.append((lane, word.start, part))
-            for piece in sorted(pieces, key=lambda piece: piece[:2]):
-                store(*piece)
+            pieces = self.pieces(words)
+            if self.mask:
+                spread = self.spreads.of(stores[0].args[1])
+                assert spread
+                offsets = const(I32.vector(self.lanes), spread.offsets)
+                self.store_lanes_on(stores[0].args[0], places(0), offsets, 1, pieces)
+                return []
+            for lane in range(self.lanes):
+                for piece in pieces:
+                    self.store(stores[0].args[0], self.add(places(lane), piece.start), piece.of(self, lane), False)
             return []
 
         self.either(is_safe, lambda: self.lane_by_lane(stores), fast)
+
+    def store_lanes_on(self, buffer: Op, base: Op, indices: Op, scale: int, pieces: list[Piece]) -> None:
+        """Store at `base + indices * scale` with no branch: a lane that is off repeats the store of one that is on."""
+        numbers = const(U32.vector(self.lanes), range(self.lanes))
+        sources = numbers
+        if self.mask:
+            last_on = fold_lanes(self, "max", self.select(self.mask, numbers, 0))
+            sources = self.select(self.mask, numbers, self.splat(last_on, numbers.type))
+        listed, places, parked = self.park(sources), self.park(indices), [self.park(piece.data) for piece in pieces]
+        for number in range(self.lanes):
+            lane = self.convert(self.lane_of(listed, U32, const(I64, number)), I64) if self.mask else const(I64, number)
+            offset = self.add(base, self.mul(self.convert(self.lane_of(places, indices.type.lane, lane), I64), scale))
+            for piece, memory in zip(pieces, parked, strict=True):
+                self.store(buffer, self.add(offset, piece.start), self.lane_of(memory, piece.type, lane), checked=False)
+
+    def pieces(self, words: list[Word]) -> list[Piece]:
+        vectors, pieces = [self._joined(word) for word in words], []
+        for at, word in enumerate(words):
+            if word.block is None:
+                pieces.append(Piece(word.start, word.type, vectors[at]))
+            elif word.block == word.start:
+                each = BLOCK_BYTES // word.type.size
+                rows = [self.astype(row, U8.vector(row.type.size)) for row in transpose(self, vectors[at : at + each])]
+                starts = (lane % each * rows[0].type.size + lane // each * BLOCK_BYTES for lane in range(self.lanes))
+                in_order = self.shuffle(rows, [start + byte for start in starts for byte in range(BLOCK_BYTES)])
+                pieces.append(Piece(word.start, _BLOCK, in_order))
+        return pieces
 
     def _joined(self, word: Word) -> Op:
         fields = [self.vector(store.args[2]) for store in word.fields]
@@ -163,6 +196,8 @@ def _cover(places: dict[Op, int], field: Type, widest: int, unit: Type | None) -
     first = 0
     while first <= last:
         count, each = BLOCK_BYTES // field.size, (unit or field).size // field.size
+        if unit and each == 1 and count // 2 < last + 1 - first < count <= last + 1 and fits(last + 1 - count, count):
+            first = last + 1 - count  # The last block overlaps the one before.
         parts = [(at, fields) for at in range(first, first + count, each) if (fields := within(at, each))]
         if unit and fits(first, count) and len(parts) * each > count // 2:
             yield from (Word(at * field.size, unit, fields, first * field.size) for at, fields in parts)

@@ -11,7 +11,9 @@ from .clusters import Cluster, sole_index
 from .spreads import Spreads
 
 BLOCK_BYTES = 16  # Records of this size are loaded whole, and then transposed.
-PER_LANE, ONCE = -1, 0
+FAR_LANES, PER_LANE, ONCE = -2, -1, 0
+SCALAR, VECTOR, MEMORY = "scalar", "vector", "memory"  # The units of a chip, which work at the same time.
+_NEAR_LANES = 8  # So many addresses stay in registers, and their cache lines in the first cache.
 _PACKED_STRIDE = 4  # Elements. Later passes can often do without the shuffles of such an access.
 
 
@@ -20,18 +22,22 @@ class Way(StrEnum):
     RECORDS = "records"  # One access for each lane, at addresses that scalar code steps through.
     TABLE = "table"  # A look-up in registers.
     GATHER = "gather"  # One load for each lane, at addresses that come out of a vector.
+    SCATTER = "scatter"  # The same for stores.
     LANE_BY_LANE = "lane by lane"  # A loop over the lanes that are on.
 
 
 class Charge(NamedTuple):
-    """Paid `ONCE`, `PER_LANE`, or else for each register that lanes of so many `bits` fill."""
+    """Paid for each register that lanes of so many `bits` fill, or `ONCE`, `PER_LANE` or for `FAR_LANES`."""
 
     bits: int
     cycles: float
     instructions: float = 1
+    unit: str = VECTOR
 
 
 def registers(target: Target, bits: int, lanes: int) -> int:
+    if bits == FAR_LANES:  # Each lane that is added makes the others dearer.
+        return max(lanes - _NEAR_LANES, 0) * lanes // (4 * _NEAR_LANES)
     return 1 if bits == ONCE else lanes if bits == PER_LANE else -(-bits * lanes // target.register_bits)
 
 
@@ -65,13 +71,13 @@ class _Offers:
         tests += is_masked or any(op.attr for op in cluster.members)
         misses = min(self.spread.misses, 1) if self.spread else 0
         missed = misses * (self.prices.mispredict + spreads.lanes * self.count * self.prices.lane_in_loop)
-        self.tests = Charge(ONCE, tests * (self.prices.branch + self.prices.scalar) + missed, 3 * tests)
+        self.tests = Charge(ONCE, tests * (self.prices.branch + self.prices.scalar) + missed, 3 * tests, SCALAR)
         self.is_even = spreads.is_even(self.first.args[1]) and (bool(self.spread) or has_blocks(target))
 
     def for_loads(self) -> dict[Way, list[Charge]]:
         prices, found = self.prices, {}
         if not self.cluster.scattered:
-            found[Way.WIDE] = [self.tests, Charge(8 * self.stride, prices.load), *self._shuffles()]
+            found[Way.WIDE] = [self.tests, Charge(8 * self.stride, prices.load, 1, MEMORY), *self._shuffles()]
             if self.stride <= _PACKED_STRIDE * self.type.size or self.type.size < 4:
                 return found
         if self.is_even:
@@ -100,12 +106,23 @@ class _Offers:
                 store = prices.masked_store / (2 if self.is_contiguous else 1)  # Often all the lanes are on.
             else:
                 store = prices.lane_in_loop * self.target.register_bits / self.type.bits / 2
-            if can_store_wide(self.first.args[0].attr.exclusive, self.type.bits, self.target) or self._is_dense():
-                found[Way.WIDE] = [self.tests, Charge(8 * self.stride, store), *self._shuffles()]
-            if self._is_dense() and self.stride <= _PACKED_STRIDE * self.type.size:
+            can_leave_lanes = can_store_wide(self.first.args[0].attr.exclusive, self.type.bits, self.target)
+            if can_leave_lanes or self._is_dense():
+                found[Way.WIDE] = [self.tests, Charge(8 * self.stride, store, 1, MEMORY), *self._shuffles()]
+            is_packed = self._is_dense() and self.stride <= _PACKED_STRIDE * self.type.size
+            if is_packed and (can_leave_lanes or not is_partial):
                 return found
-        if self.is_even and not self.is_masked and has_blocks(self.target):
+        if has_blocks(self.target) and self.is_even and not self.is_masked:
             found[Way.RECORDS] = [self.tests, *self._records(prices.lane_store, prices.store)]
+        elif has_blocks(self.target):
+            from_memory = prices.load + prices.store
+            found[Way.RECORDS if self.spread else Way.SCATTER] = [
+                self.tests,
+                Charge(PER_LANE, prices.load * (1 + self.is_masked), 1 + self.is_masked, MEMORY),
+                Charge(32, 4 * prices.vector + self.count * prices.store, 4 + self.count),
+                Charge(ONCE, 6 * prices.shuffle * self.is_masked, 6 * self.is_masked),
+                *self._records(from_memory, from_memory),
+            ]
         each = prices.lane_in_loop + (self.count - 1) * (prices.load + prices.store)
         return found | {
             Way.LANE_BY_LANE: [Charge(PER_LANE, each, 0), Charge(ONCE, prices.mispredict * self.is_masked, 20)]
@@ -130,7 +147,9 @@ class _Offers:
         length = min(max(members) - min(members) + size, 2 * self.count * size)
         blocks, rest = divmod(length, BLOCK_BYTES) if has_blocks(self.target) else (0, length)
         words = rest // 8 + (rest % 8).bit_count()
-        charges = [Charge(PER_LANE, blocks * for_block + words * for_word, blocks + words)]
+        charges = [Charge(PER_LANE, blocks * for_block, blocks, MEMORY), Charge(PER_LANE, words * for_word, words)]
+        if self.is_even and not self.spread:
+            charges += [Charge(FAR_LANES, self.prices.load * (blocks + words), 0)]
         charges += [Charge(32, 10 * blocks * self.prices.shuffle, 10 * blocks)]
         if self.count > 1 and (size < 4 or rest):
             charges += [Charge(32, self.count * self.prices.vector, self.count)]

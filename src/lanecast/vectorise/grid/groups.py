@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from ...analysis import memory, uses
+from ...analysis.early_reads import MOST_BYTES, early_reads
 from ...diagnostics import limits
 from ...ir import (
     ACCESSES,
@@ -51,8 +52,20 @@ def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     b = Builder(kernel.function.span)
     with b.function(kernel.name) as function:
         begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
-        with b.counting(begin, end, range=(0, limits.RANGE_ITEMS)) as number:
-            _Group(b, planner, kernel, number).run()
+        limit, places = id_limit(kernel.function), []
+        counts, number = [item("num_groups", axis, limit) for axis in range(3)], begin
+        for axis, count in enumerate(counts):
+            most = (limit - 1) // (kernel.local_size or (1, 1, 1))[axis]
+            places.append(b.variable("group", b.rem(number, count) if axis < 2 else number, (0, most)))
+            number = b.div(number, count)
+        with b.counting(begin, end, range=(0, limits.RANGE_ITEMS)):
+            ids = [b.get(place) for place in places]
+            _Group(b, planner, kernel, ids).run()
+            carry = const(BOOL, 1)
+            for place, value, count in zip(places, ids, counts, strict=True):
+                following = b.add(value, b.convert(carry, I64))
+                carry = b.eq(following, count)
+                b.set(place, b.select(carry, 0, following))
     return function
 
 
@@ -63,17 +76,14 @@ def _stored(type: Type) -> Type:
 class _Group:
     """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
 
-    def __init__(self, b: Builder, planner: Planner, kernel: Kernel, number: Op) -> None:
+    def __init__(self, b: Builder, planner: Planner, kernel: Kernel, ids: list[Op]) -> None:
         self.b, self.planner = b, planner
         limit, fixed = id_limit(kernel.function), kernel.local_size
         self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
         self.items = b.mul(b.mul(self.sizes[0], self.sizes[1]), self.sizes[2])
         self.items = b.min(self.items, limits.GROUP_ITEMS)  # It changes nothing, but gives the product its range.
-        self.ids, self.origin = [], []
+        self.ids, self.origin = ids, []
         for axis in range(3):
-            groups = item("num_groups", axis, limit)
-            self.ids.append(b.rem(number, groups) if axis < 2 else number)
-            number = b.div(number, groups)
             first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
             self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
         self.function, self.box = self._trimmed(kernel.function)
@@ -83,6 +93,9 @@ class _Group:
             self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
             self.segments = Segments(self.function)
         self.divergent = self.segments.divergent
+        local = [x for x in memory.buffers(kernel.function.body) if x.space == "local"]
+        small = [x for x in local if x.size.range[1] <= MOST_BYTES]
+        self.written_first = set(small).difference(early_reads(kernel, "local") if small else ())
         self.copies = {buffer: Copies(buffer, self.function.body, self.items) for buffer in self.segments.kept_buffers}
         self.arrays: dict[tuple[Op, int], Buffer] = {}
         self.states = Buffer.for_each_item("states", 4, self.items.constant)
@@ -118,7 +131,7 @@ class _Group:
 
     def _run(self) -> None:
         for buffer in [*memory.buffers(self.function.body), *[self.states] * bool(self.divergent)]:
-            if buffer.space == "local":
+            if buffer.space == "local" and buffer not in self.written_first:
                 self.b.emit("clear", VOID, (buffer.ref,))
         self._construct(self.function)
 
@@ -277,7 +290,8 @@ class _Group:
             with ExitStack() as loops:
                 for axis in (axis for axis in (2, 1, 0) if AXES[axis] != run.along):
                     size = self.sizes[axis]
-                    index = loops.enter_context(b.counting(*self.box[axis], range=(0, size.range[1])))
+                    counting = b.counting(*self.box[axis], range=(0, size.range[1]))
+                    index = ZERO if size.constant == 1 else loops.enter_context(counting)
                     b.set(local[axis], b.min(index, b.sub(size, 1)))
                 b.append(block)
         self.some_wait |= first.may_leave

@@ -14,6 +14,7 @@ from ..prepare.strided_loops import Strided, strided_loops
 from ..prepare.trim import Extent
 
 _LONGEST = 1 << 46
+_PIECE = 1 << 20  # Trips, after which Ctrl-C gets its chance.
 
 
 def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple[Run, Construct]:
@@ -62,9 +63,10 @@ class _Sharer(Rewriter):
                 self.exit(done)
             length = self.sub(self.add(self.max(bound, -1), int(strided.inclusive)), first)
             # If the run is all of those that take turns, their trips together are one unbroken run.
-            is_unbroken = self.eq(width, step)
-            with self.counting(const(I64, 0), length, self.select(is_unbroken, length, step), (0, 2 * _LONGEST)) as low:
-                high = self.select(is_unbroken, length, self.min(self.add(low, width), length))
+            is_unbroken, whole = self.eq(width, step), const(I64, _PIECE)
+            piece, pace = (self.select(is_unbroken, whole, value) for value in (width, step))
+            with self.counting(const(I64, 0), length, pace, (0, 2 * _LONGEST)) as low:
+                high = self.min(self.add(low, piece), length)
                 self._trips(op, strided, first, step, Extent(low, high))
 
     def _alone(self, loop: Construct, index: Op, start: Op) -> None:

@@ -16,7 +16,7 @@ from ..prepare.trim import Extent
 from .axes import rivals
 from .items import run_items
 
-_LONG_ROWS, _OTHER_AXES = (640, 1001, 1920), (56, 255, 1080)  # Typical lengths.
+_LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
 
 
 def id_limit(function: Construct) -> int:

@@ -1,31 +1,27 @@
 """Lists the legal plans for a run, each with its price."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from statistics import fmean
 
-from ...analysis import uses
-from ...analysis.affine import Steps
-from ...analysis.linear import linear
 from ...diagnostics import Span
-from ...ir import Construct, Op, walk
+from ...ir import Construct, walk
 from ...lazy import cached_property
 from ...targets import Target
-from ..emit.ways import Way
 from ..prepare.counted_loops import as_counted
 from ..prepare.runs import Form, Run
 from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
 from . import legality
 from .cost import Profile
+from .gains import TRIPS_AT_ONCE, gains_from_neighbours, gains_from_trips
 from .plan import Offer, Plan, Price, Tail
 
 # A form of the body is made only if the cost that it could save is at least this share of the best price so far.
 WORTH_A_LOOK = 0.15
-_INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 6000  # This is how compile time is weighed against run time.
+_INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed against run time.
 _SAMPLE_LANES = 8
 _MOST_REGISTERS = 4  # For the narrowest data.
-_TRIPS_AT_ONCE = (4, 16)
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
@@ -44,21 +40,22 @@ class Candidates:
         )
         self.plan = Plan(run.along, joins=run.joins)
         self.refusals: list[str] = []
+        self._runs_per_index = fmean(1 / length for length in run.lengths)
         self.is_too_long = legality.is_too_long(run)
         self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
         self._unrolled: dict[tuple[Construct, int], Form | None] = {}
         self._setups: dict[Form, float] = {}
 
-    def profile(self, body: Construct, lanes: int = _SAMPLE_LANES, is_masked: bool = False) -> Profile:
+    def profile(self, body: Construct, lanes: int = _SAMPLE_LANES, is_tail: bool = False) -> Profile:
         """One profile serves all numbers of lanes but one, unless an address has a period."""
         if lanes not in (1, _SAMPLE_LANES) and not self.profile(body).spreads.depends_on_lanes:
             lanes = _SAMPLE_LANES
-        if (key := (body, lanes, is_masked)) not in self._profiles:
-            self._profiles[key] = Profile(body, self.target, lanes, not self.run.is_loop, is_masked)
+        if (key := (body, lanes, is_tail)) not in self._profiles:
+            self._profiles[key] = Profile(body, self.target, lanes, not self.run.is_loop, is_tail)
         return self._profiles[key]
 
     def shares(self, plan: Plan) -> dict[Span, float]:
-        return self.profile(self.form(plan).body, plan.lanes).shares(plan.lanes)
+        return self.profile(self.form(plan).body, plan.lanes * plan.splits).shares(plan.lanes * plan.splits)
 
     @cached_property
     def one_index(self) -> float:
@@ -85,6 +82,8 @@ class Candidates:
     def form(self, plan: Plan) -> Form:
         """Return the body that the fast code of a plan is made from."""
         run = self.run
+        if plan.splits > 1 and run.elements:
+            return run.scalar_form._replace(body=run.elements.body)
         if plan.lanes == 1:
             return run.looping_form if plan.inner_loops else run.scalar_form if plan.interior else Form(run.body)
         form = run.blended_form if plan.blends_borders else run.vector_form if plan.interior else run.plain_form
@@ -92,7 +91,7 @@ class Candidates:
         return form if plan.trips == 1 else self._with_trips(form, plan.trips) or form
 
     def _each(self, cycles: float) -> float:
-        return cycles / fmean(self.run.lengths)
+        return cycles * self._runs_per_index
 
     def setup(self, form: Form) -> float:
         """Return the cycles that it takes to find the interior of a run."""
@@ -119,7 +118,10 @@ class Candidates:
             yield self.scalar_offer(self.plan._replace(interior=True), form, cycles, profile.size(1))
 
     def _vector_offers(self) -> list[Offer]:
-        found = list(self._in_form(self.plan._replace(interior=True)))
+        found = list(self._in_elements())
+        if found and not self.lists_all:
+            return found  # Taking the vectors apart could only add shuffles to this.
+        found += self._in_form(self.plan._replace(interior=True))
         best = min((offer.price for offer in found), key=lambda price: price.total, default=Price(0, 1, 0, 1))
         if self.lists_all or best.setup > WORTH_A_LOOK * best.total:
             # Without an interior, the vectors that meet a clamp go lane by lane.
@@ -132,14 +134,22 @@ class Candidates:
             found += self._in_form(self.plan._replace(interior=True, blends_borders=True))
         return found
 
+    def _in_elements(self) -> Iterator[Offer]:
+        if not self.run.is_loop and (elements := self.run.elements):
+            plan = self.plan._replace(interior=True, splits=elements.lanes)
+            tails = [tail for tail in legality.tails(self.run, self.run.scalar_form) if tail != Tail.MASKED]
+            yield from self._with_lanes(plan, self.form(plan), self.profile(elements.body), tails)
+
     def _in_form(self, plan: Plan) -> Iterator[Offer]:
         form = self.form(plan._replace(lanes=2))
+        if not legality.keeps_order(self.run, form):
+            return
         profile, tails = self.profile(form.body), legality.tails(self.run, form)
         yield from self._with_lanes(plan, form, profile, tails)
-        for trips in _TRIPS_AT_ONCE:
+        for trips in TRIPS_AT_ONCE:
             if unrolled := self._with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)
-        gains = _gains_from_neighbours(profile, self.run) if Tail.OVERLAP in tails else {}
+        gains = gains_from_neighbours(profile, bool(self.run.folds)) if Tail.OVERLAP in tails else {}
         if gains and legality.may_share_lanes(self.run, form, profile.spreads):
             for neighbours, gain in gains.items():
                 shared = plan._replace(neighbours=neighbours)
@@ -148,27 +158,26 @@ class Candidates:
     def _with_trips(self, form: Form, trips: int) -> Form | None:
         if (form.body, trips) not in self._unrolled:
             profile = self.profile(form.body)
-            chosen = {loop for loop in profile.stretches if _gains_from_trips(loop, profile, trips)}
+            chosen = {loop for loop in profile.stretches if gains_from_trips(loop, profile, trips)}
             self._unrolled[form.body, trips] = (
                 form._replace(body=unroll_loops(form.body, chosen, trips)) if chosen else None
             )
         return self._unrolled[form.body, trips]
 
-    def _lane_counts(self, profile: Profile, least: int) -> list[int]:
-        widths = [profile.widths[op] for op in profile.varying.intersection(profile.widths)]
+    def _lane_counts(self, profile: Profile, least: int, splits: int) -> list[int]:
+        widths = [bits for op, bits in profile.charger.widths.items() if op in profile.varying]
         widths += [op.args[2].type.bits for op in profile.varying if op.name == "store"]
-        most = min(
-            _MOST_REGISTERS * self.target.register_bits // min(widths, default=32), 2 * max(self.run.lengths) - 1
-        )
+        most = _MOST_REGISTERS * self.target.register_bits // min(widths, default=32) // splits
+        most = min(most, 2 * max(self.run.lengths) - 1)
         if self.forced_lanes:
             most = min(self.forced_lanes, self.run.body.params[0].range[1] + 1)
         return [1 << power for power in range(least.bit_length() - 1, most.bit_length())]
 
     def _with_lanes(
-        self, plan: Plan, form: Form, profile: Profile, tails: list[Tail], gain: float = 0
+        self, plan: Plan, form: Form, profile: Profile, tails: Sequence[Tail], gain: float = 0
     ) -> Iterator[Offer]:
-        counts = self._lane_counts(profile, 2 * plan.neighbours)
-        cycles = {lanes: self.profile(profile.body, lanes).cycles(lanes) * (1 - gain) for lanes in counts}
+        counts = self._lane_counts(profile, 2 * plan.neighbours, plan.splits)
+        cycles = {n: self.profile(profile.body, n * plan.splits).cycles(n * plan.splits) * (1 - gain) for n in counts}
         margin, setup, shortest = self._margin(form), self.setup(form), min(self.run.lengths)
         longest = max(*self.run.lengths, self.forced_lanes or 0)
         setup += self.prices.shuffle * 6 * len(self.run.folds)
@@ -180,28 +189,26 @@ class Candidates:
                     continue
                 shaped = plan._replace(lanes=lanes, narrower=second, tail=tail)
                 parts = [self._for_length(shaped, length, margin, cycles, profile) for length in self.run.lengths]
-                work, borders, rest = (self._each(fmean(column)) for column in zip(*parts, strict=True))
-                size = profile.size(lanes) * (1 + (tail == Tail.MASKED)) + (profile.size(second) if second else 0)
+                work, borders, rest = (sum(column) / len(parts) for column in zip(*parts, strict=True))
+                size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
                 yield Offer(shaped, _with_size(Price(work, borders, rest, self._each(setup)), size))
 
     def _for_length(
         self, plan: Plan, length: int, margin: float, cycles: dict[int, float], profile: Profile
     ) -> tuple[float, float, float]:
-        """Return the cycles of a run's whole vectors, of its borders and of its tail."""
+        """Return what a run's whole vectors, its borders and its tail cost for each index."""
         inside = max(length - int(margin), 0)
         whole, left = divmod(inside, plan.lanes)
         last, tail = plan.narrower or plan.lanes, 0.0
         if plan.narrower:
             tail, left = left // last * cycles[last] + 2 * self.prices.branch, left % last
         if plan.tail == Tail.MASKED:
-            tail += (
-                self.profile(profile.body, last, is_masked=True).cycles(last) + self.prices.mispredict if left else 0
-            )
+            tail += self.profile(profile.body, last, is_tail=True).cycles(last) + self.prices.mispredict if left else 0
         elif plan.tail == Tail.SCALAR or inside < last:
             tail += left * self.one_index
         else:
             tail += bool(left) * cycles[last] + self.prices.branch * (1 + 2 * (plan.tail == Tail.RESTORE))
-        return whole * cycles[plan.lanes], min(margin, length) * self.one_index, tail
+        return whole * cycles[plan.lanes] / length, min(margin / length, 1) * self.one_index, tail / length
 
 
 def _with_size(price: Price, instructions: float) -> Price:
@@ -221,43 +228,3 @@ def _margin(form: Form) -> int:
     right = sides.get(False, [-1])
     # Where the width is a constant, it is not known apart from the margin, which is then taken to be symmetric.
     return min(left, _WIDEST_MARGIN) + min(left if min(right) > 0 else max(-1 - min(right), 0), _WIDEST_MARGIN)
-
-
-def _gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
-    """Return whether so many trips of a loop would share loads, or make pairs of products."""
-    counted = as_counted(loop)
-    if not counted or loop in profile.divergent or any(op.name == "loop" for op in walk(counted.region)):
-        return False
-    if counted.trips.range[1] < trips:
-        return False
-    steps = Steps(counted.counter)
-    apart = (op for op in counted.region if profile.ways.get(op) in (Way.RECORDS, Way.GATHER))
-    walked = [step for op in apart if (step := steps.of(op.args[1])) and step * trips <= 32]
-    return (any(step * trips > 2 for step in walked) and (trips == 4 or min(walked) == 1)) or (
-        trips == 4 and any(map(profile.pairs_up, counted.region))
-    )
-
-
-def _gains_from_neighbours(profile: Profile, run: Run) -> dict[int, float]:
-    """Return the share of the work that is saved by putting so many neighbouring indices in a lane."""
-    spreads, work = profile.spreads, sum(op in profile.widths for op in profile.varying) or 1
-    halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
-    if shared := set(halves):
-        # What depends on `x / 2` is done once for two indices, and tests of `x & 1` fold away.
-        for op in profile.ops:
-            moving = profile.varying.intersection(op.args)
-            shared.update([op] * bool(moving and moving <= shared))
-        return {2: min((len(shared) + 2) / work, 0.5)}
-    if not profile.target.shifts_beat_shuffles or any(
-        isinstance(op, Construct) or op.type.is_float for op in profile.ops
-    ):
-        return {}
-    loads = [op for op in profile.varying if op.name == "load" and op.type.size < 4]
-    narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
-    if run.folds:
-        # Narrow data is summed by dot products, with no widening.
-        return {4 // min(op.type.size for op in narrow): 0.4} if narrow else {}
-    # The taps of a filter then share their loads, and are widened by masks and shifts.
-    taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
-    has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))
-    return {2: min(taps / work, 0.5)} if taps and has_sums else {}

@@ -6,85 +6,86 @@ its longest path, as far as the chip cannot overlap it with the next pass.
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ...analysis import loops, memory
 from ...analysis.divergence import Divergence
-from ...analysis.widths import lane_widths
 from ...diagnostics import Span
-from ...ir import COLD, I16, PURE, Construct, Op, Region, walk
-from ...lazy import cached_property
+from ...ir import COLD, Construct, Op, Region, walk
 from ...targets import Target
 from ..emit.clusters import find_clusters
 from ..emit.spreads import Spreads
-from ..emit.ways import ONCE, PER_LANE, Charge, Way, choose_way, registers
-from ..folds import is_shared_update
+from ..emit.ways import ONCE, SCALAR, Charge, Way, choose_way, registers
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
+from .charges import LANES_ON, Charger, before_widening
 from .trips import guess_trips
 
-# Guesses about what only the launch or the data knows.
-_MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
-_LEAVING = 0.2  # The share of work-items that an early exit takes.
+MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
+SPILLS_AT_MOST = 0.3  # For each instruction, if next to nothing fits in registers.
+SPARE_REGISTERS = 2
+IDLE_FROM_DATA, IDLE_FROM_IDS = 1 / 3, 1 / 16  # What each doubling of the lanes adds to the trips of an uneven loop.
 _MOST_CHAINS = 24
-_SPARE_REGISTERS = 3
 _FIRST_CACHE_BYTES = 1 << 15
-_FREE_IN_SCALARS = frozenset({"convert", "astype", "lt", "le", "eq", "ne"})
-_PRODUCTS = frozenset({"mul", "fma", "mul_fix", "mad_sat"})
+Amounts = defaultdict[int, float]  # By the `bits` of a `Charge`.
+
+
+def _amounts() -> Amounts:
+    return defaultdict(float)
 
 
 @dataclass(eq=False)
 class Stretch:
-    """`cycles` and `instructions` are for one pass, by the `bits` of a `Charge`. It runs `times` for each index.
-
-    In an `uneven` one, lanes idle while the others finish.
-    """
+    """It runs `times` for each index, in runs of `trips`. The amounts are those of one pass, with `cycles` by unit."""
 
     times: float
     trips: float = 1
-    uneven: float = 0
-    cycles: Counter[int] = field(default_factory=Counter)
-    instructions: Counter[int] = field(default_factory=Counter)
-    lines: Counter[tuple[Span, int]] = field(default_factory=Counter)
-    live: Counter[int] = field(default_factory=Counter)
+    idle: float = 0
+    straight: Region = field(default_factory=list)  # Its operations, without those of inner loops.
+    charges: list[tuple[Span, int, float]] = field(default_factory=list)
+    cycles: defaultdict[str, Amounts] = field(default_factory=lambda: defaultdict(_amounts))
+    instructions: Amounts = field(default_factory=_amounts)
+    live: Amounts = field(default_factory=_amounts)
     chain: float = 0
     path: float = 0
 
+    def add(self, op: Op, charge: Charge, weight: float) -> None:
+        self.cycles[charge.unit][charge.bits] += weight * charge.cycles
+        self.instructions[charge.bits] += charge.instructions
+        self.charges.append((op.span, charge.bits, weight * charge.cycles))
+
 
 class Profile:
-    """Accesses go as they would with so many `lanes`. If the body `owns_private` arrays, each lane has its own."""
+    """Accesses go as they would with so many `lanes`. If the body `owns_private` arrays, each lane has its own.
 
-    def __init__(self, body: Construct, target: Target, lanes: int, owns_private: bool, is_masked: bool) -> None:
-        self.body, self.target, self.prices, self.across = body, target, target.prices, lanes > 1
-        self.ops, self.is_tail = list(walk(body.body)), is_masked
-        self.private = {x for x in memory.buffers(body.body) if x.space == "private" and owns_private and lanes > 1}
-        self.varying: set[Op] = set()
-        self.divergent: set[Op] = set()
-        if self.across:
-            divergence = Divergence(body, body.params, self._acts_per_lane)
-            self.varying, self.divergent = divergence.varying, divergence.divergent
+    The body of a tail runs under a mask from its start.
+    """
+
+    def __init__(self, body: Construct, target: Target, lanes: int, owns_private: bool, is_tail: bool) -> None:
+        self.body, self.target, self.prices, self.is_tail = body, target, target.prices, is_tail
+        self.ops = list(walk(body.body))
+        buffers = memory.buffers(body.body) if lanes > 1 and owns_private else []
+        self.private = {buffer for buffer in buffers if buffer.space == "private"}
+        divergence = Divergence(body, body.params, self._acts_per_lane) if lanes > 1 else None
+        self.varying, self.divergent = (divergence.varying, divergence.divergent) if divergence else (set(), set())
+        self.leaky = divergence.leaky if divergence else set()
         self.spreads = Spreads(body.params, self.varying, max(lanes, 2))
-        self.widths = lane_widths(self.ops, self._is_stepped_through)
-        self.in_vectors = {type.lane for type in target.legal if type.is_vector}
+        self.charger = Charger(body, self.ops, self.spreads, target)
         self.ways: dict[Op, Way] = {}
         self.stretches: dict[Op, Stretch] = {}
-        self.from_data: set[Op] = set()
-        self._converted: set[tuple[Op, int]] = set()
-        self._stretch(body, Stretch(1.0), is_masked)
+        self._from_data: set[Op] = set()
+        self._read_stretch(body, Stretch(1.0), is_tail)
 
     def _acts_per_lane(self, op: Op) -> bool:
         return op.name == "atomic" or (op.name in ("load", "store", "clear") and op.args[0].attr in self.private)
-
-    def _is_stepped_through(self, address: Op) -> bool:
-        """Return whether an address costs next to nothing in a loop, where it only moves on by a stride."""
-        return self.spreads.is_even(address) if address in self.varying else self.across
 
     # The price
 
     def cycles(self, lanes: int, only: Op | None = None) -> float:
         """Return the cycles of one pass through the body with so many lanes, or of those spent in one loop."""
-        stretches = [self.stretches[only]] if only else self.stretches.values()
-        total = sum([self._times(stretch, lanes) * self._one_pass(stretch, lanes) for stretch in stretches])
+        total = sum(
+            [self._cycles(each, lanes) for each in ([self.stretches[only]] if only else self.stretches.values())]
+        )
         private_bytes = lanes * sum(buffer.byte_count or 0 for buffer in self.private)
         return total * (1 + math.log2(max(private_bytes / _FIRST_CACHE_BYTES, 1)) / 4)
 
@@ -94,229 +95,127 @@ class Profile:
 
     def shares(self, lanes: int) -> dict[Span, float]:
         """Return the part of the cycles that each place in the source causes."""
-        found = Counter[Span]()
+        found = defaultdict[Span, float](float)
         for stretch in self.stretches.values():
-            scale = self._times(stretch, lanes) * self._one_pass(stretch, lanes) / self._summed(stretch.cycles, lanes)
-            for (span, bits), cycles in stretch.lines.items():
-                found[span] += scale * cycles * registers(self.target, bits, lanes)  # type: ignore[assignment]
+            scale = self._cycles(stretch, lanes) / sum(self._by_unit(stretch, lanes))
+            for span, bits, cycles in stretch.charges:
+                found[span] += scale * cycles * registers(self.target, bits, lanes)
         total = sum(found.values())
         return {span: cycles / total for span, cycles in found.items()}
 
-    def _summed(self, amounts: Counter[int], lanes: int) -> float:
+    def _summed(self, amounts: Amounts, lanes: int) -> float:
         return sum([amount * registers(self.target, bits, lanes) for bits, amount in amounts.items()])
 
-    def _times(self, stretch: Stretch, lanes: int) -> float:
-        return stretch.times * (1 + stretch.uneven * math.log2(lanes))
+    def _by_unit(self, stretch: Stretch, lanes: int) -> list[float]:
+        return [self._summed(cycles, lanes) for cycles in stretch.cycles.values()]
 
-    def _one_pass(self, stretch: Stretch, lanes: int) -> float:
+    def _cycles(self, stretch: Stretch, lanes: int) -> float:
         prices, instructions = self.prices, self._summed(stretch.instructions, lanes)
-        spilled = max(self._summed(stretch.live, lanes) + _SPARE_REGISTERS - prices.registers, 0)
-        issue = self._summed(stretch.cycles, lanes) + spilled * (prices.load + prices.store)
+        units, live = self._by_unit(stretch, lanes), self._summed(stretch.live, lanes) + SPARE_REGISTERS
+        spills = max(1 - prices.registers / live, 0) * instructions * SPILLS_AT_MOST * (prices.load + prices.store)
+        issue = sum(units) - prices.overlap * (sum(units) - max(units)) + spills
         chain = stretch.chain * min(stretch.trips * instructions / prices.window, 1)
-        return max(issue, chain, stretch.path * min(instructions / prices.window, 1))
+        one_pass = max(issue, chain, stretch.path * min(instructions / prices.window, 1))
+        return one_pass * stretch.times * (1 + stretch.idle * math.log2(lanes))
 
     # Reading the body
 
-    def _stretch(self, construct: Construct, stretch: Stretch, is_masked: bool) -> None:
+    def _read_stretch(self, construct: Construct, stretch: Stretch, is_masked: bool) -> None:
         self.stretches[construct] = stretch
-        self._charge(stretch, construct, Charge(ONCE, self.prices.branch + 2 * self.prices.scalar, 3))
-        straight: Region = []
-        self._region(construct.body, stretch, 1.0, is_masked, straight)
-        self._time_chains(construct, stretch, straight)
-        self._count_live(construct, stretch, straight)
+        stretch.add(construct, Charge(ONCE, self.prices.branch + 2 * self.prices.scalar, 3, SCALAR), 1)
+        self._read(construct.body, stretch, 1.0, is_masked)
+        edge = loops.back_edge(construct) if construct.name == "loop" else None
+        self._time_chains(stretch, dict(zip(construct.params, edge.args, strict=True)) if edge else {})
+        if self.varying:
+            self._count_live(stretch, edge.args if edge else ())
 
-    def _charge(self, stretch: Stretch, op: Op, charge: Charge, weight: float = 1) -> None:
-        stretch.cycles[charge.bits] += weight * charge.cycles  # type: ignore[assignment]
-        stretch.instructions[charge.bits] += charge.instructions  # type: ignore[assignment]
-        stretch.lines[op.span, charge.bits] += weight * charge.cycles  # type: ignore[assignment]
-
-    def _region(self, region: Region, stretch: Stretch, weight: float, is_masked: bool, straight: Region) -> None:
-        """`weight` is the share of the stretch's passes that run this code. `straight` collects its operations."""
-        clusters = find_clusters(region, self.spreads) if self.across else {}
+    def _read(self, region: Region, stretch: Stretch, weight: float, is_masked: bool) -> None:
+        """`weight` is the share of the stretch's passes that run this code."""
+        clusters = find_clusters(region, self.spreads) if self.varying else {}
         for op in region:
-            if op.name in ("load", "atomic") or not self.from_data.isdisjoint(op.args):
-                self.from_data.add(op)
+            if op.name in ("load", "atomic") or not self._from_data.isdisjoint(op.args):
+                self._from_data.add(op)
+            charges = []
             if isinstance(op, Construct):
-                self._construct(op, stretch, weight, is_masked, straight)
-                if loops.is_guard(op) and op.attr != COLD and op.body[-1].attr.name != "loop":
-                    weight *= 1 if op in self.divergent else 1 - _LEAVING
-                is_masked |= op in self.divergent and any(x.attr is not op for x in walk([op]) if x.name == "exit")
-                continue
-            straight.append(op)
-            if op not in clusters:
-                charges = self._charges(op, is_masked)
+                self._read_construct(op, stretch, weight, is_masked or op in self.divergent)
+                is_masked |= op in self.divergent and op in self.leaky
+                if op not in self.divergent and op.attr != COLD and loops.is_guard(op) and not _ends_loop(op):
+                    weight *= 1 - LANES_ON
+            elif op.name in ("exit", "continue"):
+                is_blended = op.name == "exit" and op.attr in self.divergent
+                charges = [Charge(max(arg.type.bits, 8), self.prices.vector) for arg in op.args if is_blended]
+            elif op not in clusters:
+                charges = self.charger.of(op, LANES_ON if is_masked and not self.is_tail else 1)
             elif clusters[op].anchor is op:
                 way, charges = choose_way(clusters[op], self.spreads, self.target, is_masked)
                 self.ways.update(dict.fromkeys(clusters[op].members, way))
-            else:
-                continue
+            stretch.straight.append(op)
             for charge in charges:
-                self._charge(stretch, op, charge, weight)
+                stretch.add(op, charge, weight)
 
-    def _construct(self, op: Construct, stretch: Stretch, weight: float, is_masked: bool, straight: Region) -> None:
+    def _read_construct(self, op: Construct, stretch: Stretch, weight: float, is_masked: bool) -> None:
         prices, is_divergent = self.prices, op in self.divergent
-        is_masked |= is_divergent
         if op.name == "loop":
             trips, is_from_data = guess_trips(op)
-            stepped = steps_of(op, defined_in(op) - fixed_in(op))
-            self.from_data.update(param for param in op.params if param not in stepped)
-            uneven = max(stretch.uneven, (1 / 3 if is_from_data else 1 / 16) * is_divergent)
-            self._stretch(op, Stretch(stretch.times * weight * trips, trips, uneven), is_masked)
-            self._charge(stretch, op, Charge(ONCE, prices.mispredict * is_from_data, 0), weight)
+            self._from_data.update(set(op.params).difference(steps_of(op, defined_in(op) - fixed_in(op))))
+            idle = max(stretch.idle, (IDLE_FROM_DATA if is_from_data else IDLE_FROM_IDS) * is_divergent)
+            self._read_stretch(op, Stretch(stretch.times * weight * trips, trips, idle), is_masked)
+            stretch.add(op, Charge(ONCE, prices.mispredict * is_from_data, 0), weight)
         elif op.attr == COLD:
-            self._charge(stretch, op, Charge(ONCE, prices.branch, sum(1 for _ in walk(op.body)) / 4), weight)
-            self._region(op.regions[1], stretch, weight, is_masked, straight)
+            stretch.add(op, Charge(ONCE, prices.branch, sum(1 for _ in walk(op.body)) / 4, SCALAR), weight)
+            self._read(op.regions[1], stretch, weight, is_masked)
         else:
             is_guard = loops.is_guard(op)
-            ends_loop = is_guard and op.body[-1].attr.name == "loop"
+            ends_loop = is_guard and _ends_loop(op)
             if op.name == "if":
-                missed = _MISPREDICTED * (op in self.from_data and not is_divergent and not ends_loop)
+                missed = MISPREDICTED * (op in self._from_data and not is_divergent and not ends_loop)
                 cycles = prices.branch * (is_divergent + (not ends_loop)) + missed * prices.mispredict
-                self._charge(stretch, op, Charge(ONCE, cycles, 2), weight)
+                stretch.add(op, Charge(ONCE, cycles, 2, SCALAR), weight)
             if is_divergent:
-                self._charge(stretch, op, Charge(32, 2 * prices.vector, 2), weight)
-            share = 1 if is_divergent or op.name == "block" else 0 if ends_loop else _LEAVING if is_guard else 0.5
+                stretch.add(op, Charge(32, 2 * prices.vector, 2), weight)
+            share = 1 if is_divergent or op.name == "block" else 0 if ends_loop else LANES_ON if is_guard else 0.5
             for region in op.regions:
-                self._region(region, stretch, weight * share, is_masked, straight)
-        if op in self.from_data or op.name != "if":
-            self.from_data.update(op.results)
-        straight.append(op)
-
-    def _charges(self, op: Op, is_masked: bool) -> list[Charge]:
-        prices = self.prices
-        if op.name in PURE:
-            if op not in self.widths or not self._is_repeated(op):
-                return []
-            return self._vector_charges(op) if op in self.varying else self._scalar_charges(op)
-        if op.name in ("exit", "continue"):
-            blended = [arg for arg in op.args if op.attr in self.divergent and op.name == "exit"]
-            return [Charge(max(arg.type.bits, 8), prices.vector) for arg in blended]
-        if op.name == "clear":
-            length = op.args[0].attr.byte_count or 0
-            return [Charge(PER_LANE if self.across else ONCE, prices.store * min(length, 1024) / 16, 0)]
-        if op.name == "require":
-            return [Charge(32 if op in self.varying else ONCE, prices.branch + prices.scalar, 2)]
-        if op.name not in ("load", "store", "atomic"):
-            return [Charge(ONCE, prices.atomic if op.name == "fence" else prices.vector)]
-        type = memory.accessed_type(op)
-        cycles = prices.load if op.name == "load" else prices.store + prices.load * (op.name == "atomic")
-        cycles += prices.branch * memory.is_checked(op)
-        if op.name == "atomic" and not op.args[0].attr.exclusive and self._uses[op]:
-            cycles += prices.atomic  # The others are mostly kept in scratch memory, as `grid.histograms` does.
-        if op not in self.varying:
-            return [Charge(ONCE, cycles * registers(self.target, type.bits, type.lanes), 1 + memory.is_checked(op))]
-        if op.name != "atomic" and op.args[1] not in self.varying and op.args[0].attr in self.private:
-            return [Charge(type.bits, cycles)]
-        if is_shared_update(op, self.varying, self._uses):
-            return [Charge(type.bits, prices.vector), Charge(ONCE, cycles + 6 * prices.shuffle, 8)]
-        on = _LEAVING if is_masked and not self.is_tail else 1
-        return [
-            Charge(PER_LANE, on * (cycles + prices.lane_in_loop), 0),
-            Charge(ONCE, prices.mispredict * is_masked, 20),
-        ]
-
-    @cached_property
-    def _uses(self) -> Counter[Op]:
-        return Counter(arg for op in self.ops for arg in op.args)
-
-    @cached_property
-    def _repeated(self) -> set[Op]:
-        found = set(self.body.params)
-        for op in self.ops:
-            if isinstance(op, Construct):
-                found.update(op.params, op.results)
-            elif op.name not in PURE or not found.isdisjoint(op.args):
-                found.add(op)
-        return found
-
-    def _is_repeated(self, op: Op) -> bool:
-        """What is the same for the whole run is computed before it."""
-        return op in self._repeated
-
-    def _scalar_charges(self, op: Op) -> list[Charge]:
-        prices, type = self.prices, op.args[-1].type if op.type.bits == 1 else op.type
-        if op.type.is_vector or type.is_vector or op.args[0].type.is_vector:
-            count = registers(self.target, max(self.widths[op], 8), max(type.lanes, op.args[0].type.lanes))
-            price = prices.shuffle if op.name in ("shuffle", "splat", "convert") else self._price(op, prices.vector)
-            return [Charge(ONCE, price * count, count)]
-        if op.name in _FREE_IN_SCALARS and not (op.type.is_float or op.args[0].type.is_float):
-            return []
-        if op.name in ("add", "mul", "shl") and op.type.bits == 64 and op.args[1].constant is not None:
-            return []  # An address does this by itself.
-        return [Charge(ONCE, self._price(op, prices.vector if type.is_float else prices.scalar))]
-
-    def _price(self, op: Op, usual: float) -> float:
-        prices = self.prices
-        if op.name in ("div", "rem", "div_fix", "sqrt"):
-            if op.type.is_float:
-                return prices.root
-            return 4 * prices.multiply if op.args[1].name == "const" else prices.divide
-        return prices.multiply if op.name in _PRODUCTS else usual
-
-    def _vector_charges(self, op: Op) -> list[Charge]:
-        prices, bits = self.prices, self.widths[op]
-        lane = (op.args[-1] if op.type.bits == 1 or (op.name == "convert" and op.args[0].type.is_float) else op).type
-        if lane.bits > 1 and (lane.lane if lane.is_float else lane.with_bits(bits)) not in self.in_vectors:
-            return [Charge(PER_LANE, self._price(op, prices.scalar) + prices.scalar / 4)]
-        if op.resizes and not op.attr.saturate:
-            return []
-        if op.name in ("div", "rem", "div_fix") and op.type.is_int and op.args[1].name != "const":
-            return [Charge(PER_LANE, prices.divide) if bits > 32 else Charge(64, prices.root + 4 * prices.vector, 5)]
-        if self.pairs_up(op) and self._pairs > 1:
-            return [Charge(16, prices.multiply)]
-        charges = [
-            Charge(
-                bits, self._price(op, prices.vector) * (3 if op.name == "mul" and op.type.is_int and bits > 32 else 1)
-            )
-        ]
-        for arg in op.args:
-            while arg.resizes and not arg.attr.saturate:
-                arg = arg.args[0]
-            held = self.widths.get(arg, arg.type.bits)
-            if arg in self.varying and held != bits and (arg, bits) not in self._converted:
-                self._converted.add((arg, bits))
-                charges.append(Charge(max(held, bits), prices.shuffle * (1 if held < bits else 0.75)))
-        return charges
-
-    def pairs_up(self, op: Op) -> bool:
-        """Return whether it is a product of narrow factors, two of which one instruction can make and add."""
-        is_wide_product = op.name == "mul" and op.type.is_int and op.type.bits == 32 and op in self.varying
-        return self.target.pairs_products and is_wide_product and all(I16.holds(arg.range) for arg in op.args)
-
-    @cached_property
-    def _pairs(self) -> int:
-        return sum(map(self.pairs_up, self.ops))
+                self._read(region, stretch, weight * share, is_masked)
+        if op in self._from_data or op.name != "if":
+            self._from_data.update(op.results)
 
     def _latency(self, op: Op) -> float:
-        prices = self.prices
-        if op.name == "load":
-            return prices.load_latency * (3 if self.ways.get(op) in (Way.GATHER, Way.RECORDS) else 1)
-        if op.name in ("div", "rem", "div_fix", "sqrt"):
-            return prices.divide_latency
-        if op.type.is_float and op.name not in ("select", "astype", "abs", "neg", "shuffle", "splat"):
-            return prices.float_latency
-        return prices.multiply_latency if op.name in _PRODUCTS else 0 if op.resizes or op.name == "astype" else 1
+        return self.charger.latency(op) * (3 if self.ways.get(op) in (Way.GATHER, Way.RECORDS) else 1)
 
-    def _time_chains(self, construct: Construct, stretch: Stretch, straight: Region) -> None:
+    def _time_chains(self, stretch: Stretch, carried: dict[Op, Op]) -> None:
+        """`carried` maps each parameter of a loop to its next value."""
+        timed = [(op, self._latency(op)) for op in stretch.straight if self.charger.is_computed(op)]
         ready: dict[Op, float] = {}
-        for op in straight:
-            if op in self.widths and self._is_repeated(op):
-                ready[op] = max([ready.get(arg, 0) for arg in op.args], default=0) + self._latency(op)
+        for op, latency in timed:
+            ready[op] = max([ready.get(arg, 0) for arg in op.args]) + latency
         stretch.path = max(ready.values(), default=0)
-        edge = loops.back_edge(construct) if construct.name == "loop" else None
-        for param, following in list(zip(construct.params, edge.args, strict=True))[:_MOST_CHAINS] if edge else ():
+        for param, following in list(carried.items())[:_MOST_CHAINS]:
             since = {param: 0.0}
-            for op in straight:
+            for op, latency in timed:
                 if waits := [since[arg] for arg in op.args if arg in since]:
-                    since[op] = max(waits) + self._latency(op)
+                    since[op] = max(waits) + latency
             stretch.chain = max(stretch.chain, since.get(following, 0))
 
-    def _count_live(self, construct: Construct, stretch: Stretch, straight: Region) -> None:
-        """A loop keeps what it carries in registers. What it only reads can be an operand in memory."""
-        if construct.name == "loop":
-            for param in self.varying.intersection(construct.params):
-                stretch.live[max(self.widths.get(param, param.type.bits), 8)] += 1
-        # Straight code is reordered to keep few values alive, which a tree of its size can do with about this many.
-        widths = Counter(self.widths[op] for op in straight if op in self.varying and op in self.widths)
-        if widths:
-            stretch.live[widths.most_common(1)[0][0]] += math.log2(widths.total() + 1) / 2  # type: ignore[assignment]
+    def _count_live(self, stretch: Stretch, carried: tuple[Op, ...]) -> None:
+        """Find the most vectors that are alive at once. What cannot change can be an operand in memory."""
+        widths = self.charger.widths
+        alive = {op: max(op.type.bits, 8) for op in self.varying.intersection(carried)}
+        bits = most = sum(alive.values())
+        peak = list(alive.values())
+        for op in reversed(stretch.straight):
+            bits -= alive.pop(op, 0)
+            for arg in map(before_widening, op.args) if op in widths or op.name == "store" else ():
+                is_in_memory = self.ways.get(arg) == Way.WIDE and arg.args[0].attr.frozen
+                is_value = arg in widths or arg.name == "param"
+                if is_value and arg in self.varying and arg not in alive and not is_in_memory:
+                    alive[arg] = widths.get(arg, max(arg.type.bits, 8))
+                    bits += alive[arg]
+            if bits > most:
+                most, peak = bits, list(alive.values())
+        for width in peak:
+            stretch.live[width] += 1
+
+
+def _ends_loop(guard: Construct) -> bool:
+    last = guard.body[-1]
+    return last.name == "exit" and last.attr.name == "loop"

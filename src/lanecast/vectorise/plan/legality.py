@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...analysis import memory
+from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
 from ...analysis.waiting import may_wait
 from ...ir import PURE, Construct, Op, Region, walk
@@ -21,7 +22,12 @@ _WIDEST_SAVED = 64  # Bytes for each index.
 
 def is_too_long(run: Run) -> bool:
     """Return whether the body can only run as it stands."""
-    return _widened_length(run.body.body) > _MOST_OPERATIONS
+    ops = list(walk(run.body.body))
+    if len(ops) > _MOST_OPERATIONS:
+        return True
+    has_branches = len(ops) > _MOST_OPERATIONS // 64 and any(isinstance(op, Construct) for op in ops)
+    divergent = Divergence(run.body, run.body.params).divergent if has_branches else set()
+    return _widened_length(run.body.body, divergent) > _MOST_OPERATIONS
 
 
 def objection_to_vectors(run: Run, target: Target) -> str | None:
@@ -33,20 +39,25 @@ def objection_to_vectors(run: Run, target: Target) -> str | None:
     if may_wait(body):
         return "a work-item may wait for a lock that another lane would hold"
     if run.is_loop:
-        is_ordered = trips_may_meet(run.looping_form.body)
-        return "one trip may store to what another uses; give the results an array of their own" * is_ordered or None
+        remedy = "give the results an array of their own"
+        return None if keeps_order(run, run.looping_form) else f"one trip may store to what another uses; {remedy}"
     if sum(x.byte_count or 0 for x in memory.buffers(body) if x.space == "private") > _MOST_PRIVATE_BYTES:
         return f"each lane would need its own copy of over {_MOST_PRIVATE_BYTES >> 10} KiB of private arrays"
     return None
 
 
-def _widened_length(region: Region, depth: int = 0) -> int:
+def keeps_order(run: Run, form: Form) -> bool:
+    """Work-items may run in any order, but the trips of a loop only if none stores to what another uses."""
+    return not (run.is_loop and trips_may_meet(form.body))
+
+
+def _widened_length(region: Region, divergent: set[Op], depth: int = 0) -> int:
     """Guess from above. Masks are carried through every level, and an access under one has a cold loop beside it."""
     total, is_masked = len(region), depth > 0
     for op in region:
         if isinstance(op, Construct):
-            total += 16 + depth + sum([_widened_length(inner, depth + 1) for inner in op.regions])
-            is_masked = True
+            is_masked |= op in divergent
+            total += 16 + depth + sum([_widened_length(inner, divergent, depth + is_masked) for inner in op.regions])
         elif is_masked and op.name not in PURE and op.name not in ("exit", "continue"):
             total += 32
     return total
@@ -100,11 +111,13 @@ def _may_leave(op: Op, body: Construct) -> bool:
 
 
 def may_share_lanes(run: Run, form: Form, spreads: Spreads) -> bool:
-    """Return whether neighbouring indices can be put in one lane. A fault must then be impossible."""
+    """Return whether neighbouring indices can be put in one lane, where a fault could not tell them apart."""
     ops = list(walk(form.body.body))
     accesses = [op for op in ops if op.name in ("load", "store")]
+    may_fault = any(op.name == "require" for op in ops) or any(op.attr for op in accesses)
     return (
         all(fold == "add" for fold in run.folds)
-        and not any(op.name in ("require", "loop", "atomic") for op in ops)
-        and not any(op.attr or op.args[0].attr.space == "private" or not spreads.of(op.args[1]) for op in accesses)
+        and (run.is_loop or not may_fault)
+        and not any(op.name in ("loop", "atomic") for op in ops)
+        and all(op.args[0].attr.space != "private" and spreads.of(op.args[1]) for op in accesses)
     )

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     interior: bool = False  # Whether bounds, clamps and tests of the index are settled once, before the run.
     blends_borders: bool = False  # Whether vectors run at the borders too, and not only between them.
     neighbours: int = 1  # The neighbouring indices that share a lane.
+    splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
     trips: int = 1  # The trips of an inner loop that run at once.
     joins: int = 0  # The length of the short rows that are joined, so that each lane does a whole one.
     inner_loops: bool = False  # Whether the indices run one at a time, and their loops get plans of their own.
@@ -45,6 +46,7 @@ class Plan(NamedTuple):
         parts += ["with vectors along its loops"] * self.inner_loops
         parts += ["only those that pass the test"] * self.skips
         parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)
+        parts += [f"their vectors of {self.splits} side by side"] * (self.splits > 1)
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
         parts += [f"then {self.narrower} at a time"] * bool(self.narrower)

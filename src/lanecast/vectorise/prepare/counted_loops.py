@@ -48,6 +48,8 @@ def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
         return body, const(BOOL, 1)
     if any(op.name == "loop" and _fixed_loads_in_test(op) for op in walk(body.body)):
         body = simplify(_LoadHoister().run(body), restructure=False)
+    if any(op.name == "loop" and _test_at_end(op) for op in walk(body.body)):
+        body = simplify(_TestMover().run(body), restructure=False)
     counter = _LoopCounter(outer, body)
     counted = counter.run(body)
     return simplify(counted, restructure=False) if counter.has_changed else body, counter.holds
@@ -71,6 +73,50 @@ class _LoadHoister(Rewriter):
     def copy_construct(self, op: Construct) -> None:
         self.copy_region(_fixed_loads_in_test(op) if op.name == "loop" else [])
         super().copy_construct(op)
+
+
+def _test_at_end(loop: Op) -> tuple[Construct, Op] | None:
+    """Return the guard that ends a `do` loop, and the parameter whose next value it compares with a fixed one."""
+    assert isinstance(loop, Construct)
+    guard = loop.body[-2] if len(loop.body) > 1 else loop
+    if not (isinstance(guard, Construct) and loops.is_guard(guard) and len(guard.body) == 1 and loops.back_edge(loop)):
+        return None
+    test, changing = guard.args[0], defined_in(loop) - fixed_in(loop)
+    following = dict(zip(loop.body[-1].args, loop.params, strict=True))
+    moving = changing.intersection(test.args)
+    if test.name not in ("lt", "le", "eq") or len(moving) != 1 or guard.body[0].attr is not loop:
+        return None
+    param = following.get(moving.pop())
+    name, step = steps_of(loop, changing).get(param or loop, ("", loop))
+    return (guard, param) if param and name == "add" and step.constant else None
+
+
+class _TestMover(Rewriter):
+    """Runs the first trip of a `do` loop by itself, after which the test can stand at the top."""
+
+    def copy_construct(self, op: Construct) -> None:
+        if op.name != "loop" or not (found := _test_at_end(op)) or any(x.name == "loop" for x in walk(op.body)):
+            return super().copy_construct(op)
+        (guard, param), edge = found, op.body[-1]
+        with self.block() as done:
+            self.map[op] = done
+            results = [done.add_result(result.type) for result in op.results]
+            self.bind(op.params, self.values(op.args))
+            self.copy_region(op.body[:-2])
+            fixed = dict(self.map)
+            loop = self.open("loop", self.values([*edge.args, *guard.body[0].args]), op.attr)
+            carried = [loop.add_param(value.type) for value in loop.args]
+            self.bind(op.params, carried[: len(op.params)])
+            with self.inside(loop):
+                counter = edge.args[op.params.index(param)]
+                sides = (self.map[param] if side is counter else fixed.get(side, side) for side in guard.args[0].args)
+                with self.when(self.compare(guard.args[0].name, *sides)):
+                    self.exit(loop, carried[len(op.params) :])
+                self.copy_region(op.body[:-2])
+                self.continue_(loop, self.values([*edge.args, *guard.body[0].args]))
+            self.close(loop)
+            self.exit(done, [loop.add_result(result.type) for result in op.results])
+        self.bind(op.results, results)
 
 
 class _Exit(NamedTuple):

@@ -63,10 +63,14 @@ class _Flattener(Numbering):
             self.bind(body.params, [flat.add_param(param.type, param.range) for param in body.params])
             self._region(body.body, _Path(const(BOOL, 1), frozenset()))
             stored = self._meet(body).stored
+            by_condition: dict[Op | None, list[Op]] = {}
             for place, (store, condition) in self.pending.items():
-                self.span = store.span
-                with nullcontext() if place in stored else self.when(condition):
-                    self.emit(store.name, store.type, store.args, True)
+                by_condition.setdefault(None if place in stored else condition, []).append(store)
+            for shared, stores in by_condition.items():
+                with self.when(shared) if shared else nullcontext():
+                    for store in stores:
+                        self.span = store.span
+                        self.emit(store.name, store.type, store.args, True)
         return flat
 
     def _region(self, region: Region, path: _Path) -> None:

@@ -11,11 +11,13 @@ from ...passes.simplify import UNROLLED_TRIPS, simplify
 from .borders import blend_borders
 from .counted_loops import count_loops
 from .distances import split_distances
+from .elements import Elements, by_elements
 from .fixed_loads import fixed_loads, hoist
 from .flatten import flatten
 from .inner_loops import InnerLoop, as_inner_loop
 from .interior import Interior, Specialiser
-from .scalarise import scalarise
+from .scalarise import scalarise, split_picked_loads
+from .struct_words import move_structs_as_words
 from .trim import Extent, Thinned, thin_out, trim
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
@@ -104,7 +106,14 @@ class Run:
 
     @cached_property
     def scalar_form(self) -> Form:
-        return _unrolled(self._in_interior(self._counted[0], self.is_row))
+        body, interiors = _unrolled(self._in_interior(self._counted[0], self.is_row))
+        return Form(split_picked_loads(body), interiors)
+
+    @cached_property
+    def elements(self) -> Elements | None:
+        """The scalar form for one lane of the body's own vectors, if they are all treated alike."""
+        stores = (op for op in walk(self.body.body) if op.name == "store")
+        return by_elements(self.scalar_form.body) if any(op.args[2].type.is_vector for op in stores) else None
 
     @cached_property
     def _split(self) -> Construct:
@@ -118,7 +127,8 @@ class Run:
 
     @cached_property
     def vector_form(self) -> Form:
-        return _flattened(_unrolled(self.looping_form))
+        body, interiors = _flattened(_unrolled(self.looping_form))
+        return Form(move_structs_as_words(body), interiors)
 
     @cached_property
     def plain_form(self) -> Form:

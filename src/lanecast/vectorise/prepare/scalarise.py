@@ -5,6 +5,7 @@ from functools import reduce
 
 from ...ir import LANE_WISE, Construct, Op, Pointer, Rewriter, Type, const_lanes, pointers, walk
 from ...passes.shuffles import regroup
+from ...passes.simplify import simplify
 
 
 def scalarise(function: Construct) -> Construct:
@@ -83,3 +84,28 @@ class _Scalariser(Rewriter):
         if op.name == "astype":
             return regroup(self, lanes, op.type.lane)
         return [reduce(self.or_ if op.name == "any" else self.add, lanes)]
+
+
+def split_picked_loads(function: Construct) -> Construct:
+    """Load by itself each lane of a vector that is only taken apart, since a broadcast from memory is free."""
+    picked: dict[Op, bool] = {}
+    for op in walk(function.body):
+        for arg in op.args:
+            if arg.name == "load" and arg.type.is_vector and not arg.attr:
+                is_pick = op.name == "shuffle" and len(op.args) == 1 == len(set(op.attr))
+                picked[arg] = picked.get(arg, True) and is_pick
+    chosen = {load for load, is_picked in picked.items() if is_picked and load.type.bits >= 32}
+    return simplify(_LoadSplitter(chosen).run(function), restructure=False) if chosen else function
+
+
+class _LoadSplitter(Rewriter):
+    def __init__(self, chosen: set[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op not in self.chosen:
+            return super().rewrite(op, args)
+        lane = op.type.lane
+        offsets = (self.add(args[1], index * lane.size) for index in range(op.type.lanes))
+        return self.concat([self.load(lane, args[0], offset, checked=False) for offset in offsets])

@@ -1,0 +1,50 @@
+"""Guesses what a body gains from running neighbouring indices, or neighbouring trips, together."""
+
+from ...analysis import uses
+from ...analysis.affine import Steps
+from ...analysis.linear import linear
+from ...ir import Construct, Op, walk
+from ..emit.ways import BLOCK_BYTES, Way
+from ..prepare.counted_loops import as_counted
+from .cost import Profile
+
+TRIPS_AT_ONCE = (4, BLOCK_BYTES)  # So many words, or bytes, fill a block.
+_GAIN_FROM_DOTS, _MOST_GAIN = 0.4, 0.5
+
+
+def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
+    """Return whether so many trips of a loop would share their accesses, or make pairs of products."""
+    counted = as_counted(loop)
+    if not counted or loop in profile.divergent or counted.trips.range[1] < trips:
+        return False
+    if any(op.name == "loop" for op in walk(counted.region)):
+        return False
+    steps, is_fewest = Steps(counted.counter), trips == TRIPS_AT_ONCE[0]
+    apart = (op for op in counted.region if profile.ways.get(op) in (Way.RECORDS, Way.GATHER))
+    if any(0 < (steps.of(op.args[1]) or 0) * trips <= BLOCK_BYTES * (1 + is_fewest) for op in apart):
+        return True
+    return is_fewest and any(map(profile.charger.pairs_up, counted.region))
+
+
+def gains_from_neighbours(profile: Profile, has_totals: bool) -> dict[int, float]:
+    """Return the share of the work that is saved by putting so many neighbouring indices in a lane."""
+    spreads, work = profile.spreads, len(profile.varying.intersection(profile.charger.widths)) or 1
+    halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
+    if shared := set(halves):
+        # What depends on `x / 2` is done once for two indices, and tests of `x & 1` fold away.
+        for op in profile.ops:
+            moving = profile.varying.intersection(op.args)
+            shared.update([op] * bool(moving and moving <= shared))
+        return {2: min((len(shared) + 2) / work, _MOST_GAIN)}
+    is_plain = not any(isinstance(op, Construct) or op.type.is_float for op in profile.ops)
+    if not (is_plain and profile.target.shifts_beat_shuffles):
+        return {}
+    loads = [op for op in profile.varying if op.name == "load" and op.type.size < 4]
+    narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
+    if has_totals:
+        # Narrow data is summed by dot products, with no widening.
+        return {4 // min(op.type.size for op in narrow): _GAIN_FROM_DOTS} if narrow else {}
+    # The taps of a filter then share their loads, and are widened by masks and shifts.
+    taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
+    has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))
+    return {2: min(taps / work, _MOST_GAIN)} if taps and has_sums else {}
