@@ -73,6 +73,12 @@ def test_a_fault_is_a_status_and_a_message(client, vendors):
     assert printed.endswith(f"wait -14\nstatus -5\nsum {SUM}\n")
 
 
+def test_exit_handlers_can_launch_but_not_compile(client, vendors):
+    done = execute(client, "exit", OCL_ICD_VENDORS=vendors)
+    refusal = "heard: lanecast: a kernel cannot be compiled while the process exits"
+    assert (done.stdout, done.returncode) == (f"sum {2 * SUM}\n{refusal}\nfinish -14\n", 0)
+
+
 def test_launches_and_threads_leave_nothing_behind(client, vendors):
     """One object kept for each of the 20,000 launches, or a state for each of the 2,000 threads, is over 600 KiB."""
     assert int(execute(client, "repeat", OCL_ICD_VENDORS=vendors).stdout) < 400

@@ -13,6 +13,7 @@ from typing import Any
 
 import llvmlite
 
+from ..diagnostics import TargetError
 from ..lazy import lock as lock
 from ..targets import Cpu, Target
 from .codegen import ELF_ON_WINDOWS, binding, generate
@@ -22,6 +23,20 @@ VERSION: str = llvmlite.__version__
 _LONG_TEXT = 200_000
 _OBJECTS_PER_JIT = 32
 _library_numbers = itertools.count()
+_is_retired = False
+_abandoned: list[object] = []
+
+
+def retire() -> None:
+    """Keep out of LLVM from now on. A process that ends with Python still running destroys LLVM's globals."""
+    global _is_retired
+    with lock:
+        _is_retired = True
+
+
+def _check_not_retired() -> None:
+    if _is_retired:
+        raise TargetError("a kernel cannot be compiled while the process exits")
 
 
 @cache
@@ -51,6 +66,7 @@ def compile_text(text: str, target: Target, assembly: bool = False) -> bytes:
     So is a long text, on which LLVM may recurse deeper than this thread's stack allows.
     """
     with lock:
+        _check_not_retired()
         is_foreign = target.triple.removesuffix(ELF_ON_WINDOWS) != this_cpu().triple
         if target.digest or is_foreign or len(text) > _LONG_TEXT or UNCHECKED in text:
             from . import child
@@ -70,6 +86,7 @@ class Loaded:
 
     def __init__(self, image: bytes, *symbols: str) -> None:
         with lock:
+            _check_not_retired()
             builder = binding().JITLibraryBuilder().add_object_img(image).add_current_process()
             for symbol in symbols:
                 builder.export_symbol(symbol)
@@ -81,6 +98,8 @@ class Loaded:
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():
             return  # A daemon thread that was compiling never lets go of the lock.
+        if _is_retired:
+            return _abandoned.append(vars(self))
         with lock:  # Unloading is a call into LLVM too, from whichever thread collects this.
             self._tracker = None
             self._jit = None

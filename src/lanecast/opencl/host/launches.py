@@ -1,5 +1,6 @@
 """Commands that run a kernel. All that follows from the range is worked out once, and kept as a launcher."""
 
+import ctypes
 import math
 import struct
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ...api.images import Image
 from ...api.kernel import Kernel as Function
 from ...diagnostics import ArgumentValueError, limits
 from ...ir import Grid
+from ...llvm import backend
 from ...runtime.arguments import Local, raw
 from ...runtime.grid import make_grid
 from ...runtime.in_process import PLANS_KEPT, InProcess
@@ -21,10 +23,11 @@ from .client import MEMORY
 from .entries import UInt, entry
 from .events import Linked, Links
 from .kernels import Kernel
-from .objects import Failure, require
+from .objects import Failure, library, require
 from .queues import Queue
 
 _READ_SIZES = {count: struct.Struct(f"{count}Q").unpack_from for count in (1, 2, 3)}
+_RETIRE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: backend.retire())
 
 # The global size, the local size and the offset. One that the client left out is 0.
 Range = tuple[Any, Any, Any]
@@ -68,6 +71,15 @@ def _launch_as_a_user(function: Function, range_: Range, *plain: Any) -> None:
                 np.copyto(given.array, used.array)
 
 
+def _retire_llvm_at_exit() -> None:
+    """A C program's exit handlers may still use OpenCL, and the older ones run after LLVM's own.
+
+    So this one is registered whenever LLVM may be about to add some. A Python of the program's own ends before any.
+    """
+    if library.is_embedded:
+        ctypes.CDLL(None)["__cxa_atexit"](_RETIRE, None, None)
+
+
 def _launcher(kernel: Kernel, range_: Range) -> Launch:
     if not range_[0] or not all(range_[0]):
         return _launch_nothing
@@ -86,6 +98,8 @@ def _enqueue(queue: Queue, kind: int, kernel: Kernel, range_: Range, links: Link
     if launch is None:
         if len(kernel.launchers) > PLANS_KEPT:
             kernel.launchers.clear()
+        if not kernel.launchers:
+            _retire_llvm_at_exit()
         launch = kernel.launchers[range_] = _launcher(kernel, range_)
     arguments, memories = kernel.arguments.copy(), []
     for index, reference in kernel.memories.items():
