@@ -83,8 +83,9 @@ def test_integers(body):
         "v = round(float(f[i]), 2) + round(2.675 + 0 * r, 2) + round(i + 0.45, 1) + round(50.0 * i, -2)",
         "v = round(f[i], 2)",
         "v = 2 ** -(s[i] % 5) + (s[i] + 1) ** -1 * 0",
+        "v = f[i] * 2 ** (i - 4) + 3 / (-2) ** (5 - i) + i ** abs(i - 3)",
         "v = GAINS[i % 4] * w[i]",
-        "v = sum((1e16, r, -1e16, i))",
+        "v = sum((1e16, r, i, max(r, i), -1e16, i, f[i] * 0))",
     ],
 )
 def test_floats(body):
@@ -181,6 +182,7 @@ def test_an_integer_that_outgrows_its_bits_is_an_error():
     [
         ("out[i] = (a[0] * a[1] + a[1] * a[0]) >> 16", 915),
         ("t = 0\nfor p in a:\n    t += p * p\nout[i] = t >> 16 if i < 9 else 0", 1983),
+        ("out[i] = min(max(np.abs(a[0] * -a[1]) if i < 9 else a[2] * i, -9), 999)", 999),
         ("v = lc.i16(0)\nv = lc.u8(200)\nout[i] = lc.add_sat(v, v)", 400),
     ],
 )

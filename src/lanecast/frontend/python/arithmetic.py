@@ -240,22 +240,29 @@ def _float_power(b: Emitter, x: Op, exponent: Op) -> Op:
     return math_function(b, "pow", [x, exponent])[0]
 
 
+def _power_of_either_sign(b: Emitter, x: Operand, exponent: Operand) -> Value:
+    """Python's integers give a float if the exponent is negative."""
+    fraction, by = _power(b, as_double(b, x), exponent), whole(b, exponent)
+    if by.range[1] < 0:
+        return fraction
+    is_negative = b.lt(by, 0)
+    integer = _power(b, as_number(b, x), replace(as_number(b, exponent), op=b.max(by, 0))) if by.range[1] else 1
+    return one_of(b, [Case(b.not_(is_negative), as_number(b, integer)), Case(is_negative, fraction)])
+
+
 def _power(b: Emitter, x: Operand, exponent: Operand) -> Value:
     operands = [x, exponent]
     if is_plain(x) and is_plain(exponent):
         kind = kind_for(b, operands)
         kind = int if kind in (bool, BOOL) else kind
-        if kind is int and range_of(exponent)[0] < 0 and range_of(exponent)[1] <= 0:
-            is_zero = b.eq(whole(b, exponent), 0)
-            fraction = _power(b, as_double(b, x), exponent)
-            return (
-                fraction
-                if range_of(exponent)[1]
-                else one_of(b, [Case(is_zero, as_number(b, 1)), Case(b.not_(is_zero), fraction)])
-            )
+        low, high = range_of(exponent) if kind is int else (0, 0)
+        if low < 0 and (high <= 0 or b.span in b.widened):
+            return _power_of_either_sign(b, x, exponent)
         base, by = in_kind(b, kind, operands)
         if base.type.is_float or isinstance(exponent, Number):
             op = (_float_power if base.type.is_float else _integer_power)(b, base, by)
+            if low < 0:
+                b.powers[op] = b.span
             return _wrapped(b, "mul", of_kind(op, kind, operands))
         start = of_kind(base, kind, [x])
     else:
@@ -341,16 +348,32 @@ def extreme(b: Emitter, name: str, x: Operand, y: Operand) -> Value:
         op = b.binary({"min": "and", "max": "or"}[name], *ops) if kind in (bool, BOOL) else pick(b, *ops)
         return of_kind(op, kind, [x, y], promote=False)
     y_wins = compare(b, "lt", *((y, x) if name == "min" else (x, y))).op
-    cases = [Case(b.not_(y_wins), as_number(b, x)), Case(y_wins, as_number(b, y))]
+    cases = [Case(b.not_(y_wins), _as_winner(b, name, x, y)), Case(y_wins, _as_winner(b, name, y, x))]
     other, typed = sorted(cases, key=lambda case: (isinstance(case.value.kind, NumberType), is_float(case.value)))
-    lane, values = typed.value.op.type, other.value.op.range
-    is_exact = lane.is_float or (lane.bits in (32, 64) and lane.holds(values) and not is_float(other.value))
-    if (
-        isinstance(other.value.kind, type)
-        and is_exact
-        and (typed.value.kind is not float or contains(DOUBLE_WHOLES, values))
-    ):
+    if _compares_in_type(other.value, typed.value):
         # One instruction then serves for both cases.
-        op = pick(b, *(adopt(b, value, NumberType(lane)) for value in (x, y)))
+        op = pick(b, *(adopt(b, value, NumberType(typed.value.op.type)) for value in (x, y)))
         cases = [other._replace(copies=frozenset([op])), typed._replace(value=replace(typed.value, op=op))]
     return one_of(b, cases)
+
+
+def _as_winner(b: Emitter, name: str, value: Operand, loser: Operand) -> Number:
+    """Return the same integer, but with a range which shows that it has beaten the other."""
+    number = as_number(b, value)
+    if is_float(value) or is_float(loser) or number.op.name == "const" or number.op.type is ir.BOOL:
+        return number
+    limit = range_of(loser)[name == "min"]
+    is_inside = number.op.range[0] < limit < number.op.range[1] and integers.is_bounded((limit, limit))
+    return replace(number, op=b.binary(name, number.op, limit)) if is_inside else number
+
+
+def _compares_in_type(value: Number, typed: Number) -> bool:
+    """Return whether one of Python's numbers is compared with another number as it would be in that one's type."""
+    lane, values = typed.op.type, value.op.range
+    if not isinstance(value.kind, type) or (lane.is_int and is_float(value)):
+        return False
+    return (
+        contains(DOUBLE_WHOLES, values)
+        if typed.kind is float
+        else lane.is_float or (lane.bits >= 32 and lane.holds(values))
+    )

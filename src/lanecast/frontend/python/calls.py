@@ -32,8 +32,8 @@ def parameters_of(node: Definition) -> list[tuple[ast.arg, inspect._ParameterKin
 
 
 class Calls(Expressions):
-    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
-        super().__init__(wide_totals)
+    def __init__(self, widened: frozenset[Hashable]) -> None:
+        super().__init__(widened)
         self.callers: list[Frame] = []
         self.stack: list[Definition] = []
         self.returns: tuple[Join, Value] | None = None

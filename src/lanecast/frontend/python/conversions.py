@@ -159,7 +159,7 @@ def coerce(b: Emitter, value: Value, type: NumberType) -> Number:
     if isinstance(value, Mixed):
         result: Number = each(b, partial(coerce, b, type=type), value)
         return result
-    if isinstance(value, tuple) and len(value) == type.lanes:
+    if isinstance(value, tuple) and len(value) == type.lanes > 0:
         return Number(b.concat([coerce(b, lane, type.scalar).op for lane in value]), type)
     source = type_of(operand(b, value))
     if source.lanes not in (0, type.lanes):

@@ -2,16 +2,17 @@
 
 import ast
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import GenericAlias, NoneType, UnionType
 from typing import NamedTuple
 
 from ... import ir
-from ...diagnostics import NOWHERE, ArgumentTypeError, Span, error
+from ...diagnostics import NOWHERE, ArgumentTypeError, CompileError, Span, error
 from ...ir.layouts import Layout
 from ..buffers import companion_name
-from . import arrays, types
+from . import arrays, hindsight, types
 from .calls import array_element, parameters_of
 from .conversions import operand, require_fit
 from .functions import Function, span_of
@@ -84,9 +85,9 @@ def _translate(
     settled: set[int],
     given: Collection[int],
     body: Body,
-    wide_totals: frozenset[Hashable] = frozenset(),
+    widened: frozenset[Hashable] = frozenset(),
 ) -> Translation:
-    translator = Statements(wide_totals)
+    translator = Statements(widened)
     b, taken = translator.b, {formal.name for formal in formals}
     parameters: list[ir.Parameter] = []
     values: list[Value] = []
@@ -110,8 +111,9 @@ def _translate(
                 translator.last_axes[array.shape[-1]] = usages[-1]
             values.append(replace(array, usages=frozenset(usages[-1:])))
         body(translator, values)
-    if more_totals := translator.totals.in_need_of_bits(function):
-        return _translate(name, span, formals, layouts, settled, given, body, wide_totals | more_totals)
+    if more := hindsight.to_widen(b, function):
+        with suppress(CompileError):  # Another use of the value needs the narrow choice.
+            return _translate(name, span, formals, layouts, settled, given, body, widened | more)
     needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
     needs = {index: found for index, found in needs.items() if formals[index].kind == ARRAY}
     watches, warnings = list(translator.constants.watches.values()), list(dict.fromkeys(b.warnings))

@@ -13,14 +13,13 @@ from functools import cache, partial, reduce
 from ...diagnostics import CompileError, did_you_mean
 from ...ir import Op
 from ..lanes import swizzle
-from . import arrays, hints, iteration, operators, types, vectors
+from . import arrays, hints, iteration, operators, totals, types, vectors
 from .constants import Constants
 from .conversions import operand, truth
 from .functions import MISSING, Function, span_of, stored_names
 from .joins import Join
 from .mixed import each
 from .sources import Definition
-from .totals import Totals
 from .types import BOOL, NumberType, type_object
 from .values import (
     FALSE,
@@ -69,9 +68,8 @@ class Expressions(ABC):
 
     frame: Frame
 
-    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
-        self.b = Emitter()
-        self.totals = Totals(self.b, wide_totals)
+    def __init__(self, widened: frozenset[Hashable]) -> None:
+        self.b = Emitter(widened)
         self.constants = Constants(self.b)
 
     @abstractmethod
@@ -192,7 +190,7 @@ class Expressions(ABC):
         for link in reversed(chain):
             right = self.visit(link.right)
             if isinstance(link.op, ast.LShift) and isinstance(value, int) and _is_parameter(right):
-                right = self.totals.term(link, right)
+                right = totals.term(self.b, link, right)
             value = operators.binary(self.at(link), operators.BINARY[type(link.op)], value, right)
         return value
 
@@ -238,7 +236,8 @@ class Expressions(ABC):
     def _relation(self, node: ast.Compare, how: ast.cmpop, left: Value, right: Value) -> Value:
         b = self.at(node)
         if isinstance(how, ast.Is | ast.IsNot):
-            verdict = each(b, partial(self._is, node), left, right)
+            is_about_none = left is None or right is None
+            verdict = self._is(node, left, right) if is_about_none else each(b, partial(self._is, node), left, right)
         elif isinstance(how, ast.In | ast.NotIn):
             verdict = self._is_in(left, right)
         else:

@@ -15,7 +15,7 @@ from ...ir import Op
 from .integers import INT
 from .kinds import as_number, integer_type
 from .types import NumberType
-from .values import FALSE, TRUE, Case, Emitter, Mixed, Number, Operand, Value
+from .values import FALSE, TRUE, Case, Emitter, Mixed, Number, Operand, Value, describe
 
 _CONSTANTS_KEPT = 3
 
@@ -122,6 +122,8 @@ def each(b: Emitter, function: Callable[..., Value], *values: Value) -> Value:
         matters = reduce(b.both, [case.when for x, case in chosen.items() if not _is_for_all(x, case)], TRUE)
         with b.assuming(when, matters):
             result = function(*(chosen[x].value if isinstance(x, Mixed) else x for x in values))
+        if not isinstance(result, Operand | Mixed | Enum):
+            raise b.error("type", f"which {describe(result)} this is must be known while compiling", "use if and elif")
         terms, count = _Terms(cases, oldest), sum(len(case.copies) for case in cases)
         outcomes += [_Outcome(c._replace(when=b.both(when, c.when)), terms, count) for c in cases_of(b, result)]
     return _merge(b, outcomes)

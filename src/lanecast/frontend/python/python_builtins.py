@@ -9,13 +9,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial, reduce
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ... import ir
 from ...builtins import floats
-from . import arithmetic, decimals, iteration, operators, primitives
+from . import arithmetic, decimals, iteration, operators, primitives, totals
 from .conversions import adopt, as_double, as_numpy, convert, operand, truth
 from .integers import INT
 from .kinds import as_number, common_kind, is_float, is_plain, kind_of
@@ -100,26 +101,32 @@ def _zip(t: Calls, *sequences: Value, strict: Value = False) -> Value:
 def _sum(t: Calls, sequence: Value, /, start: Value = 0) -> Value:
     key, items = t.b.span, t.items(sequence)
     if isinstance(start, int):
-        items = tuple([t.totals.term(key, item) for item in items])
+        items = tuple([totals.term(t.b, key, item) for item in items])
         if not start and items and isinstance(items[0], Number) and not is_plain(items[0]):
             start, *items = items  # type: ignore[assignment]
     operands = [start, *items]
-    are_python = all(isinstance(x, Operand) and is_plain(x) and isinstance(kind_of(x), type) for x in operands)
-    if sys.version_info >= (3, 12) and are_python and any(map(is_float, operands)):
-        return _compensated_sum(t, operands)
+    own = list(takewhile(_is_pythons_own, operands))
+    first = next((place for place, x in enumerate(own) if isinstance(x, Operand) and is_float(x)), len(own))
+    if sys.version_info >= (3, 12) and own[first + 1 :]:
+        operands[: len(own)] = [_compensated_sum(t, own, first + 1)]
     return reduce(partial(_apply, t, "+"), operands)
 
 
-def _compensated_sum(t: Calls, values: Sequence[Operand]) -> Value:
-    """From Python 3.12, `sum` gathers the rounding errors of its own floats, and adds them at the end."""
-    b, first = t.b, next(place for place, value in enumerate(values) if is_float(value)) + 1
-    if not any(isinstance(value, Number) for value in values):
-        return sum(values[1:], values[0])  # type: ignore[arg-type]
+def _is_pythons_own(value: Value) -> bool:
+    scalars = [case.value for case in value.cases] if isinstance(value, Mixed) else [value]
+    return all(isinstance(x, Operand) and is_plain(x) and isinstance(kind_of(x), type) for x in scalars)
+
+
+def _compensated_sum(t: Calls, values: Sequence[Value], first: int) -> Value:
+    """From Python 3.12, `sum` gathers the rounding errors after the first float, and adds them at the end."""
+    b = t.b
+    if all(isinstance(value, int | float) for value in values):
+        return sum(values[1:], values[0])
     total, lost = as_double(b, reduce(partial(_apply, t, "+"), values[:first])), ir.const(ir.F64, 0)
     for value in values[first:]:
-        old, x = total.op, adopt(b, value, F64)
+        old, x = total.op, as_double(b, value).op
         total = replace(total, op=b.add(old, x))
-        if is_float(value) or sys.version_info >= (3, 14):
+        if is_float(operand(b, value)) or sys.version_info >= (3, 14):
             is_larger = b.le(b.unary("abs", x), b.unary("abs", old))
             lost = b.add(lost, b.select(is_larger, b.add(b.sub(old, total.op), x), b.add(b.sub(x, total.op), old)))
     matters = b.and_(b.ne(lost, 0), b.lt(b.unary("abs", lost), math.inf))

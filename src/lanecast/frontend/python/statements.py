@@ -10,7 +10,7 @@ from ... import ir
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from ..lanes import replace_lanes, swizzle
-from . import arrays, iteration, operators, vectors
+from . import arrays, iteration, operators, totals, vectors
 from .calls import Calls
 from .conversions import as_index, as_op, coerce, whole
 from .expressions import RESULT
@@ -18,7 +18,6 @@ from .functions import stored_names
 from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound
 from .kinds import as_number, is_plain, kind_of, range_of
 from .outlines import outline_inputs
-from .totals import term_of, totals_in
 from .types import BOOL, I64, NumberType
 from .values import (
     Array,
@@ -58,8 +57,8 @@ class _Place(NamedTuple):
 
 
 class Statements(Calls):
-    def __init__(self, wide_totals: frozenset[Hashable]) -> None:
-        super().__init__(wide_totals)
+    def __init__(self, widened: frozenset[Hashable]) -> None:
+        super().__init__(widened)
         self.loops: list[_Exits] = []
         self.settled: dict[Hashable, tuple[dict[str, Form], Variables]] = {}  # What `_loop` carried, and what not.
         self.last_axes: dict[Op, Usage] = {}  # The lengths that an assertion may fix, where no launch has.
@@ -114,7 +113,7 @@ class Statements(Calls):
         self.new_array_name = getattr(node.targets[0], "id", "array")
         if (total := self._total_in(node)) and isinstance(step := node.value, ast.BinOp):
             x, y = self.visit(step.left), self.visit(step.right)
-            term = partial(self.totals.term, (self.stack[-1], total))
+            term = partial(totals.term, self.b, (self.stack[-1], total))
             x, y = (x, term(y)) if getattr(step.left, "id", "") == total else (term(x), y)
             value = operators.binary(self.at(step), operators.BINARY[type(step.op)], x, y)
         else:
@@ -134,14 +133,14 @@ class Statements(Calls):
         read, write, _ = self._place(node.target)
         old, change = read(), self.visit(node.value)
         if total := self._total_in(node):
-            change = self.totals.term((self.stack[-1], total), change)
+            change = totals.term(self.b, (self.stack[-1], total), change)
         if isinstance(old, List) and self._is_shared(old):
             raise self.unsupported(node, "changing a list that has another name too", "write a = a + b")
         write(operators.binary(self.at(node), operators.BINARY[type(node.op)], old, change))
 
     def _total_in(self, node: ast.stmt) -> str | None:
-        found = term_of(node)
-        return found[0] if found and found[0] in totals_in(self.stack[-1]) else None
+        found = totals.term_of(node)
+        return found[0] if found and found[0] in totals.totals_in(self.stack[-1]) else None
 
     def _is_shared(self, items: List) -> bool:
         pending = [value for frame in {self.frame, *self.callers} for value in frame.variables.values()]

@@ -1,11 +1,11 @@
 """Totals of 32-bit numbers that start from a literal, such as `total = 0` followed by `total += x[k]`.
 
 NumPy would make such a total 32 bits wide, and warn when it wraps. A kernel cannot warn, so a total that is on its way
-to a wider array has 64 bits, as the result of `np.sum` does. Going back from the stores finds them.
+to a wider array has 64 bits, as the result of `np.sum` does.
 """
 
 import ast
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,9 +16,6 @@ from .mixed import each
 from .sources import Definition
 from .types import I64, NumberType
 from .values import Emitter, Number, Value
-
-# Beyond these only the low bits go on, so whoever wrote them meant the total to wrap.
-_STOPS = frozenset({"and", "or", "xor", "rem", "mod", "astype", *ir.COMPARISONS, *ir.ACCESSES})
 
 
 def term_of(node: ast.AST) -> tuple[str, type, ast.expr] | None:
@@ -62,40 +59,17 @@ def totals_in(function: Definition) -> frozenset[str]:
     return frozenset(name for name, found in sorts.items() if len(found) == 1) - others
 
 
-class Totals:
-    """Each has a key that names its place in the source. `wide` has those that an earlier translation found."""
+def term(b: Emitter, key: Hashable, value: Value) -> Value:
+    """Return what is to be added to a total, or multiplied into it. The key names the total."""
 
-    def __init__(self, b: Emitter, wide: frozenset[Hashable]) -> None:
-        self.b, self.wide = b, wide
-        self.terms: dict[Op, Hashable] = {}
+    def widened(x: Value) -> Value:
+        kind = isinstance(x, Number) and x.kind
+        if not isinstance(kind, NumberType) or not kind.is_integer or kind.lanes or kind.lane.bits != 32:
+            return x
+        if key in b.widened:
+            return replace(x, op=whole(b, x), runs_as=I64)
+        marked = b.append(Op("convert", x.op.type, (x.op,), ir.WRAP, b.span))
+        b.terms[marked] = key
+        return replace(x, op=marked)
 
-    def term(self, key: Hashable, value: Value) -> Value:
-        """Return what is to be added to a total, or multiplied into it."""
-
-        def widened(x: Value) -> Value:
-            kind = isinstance(x, Number) and x.kind
-            if not isinstance(kind, NumberType) or not kind.is_integer or kind.lanes or kind.lane.bits != 32:
-                return x
-            if key in self.wide:
-                return replace(x, op=whole(self.b, x), runs_as=I64)
-            marked = self.b.append(Op("convert", x.op.type, (x.op,), ir.WRAP, self.b.span))
-            self.terms[marked] = key
-            return replace(x, op=marked)
-
-        return each(self.b, widened, value)
-
-    def in_need_of_bits(self, function: ir.Construct) -> frozenset[Hashable]:
-        return _reached(self.b.wide_stores, function, self.terms) if self.terms else frozenset()
-
-
-def _reached(stored: Iterable[Op], function: ir.Construct, terms: Mapping[Op, Hashable]) -> frozenset[Hashable]:
-    jumps, present = ir.jumps_by_label(function.body), set(ir.walk(function.body))
-    pending = [op for op in stored if op in present or op.attr in present]
-    seen = set(pending)
-    for op in pending:
-        sources = op.args if op.name not in _STOPS and not (op.narrows and op.type.bits <= 32) else ()
-        if op.name in ("result", "param"):
-            sources = op.attr.args if op.attr.name == "call" else tuple(ir.incoming(op, jumps))
-        pending += (fresh := [source for source in sources if source not in seen])
-        seen.update(fresh)
-    return frozenset(terms[op] for op in seen & terms.keys())
+    return each(b, widened, value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -255,7 +255,7 @@ class Emitter(ir.Builder):
     Code for one case of a `Mixed` value runs in the others too, so `conditions` says when each operation matters.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, widened: frozenset[Hashable]) -> None:
         super().__init__()
         self.steps = 0
         self.warnings: list[Diagnostic] = []
@@ -265,7 +265,11 @@ class Emitter(ir.Builder):
         self.conditions: dict[Op, Op] = {}
         self.condition = self.matters = TRUE
         self.spent: dict[Lazy, bool] = {}  # Whether each that has been used is sure to be at its end.
-        self.wide_stores: list[Op] = []  # See `totals`.
+        # `hindsight` explains these four.
+        self.widened = widened
+        self.terms: dict[Op, Hashable] = {}
+        self.powers: dict[Op, Hashable] = {}
+        self.wide_stores: list[Op] = []
         self.literal_tables: dict[int, tuple[Value, Array | None]] = {}  # By a tuple's `id`, so each keeps its tuple.
 
     def step(self) -> None:

@@ -12,7 +12,7 @@ Facts = dict[Op, Range]  # Ranges that hold at one place, and are tighter than t
 
 _MOST_STEPS = 1 << 55  # A work-item would need a year to take more.
 _TRIPS_FOLLOWED = 512
-_BUDGET = 200_000  # Operations visited. After that, what a loop changes is taken to be unbounded.
+_BUDGET = 60_000  # Operations visited. After that, what a loop changes is taken to be unbounded.
 _MILESTONES = U8.max, U16.max, I32.max, 1 << 47, I64.max, U64.max, ENDLESS
 
 
