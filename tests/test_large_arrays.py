@@ -20,6 +20,8 @@ KERNELS = {
     "in a loop": f"for (int k = 0; k <= i % 3; k++) {{ {WRITE} {READ} }}",
     "across a barrier": f"{WRITE} {WAIT} {READ}",
     "in a loop of barriers": f"for (int k = 0; k < 2; k++) {{ {WRITE} {WAIT} {READ} }}",
+    "after a goto": f"if (x[i] == 2) goto done; {WRITE} {WAIT} {READ} done: out[i] = max(out[i], 1);",
+    "after an uneven barrier": f"if (l % 2) {WAIT} {WRITE} {WAIT} {READ}",
     "across cards": """uchar a[4 * SIZE]; uint at = x[i] | 255, last = x[i + 1] | 255;
         out[i] = vload4(0, a + last).w; vstore4((uchar4)(i + 1), 0, a + at); out[i] += a[at + 3];""",
     "local": f"local int a[SIZE]; {SHARED}",
@@ -67,7 +69,8 @@ def test_a_large_array_is_cleared_whole_only_at_first(name, monkeypatch):
     memories = [memoryview(x).cast("B"), memoryview(out).cast("B"), bytearray(4 * 16384)]
     assert interp.run(with_lanes(kernel, 4)._stage("vectorise"), make_grid(ITEMS, GROUP, None, None), memories) is None
     assert out.tolist() == list(range(1, ITEMS + 1))
-    assert len(cleared) == len(set(cleared)) > 0
+    large = [buffer for buffer in cleared if buffer.size.range[1] >= 4 * 16384]
+    assert len(large) == len(set(large)) > 0
 
 
 def test_a_local_argument_may_grow_between_launches():

@@ -6,6 +6,7 @@ from ..ir import Kernel, walk
 from .align_atomics import align_atomics
 from .cells import promote_or_spill
 from .converge import converge_barriers
+from .early_clears import clear_early, cleared_before_use
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .nest_conditions import nest_conditions
@@ -34,4 +35,5 @@ def clean_up(kernel: Kernel) -> Kernel:
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
     kernel = align_atomics(resolve_buffers(kernel))
     freeze_buffers(kernel, disjoint)
-    return replace(kernel, function=lift(converge_barriers(kernel.function)))
+    movable = cleared_before_use(kernel.function)
+    return replace(kernel, function=clear_early(lift(converge_barriers(kernel.function)), movable))
