@@ -114,14 +114,12 @@ unsupported      !struct T { int bits @: 3; };
 unsupported      int (*@g)(int);
 unsupported      !void g(int n, @...);
 unsupported      @register int x;
-unsupported      @sub_group_barrier(1);
-unsupported      p[0] = @get_sub_group_size();
-unsupported      p[0] = @work_group_reduce_add(1);
-unsupported      p[0] = @get_global_linear_id();
-unsupported      @atomic_fetch_add(p, 1);
+unsupported      p[0] = @intel_sub_group_block_read(p);
+unsupported      @read_pipe(p, p);
+unsupported      @to_global(p);
 unsupported      global @atomic_int *counter;
 unsupported      @generic int *q;
-unsupported      int @__generic *q;
+unsupported      @int __generic *q;
 unsupported      f(@^{ });
 unsupported      !kernel void g(read_only @pipe int in) {}
 include          !#include @"missing.h"
@@ -243,7 +241,7 @@ def test_one_run_reports_several_errors_and_no_echoes(body, lines):
 
 
 @pytest.mark.parametrize(
-    ("options", "code"), [("-cl-std=CL2.0", "unsupported"), ("-shiny", "option"), ("-D", "option"), ('-DA="', "option")]
+    ("options", "code"), [("-cl-std=CLC++", "unsupported"), ("-shiny", "option"), ("-D", "option"), ('-DA="', "option")]
 )
 def test_wrong_options(options, code):
     assert [d.code for d in errors("", options).diagnostics] == [code]

@@ -13,6 +13,7 @@ from .lower.streams import mark_streams
 from .passes.inline import Assumptions, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
+from .passes.whole_sub_groups import streamline_collectives
 from .targets import Target
 from .vectorise import needs_groups, vectorise
 from .vectorise.plan.plan import Wishes
@@ -41,7 +42,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
     yield "inline", kernel
     yield "clean up", (kernel := _with_declared_intrinsics(clean_up(kernel), target))
-    yield "optimise", (kernel := optimise(kernel, recipe.assumptions.disjoint))
+    yield "optimise", (kernel := optimise(streamline_collectives(kernel), recipe.assumptions.disjoint))
     scalar = kernel
     if target.gpu:
         kernel = per_thread(kernel, target)

@@ -1,6 +1,6 @@
 """Which values differ between work-items, and which constructs they may run differently."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from ..ir import Construct, Op, Region, receivers
 
@@ -9,12 +9,17 @@ class Divergence:
     """A construct is divergent if it is an `if` on a varying condition, or a jump out of a divergent one reaches it.
 
     A value that is not `varying` is the same in all work-items that compute it together. `leaky` constructs have
-    a jump to a label outside them.
+    a jump to a label outside them. Values that are `alike` do not vary, though their operands may.
     """
 
     def __init__(
-        self, function: Construct, varying: Iterable[Op], is_source: Callable[[Op], bool] = lambda _: False
+        self,
+        function: Construct,
+        varying: Iterable[Op],
+        is_source: Callable[[Op], bool] = lambda _: False,
+        alike: Container[Op] = (),
     ) -> None:
+        self.alike = alike
         self.varying = set(varying)
         self.divergent: set[Op] = set()
         self.leaky: set[Op] = set()
@@ -44,7 +49,7 @@ class Divergence:
                 around.pop()
                 if op in self.divergent:
                     varying.update(op.results, () if self.back_edges.get(op) == op.body[-1:] else op.params)
-            elif not varying.isdisjoint(op.args) or self.is_source(op):
+            elif (not varying.isdisjoint(op.args) or self.is_source(op)) and op not in self.alike:
                 varying.add(op)
 
     def _jump(self, op: Op, around: list[Op]) -> None:

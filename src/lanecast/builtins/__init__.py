@@ -3,15 +3,18 @@
 from . import (  # noqa: F401 (they fill the table)
     atomics,
     clang,
+    collectives,
     copies,
     fixed_point,
     floats,
     geometry,
+    integer_dots,
     integers,
     math_constants,
     memory,
     relational,
     shuffles,
+    spaces,
     work_items,
 )
 from .math_library import NAMES as LIBRARY

@@ -6,6 +6,7 @@ from functools import reduce
 
 from ..ir import F32, Builder, Op, const
 from . import floats
+from .integer_dots import dot_of_bytes
 from .table import Call, float_only, generic, operands, special
 
 
@@ -13,9 +14,16 @@ def _lanes(b: Builder, x: Op) -> list[Op]:
     return [b.extract(x, lane) for lane in range(x.type.lanes)]
 
 
-@generic("dot", "T T", "floats")
 def dot(b: Builder, x: Op, y: Op) -> Op:
     return reduce(b.add, _lanes(b, b.mul(x, y)))
+
+
+@special("dot")
+def dot_of_floats_or_bytes(call: Call) -> Op:
+    call.expect_count(2)
+    if call.number(0).type.is_int and call.number(0).type.is_vector:
+        return dot_of_bytes(call, call.number(0), call.number(1))
+    return dot(call.b, *operands(call, ["T", "T"], "floats"))
 
 
 @special("cross")

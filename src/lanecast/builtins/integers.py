@@ -22,6 +22,11 @@ for _name, _signature, _op, _how in [
     generic(_name, _signature, "integers")(partial(_operation, _op, _how))
 
 
+@generic("ctz", "T", "integers")
+def trailing_zeros(b: Builder, x: Op) -> Op:
+    return b.unary("popcount", b.and_(b.not_(x), b.sub(x, 1)))
+
+
 @generic("abs", "T", "integers")
 def absolute(b: Builder, x: Op) -> Op:
     return b.convert(b.unary("abs", x), x.type.as_int(signed=False)) if x.type.signed else x

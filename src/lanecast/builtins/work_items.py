@@ -1,6 +1,6 @@
 """Work-item queries, barriers and fences."""
 
-from ..ir import QUERIES, U32, U64, VOID, Builder, Op, const, item
+from ..ir import QUERIES, U32, U64, VOID, Builder, Op, const, item, pointers
 from .table import Call, generic, special
 
 
@@ -20,6 +20,16 @@ def query(call: Call) -> Op:
 @generic("get_work_dim", "", "integers")
 def work_dim(b: Builder) -> Op:
     return b.convert(item("work_dim"), U32)
+
+
+@special("get_global_linear_id", "get_local_linear_id")
+def linear_id(call: Call) -> Op:
+    call.expect_count(0)
+    b, scope, rank = call.b, call.name.split("_")[1], pointers.ZERO
+    for axis in (2, 1, 0):
+        start = item("global_offset", axis) if scope == "global" else 0
+        rank = b.add(b.mul(rank, item(f"{scope}_size", axis)), b.sub(item(f"{scope}_id", axis), start))
+    return b.convert(rank, U64)
 
 
 @generic("barrier", "u32", "integers")

@@ -5,7 +5,7 @@ from itertools import product
 
 from ..diagnostics import deep_recursion
 from ..ir import NULL, Fault, Grid, Kernel, numbers, pointers, walk
-from .machine import Code, Faulted, Machine, Memory, Shared
+from .machine import Code, Faulted, Machine, Memory, Progress, Shared
 
 
 def run(kernel: Kernel, grid: Grid, arguments: Sequence[Memory]) -> Fault | None:
@@ -45,10 +45,18 @@ def _run_group(kernel: Kernel, shared: Shared, grid: Grid, queries: dict[str, Se
         Machine(shared, queries | {"local_id": local, "global_id": [a + b for a, b in zip(first, local, strict=True)]})
         for local in _indices(grid.local_size)
     )
-    _finish([machine.run(kernel.function) for machine in machines])
+    _finish([machine.run(kernel.function) for machine in machines], shared.code.has_sub_groups)
 
 
-def _finish(running: list[Iterator[None]]) -> None:
-    """Let each work-item run to its next barrier, in turn, until all have returned."""
-    while running:
-        running = [item for item in running if next(item, True) is None]
+def _finish(items: list[Iterator[Progress]], in_step: bool = False) -> None:
+    """Let each work-item run to its next barrier, in turn, until all have returned.
+
+    If they go `in_step`, as sub-groups need, only those that are furthest behind go on.
+    """
+    paused: dict[Iterator[Progress], Progress] = {item: [] for item in items}
+    while paused:
+        hindmost = min(paused.values())
+        for item in [item for item, progress in paused.items() if progress == hindmost or not in_step]:
+            paused[item] = next(item, [])
+            if not paused[item]:
+                del paused[item]

@@ -14,6 +14,8 @@ from ..ir.ops import Lanes, atomic_result, is_on
 Memory = bytearray | memoryview
 Values = dict[Op | Variable, Lanes]
 Formula = Callable[[Values], Lanes]
+# How far a work-item has come: the position and the trip of each loop that it is in, and then its own position.
+Progress = list[tuple[int, int]]
 
 
 class Faulted(Exception):
@@ -49,19 +51,23 @@ class Code:
         self.steps: list[tuple[Any, Formula | None]] = []
         self.starts: dict[Op, list[int]] = {}
         self.ends: dict[Op, int] = {}
-        self._add(function)
+        self.loops_around: dict[Op, tuple[Op, ...]] = {}  # For each barrier.
+        self._add(function, ())
+        self.has_sub_groups = any(barrier.attr for barrier in self.loops_around)
         leaves = dict.fromkeys(arg for op in walk(function.body) for arg in op.args if arg.name in LEAVES)
         self.constants: Values = {leaf: leaf.attr for leaf in leaves if leaf.name == "const"}
         self.queries = [leaf for leaf in leaves if leaf.name not in ("const", "argument")]
 
-    def _add(self, construct: Construct) -> None:
+    def _add(self, construct: Construct, loops: tuple[Op, ...]) -> None:
         starts = self.starts[construct] = []
         for region in construct.regions:
             starts.append(len(self.steps))
             for op in region:
                 self.steps.append(_step(op))
                 if isinstance(op, Construct):
-                    self._add(op)
+                    self._add(op, (*loops, op) if op.name == "loop" else loops)
+                elif op.name == "barrier":
+                    self.loops_around[op] = loops
         self.ends[construct] = len(self.steps)
 
 
@@ -116,9 +122,10 @@ class Machine:
             owner[buffer] = bytearray(buffer.data or size)
         return owner[buffer]
 
-    def run(self, function: Construct, arguments: Sequence[int] = ()) -> Iterator[None]:
+    def run(self, function: Construct, arguments: Sequence[int] = ()) -> Iterator[Progress]:
         """Run to the end, pausing at each barrier."""
         code, values = self.shared.code, self.values
+        trips: dict[Op, int] = {}
         values.update(zip(function.params, [(argument,) for argument in arguments], strict=True))
         position, steps, end = 0, code.steps, len(code.steps)
         while position < end:
@@ -136,10 +143,12 @@ class Machine:
             elif name == "continue":
                 values.update(zip(op.attr.params, args, strict=True))
                 position = code.starts[op.attr][0]
+                trips[op.attr] += 1
             elif isinstance(op, Construct):
                 values.update(zip(op.params, args, strict=True))
+                trips[op] = 0
             elif name == "barrier":
-                yield
+                yield [*((code.starts[loop][0], trips[loop]) for loop in code.loops_around[op]), (position, -1)]
             else:
                 values[op] = getattr(self, f"_{name}")(op, *args)
 
@@ -198,8 +207,10 @@ class Machine:
         memory = self._memory(self._buffer(buffer))
         memory[:] = bytes(len(memory))
 
-    def _identity(self, _op: Op, number: Lanes) -> Lanes:
+    def _identity(self, op: Op, number: Lanes) -> Lanes:
         buffer = self._buffer(number)
+        if op.attr and not buffer.is_in(op.attr):
+            return (0,)
         return (0,) if buffer.byte_count is None and not self._memory(buffer) else number
 
     def _require(self, op: Op, condition: Lanes, detail: Lanes, extent: Lanes, *work_item: Lanes) -> None:

@@ -204,6 +204,7 @@ class Buffer:
         self.stride = stride
         self.data = data
         self.frozen = data is not None
+        self.is_exchange = False
         self.is_streamed = False  # See `lower.streams`.
         self.apart = byte_count is not None or space == "local"
         self.exclusive = space in ("local", "private")
@@ -223,8 +224,19 @@ class Buffer:
         buffer.item_bytes, buffer.size.range = item_bytes, (item_bytes, item_bytes * limits.GROUP_ITEMS)
         return buffer
 
+    @staticmethod
+    def for_exchange(name: str, byte_count: int) -> Buffer:
+        """Return local memory through which the compiler's own code passes values between work-items."""
+        buffer = Buffer(name, "local", byte_count)
+        buffer.is_exchange = True
+        return buffer
+
     def __repr__(self) -> str:
         return f"<buffer {self.name}>"
+
+    def is_in(self, space: str) -> bool:
+        """A table that a generic pointer can reach was declared as a private array."""
+        return space == ("private" if self.space == "constant" else self.space)
 
     def fill(self, data: bytes) -> None:
         """Give a table that was declared ahead its bytes."""
@@ -271,6 +283,7 @@ class Kernel:
     unit: str = "item"
     lanes: int = 1
     remarks: list[tuple[Span, str]] = field(default_factory=list)
+    sub_group_size: int = field(default=limits.USUAL_SUB_GROUP, kw_only=True)
 
 
 _constants: WeakValueDictionary[tuple[Type, tuple[int, ...]], Op] = WeakValueDictionary()

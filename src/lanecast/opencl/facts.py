@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .. import __version__
 from ..diagnostics import limits
-from ..frontend.opencl import predefined
+from ..frontend.opencl import versions as language
 from . import constants as cl
 from .values import text, uint, ulong
 
@@ -142,19 +142,15 @@ def _images() -> dict[int, Fact]:
     }
 
 
-_FEATURES: tuple[str, ...] = getattr(predefined, "FEATURES", ())
-_VERSIONS: tuple[tuple[int, int], ...] = getattr(predefined, "VERSIONS", ((1, 0), (1, 1), (1, 2)))
-
-
 def _has(feature: str) -> bool:
-    return f"__opencl_c_{feature}" in _FEATURES
+    return f"__opencl_c_{feature}" in language.FEATURES
 
 
 def _language() -> dict[int, Fact]:
     """All of this follows from the front end's lists."""
-    extensions = (*_PLATFORM_EXTENSIONS, *predefined.EXTENSIONS)
+    extensions = (*_PLATFORM_EXTENSIONS, *language.EXTENSIONS)
     # To list a version 2 would promise pipes and enqueueing from kernels.
-    versions = [version for version in _VERSIONS if version[0] != 2]
+    versions = [version for version in language.VERSIONS if version[0] != 2]
     atomics = (
         cl.DEVICE_ATOMIC_ORDER_RELAXED
         | cl.DEVICE_ATOMIC_ORDER_ACQ_REL * _has("atomic_order_acq_rel")
@@ -167,7 +163,7 @@ def _language() -> dict[int, Fact]:
     return {
         cl.DEVICE_OPENCL_C_VERSION: text(f"OpenCL C 1.2 {NAME}"),
         cl.DEVICE_OPENCL_C_ALL_VERSIONS: b"".join(_with_versions(["OpenCL C"], *version) for version in versions),
-        cl.DEVICE_OPENCL_C_FEATURES: _with_versions(_FEATURES, 3),
+        cl.DEVICE_OPENCL_C_FEATURES: _with_versions(language.FEATURES, 3),
         cl.DEVICE_EXTENSIONS: text(" ".join(extensions)),
         cl.DEVICE_EXTENSIONS_WITH_VERSION: _with_versions(extensions, 1),
         cl.DEVICE_ATOMIC_MEMORY_CAPABILITIES: ulong(atomics),

@@ -9,6 +9,7 @@ from itertools import groupby
 from ..analysis.barriers import barrier_holders, first_uneven
 from ..ir import BOOL, PURE, U32, VOID, Construct, Op, Region, Rewriter, const, receivers, walk
 from .cells import Cell
+from .lock_step import has_sub_group_barriers, in_lock_step
 from .promote import promote_variables
 
 _MOST_COPIED_OPERATIONS = 500
@@ -20,6 +21,8 @@ def converge_barriers(function: Construct) -> Construct:
         return function
     if (finishing := _finishing_early(function, start)) and first_uneven(finishing) is None:
         return finishing
+    if has_sub_group_barriers(function):
+        return in_lock_step(function)
     return promote_variables(_Converger(function, start).run(function))
 
 

@@ -7,6 +7,7 @@ from ..analysis import memory
 from ..diagnostics import NOWHERE, error, limits
 from ..ir import I64, NULL, Buffer, Construct, Kernel, Op, Parameter, Region, Rewriter, argument, const, item, walk
 from .addresses import NEEDS_ADDRESSES, give_addresses
+from .collectives import Collectives
 
 SMALL_RANGE = 1 << 30
 _WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128)
@@ -54,9 +55,8 @@ def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", kee
     if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
         message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
         raise error("limit", kernel.function.span, message)
-    inliner = _Inliner(
-        assumptions._replace(local_size=assumptions.local_size or kernel.local_size), checks != "none", keep_watches
-    )
+    assumptions = assumptions._replace(local_size=assumptions.local_size or kernel.local_size)
+    inliner = _Inliner(assumptions, kernel.sub_group_size, checks != "none", keep_watches)
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
     for index, low, high in assumptions.promises:
         inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
@@ -76,12 +76,13 @@ def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
 
 
 class _Inliner(Rewriter):
-    def __init__(self, assumptions: Assumptions, checked: bool, keep_watches: bool) -> None:
+    def __init__(self, assumptions: Assumptions, sub_group_size: int, checked: bool, keep_watches: bool) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.checked = checked
         self.keep_watches = keep_watches
         self.needs_addresses = False
+        self.collectives = Collectives(self, self._query, sub_group_size)
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 
@@ -120,6 +121,8 @@ class _Inliner(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         self.needs_addresses |= op.name in NEEDS_ADDRESSES
+        if op.name == "collective":
+            return self.collectives.build(op.attr, args)
         if not self.checked and op.name == "require" and op.attr.kind == "index":
             return op
         unchecked = not self.checked and op.name in ("load", "store", "atomic")

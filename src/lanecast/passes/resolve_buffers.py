@@ -119,7 +119,9 @@ class _Resolver(Rewriter):
         if op.name == "identity":
             number = args[0]
             for buffer in self._chain(op.args[0], writing=False):
-                if isinstance(buffer, Buffer) and buffer.byte_count is None:
+                if op.attr and not (buffer.buffer if isinstance(buffer, Pool) else buffer).is_in(op.attr):
+                    number = self.select(self._link(op, buffer, args)[0], 0, number)
+                elif isinstance(buffer, Buffer) and buffer.byte_count is None:
                     is_absent = self.and_(self.eq(args[0], self.numbers[buffer]), self.eq(buffer.size, 0))
                     number = self.select(is_absent, 0, number)
             return number

@@ -2,8 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from ... import builtins, ir
+from ...builtins import spaces
 from ...diagnostics import CompileError, Span, error
 from . import images, types
 from . import syntax as s
@@ -30,8 +33,9 @@ def _distance(value: Value, to: CType) -> int:
         if to is types.promote(source) or (source.ir.is_float and to.ir.is_float and to.size > source.size):
             return 2 + (to.size > 2 * source.size and to.ir.is_float)
         return 6 if to is types.FLOAT else 7
-    if isinstance(source, PointerType) and isinstance(to, PointerType) and source.space == to.space:
-        return 1 if source.target == to.target else 7 if to.target is types.VOID else 50
+    if isinstance(source, PointerType) and isinstance(to, PointerType) and to.admits(source):
+        widening = 2 * (source.space != to.space)
+        return widening + (1 if source.target == to.target else 7 if to.target is types.VOID else 50)
     if to is types.SAMPLER and types.is_integer(source):
         return 7
     return 7 if isinstance(to, PointerType) and is_null(value) else _IMPOSSIBLE
@@ -91,7 +95,19 @@ class Calls(Expressions):
         if match := images.FUNCTIONS.fullmatch(node.name):
             call = builtins.Call(self.b, node.name, [], node.span, _spell(arguments))
             return images.call_image_function(call, match, arguments)
+        if node.name in ("to_global", "to_local", "to_private") and self.options.is_modern:
+            return self._narrowed(node, arguments)
         return call_printf(self, node, arguments) if node.name == "printf" else None
+
+    def _narrowed(self, node: s.Call, arguments: list[Value]) -> Value:
+        """Return a generic pointer as one into a named space, or NULL if it points elsewhere."""
+        match arguments:
+            case [Value(PointerType() as type, _) as given] if type.space != "constant":
+                space = node.name.removeprefix("to_")
+                fits = spaces.is_in(self.b, given.pointer, space)
+                parts = map(partial(self.b.select, fits), given.pointer, ir.pointers.NULL_POINTER)
+                return Value(replace(type, space=space), tuple(parts))
+        raise error("no-overload", node.span, f"no version of '{node.name}' takes ({_spell(arguments)})")
 
     def _overload(self, overloads: list[Function], arguments: list[Value], span: Span) -> Function | None:
         ranked = sorted(
@@ -141,5 +157,5 @@ class Calls(Expressions):
         if result is None:
             return NOTHING
         if result.type.lane is ir.BOOL:
-            return self.verdict(result, max((a.op.type for a in arguments), key=lambda type: type.lanes))
+            return self.verdict(result, max((a.op.type for a in arguments), key=lambda t: t.lanes, default=ir.I32))
         return of(result)

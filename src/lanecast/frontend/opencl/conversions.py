@@ -54,7 +54,7 @@ class Conversions(Context):
 
     def _pointer_to(self, address: Op, space: str) -> ir.Pointer:
         address = self.b.convert(address, ir.U64)
-        may_be_given = space in ("global", "constant") and address.name != "const"
+        may_be_given = space in ("global", "constant", "generic") and address.name != "const"
         packed = self.b.emit("pack_address", ir.U64, (address,)) if may_be_given else address
         return pointers.from_integer(self.b, packed)
 
@@ -98,9 +98,10 @@ class Conversions(Context):
         return of(b.splat(lane, to.ir))
 
     def _check_space(self, source: PointerType, to: PointerType, span: Span) -> None:
-        if source.space != to.space:
+        if not to.admits(source):
             message = f"cannot convert '{source}' to '{to}': the address spaces differ"
-            hint = f"add '{source.space}' to the pointer's type" if to.space == "private" else None
+            hint = f"add '{source.space}' to the pointer's type" if to.space in ("private", "generic") else None
+            hint = "add a cast" if source.admits(to) else hint
             raise error("address-space", span, message, hint)
 
     def cast(self, value: Value, to: CType, span: Span) -> Value:
@@ -110,7 +111,8 @@ class Conversions(Context):
             return NOTHING
         if isinstance(to, PointerType) and not is_null(value):
             if isinstance(source, PointerType):
-                self._check_space(source, to, span)
+                if not source.admits(to):
+                    self._check_space(source, to, span)
                 return Value(to, value.ops)
             if types.is_integer(source):
                 return Value(to, self._pointer_to(value.op, to.space))

@@ -19,6 +19,9 @@ FLAGS = {
     )
     for spelling in (flag, f"__{flag}", f"__{flag}__")
 } | {flag: flag for flag in ("typedef", "static", "extern")}
+FLAGS["__generic"] = (
+    "generic"  # Without the underscores it is a macro, since OpenCL C 1 lets a variable have that name.
+)
 TYPE_STARTS = frozenset({*TYPE_WORDS, *FLAGS, "struct", "union", "enum", "__attribute__", "__typeof__", "__typeof"})
 KEYWORDS = TYPE_STARTS | {
     *("if", "else", "for", "while", "do", "switch", "case", "default", "break", "continue", "goto", "return"),
@@ -77,8 +80,10 @@ class Cursor:
         token = self.token
         if token.kind == "name" and self.meaning(token.text) is None:
             refuse_if_unsupported(token.text, token.span)
-        if token.text == "^" and self.peek().text in ("{", "("):
-            return error("unsupported", token.span, "blocks are not supported: they belong to OpenCL C 2")
+        if token.text == "^" and (self.peek().text in ("{", "(") or self.tokens[self.position - 1].text == "("):
+            return error(
+                "unsupported", token.span, "blocks are not supported: they serve to enqueue kernels from a kernel"
+            )
         if token.kind != "stray":
             found = "the end of the text" if token.kind == "end" else f"'{token.text}'"
             return error("syntax", token.span, f"expected {wanted}, found {found}")

@@ -93,6 +93,8 @@ class Declarations(Initialisers):
                 raise error("initialiser", span, f"'{name}' needs an initialiser, as a '{type}' cannot be assigned to")
             self.declare(name, self.coerce(self.value(initialiser), type, initialiser.span), span)
             return
+        if space == "generic":
+            raise error("address-space", span, "only what a pointer points to can be 'generic'")
         lasting = static or not self.function
         if space == "global" or (lasting and space != "constant" and (space or not is_const)):
             where = "a variable that outlives a call must be 'constant'" if lasting else "a variable cannot be 'global'"
@@ -197,6 +199,12 @@ class Declarations(Initialisers):
                 message = f"reqd_work_group_size takes 3 sizes, for 1 to {limits.GROUP_ITEMS} work-items in all"
                 raise error("attribute", required.span, message)
             function.local_size = sizes[0], sizes[1], sizes[2]
+        if required := attributes.get("intel_reqd_sub_group_size"):
+            sizes = [self.integer_constant(size, "a sub-group's size") for size in required.arguments]
+            if len(sizes) != 1 or sizes[0] not in limits.SUB_GROUP_SIZES:
+                allowed = ", ".join(map(str, limits.SUB_GROUP_SIZES))
+                raise error("attribute", required.span, f"the size of a sub-group must be one of {allowed}")
+            function.sub_group_size = sizes[0]
         return function
 
 

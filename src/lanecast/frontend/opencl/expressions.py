@@ -184,6 +184,8 @@ class Expressions(TypeResolver):
             type = x.type
         elif isinstance(y.type, PointerType) and (is_null(x) or isinstance(x.type, PointerType)):
             type = x.type if isinstance(x.type, PointerType) and x.type.const else y.type
+            if isinstance(x.type, PointerType) and x.type.space != y.type.space and not is_null(x):
+                type = replace(type, space="generic") if self.options.is_modern else type
         elif types.VOID in (x.type, y.type):
             type = types.VOID
         else:

@@ -9,6 +9,7 @@ ATTRIBUTES = frozenset(
         *("aligned", "packed", "reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "overloadable"),
         *("always_inline", "noinline", "const", "pure", "unused", "used", "endian", "opencl_unroll_hint"),
         *("ext_vector_type", "fallthrough", "flatten", "may_alias", "nosvm", "convergent", "noduplicate", "nothrow"),
+        "intel_reqd_sub_group_size",
     ]
 )
 # To ignore one of these would change the results. Each comes with what to do instead.

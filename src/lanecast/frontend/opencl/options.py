@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...diagnostics import Source, Span, error
+from .versions import DEFAULT_VERSION, VERSIONS
 
 # These permit less exact code, or ask for what lanecast always does.
 _WITHOUT_EFFECT = frozenset(
@@ -24,7 +25,7 @@ _WITHOUT_EFFECT = frozenset(
 _CLANG_TUNING = re.compile(r"-O[0-3s]?|-W[\w=-]+")  # Hosts pass these to drivers that are built on Clang.
 _ESCAPED_QUOTE = "\0"
 _CONTRACTING = frozenset({"-cl-mad-enable", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"})
-_VERSIONS = {"-cl-std=CL1.0": "100", "-cl-std=CL1.1": "110", "-cl-std=CL1.2": "120"}
+_VERSIONS = {f"-cl-std=CL{major}.{minor}": (major, minor) for major, minor in VERSIONS}
 
 
 @dataclass
@@ -37,6 +38,12 @@ class Options:
     widen_vec3: bool = False
     no_warnings: bool = False
     warnings_are_errors: bool = False
+    version: tuple[int, int] = DEFAULT_VERSION
+
+    @property
+    def is_modern(self) -> bool:
+        """Whether the language is OpenCL C 2 or 3, which mean the same here."""
+        return self.version >= (2, 0)
 
 
 def _whole(text: str) -> Span:
@@ -76,9 +83,9 @@ def parse_options(options: str | Sequence[str]) -> Options:
             if word == "-cl-fast-relaxed-math":
                 parsed.definitions["__FAST_RELAXED_MATH__"] = "1"
         elif word in _VERSIONS:
-            parsed.definitions["__OPENCL_C_VERSION__"] = _VERSIONS[word]
+            parsed.version = _VERSIONS[word]
         elif word.startswith("-cl-std="):
-            raise error("unsupported", where, f"{word} is not supported", "lanecast compiles OpenCL C 1.2")
+            raise error("unsupported", where, f"{word} is not supported", f"use one of {', '.join(_VERSIONS)}")
         elif word in ("-fvec3=preserve", "-fvec3=widen"):
             parsed.widen_vec3 = word == "-fvec3=widen"
         elif word == "-cl-single-precision-constant":

@@ -1,5 +1,6 @@
 """How a kernel's parameters look from NumPy."""
 
+from dataclasses import replace
 from typing import Any
 
 from ... import ir
@@ -39,9 +40,9 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
     if not isinstance(type, PointerType):
         buffer = ir.Buffer(name, "constant", None, type.size or 1)
         return ir.Parameter(name, buffer.ref, str(type), dtype_of(type), by_value=True)
-    if type.space == "private":
+    if type.space in ("private", "generic"):
         message = f"kernel parameter '{name}' must point to global, constant or local memory"
-        raise error("kernel-signature", span, message, f"write 'global {type}'")
+        raise error("kernel-signature", span, message, f"write '{replace(type, space='global')}'")
     element = types.innermost(type.target)
     if isinstance(element, PointerType):
         raise error("kernel-signature", span, f"kernel parameter '{name}' cannot point to a pointer")

@@ -7,7 +7,7 @@ from .lexer import Token
 from .parse_expressions import ExpressionParser
 from .unsupported import refuse_if_unsupported
 
-_EVALUATED_ATTRIBUTES = ("aligned", "reqd_work_group_size", "ext_vector_type")
+_EVALUATED_ATTRIBUTES = ("aligned", "reqd_work_group_size", "intel_reqd_sub_group_size", "ext_vector_type")
 _FROM_STDINT = {
     f"{sign}int{8 << index}_t": f"{sign}{name}"
     for index, name in enumerate(["char", "short", "int", "long"])

@@ -4,8 +4,10 @@ import math
 
 from ...builtins.images import ADDRESSING, FILTERS, NORMALISED
 from ...builtins.pixels import CHANNEL_TYPES, ORDERS
+from ...builtins.spaces import GLOBAL_FENCE, LOCAL_FENCE
 from ...ir import MODES
 from .fixed_types import limit_macros
+from .versions import LANGUAGE_EXTENSIONS
 
 _LIMITS = {
     "CHAR_BIT": "8",
@@ -47,19 +49,6 @@ _CONSTANTS = {
     "SQRT2": "1.41421356237309504880",
     "SQRT1_2": "0.707106781186547524401",
 }
-
-EXTENSIONS = (
-    "cl_khr_fp64",
-    "cl_khr_fp16",
-    "cl_khr_byte_addressable_store",
-    "cl_khr_global_int32_base_atomics",
-    "cl_khr_global_int32_extended_atomics",
-    "cl_khr_local_int32_base_atomics",
-    "cl_khr_local_int32_extended_atomics",
-    "cl_khr_int64_base_atomics",
-    "cl_khr_int64_extended_atomics",
-    "cl_khr_3d_image_writes",
-)
 
 _IMAGES = {
     "__IMAGE_SUPPORT__": 1,
@@ -106,7 +95,6 @@ def _float_macros(prefix: str, suffix: str, tag: str, digits: int, max_exponent:
 PREDEFINED = {
     "__LANECAST__": "1",
     "__OPENCL_VERSION__": "120",
-    "__OPENCL_C_VERSION__": "120",
     "CL_VERSION_1_0": "100",
     "CL_VERSION_1_1": "110",
     "CL_VERSION_1_2": "120",
@@ -118,12 +106,12 @@ PREDEFINED = {
     "__DATE__": '"Jan  1 1970"',
     "__TIME__": '"00:00:00"',
     "__ENDIAN_LITTLE__": "1",
-    "CLK_LOCAL_MEM_FENCE": "1",
-    "CLK_GLOBAL_MEM_FENCE": "2",
+    "CLK_LOCAL_MEM_FENCE": str(LOCAL_FENCE),
+    "CLK_GLOBAL_MEM_FENCE": str(GLOBAL_FENCE),
     "NULL": "((void *)0)",
     "__kernel_exec(n,T)": "__kernel __attribute__((work_group_size_hint(n, 1, 1), vec_type_hint(T)))",
     "kernel_exec(n,T)": "__kernel_exec(n, T)",
-    **dict.fromkeys(EXTENSIONS, "1"),
+    **dict.fromkeys(LANGUAGE_EXTENSIONS, "1"),
     **_LIMITS,
     **limit_macros(),
     **{f"LC_{mode.upper()}": str(number) for number, mode in enumerate(MODES)},

@@ -11,7 +11,8 @@ from .features import QUESTIONS
 from .lexer import Token, make_source, tokenise
 from .macros import Expander, Macro, parse_definition
 from .options import Options
-from .predefined import EXTENSIONS, PREDEFINED
+from .predefined import PREDEFINED
+from .versions import LANGUAGE_EXTENSIONS, version_macros
 
 
 @dataclass
@@ -58,8 +59,8 @@ def _define(name: str, definitions: dict[str, str]) -> dict[str, Macro]:
 
 
 @cache
-def _predefined() -> dict[str, Macro]:
-    return _define("<built-in>", PREDEFINED)
+def _predefined(version: tuple[int, int]) -> dict[str, Macro]:
+    return _define("<built-in>", PREDEFINED | version_macros(version))
 
 
 def _rest_of_line(pending: list[Token]) -> list[Token]:
@@ -73,7 +74,7 @@ class Preprocessor:
     def __init__(self, options: Options, files: Files, warnings: list[Diagnostic]) -> None:
         self.options = options
         self.warnings = warnings
-        self.macros = dict(_predefined())
+        self.macros = dict(_predefined(options.version))
         for name in options.undefined:
             self.macros.pop(name, None)
         for name, body in options.definitions.items():  # One by one, lest a backslash or a comment run into the next.
@@ -245,7 +246,7 @@ class Preprocessor:
                 self.once.add(os.path.realpath(self.reading[-1].source.name))
             case ["OPENCL" | "STDC", "FP_CONTRACT", state]:
                 self.output.append(Token("contract", f"#{state}", directive.span))
-            case ["OPENCL", "EXTENSION", name, ":", "enable"] if name not in (*EXTENSIONS, "all"):
+            case ["OPENCL", "EXTENSION", name, ":", "enable"] if name not in (*LANGUAGE_EXTENSIONS, "all"):
                 self._warn("unknown-extension", directive.span, f"the extension '{name}' is not supported")
             case ["push_macro", "(", name, ")"]:
                 self.pushed.setdefault(name, []).append(self.macros.get(name[1:-1]))

@@ -7,9 +7,10 @@ from . import syntax as s
 from .features import ATTRIBUTES, REFUSED_ATTRIBUTES
 from .fixed_point import FixedPoint
 from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
+from .unsupported import refuse_if_unsupported
 from .values import of
 
-SPACES = frozenset({"global", "local", "constant", "private"})
+SPACES = frozenset({"global", "local", "constant", "private", "generic"})
 _INTEGERS = {"": "int", "char": "char", "short": "short", "long": "long", "long long": "long"}
 _LANE_COUNTS = (2, 3, 4, 8, 16, 32, 64, 128, 256)  # Those past 16 are for intrinsics.
 
@@ -26,6 +27,11 @@ def _check_limits(type: CType, span: Span) -> None:
 
 
 class TypeResolver(FixedPoint):
+    @property
+    def default_space(self) -> str:
+        """What a pointer points into, if its type does not say."""
+        return "generic" if self.options.is_modern else "private"
+
     def named_type(self, node: s.TypeName) -> Qualified:
         return self.derived_type(self.base_type(node.specifiers), node.declarator)
 
@@ -68,6 +74,8 @@ class TypeResolver(FixedPoint):
         spaces = sorted(flags & SPACES | ({base.space} if base.space else set()))
         if len(spaces) > 1:
             raise error("address-space", span, f"a type cannot be both {spaces[0]} and {spaces[1]}")
+        if "generic" in flags and not self.options.is_modern:
+            refuse_if_unsupported("generic", span)
         type = base.type
         if isinstance(type, ImageType) and (accesses := sorted(flags.intersection(types.ACCESSES))):
             if len(accesses) > 1:
@@ -97,7 +105,7 @@ class TypeResolver(FixedPoint):
             if isinstance(type, Opaque):
                 self.require_complete(type, span, "a result, an element or a pointer's target")
             if isinstance(step, s.PointerTo):
-                pointer = PointerType(type, declared.space or "private", declared.const, declared.volatile)
+                pointer = PointerType(type, declared.space or self.default_space, declared.const, declared.volatile)
                 declared = self._qualify(Qualified(pointer), step.flags, span)
             elif isinstance(step, s.ArrayOf):
                 self.require_complete(type, span, "an array's element")
@@ -124,7 +132,7 @@ class TypeResolver(FixedPoint):
     def parameter(self, node: s.TypeName) -> Qualified:
         type, space, const, volatile, _ = declared = self.named_type(node)
         if isinstance(type, ArrayType):
-            return Qualified(PointerType(type.element, space or "private", const, volatile))
+            return Qualified(PointerType(type.element, space or self.default_space, const, volatile))
         if isinstance(type, Opaque):
             return declared
         self.require_complete(type, node.span, "a parameter")

@@ -128,6 +128,10 @@ class PointerType(CType):
         space = "" if self.space == "private" else f"{self.space} "
         return f"{space}{'const ' * self.const}{'volatile ' * self.volatile}{self.target} *"
 
+    def admits(self, other: PointerType) -> bool:
+        """Return whether this pointer may point wherever the other does."""
+        return self.space == other.space or (self.space == "generic" and other.space != "constant")
+
     @property
     def depth(self) -> int:
         return 1 if isinstance(self.target, StructType) else 1 + self.target.depth

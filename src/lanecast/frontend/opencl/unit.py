@@ -15,6 +15,7 @@ from . import types
 from .context import Function, Object
 from .declarations import zero
 from .images import Settings, specialise
+from .lexer import tokenise
 from .options import Options
 from .parameters import kernel_parameter
 from .parser import Parser
@@ -23,6 +24,7 @@ from .statements import Statements
 from .tail_calls import loop_tail_calls
 from .types import FunctionType, ImageType, Opaque, Qualified
 from .values import Value
+from .versions import PRELUDE
 
 LOG_SPELLING = "global uchar * (printf)"
 
@@ -51,6 +53,8 @@ class Unit(Statements):
 
     def _translate(self, source: Source, files: Files) -> None:
         tokens = Preprocessor(self.options, files, self.diagnostics).run(source)
+        if self.options.is_modern:
+            tokens = tokenise(Source("<built-in>", PRELUDE))[:-1] + tokens
         program = Parser(tokens, self.options.contract).program()
         self.defined = {item.declarator.name for item in program if isinstance(item, s.FunctionDefinition)}
         for item in program:
@@ -161,7 +165,7 @@ class Unit(Statements):
         b = ir.Builder(definition.span)
         with b.function(function.name) as entry:
             b.call(function.code, arguments)
-        return ir.Kernel(function.name, parameters, entry, function.local_size)
+        return ir.Kernel(function.name, parameters, entry, function.local_size, sub_group_size=function.sub_group_size)
 
     def _check_calls(self) -> None:
         """Refuse recursion, and calls that a kernel reaches but that have no body."""

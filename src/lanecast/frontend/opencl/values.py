@@ -109,7 +109,7 @@ class Memory(Place):
 
     def keep_in_order(self, b: Builder) -> None:
         """Only other work-items could tell a volatile access from a plain one."""
-        if self.volatile and self.space in ("global", "local"):
+        if self.volatile and self.space in ("global", "local", "generic"):
             b.emit("fence", ir.VOID, (), VOLATILE)
 
     def _load(self, b: Builder, type: ir.Type) -> Op:

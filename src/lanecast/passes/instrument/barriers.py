@@ -19,7 +19,7 @@ class _Counter(Rewriter):
         self.sizes = [const(I64, local_size[axis]) if local_size else item("local_size", axis) for axis in range(3)]
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name != "barrier":
+        if op.name != "barrier" or op.attr:
             return super().rewrite(op, args)
         counter = Buffer("arrivals", "local", U32.size).ref, const(I64, 0)
         self.emit("atomic", U32, (*counter, const(U32, 1)), ("add", False))

@@ -37,9 +37,10 @@ class _Marker(Rewriter):
         self.used = {arg for op in walk(body) for arg in op.args}
         self.copied = {op.args[0] for op in watches if op.attr.what == "copied"}
         private = [op.args[0].attr for op in watches if op.attr.what == "unwritten" and op.args]
+        local = [buffer for buffer in memory.buffers(body) if buffer.space == "local" and not buffer.is_exchange]
         self.shadows = {
             buffer: Buffer(buffer.name, buffer.space, buffer.byte_count or shadowed_bytes, buffer.stride)
-            for buffer in [*private, *(buffer for buffer in memory.buffers(body) if buffer.space == "local")]
+            for buffer in [*private, *local]
         }
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:

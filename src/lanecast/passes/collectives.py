@@ -1,0 +1,157 @@
+"""Builds the functions of sub-groups and work-groups from local memory and barriers, which every target has.
+
+Each work-item puts its value in its own slot. For a shuffle it then reads another's. For a reduction or a scan, one
+work-item of the sub-group, its leader, takes all the slots as the lanes of one vector. So floats are added in the
+same order everywhere.
+
+A barrier that is marked `SUB_GROUP` waits only for those that take the same path: see `lock_step.py`. One that is
+marked `MEETING` keeps a work-item from filling its slot while others are still in an earlier branch. Only the
+interpreter needs that, since it lets each run ahead.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+from ..builtins.collectives import Collective
+from ..diagnostics import limits
+from ..ir import I64, U32, VOID, Buffer, Builder, Op, Type, const, item
+from ..ir.pointers import ZERO
+
+LEADERS = "leaders"
+SUB_GROUP, MEETING = "sub-group", "meeting"
+
+
+class Collectives:
+    """`query` gives what stands for a work-item query in the code that `b` is building."""
+
+    def __init__(self, b: Builder, query: Callable[[Op], Op], width: int) -> None:
+        self.b, self.width = b, width
+        self.ids, self.sizes = ([query(item(what, axis)) for axis in range(3)] for what in ("local_id", "local_size"))
+        most = min(math.prod(size.range[1] for size in self.sizes), limits.GROUP_ITEMS)
+        self.sub_groups = -(-most // width)
+        self.buffers: dict[tuple[str, int], Op] = {}
+
+    def build(self, how: Collective, args: tuple[Op, ...]) -> Op:
+        match how.what:
+            case "width":
+                return const(U32, self.width)
+            case "id" | "lane":
+                return self.b.convert(self._place(how)[how.what == "lane"], U32)
+            case "enqueued_local_size":
+                return self.sizes[args[0].constant or 0]
+            case "barrier":
+                return self._wait(how)
+            case "shuffle":
+                return self._shuffle(how, *args)
+        return self._accumulate(how, *args)
+
+    def _row(self) -> Op:
+        return self.b.add(self.ids[1], self.b.mul(self.ids[2], self.sizes[1]))
+
+    def _rank(self) -> Op:
+        rank = self.b.add(self.ids[0], self.b.mul(self._row(), self.sizes[0]))
+        return rank if self.sizes[0].constant else self.b.min(rank, limits.GROUP_ITEMS - 1)  # That gives it a range.
+
+    def _place(self, how: Collective) -> tuple[Op, Op]:
+        """Return the number of the work-item's team, which is its sub-group or the whole group, and its lane in it."""
+        b, row_length, shift = self.b, self.sizes[0].constant, self.width.bit_length() - 1
+        if how.is_whole_group or self.sub_groups == 1:
+            return ZERO, self._rank()
+        if not row_length or row_length % self.width:
+            return b.shr(self._rank(), shift), b.and_(self._rank(), self.width - 1)
+        # In this form the vectoriser sees that only the lane changes along a row.
+        team = b.add(b.shr(self.ids[0], shift), b.mul(self._row(), row_length >> shift))
+        return team, b.and_(self.ids[0], self.width - 1)
+
+    def _wait(self, how: Collective) -> Op:
+        return self.b.emit("barrier", VOID, (), None if how.is_whole_group else SUB_GROUP)
+
+    def _slots(self, name: str, type: Type) -> Op:
+        if (key := (name, type.size)) not in self.buffers:
+            self.buffers[key] = Buffer.for_exchange(name, self.sub_groups * self.width * type.size).ref
+        return self.buffers[key]
+
+    def _put(self, slots: Op, index: Op, value: Op) -> None:
+        self.b.store(slots, self.b.mul(index, value.type.size), value, checked=False)
+
+    def _offer(self, slots: Op, value: Op) -> None:
+        self.b.emit("barrier", VOID, (), MEETING)
+        self._put(slots, self._rank(), value)
+
+    def _take(self, slots: Op, index: Op, type: Type) -> Op:
+        return self.b.load(type, slots, self.b.mul(index, type.size), checked=False)
+
+    def _items(self) -> Op:
+        return self.b.min(reduce(self.b.mul, self.sizes), limits.GROUP_ITEMS)
+
+    def _shuffle(self, how: Collective, value: Op, lane: Op) -> Op:
+        b, slots, lane = self.b, self._slots("shuffled", value.type), self.b.convert(lane, I64)
+        self._offer(slots, value)
+        self._wait(how)
+        if how.is_whole_group:
+            source = b.min(lane, b.sub(self._items(), 1))
+        else:
+            source = b.add(b.mul(self._place(how)[0], self.width), b.and_(lane, self.width - 1))
+        result = self._take(slots, source, value.type)
+        self._wait(how)
+        return result
+
+    def _accumulate(self, how: Collective, value: Op) -> Op:
+        """Between uses the slots are zero, which stands for the identity. So a lane that is not here adds nothing."""
+        b, type, (team, lane) = self.b, value.type, self._place(how)
+        terms, results = self._slots("terms", type), self._slots("results", type)
+        self._offer(terms, self._toggled(how, value))
+        # Whoever stores last leads. `whole_sub_groups.py` takes this out where lane 0 is sure to be here.
+        leaders = Buffer.for_exchange("leader" if how.is_whole_group else LEADERS, self.sub_groups * U32.size).ref
+        self._put(leaders, team, b.convert(lane, U32))
+        self._wait(how)
+        with b.when(b.eq(lane, b.convert(self._take(leaders, team, U32), I64))):
+            if how.is_whole_group:
+                self._lead_group(how, terms, results, type)
+            else:
+                self._put(results, team, self._across_lanes(how, self._collect(how, terms, team, type, self.width)))
+        self._wait(how)
+        is_alike = how.what == "reduce" and not how.cluster and team is ZERO
+        return self._take(results, ZERO if is_alike else self._rank(), type)
+
+    def _toggled(self, how: Collective, value: Op) -> Op:
+        """Turn the identity into zero bits, and back."""
+        b, bits = self.b, value.type.as_int(signed=False)
+        return b.astype(b.xor(b.astype(value, bits), b.astype(how.identity(value.type), bits)), value.type)
+
+    def _collect(self, how: Collective, terms: Op, index: Op, lane: Type, count: int) -> Op:
+        values = self._take(terms, index, lane.with_lanes(count))
+        self._put(terms, index, const(values.type, 0))
+        return self._toggled(how, values)
+
+    def _across_lanes(self, how: Collective, values: Op) -> Op:
+        b, lanes = self.b, range(self.width)
+        distances = [1 << level for level in range(min(how.cluster or self.width, self.width).bit_length() - 1)]
+
+        def moved_up(values: Op, by: int) -> Op:
+            return b.shuffle([how.identity(values.type), values], [self.width + lane - by for lane in lanes])
+
+        if how.cluster:
+            for distance in reversed(distances):
+                low, high = (b.shuffle([values], [lane & ~distance | bit for lane in lanes]) for bit in (0, distance))
+                values = how.combine(b, low, high)
+        elif how.what == "reduce":
+            for half in reversed(distances):
+                values = how.combine(b, b.shuffle([values], lanes[:half]), b.shuffle([values], lanes[half : 2 * half]))
+            values = b.splat(values, values.type.vector(self.width))
+        else:
+            for distance in distances:
+                values = how.combine(b, moved_up(values, distance), values)
+        return moved_up(values, 1) if how.what == "exclusive" else values
+
+    def _lead_group(self, how: Collective, terms: Op, results: Op, type: Type) -> None:
+        b = self.b
+        total = b.variable("total", how.identity(type))
+        with b.counting(ZERO, self._items(), range=(0, self.sub_groups * self.width)) as rank:
+            before = b.get(total)
+            b.set(total, after := how.combine(b, before, self._collect(how, terms, rank, type, 1)))
+            if how.what != "reduce":
+                self._put(results, rank, before if how.what == "exclusive" else after)
+        if how.what == "reduce":
+            self._put(results, ZERO, b.get(total))

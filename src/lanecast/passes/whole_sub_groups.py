@@ -1,0 +1,77 @@
+"""Takes out what compiled code does not need of `collectives.py`: the meetings, and most elections.
+
+Lane 0 leads each reduction or scan that the whole of a sub-group is sure to reach.
+"""
+
+from dataclasses import replace
+
+from ..analysis.divergence import Divergence
+from ..ir import ACCESSES, Buffer, Kernel, Op, Rewriter, const, walk
+from .collectives import LEADERS, MEETING
+from .simplify import simplify
+
+
+def streamline_collectives(kernel: Kernel) -> Kernel:
+    ops = list(walk(kernel.function.body))
+    if not any(map(_is_meeting, ops)):
+        return kernel
+    function = _Streamliner(_needless_elections(kernel, ops) if kernel.local_size else set()).run(kernel.function)
+    return replace(kernel, function=simplify(function, unroll=False))
+
+
+def _is_meeting(op: Op) -> bool:
+    return op.name == "barrier" and op.attr == MEETING
+
+
+def _needless_elections(kernel: Kernel, ops: list[Op]) -> set[Buffer]:
+    elections = _elections(ops)
+    divergence, has_split = _within_sub_groups(kernel, ops), False
+    returns = {path[1] for path in divergence.paths.values() if _is_partial_return(path, kernel, divergence)}
+    for op in kernel.function.body:
+        partial = [op] if has_split else [inner for inner in walk([op]) if inner in divergence.divergent]
+        elections -= _elections(list(walk(partial)))
+        has_split |= op in returns
+    return elections
+
+
+def _is_partial_return(path: list[Op], kernel: Kernel, divergence: Divergence) -> bool:
+    return path[0] is kernel.function and not divergence.divergent.isdisjoint(path[1:])
+
+
+def _elections(ops: list[Op]) -> set[Buffer]:
+    buffers = (op.args[0].attr for op in ops if op.name == "store" and op.args[0].name == "buffer")
+    return {buffer for buffer in buffers if buffer.is_exchange and buffer.name == LEADERS}
+
+
+def _within_sub_groups(kernel: Kernel, ops: list[Op]) -> Divergence:
+    """Find what may differ between the lanes of one sub-group."""
+    assert kernel.local_size
+    width = kernel.sub_group_size
+    fills_rows = kernel.local_size[0] % width == 0
+    queries = (arg for op in ops for arg in op.args if arg.name == "item")
+    ids = {x for x in queries if x.attr.what in ("local_id", "global_id") and (x.attr.axis == 0 or not fills_rows)}
+
+    def differs(op: Op) -> bool:
+        may_be_private = op.name == "load" and (op.args[0].name != "buffer" or op.args[0].attr.space == "private")
+        return may_be_private or op.name in ("atomic", "intrinsic")
+
+    def numbers_sub_group(op: Op) -> bool:
+        if op.name != "shr" or not fills_rows or 1 << (op.args[1].constant or 0) % op.type.bits < width:
+            return False
+        source = op.args[0].args[0] if op.args[0].resizes else op.args[0]
+        return source.name == "item" and source.attr.what == "local_id"
+
+    return Divergence(kernel.function, ids, differs, alike=set(filter(numbers_sub_group, ops)))
+
+
+class _Streamliner(Rewriter):
+    def __init__(self, elections: set[Buffer]) -> None:
+        super().__init__()
+        self.elections = {buffer.ref for buffer in elections}
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if _is_meeting(op):
+            return op
+        if op.name not in ACCESSES or args[0] not in self.elections:
+            return super().rewrite(op, args)
+        return const(op.type, 0) if op.name == "load" else op
