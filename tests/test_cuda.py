@@ -53,6 +53,13 @@ def library(request):
     return module.array, getattr(module, "asnumpy", np.array)
 
 
+def test_views_of_one_array_keep_their_distance(library):
+    there, back = library
+    memory = there(np.arange(5000, dtype=np.int32))
+    kernel("kernel void k(global const int *a, global int *b) { *b += b - a + *a; }")[1](memory[7:9], memory[4000:4001])
+    assert back(memory)[3999:4002].tolist() == [3999, 8000, 4001]
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(case):
     arguments = [argument(given) for given in case["args"]]

@@ -21,7 +21,7 @@ from .compiled import Compiled, measures_distances
 from .cuda_driver import Device, Function, call
 from .definition import Definition
 from .device_arrays import StandIns, merged, moved, packed
-from .extents import extent_of
+from .extents import extents_of
 from .runner import Runner
 
 _WIDEST_SLICE = 1 << 30
@@ -97,17 +97,17 @@ class Cuda(Runner):
 
 
 @contextmanager
-def _copied(arrays: dict[int, np.ndarray[Any, Any]], with_owners: bool) -> Iterator[dict[int, int]]:
+def _copied(arrays: dict[int, np.ndarray[Any, Any]], keep_distances: bool) -> Iterator[dict[int, int]]:
     """Copy arrays to the GPU, where they overlap as they do here, and yield their addresses."""
     if not arrays:
         yield {}
         return
-    runs = merged(extent_of(array, with_owners) for array in arrays.values())
+    runs = merged(extents_of(arrays, keep_distances).values())
     starts, size = packed(runs)
     base = int(call("cuMemAlloc", size))
     try:
-        for (low, high), start in zip(runs, starts, strict=True):
-            call("cuMemcpyHtoD", base + start, low, high - low)
+        for low, high in merged(extents_of(arrays, keep_distances=False).values()):
+            call("cuMemcpyHtoD", base + (moved(low, runs, starts) or 0), low, high - low)
         yield {index: base + (moved(array.ctypes.data, runs, starts) or 0) for index, array in arrays.items()}
     finally:
         call("cuMemFree", base)

@@ -19,7 +19,7 @@ from ..targets import Target
 from ..targets.architectures import ARCHITECTURES, architecture_of
 from . import cache
 from .arguments import Bytes, Plain
-from .extents import extent_of
+from .extents import extents_of
 
 _STATUS_WORDS = 16
 
@@ -57,10 +57,10 @@ def link(objects: Sequence[bytes], target: Target) -> bytes:
     return _cached(("linked", target.fingerprint, objects), make)
 
 
-def _lay_out(arrays: dict[int, Bytes], end: int, with_owners: bool) -> tuple[dict[int, int], int]:
+def _lay_out(arrays: dict[int, Bytes], end: int, keep_distances: bool) -> tuple[dict[int, int], int]:
     """Give each array a place after `end`, and return the new end. Overlaps and alignments stay as they are here."""
     places, shift, reach = {}, 0, -1
-    for (low, high), index in sorted((extent_of(array, with_owners), index) for index, array in arrays.items()):
+    for index, (low, high) in sorted(extents_of(arrays, keep_distances).items(), key=lambda item: item[1]):
         if low >= reach:
             shift = abi.aligned(end) + low % abi.SCRATCH_ALIGNMENT - low
         places[index], reach = arrays[index].ctypes.data + shift, max(reach, high)
@@ -72,14 +72,14 @@ class Arena:
     """The memory of one launch, as `start` describes it: control words, status, relocations, block, arrays, scratch."""
 
     def __init__(
-        self, grid: Grid, count: int, arguments: Sequence[Plain], scratch_bytes: int, with_owners: bool = False
+        self, grid: Grid, count: int, arguments: Sequence[Plain], scratch_bytes: int, keep_distances: bool = False
     ) -> None:
         self.arrays = {index: array for index, array in enumerate(arguments) if isinstance(array, np.ndarray)}
         self.status = 8 * len(start.CONTROL)
         relocations = self.status + 8 * _STATUS_WORDS
         block = relocations + 8 * len(self.arrays)
         words = abi.first_words(len(x) if isinstance(x, bytes) else None for x in arguments)[-1]
-        self.places, end = _lay_out(self.arrays, block + 8 * words, with_owners)
+        self.places, end = _lay_out(self.arrays, block + 8 * words, keep_distances)
         data, slots, local_bytes = bytearray(_pack(*abi.header(grid))), [], 0
         for index, argument in enumerate(arguments):
             if isinstance(argument, bytes):
