@@ -1,10 +1,11 @@
 """Finds the parameters whose values would change the code, if the compiler knew them."""
 
-from ..ir import COMPARISONS, PURE, Kernel, Op, walk
-from . import uses
+from ..ir import COMPARISONS, PURE, Kernel, Op, Range, walk
+from . import ranges, uses
 from .linear import Linear, linear
 
 COUNT, WEIGHT, TABLE, HISTOGRAM = "count", "weight", "table", "histogram"
+LONGEST_TABLE = 1 << 18  # Bytes.
 
 
 def steering_parameters(kernel: Kernel) -> dict[int, str]:
@@ -50,8 +51,13 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
 
 def _is_short_index(access: Op) -> bool:
     """Return whether the types, masks or clamps of an address keep it near the start of its buffer."""
-    terms = linear(access.args[1]).terms
-    return access.name == "atomic" or all(x.type.bits <= 16 or x.name in ("and", "shr", "min") for x in terms)
+    return access.name == "atomic" or _range(access.args[1])[1] < LONGEST_TABLE
+
+
+def _range(op: Op, depth: int = 16) -> Range:
+    if op.name not in PURE or not op.type.is_int or depth <= 0:
+        return op.range
+    return ranges.infer(op, [_range(arg, depth - 1 - (len(op.args) > 1)) for arg in op.args])
 
 
 def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.steering import COUNT, HISTOGRAM, TABLE, WEIGHT
+from ..analysis.steering import COUNT, HISTOGRAM, LONGEST_TABLE, TABLE, WEIGHT
 from ..ir import I16, U8, Range, Type, int_type
 from ..passes.inline import Promise
 from ..passes.simplify import UNROLLED_TRIPS
@@ -13,7 +13,7 @@ from .arguments import Plain
 from .definition import Parameter
 
 _MOST_REVISIONS = 2
-_LONGEST_TABLE, _LONGEST_BUFFER = 1 << 18, 1 << 56  # Bytes.
+_LONGEST_BUFFER = 1 << 56  # Bytes.
 
 
 class Promises:
@@ -44,7 +44,7 @@ class Promises:
     def _first(self, index: int, value: int) -> Range | None:
         parameter = self.parameters[index]
         if self.roles[index] == TABLE:
-            return (min(1 << value.bit_length() - 1, _LONGEST_TABLE), _LONGEST_BUFFER) if value else None
+            return (min(1 << value.bit_length() - 1, LONGEST_TABLE), _LONGEST_BUFFER) if value else None
         if self.roles[index] == HISTOGRAM:
             return (0, 1 << (value - 1).bit_length()) if USUAL_BYTES < value <= MOST_BYTES else None
         if self.roles[index] != COUNT:

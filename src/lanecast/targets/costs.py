@@ -23,8 +23,8 @@ class Prices(NamedTuple):
     mispredict: float = 16.0
 
     # Each of these is for one lane.
-    lane_load: float = 0.8  # From an address that is at hand.
-    lane_address: float = 0.6  # Taking an address out of a vector.
+    lane_load: float = 0.6  # From an address that is at hand.
+    lane_address: float = 0.4  # Taking an address out of a vector.
     lane_store: float = 1.3
     lane_gathered: float = 1.0  # By a gather instruction.
     lane_in_loop: float = 3.0  # A trip of the loop over the lanes, which is the last resort.
@@ -32,9 +32,11 @@ class Prices(NamedTuple):
     float_latency: float = 3.5
     multiply_latency: float = 3.0
     load_latency: float = 5.0
+    gather_latency: float = 48.0  # From a vector of addresses to the vector of what is there.
     divide_latency: float = 13.0
     overlap: float = 0.6  # The share of the time of its other units that hides behind the busiest one's.
     window: int = 96  # The instructions among which the chip finds independent work while one waits.
+    longest_loop: int = 1200  # The instructions that stay decoded. A longer loop runs slower.
     registers: int = 16
 
 

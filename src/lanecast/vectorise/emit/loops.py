@@ -4,6 +4,7 @@ The scalar loop is the body as it stands, with all its checks. So a fault is alw
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import reduce
 from typing import NamedTuple
 
@@ -186,12 +187,13 @@ class _Emitter:
             saved = self._save(b.sub(end, last.lanes), last.lanes) if plan.tail == Tail.RESTORE else []
             first = low
             for vector in wider:
-                first = self._as_far_as_whole(vector, low, b.sub(end, 1) if overlaps else end)
+                first = self._as_far_as_whole(vector, low, end)
             if plan.tail == Tail.MASKED:
                 return self._masked(self._as_far_as_whole(last, first, end), high, period)
             if wider and not overlaps:
                 return self._as_far_as_whole(last, first, end)
-            self._vector_loop(last, first, b.sub(end, last.lanes), overlaps, saved, may_be_short=bool(wider))
+            with b.when(b.lt(first, end)) if wider else nullcontext():
+                self._vector_loop(last, first, b.sub(end, last.lanes), overlaps, saved, may_be_short=bool(wider))
             return end
 
         self._between_edges(period, 1 if plan.tail == Tail.MASKED else max(last.lanes, period), fast)

@@ -71,7 +71,7 @@ class _Offers:
         tests += is_masked or any(op.attr for op in cluster.members)
         misses = min(self.spread.misses, 1) if self.spread else 0
         missed = misses * (self.prices.mispredict + spreads.lanes * self.count * self.prices.lane_in_loop)
-        self.tests = Charge(ONCE, tests * (self.prices.branch + self.prices.scalar) + missed, 3 * tests, SCALAR)
+        self.tests = Charge(ONCE, tests * (self.prices.branch + 3 * self.prices.scalar) + missed, 3 * tests, SCALAR)
         self.is_even = spreads.is_even(self.first.args[1]) and (bool(self.spread) or has_blocks(target))
 
     def for_loads(self) -> dict[Way, list[Charge]]:
@@ -120,7 +120,7 @@ class _Offers:
                 self.tests,
                 Charge(PER_LANE, prices.load * (1 + self.is_masked), 1 + self.is_masked, MEMORY),
                 Charge(32, 4 * prices.vector + self.count * prices.store, 4 + self.count),
-                Charge(ONCE, 6 * prices.shuffle * self.is_masked, 6 * self.is_masked),
+                Charge(ONCE, prices.gather_latency * self.is_masked / 2, 6 * self.is_masked, MEMORY),
                 *self._records(from_memory, from_memory),
             ]
         each = prices.lane_in_loop + (self.count - 1) * (prices.load + prices.store)

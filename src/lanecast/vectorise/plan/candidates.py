@@ -21,6 +21,7 @@ from .plan import Offer, Plan, Price, Tail
 WORTH_A_LOOK = 0.15
 _INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed against run time.
 _SAMPLE_LANES = 8
+_MASKED = 1.3  # Each test of a masked access splits the code, and ends the sharing of loads.
 _MOST_REGISTERS = 4  # For the narrowest data.
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
@@ -40,7 +41,9 @@ class Candidates:
         )
         self.plan = Plan(run.along, joins=run.joins)
         self.refusals: list[str] = []
-        self._runs_per_index = fmean(1 / length for length in run.lengths)
+        # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
+        self._weights = [1 if run.is_row else length for length in run.lengths]
+        self._runs_per_index = fmean([1 / length for length in run.lengths], self._weights)
         self.is_too_long = legality.is_too_long(run)
         self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
         self._unrolled: dict[tuple[Construct, int], Form | None] = {}
@@ -150,6 +153,7 @@ class Candidates:
             if unrolled := self._with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)
         gains = gains_from_neighbours(profile, bool(self.run.folds)) if Tail.OVERLAP in tails else {}
+        gains = {} if plan.blends_borders else gains  # A blend needs each tap by itself.
         if gains and legality.may_share_lanes(self.run, form, profile.spreads):
             for neighbours, gain in gains.items():
                 shared = plan._replace(neighbours=neighbours)
@@ -189,7 +193,7 @@ class Candidates:
                     continue
                 shaped = plan._replace(lanes=lanes, narrower=second, tail=tail)
                 parts = [self._for_length(shaped, length, margin, cycles, profile) for length in self.run.lengths]
-                work, borders, rest = (sum(column) / len(parts) for column in zip(*parts, strict=True))
+                work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
                 yield Offer(shaped, _with_size(Price(work, borders, rest, self._each(setup)), size))
 
@@ -203,7 +207,11 @@ class Candidates:
         if plan.narrower:
             tail, left = left // last * cycles[last] + 2 * self.prices.branch, left % last
         if plan.tail == Tail.MASKED:
-            tail += self.profile(profile.body, last, is_tail=True).cycles(last) + self.prices.mispredict if left else 0
+            tail += (
+                self.profile(profile.body, last, is_tail=True).cycles(last) * _MASKED + self.prices.mispredict
+                if left
+                else 0
+            )
         elif plan.tail == Tail.SCALAR or inside < last:
             tail += left * self.one_index
         else:

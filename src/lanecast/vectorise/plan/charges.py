@@ -102,7 +102,10 @@ class Charger:
         if is_update(op, self._uses) and op.args[1] not in self.varying:
             return [Charge(type.bits, prices.vector), Charge(ONCE, cycles + 6 * prices.shuffle, 8)]
         if is_update(op, self._uses) and buffer.exclusive:
-            return [Charge(PER_LANE, cycles + 2 * prices.load, 4, MEMORY), Charge(32, 6 * prices.vector, 6)]
+            return [
+                Charge(PER_LANE, cycles + 2 * prices.load + prices.lane_store, 4, MEMORY),
+                Charge(32, 6 * prices.vector, 6),
+            ]
         in_loop = Charge(PER_LANE, lanes_on * (cycles + check + prices.lane_in_loop), 0)
         return [in_loop, Charge(ONCE, prices.mispredict * (lanes_on < 1), 20)]
 

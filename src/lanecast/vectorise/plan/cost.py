@@ -8,15 +8,17 @@ its longest path, as far as the chip cannot overlap it with the next pass.
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import mul
 
 from ...analysis import loops, memory
 from ...analysis.divergence import Divergence
+from ...analysis.linear import linear
 from ...diagnostics import Span
 from ...ir import COLD, Construct, Op, Region, walk
 from ...targets import Target
-from ..emit.clusters import find_clusters
+from ..emit.clusters import Cluster, find_clusters
 from ..emit.spreads import Spreads
-from ..emit.ways import ONCE, SCALAR, Charge, Way, choose_way, registers
+from ..emit.ways import BLOCK_BYTES, MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 from .charges import LANES_ON, Charger, before_widening
 from .trips import guess_trips
@@ -24,6 +26,7 @@ from .trips import guess_trips
 MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
 SPILLS_AT_MOST = 0.3  # For each instruction, if next to nothing fits in registers.
 SPARE_REGISTERS = 2
+PART_OF_A_REGISTER = 0.1  # What each halving of the narrowest vector adds, in conversions and partial accesses.
 IDLE_FROM_DATA, IDLE_FROM_IDS = 1 / 3, 1 / 16  # What each doubling of the lanes adds to the trips of an uneven loop.
 _MOST_CHAINS = 24
 _FIRST_CACHE_BYTES = 1 << 15
@@ -74,6 +77,9 @@ class Profile:
         self.ways: dict[Op, Way] = {}
         self.stretches: dict[Op, Stretch] = {}
         self._from_data: set[Op] = set()
+        self._operands: set[Op] = set()  # The loads that an instruction can make for itself.
+        self._narrowest = target.register_bits  # The fewest bits that a wide access moves for each lane.
+        self._narrowest_word = 8 * BLOCK_BYTES  # The same for one that loads each lane by itself.
         self._read_stretch(body, Stretch(1.0), is_tail)
 
     def _acts_per_lane(self, op: Op) -> bool:
@@ -87,7 +93,8 @@ class Profile:
             [self._cycles(each, lanes) for each in ([self.stretches[only]] if only else self.stretches.values())]
         )
         private_bytes = lanes * sum(buffer.byte_count or 0 for buffer in self.private)
-        return total * (1 + math.log2(max(private_bytes / _FIRST_CACHE_BYTES, 1)) / 4)
+        total *= 1 + math.log2(max(private_bytes / _FIRST_CACHE_BYTES, 1)) / 4
+        return total * (1 + PART_OF_A_REGISTER * math.log2(max(self.target.register_bits / self._narrowest / lanes, 1)))
 
     def size(self, lanes: int) -> float:
         """Return the number of instructions in the code."""
@@ -97,23 +104,28 @@ class Profile:
         """Return the part of the cycles that each place in the source causes."""
         found = defaultdict[Span, float](float)
         for stretch in self.stretches.values():
-            scale = self._cycles(stretch, lanes) / sum(self._by_unit(stretch, lanes))
+            scale = self._cycles(stretch, lanes) / sum(self._by_unit(stretch, lanes).values())
             for span, bits, cycles in stretch.charges:
                 found[span] += scale * cycles * registers(self.target, bits, lanes)
         total = sum(found.values())
         return {span: cycles / total for span, cycles in found.items()}
 
     def _summed(self, amounts: Amounts, lanes: int) -> float:
-        return sum([amount * registers(self.target, bits, lanes) for bits, amount in amounts.items()])
+        # A vector is filled lane by lane up to the size of a block, even if only some of its lanes count.
+        filled = max(lanes, 8 * BLOCK_BYTES // self._narrowest_word)
+        counts = (filled if bits == PER_LANE else registers(self.target, bits, lanes) for bits in amounts)
+        return float(sum(map(mul, amounts.values(), counts)))
 
-    def _by_unit(self, stretch: Stretch, lanes: int) -> list[float]:
-        return [self._summed(cycles, lanes) for cycles in stretch.cycles.values()]
+    def _by_unit(self, stretch: Stretch, lanes: int) -> dict[str, float]:
+        return {unit: self._summed(cycles, lanes) for unit, cycles in stretch.cycles.items()}
 
     def _cycles(self, stretch: Stretch, lanes: int) -> float:
         prices, instructions = self.prices, self._summed(stretch.instructions, lanes)
         units, live = self._by_unit(stretch, lanes), self._summed(stretch.live, lanes) + SPARE_REGISTERS
-        spills = max(1 - prices.registers / live, 0) * instructions * SPILLS_AT_MOST * (prices.load + prices.store)
-        issue = sum(units) - prices.overlap * (sum(units) - max(units)) + spills
+        spilled = max(1 - prices.registers / live, 0) * instructions * SPILLS_AT_MOST
+        units[MEMORY] = units.get(MEMORY, 0) + spilled * (prices.load + prices.store)
+        issue = (1 - prices.overlap) * sum(units.values()) + prices.overlap * max(units.values())
+        issue *= min(max((1 + instructions / prices.longest_loop) / 2, 1), 2)
         chain = stretch.chain * min(stretch.trips * instructions / prices.window, 1)
         one_pass = max(issue, chain, stretch.path * min(instructions / prices.window, 1))
         return one_pass * stretch.times * (1 + stretch.idle * math.log2(lanes))
@@ -147,11 +159,24 @@ class Profile:
             elif op not in clusters:
                 charges = self.charger.of(op, LANES_ON if is_masked and not self.is_tail else 1)
             elif clusters[op].anchor is op:
-                way, charges = choose_way(clusters[op], self.spreads, self.target, is_masked)
-                self.ways.update(dict.fromkeys(clusters[op].members, way))
+                charges = self._read_cluster(clusters[op], is_masked)
             stretch.straight.append(op)
             for charge in charges:
                 stretch.add(op, charge, weight)
+
+    def _read_cluster(self, cluster: Cluster, is_masked: bool) -> list[Charge]:
+        (way, charges), first = choose_way(cluster, self.spreads, self.target, is_masked), cluster.anchor
+        self.ways.update(dict.fromkeys(cluster.members, way))
+        type = memory.accessed_type(first)
+        if way == Way.WIDE:
+            self._narrowest = min(self._narrowest, 8 * (cluster.stride or type.size))
+            self._operands.update([first] * (first.args[0].attr.frozen and not cluster.stride))
+        elif first.name == "load":
+            self._narrowest_word = min(self._narrowest_word, type.bits * len(cluster.members))
+        if self.is_tail and list(linear(first.args[1]).terms) == self.body.params[:1]:
+            # An array with an element for each index ends with the run, so the tail always reaches past it.
+            charges = [*charges, Charge(PER_LANE, 2 * self.prices.lane_in_loop * len(cluster.members), 0)]
+        return charges
 
     def _read_construct(self, op: Construct, stretch: Stretch, weight: float, is_masked: bool) -> None:
         prices, is_divergent = self.prices, op in self.divergent
@@ -180,7 +205,10 @@ class Profile:
             self._from_data.update(op.results)
 
     def _latency(self, op: Op) -> float:
-        return self.charger.latency(op) * (3 if self.ways.get(op) in (Way.GATHER, Way.RECORDS) else 1)
+        way = self.ways.get(op)
+        return (
+            self.prices.gather_latency if way == Way.GATHER else self.charger.latency(op) * (1 + (way == Way.RECORDS))
+        )
 
     def _time_chains(self, stretch: Stretch, carried: dict[Op, Op]) -> None:
         """`carried` maps each parameter of a loop to its next value."""
@@ -205,7 +233,7 @@ class Profile:
         for op in reversed(stretch.straight):
             bits -= alive.pop(op, 0)
             for arg in map(before_widening, op.args) if op in widths or op.name == "store" else ():
-                is_in_memory = self.ways.get(arg) == Way.WIDE and arg.args[0].attr.frozen
+                is_in_memory = arg in self._operands
                 is_value = arg in widths or arg.name == "param"
                 if is_value and arg in self.varying and arg not in alive and not is_in_memory:
                     alive[arg] = widths.get(arg, max(arg.type.bits, 8))

@@ -13,7 +13,9 @@ from ..prepare.inner_loops import InnerLoop
 from ..prepare.runs import Run
 from ..prepare.trim import Extent
 from .candidates import WORTH_A_LOOK, Candidates
-from .plan import TRIPS, Decision, Offer, Plan, Wishes
+from .plan import AXES, TRIPS, Decision, Offer, Plan, Wishes
+
+_ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
 
 
 class Choice(NamedTuple):
@@ -25,7 +27,8 @@ class Choice(NamedTuple):
 
     @property
     def total(self) -> float:
-        return self.offer.price.total / max(self.offer.plan.joins, 1)
+        plan, price = self.offer
+        return price.total / plan.joins if plan.joins else price.total * (_ACROSS_ROWS if plan.along in AXES[1:] else 1)
 
 
 class Rival(NamedTuple):

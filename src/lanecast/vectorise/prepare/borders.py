@@ -5,6 +5,7 @@ That reads bytes which the source does not, so the result is used only where its
 
 from ...analysis.affine import Steps
 from ...analysis.divergence import Divergence
+from ...analysis.linear import linear
 from ...ir import Construct, Op, Rewriter, walk
 
 _DEPTH = 8
@@ -58,9 +59,15 @@ class _Blender(Rewriter):
             value = parts[0]
         if len(limits) == 2 and limits[0][0] == limits[1][0]:
             limits = [(limits[0][0], self.binary(limits[0][0], limits[0][1], limits[1][1]))]
-        column = self.value(value)
-        result = load(column)
+        # `x + 2` passes only the upper limit. The other clamp stays, and the interior will find it idle.
+        column, form = self.value(value), linear(value)
+        sides = {"min": form.constant > 0, "max": form.constant < 0}
+        passed = [(name, limit) for name, limit in limits if sides[name] or len(form.terms) > 1]
+        inside = column
         for name, limit in reversed(limits):
+            inside = inside if (name, limit) in passed else self.binary(name, inside, limit)
+        result = load(inside)
+        for name, limit in reversed(passed):
             is_beyond = self.lt(limit, column) if name == "min" else self.lt(column, limit)
             # If the limits cross, the outer one wins.
             result = self.select(is_beyond, load(self.binary(limits[0][0], limit, limits[0][1])), result)
