@@ -66,7 +66,7 @@ def check_host_pointer(flags: int, pointer: int) -> None:
 
 def allocate(size: int) -> Bytes:
     try:
-        room = np.zeros(size + BUFFER_ALIGNMENT, np.uint8)
+        room = np.empty(size + BUFFER_ALIGNMENT, np.uint8)
     except MemoryError:
         raise Failure(cl.MEM_OBJECT_ALLOCATION_FAILURE) from None
     return room[-address_of(room) % BUFFER_ALIGNMENT :][:size]
