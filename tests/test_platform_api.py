@@ -302,6 +302,17 @@ def test_what_a_kernel_says_of_itself(context):
     assert kernel.attributes == "reqd_work_group_size(2,1,1) vec_type_hint(float4)"
 
 
+@pytest.mark.parametrize(("attribute", "lanes"), [("", 16), ("__attribute__((intel_reqd_sub_group_size(8)))", 8)])
+def test_the_host_and_the_kernel_agree_on_sub_groups(context, queue, attribute, lanes):
+    source = "kernel void k(global int *x) { x[0] = get_max_sub_group_size(), x[1] = get_num_sub_groups(); }"
+    kernel, info, x = kernel_of(context, f"{attribute} {source}"), cl.kernel_sub_group_info, cl.Buffer(context, 0, 8)
+    kernel(queue, (10, 5), (10, 5), x)
+    queries = info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE, info.SUB_GROUP_COUNT_FOR_NDRANGE
+    answers = [kernel.get_sub_group_info(queue.device, query, (10, 5)) for query in queries]
+    assert read(queue, x) == answers == [lanes, -(-50 // lanes)]
+    assert kernel.get_sub_group_info(queue.device, info.LOCAL_SIZE_FOR_SUB_GROUP_COUNT, 3) == [3 * lanes, 1, 1]
+
+
 def test_a_failed_build(context):
     with pytest.raises(cl.Error, match=r"(?s)BUILD_PROGRAM_FAILURE.*<source>:1:19: error.*'nothing'"):
         kernel_of(context, "kernel void k() { nothing; }")

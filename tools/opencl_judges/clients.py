@@ -78,6 +78,7 @@ def darktable(bench: Bench) -> Iterator[Result]:
     count = len(re.findall("processed .* on GPU", develop("opencl")))
     develop("native", "--disable-opencl")
     ours, native = (np.float64(Image.open(bench.logs / f"{name}.png")) for name in ("opencl", "native"))
-    decibels = 10 * np.log10(255**2 / max(np.mean((ours - native) ** 2), 1e-12))
+    with np.errstate(divide="ignore"):
+        decibels = 10 * np.log10(255**2 / np.mean((ours - native) ** 2))
     remark = f"{count} modules ran on OpenCL; PSNR against its native code is {decibels:.0f} dB"
     yield Result("darktable", verdict(count and decibels >= _LEAST_DECIBELS), remark)

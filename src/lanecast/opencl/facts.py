@@ -159,6 +159,7 @@ def _language() -> dict[int, Fact]:
         | cl.DEVICE_ATOMIC_SCOPE_DEVICE * _has("atomic_scope_device")
         | cl.DEVICE_ATOMIC_SCOPE_ALL_DEVICES * _has("atomic_scope_all_devices")
     )
+    dots = _has("integer_dot_product_input_4x8bit_packed") | _has("integer_dot_product_input_4x8bit") << 1
     global_bytes = ulong(limits.CONSTANT_BYTES * _has("program_scope_global_variables"))
     return {
         cl.DEVICE_OPENCL_C_VERSION: text(f"OpenCL C 1.2 {NAME}"),
@@ -173,8 +174,10 @@ def _language() -> dict[int, Fact]:
         cl.DEVICE_MAX_GLOBAL_VARIABLE_SIZE: global_bytes,
         cl.DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE: global_bytes,
         cl.DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT: _NO,
-        cl.DEVICE_MAX_NUM_SUB_GROUPS: uint(0),
+        cl.DEVICE_MAX_NUM_SUB_GROUPS: uint(limits.GROUP_ITEMS // min(limits.SUB_GROUP_SIZES)),
+        cl.DEVICE_SUB_GROUP_SIZES_INTEL: ulong(*limits.SUB_GROUP_SIZES),
         cl.DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS: _NO,
+        cl.DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR: ulong(dots),
     }
 
 

@@ -12,7 +12,7 @@ from .preprocessor import Files
 from .types import CType, ImageType, PointerType
 from .unit import Unit, reached
 
-_REPORTED_ATTRIBUTES = ("reqd_work_group_size", "work_group_size_hint", "vec_type_hint")
+_REPORTED_ATTRIBUTES = ("reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "intel_reqd_sub_group_size")
 
 
 class Declared(NamedTuple):
@@ -29,6 +29,7 @@ class Description(NamedTuple):
     attributes: list[str]
     local_bytes: int
     private_bytes: int
+    sub_group_size: int
 
 
 class Reflecting(Unit):
@@ -49,7 +50,7 @@ class Reflecting(Unit):
         used = (arg for op in reached(self.kernels[name].function) for arg in op.args)
         buffers = {op.attr for op in used if op.name == "buffer"}
         local, private = (sum(b.byte_count or 0 for b in buffers if b.space == space) for space in ("local", "private"))
-        return Description(self._declared[name], reported, local, private)
+        return Description(self._declared[name], reported, local, private, self.kernels[name].sub_group_size)
 
 
 def _declared(written: s.TypeName, type: CType) -> Declared:

@@ -29,7 +29,6 @@ _refuse({"clGetPipeInfo": 5}, cl.INVALID_MEM_OBJECT)
 _refuse({"clSetDefaultDeviceCommandQueue": 3, "clSetCommandQueueProperty": 4})
 _refuse({"clCreateSubDevices": 5, "clCreateSubDevicesEXT": 5}, cl.INVALID_VALUE)
 _refuse({"clRetainDeviceEXT": 1, "clReleaseDeviceEXT": 1})
-_refuse({"clGetKernelSubGroupInfo": 8, "clGetKernelSubGroupInfoKHR": 8})
 
 # Kernels that are not OpenCL C.
 _refuse({"clCreateProgramWithIL": 4}, creates=True)

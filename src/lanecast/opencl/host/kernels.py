@@ -1,5 +1,6 @@
 """Kernels, and the arguments that the client sets on them."""
 
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -16,13 +17,14 @@ from ..values import text, uint, ulong
 from . import client
 from .buffers import Buffer, Memory
 from .contexts import InContext
-from .entries import Query, UInt, counted, entry
+from .entries import Query, Reply, UInt, counted, entry
 from .images import KINDS, Image
 from .objects import Failure, library, require
 from .programs import Program
 from .samplers import Sampler
 
 _NULL_BUFFER = np.empty(0, np.uint8)
+_SIZES_OF_A_RANGE = 8, 16, 24
 _SPACES = {
     "global": cl.KERNEL_ARG_ADDRESS_GLOBAL,
     "local": cl.KERNEL_ARG_ADDRESS_LOCAL,
@@ -202,5 +204,39 @@ def clGetKernelWorkGroupInfo(kernel: Kernel, device: int, reply: Query) -> None:
                     cl.KERNEL_WORK_GROUP_SIZE: ulong(limits.GROUP_ITEMS),
                     cl.KERNEL_COMPILE_WORK_GROUP_SIZE: ulong(*kernel.required_size or (0, 0, 0)),
                     cl.KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE: ulong(GROUP_MULTIPLE),
+                    cl.KERNEL_SPILL_MEM_SIZE_INTEL: ulong(0),
                 }
             )
+
+
+@entry
+def clGetKernelSubGroupInfo(
+    kernel: Kernel, device: int, query: UInt, given_size: int, given: int, capacity: int, value: int, size: int
+) -> None:
+    require(device in (0, library.device), cl.INVALID_DEVICE)
+    reply, lanes = Reply(query, capacity, value, size), kernel.description.sub_group_size
+    if query in (cl.KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, cl.KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE):
+        require(given and given_size in _SIZES_OF_A_RANGE)
+        count = -(-math.prod(client.read_words(given, given_size // 8)) // lanes)
+        reply.give(ulong(count if query == cl.KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE else lanes))
+    elif query == cl.KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT:
+        require(given and given_size == 8 and (capacity in _SIZES_OF_A_RANGE or not value))
+        reply.give(ulong(*_group_of(kernel, client.read_word(given), lanes))[: capacity or None])
+    else:
+        is_required = any("reqd_sub_group_size" in attribute for attribute in kernel.description.attributes)
+        reply.choose(
+            {
+                cl.KERNEL_MAX_NUM_SUB_GROUPS: ulong(limits.GROUP_ITEMS // lanes),
+                cl.KERNEL_COMPILE_NUM_SUB_GROUPS: ulong(0),
+                cl.KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL: ulong(lanes * is_required),
+            }
+        )
+
+
+entry(clGetKernelSubGroupInfo, name="clGetKernelSubGroupInfoKHR")
+
+
+def _group_of(kernel: Kernel, count: int, lanes: int) -> tuple[int, int, int]:
+    """Return a local size that makes exactly so many whole sub-groups, or zeros if the kernel can have none."""
+    group = kernel.required_size or (count * lanes, 1, 1)
+    return group if 0 < math.prod(group) == count * lanes <= limits.GROUP_ITEMS else (0, 0, 0)
