@@ -84,6 +84,7 @@ def test_integers(body):
         "v = round(f[i], 2)",
         "v = 2 ** -(s[i] % 5) + (s[i] + 1) ** -1 * 0",
         "v = f[i] * 2 ** (i - 4) + 3 / (-2) ** (5 - i) + i ** abs(i - 3)",
+        "v = 10 ** (i - 5) + 10.0**-i + (i * i / 3) ** 0.5 + math.log(10) / math.log(3)",
         "v = GAINS[i % 4] * w[i]",
         "v = sum((1e16, r, i, max(r, i), -1e16, i, f[i] * 0))",
     ],
@@ -197,6 +198,7 @@ def test_results_of_functions_on_whole_arrays():
     assert [result.dtype for result in results] == ["u2", "i4", "i8", "f8", "f8", "?"]
     assert function("s", "s / 7")(SHORTS, out=np.empty(8, "f4")).tolist() == np.float32(SHORTS / 7).tolist()
     assert (lc.sqrt(SHORTS).dtype, lc.sqrt(INTS).dtype, function("a, b", "a + b")(True, True)) == ("f4", "f8", 2)
+    assert function("k", "2**k * 1.0")(np.int8([-2, 3])).tolist() == [0.25, 8]
     with pytest.raises(lc.CheckError, match="does not fit i32"):
         function("s", "s * s")(SHORTS, out=np.empty(8, "i4"))
 

@@ -111,9 +111,9 @@ def _translate(
                 translator.last_axes[array.shape[-1]] = usages[-1]
             values.append(replace(array, usages=frozenset(usages[-1:])))
         body(translator, values)
-    if more := hindsight.to_widen(b, function):
+    if overlooked := hindsight.to_widen(b, function):
         with suppress(CompileError):  # Another use of the value needs the narrow choice.
-            return _translate(name, span, formals, layouts, settled, given, body, widened | more)
+            return _translate(name, span, formals, layouts, settled, given, body, widened | overlooked)
     needs = {usage.index: Needs(layouts.get(usage.index, Layout(1)), usage.row_multiple) for usage in usages}
     needs = {index: found for index, found in needs.items() if formals[index].kind == ARRAY}
     watches, warnings = list(translator.constants.watches.values()), list(dict.fromkeys(b.warnings))
@@ -210,11 +210,12 @@ class ArrayCall(NamedTuple):
         are_weak: list[bool] = []
 
         def body(translator: Statements, values: list[Value]) -> None:
-            for value in self._results(translator, values, [0] * len(values)):
-                number = operand(translator.b, value)
-                are_weak.append(is_weak(number) and is_float(number))
-                is_single = are_weak[-1] and self._is_on_short_integers
-                found.append(F32.times(type_of(number).lanes) if is_single else _type_to_hold(translator.b, value))
+            b, results = translator.b, self._results(translator, values, [0] * len(values))
+            numbers = [operand(b, value) for value in results]
+            are_weak[:] = [is_weak(number) and is_float(number) for number in numbers]
+            found[:] = [_type_to_hold(b, value) for value in results]
+            for index, type in enumerate(found):
+                found[index] = F32.times(type.lanes) if are_weak[index] and self._is_on_short_integers else type
 
         self._translate(self.formals, {}, body)
         if wanted and len(wanted) != len(found):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ... import ir
-from . import arithmetic, arrays, operators, vectors
+from . import arrays, comparisons, operators, vectors
 from .conversions import integer, whole
 from .mixed import each
 from .values import Array, Emitter, Lazy, Number, Positions, Range, Shape, Value, describe, python_int
@@ -107,7 +107,7 @@ def length(b: Emitter, value: Value) -> Value:
         raise b.error("type", "an iterator has no length", "make it a list")
     if isinstance(value, Range | range):
         count = operators.unary(b, "-", _apply(b, "//", _apply(b, "-", value.start, value.stop), value.step))
-        return arithmetic.extreme(b, "max", count, 0) if isinstance(count, Number) else max(count, 0)
+        return comparisons.extreme(b, "max", count, 0) if isinstance(count, Number) else max(count, 0)
     return len(items(b, value))
 
 
@@ -175,8 +175,8 @@ def side_by_side(b: Emitter, sequences: Sequence[Value], is_strict: bool) -> Laz
         count = parts[0].range.stop
         for part in parts[1:]:
             if is_strict:
-                b.require(arithmetic.compare(b, "eq", count, part.range.stop).op, _UNEQUAL)
-            count = arithmetic.extreme(b, "min", count, part.range.stop)
+                b.require(comparisons.compare(b, "eq", count, part.range.stop).op, _UNEQUAL)
+            count = comparisons.extreme(b, "min", count, part.range.stop)
         return Positions(Range(0, count, 1), lambda position: tuple([part.item(position) for part in parts]))
 
     return lazy(b, unrolled, together if sequences else None, sequences)

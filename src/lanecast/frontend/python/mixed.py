@@ -26,7 +26,7 @@ def cases_of(b: Emitter, value: Value) -> tuple[Case, ...]:
     return (Case(TRUE, as_number(b, value) if isinstance(value, Operand) else value),)
 
 
-def sort_key(value: Number | Enum) -> tuple[bool, str]:
+def _sort_key(value: Number | Enum) -> tuple[bool, str]:
     """NumPy's numbers come last."""
     if isinstance(value, Enum):
         return False, repr(value)
@@ -36,16 +36,14 @@ def sort_key(value: Number | Enum) -> tuple[bool, str]:
 def group(values: Sequence[Number | Enum]) -> dict[Hashable, list[int]]:
     """Return the positions of the values that belong in one case. Among other kinds, a few constants stay apart."""
     by_kind: dict[Hashable, list[int]] = {}
-    for position in sorted(range(len(values)), key=lambda position: sort_key(values[position])):
+    for position in sorted(range(len(values)), key=lambda position: _sort_key(values[position])):
         value = values[position]
         by_kind.setdefault(value.kind if isinstance(value, Number) else value, []).append(position)
     groups: dict[Hashable, list[int]] = {}
     for kind, positions in by_kind.items():
         ops = [value.op for position in positions if isinstance(value := values[position], Number)]
-        are_few = all(op.name == "const" for op in ops) and len(set(ops)) <= (
-            _CONSTANTS_KEPT if by_kind.keys() - {kind} else 1
-        )
-        if isinstance(kind, type) and are_few:
+        most = _CONSTANTS_KEPT if len(by_kind) > 1 else 1
+        if isinstance(kind, type) and all(op.name == "const" for op in ops) and len(set(ops)) <= most:
             for op, position in sorted(zip(ops, positions, strict=True), key=lambda pair: pair[0].attr):
                 groups.setdefault((kind, op), []).append(position)
         else:
@@ -99,6 +97,8 @@ class _Terms:
 
 
 class _Outcome:
+    """A case of a result, from one choice of the operands' cases. The choice that used no copies is the usual one."""
+
     def __init__(self, case: Case, terms: _Terms, copies_used: int) -> None:
         (self.when, self.value, self.copies), self.terms, self.copies_used = case, terms, copies_used
 
@@ -130,6 +130,7 @@ def each(b: Emitter, function: Callable[..., Value], *values: Value) -> Value:
 
 
 def _is_for_all(value: Mixed, case: Case) -> bool:
+    """Return whether a case holds a copy of each other one, so that what is made of it may serve for them too."""
     return isinstance(case.value, Number) and all(x is case or case.value.op in x.copies for x in value.cases)
 
 

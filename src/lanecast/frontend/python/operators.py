@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import arithmetic
+from . import arithmetic, comparisons, powers
 from .conversions import truth
 from .kinds import type_of
 from .mixed import each
@@ -104,8 +104,11 @@ def binary(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
     if all(isinstance(value, int | float | Enum | Fraction) for value in (x, y)):
         return on_literals(b, how, x, y)
     x, y = _beside(x, y), _beside(y, x)
-    are_numbers = isinstance(x, Operand) and isinstance(y, Operand) and how.name != "matmul"
-    if not are_numbers or (result := arithmetic.binary(b, how.name, x, y)) is None:
+    result = None
+    if isinstance(x, Operand) and isinstance(y, Operand) and how.name != "matmul":
+        apply = powers.shift if how.name in ("shl", "shr") else arithmetic.binary
+        result = powers.power(b, x, y) if how.name == "pow" else apply(b, how.name, x, y)
+    if result is None:
         raise _refuse(b, how.symbol, x, y)
     return result
 
@@ -120,7 +123,7 @@ def compare(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
         return on_literals(b, how, _as_in_python(x), _as_in_python(y))
     if not isinstance(x, Operand) or not isinstance(y, Operand):
         raise _refuse(b, how.symbol, x, y)
-    return arithmetic.compare(b, how.name, x, y)
+    return comparisons.compare(b, how.name, x, y)
 
 
 def _as_in_python(value: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
-from . import arithmetic, arrays, fixed_point, iteration, types, vectors
+from . import arithmetic, arrays, fixed_point, iteration, powers, types, vectors
 from .conversions import adopt, convert, number, operand, reinterpret, require_fit, unify, whole
 from .integers import INT
 from .kinds import (
@@ -219,7 +219,7 @@ def _shifted(b: Emitter, name: str, x: Value, count: Value) -> tuple[NumberType,
     if not type_of(count).is_integer:
         raise _mismatch(b, name, [count], "integers")
     type = type.times(lane_count(b, [x, count]))
-    return type, b.splat(op, type.register), arithmetic.shift_count(b, count)
+    return type, b.splat(op, type.register), powers.shift_count(b, count)
 
 
 @_primitive

@@ -6,6 +6,7 @@ import builtins
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial, reduce
@@ -16,7 +17,7 @@ import numpy as np
 
 from ... import ir
 from ...builtins import floats
-from . import arithmetic, decimals, iteration, operators, primitives, totals
+from . import arithmetic, comparisons, decimals, iteration, operators, primitives, totals
 from .conversions import adopt, as_double, as_numpy, convert, operand, truth
 from .integers import INT
 from .kinds import as_number, common_kind, is_float, is_plain, kind_of
@@ -147,7 +148,7 @@ def _extreme(name: str, t: Calls, first: Value, /, *others: Value) -> Value:
     def of_two(x: Value, y: Value) -> Value:
         if not isinstance(operand(t.b, x), Number) and not isinstance(operand(t.b, y), Number):
             return min(x, y) if name == "min" else max(x, y)
-        return arithmetic.extreme(t.b, name, x, operand(t.b, y))
+        return comparisons.extreme(t.b, name, x, operand(t.b, y))
 
     if not (values := [first, *others] if others else t.items(first)):
         raise t.b.error("type", f"{name}() of an empty sequence")
@@ -221,9 +222,12 @@ def _check_arity(b: Emitter, name: str, values: Sequence[Value]) -> None:
 
 
 def _math(name: str, t: Calls, *values: Value) -> Value:
-    """Even on literals the result is that of lanecast's own function, which is the same on every machine."""
+    """The functions of `math` work in doubles, whatever they are given."""
     b = t.b
     _check_arity(b, name, values)
+    if all(isinstance(value, int | float) for value in values):
+        with suppress(ArithmeticError, TypeError, ValueError):
+            return getattr(math, name.replace("tgamma", "gamma"))(*values)
     if not all(is_plain(operand(b, value)) for value in values):
         return primitives.on_floats(b, name, values)
     if name.startswith("is"):
