@@ -1,7 +1,11 @@
 """What OpenCL C 2 and 3 add, besides sub-groups."""
 
+import pickle
+
 import numpy as np
 import pytest
+import simulated_gpu
+from support import need_target
 from test_opencl_sub_groups import ENGINES, run
 
 import lanecast as lc
@@ -108,6 +112,91 @@ def test_integer_dot_products(engine):
     assert out.T.tolist() == np.array([*map(dot, ("uu", "iu", "ii", "ui")), *saturated, unsigned, zeros]).tolist()
 
 
+COUNTERS = """
+    extern global int later;
+    int get_later(void) { return later; }
+    int table[] = {1, 2, 3}, later = 40;
+    global atomic_int total = ATOMIC_VAR_INIT(100);
+    int ticket(void) { static int next; return next++; }
+    kernel void k(int i) { atomic_fetch_add(&total, table[i]); }
+    kernel void read(global int4 *out) {
+        later++;
+        *out = (int4)(atomic_load(&total), get_later(), ticket(), table[1]++);
+    }
+"""
+
+
+def read(kernel):
+    out = np.zeros(4, np.int32)
+    kernel[1](out)
+    return out.tolist()
+
+
+def test_variables_last_as_long_as_their_program():
+    program = lc.Program(COUNTERS, "-cl-std=CL2.0")
+    program.k[50](1)
+    assert read(program.read) == [200, 41, 0, 2]
+    program.k.on("interp")[10](1)
+    copy = pickle.loads(pickle.dumps(program))
+    assert read(program.read) == read(copy.read) == [230, 42, 1, 3]
+    assert read(lc.Program(COUNTERS, "-cl-std=CL2.0").read) == [100, 41, 0, 2]
+    with pytest.raises(lc.BoundsError, match="index 3 is outside 'table', which has 3 elements"):
+        program.k[1](3)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_variables_point_to_one_another(engine):
+    source = """
+        int a[2] = {1, 2}, b = 30;
+        struct { global int *to; int *other; } link = {a + 1};
+        kernel void aim(global int *unused) { link.other = &b; *link.to += 5; }
+        kernel void k(global int4 *out) {
+            int *const both[] = {&b, a};
+            *out = (int4)(*link.to, link.other ? *link.other : -1, link.to - a, *both[link.other == &b]);
+        }"""
+    with simulated_gpu.standing_in(engine):
+        need_target(engine)
+        program = lc.Program(source, "-cl-std=CL3.0", engine)
+        assert read(program.k) == [2, -1, 1, 30]
+        program.aim[1](None)
+        assert read(program.k) == [7, 30, 1, 1]
+
+
+UNEVEN = """kernel void k(global int16 *out) {
+    #define BOTH(query) query(0), query(1)
+    out[get_global_linear_id()] = (int16)(
+        BOTH(get_global_id), BOTH(get_local_id), BOTH(get_group_id), BOTH(get_local_size), BOTH(get_num_groups),
+        BOTH(get_enqueued_local_size), BOTH(get_global_offset), get_work_dim(), work_group_reduce_add(1));
+}"""
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_uneven_groups(engine):
+    out = np.zeros((5, 19, 16), np.int32)
+    run(engine, UNEVEN, (19, 5), out, local_size=(8, 3), global_offset=(100, 7))
+    for y, x in np.ndindex(5, 19):
+        width, height = min(8, 19 - x // 8 * 8), min(3, 5 - y // 3 * 3)
+        ids = [100 + x, 7 + y, x % 8, y % 3, x // 8, y // 3]
+        assert out[y, x].tolist() == [*ids, width, height, 3, 2, 8, 3, 100, 7, 2, width * height]
+
+
+def test_uneven_groups_of_a_required_size(capsys):
+    source = """__attribute__((reqd_work_group_size(4, 1, 1))) kernel void k(global int *out) {
+        out[get_global_id(0)] += get_local_size(0);
+    }
+    kernel void show(void) { printf("%d", (int)get_group_id(0)); }"""
+    program, out = lc.Program(source, "-cl-std=CL2.0"), np.zeros(6, np.int32)
+    for count in (6, 6, 4, 3):
+        program.k[count](out)
+    program.show[5](local_size=2)
+    assert (out.tolist(), capsys.readouterr().out) == ([15, 15, 15, 12, 4, 4], "00112")
+    with pytest.raises(TypeError, match=r"k\(out\) takes 1"):
+        program.k[6]()
+    for options in ("", "-cl-std=CL2.0 -cl-uniform-work-group-size"):
+        with pytest.raises(ValueError, match="not a multiple"):
+            lc.Program(source, options).k[6](out)
+
+
 @pytest.mark.parametrize(
     ("source", "words"),
     [
@@ -123,6 +212,12 @@ def test_integer_dot_products(engine):
         ("kernel void k(int n) { sub_group_clustered_reduce_add(1, n); }", "constant power of two"),
         ("kernel void k(float4 x) { sub_group_reduce_add(x); }", "must be a scalar"),
         ("kernel void k(global atomic_float *p) { atomic_fetch_add(p, 1.0f); }", "only move floats"),
+        ("constant int c = 1; constant int *p = &c;", "must be 'constant' too"),
+        ("int a = 1, b = a;", "must be constant"),
+        ("extern int n; kernel void k() { n++; }", "never defined"),
+        ("extern constant int n; int n;", "declared constant, and now global"),
+        ("const global int n = 1; kernel void k() { n = 2; }", "const"),
+        ("kernel void k() { global int n; }", "cannot be 'global'"),
         ("kernel void k(short4 x) { dot(x, x); }", "char4 and uchar4"),
     ],
 )

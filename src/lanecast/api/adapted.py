@@ -1,4 +1,7 @@
-"""Kernels that take images or samplers, or that print. Each launch becomes one of an ordinary kernel."""
+"""Kernels that take images or samplers, print, or use their program's variables.
+
+Each launch becomes one of an ordinary kernel.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from ..builtins import printf
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
 from ..frontend import opencl
 from ..ir import Grid
+from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.compiled import compiling
@@ -23,18 +27,18 @@ from ..runtime.runner import Launch
 from .images import Image, Sampler, image
 from .kernel import Kernel
 
+_HIDDEN = opencl.VARIABLE_SPELLING, opencl.LOG_SPELLING
+Variables = dict[int, np.ndarray]  # The bytes of those of a program's variables that have been used, by their numbers.
+
 
 def needs_adapting(signature: Signature) -> bool:
-    return any(
-        opencl.extent_names(p.spelling) or p.spelling in ("sampler_t", opencl.LOG_SPELLING)
-        for p in signature.parameters
-    )
+    return any(opencl.extent_names(p.spelling) or p.spelling in ("sampler_t", *_HIDDEN) for p in signature.parameters)
 
 
 def _declared(parameters: Sequence[Parameter]) -> list[Parameter]:
-    """Leave out the hidden parameters: images' extents, and the buffer of `printf`."""
+    """Leave out the hidden parameters: images' extents, the program's variables, and the buffer of `printf`."""
     declared, index = [], 0
-    while index < len(parameters) and parameters[index].spelling != opencl.LOG_SPELLING:
+    while index < len(parameters) and parameters[index].spelling not in _HIDDEN:
         declared.append(parameters[index])
         index += 1 + len(opencl.extent_names(parameters[index].spelling))
     return declared
@@ -43,9 +47,11 @@ def _declared(parameters: Sequence[Parameter]) -> list[Parameter]:
 class AdaptedKernel(Kernel):
     """Without a launch, its listings are for RGBA float images, and for samplers with no addressing mode."""
 
-    def __init__(self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit]) -> None:
+    def __init__(
+        self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit], variables: Variables
+    ) -> None:
         super().__init__(definition, target, recipe)
-        self._unit = unit
+        self._unit, self._variables = unit, variables
         self._declared = _declared(definition.signature.parameters)
         self._variants: dict[tuple[Any, ...], Kernel] = {}
 
@@ -57,7 +63,7 @@ class AdaptedKernel(Kernel):
         return super().__getstate__() | {"_variants": {}}
 
     def _with(self, target: str, recipe: Recipe) -> AdaptedKernel:
-        return AdaptedKernel(self._definition, target, recipe, self._unit)
+        return AdaptedKernel(self._definition, target, recipe, self._unit, self._variables)
 
     def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
         make_grid(range_, None, None, None)
@@ -68,7 +74,7 @@ class AdaptedKernel(Kernel):
         launch, signature = self._variant(settings)[range_], self._definition.signature
         if signature.parameters[-1].spelling != opencl.LOG_SPELLING:
             return launch(*plain, **keywords)
-        grid = make_grid(range_, keywords.get("local_size"), None, signature.local_size)
+        grid = signature.grid(range_, keywords)
         log = np.zeros(limits.PRINTED_BYTES, np.uint8)
         try:
             launch(*plain, log, **keywords)
@@ -106,7 +112,16 @@ class AdaptedKernel(Kernel):
             except (TypeError, ValueError) as problem:
                 kind = ArgumentTypeError if isinstance(problem, TypeError) else ArgumentValueError
                 raise kind(f"{self.name}: parameter '{name}' ({spelling}): {problem}") from None
-        return settings, plain
+        return settings, [*plain, *self._used_variables]
+
+    @cached_property
+    def _used_variables(self) -> list[np.ndarray]:
+        if all(parameter.spelling != opencl.VARIABLE_SPELLING for parameter in self._definition.signature.parameters):
+            return []
+        with compiling():
+            unit = self._unit()
+            used = unit.variables_of(unit.kernels[self.name]).values()
+            return [self._variables.setdefault(x.number, np.frombuffer(x.start, np.uint8).copy()) for x in used]
 
     def _variant(self, settings: opencl.Settings) -> Kernel:
         key = tuple(settings.values())

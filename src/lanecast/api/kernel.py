@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import ir, pipeline
@@ -11,11 +12,13 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..ir.printer import print_kernel
 from ..lazy import cached_property
 from ..llvm import backend
+from ..passes import uneven_groups
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
+from ..runtime import cache
 from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.compiled import compiling
-from ..runtime.definition import Definition, Parameter
+from ..runtime.definition import Definition, Parameter, Signature
 from ..runtime.runner import Launch, Runner
 from ..runtime.samples import Sample, describe, take_sample
 from ..vectorise import Planned
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
 _RANGES_KEPT = 256
+_NOT_PICKLED = ("_runner", "_for_a_part")
 
 
 def check_settings(target: TargetName, checks: str) -> str:
@@ -78,11 +82,33 @@ class Kernel:
         return launch
 
     def _launcher(self, range_: Any) -> Launch:
-        return self._runner.launcher(range_)
+        if not self._definition.signature.allows_uneven_groups:
+            return self._runner.launcher(range_)
+        self._definition.signature.grid(range_, {})
+        return self._runner.shortcut(range_, partial(self._launch_whole_or_in_parts, range_))
+
+    def _launch_whole_or_in_parts(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+        signature = self._definition.signature
+        grid = signature.grid(range_, keywords)
+        if grid.is_even or not all(grid.global_size):
+            return self._runner.launch(range_, *arguments, **keywords)
+        if len(arguments) != len(signature.parameters):
+            return self._runner.launch(0, *arguments, **keywords)  # Its error names no hidden parameters.
+        for part, hidden in uneven_groups.parts(grid):
+            place = {"local_size": part.local_size, "global_offset": part.global_offset}
+            self._for_a_part[part.global_size[: grid.work_dim]](*arguments, *hidden, **keywords | place)
+
+    @cached_property
+    def _for_a_part(self) -> Kernel:
+        (name, parameters, *_), key, build = self._definition
+        hidden = map(Parameter.of, uneven_groups.hidden_parameters())
+        signature = Signature(name, (*parameters, *hidden), None)
+        definition = Definition(signature, cache.digest(key, "part"), lambda: uneven_groups.for_a_part(build()))
+        return Kernel(definition, self.target, self._recipe)
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code stays behind, since the other process may have another CPU."""
-        return {name: value for name, value in vars(self).items() if name != "_runner"} | {"_launchers": {}}
+        return {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED} | {"_launchers": {}}
 
     def __call__(self, *_arguments: Any, **_keywords: Any) -> None:
         raise ArgumentTypeError(

@@ -28,7 +28,7 @@ from ..pipeline import Recipe
 from ..runtime import cache
 from ..runtime.compiled import compiling
 from ..runtime.definition import Definition, Signature
-from .adapted import AdaptedKernel, needs_adapting
+from .adapted import AdaptedKernel, Variables, needs_adapting
 from .kernel import Kernel, TargetName, check_settings
 
 Options = str | Iterable[str | os.PathLike[str]] | None
@@ -78,11 +78,12 @@ class Program:
             cache.write(key, manifest)
         included, signatures = manifest
         self._identity = cache.digest(key, included)
+        variables: Variables = {}
         self.kernels: dict[str, Kernel] = {}
         for signature in map(Signature.from_plain, signatures):
             definition = Definition(signature, self._identity, partial(self._build, signature.name))
             self.kernels[signature.name] = (
-                AdaptedKernel(definition, self.target, Recipe(self.checks), partial(getattr, self, "_unit"))
+                AdaptedKernel(definition, self.target, Recipe(self.checks), partial(getattr, self, "_unit"), variables)
                 if needs_adapting(signature)
                 else Kernel(definition, self.target, Recipe(self.checks))
             )

@@ -100,7 +100,7 @@ def _gpu_module(kernel: Kernel) -> str:
 def _exported(kernel: Kernel) -> Exported:
     target, general = find_target(kernel.target), kernel._general if isinstance(kernel, KernelForLaunch) else kernel
     if isinstance(general, AdaptedKernel):
-        reason = "takes an image or a sampler, or calls printf, and those need Python at each launch"
+        reason = "takes an image or a sampler, prints, or has a global variable, and those need Python at each launch"
         raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
     if isinstance(kernel, KernelForLaunch):
         return export_launch(_case(kernel), general._definition, target, kernel._recipe)

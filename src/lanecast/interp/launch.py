@@ -21,7 +21,7 @@ def run(kernel: Kernel, grid: Grid, arguments: Sequence[Memory]) -> Fault | None
             shared.values[parameter.value] = numbers.from_bytes(parameter.value.type, argument)
     tables = [arg.attr for op in walk(kernel.function.body) if op.name == "number_tables" for arg in op.args]
     for number, table in enumerate(tables, pointers.FIRST_TABLE):
-        shared.number(table, number)
+        shared.numbers[table], shared.buffers[number] = number, table
     queries: dict[str, Sequence[int]] = {**grid._asdict(), "num_groups": grid.num_groups, "work_dim": [grid.work_dim]}
     try:
         if kernel.unit == "item":

@@ -23,6 +23,11 @@ class Grid(NamedTuple):
         x, y, z = (size // local for size, local in zip(self.global_size, self.local_size, strict=True))
         return x, y, z
 
+    @property
+    def is_even(self) -> bool:
+        """Whether all groups are full. Only such a grid is ever run."""
+        return not any(size % local for size, local in zip(self.global_size, self.local_size, strict=True))
+
     def count(self, unit: str) -> int:
         """Return how many `items` or `groups` there are."""
         return math.prod(self.num_groups if unit == "groups" else self.global_size)

@@ -284,6 +284,7 @@ class Kernel:
     lanes: int = 1
     remarks: list[tuple[Span, str]] = field(default_factory=list)
     sub_group_size: int = field(default=limits.USUAL_SUB_GROUP, kw_only=True)
+    allows_uneven_groups: bool = field(default=False, kw_only=True)
 
 
 _constants: WeakValueDictionary[tuple[Type, tuple[int, ...]], Op] = WeakValueDictionary()

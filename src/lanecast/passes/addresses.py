@@ -76,6 +76,8 @@ class _Addresser(Rewriter):
         self.sources = _Sources(kernel)
         buffers = [parameter.buffer for parameter in kernel.parameters if parameter.buffer]
         numbers = {buffer: number for number, buffer in enumerate(buffers, 1) if buffer.space != "local"}
+        tables = [arg.attr for op in kernel.function.body if op.name == "number_tables" for arg in op.args]
+        numbers = {buffer: number for buffer, number in numbers.items() if buffer not in tables}
         starts = [op for op in walk(kernel.function.body) if op.name == "start"]
         self.given = {buffer: numbers[buffer] for buffer in self._among(numbers, starts)}
         self.cast = self._among(numbers, [op for op in starts if op.attr])

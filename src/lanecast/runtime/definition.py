@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .. import ir
 from ..ir.layouts import Layout
+from .grid import make_grid
 
 
 class Parameter(NamedTuple):
@@ -32,32 +33,40 @@ class Parameter(NamedTuple):
     coincides: bool = False
     other_dtype: str = ""
 
+    @staticmethod
+    def of(p: ir.Parameter) -> Parameter:
+        space, size = (p.buffer.space, p.buffer.stride) if p.buffer else (None, p.value.type.size)
+        read_only = not p.buffer or p.buffer.read_only
+        return Parameter(p.name, p.spelling, space, p.dtype, p.lanes, size, p.by_value, read_only)
+
 
 class Signature(NamedTuple):
     name: str
     parameters: tuple[Parameter, ...]
     local_size: tuple[int, int, int] | None
+    allows_uneven_groups: bool = False
 
     @staticmethod
     def of(kernel: ir.Kernel) -> Signature:
-        parameters = []
-        for p in kernel.parameters:
-            space, size = (p.buffer.space, p.buffer.stride) if p.buffer else (None, p.value.type.size)
-            read_only = not p.buffer or p.buffer.read_only
-            parameters.append(Parameter(p.name, p.spelling, space, p.dtype, p.lanes, size, p.by_value, read_only))
-        return Signature(kernel.name, tuple(parameters), kernel.local_size)
+        parameters = tuple(map(Parameter.of, kernel.parameters))
+        return Signature(kernel.name, parameters, kernel.local_size, kernel.allows_uneven_groups)
 
     @property
     def declared(self) -> list[Parameter]:
         """The parameters that a launch has arguments for."""
         return [parameter for parameter in self.parameters if not parameter.is_companion]
 
+    def grid(self, range_: Any, keywords: dict[str, Any]) -> ir.Grid:
+        """Check a launch's range. Its groups may be uneven, if the kernel allows that."""
+        local_size, offset = keywords.get("local_size"), keywords.get("global_offset")
+        return make_grid(range_, local_size, offset, self.local_size, self.allows_uneven_groups)
+
     def plain(self) -> tuple[Any, ...]:
-        return self.name, tuple(map(tuple, self.parameters)), self.local_size
+        return self.name, tuple(map(tuple, self.parameters)), *self[2:]
 
     @staticmethod
     def from_plain(plain: tuple[Any, ...]) -> Signature:
-        return Signature(plain[0], tuple(map(Parameter._make, plain[1])), plain[2])
+        return Signature(plain[0], tuple(map(Parameter._make, plain[1])), *plain[2:])
 
 
 class Definition(NamedTuple):

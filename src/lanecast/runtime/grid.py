@@ -26,7 +26,7 @@ def _triple(sizes: list[int], filler: int) -> Triple:
     return x, y, z
 
 
-def make_grid(range_: Any, local_size: Any, global_offset: Any, required: Triple | None) -> Grid:
+def make_grid(range_: Any, local_size: Any, global_offset: Any, required: Triple | None, uneven: bool = False) -> Grid:
     sizes = _sizes("the range", range_, 0)
     total, offset = (
         _triple(sizes, 1),
@@ -45,7 +45,7 @@ def make_grid(range_: Any, local_size: Any, global_offset: Any, required: Triple
         local = required or (next(divisors, 1), 1, 1)
     if math.prod(local) > limits.GROUP_ITEMS:
         raise ArgumentValueError(f"local_size {local_size!r} has more than {limits.GROUP_ITEMS} work-items")
-    if all(total) and any(map(operator.mod, total, local)):
+    if not uneven and all(total) and any(map(operator.mod, total, local)):
         what = "local_size" if local_size is not None else "reqd_work_group_size"
         remedy = "round the range up, and let the extra work-items return"
         raise ArgumentValueError(f"the range {total} is not a multiple of {what} {local}: {remedy}")

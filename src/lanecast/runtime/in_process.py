@@ -99,8 +99,8 @@ class InProcess(Runner):
     def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
         if not all(make_grid(range_, None, None, None).global_size):
             return otherwise
-        grid = make_grid(range_, None, None, self.definition.signature.local_size)
-        return self.plan(grid).builtin(0, _Keywords(self, range_, otherwise).launch)
+        grid = self.definition.signature.grid(range_, {})
+        return self.plan(grid).builtin(0, _Keywords(self, range_, otherwise).launch) if grid.is_even else otherwise
 
     def plan(self, grid: Grid) -> "_Plan":
         if len(self.plans) > PLANS_KEPT:
@@ -148,9 +148,8 @@ class _Keywords:
         if launch:
             return launch(*arguments)
         self.otherwise(*arguments, **keywords)
-        if len(self.known) < PLANS_KEPT:
-            required = self.runner.definition.signature.local_size
-            grid = make_grid(self.range, keywords.get("local_size"), keywords.get("global_offset"), required)
+        grid = self.runner.definition.signature.grid(self.range, keywords)
+        if len(self.known) < PLANS_KEPT and grid.is_even:
             self.known[key] = self.runner.plan(grid).builtin(0, partial(self.otherwise, **keywords))
 
 

@@ -5,10 +5,11 @@ from .lexer import make_source
 from .options import Options, parse_options
 from .parameters import dtype_of
 from .preprocessor import Files, read_source
-from .unit import LOG_SPELLING, Unit, find_builtin
+from .unit import LOG_SPELLING, VARIABLE_SPELLING, Unit, find_builtin
 
 __all__ = [
     "LOG_SPELLING",
+    "VARIABLE_SPELLING",
     "Files",
     "Options",
     "Settings",

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ... import ir
 from ...builtins.printf import Log
@@ -52,6 +53,14 @@ class Function:
     callees: dict[Function, Span] = field(default_factory=dict)
 
 
+class LastingVariable(NamedTuple):
+    """A variable in global memory that lasts as long as its program. The host keeps it, by its `number`."""
+
+    number: int
+    start: bytes
+    holds_pointers: bool
+
+
 class Broken:
     """A name whose declaration had an error. Its uses are passed over in silence."""
 
@@ -71,6 +80,7 @@ class Context(ABC):
         self.function: Function | None = None
         self.unevaluated = False
         self.log = Log()
+        self.variables: dict[ir.Buffer, LastingVariable] = {}
         self.defined: set[str | None] = set()  # The functions that have a body somewhere in the program.
 
     @abstractmethod

@@ -7,7 +7,7 @@ from ...diagnostics import CompileError, Diagnostic, Span, error, limits
 from ...ir import const, pointers
 from . import syntax as s
 from . import types
-from .context import Broken, Function, Object
+from .context import Broken, Function, LastingVariable, Object
 from .initialisers import Initialisers, Pieces
 from .options import Options
 from .types import Arithmetic, ArrayType, CType, FunctionType, Opaque, PointerType, Qualified, StructType
@@ -64,10 +64,39 @@ class Declarations(Initialisers):
         """Until its definition comes, the variable is an empty table."""
         symbol = self.scopes[1].get(name, Broken())
         if isinstance(symbol, Broken):
-            symbol = self.scopes[1][name] = Object(self.table(name, declared.type, b""), is_awaited=True)
+            place = self._lasting(name, declared) if self._is_global(declared) else self.table(name, declared.type, b"")
+            symbol = self.scopes[1][name] = Object(place, is_awaited=True)
         elif not isinstance(symbol, Object | Value):
             raise error("redefinition", span, f"'{name}' is already declared, and not as a variable")
         self.scopes[-1][name] = symbol
+
+    def _is_global(self, declared: Qualified) -> bool:
+        """Return whether a variable that outlives a call is in global memory. A `const` one may as well be a table."""
+        is_table = declared.const and all(x.space == "constant" for x in types.pointers_in(declared.type))
+        return self.options.is_modern and (declared.space == "global" or not (declared.space or is_table))
+
+    def _lasting(self, name: str, declared: Qualified) -> Memory:
+        buffer = ir.Buffer(name, "global", None, types.innermost(declared.type).size or 1)
+        self.variables[buffer] = LastingVariable(len(self.variables), b"", False)
+        return Memory(declared.type, declared.const, ir.Pointer(buffer.ref, pointers.ZERO), "global", declared.volatile)
+
+    def _global(self, name: str, declared: Qualified, initialiser: s.Expression | None, span: Span) -> None:
+        """Declare a variable that kernels may write, and that keeps its value between launches."""
+        held = types.pointers_in(declared.type)
+        if any(pointer.space == "constant" for pointer in held):
+            raise error(
+                "unsupported", span, f"'{name}' holds pointers to constant memory, so it must be 'constant' too"
+            )
+        place = self._lasting(name, declared)
+        self.scopes[-1].setdefault(name, Object(replace(place), is_awaited=True))
+        with self.detached():
+            place.type, pieces = self.flatten(place.type, initialiser) if initialiser else (place.type, [])
+            start = self.as_bytes(place.type, pieces)
+        if start is None:
+            raise error("not-constant", span, f"the initialiser of '{name}' must be constant")
+        buffer = place.pointer.buffer.attr
+        self.variables[buffer] = LastingVariable(self.variables[buffer].number, start, bool(held))
+        self._define(name, Object(place), span)
 
     def _await(self, name: str, type: CType, space: str) -> None:
         """A table is in scope in its own initialiser, before its bytes are known."""
@@ -80,7 +109,13 @@ class Declarations(Initialisers):
             if types.innermost(earlier.place.type) != types.innermost(defined.place.type):
                 message = f"'{name}' was declared as '{earlier.place.type}', and now as '{defined.place.type}'"
                 raise error("redefinition", span, message)
-            earlier.place.pointer.buffer.attr.fill(defined.place.pointer.buffer.attr.data)
+            announced, filled = earlier.place.pointer.buffer.attr, defined.place.pointer.buffer.attr
+            if announced.space != filled.space:
+                raise error("redefinition", span, f"'{name}' was declared {announced.space}, and now {filled.space}")
+            if filled in self.variables:
+                self.variables[announced] = self.variables[filled]
+            else:
+                announced.fill(filled.data)
             defined.place.pointer = earlier.place.pointer
             del self.scopes[-1][name]
         self.declare(name, defined, span)
@@ -96,12 +131,16 @@ class Declarations(Initialisers):
         if space == "generic":
             raise error("address-space", span, "only what a pointer points to can be 'generic'")
         lasting = static or not self.function
-        if space == "global" or (lasting and space != "constant" and (space or not is_const)):
+        is_global = lasting and self._is_global(declared)
+        if not is_global and (space == "global" or (lasting and space != "constant" and (space or not is_const))):
             where = "a variable that outlives a call must be 'constant'" if lasting else "a variable cannot be 'global'"
-            raise error("address-space", span, where, "pass writable memory as a kernel's argument")
+            hint = "pass writable memory as a kernel's argument, or use a 'global' at program scope, with -cl-std=CL2.0"
+            raise error("address-space", span, where, hint)
         if not (isinstance(type, ArrayType) and initialiser):
             self.require_complete(type, span, f"variable '{name}'")
-        if space == "local":
+        if is_global:
+            self._global(name, declared, initialiser, span)
+        elif space == "local":
             if initialiser or not (self.function and self.function.is_kernel):
                 raise error("address-space", span, "a local variable must stand in a kernel, with no initialiser")
             place = replace(self.allocate(name, type, "local", is_const), volatile=is_volatile)

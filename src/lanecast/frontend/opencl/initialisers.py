@@ -200,10 +200,13 @@ class Initialisers(Calls):
     def _bytes_of(self, value: Value) -> bytes | None:
         if isinstance(value.type, StructType):
             return known_bytes(value.pointer, value.type.size)
-        if isinstance(value.type, PointerType) and value.type.space == "constant":
+        if isinstance(value.type, PointerType) and (value.type.space == "constant" or self._is_lasting(value.op)):
             value = Value(value.type, self.b.tagged(value.pointer))
         op = stored_form(self.b, value)
         return numbers.to_bytes(op.type, op.attr) if op.name == "const" else None
+
+    def _is_lasting(self, buffer: ir.Op) -> bool:
+        return buffer.name == "buffer" and buffer.attr in self.variables
 
     def run_pieces(self, pieces: Pieces) -> None:
         for piece in sorted(pieces, key=lambda piece: piece.position):

@@ -18,7 +18,7 @@ _WITHOUT_EFFECT = frozenset(
         "-cl-no-signed-zeros",
         "-cl-opt-disable",
         "-cl-strict-aliasing",
-        "-cl-uniform-work-group-size",
+        "-cl-no-subgroup-ifp",
         "-g",
     }
 )
@@ -38,6 +38,7 @@ class Options:
     widen_vec3: bool = False
     no_warnings: bool = False
     warnings_are_errors: bool = False
+    uniform_groups: bool = False
     version: tuple[int, int] = DEFAULT_VERSION
 
     @property
@@ -90,6 +91,8 @@ def parse_options(options: str | Sequence[str]) -> Options:
             parsed.widen_vec3 = word == "-fvec3=widen"
         elif word == "-cl-single-precision-constant":
             parsed.single_precision_constants = True
+        elif word == "-cl-uniform-work-group-size":
+            parsed.uniform_groups = True
         elif word == "-w":
             parsed.no_warnings = True
         elif word == "-Werror":

@@ -275,6 +275,13 @@ def innermost(type: CType) -> CType:
     return type
 
 
+def pointers_in(type: CType) -> list[PointerType]:
+    type = innermost(type)
+    if isinstance(type, StructType):
+        return [pointer for member in type.fields for pointer in pointers_in(member.type)]
+    return [type] if isinstance(type, PointerType) else []
+
+
 def promote(type: Number) -> Number:
     return INT if type.ir.is_int and type.ir.bits < 32 and not type.ir.is_vector else type
 

@@ -12,7 +12,7 @@ from ...diagnostics import NOWHERE, CompileError, Diagnostic, Source, error
 from ...lazy import cached_property
 from . import syntax as s
 from . import types
-from .context import Function, Object
+from .context import Function, LastingVariable, Object
 from .declarations import zero
 from .images import Settings, specialise
 from .lexer import tokenise
@@ -27,6 +27,7 @@ from .values import Value
 from .versions import PRELUDE
 
 LOG_SPELLING = "global uchar * (printf)"
+VARIABLE_SPELLING = "global uchar * (variable)"
 
 
 class Unit(Statements):
@@ -46,10 +47,17 @@ class Unit(Statements):
             if not self.errors:  # Else there were too many to go on.
                 raise
         self._raise_errors()
-        for entry in self._entries.values() if self.b.tags else ():
-            if not self.b.read_pointers.isdisjoint(reached(entry.function)):
-                entry.function.body.insert(0, ir.Op("number_tables", ir.VOID, tuple(self.b.tags)))
+        self._number_tables()
         self.kernels = {name: self.kernel(name, {}) for name in self._entries}
+
+    def _number_tables(self) -> None:
+        """A pointer in a table or in one of the program's variables must mean the same to every kernel."""
+        for buffer in self.variables if any(variable.holds_pointers for variable in self.variables.values()) else ():
+            self.b.tagged(ir.Pointer(buffer.ref, ir.pointers.ZERO))
+        names_variables = any(buffer.ref in self.b.tags for buffer in self.variables)
+        for entry in self._entries.values() if self.b.tags else ():
+            if names_variables or not self.b.read_pointers.isdisjoint(reached(entry.function)):
+                entry.function.body.insert(0, ir.Op("number_tables", ir.VOID, tuple(self.b.tags)))
 
     def _translate(self, source: Source, files: Files) -> None:
         tokens = Preprocessor(self.options, files, self.diagnostics).run(source)
@@ -66,9 +74,16 @@ class Unit(Statements):
         kernel, log = self._entries[name], self.log.buffer.ref
         if any(isinstance(type, Opaque) for type in self._kernel_functions[name].type.parameters):
             kernel = specialise(kernel, settings, self._opaque_parameters)
+        hidden = [ir.Parameter(buffer.name, buffer.ref, VARIABLE_SPELLING) for buffer in self.variables_of(kernel)]
+        kernel = replace(kernel, parameters=[*kernel.parameters, *hidden])
         if self.log.sites and any(log in op.args for op in reached(kernel.function)):
             kernel = replace(kernel, parameters=[*kernel.parameters, ir.Parameter("printf", log, LOG_SPELLING)])
         return kernel
+
+    def variables_of(self, kernel: ir.Kernel) -> dict[ir.Buffer, LastingVariable]:
+        """Return the program's variables that a kernel uses, in the order of their hidden parameters."""
+        used = {arg for op in reached(kernel.function) for arg in op.args} if self.variables else set()
+        return {buffer: variable for buffer, variable in self.variables.items() if buffer.ref in used}
 
     def has_barrier(self, name: str) -> bool:
         return any(op.name == "barrier" for op in reached(self._entries[name].function))
@@ -165,7 +180,10 @@ class Unit(Statements):
         b = ir.Builder(definition.span)
         with b.function(function.name) as entry:
             b.call(function.code, arguments)
-        return ir.Kernel(function.name, parameters, entry, function.local_size, sub_group_size=function.sub_group_size)
+        kernel = ir.Kernel(function.name, parameters, entry, function.local_size)
+        kernel.sub_group_size = function.sub_group_size
+        kernel.allows_uneven_groups = self.options.is_modern and not self.options.uniform_groups
+        return kernel
 
     def _check_calls(self) -> None:
         """Refuse recursion, and calls that a kernel reaches but that have no body."""

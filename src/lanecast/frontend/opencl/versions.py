@@ -37,7 +37,7 @@ FEATURES = tuple(
     for name in (
         *("int64", "fp64", "images", "read_write_images", "3d_image_writes", "generic_address_space"),
         *("atomic_order_acq_rel", "atomic_order_seq_cst", "atomic_scope_device", "atomic_scope_all_devices"),
-        *("subgroups", "work_group_collective_functions"),
+        *("subgroups", "work_group_collective_functions", "program_scope_global_variables"),
         *("integer_dot_product_input_4x8bit", "integer_dot_product_input_4x8bit_packed"),
     )
 )

@@ -15,7 +15,6 @@ from ...diagnostics import ArgumentValueError, limits
 from ...ir import Grid
 from ...llvm import backend
 from ...runtime.arguments import Local, raw
-from ...runtime.grid import make_grid
 from ...runtime.in_process import PLANS_KEPT, InProcess
 from ...runtime.runner import Launch
 from .. import constants as cl
@@ -41,7 +40,9 @@ def _grid(kernel: Kernel, range_: Range) -> Grid:
     if local:
         require(max(local) <= limits.GROUP_ITEMS, cl.INVALID_WORK_ITEM_SIZE)
     try:
-        return make_grid(total, local or None, offset or None, kernel.required_size)
+        return kernel.function._definition.signature.grid(
+            total, {"local_size": local or None, "global_offset": offset or None}
+        )
     except ArgumentValueError:
         raise Failure(cl.INVALID_WORK_GROUP_SIZE) from None
 
@@ -60,7 +61,7 @@ def _as_argument(plain: Any) -> Any:
 
 
 def _launch_as_a_user(function: Function, range_: Range, *plain: Any) -> None:
-    """This is the way for kernels with hidden parameters, such as those that take images or print."""
+    """This is the way for kernels with hidden parameters, such as those that take images, and for uneven groups."""
     total, local, offset = range_
     arguments = list(map(_as_argument, plain))
     try:
@@ -84,7 +85,7 @@ def _launcher(kernel: Kernel, range_: Range) -> Launch:
     if not range_[0] or not all(range_[0]):
         return _launch_nothing
     grid, function = _grid(kernel, range_), kernel.function
-    if type(function) is Function and isinstance(function._runner, InProcess):
+    if type(function) is Function and isinstance(function._runner, InProcess) and grid.is_even:
         return function._runner.plan(grid).run
     return partial(_launch_as_a_user, function, range_)
 
