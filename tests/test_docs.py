@@ -10,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from lanecast.pipeline import STAGES
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ARCHITECTURE = ROOT / "docs" / "architecture.md"
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -23,7 +26,8 @@ def execute(command, folder):
 
 
 def is_shown(expected, printed):
-    """A line of `...` stands for any lines."""
+    """A line of `...` stands for any lines. Estimates move with the targets' prices, so their figures may differ."""
+    expected, printed = (re.sub(r"about [\d.]+", "about", text) for text in (expected, printed))
     pattern = r"(?:.*\n)*?".join(map(re.escape, re.split(r"^ *\.\.\.\n", expected, flags=re.MULTILINE)))
     return re.fullmatch(pattern, printed) is not None
 
@@ -47,6 +51,33 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
     links = [link for link in re.findall(r"\]\(([^)#]+)", prose) if "://" not in link]
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def as_pattern(extract):
+    """`...` stands for any text. Spacing and the numbers of values and registers may differ."""
+    pieces = [re.escape("".join(piece.split())) for piece in without_numbering(extract).split("...")]
+    return ".*?".join(pieces)
+
+
+def without_numbering(listing):
+    return re.sub(r"(%v?|\b[vqx])\d+", r"\1", listing)
+
+
+def test_the_kernel_at_every_stage():
+    page, names = ARCHITECTURE.read_text(), {}
+    exec(BLOCK.search(page)[2], names)
+    kernel = names["kernel"]
+    extracts = dict(re.findall(r'^```text stage="(.*?)"\n(.*?)^```', page, re.MULTILINE | re.DOTALL))
+    listings = {stage: kernel.ir(stage) for stage in STAGES} | {"llvm": kernel.llvm(), "asm": kernel.asm()}
+    assert listings.pop("regroup") == listings["vectorise"]
+    for stage, listing in listings.items():
+        assert re.search(as_pattern(extracts[stage]), "".join(without_numbering(listing).split())), listing
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    files = [path for folder in ("src", "tests", "tools") for path in (ROOT / folder).rglob("*")]
+    named = re.findall(r"`([\w/]+(?:\.py|\.sh|/))`", ARCHITECTURE.read_text())
+    assert named and [name for name in named if not any(path.match(name) for path in files)] == []
 
 
 def test_the_readme_lists_every_page():
