@@ -77,6 +77,8 @@ def test_shuffles_and_ballots(engine):
     cases = {
         "sub_group_shuffle(x, x & 31)": lambda v: v[v & 31],
         "sub_group_shuffle_xor((int3)(0, 1, x), 5).z": lambda v: v[lanes_of(v) ^ 5],
+        "sub_group_shuffle_xor(x, 8)": lambda v: v[lanes_of(v) ^ 8],
+        "sub_group_shuffle_xor(x, x)": lambda v: v[(lanes_of(v) ^ v) & 31],
         "sub_group_shuffle_up(x, 2) * (lane >= 2)": lambda v: np.r_[0, 0, v[:-2]],
         "sub_group_shuffle_down(x, 1) * (lane < 31)": lambda v: np.r_[v[1:], 0],
         "sub_group_rotate(x, -3)": lambda v: np.roll(v, 3),
@@ -109,7 +111,7 @@ def test_floats_are_added_in_one_order(engine, type, dtype):
     cases = {
         "sub_group_reduce_add(x)": by_halves,
         "sub_group_scan_exclusive_max(x)": exclusive(np.maximum, -np.inf),
-        "work_group_reduce_add(x)": lambda v: np.add.accumulate(v)[-1],
+        "work_group_reduce_add(x)": lambda v: by_halves(v[:16] + v[16:]),
     }
     check(engine, np.random.default_rng(0).normal(size=64).astype(dtype), cases, (16, 2), type=type)
 

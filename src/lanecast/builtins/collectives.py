@@ -6,7 +6,6 @@ operation, which `passes.collectives` builds when the kernel is inlined.
 
 import math
 import re
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ class Collective(NamedTuple):
     | `width`, `id`, `lane` | None | The size of a full sub-group; which this one is; the place in it |
     | `enqueued_local_size` | An axis | The size of a full work-group |
     | `barrier` | None | Nothing |
-    | `shuffle` | A value and a lane | That lane's value |
+    | `shuffle` | A value and a number | Another lane's value: that number's, or this lane's `operation` with it |
     | `reduce`, `inclusive`, `exclusive` | A value | The `operation` over all lanes, or over those up to this one |
 
     A `cluster` limits a reduction to runs of that many lanes.
@@ -53,8 +52,9 @@ def _together(b: Builder, value: Op, what: str, operation: str, is_whole_group: 
     return b.emit("collective", value.type, (value,), Collective(what, is_whole_group, operation, cluster))
 
 
-def _shuffle(b: Builder, value: Op, lane: Op, is_whole_group: bool = False) -> Op:
-    return b.emit("collective", value.type, (value, b.convert(lane, U32)), Collective("shuffle", is_whole_group))
+def _shuffle(b: Builder, value: Op, number: Op, operation: str = "", is_whole_group: bool = False) -> Op:
+    how = Collective("shuffle", is_whole_group, operation)
+    return b.emit("collective", value.type, (value, b.convert(number, U32)), how)
 
 
 def _predicate(call: Call) -> Op:
@@ -170,19 +170,14 @@ def all_equal(b: Builder, value: Op) -> Op:
 
 # Shuffles
 
-_SOURCES: dict[str, Callable[[Builder, Op, Op], Op]] = {
-    "shuffle_xor": Builder.xor,
-    "shuffle_up": Builder.sub,
-    "shuffle_down": Builder.add,
-    "rotate": Builder.add,
-}
+_RELATIVE = {"shuffle_xor": "xor", "shuffle_up": "add", "shuffle_down": "add", "rotate": "add"}
 
 
-@family(f"sub_group_(broadcast|non_uniform_broadcast|shuffle|{'|'.join(_SOURCES)})")
+@family(f"sub_group_(broadcast|non_uniform_broadcast|shuffle|{'|'.join(_RELATIVE)})")
 def shuffle(call: Call, name: re.Match[str]) -> Op:
     call.expect_count(2)
-    b, lane = call.b, call.scalar(1, U32)
-    return _shuffle(b, call.number(0), _SOURCES[name[1]](b, _ask(b, "lane"), lane) if name[1] in _SOURCES else lane)
+    b, number = call.b, call.scalar(1, U32)
+    return _shuffle(b, call.number(0), b.neg(number) if name[1] == "shuffle_up" else number, _RELATIVE.get(name[1], ""))
 
 
 @special("sub_group_clustered_rotate")

@@ -18,7 +18,7 @@ from ..diagnostics import limits
 from ..ir import I64, U32, VOID, Buffer, Builder, Op, Type, const, item
 from ..ir.pointers import ZERO
 
-LEADERS = "leaders"
+LEADERS = "leaders of sub-groups", "leader of the group"
 SUB_GROUP, MEETING = "sub-group", "meeting"
 
 
@@ -67,17 +67,17 @@ class Collectives:
     def _wait(self, how: Collective) -> Op:
         return self.b.emit("barrier", VOID, (), None if how.is_whole_group else SUB_GROUP)
 
-    def _slots(self, name: str, type: Type) -> Op:
+    def _slots(self, name: str, type: Type, sub_groups: int) -> Op:
         if (key := (name, type.size)) not in self.buffers:
-            self.buffers[key] = Buffer.for_exchange(name, self.sub_groups * self.width * type.size).ref
+            self.buffers[key] = Buffer.for_exchange(name, sub_groups * self.width * type.size).ref
         return self.buffers[key]
 
     def _put(self, slots: Op, index: Op, value: Op) -> None:
         self.b.store(slots, self.b.mul(index, value.type.size), value, checked=False)
 
-    def _offer(self, slots: Op, value: Op) -> None:
+    def _offer(self, slots: Op, index: Op, value: Op) -> None:
         self.b.emit("barrier", VOID, (), MEETING)
-        self._put(slots, self._rank(), value)
+        self._put(slots, index, value)
 
     def _take(self, slots: Op, index: Op, type: Type) -> Op:
         return self.b.load(type, slots, self.b.mul(index, type.size), checked=False)
@@ -85,32 +85,55 @@ class Collectives:
     def _items(self) -> Op:
         return self.b.min(reduce(self.b.mul, self.sizes), limits.GROUP_ITEMS)
 
-    def _shuffle(self, how: Collective, value: Op, lane: Op) -> Op:
-        b, slots, lane = self.b, self._slots("shuffled", value.type), self.b.convert(lane, I64)
-        self._offer(slots, value)
+    def _shuffle(self, how: Collective, value: Op, number: Op) -> Op:
+        """The slots have a margin of one sub-group on each side."""
+        b, type, number = self.b, value.type, self.b.convert(number, I64)
+        slots, own = self._slots("shuffled", type, self.sub_groups + 2), b.add(self._rank(), self.width)
+        self._offer(slots, own, value)
         self._wait(how)
         if how.is_whole_group:
-            source = b.min(lane, b.sub(self._items(), 1))
+            result = self._take(slots, b.add(b.min(number, b.sub(self._items(), 1)), self.width), type)
         else:
-            source = b.add(b.mul(self._place(how)[0], self.width), b.and_(lane, self.width - 1))
-        result = self._take(slots, source, value.type)
+            result = self._from_lane(how, slots, own, b.and_(number, self.width - 1), type)
         self._wait(how)
         return result
+
+    def _from_lane(self, how: Collective, slots: Op, own: Op, number: Op, type: Type) -> Op:
+        """Most shuffles move each lane by one of two distances. That takes two vector loads, and no gather."""
+        b, (team, lane) = self.b, self._place(how)
+
+        def either(goes_down: Op, down: Op, up: Op) -> Op:
+            return b.select(
+                goes_down, self._take(slots, b.sub(own, down), type), self._take(slots, b.add(own, up), type)
+            )
+
+        def exactly(lane: Op) -> Op:
+            return self._take(slots, b.add(b.mul(b.add(team, 1), self.width), lane), type)
+
+        if not how.operation:
+            return exactly(number)
+        narrow_lane, narrow_number = b.convert(lane, U32), b.convert(number, U32)
+        if how.operation == "add":
+            return either(b.le(self.width, b.add(narrow_lane, narrow_number)), b.sub(self.width, number), number)
+        result = b.variable("shuffled", either(b.ne(b.and_(narrow_lane, narrow_number), 0), number, number))
+        with b.when(b.ne(b.and_(number, b.sub(number, 1)), 0), cold=True):
+            b.set(result, exactly(b.xor(lane, number)))
+        return b.get(result)
 
     def _accumulate(self, how: Collective, value: Op) -> Op:
         """Between uses the slots are zero, which stands for the identity. So a lane that is not here adds nothing."""
         b, type, (team, lane) = self.b, value.type, self._place(how)
-        terms, results = self._slots("terms", type), self._slots("results", type)
-        self._offer(terms, self._toggled(how, value))
+        terms, results = (self._slots(name, type, self.sub_groups) for name in ("terms", "results"))
+        self._offer(terms, self._rank(), self._toggled(how, value))
         # Whoever stores last leads. `whole_sub_groups.py` takes this out where lane 0 is sure to be here.
-        leaders = Buffer.for_exchange("leader" if how.is_whole_group else LEADERS, self.sub_groups * U32.size).ref
+        leaders = Buffer.for_exchange(LEADERS[how.is_whole_group], self.sub_groups * U32.size).ref
         self._put(leaders, team, b.convert(lane, U32))
         self._wait(how)
         with b.when(b.eq(lane, b.convert(self._take(leaders, team, U32), I64))):
             if how.is_whole_group:
                 self._lead_group(how, terms, results, type)
             else:
-                self._put(results, team, self._across_lanes(how, self._collect(how, terms, team, type, self.width)))
+                self._put(results, team, self._across_lanes(how, self._collect(how, terms, team, type)))
         self._wait(how)
         is_alike = how.what == "reduce" and not how.cluster and team is ZERO
         return self._take(results, ZERO if is_alike else self._rank(), type)
@@ -120,18 +143,17 @@ class Collectives:
         b, bits = self.b, value.type.as_int(signed=False)
         return b.astype(b.xor(b.astype(value, bits), b.astype(how.identity(value.type), bits)), value.type)
 
-    def _collect(self, how: Collective, terms: Op, index: Op, lane: Type, count: int) -> Op:
-        values = self._take(terms, index, lane.with_lanes(count))
+    def _collect(self, how: Collective, terms: Op, index: Op, lane: Type) -> Op:
+        values = self._take(terms, index, lane.vector(self.width))
         self._put(terms, index, const(values.type, 0))
         return self._toggled(how, values)
 
+    def _moved_up(self, values: Op, by: int, filler: Op) -> Op:
+        return self.b.shuffle([filler, values], range(self.width - by, 2 * self.width - by))
+
     def _across_lanes(self, how: Collective, values: Op) -> Op:
-        b, lanes = self.b, range(self.width)
+        b, lanes, identity = self.b, range(self.width), how.identity(values.type)
         distances = [1 << level for level in range(min(how.cluster or self.width, self.width).bit_length() - 1)]
-
-        def moved_up(values: Op, by: int) -> Op:
-            return b.shuffle([how.identity(values.type), values], [self.width + lane - by for lane in lanes])
-
         if how.cluster:
             for distance in reversed(distances):
                 low, high = (b.shuffle([values], [lane & ~distance | bit for lane in lanes]) for bit in (0, distance))
@@ -142,16 +164,20 @@ class Collectives:
             values = b.splat(values, values.type.vector(self.width))
         else:
             for distance in distances:
-                values = how.combine(b, moved_up(values, distance), values)
-        return moved_up(values, 1) if how.what == "exclusive" else values
+                values = how.combine(b, self._moved_up(values, distance, identity), values)
+        return self._moved_up(values, 1, identity) if how.what == "exclusive" else values
 
     def _lead_group(self, how: Collective, terms: Op, results: Op, type: Type) -> None:
-        b = self.b
-        total = b.variable("total", how.identity(type))
-        with b.counting(ZERO, self._items(), range=(0, self.sub_groups * self.width)) as rank:
-            before = b.get(total)
-            b.set(total, after := how.combine(b, before, self._collect(how, terms, rank, type, 1)))
-            if how.what != "reduce":
-                self._put(results, rank, before if how.what == "exclusive" else after)
+        """Take the sub-groups in turn. A reduction totals each lane, and a scan carries its last lane along."""
+        b, identity = self.b, how.identity(type.vector(self.width))
+        total, count = b.variable("total", identity), b.div(b.add(self._items(), self.width - 1), self.width)
+        with b.counting(ZERO, count, range=(0, self.sub_groups)) as team:
+            before, values = b.get(total), self._collect(how, terms, team, type)
+            if how.what == "reduce":
+                b.set(total, how.combine(b, before, values))
+            else:
+                running = how.combine(b, before, self._across_lanes(how._replace(what="inclusive"), values))
+                self._put(results, team, running if how.what == "inclusive" else self._moved_up(running, 1, before))
+                b.set(total, b.shuffle([running], [self.width - 1] * self.width))
         if how.what == "reduce":
-            self._put(results, ZERO, b.get(total))
+            self._put(results, ZERO, self._across_lanes(how, b.get(total)))

@@ -54,6 +54,10 @@ def _has_dead_end(construct: Construct) -> bool:
     return any(isinstance(region[-1], Construct) for region in construct.regions)
 
 
+def _values_of(op: Op) -> list[Op]:
+    return op.results if isinstance(op, Construct) else [op]
+
+
 def _guards(construct: Construct, holders: set[Op]) -> set[Op]:
     """Return the tests among the barriers that only jump away, such as those that end loops."""
     found: set[Op] = set()
@@ -77,7 +81,7 @@ class _Stepper(Rewriter):
         self.source, holders = function, barrier_holders(function)
         guards = _guards(function, holders)
         divergence = _divergence(function, holders | guards)
-        self.varying = divergence.varying
+        self.leaky, self.early = divergence.leaky, set[Op]()
         self.skeleton = holders | (guards - divergence.divergent)
         self.flattened = (holders & divergence.divergent) - {function}
         self.users: dict[Op, list[Op]] = {}
@@ -115,7 +119,7 @@ class _Stepper(Rewriter):
             self.waits, self.votes = (self.variable(name, const(U32, 0)) for name in ("waits", "votes"))
         if self.stretch:
             return super().copy_region(region)
-        for is_for_all, ops in groupby(self._uniform_first(region), self._is_for_all):
+        for is_for_all, ops in groupby(self._reordered(region), self._is_for_all):
             if not self.reachable:
                 return
             (super().copy_region if is_for_all else self._copy_stretch)(list(ops))
@@ -123,17 +127,27 @@ class _Stepper(Rewriter):
     def _is_for_all(self, op: Op) -> bool:
         if op.name in ("exit", "continue"):
             return op.attr not in self.flattened and not (op.attr is self.source and self.depth)
-        return op in self.skeleton or (op.name in PURE and op not in self.varying)
+        return op in self.skeleton or op in self.early
 
-    def _uniform_first(self, region: Region) -> Region:
-        """Between two parts of the skeleton, uniform values go first. That leaves the rest in one stretch."""
-        pieces = (list(ops) for _, ops in groupby(region, self.skeleton.__contains__))
-        return [op for ops in pieces for op in sorted(ops, key=lambda op: op.name not in PURE or op in self.varying)]
+    def _reordered(self, region: Region) -> Region:
+        """Between two parts of the skeleton, all first compute what is pure. That leaves the rest in one stretch."""
+        ordered = []
+        for is_skeleton, piece in groupby(region, self.skeleton.__contains__):
+            late, made_late = [], set[Op]()
+            for op in piece:
+                if not is_skeleton and op.name in PURE and made_late.isdisjoint(op.args):
+                    self.early.add(op)
+                    ordered.append(op)
+                else:
+                    late.append(op)
+                    made_late.update(_values_of(op))
+            ordered += late
+        return ordered
 
     def _copy_stretch(self, ops: Region) -> None:
         """Code without barriers is only for those that run. Its values are zero for the others."""
         inner = set(walk(ops))
-        made = (value for op in ops for value in (op.results if isinstance(op, Construct) else [op]))
+        made = (value for op in ops for value in _values_of(op))
         kept = [value for value in made if not inner.issuperset(self.users.get(value, ()))]
         self.span = ops[0].span
         stretch = self.stretch = self.open("if", [self._runs()])
@@ -177,7 +191,7 @@ class _Stepper(Rewriter):
         self.bind(loop.results, [block.add_result(result.type) for result in loop.results])
 
     def _flatten(self, op: Construct) -> None:
-        args = self.values(op.args)
+        args, waited = self.values(op.args), self.get(self.waits)
         starts = [*args[: len(op.params)], *(const(result.type, 0) for result in op.results)]
         for value, start in zip([*op.params, *op.results], starts, strict=True):
             self.carriers[value] = self.variable("carried", start)
@@ -197,7 +211,10 @@ class _Stepper(Rewriter):
         else:
             self.copy_region(op.body)
         self.depth -= 1
-        self._wake("exit", op)
+        if op in self.leaky:
+            self._wake("exit", op)
+        else:
+            self.set(self.waits, waited)
         self._receive(op.results)
 
     def _receive(self, values: list[Op]) -> None:

@@ -1,8 +1,9 @@
 """Takes out what compiled code does not need of `collectives.py`: the meetings, and most elections.
 
-Lane 0 leads each reduction or scan that the whole of a sub-group is sure to reach.
+Lane 0 leads each reduction or scan that the whole of its sub-group or group is sure to reach.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..analysis.divergence import Divergence
@@ -15,21 +16,23 @@ def streamline_collectives(kernel: Kernel) -> Kernel:
     ops = list(walk(kernel.function.body))
     if not any(map(_is_meeting, ops)):
         return kernel
-    function = _Streamliner(_needless_elections(kernel, ops) if kernel.local_size else set()).run(kernel.function)
-    return replace(kernel, function=simplify(function, unroll=False))
+    needless = {buffer for name in LEADERS for buffer in _needless_elections(kernel, ops, name)}
+    return replace(kernel, function=simplify(_Streamliner(needless).run(kernel.function), unroll=False))
 
 
 def _is_meeting(op: Op) -> bool:
     return op.name == "barrier" and op.attr == MEETING
 
 
-def _needless_elections(kernel: Kernel, ops: list[Op]) -> set[Buffer]:
-    elections = _elections(ops)
-    divergence, has_split = _within_sub_groups(kernel, ops), False
+def _needless_elections(kernel: Kernel, ops: list[Op], name: str) -> set[Buffer]:
+    if not (elections := _elections(ops, name)):
+        return elections
+    fills_rows = name == LEADERS[0] and kernel.local_size and kernel.local_size[0] % kernel.sub_group_size == 0
+    divergence, has_split = _within_teams(kernel, ops, bool(fills_rows)), False
     returns = {path[1] for path in divergence.paths.values() if _is_partial_return(path, kernel, divergence)}
     for op in kernel.function.body:
         partial = [op] if has_split else [inner for inner in walk([op]) if inner in divergence.divergent]
-        elections -= _elections(list(walk(partial)))
+        elections -= _elections(walk(partial), name)
         has_split |= op in returns
     return elections
 
@@ -38,16 +41,14 @@ def _is_partial_return(path: list[Op], kernel: Kernel, divergence: Divergence) -
     return path[0] is kernel.function and not divergence.divergent.isdisjoint(path[1:])
 
 
-def _elections(ops: list[Op]) -> set[Buffer]:
+def _elections(ops: Iterable[Op], name: str) -> set[Buffer]:
     buffers = (op.args[0].attr for op in ops if op.name == "store" and op.args[0].name == "buffer")
-    return {buffer for buffer in buffers if buffer.is_exchange and buffer.name == LEADERS}
+    return {buffer for buffer in buffers if buffer.is_exchange and buffer.name == name}
 
 
-def _within_sub_groups(kernel: Kernel, ops: list[Op]) -> Divergence:
-    """Find what may differ between the lanes of one sub-group."""
-    assert kernel.local_size
+def _within_teams(kernel: Kernel, ops: list[Op], fills_rows: bool) -> Divergence:
+    """Find what may differ within a group; or, if whole sub-groups fill its rows, within one of those."""
     width = kernel.sub_group_size
-    fills_rows = kernel.local_size[0] % width == 0
     queries = (arg for op in ops for arg in op.args if arg.name == "item")
     ids = {x for x in queries if x.attr.what in ("local_id", "global_id") and (x.attr.axis == 0 or not fills_rows)}
 
