@@ -1,8 +1,9 @@
 """Runs other people's OpenCL programs and test suites on the platform, and counts what passes.
 
-    apt-get install clinfo piglit ffmpeg darktable clblast-tests
+    apt-get install clinfo piglit ffmpeg darktable clblast-tests ocl-icd-opencl-dev
     pip install pyopencl mako pytest opencv-python-headless
-    python tools/judge_platform.py clinfo piglit ffmpeg darktable clblast opencv
+    python tools/judge_platform.py clinfo launches piglit darktable clblast opencv
+    python tools/judge_platform.py ffmpeg --peer pocl-vendors                # a folder with PoCL's .icd file
     python tools/judge_platform.py pyopencl --checkout pyopencl-2026.1.5     # its source distribution, unpacked
     python tools/judge_platform.py cts --checkout OpenCL-CTS/build           # Khronos's suite, built
 

@@ -4,6 +4,7 @@ from . import clients, suites
 
 JUDGES = {
     "clinfo": clients.clinfo,
+    "launches": clients.launches,
     "opencv": clients.opencv,
     "ffmpeg": clients.ffmpeg,
     "darktable": clients.darktable,

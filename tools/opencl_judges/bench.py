@@ -42,7 +42,8 @@ class Bench(NamedTuple):
 
     def run(self, name: str, *command: object, is_one_case: bool = True, **variables: str) -> tuple[bool, str]:
         """Return whether a command succeeded, and what it printed."""
-        environment = os.environ | {"OCL_ICD_VENDORS": str(self.vendors), "OCL_ICD_FILENAMES": ""} | variables
+        environment = os.environ | {"OCL_ICD_VENDORS": str(self.vendors)} | variables
+        environment.pop("OCL_ICD_FILENAMES", None)
         with open(path := self.logs / f"{name}.log", "w") as log:
             try:
                 status = subprocess.run(

@@ -16,11 +16,19 @@ _FILTERS = [
     *("pad_opencl=1300:740", "nlmeans_opencl=1:3:3:5:5"),
 ]
 _LEAST_DECIBELS = 55
+_MOST_KIB_KEPT = 1024
 
 
 def clinfo(bench: Bench) -> Iterator[Result]:
     has_ended, printed = bench.run("clinfo", bench.program("clinfo"))
     yield Result("clinfo", verdict(has_ended and "Device Name" in printed and ": error -" not in printed))
+
+
+def launches(bench: Bench) -> Iterator[Result]:
+    bench.run("launches-build", "cc", "-O2", Path(__file__).with_name("launches.c"), "-lOpenCL", "-o", "launches")
+    has_ended, printed = bench.run("launches", bench.logs / "launches")
+    for name, remark, kept in re.findall(r"(?m)^(.*:) (.* (-?\d+) KiB .*)", printed):
+        yield Result(name, verdict(has_ended and int(kept) < _MOST_KIB_KEPT), remark)
 
 
 def opencv(bench: Bench) -> Iterator[Result]:

@@ -11,7 +11,7 @@ from ..values import uint, ulong
 from . import client
 from .contexts import Context, InContext
 from .entries import Properties, Query, UInt, counted, entry, named
-from .objects import Failure, library, require
+from .objects import Failure, Handles, library, require
 
 KERNEL_ACCESS = cl.MEM_READ_WRITE | cl.MEM_WRITE_ONLY | cl.MEM_READ_ONLY
 HOST_ACCESS = cl.MEM_HOST_WRITE_ONLY | cl.MEM_HOST_READ_ONLY | cl.MEM_HOST_NO_ACCESS
@@ -21,7 +21,7 @@ HOST_POINTER = cl.MEM_USE_HOST_PTR | cl.MEM_ALLOC_HOST_PTR | cl.MEM_COPY_HOST_PT
 class Memory(InContext):
     """`argument` is what a kernel gets. `mappings` has the address of each mapping that is open."""
 
-    INVALID = cl.INVALID_MEM_OBJECT
+    handles = Handles(cl.INVALID_MEM_OBJECT)
     kind = cl.MEM_OBJECT_BUFFER
     parent: "Buffer | None" = None
     offset = 0

@@ -7,11 +7,11 @@ from .. import constants as cl
 from ..values import text, uint, ulong
 from . import client
 from .entries import Callback, Device, Devices, Notify, Properties, Query, counted, entry, named
-from .objects import Failure, Object, library, require
+from .objects import Failure, Handles, Object, library, require
 
 
 class Context(Object):
-    INVALID = cl.INVALID_CONTEXT
+    handles = Handles(cl.INVALID_CONTEXT)
 
     def __init__(self, properties: list[int], listener: Callback) -> None:
         self.properties, self.listener = properties, listener

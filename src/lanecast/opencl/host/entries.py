@@ -63,8 +63,13 @@ def as_failure(problem: Exception) -> Failure:
 _HELPERS = {"as_failure": as_failure, "write_int": client.write_int, "Interrupted": Interrupted}
 
 
-def _converter(annotation: Any) -> Any:
-    return None if annotation is int else get_args(annotation)[1] if get_args(annotation) else annotation.find
+def _converter(annotation: Any) -> tuple[Any, int]:
+    """Return the function that makes an argument, if it needs one, and how many words that takes."""
+    if annotation is int:
+        return None, 1
+    if get_args(annotation):
+        return get_args(annotation)[1], len(inspect.signature(get_args(annotation)[1]).parameters)
+    return annotation.handles.__getitem__ if "handles" in vars(annotation) else annotation.find, 1
 
 
 def entry(function: Function, without_python: int = FAILS, name: str = "") -> Function:
@@ -73,8 +78,8 @@ def entry(function: Function, without_python: int = FAILS, name: str = "") -> Fu
     words: list[str] = []
     arguments = []
     for index, parameter in enumerate(signature.parameters.values()):
-        convert = scope[f"convert{index}"] = _converter(parameter.annotation)
-        count = len(inspect.signature(convert).parameters) if convert else 1
+        convert, count = _converter(parameter.annotation)
+        scope[f"convert{index}"] = convert
         taken = [f"word{len(words) + place}" for place in range(count)]
         arguments.append(f"convert{index}({', '.join(taken)})" if convert else taken[0])
         words += taken
@@ -94,11 +99,11 @@ cleaning_entry = partial(entry, without_python=SUCCEEDS)
 def counted(name: str, kind: type[Object]) -> None:
     """Define `clRetain...` and `clRelease...`."""
 
-    def retain(thing: Annotated[Object, kind.find]) -> None:
-        thing.retain()
+    def retain(thing: kind) -> None:  # type: ignore[valid-type]
+        Object.retain(thing)
 
-    def release(thing: Annotated[Object, kind.find]) -> None:
-        thing.release()
+    def release(thing: kind) -> None:  # type: ignore[valid-type]
+        Object.release(thing)
 
     cleaning_entry(retain, name=f"clRetain{name}")
     cleaning_entry(release, name=f"clRelease{name}")

@@ -9,7 +9,7 @@ from ..values import uint, ulong
 from . import client
 from .contexts import Context, InContext
 from .entries import Int, Query, UInt, as_uint, cleaning_entry, counted, entry
-from .objects import Failure, lock, require
+from .objects import Failure, Handles, lock, require
 
 if TYPE_CHECKING:
     from .queues import Queue
@@ -26,7 +26,7 @@ _STAGES_TIMED = {
 class Event(InContext):
     """A status only falls: from `QUEUED` to `COMPLETE`, which is 0, or below that to an error code."""
 
-    INVALID = cl.INVALID_EVENT
+    handles = Handles(cl.INVALID_EVENT)
     queue: "Queue | None" = None
     kind = cl.COMMAND_USER
     status = cl.SUBMITTED

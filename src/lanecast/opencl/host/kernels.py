@@ -19,7 +19,7 @@ from .buffers import Buffer, Memory
 from .contexts import InContext
 from .entries import Query, Reply, UInt, counted, entry
 from .images import KINDS, Image
-from .objects import Failure, library, require
+from .objects import Failure, Handles, library, require
 from .programs import Program
 from .samplers import Sampler
 
@@ -98,7 +98,7 @@ def _reader(parameter: Parameter) -> Callable[[Parameter, int, int], Any]:
 class Kernel(InContext):
     """As in the specification, an argument does not keep its memory object alive. So those are in `memories`."""
 
-    INVALID = cl.INVALID_KERNEL
+    handles = Handles(cl.INVALID_KERNEL)
 
     def __init__(self, program: Program, name: str) -> None:
         self.context, self.program, self.build = program.context, program, program.executable

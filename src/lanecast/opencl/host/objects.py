@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from .. import constants as cl
 from ..records import Library
@@ -20,8 +20,6 @@ _HANDLES_AT_ONCE = 1024
 
 library = Library.allocate()[0]  # A copy of the library's record.
 lock = threading.RLock()  # It is held for moments only. The garbage collector may call the API in any of them.
-_retained: dict[int, "Object"] = {}
-_released: dict[int, weakref.ref["Object"]] = {}  # These live for as long as another object needs them.
 _free_handles: deque[int] = deque()
 
 
@@ -54,18 +52,30 @@ def _new_handle() -> int:
     return _free_handles.popleft()
 
 
+class Handles(dict[int, Any]):
+    """The objects of one kind that the client holds. One that it has released is found while another needs it."""
+
+    def __init__(self, invalid: int) -> None:
+        self.invalid = invalid  # The error code for any other handle.
+        self.released: dict[int, weakref.ref[Any]] = {}
+
+    def __missing__(self, handle: int) -> Any:
+        found = handle in self.released and self.released[handle]()
+        require(found, self.invalid)
+        return found
+
+
 class Object:
-    INVALID: ClassVar[int]  # The error code for a handle that is not of this kind.
+    handles: ClassVar[Handles]
     handle = 0
     references = 0
     destructors: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def find(cls, handle: int) -> Self:
-        found = _retained.get(handle) or (handle in _released and _released[handle]())
-        if isinstance(found, cls):
+        if isinstance(found := cls.handles[handle], cls):
             return found
-        raise Failure(cls.INVALID)
+        raise Failure(cls.handles.invalid)
 
     @classmethod
     def find_all(cls, address: int, count: int) -> list[Self]:
@@ -74,21 +84,22 @@ class Object:
     def publish(self) -> int:
         """Give the client its first reference, and return the handle."""
         self.handle, self.references = _new_handle(), 1
-        _retained[self.handle] = self
+        self.handles[self.handle] = self
         return self.handle
 
     def retain(self) -> None:
         with lock:
             self.references += 1
-            _retained[self.handle] = self
+            self.handles[self.handle] = self
 
     def release(self) -> None:
         with lock:
-            require(self.references, self.INVALID)
+            if not self.references:
+                raise Failure(self.handles.invalid)
             self.references -= 1
             if not self.references:
-                _released[self.handle] = weakref.ref(self)
-                del _retained[self.handle]
+                self.handles.released[self.handle] = weakref.ref(self)
+                del self.handles[self.handle]
 
     def on_destruction(self, function: int, data: int) -> None:
         require(function)
@@ -98,5 +109,5 @@ class Object:
         if self.handle and not is_finalizing():
             for function, data in self.destructors:
                 client.call(function, self.handle, data)
-            _released.pop(self.handle, None)
+            self.handles.released.pop(self.handle, None)
             _free_handles.append(self.handle)

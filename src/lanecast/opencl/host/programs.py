@@ -10,7 +10,7 @@ from . import client
 from .builds import Binary, Build, Input
 from .contexts import Context, InContext
 from .entries import Callback, Device, Devices, Notify, Query, Text, UInt, counted, entry
-from .objects import Failure, Object, library, lock, require
+from .objects import Failure, Handles, Object, library, lock, require
 
 _LINK_OPTIONS = {
     "-create-library",
@@ -28,7 +28,7 @@ _LINKABLE = cl.PROGRAM_BINARY_TYPE_COMPILED_OBJECT, cl.PROGRAM_BINARY_TYPE_LIBRA
 
 
 class Program(InContext):
-    INVALID = cl.INVALID_PROGRAM
+    handles = Handles(cl.INVALID_PROGRAM)
 
     def __init__(self, context: Context, source: str | None = None, binary: Binary | None = None) -> None:
         self.context, self.source, self.binary = context, source, binary

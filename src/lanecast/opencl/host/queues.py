@@ -19,7 +19,7 @@ from . import client
 from .contexts import Context, InContext
 from .entries import Device, Properties, Query, UInt, cleaning_entry, counted, entry, named
 from .events import Event, Linked, Links, check_succeeded
-from .objects import Failure, Interrupted, library, lock, require
+from .objects import Failure, Handles, Interrupted, library, lock, require
 
 _KNOWN_PROPERTIES = QUEUE_PROPERTIES | cl.QUEUE_ON_DEVICE | cl.QUEUE_ON_DEVICE_DEFAULT
 
@@ -87,7 +87,7 @@ class Deferred(Command):
 
 
 class Queue(InContext):
-    INVALID = cl.INVALID_COMMAND_QUEUE
+    handles = Handles(cl.INVALID_COMMAND_QUEUE)
 
     def __init__(self, context: Context, flags: int, properties: list[int]) -> None:
         require(not flags & ~_KNOWN_PROPERTIES)

@@ -5,7 +5,7 @@ from .. import constants as cl
 from ..values import uint, ulong
 from .contexts import Context, InContext
 from .entries import Properties, Query, UInt, counted, entry, named
-from .objects import require
+from .objects import Handles, require
 
 _ADDRESSING = {
     cl.ADDRESS_NONE: "none",
@@ -23,7 +23,7 @@ _DEFAULTS = {
 
 
 class Sampler(InContext):
-    INVALID = cl.INVALID_SAMPLER
+    handles = Handles(cl.INVALID_SAMPLER)
 
     def __init__(self, context: Context, modes: dict[int, int], properties: list[int]) -> None:
         self.context, self.modes, self.properties = context, _DEFAULTS | modes, properties
