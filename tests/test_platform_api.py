@@ -370,6 +370,24 @@ def test_compile_and_link(context, queue, capfd):
     assert sorted(program.kernel_names.split(";")) == ["k", "store"]
 
 
+def test_linked_programs_share_variables_and_run_uneven_groups(context, queue):
+    counter = "global int count = 10; static global int step = 1; int next(void) { return count += step; }"
+    main = """
+    extern global int count;
+    static global int step = 100;
+    int next(void);
+    kernel void k(global int *x) {
+        if (get_global_id(0) == 4) x[0] = next() + step, x[1] = count, x[2] = get_local_size(0);
+    }
+    """
+    program = cl.link_program(context, [compiled(context, source, "-cl-std=CL3.0") for source in (main, counter)])
+    kernel, x = program.k, cl.Buffer(context, 0, 12)
+    for _ in range(2):
+        kernel(queue, (5,), (4,), x)
+    assert read(queue, x) == [112, 12, 1]
+    assert program.get_build_info(queue.device, cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE) == 12
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [

@@ -173,7 +173,7 @@ def _language() -> dict[int, Fact]:
         cl.DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT: uint(_has("work_group_collective_functions")),
         cl.DEVICE_MAX_GLOBAL_VARIABLE_SIZE: global_bytes,
         cl.DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE: global_bytes,
-        cl.DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT: _NO,
+        cl.DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT: _YES,
         cl.DEVICE_MAX_NUM_SUB_GROUPS: uint(limits.GROUP_ITEMS // min(limits.SUB_GROUP_SIZES)),
         cl.DEVICE_SUB_GROUP_SIZES_INTEL: ulong(*limits.SUB_GROUP_SIZES),
         cl.DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS: _NO,

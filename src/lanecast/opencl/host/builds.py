@@ -100,6 +100,10 @@ class Build(Program):
         return Description(list(map(Declared._make, plain[0])), *plain[1:])
 
     @property
+    def variable_bytes(self) -> int:
+        return sum(len(variable.start) for variable in set(self._unit.variables.values()))
+
+    @property
     def binary(self) -> Binary:
         read = {path: getattr(source, "text", None) for path, source in self._files.items()}
         return Binary(self._type, [self._inputs[0]._replace(files=read), *self._inputs[1:]])

@@ -187,11 +187,12 @@ def clGetProgramInfo(program: Program, reply: Query) -> None:
 def clGetProgramBuildInfo(program: Program, device: Device, reply: Query) -> None:
     if reply.query == cl.PROGRAM_BUILD_LOG:
         return reply.give(text(program.errors if program.build is None else program.build.log))
+    if reply.query == cl.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE:
+        return reply.give(ulong(0 if program.build is None else program.build.variable_bytes))
     reply.choose(
         {
             cl.PROGRAM_BUILD_STATUS: uint(program.status),
             cl.PROGRAM_BUILD_OPTIONS: text(program.options),
             cl.PROGRAM_BINARY_TYPE: uint(program.type),
-            cl.PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: ulong(0),
         }
     )
