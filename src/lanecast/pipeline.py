@@ -13,6 +13,7 @@ from .lower.streams import mark_streams
 from .passes.inline import Assumptions, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
+from .passes.split_sums import split_sums
 from .passes.whole_sub_groups import streamline_collectives
 from .targets import Target
 from .vectorise import needs_groups, vectorise
@@ -48,6 +49,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         kernel = per_thread(kernel, target)
         yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
     else:
+        kernel = replace(kernel, function=split_sums(kernel.function))
         yield "vectorise", (kernel := vectorise(kernel, target, recipe.assumptions.shape, recipe.wishes))
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))

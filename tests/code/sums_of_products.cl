@@ -29,3 +29,13 @@ kernel void heavy_bytes(global const uchar *x, global int *out) {
 }
 // run: x=[255] * 160 -> out=[64770] * 80
 // asm avx2: !pmaddubsw
+
+// A sum that needs more than 32 bits is made of two that do not.
+kernel void long_sum(global const short *x, global const short *c, global long *out) {
+    size_t i = get_global_id(0);
+    long sum = out[i];
+    for (int k = 0; k < 6; k++) sum += c[k] * x[i + k];
+    out[i] = sum;
+}
+// run: x=[-32768] * 45 c=[-32768, -32768, -32513, -1, 255, -300] out=[7] * 40 -> out=[3214376967] * 40
+// asm sse4 avx2 avx512: pmaddwd
