@@ -38,7 +38,8 @@ class Recipe(NamedTuple):
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
     """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
     checks_all = recipe.checks == "all"
-    kernel = inline(kernel, recipe.assumptions, recipe.checks, keep_watches=checks_all)
+    largest_group = gpu_kernel.MOST_THREADS if target.gpu else limits.GROUP_ITEMS
+    kernel = inline(kernel, recipe.assumptions, recipe.checks, checks_all, largest_group)
     if checks_all:
         kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
     yield "inline", kernel

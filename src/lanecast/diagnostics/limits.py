@@ -23,8 +23,6 @@ SCRATCH_BYTES = 1 << 30
 PRINTED_BYTES = 32 << 20
 SHADOWED_LOCAL_BYTES = 256 << 10  # Of each `lc.local` argument, `checks="all"` follows this much.
 GROUP_ITEMS = 4096
-SUB_GROUP_SIZES = (4, 8, 16, 32, 64)
-USUAL_SUB_GROUP = 16  # On every target, so that their results agree.
 RANGE_ITEMS = 1 << 47
 
 _FRAMES = 200_000

@@ -24,6 +24,7 @@ _serial = itertools.count()
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
 VOLATILE = "volatile"  # The `attr` of a fence that only keeps the compiler from moving or sharing accesses.
+USUAL_SUB_GROUP = 16  # Work-items. It is the same on every target, so that their results agree.
 LEAVES = frozenset({"const", "buffer", "size", "address", "argument", "item"})
 
 
@@ -283,7 +284,7 @@ class Kernel:
     unit: str = "item"
     lanes: int = 1
     remarks: list[tuple[Span, str]] = field(default_factory=list)
-    sub_group_size: int = field(default=limits.USUAL_SUB_GROUP, kw_only=True)
+    sub_group_size: int = field(default=USUAL_SUB_GROUP, kw_only=True)
     allows_uneven_groups: bool = field(default=False, kw_only=True)
 
 

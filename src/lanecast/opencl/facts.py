@@ -174,8 +174,8 @@ def _language() -> dict[int, Fact]:
         cl.DEVICE_MAX_GLOBAL_VARIABLE_SIZE: global_bytes,
         cl.DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE: global_bytes,
         cl.DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT: _YES,
-        cl.DEVICE_MAX_NUM_SUB_GROUPS: uint(limits.GROUP_ITEMS // min(limits.SUB_GROUP_SIZES)),
-        cl.DEVICE_SUB_GROUP_SIZES_INTEL: ulong(*limits.SUB_GROUP_SIZES),
+        cl.DEVICE_MAX_NUM_SUB_GROUPS: uint(limits.GROUP_ITEMS // min(language.SUB_GROUP_SIZES)),
+        cl.DEVICE_SUB_GROUP_SIZES_INTEL: ulong(*language.SUB_GROUP_SIZES),
         cl.DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS: _NO,
         cl.DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR: ulong(dots),
     }

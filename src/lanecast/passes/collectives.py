@@ -14,7 +14,6 @@ from collections.abc import Callable
 from functools import reduce
 
 from ..builtins.collectives import Collective
-from ..diagnostics import limits
 from ..ir import I64, U32, VOID, Buffer, Builder, Op, Type, const, item
 from ..ir.pointers import ZERO
 
@@ -25,11 +24,11 @@ SUB_GROUP, MEETING = "sub-group", "meeting"
 class Collectives:
     """`query` gives what stands for a work-item query in the code that `b` is building."""
 
-    def __init__(self, b: Builder, query: Callable[[Op], Op], width: int) -> None:
+    def __init__(self, b: Builder, query: Callable[[Op], Op], width: int, largest_group: int) -> None:
         self.b, self.width = b, width
         self.ids, self.sizes = ([query(item(what, axis)) for axis in range(3)] for what in ("local_id", "local_size"))
-        most = min(math.prod(size.range[1] for size in self.sizes), limits.GROUP_ITEMS)
-        self.sub_groups = -(-most // width)
+        self.most_items = min(math.prod(size.range[1] for size in self.sizes), largest_group)
+        self.sub_groups = -(-self.most_items // width)
         self.buffers: dict[tuple[str, int], Op] = {}
 
     def build(self, how: Collective, args: tuple[Op, ...]) -> Op:
@@ -51,7 +50,7 @@ class Collectives:
 
     def _rank(self) -> Op:
         rank = self.b.add(self.ids[0], self.b.mul(self._row(), self.sizes[0]))
-        return rank if self.sizes[0].constant else self.b.min(rank, limits.GROUP_ITEMS - 1)  # That gives it a range.
+        return rank if self.sizes[0].constant else self.b.min(rank, self.most_items - 1)  # That gives it a range.
 
     def _place(self, how: Collective) -> tuple[Op, Op]:
         """Return the number of the work-item's team, which is its sub-group or the whole group, and its lane in it."""
@@ -83,7 +82,7 @@ class Collectives:
         return self.b.load(type, slots, self.b.mul(index, type.size), checked=False)
 
     def _items(self) -> Op:
-        return self.b.min(reduce(self.b.mul, self.sizes), limits.GROUP_ITEMS)
+        return self.b.min(reduce(self.b.mul, self.sizes), self.most_items)
 
     def _shuffle(self, how: Collective, value: Op, number: Op) -> Op:
         """The slots have a margin of one sub-group on each side."""

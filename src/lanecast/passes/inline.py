@@ -50,13 +50,19 @@ class Assumptions(NamedTuple):
     promises: tuple[Promise, ...] = ()
 
 
-def inline(kernel: Kernel, assumptions: Assumptions, checks: str = "bounds", keep_watches: bool = False) -> Kernel:
+def inline(
+    kernel: Kernel,
+    assumptions: Assumptions,
+    checks: str = "bounds",
+    keep_watches: bool = False,
+    largest_group: int = limits.GROUP_ITEMS,
+) -> Kernel:
     """Return a copy with buffers of its own, which later passes may change."""
     if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
         message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
         raise error("limit", kernel.function.span, message)
     assumptions = assumptions._replace(local_size=assumptions.local_size or kernel.local_size)
-    inliner = _Inliner(assumptions, kernel.sub_group_size, checks != "none", keep_watches)
+    inliner = _Inliner(assumptions, kernel.sub_group_size, largest_group, checks != "none", keep_watches)
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
     for index, low, high in assumptions.promises:
         inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
@@ -76,13 +82,15 @@ def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
 
 
 class _Inliner(Rewriter):
-    def __init__(self, assumptions: Assumptions, sub_group_size: int, checked: bool, keep_watches: bool) -> None:
+    def __init__(
+        self, assumptions: Assumptions, sub_group_size: int, largest_group: int, checked: bool, keep_watches: bool
+    ) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.checked = checked
         self.keep_watches = keep_watches
         self.needs_addresses = False
-        self.collectives = Collectives(self, self._query, sub_group_size)
+        self.collectives = Collectives(self, self._query, sub_group_size, largest_group)
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 

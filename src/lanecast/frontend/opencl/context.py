@@ -49,7 +49,7 @@ class Function:
     is_kernel: bool = False
     build: Callable[[], None] | None = None
     local_size: tuple[int, int, int] | None = None
-    sub_group_size: int = limits.USUAL_SUB_GROUP
+    sub_group_size: int = ir.nodes.USUAL_SUB_GROUP
     callees: dict[Function, Span] = field(default_factory=dict)
 
 

@@ -12,6 +12,7 @@ from .initialisers import Initialisers, Pieces
 from .options import Options
 from .types import Arithmetic, ArrayType, CType, FunctionType, Opaque, PointerType, Qualified, StructType
 from .values import Memory, Place, Register, Value
+from .versions import SUB_GROUP_SIZES
 
 
 def zero(type: CType) -> Value:
@@ -240,8 +241,8 @@ class Declarations(Initialisers):
             function.local_size = sizes[0], sizes[1], sizes[2]
         if required := attributes.get("intel_reqd_sub_group_size"):
             sizes = [self.integer_constant(size, "a sub-group's size") for size in required.arguments]
-            if len(sizes) != 1 or sizes[0] not in limits.SUB_GROUP_SIZES:
-                allowed = ", ".join(map(str, limits.SUB_GROUP_SIZES))
+            if len(sizes) != 1 or sizes[0] not in SUB_GROUP_SIZES:
+                allowed = ", ".join(map(str, SUB_GROUP_SIZES))
                 raise error("attribute", required.span, f"the size of a sub-group must be one of {allowed}")
             function.sub_group_size = sizes[0]
         return function

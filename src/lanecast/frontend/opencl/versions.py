@@ -4,6 +4,7 @@ from ...builtins.atomics import ORDERS, SCOPES
 
 VERSIONS = ((1, 0), (1, 1), (1, 2), (2, 0), (3, 0))
 DEFAULT_VERSION = (1, 2)
+SUB_GROUP_SIZES = (4, 8, 16, 32, 64)
 
 EXTENSIONS = (
     "cl_khr_fp64",
