@@ -327,6 +327,21 @@ def test_vectors_in_a_struct(program, vector, value):
     assert out[0] == 32
 
 
+def test_records_in_the_native_launcher(monkeypatch):
+    program = lc.Program("typedef struct { int a, b; } S; kernel void k(global S *s) { s[get_global_id(0)].a++; }")
+    launch, pairs = program.k[2], np.zeros(4, [("a", "i4"), ("b", "i4")])
+    launch(pairs)
+    with pytest.raises(TypeError, match="the field 'b' at byte 4"):
+        launch(np.zeros(2, [("b", "i4"), ("a", "i4")]))
+    with pytest.raises(ValueError, match="C-contiguous"):
+        launch(pairs[::2])
+    with pytest.raises(TypeError, match="elements"):
+        launch(np.zeros(4, np.int32))
+    monkeypatch.setattr("lanecast.runtime.arguments.Binder.bind", None)
+    launch(pairs[1:])
+    assert pairs.tolist() == [(1, 0), (2, 0), (1, 0), (0, 0)]
+
+
 # Advice, and the dtype of `out`
 
 

@@ -4,6 +4,7 @@ import ctypes
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from .arguments import Local, Plain
 from .compiled import Compiled
 from .definition import Definition, Parameter
 from .grid import make_grid
+from .layouts import AnyArray
 from .native import launcher
 from .native.launcher import Code, Known, Plan, Promised, Slot
 from .native.shapes import ANY_STEP, Shape
@@ -92,6 +94,23 @@ class InProcess(Runner):
         self.loaded: dict[Assumptions, backend.Loaded] = {}
         self.by_entry: dict[int, Compiled] = {}
         self.plans: dict[Grid, _Plan] = {}
+        self.record_formats: dict[bytes, Any] = {}  # Each is kept, as a slot may point to it.
+
+    def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+        super().launch(range_, *arguments, **keywords)
+        for (index, slot), argument in zip(self.usual_slots.items(), arguments, strict=True):
+            if isinstance(argument, np.ndarray) and argument.dtype.names and argument.ndim:
+                self._admit_records(slot, self.definition.signature.parameters[index], argument)
+
+    def _admit_records(self, slot: Any, parameter: Parameter, accepted: AnyArray) -> None:
+        """Comparing fields is slow, so let the launcher take any later array whose records have the same format."""
+        if not parameter.space or parameter.by_value or parameter.layout:
+            return
+        with suppress(ValueError):  # A union has no format.
+            text = accepted.data.format.encode()
+            kept = self.record_formats.setdefault(text, ctypes.create_string_buffer(text))
+            slot.record, slot.record_bytes, slot.lanes = ctypes.addressof(kept), accepted.itemsize, parameter.lanes
+            slot.kind = launcher.ARRAY
 
     def launcher(self, range_: Any) -> Launch:
         return self.shortcut(range_, partial(self.launch, range_))

@@ -30,6 +30,10 @@ def memcpy(to: int, source: int, size: int) -> int:
     """Copy bytes."""
 
 
+def strcmp(first: int, second: int) -> Int32:
+    """0 if two texts are equal."""
+
+
 def clock() -> Int32:
     """Ticks of processor time. Only the low bits are the same on all systems."""
 

@@ -28,6 +28,7 @@ from .c_api import (
     free,
     malloc,
     memcpy,
+    strcmp,
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
@@ -45,7 +46,8 @@ JOB_WORDS = len(Job.field_names())
 class Slot(Record):
     """One parameter. `formats` has a bit for each format character that an array may have; 0 admits any array.
 
-    `shape` is the address of a `Shape`, or 0 for an array in C order of any shape.
+    `shape` is the address of a `Shape`, or 0 for an array in C order of any shape. `record` is the address of the
+    format of the last array of records that Python accepted, whose items have `record_bytes`.
     """
 
     kind: int
@@ -58,6 +60,8 @@ class Slot(Record):
     high: int
     shape: int
     coincides: int
+    record: int
+    record_bytes: int
 
 
 class Known(Record):
@@ -114,8 +118,10 @@ def type_of(thing: int) -> int:
 
 
 def lanes_in_item(view: PyBuffer, slot: Slot) -> int:
-    """Return 1 if the items have the parameter's type, 2 if they are complex numbers that suit it, and else 0."""
+    """Return how many of the parameter's lanes each item has, or 0 if the items do not suit the parameter."""
     text = view.format
+    if slot.record and view.itemsize == slot.record_bytes and not strcmp(text, slot.record):
+        return slot.lanes
     lanes = 1
     if peek_byte(text) in (NATIVE, STANDARD, LITTLE):
         text += 1
@@ -205,7 +211,7 @@ def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> in
         return 1
     poke(place, view.buf)
     poke(place + 8, view.len)
-    if slot.formats:
+    if slot.formats or slot.record:
         return suits(view, slot, place)
     return 1
 
