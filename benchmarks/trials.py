@@ -9,6 +9,7 @@ takes a random generator and returns its `Case`.
 """
 
 import runpy
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -42,19 +43,19 @@ def agree(found: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
     return np.array_equal(found, expected)
 
 
-class Trial:
+class Trial(ABC):
     """What both kinds of trial can do. They differ in how they know the right result."""
 
     def __init__(self, name: str, source: str, case: Case) -> None:
         self.name, self.source, self.case = name, source, case
 
+    @abstractmethod
     def reset(self) -> None:
         """Undo what a launch has written."""
-        raise NotImplementedError
 
+    @abstractmethod
     def is_right(self, launch: Launch) -> bool:
         """Run a launch on fresh arrays, and return whether it gave the right result."""
-        raise NotImplementedError
 
     def arguments(self) -> list[Any]:
         """Return the arguments as lanecast takes them."""
