@@ -131,8 +131,19 @@ def local_counts():
     return Case((120,), [a, 0 * expected], 1, expected, [lambda p: p.lanes > 1], local_size=40)
 
 
+def running_sums():
+    a = numbers((3, 48), np.int32)
+    return Case((144,), [a, 0 * a], 1, a.cumsum(1), [lambda p: p.lanes > 1], local_size=48)
+
+
+def some_fields():
+    items = numbers((W, 12), np.uint8)
+    expected = items.view(np.int32)[:, :2].sum(1, np.int32) * items.view(np.int16)[:, 4] + items[:, 10]
+    return Case((W,), [lc.raw(items), 0 * expected], 1, expected, [lambda p: p.lanes > 1 and p.interior])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
-CASES += [own_row, feedback, uneven, scattered, local_counts]
+CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields]
 
 
 @pytest.fixture(autouse=True)
@@ -198,3 +209,16 @@ def test_plans_are_listed_cheapest_first_and_can_be_forced():
 def test_these_styles_need_no_gathers(name):
     text = lc.Program(SOURCE, target="avx2")[name].explain()
     assert "gather" not in text and "scatter" not in text and "plan: 1 work-item" not in text
+
+
+def test_a_lane_that_is_on_may_not_read_before_a_local_array():
+    kernel, case = lc.Program(SOURCE.replace("me >= step &&", "me + 1 >= step &&")).running_sums, running_sums()
+    with pytest.raises(lc.BoundsError, match="sums"):
+        result(kernel, case)
+
+
+def test_a_struct_is_not_read_past_the_last_field_that_is_used():
+    kernel, case = lc.Program(SOURCE).some_fields, some_fields()
+    cut_short, out = case.arguments[0].source.reshape(-1)[: 12 * 32 - 1].copy(), np.zeros(32, np.int32)
+    kernel.with_plans(chosen_plans(kernel, case, others=0)[0])[32](lc.raw(cut_short), out)
+    assert np.array_equal(out, case.expected[:32])

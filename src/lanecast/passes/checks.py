@@ -19,7 +19,20 @@ def require_inside(b: Builder, buffer: Op, offset: Op, size: int, work_item: Seq
 def is_inside(b: Builder, extent: Op, offset: Op, size: int) -> Op:
     """One unsigned comparison covers both ends. Its limit does not depend on the offset, so loops hoist it."""
     starts = b.max(b.sub(extent, size - 1), const(I64, 0))
+    if scale := _scale_of(offset):
+        # When the index itself is tested, the access can scale it for nothing.
+        offset, starts = offset.args[0], b.shr(b.add(starts, scale - 1), scale.bit_length() - 1)
     return b.lt(b.convert(offset, U64), b.convert(starts, U64))
+
+
+def _scale_of(offset: Op) -> int | None:
+    """Return the power of two by which an offset is made from an index, if that cannot wrap."""
+    scale = offset.args[1].constant if offset.name == "mul" else None
+    if not scale or scale < 0 or scale.bit_count() > 1:
+        return None
+    index = offset.args[0]
+    low, high = index.args[0].type.range if index.resizes and index.args[0].type.bits < 64 else index.range
+    return scale if I64.holds((low * scale, high * scale)) else None
 
 
 def emit_checked(b: Builder, op: Op, args: tuple[Op, ...], work_item: Sequence[Op]) -> Op:

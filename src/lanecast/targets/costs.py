@@ -15,6 +15,7 @@ class Prices(NamedTuple):
     shuffle: float = 0.5
     load: float = 0.4
     store: float = 0.8
+    address: float = 0.0  # What a wide access pays once, however many registers it moves.
     masked_store: float = 8.0
     divide: float = 6.0  # Of scalar integers.
     root: float = 4.0  # A square root or a division of floats, for a whole register.
@@ -48,6 +49,7 @@ NEON_PRICES = Prices(
     vector=0.5,
     load=0.5,
     store=0.5,
+    address=1.25,
     branch=1.0,
     mispredict=12.0,
     lane_load=1.0,

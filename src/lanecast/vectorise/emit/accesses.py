@@ -1,10 +1,11 @@
 """Widens loads and stores: wide accesses and shuffles where a scalar test allows, else single lanes."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ...analysis import memory
-from ...ir import BOOL, COLD, I64, VOID, Op, const
+from ...ir import BOOL, COLD, I64, U32, VOID, Buffer, Op, const
 from ...passes.checks import emit_checked, is_inside
 from .builder import LaneBuilder
 from .clusters import Cluster
@@ -75,14 +76,42 @@ class AccessWidener(LaneBuilder):
     def start(self, accesses: list[Op], spread: Spread, count: int, overshoots: bool) -> tuple[Op, Op]:
         """Return where the wide access starts, and whether it is right and safe to make it."""
         first, at = accesses[0], self.in_lane(const(I64, 0), is_tested=True)
-        start, is_safe = self.add(at(first.args[1]), min(spread.offsets)), const(BOOL, 1)
+        start, is_safe = self.add(at(first.args[1]), min(spread.offsets)), self._holds(spread, at)
         self.period = max(self.period, spread.period)
-        for test in spread.tests:
-            is_safe = self.and_(is_safe, test(self, at))
         if self.mask or overshoots or any(op.attr for op in accesses):
             size = count * memory.accessed_type(first).size
             is_safe = self.and_(is_safe, is_inside(self, first.args[0].attr.size, start, size))
         return start, is_safe
+
+    def _holds(self, spread: Spread, at: Scalar) -> Op:
+        return reduce(self.and_, [test(self, at) for test in spread.tests], const(BOOL, 1))
+
+    def _load_at_an_end(self, whole: Whole, spread: Spread, start: Op) -> Sequence[Op]:
+        """Load a vector whose lanes that are off may lie outside the array, as in `if (i >= k) x += sums[i - k]`.
+
+        The nearest vector that is inside is loaded, and its lanes move to their places by way of memory.
+        """
+        (load,) = whole.places
+        buffer, type, size = load.args[0], load.type.vector(self.lanes), load.type.size * self.lanes
+        last = self.sub(buffer.attr.size, size)
+        nearest = self.max(self.min(start, last), 0)
+        shift = self.sub(start, nearest)
+        places = const(U32.vector(self.lanes), range(0, size, load.type.size))
+        is_outside = self.lt(size - load.type.size, self.add(places, self.splat(self.convert(shift, U32), places.type)))
+        tests = [
+            self.le(0, last),
+            self.le(-size, shift),
+            self.le(shift, size),
+            self.not_(self.any(self.active(is_outside))),
+        ]
+
+        def moved() -> list[Op]:
+            room = Buffer("lanes", "private", 3 * size).ref
+            self.store(room, const(I64, size), self.load(type, buffer, nearest, checked=False), checked=False)
+            return [self.load(type, room, self.add(shift, size), checked=False)]
+
+        is_safe = reduce(self.and_, tests, self._holds(spread, self.in_lane(const(I64, 0), is_tested=True)))
+        return self.either(is_safe, lambda: self.load_into([whole]), moved)
 
     def _wide_load(
         self, loads: list[Op], spread: Spread, places: list[list[int]], count: int, slack: tuple[int, int]
@@ -99,7 +128,10 @@ class AccessWidener(LaneBuilder):
         def fast() -> list[Op]:
             return [self.load(loads[0].type.with_lanes(count), loads[0].args[0], start, checked=False)]
 
-        if is_safe.constant == 1 or len(set(places[0])) == self.lanes:
+        # A local array is about as long as its group, so a large share of the vectors meet one of its ends.
+        if self.mask and loads[0].args[0].attr.space == "local" and places == [list(range(count))]:
+            self.take_apart([whole], self.either(is_safe, lambda: self._load_at_an_end(whole, spread, start), fast))
+        elif is_safe.constant == 1 or len(set(places[0])) == self.lanes:
             self.take_apart([whole], self.either(is_safe, lambda: self.load_into([whole]), fast))
         else:
             # Lanes that share an element only do so where the tests hold.

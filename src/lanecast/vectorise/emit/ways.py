@@ -72,12 +72,13 @@ class _Offers:
         misses = min(self.spread.misses, 1) if self.spread else 0
         missed = misses * (self.prices.mispredict + spreads.lanes * self.count * self.prices.lane_in_loop)
         self.tests = Charge(ONCE, tests * (self.prices.branch + 3 * self.prices.scalar) + missed, 3 * tests, SCALAR)
+        self.before_wide = self.tests._replace(cycles=self.tests.cycles + self.prices.address)
         self.is_even = spreads.is_even(self.first.args[1]) and (bool(self.spread) or has_blocks(target))
 
     def for_loads(self) -> dict[Way, list[Charge]]:
         prices, found = self.prices, {}
         if not self.cluster.scattered:
-            found[Way.WIDE] = [self.tests, Charge(8 * self.stride, prices.load, 1, MEMORY), *self._shuffles()]
+            found[Way.WIDE] = [self.before_wide, Charge(8 * self.stride, prices.load, 1, MEMORY), *self._shuffles()]
             if self.stride <= _PACKED_STRIDE * self.type.size or self.type.size < 4:
                 return found
         if self.is_even:
@@ -108,7 +109,7 @@ class _Offers:
                 store = prices.lane_in_loop * self.target.register_bits / self.type.bits / 2
             can_leave_lanes = can_store_wide(self.first.args[0].attr.exclusive, self.type.bits, self.target)
             if can_leave_lanes or self._is_dense():
-                found[Way.WIDE] = [self.tests, Charge(8 * self.stride, store, 1, MEMORY), *self._shuffles()]
+                found[Way.WIDE] = [self.before_wide, Charge(8 * self.stride, store, 1, MEMORY), *self._shuffles()]
             is_packed = self._is_dense() and self.stride <= _PACKED_STRIDE * self.type.size
             if is_packed and (can_leave_lanes or not is_partial):
                 return found

@@ -32,13 +32,8 @@ class Candidates:
     """With `lists_all`, no plan is left out for being unlikely to win."""
 
     def __init__(self, run: Run, target: Target, lists_all: bool = False, lanes: int | None = None) -> None:
-        self.run, self.target, self.prices, self.lists_all, self.forced_lanes = (
-            run,
-            target,
-            target.prices,
-            lists_all,
-            lanes,
-        )
+        self.run, self.target, self.prices = run, target, target.prices
+        self.lists_all, self.forced_lanes = lists_all, lanes
         self.plan = Plan(run.along, joins=run.joins)
         self.refusals: list[str] = []
         # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
@@ -71,9 +66,8 @@ class Candidates:
             self.refusals.append("the code is too long to be compiled in more than one form")
             return found
         if self.run.thinned:
-            found.append(
-                Offer(self.plan._replace(skips=True), Price(self.one_index / _STEP_OF_SKIPS, setup=self._each(20)))
-            )
+            cycles = self.profile(self.run.thinned.body, 1).cycles(1) / _STEP_OF_SKIPS
+            found.append(Offer(self.plan._replace(skips=True), Price(cycles, setup=self._each(20))))
         if reason := legality.objection_to_vectors(self.run, self.target):
             self.refusals.append(reason)
         elif max(self.run.lengths) > 1 or self.forced_lanes:
@@ -100,7 +94,9 @@ class Candidates:
         """Return the cycles that it takes to find the interior of a run."""
         if form not in self._setups:
             terms = sum(2 + len(bound.terms) / 2 for each in form.interiors for bound in essential_bounds(each))
-            self._setups[form] = self.prices.scalar * terms + 4 * self.prices.branch * bool(terms)
+            cycles = self.prices.scalar * terms + 4 * self.prices.branch * bool(terms)
+            # A loop of a known length only tests its bounds, and need not solve them.
+            self._setups[form] = cycles / 3 if self.run.is_loop and len(self.run.lengths) == 1 else cycles
         return self._setups[form]
 
     def _margin(self, form: Form) -> float:

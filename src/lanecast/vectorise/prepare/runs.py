@@ -127,8 +127,7 @@ class Run:
 
     @cached_property
     def vector_form(self) -> Form:
-        body, interiors = _flattened(_unrolled(self.looping_form))
-        return Form(move_structs_as_words(body), interiors)
+        return _in_words(_flattened(_unrolled(self.looping_form)))
 
     @cached_property
     def plain_form(self) -> Form:
@@ -161,6 +160,20 @@ def _unrolled(form: Form) -> Form:
 
 
 def _flattened(form: Form) -> Form:
-    if (flat := flatten(form.body)) and (interior := Interior(flat, flat.params[0], branches=False)).settles_loads():
-        return Form(simplify(Specialiser(interior).run(flat)), (*form.interiors, interior))
-    return form
+    flat = flatten(form.body)
+    return (flat and _with_loads_settled(flat, form)) or form
+
+
+def _in_words(form: Form) -> Form:
+    body, overhangs = move_structs_as_words(form.body, may_overhang=True)
+    if not overhangs:
+        return form._replace(body=body)
+    return _with_loads_settled(body, form) or form._replace(body=move_structs_as_words(form.body, False)[0])
+
+
+def _with_loads_settled(body: Construct, origin: Form) -> Form | None:
+    """The body loads more than its origin, so it serves only where an interior shows that no load can fault."""
+    interior = Interior(body, body.params[0], branches=False)
+    if not interior.settles_loads():
+        return None
+    return Form(simplify(Specialiser(interior).run(body)), (*origin.interiors, interior))

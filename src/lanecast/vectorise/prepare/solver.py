@@ -5,7 +5,7 @@ from math import gcd
 
 from ...analysis.affine import LARGEST
 from ...analysis.linear import Linear
-from ...ir import BOOL, I64, Builder, Op, const, walk
+from ...ir import BOOL, I64, LEAVES, Builder, Op, const, walk
 from .interior import Interior
 
 _LARGEST_FACTOR = 1 << 31  # Two such can be multiplied in 64 bits.
@@ -79,9 +79,22 @@ class _Solver:
     def all_hold(self, bounds: Iterable[Linear], start: Op, stop: Op) -> Op:
         b, holds = self.b, const(BOOL, 1)
         self.ends[self.affine.index] = start, b.sub(stop, 1)
+        rooms: dict[object, tuple[Linear, Op]] = {}
         for bound in bounds:
-            holds = b.and_(holds, b.le(0, self.extreme(bound, greatest=False)))
+            # Arrays that are indexed alike need one test, against the shortest.
+            moving, room = self._in_steps(bound)
+            rooms[moving.key] = moving, b.min(rooms[moving.key][1], room) if moving.key in rooms else room
+        for moving, room in rooms.values():
+            holds = b.and_(holds, b.le(0, b.add(room, self.extreme(moving, greatest=False))))
         return b.and_(self.is_sound, holds)
+
+    def _in_steps(self, bound: Linear) -> tuple[Linear, Op]:
+        """Split a bound into the terms that may move and the value of the rest, without their common power of two."""
+        fixed = {term: factor for term, factor in bound.terms.items() if term.name in LEAVES}
+        moving = {term: factor for term, factor in bound.terms.items() if term not in fixed}
+        step = gcd(*moving.values(), _LARGEST_FACTOR) if moving else 1
+        room = self.b.shr(self.extreme(Linear(fixed, bound.constant), greatest=False), step.bit_length() - 1)
+        return Linear({term: factor // step for term, factor in moving.items()}), room
 
     def extreme(self, form: Linear, greatest: bool) -> Op:
         """The oldest terms are summed first, so that a loop around this code can hoist the early sums."""

@@ -1,6 +1,7 @@
 """Moves the fields of a struct as 32-bit words, so that fields of different types make one cluster of accesses."""
 
 from functools import reduce
+from typing import NamedTuple
 
 from ...analysis import memory
 from ...analysis.linear import linear
@@ -8,13 +9,21 @@ from ...ir import PURE, U32, Construct, Op, Region, Rewriter, walk
 from ...passes.simplify import simplify
 
 _WORD = U32.size
-Word = dict[Op, int]  # The accesses of one word, each with the byte that it starts at.
 
 
-def move_structs_as_words(body: Construct) -> Construct:
+class Word(NamedTuple):
+    fields: dict[Op, int]  # The accesses, each with the byte that it starts at.
+    overhangs: bool
+
+
+def move_structs_as_words(body: Construct, may_overhang: bool) -> tuple[Construct, bool]:
+    """Also return whether a word reaches past the last field that is read. Such a word's load is a checked one."""
     regions = [body.body, *(region for op in walk(body.body) if isinstance(op, Construct) for region in op.regions)]
-    words = {access: word for region in regions for word in _words(region) for access in word}
-    return simplify(_Joiner(words).run(body), restructure=False) if words else body
+    found = [word for region in regions for word in _words(region) if may_overhang or not word.overhangs]
+    if not found:
+        return body, False
+    joined = _Joiner({access: word for word in found for access in word.fields}).run(body)
+    return simplify(joined, restructure=False), any(word.overhangs for word in found)
 
 
 def _words(region: Region) -> list[Word]:
@@ -45,10 +54,10 @@ def _words_of(record: dict[Op, int]) -> list[Word]:
     if len(widest) < _WORD or (is_store and sum(map(len, spans.values())) != len(set().union(*spans.values()))):
         return []
     words = []
-    for start in range(low + (widest.start - low) % _WORD, high - _WORD + 1, _WORD):
+    for start in range(low + (widest.start - low) % _WORD, high, _WORD):
         word = {op: at.start - start for op, at in spans.items() if start <= at.start < at.stop <= start + _WORD}
         if word and (not is_store or sum(len(spans[op]) for op in word) == _WORD):
-            words.append(word)
+            words.append(Word(word, overhangs=start + _WORD > high))
     return words
 
 
@@ -60,13 +69,13 @@ class _Joiner(Rewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if not (word := self.words.get(op)):
             return super().rewrite(op, args)
-        offset = self.add(args[1], -word[op])
+        offset = self.add(args[1], -word.fields[op])
         if op.name == "load":
-            bits = self.shr(self.load(U32, args[0], offset, checked=False), 8 * word[op])
+            bits = self.shr(self.load(U32, args[0], offset, checked=word.overhangs), 8 * word.fields[op])
             return self.astype(self.convert(bits, op.type.as_int(signed=False)), op.type)
-        if op is next(reversed(word)):
-            fields = [self.value(store.args[2]) for store in word]
+        if op is next(reversed(word.fields)):
+            fields = [self.value(store.args[2]) for store in word.fields]
             widened = (self.convert(self.astype(field, field.type.as_int(signed=False)), U32) for field in fields)
-            parts = (self.shl(bits, 8 * at) for bits, at in zip(widened, word.values(), strict=True))
+            parts = (self.shl(bits, 8 * at) for bits, at in zip(widened, word.fields.values(), strict=True))
             self.store(args[0], offset, reduce(self.or_, parts), checked=False)
         return op
