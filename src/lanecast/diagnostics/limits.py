@@ -28,7 +28,8 @@ RANGE_ITEMS = 1 << 47
 _FRAMES = 200_000
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    # A fork must not hold this lock while it waits for a compile, which needs it to finish.
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 _users = 0
 _previous = 0
 
