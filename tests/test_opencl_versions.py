@@ -162,6 +162,23 @@ def test_variables_point_to_one_another(engine):
         assert read(program.k) == [7, 30, 1, 1]
 
 
+@pytest.mark.parametrize("engine", ["interp", "host"])
+def test_const_variables_are_global_too(engine):
+    source = """
+        const int size = 2, primes[size] = {2, 3};
+        const int *const last = primes + 1, *chosen;
+        kernel void aim(void) { chosen = primes; }
+        kernel void k(global int4 *out) {
+            const int own[] = {5, 7};
+            global const int *p = primes;
+            const int *q = get_global_id(0) ? p : own;
+            *out = (int4)(*last, *chosen, !!to_global(chosen) + 2 * !!to_private(chosen), !to_global(q) * *q);
+        }"""
+    program = lc.Program(source, "-cl-std=CL2.0", engine)
+    program.aim[1]()
+    assert read(program.k) == [3, 2, 1, 5]
+
+
 UNEVEN = """kernel void k(global int16 *out) {
     #define BOTH(query) query(0), query(1)
     out[get_global_linear_id()] = (int16)(
@@ -212,7 +229,7 @@ def test_uneven_groups_of_a_required_size(capsys):
         ("kernel void k(int n) { sub_group_clustered_reduce_add(1, n); }", "constant power of two"),
         ("kernel void k(float4 x) { sub_group_reduce_add(x); }", "must be a scalar"),
         ("kernel void k(global atomic_float *p) { atomic_fetch_add(p, 1.0f); }", "only move floats"),
-        ("constant int c = 1; constant int *p = &c;", "must be 'constant' too"),
+        ("constant int c = 1; constant int *p = &c;", "must be const"),
         ("int a = 1, b = a;", "must be constant"),
         ("extern int n; kernel void k() { n++; }", "never defined"),
         ("extern constant int n; int n;", "declared constant, and now global"),

@@ -209,7 +209,7 @@ class Machine:
 
     def _identity(self, op: Op, number: Lanes) -> Lanes:
         buffer = self._buffer(number)
-        if op.attr and not buffer.is_in(op.attr):
+        if op.attr not in (None, buffer.declared_space):
             return (0,)
         return (0,) if buffer.byte_count is None and not self._memory(buffer) else number
 

@@ -199,7 +199,7 @@ class Buffer:
         self, name: str, space: str, byte_count: int | None, stride: int = 1, data: bytes | None = None
     ) -> None:
         self.name = name
-        self.space = space
+        self.space = self.declared_space = space  # A `const` array of any space may become a table.
         self.byte_count = byte_count
         self.item_bytes = 0
         self.stride = stride
@@ -235,17 +235,13 @@ class Buffer:
     def __repr__(self) -> str:
         return f"<buffer {self.name}>"
 
-    def is_in(self, space: str) -> bool:
-        """A table that a generic pointer can reach was declared as a private array."""
-        return space == ("private" if self.space == "constant" else self.space)
-
     def fill(self, data: bytes) -> None:
         """Give a table that was declared ahead its bytes."""
         self.data, self.byte_count, self.size = data, len(data), const(I64, len(data))
 
     def copy(self) -> Buffer:
         twin = Buffer(self.name, self.space, self.byte_count, self.stride, self.data)
-        twin.read_only = self.read_only
+        twin.read_only, twin.declared_space = self.read_only, self.declared_space
         return twin
 
 

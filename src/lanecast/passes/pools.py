@@ -21,6 +21,7 @@ class Pool:
         padded = ((member.data or b"").ljust(room, b"\0") for member, room in zip(members, rooms, strict=True))
         data = b"".join(padded) if first.space == "constant" else None
         self.buffer = Buffer(f"one of {len(members)} arrays", first.space, sum(rooms), first.stride, data)
+        self.buffer.declared_space = first.declared_space
         by_number = {buffer_numbers[member]: member for member in members}
         self.lowest, self.count = min(by_number), max(by_number) - min(by_number) + 1
         rows = [by_number.get(self.lowest + row) for row in range(self.count)]

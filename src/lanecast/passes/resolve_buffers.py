@@ -64,13 +64,14 @@ class _Resolver(Rewriter):
 
     def _make_pools(self, choices: Iterable[tuple[tuple[Buffer, ...], bool]], apart: Container[Buffer]) -> None:
         """Tables that only others point to have numbers of their own, and so a pool of their own."""
-        groups: dict[tuple[str, int, bool], dict[Buffer, None]] = {}
+        groups: dict[tuple[str, str, int, bool], dict[Buffer, None]] = {}
         for buffers, is_open in choices:
             arrays = [x for x in (self.escaped if is_open else buffers) if x.byte_count and x not in apart]
             for space, count in Counter(array.space for array in arrays).items():
                 for array in arrays if count > _MOST_TESTS.get(space, count) else ():
                     if array.space == space:
-                        groups.setdefault((space, array.stride, self.numbers[array] >= FIRST_TABLE), {})[array] = None
+                        kind = space, array.declared_space, array.stride, self.numbers[array] >= FIRST_TABLE
+                        groups.setdefault(kind, {})[array] = None
         for members in groups.values():
             if len(members) > 1:
                 self.pools |= dict.fromkeys(members, Pool(list(members), self.numbers))
@@ -119,7 +120,7 @@ class _Resolver(Rewriter):
         if op.name == "identity":
             number = args[0]
             for buffer in self._chain(op.args[0], writing=False):
-                if op.attr and not (buffer.buffer if isinstance(buffer, Pool) else buffer).is_in(op.attr):
+                if op.attr not in (None, (buffer.buffer if isinstance(buffer, Pool) else buffer).declared_space):
                     number = self.select(self._link(op, buffer, args)[0], 0, number)
                 elif isinstance(buffer, Buffer) and buffer.byte_count is None:
                     is_absent = self.and_(self.eq(args[0], self.numbers[buffer]), self.eq(buffer.size, 0))

@@ -80,6 +80,7 @@ class Context(ABC):
         self.function: Function | None = None
         self.unevaluated = False
         self.log = Log()
+        self.lasting: list[ir.Buffer] = []  # All that is declared in global memory: tables, and the `variables`.
         self.variables: dict[ir.Buffer, LastingVariable] = {}
         self.defined: set[str | None] = set()  # The functions that have a body somewhere in the program.
 

@@ -65,19 +65,22 @@ class Declarations(Initialisers):
         """Until its definition comes, the variable is an empty table."""
         symbol = self.scopes[1].get(name, Broken())
         if isinstance(symbol, Broken):
-            place = self._lasting(name, declared) if self._is_global(declared) else self.table(name, declared.type, b"")
+            if self._is_global(declared) and not declared.const:
+                place = self._lasting(name, declared)
+            else:
+                place = self.table(name, declared.type, b"", "global" if self._is_global(declared) else "constant")
             symbol = self.scopes[1][name] = Object(place, is_awaited=True)
         elif not isinstance(symbol, Object | Value):
             raise error("redefinition", span, f"'{name}' is already declared, and not as a variable")
         self.scopes[-1][name] = symbol
 
     def _is_global(self, declared: Qualified) -> bool:
-        """Return whether a variable that outlives a call is in global memory. A `const` one may as well be a table."""
-        is_table = declared.const and all(x.space == "constant" for x in types.pointers_in(declared.type))
-        return self.options.is_modern and (declared.space == "global" or not (declared.space or is_table))
+        """Return whether a variable that outlives a call is in global memory."""
+        return self.options.is_modern and declared.space in (None, "global")
 
     def _lasting(self, name: str, declared: Qualified) -> Memory:
         buffer = ir.Buffer(name, "global", None, types.innermost(declared.type).size or 1)
+        self.lasting.append(buffer)
         self.variables[buffer] = LastingVariable(len(self.variables), b"", False)
         return Memory(declared.type, declared.const, ir.Pointer(buffer.ref, pointers.ZERO), "global", declared.volatile)
 
@@ -85,9 +88,7 @@ class Declarations(Initialisers):
         """Declare a variable that kernels may write, and that keeps its value between launches."""
         held = types.pointers_in(declared.type)
         if any(pointer.space == "constant" for pointer in held):
-            raise error(
-                "unsupported", span, f"'{name}' holds pointers to constant memory, so it must be 'constant' too"
-            )
+            raise error("unsupported", span, f"'{name}' holds pointers to constant memory, so it must be const")
         place = self._lasting(name, declared)
         self.scopes[-1].setdefault(name, Object(replace(place), is_awaited=True))
         with self.detached():
@@ -139,7 +140,8 @@ class Declarations(Initialisers):
             raise error("address-space", span, where, hint)
         if not (isinstance(type, ArrayType) and initialiser):
             self.require_complete(type, span, f"variable '{name}'")
-        if is_global:
+        space = "global" if is_global else space
+        if is_global and not is_const:
             self._global(name, declared, initialiser, span)
         elif space == "local":
             if initialiser or not (self.function and self.function.is_kernel):

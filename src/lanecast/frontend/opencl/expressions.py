@@ -97,6 +97,8 @@ class Expressions(TypeResolver):
 
     def table(self, name: str, type: CType, data: bytes, space: str = "constant") -> Memory:
         buffer = ir.Buffer(name, "constant", len(data), types.innermost(type).size or 1, data)
+        buffer.declared_space = space
+        self.lasting += [buffer] * (space == "global")
         return Memory(type, space != "constant", ir.Pointer(buffer.ref, pointers.ZERO), space)
 
     def _intrinsic(self, node: s.Intrinsic) -> Value:

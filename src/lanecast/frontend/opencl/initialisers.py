@@ -206,7 +206,7 @@ class Initialisers(Calls):
         return numbers.to_bytes(op.type, op.attr) if op.name == "const" else None
 
     def _is_lasting(self, buffer: ir.Op) -> bool:
-        return buffer.name == "buffer" and buffer.attr in self.variables
+        return buffer.name == "buffer" and buffer.attr.declared_space == "global"
 
     def run_pieces(self, pieces: Pieces) -> None:
         for piece in sorted(pieces, key=lambda piece: piece.position):

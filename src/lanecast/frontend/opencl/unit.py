@@ -52,9 +52,9 @@ class Unit(Statements):
 
     def _number_tables(self) -> None:
         """A pointer in a table or in one of the program's variables must mean the same to every kernel."""
-        for buffer in self.variables if any(variable.holds_pointers for variable in self.variables.values()) else ():
+        for buffer in self.lasting if any(variable.holds_pointers for variable in self.variables.values()) else ():
             self.b.tagged(ir.Pointer(buffer.ref, ir.pointers.ZERO))
-        names_variables = any(buffer.ref in self.b.tags for buffer in self.variables)
+        names_variables = any(buffer.ref in self.b.tags for buffer in self.lasting)
         for entry in self._entries.values() if self.b.tags else ():
             if names_variables or not self.b.read_pointers.isdisjoint(reached(entry.function)):
                 entry.function.body.insert(0, ir.Op("number_tables", ir.VOID, tuple(self.b.tags)))
