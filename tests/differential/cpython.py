@@ -289,6 +289,11 @@ class _Noted(ast.NodeTransformer):
         old = ast.parse(ast.unparse(node.target), mode="eval").body
         return ast.Assign([node.target], self.visit(ast.BinOp(old, node.op, node.value)))
 
+    def visit_While(self, node):
+        node = self.generic_visit(node)
+        node.body.insert(0, ast.parse("count_trip()").body[0])
+        return node
+
     def generic_visit(self, node):
         node = super().generic_visit(node)
         is_value = isinstance(node, ast.BinOp | ast.Call | ast.UnaryOp)
@@ -299,7 +304,7 @@ class Oracle:
     """`has_long_integers` tells whether one of Python's integers has needed more than 64 bits."""
 
     def __init__(self, case):
-        self.case, self.item, self.has_long_integers = case, 0, False
+        self.case, self.item, self.trips, self.has_long_integers = case, 0, 0, False
 
         def wrapping(dtype):
             return lambda x: _own(np.uint64(int(x) % 2**64).astype(dtype))
@@ -312,9 +317,15 @@ class Oracle:
             f32=np.float32,
             **{name: wrapping(f"{name[0]}{int(name[1:]) // 8}") for name in ("u8", "i16", "i32", "u32")},
         )
-        names = {"lc": ours, "np": np, "math": math, "note": self.note, **CONSTANTS}
+        names = {"lc": ours, "np": np, "math": math, "note": self.note, "count_trip": self.count_trip, **CONSTANTS}
         exec(compile(ast.fix_missing_locations(_Noted().visit(ast.parse(case.text()))), "", "exec"), names)
         self.function = names["k"]
+
+    def count_trip(self):
+        """The reducer may make a loop endless."""
+        self.trips += 1
+        if self.trips > 200_000:
+            raise TimeoutError
 
     def note(self, value):
         if isinstance(value, int):
