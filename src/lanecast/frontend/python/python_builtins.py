@@ -19,7 +19,7 @@ from ... import ir
 from ...builtins import floats
 from . import arithmetic, comparisons, decimals, iteration, operators, primitives, totals
 from .conversions import adopt, as_double, as_numpy, convert, operand, truth
-from .integers import INT
+from .integers import INT, is_bounded
 from .kinds import as_number, common_kind, is_float, is_plain, kind_of
 from .mixed import each
 from .operators import BY_SYMBOL
@@ -297,7 +297,12 @@ def _numpy_where(t: Calls, condition: Value, x: Value, y: Value, /) -> Value:
     b, mask = t.b, convert(t.b, condition, BOOL)
     if not all(is_plain(operand(b, value)) for value in (mask, x, y)):
         return primitives.where(b, mask, x, y)
-    return each(b, lambda *values: _in_numpy(b, values, partial(b.select, mask.op)), x, y)
+
+    def choose(*values: Value) -> Number:
+        result = _in_numpy(b, values, partial(b.select, mask.op))
+        return arithmetic.wrapped(b, "mul", result) if is_bounded(result.op.range) else result  # NumPy casts here.
+
+    return each(b, choose, x, y)
 
 
 def _numpy_abs(t: Calls, x: Value, /) -> Value:
