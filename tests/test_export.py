@@ -207,9 +207,8 @@ PACKED_CALLS = {"cl": "a, 300 * n, b, 300 * n, 100, n, m", "py": "a, 3, 100, n, 
 
 def traced(folder, range_, arguments):
     """Return a function that calls the exported kernel `k`. It gives the kind of variant that ran, or else None."""
-    symbols = re.findall(r"^int32_t (lc_\w+)", (folder / "kernels.h").read_text(), re.MULTILINE)
-    macros = "".join(f'#define {name}(...) (ran = "{name}", {name}(__VA_ARGS__))\n' for name in symbols)
-    header = (folder / "kernels.h").read_text().replace("/* The units of k", macros + "/* The units of k")
+    macro = "#define lc_call(entry, ...) (ran = #entry, lc_call(entry, __VA_ARGS__))\n"
+    header = (folder / "kernels.h").read_text().replace("/* The units of k", macro + "/* The units of k")
     (folder / "traced.c").write_text(f"""static const char *ran;
 {header}
 const char *run(void *a, void *b, int n, int m) {{
@@ -321,6 +320,14 @@ def test_a_gpus_module_for_one_launch_checks_it(tmp_path, monkeypatch):
         assert (out.reshape(4, 16) == x.reshape(4, 16)[:, ::-1]).all()
         with pytest.raises(lc.CheckError, match="refused"):
             launch(x, out, local_size=8)
+        exported("k.cl", "kernel void k(global int *x, global int *out) { out[get_local_id(0)] = x[0] + 1; }")
+        launch = lc.Program(REVERSE, target=GPU).k[16]
+        launch(x[:16], x[16:], local_size=16)
+        assert (x[16:32] == 1).all()
+        with pytest.raises(lc.CheckError, match="refused"):
+            launch(x[:17], x[16:], local_size=16)
+        with pytest.raises(lc.CheckError, match="refused"):
+            launch(x, out, local_size=16, global_offset=1 << 32)
         exported("k.py", PACKED["py"], "--global", "4,2", "image=zeros:2,4,3", "out=zeros:2,4,3", "gain=32")
         launch, image = module(PACKED["py"])["k"].on(GPU)[4, 2], np.ones((2, 4, 3), np.uint8)
         launch(image, out := image.copy(), 32)

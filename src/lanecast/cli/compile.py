@@ -92,9 +92,8 @@ def _case(kernel: KernelForLaunch) -> Case:
 
 
 def _gpu_module(kernel: Kernel) -> str:
-    if isinstance(kernel, KernelForLaunch):
-        return checked_module(_case(kernel), find_target(kernel.target))
-    return kernel.llvm()
+    case = _case(kernel) if isinstance(kernel, KernelForLaunch) else Case(kernel._definition, kernel._listed_recipe)
+    return checked_module(case, find_target(kernel.target))
 
 
 def _exported(kernel: Kernel) -> Exported:

@@ -119,6 +119,59 @@ static inline int64_t lc_aligned(int64_t bytes)
     return (bytes + ($scratch_alignment - 1)) & -$scratch_alignment;
 }
 
+/* The caller may flush denormals, or round otherwise than to nearest. Kernels run in the mode that IEEE 754 asks for:
+ * the bits LC_FLOAT_CONTROL of the chip's mode are LC_EXACT_FLOATS. */
+#if defined(__x86_64__) || defined(__i386__)
+#define LC_READ_MODE(mode) __asm__ volatile("stmxcsr %0" : "=m"(mode))
+#define LC_WRITE_MODE(mode) __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory")
+enum { LC_FLOAT_CONTROL = 0xFFC0, LC_EXACT_FLOATS = 0x1F80 };
+#elif defined(_M_X64)
+#include <xmmintrin.h>
+#define LC_READ_MODE(mode) ((mode) = _mm_getcsr())
+#define LC_WRITE_MODE(mode) _mm_setcsr((unsigned)(mode))
+enum { LC_FLOAT_CONTROL = 0xFFC0, LC_EXACT_FLOATS = 0x1F80 };
+#elif defined(__aarch64__)
+#define LC_READ_MODE(mode) __asm__ volatile("mrs %0, fpcr" : "=r"(mode))
+#define LC_WRITE_MODE(mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory")
+enum { LC_FLOAT_CONTROL = 0x7FFFFFF, LC_EXACT_FLOATS = 0 };
+#elif defined(__arm__) && defined(__ARM_FP)
+#define LC_READ_MODE(mode) __asm__ volatile("vmrs %0, fpscr" : "=r"(mode))
+#define LC_WRITE_MODE(mode) __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory")
+enum { LC_FLOAT_CONTROL = 0x7C80000, LC_EXACT_FLOATS = 0 };
+#elif defined(__hexagon__)
+#define LC_READ_MODE(mode) __asm__ volatile("%0 = usr" : "=r"(mode))
+#define LC_WRITE_MODE(mode) __asm__ volatile("usr = %0" : : "r"(mode) : "memory")
+enum { LC_FLOAT_CONTROL = 0xC00000, LC_EXACT_FLOATS = 0 };
+#elif defined(__riscv_flen)
+#define LC_READ_MODE(mode) __asm__ volatile("frrm %0" : "=r"(mode))
+#define LC_WRITE_MODE(mode) __asm__ volatile("fsrm %0" : : "r"(mode) : "memory")
+enum { LC_FLOAT_CONTROL = 7, LC_EXACT_FLOATS = 0 };
+#else
+#define LC_READ_MODE(mode) ((mode) = 0)
+#define LC_WRITE_MODE(mode) ((void)(mode))
+enum { LC_FLOAT_CONTROL = 0, LC_EXACT_FLOATS = 0 };
+#endif
+
+#ifdef __cplusplus
+extern "C"
+#endif
+typedef int32_t lc_entry(const int64_t *block, int64_t begin, int64_t end, void *scratch, int64_t *fault);
+
+static inline int32_t lc_call(lc_entry *entry, const int64_t *block, int64_t begin, int64_t end, void *scratch,
+                              int64_t *fault)
+{
+    uintptr_t callers = 0, exact;
+    int32_t outcome;
+    LC_READ_MODE(callers);
+    exact = (callers & ~(uintptr_t)LC_FLOAT_CONTROL) | LC_EXACT_FLOATS;
+    if (exact != callers)
+        LC_WRITE_MODE(exact);
+    outcome = entry(block, begin, end, scratch, fault);
+    if (exact != callers)
+        LC_WRITE_MODE(callers);
+    return outcome;
+}
+
 static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)
 {
     const lc_site *site = &sites[words[0]];

@@ -1,14 +1,17 @@
 """Ahead-of-time output for a GPU: one module with all of a file's kernels, as its driver loads it."""
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
 
 from .. import pipeline
 from ..diagnostics import TargetError
-from ..ir import Kernel, Op, Region, Rewriter, item
+from ..ir import BOOL, Kernel, Op, Region, Rewriter, const, item
 from ..llvm import backend, linker
 from ..llvm.text import joined
+from ..passes.inline import SMALL_RANGE, UNASSUMED
 from ..passes.instrument.arithmetic import require
-from ..runtime.compiled import compiling
+from ..runtime.compiled import compiling, written_parameters
 from ..targets import Target
 from .variants import UNLIKE_THE_LAUNCH, Case
 
@@ -28,17 +31,18 @@ def export_for_gpu(modules: Sequence[str], target: Target, form: str) -> bytes:
 
 
 def checked_module(launch: Case, target: Target) -> str:
-    """Return the LLVM text for one launch. No header tests what the code assumes, so the kernel does."""
+    """Return the LLVM text of a kernel. No header tests what the code assumes, so the kernel does."""
     with compiling():
+        written = written_parameters(pipeline.run(launch.definition.build(), target, launch.recipe, until="optimise"))
         kernel = launch.definition.build()
-        legal = pipeline.run(_Checker(kernel, launch).run_kernel(kernel), target, launch.recipe)
+        legal = pipeline.run(_Checker(kernel, launch, written).run_kernel(kernel), target, launch.recipe)
         return pipeline.write_module(legal, target, launch.recipe).text
 
 
 class _Checker(Rewriter):
-    def __init__(self, kernel: Kernel, launch: Case) -> None:
+    def __init__(self, kernel: Kernel, launch: Case, written: Sequence[int]) -> None:
         super().__init__()
-        self.kernel, self.launch = kernel, launch
+        self.kernel, self.launch, self.outputs = kernel, launch, written
 
     def copy_region(self, region: Region) -> None:
         if region is self.kernel.function.body:
@@ -48,7 +52,28 @@ class _Checker(Rewriter):
             # The local size itself becomes a constant, so it is tested through the number of groups.
             for axis, size in enumerate(self.launch.recipe.assumptions.local_size or ()):
                 self._expect(self.sub(self.mul(item("num_groups", axis), size), item("global_size", axis)), 0)
+            if self.launch.recipe.assumptions.small:
+                self._expect_small_ids()
+            if self.launch.recipe.assumptions.disjoint:
+                self._expect_no_overlap()
         super().copy_region(region)
+
+    def _expect_small_ids(self) -> None:
+        ends = (
+            self.add(item("global_offset", axis, UNASSUMED), item("global_size", axis, UNASSUMED)) for axis in range(3)
+        )
+        require(self, self.lt(reduce(self.or_, ends), SMALL_RANGE), "assert", "the range has ids of 2^30 or more")
+
+    def _expect_no_overlap(self) -> None:
+        buffers = {
+            index: p.buffer for index, p in enumerate(self.kernel.parameters) if p.buffer and p.buffer.space != "local"
+        }
+        are_apart = const(BOOL, 1)
+        for (index, one), (other_index, other) in combinations(buffers.items(), 2):
+            if index in self.outputs or other_index in self.outputs:
+                end = self.min(self.add(one.address, one.size), self.add(other.address, other.size))
+                are_apart = self.and_(are_apart, self.le(end, self.max(one.address, other.address)))
+        require(self, are_apart, "assert", "an array that is written overlaps another")
 
     def _expect(self, value: Op, expected: int) -> None:
         require(self, self.eq(value, expected), "assert", UNLIKE_THE_LAUNCH)

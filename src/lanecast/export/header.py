@@ -104,7 +104,7 @@ def _site(site: Site) -> str:
 
 
 def _call(variant: Variant) -> Iterator[str]:
-    call = f"{variant.symbol}(block, begin, end, scratch, fault)"
+    call = f"lc_call({variant.symbol}, block, begin, end, scratch, fault)"
     if not variant.module.sites:
         yield f"{call};"
         return
@@ -181,7 +181,7 @@ def _kernel(kernel: Exported) -> str:
     declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
     declared += [argument.declaration for argument in arguments]
     line = "\n    "
-    entries = (f"int32_t {v.symbol}(const int64_t *, int64_t, int64_t, void *, int64_t *);" for v in variants)
+    entries = (f"lc_entry {variant.symbol};" for variant in variants)
     # The same kernel may come from several headers. Another kernel of this name would be skipped in silence.
     guard = f"LC_KERNEL_{cache.digest(*(v.symbol for v in variants), *declared, required)[:16]}"
     return f"""#ifndef {guard}

@@ -10,6 +10,7 @@ from .addresses import NEEDS_ADDRESSES, give_addresses
 from .collectives import Collectives
 
 SMALL_RANGE = 1 << 30
+UNASSUMED = 1 << 61  # The limit of a query that tests an assumption, and so must not be told it.
 _WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128)
 _LONG_AXIS = 16
 # A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
@@ -95,6 +96,9 @@ class _Inliner(Rewriter):
         self.private: dict[Buffer, Buffer] = {}
 
     def value(self, old: Op) -> Op:
+        if old.name == "address":
+            copy: Buffer = self.value(old.attr.ref).attr
+            return copy.address
         if old.name in ("buffer", "size"):
             copies = self.private if old.attr.space == "private" else self.shared
             if old.attr not in copies:
@@ -114,7 +118,9 @@ class _Inliner(Rewriter):
             parameter.value.range = max(low, old.range[0]), min(high, old.range[1])
 
     def _query(self, old: Op) -> Op:
-        (what, axis, _), sizes = old.attr, self.assumptions.local_size
+        (what, axis, limit), sizes = old.attr, self.assumptions.local_size
+        if limit == UNASSUMED:
+            return old
         if sizes and what == "local_size":
             return const(I64, sizes[axis])
         if sizes and what == "local_id":
