@@ -131,7 +131,7 @@ def _describe(decision: Decision, is_only: bool) -> Iterator[str]:
         if kind not in seen and is_shown:
             seen.add(kind)
             yield from [f"  not chosen: {other}; {_in_cycles(cost)}"] * (other != plan)
-    yield from (f"  no vectors: {reason}" for reason in decision.refusals)
+    yield from (f"  {reason}" for reason in decision.refusals)
 
 
 def _in_cycles(price: Price) -> str:

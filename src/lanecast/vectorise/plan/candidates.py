@@ -63,13 +63,14 @@ class Candidates:
     def offers(self) -> list[Offer]:
         found = [Offer(self.plan, Price(self.one_index))]
         if self.is_too_long:
-            self.refusals.append("the code is too long to be compiled in more than one form")
+            self.refusals.append("no vectors: the code is too long to be compiled in more than one form")
             return found
         if self.run.thinned:
             cycles = self.profile(self.run.thinned.body, 1).cycles(1) / _STEP_OF_SKIPS
             found.append(Offer(self.plan._replace(skips=True), Price(cycles, setup=self._each(20))))
         if reason := legality.objection_to_vectors(self.run, self.target):
-            self.refusals.append(reason)
+            where = f" along the loop at line {self.run.body.span.line}" * self.run.is_loop
+            self.refusals.append(f"no vectors{where}: {reason}")
         elif max(self.run.lengths) > 1 or self.forced_lanes:
             found += self._vector_offers()
         if self.lists_all or self.forced_lanes == 1 or min(x.price.total for x in found) > self.one_index / 3:

@@ -39,7 +39,7 @@ def objection_to_vectors(run: Run, target: Target) -> str | None:
     if may_wait(body):
         return "a work-item may wait for a lock that another lane would hold"
     if run.is_loop:
-        remedy = "give the results an array of their own"
+        remedy = "unless it needs that value, give the results an array of their own"
         return None if keeps_order(run, run.looping_form) else f"one trip may store to what another uses; {remedy}"
     if sum(x.byte_count or 0 for x in memory.buffers(body) if x.space == "private") > _MOST_PRIVATE_BYTES:
         return f"each lane would need its own copy of over {_MOST_PRIVATE_BYTES >> 10} KiB of private arrays"

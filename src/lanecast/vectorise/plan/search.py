@@ -92,7 +92,7 @@ class Planner:
                 loops.append((inner, choices))
                 cycles += stretch.times * best.total - profile.cycles(1, only=inner.loop)
             else:
-                candidates.refusals += [f"line {inner.loop.span.line}: {why}" for why in best.candidates.refusals]
+                candidates.refusals += best.candidates.refusals
         if loops:
             plan = Plan(run.along, interior=True, joins=run.joins, inner_loops=True)
             yield Choice(candidates.scalar_offer(plan, run.looping_form, cycles, size), candidates, loops)
