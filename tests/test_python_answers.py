@@ -41,6 +41,7 @@ def check(body, dtype, target="host", **arguments):
         "v = int(w[i]) * int(w[7 - i]) // (2**70 + i) + min(max(-int(w[i]) * 3, -9), 9)",
         "v = (int(w[i]) % (int(w[7 - i]) % 2**64 | 1)) >> 1",
         "v = np.where(i, 2**64 - 1, i) >> 40",
+        "v = int(max(lc.u32(i), s[i] - 300)) + int(min(s[i] << 20, n[i]))",
         "v = (2**63 - 1 + np.where(i, i, 1)) >> 40",
         "v = 0\nfor k in range(5):\n    v -= (n[i] > 0) << 63\nv %= 1_000_003",
         "r = 1\nfor k in range(1, 31):\n    r *= k + i\nv = r % 1_000_003",

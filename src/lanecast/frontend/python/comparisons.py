@@ -72,7 +72,7 @@ def extreme(b: Emitter, name: str, x: Operand, y: Operand) -> Value:
     other, typed = sorted(cases, key=lambda case: (isinstance(case.value.kind, NumberType), is_float(case.value)))
     if _compares_in_type(other.value, typed.value):
         # One instruction then serves for both cases.
-        op = pick(b, *(adopt(b, value, NumberType(typed.value.op.type)) for value in (x, y)))
+        op = pick(b, *(adopt(b, case.value, NumberType(typed.value.op.type)) for case in cases))
         cases = [other._replace(copies=frozenset([op])), typed._replace(value=replace(typed.value, op=op))]
     return one_of(b, cases)
 
