@@ -139,7 +139,7 @@ unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");
 unsupported      !typedef int T __attribute__((@vector_size(16)));
 unsupported      !typedef int T __attribute__((@mode(QI)));
-unsupported      int x __attribute__((@cleanup(f)));
+unsupported      void tidy(int *); int x __attribute__((@cleanup(tidy)));
 unsupported      !typedef int T __attribute__((@ext_vector_type(5)));
 """
 
