@@ -117,6 +117,7 @@ unsupported      @register int x;
 unsupported      p[0] = @intel_sub_group_block_read(p);
 unsupported      @read_pipe(p, p);
 unsupported      @to_global(p);
+unsupported      int x __attribute__((@cleanup(f)));
 unsupported      global @atomic_int *counter;
 unsupported      @generic int *q;
 unsupported      @int __generic *q;
@@ -139,7 +140,6 @@ unsupported      int x[] = {[0 @... 3] = 1};
 unsupported      @__asm__("nop");
 unsupported      !typedef int T __attribute__((@vector_size(16)));
 unsupported      !typedef int T __attribute__((@mode(QI)));
-unsupported      void tidy(int *); int x __attribute__((@cleanup(tidy)));
 unsupported      !typedef int T __attribute__((@ext_vector_type(5)));
 """
 
