@@ -23,7 +23,7 @@ class Rewriter(Builder):
         return self.map.get(old, old)
 
     def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
-        return tuple([self.value(value) for value in old])
+        return tuple(map(self.value, old))
 
     def bind(self, old: Sequence[Op], new: Sequence[Op]) -> None:
         self.map.update(zip(old, new, strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from ..analysis import ranges
-from ..ir import BOOL, COMPARISONS, Instruction, Intrinsic, Op, Range, Rounding, Type
+from ..ir import BOOL, COMPARISONS, LEAVES, Instruction, Intrinsic, Op, Range, Rounding, Type
 from ..targets.description import PACKED_WORDS, SHIFT_COUNTS
 from .text import Value, Writer, constant, quoted, spell, suffix
 
@@ -156,7 +156,9 @@ class Arithmetic(Writer):
     def _divide(self, instruction: str, op: Op, a: Value, b: Value) -> Value:
         """Divide by 1 where the divisor is 0 or -1, which may trap, and mend those lanes afterwards."""
         divisor, type = op.args[1], a.type
-        if divisor.name == "const" and not {0, -1} & set(divisor.attr):
+        # Only a leaf's range holds everywhere. That of another value may come from a branch that it has since left.
+        is_positive = divisor.name in LEAVES and divisor.range[0] > 0
+        if is_positive or (divisor.name == "const" and not {0, -1} & set(divisor.attr)):
             return self.binary(instruction, a, b)
         shifted = self.binary("add", b, int(type.signed))
         is_odd_case = self._compare("icmp ule", shifted, constant(type, int(type.signed)))

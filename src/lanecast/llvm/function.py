@@ -161,14 +161,20 @@ class FunctionWriter(Arithmetic, ABC):
             self.lines += self._phis("exit", op, op.results)
 
     def write_require(self, op: Op) -> None:
-        condition, *details = (self.value(arg) for arg in op.args)
+        condition, *details = op.args
         failed, passed = self.fresh("fault"), self.fresh("passed")
-        self.line(f"br {self.binary('xor', condition, 1)}, label %{failed}, label %{passed}, {RARELY}")
+        self.line(f"br {self.binary('xor', self.value(condition), 1)}, label %{failed}, label %{passed}, {RARELY}")
         body, self.lines = self.lines, self.epilogue
         self.begin(failed)
-        self.fail(self.sites.setdefault(Site.of(op.attr, op.span), len(self.sites)), details)
+        self.fail(self.sites.setdefault(Site.of(op.attr, op.span), len(self.sites)), [self._afresh(x) for x in details])
         self.lines = body
         self.begin(passed)
+
+    def _afresh(self, detail: Op) -> Value:
+        """Scale an index again for a fault's report. The access can do its own scaling only if nothing else uses it."""
+        if detail.name == "mul" and detail.args[1].name == "const":
+            return self.binary("mul", *map(self.value, detail.args))
+        return self.value(detail)
 
     # Memory. Nothing is known about alignment, except that atomics have it.
 

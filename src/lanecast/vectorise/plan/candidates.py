@@ -1,5 +1,6 @@
 """Lists the legal plans for a run, each with its price."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from statistics import fmean
@@ -23,6 +24,7 @@ _INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed 
 _SAMPLE_LANES = 8
 _MASKED = 1.3  # Each test of a masked access splits the code, and ends the sharing of loads.
 _MOST_REGISTERS = 4  # For the narrowest data.
+_MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
@@ -40,6 +42,7 @@ class Candidates:
         self._weights = [1 if run.is_row else length for length in run.lengths]
         self._runs_per_index = fmean([1 / length for length in run.lengths], self._weights)
         self.is_too_long = legality.is_too_long(run)
+        self._to_beat = math.inf
         self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
         self._unrolled: dict[tuple[Construct, int], Form | None] = {}
         self._setups: dict[Form, float] = {}
@@ -60,7 +63,9 @@ class Candidates:
         """The cycles of the body as it stands, with all its checks."""
         return self.profile(self.run.body, 1).cycles(1)
 
-    def offers(self) -> list[Offer]:
+    def offers(self, to_beat: float) -> list[Offer]:
+        """Plans that are sure to cost more than `to_beat` may be left out."""
+        self._to_beat = to_beat
         found = [Offer(self.plan, Price(self.one_index))]
         if self.is_too_long:
             self.refusals.append("no vectors: the code is too long to be compiled in more than one form")
@@ -73,7 +78,7 @@ class Candidates:
             self.refusals.append(f"no vectors{where}: {reason}")
         elif max(self.run.lengths) > 1 or self.forced_lanes:
             found += self._vector_offers()
-        if self.lists_all or self.forced_lanes == 1 or min(x.price.total for x in found) > self.one_index / 3:
+        if self.lists_all or self.forced_lanes == 1 or min(self._to_beat, found[0].price.total) > self.one_index / 3:
             found += self._scalar_offers()
         return found
 
@@ -146,7 +151,9 @@ class Candidates:
             return
         profile, tails = self.profile(form.body), legality.tails(self.run, form)
         yield from self._with_lanes(plan, form, profile, tails)
-        for trips in TRIPS_AT_ONCE:
+        has_loops = len(profile.stretches) > 1
+        could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
+        for trips in TRIPS_AT_ONCE if could_win else ():
             if unrolled := self._with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)
         gains = gains_from_neighbours(profile, bool(self.run.folds)) if Tail.OVERLAP in tails else {}
@@ -182,7 +189,9 @@ class Candidates:
         margin, setup, shortest = self._margin(form), self.setup(form), min(self.run.lengths)
         longest = max(*self.run.lengths, self.forced_lanes or 0)
         setup += self.prices.shuffle * 6 * len(self.run.folds)
-        for lanes in counts[-1:] if self.forced_lanes else counts:
+        for lanes in counts[-1:] if self.forced_lanes else sorted(counts, key=lambda n: cycles[n] / n):
+            if not self._may_win(cycles[lanes] / lanes):
+                break
             is_long = shortest - margin >= 8 * lanes and not self.lists_all
             narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and not is_long and not self.run.folds)]
             for second, tail in product(narrower, tails):
@@ -192,7 +201,12 @@ class Candidates:
                 parts = [self._for_length(shaped, length, margin, cycles, profile) for length in self.run.lengths]
                 work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
-                yield Offer(shaped, _with_size(Price(work, borders, rest, self._each(setup)), size))
+                price = _with_size(Price(work, borders, rest, self._each(setup)), size)
+                self._to_beat = min(self._to_beat, price.total)
+                yield Offer(shaped, price)
+
+    def _may_win(self, least_cycles: float) -> bool:
+        return self.lists_all or bool(self.forced_lanes) or least_cycles < self._to_beat
 
     def _for_length(
         self, plan: Plan, length: int, margin: float, cycles: dict[int, float], profile: Profile

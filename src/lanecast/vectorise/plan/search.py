@@ -1,5 +1,6 @@
 """Chooses a plan for each body of a kernel, by price or as it is wished."""
 
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -63,8 +64,9 @@ class Planner:
 
     def _choices(self, run: Run) -> list[Choice]:
         candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes)
-        found = [Choice(offer, candidates) for offer in candidates.offers()]
-        return [*found, *self._along_loops(candidates)]
+        along_loops = list(self._along_loops(candidates))
+        to_beat = min((choice.offer.price.total for choice in along_loops), default=math.inf)
+        return [*(Choice(offer, candidates) for offer in candidates.offers(to_beat)), *along_loops]
 
     def _along_loops(self, candidates: Candidates) -> Iterator[Choice]:
         run = candidates.run
