@@ -101,13 +101,16 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
     if found := cache.read(key):
         return Compiled._make(found)._replace(sites=[Site._make(site) for site in found[1]])
     with compiling():
-        stages = dict(pipeline.stages(definition.build(), target, recipe))
-        scalar, legal = stages["optimise"], stages["legalise"]
-        module = pipeline.write_module(legal, target, recipe)
-        image = _object(module.text, target)
-    cycles, axis = (legal.cycles, legal.axis) if isinstance(legal, Planned) else (1, 0)
-    compiled = Compiled(
-        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written_parameters(scalar), cycles, axis
-    )
+        compiled = _compile(definition, target, recipe)
     cache.write(key, tuple(compiled._replace(sites=list(map(tuple, compiled.sites)))))  # type: ignore[arg-type]
     return compiled
+
+
+def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
+    """No IR outlives this, so the garbage collector need look at it only once."""
+    stages = dict(pipeline.stages(definition.build(), target, recipe))
+    written, legal = written_parameters(stages["optimise"]), stages["legalise"]
+    module = pipeline.write_module(legal, target, recipe)
+    cycles, axis = (legal.cycles, legal.axis) if isinstance(legal, Planned) else (1, 0)
+    image = _object(module.text, target)
+    return Compiled(image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis)
