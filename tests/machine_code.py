@@ -18,7 +18,7 @@ def run_legal(kernel, name, count, *arrays, target=None):
     target, recipe = target or choice.find_target(name), pipeline.Recipe(alignment=1)
     module = pipeline.write_module(kernel, target, recipe)
     image = helpers.compile_whole(module.text, target)
-    code = Compiled(image, module.sites, module.scratch_bytes, "items", 1, (len(arrays) - 1,), 1)
+    code = Compiled(image, module.sites, module.scratch_bytes, "items", 1, (len(arrays) - 1,), 1, 0)
     definition = Definition(Signature.of(kernel), "", None)
     if name not in X86:
         runner = choice.make_runner(definition, name, recipe)
@@ -27,5 +27,5 @@ def run_legal(kernel, name, count, *arrays, target=None):
     else:
         runner = choice.InProcess(definition, target, recipe)
     runner.target, runner._uses_groups, runner._variant = target, False, lambda _: code
-    runner._measures_distances = False
+    runner._measures_distances, runner.is_large = False, lambda *_: False
     runner.launcher(count)(*arrays)

@@ -112,7 +112,7 @@ def test_the_triple_gives_the_width_of_pointers(tmp_path, triple, cpu, features,
 @pytest.mark.parametrize(
     ("base", "key", "name"),
     [
-        ("sse4", "shifts_beat_shuffles = false", "downscale2"),
+        ("sse4", "shifts_beat_shuffles = false", "sobel"),
         ("sse4", "pairs_products = false", "dot_i8"),
         ("sse4", "has_cheap_windows = true\nshifts_beat_shuffles = false", "gaussian5"),
         ("sse4", "live_vectors = 1000", "gaussian5"),

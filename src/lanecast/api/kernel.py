@@ -168,8 +168,13 @@ class Kernel:
 
     def plans(self) -> list[Decision]:
         """Return the choice for each body of the kernel, with all of its legal plans and their prices."""
-        chosen = [decision.chosen.plan for decision in self._decisions(self._recipe.wishes)]
-        return self._decisions(Wishes(tuple(chosen), lists_all=True))
+        return self._decisions(self._wishes_to_list_all())
+
+    def _wishes_to_list_all(self) -> Wishes:
+        """A compile leaves out plans that are unlikely to win. Pricing them too must not change what is chosen."""
+        return Wishes(
+            tuple([decision.chosen.plan for decision in self._decisions(self._recipe.wishes)]), lists_all=True
+        )
 
     def _decisions(self, wishes: Wishes) -> list[Decision]:
         recipe = self._listed_recipe._replace(wishes=wishes)
@@ -194,7 +199,8 @@ class Kernel:
         with compiling():
             from .explanation import explain
 
-            return explain(self._definition.build(), find_target(self.target), self._listed_recipe)
+            recipe = self._listed_recipe._replace(wishes=self._wishes_to_list_all())
+            return explain(self._definition.build(), find_target(self.target), recipe)
 
 
 class KernelForLaunch(Kernel):
