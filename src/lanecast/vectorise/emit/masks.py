@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from ...analysis import memory
-from ...analysis.linear import linear
+from ...analysis.linear import Linear, linear
 from ...analysis.uses import count_uses
 from ...ir import (
     COLD,
@@ -140,9 +140,12 @@ class _Widener(GatherWidener):
         type, index = comparison.args[0].type, self.body.params[0]
         if not type.is_int or type.bits <= self._narrowest_bits:
             return None
-        left, right = map(linear, comparison.args)
+        # A side that may have wrapped, as `width - 1` may, is taken as it is.
+        left, right = (
+            form if type.holds((form := linear(side)).range) else Linear({side: 1}) for side in comparison.args
+        )
         gap = right.plus(left, -1)
-        is_exact = type.holds(left.range) and type.holds(right.range) and max(map(abs, gap.range)) < _FAR
+        is_exact = max(map(abs, gap.range)) < _FAR
         if not is_exact or self.varying.intersection(gap.terms) != {index} or abs(slope := gap.terms[index]) != 1:
             return None
         span = self.lanes * self.setting.step + _NEIGHBOURHOOD

@@ -137,8 +137,9 @@ class Run:
     @cached_property
     def blended_form(self) -> Form | None:
         blended = blend_borders(self.plain_form.body)
-        form = self._in_interior(blended, branches=False)
-        if blended is not self.plain_form.body and not form.interiors[0].settles_loads():
+        has_blends = blended is not self.plain_form.body
+        form = self._in_interior(simplify(blended, restructure=False) if has_blends else blended, branches=False)
+        if has_blends and not form.interiors[0].settles_loads():
             return None
         return _flattened(form)
 
