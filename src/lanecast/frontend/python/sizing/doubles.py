@@ -1,6 +1,7 @@
 """Python's floats are doubles. This finds where `f32` gives the same bits, since a register holds twice as many."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ....ir import F32, F64, Op, Rewriter, const, numbers
@@ -21,13 +22,14 @@ class _Multiples(NamedTuple):
     most: int
 
 
-class SingleFloats(Rewriter):
+class SingleFloats(Rewriter, ABC):
     """Its methods take old operations. A subclass says how an old integer becomes a float."""
 
     bounds: Bounds
 
+    @abstractmethod
     def integer_as_single(self, old: Op) -> Op:
-        raise NotImplementedError
+        """Return an integer that `f32` holds exactly, as an `f32`."""
 
     def with_singles(self, op: Op) -> Op | None:
         """Return a conversion or a comparison of doubles without them, if that is the same."""
