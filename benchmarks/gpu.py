@@ -19,8 +19,8 @@ import peers_cuda
 import workloads
 
 import lanecast as lc
-from lanecast.runtime import cuda_driver
 from lanecast.runtime.choice import find_target, obstacle
+from lanecast.runtime.cuda import driver as cuda_driver
 
 TESTS = Path(__file__).parents[1] / "tests"
 ROUNDS, LAUNCHES = 7, 20

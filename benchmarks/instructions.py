@@ -21,10 +21,10 @@ import workloads
 
 import lanecast as lc
 from lanecast.llvm import abi
-from lanecast.runtime import qemu
-from lanecast.runtime.arguments import Binder
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.arguments import Binder
+from lanecast.runtime.core.grid import make_grid
+from lanecast.runtime.emulated import qemu
 from lanecast.targets.architectures import architecture_of
 
 HERE = Path(__file__).parent

@@ -16,7 +16,7 @@ from support import GPU_IF_ASKED, X86, need_target
 import lanecast as lc
 from lanecast import interp, ir
 from lanecast.runtime.choice import obstacle
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 
 TARGETS = [*X86, *os.environ.get("LANECAST_TEST_TARGETS", "").split(), *GPU_IF_ASKED]
 ENGINES = ["folder", "interp", *TARGETS]

@@ -15,7 +15,7 @@ from lanecast.ir.printer import print_kernel
 from lanecast.ir.reader import read_kernel
 from lanecast.ir.verifier import verify
 from lanecast.passes.inline import Assumptions, inline
-from lanecast.runtime.compiled import compiling
+from lanecast.runtime.core.compiled import compiling
 from lanecast.targets.files import read_target
 
 ROOT = Path(__file__).parents[1]

@@ -8,8 +8,8 @@ from support import X86, need_target
 from lanecast import pipeline
 from lanecast.llvm import backend, helpers
 from lanecast.runtime import choice
-from lanecast.runtime.compiled import Compiled
-from lanecast.runtime.definition import Definition, Signature
+from lanecast.runtime.core.compiled import Compiled
+from lanecast.runtime.core.definition import Definition, Signature
 
 
 def run_legal(kernel, name, count, *arrays, target=None):

@@ -13,8 +13,8 @@ from unittest import mock
 import ptx_machine
 import pytest
 
-from lanecast.runtime import cuda_driver
 from lanecast.runtime.choice import obstacle
+from lanecast.runtime.cuda import driver as cuda_driver
 
 _PROPERTIES = {
     "CAPABILITY_MAJOR": 9,

@@ -9,7 +9,7 @@ from support import GPU_IF_ASKED, need_target, with_lanes
 import lanecast as lc
 from lanecast import interp
 from lanecast.analysis.barriers import first_uneven
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 
 WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
 GROUP = 20

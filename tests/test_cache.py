@@ -10,7 +10,7 @@ import pytest
 import lanecast as lc
 from lanecast.frontend import opencl
 from lanecast.llvm import backend
-from lanecast.runtime import cache
+from lanecast.runtime.core import cache
 
 SOURCE = '#include "value.h"\nkernel void k(global int *out) { out[get_global_id(0)] = VALUE + MORE; }'
 

@@ -18,9 +18,9 @@ from lanecast import ir
 from lanecast.api.kernel import Kernel
 from lanecast.ir import numbers
 from lanecast.pipeline import Recipe
-from lanecast.runtime import device_arrays
 from lanecast.runtime.choice import find_target, obstacle
-from lanecast.runtime.definition import Definition, Signature
+from lanecast.runtime.core import device_arrays
+from lanecast.runtime.core.definition import Definition, Signature
 from lanecast.targets.probe import probe
 
 IS_REAL = not obstacle(support.GPU)

@@ -15,7 +15,7 @@ from lanecast import interp, pipeline
 from lanecast.frontend.opencl.conversions import Conversions
 from lanecast.passes.inline import Assumptions
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 from lanecast.vectorise.plan.plan import Wishes
 
 

@@ -17,7 +17,7 @@ import lanecast as lc
 from lanecast import targets
 from lanecast.llvm import backend, child
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.native import c_api, launcher, pool, shapes, translate
+from lanecast.runtime.cpu.native import c_api, launcher, pool, shapes, translate
 from lanecast.targets.hosts import HOSTS
 
 each_target = pytest.mark.parametrize("target", ["neon", "hvx"])

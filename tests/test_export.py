@@ -17,9 +17,9 @@ import lanecast as lc
 from lanecast.cli import lanecast
 from lanecast.export.channels import channel_counts
 from lanecast.ir import Grid, Site
-from lanecast.runtime import qemu
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.compiled import compile_kernel, compiling
+from lanecast.runtime.core.compiled import compile_kernel, compiling
+from lanecast.runtime.emulated import qemu
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RV32 = str(Path(__file__).parents[1] / "examples/rv32.toml")
@@ -312,7 +312,7 @@ def test_a_gpus_module_for_one_launch_checks_it(tmp_path, monkeypatch):
         site = Site("assert", "the module refused", 1, "", 0, "", None)
         return compile_kernel(*arguments)._replace(image=images[-1], sites=[site] * 99)
 
-    monkeypatch.setattr("lanecast.runtime.runner.compile_kernel", with_exported_code)
+    monkeypatch.setattr("lanecast.runtime.core.runner.compile_kernel", with_exported_code)
     with simulated_gpu.standing_in(GPU):
         exported("k.cl", REVERSE, *GROUPS_OF_16)
         launch, x, out = lc.Program(REVERSE, target=GPU).k[64], np.arange(64, dtype="i4"), np.zeros(64, "i4")

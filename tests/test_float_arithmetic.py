@@ -18,7 +18,7 @@ import lanecast as lc
 from lanecast import ir
 from lanecast.api.kernel import Kernel
 from lanecast.pipeline import Recipe
-from lanecast.runtime.definition import Definition, Signature
+from lanecast.runtime.core.definition import Definition, Signature
 
 TRIPLES = 40_000 if EXHAUSTIVE else 1500
 

@@ -13,7 +13,7 @@ from support import need_target
 import lanecast as lc
 from lanecast.cli import lanecast
 from lanecast.llvm import helpers
-from lanecast.runtime import cache
+from lanecast.runtime.core import cache
 
 OPENCL = """
 kernel void scale(global const uchar *in, global uchar *out, int width, int channels, int gain) {

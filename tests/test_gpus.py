@@ -19,12 +19,12 @@ from lanecast.cli import lanecast
 from lanecast.export.gpu import export_for_gpu
 from lanecast.ir.verifier import verify
 from lanecast.llvm.gpu_kernel import GEOMETRY
-from lanecast.runtime import cuda
-from lanecast.runtime.arguments import Binder, overlaps
 from lanecast.runtime.choice import find_target, obstacle
-from lanecast.runtime.device_arrays import StandIns
-from lanecast.runtime.grid import make_grid
-from lanecast.runtime.interpreted import memories
+from lanecast.runtime.core.arguments import Binder, overlaps
+from lanecast.runtime.core.device_arrays import StandIns
+from lanecast.runtime.core.grid import make_grid
+from lanecast.runtime.cuda import launches as cuda
+from lanecast.runtime.emulated.interpreted import memories
 from lanecast.targets.probe import instruction_probe
 
 AMD, NVIDIA = ["gfx600", "gfx900", "gfx942", "gfx1100"], ["sm_80", "sm_90"]

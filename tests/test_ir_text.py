@@ -12,7 +12,7 @@ from lanecast.ir.printer import print_kernel
 from lanecast.ir.reader import read_kernel
 from lanecast.passes.inline import Assumptions
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 
 # Just large enough to enter the vector loops.
 SIZES = {"dot_i8": (1, 136), "sgemm_tiled": (16,), "mandelbrot": (1, 18), "block_sad": (8, 8), "group_energy": (256,)}

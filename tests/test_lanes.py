@@ -17,7 +17,7 @@ from lanecast import interp, ir, lower
 from lanecast.diagnostics import deep_recursion
 from lanecast.ir.verifier import verify
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 from lanecast.targets.common import INTEGERS
 from lanecast.targets.probe import OPERATIONS, rounding_for, stored_type, usual_types
 from lanecast.targets.rules import takes

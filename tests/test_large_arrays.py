@@ -7,7 +7,7 @@ from support import need_target, with_lanes
 import lanecast as lc
 from lanecast import interp
 from lanecast.interp.machine import Machine
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 
 GROUP, ITEMS = 16, 112
 WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"

@@ -10,7 +10,7 @@ import workloads
 from support import X86, need_target, with_lanes
 
 import lanecast as lc
-from lanecast.runtime.cpus import usable_cpus
+from lanecast.runtime.cpu.cpus import usable_cpus
 
 AXPY = """
 kernel void axpy(global const int *x, global int *y, int a) { size_t i = get_global_id(0); y[i] += a * x[i]; }

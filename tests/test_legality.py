@@ -19,7 +19,7 @@ from lanecast.ir import numbers
 from lanecast.ir.verifier import verify
 from lanecast.llvm import backend
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 from lanecast.targets import BUILT_IN
 from lanecast.targets.common import LANES
 from lanecast.targets.legality import steps

@@ -9,7 +9,7 @@ from support import X86, need_target
 import lanecast as lc
 from lanecast import interp, ir, pipeline
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 
 # Each is worked out on Python's integers, and then wrapped or clamped to one bit.
 WRAPPED = {

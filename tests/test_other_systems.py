@@ -9,8 +9,8 @@ from support import need_tool
 import lanecast as lc
 from lanecast import pipeline, targets
 from lanecast.llvm import backend, helpers
-from lanecast.runtime.compiled import compiling
-from lanecast.runtime.native import c_api, launcher, pool, shapes, translate
+from lanecast.runtime.core.compiled import compiling
+from lanecast.runtime.cpu.native import c_api, launcher, pool, shapes, translate
 from lanecast.targets.hosts import HOSTS
 
 WIDE_AND_NARROW = """

@@ -9,7 +9,7 @@ import pytest
 from support import need_target
 
 import lanecast as lc
-from lanecast.runtime import runner
+from lanecast.runtime.core import runner
 
 SOURCE = (Path(__file__).parent / "fixtures" / "plans.cl").read_text()
 rng = np.random.default_rng(0)

@@ -184,7 +184,7 @@ def test_exit_during_a_launch():
 
 def test_exit_during_a_compile():
     assert run("""
-        from lanecast.runtime.compiled import compiling
+        from lanecast.runtime.core.compiled import compiling
         works()
         def stuck():
             with compiling():

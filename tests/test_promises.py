@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lanecast as lc
-from lanecast.runtime import runner
+from lanecast.runtime.core import runner
 
 N = 4096
 X = np.random.default_rng(0).integers(0, 256, N + 200, np.uint8)

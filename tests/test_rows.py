@@ -26,7 +26,7 @@ from lanecast.llvm import backend, cpu_kernel
 from lanecast.lower.layout.even_odd import order_lanes
 from lanecast.passes.promote import promote_variables
 from lanecast.runtime import choice
-from lanecast.runtime.grid import make_grid
+from lanecast.runtime.core.grid import make_grid
 from lanecast.targets import BUILT_IN
 
 TARGETS = [*X86, "neon", "hvx"]

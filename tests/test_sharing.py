@@ -297,7 +297,7 @@ def test_complex_arrays_in_the_native_launcher(monkeypatch):
     for _ in range(3):
         conjugate[3, 2](z[:, ::2])
         opencl[6](z)
-        monkeypatch.setattr("lanecast.runtime.arguments.Binder.bind", None)
+        monkeypatch.setattr("lanecast.runtime.core.arguments.Binder.bind", None)
     assert z.imag.tolist() == [[2, -2] * 3, [-2, 2] * 3] and (z.real == 1).all()
 
 
@@ -337,7 +337,7 @@ def test_records_in_the_native_launcher(monkeypatch):
         launch(pairs[::2])
     with pytest.raises(TypeError, match="elements"):
         launch(np.zeros(4, np.int32))
-    monkeypatch.setattr("lanecast.runtime.arguments.Binder.bind", None)
+    monkeypatch.setattr("lanecast.runtime.core.arguments.Binder.bind", None)
     launch(pairs[1:])
     assert pairs.tolist() == [(1, 0), (2, 0), (1, 0), (0, 0)]
 

@@ -26,7 +26,7 @@ import lanecast as lc
 from lanecast.passes.inline import Assumptions
 from lanecast.pipeline import Recipe
 from lanecast.runtime.choice import find_target
-from lanecast.runtime.compiled import compile_kernel, uses_groups
+from lanecast.runtime.core.compiled import compile_kernel, uses_groups
 
 
 def clang_accepts(clang: str, source: Shipped) -> bool:

@@ -45,8 +45,8 @@ from .frontend.python.types import (
     vec,
     vec_step,
 )
-from .runtime.arguments import local, raw
-from .runtime.threads import get_threads, set_threads
+from .runtime.core.arguments import local, raw
+from .runtime.cpu.threads import get_threads, set_threads
 
 __version__ = "0.1.0"
 

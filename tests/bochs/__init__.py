@@ -13,9 +13,10 @@ from functools import cache
 
 from lanecast import targets
 from lanecast.llvm import abi, backend
-from lanecast.runtime import choice, in_process, threads
-from lanecast.runtime.in_process import InProcess
-from lanecast.runtime.native import launcher
+from lanecast.runtime import choice
+from lanecast.runtime.cpu import in_process, threads
+from lanecast.runtime.cpu.in_process import InProcess
+from lanecast.runtime.cpu.native import launcher
 
 from . import launch
 from .machine import obstacle
@@ -83,7 +84,7 @@ class _Loaded:
             return abi.FAULTED
 
 
-class _Plan(in_process._Plan):
+class _Setup(in_process._Setup):
     def _fill(self, code, entry, compiled):
         super()._fill(code, entry, compiled)
         code.threads_worth_using = 1  # Each chunk copies all the arrays.
@@ -97,8 +98,8 @@ class _Plan(in_process._Plan):
 class UnderBochs(InProcess):
     """It runs on the oldest CPU that has the target's features, so a newer instruction is an error."""
 
-    def plan(self, grid):
-        return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
+    def setup(self, grid):
+        return self.setups.get(grid) or self.setups.setdefault(grid, _Setup(self, grid))
 
     def load(self, assumptions, compiled):
         self.loaded.setdefault(assumptions, _Loaded(self, compiled))

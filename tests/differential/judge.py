@@ -16,12 +16,12 @@ from lanecast.api.kernel import Kernel
 from lanecast.interp.machine import Faulted, Machine
 from lanecast.ir.verifier import verify
 from lanecast.passes.inline import SMALL_RANGE, Assumptions, Shape
-from lanecast.runtime import in_process
-from lanecast.runtime.arguments import Binder
 from lanecast.runtime.choice import find_target, obstacle
-from lanecast.runtime.compiled import compiling
-from lanecast.runtime.grid import make_grid
-from lanecast.runtime.interpreted import memories
+from lanecast.runtime.core.arguments import Binder
+from lanecast.runtime.core.compiled import compiling
+from lanecast.runtime.core.grid import make_grid
+from lanecast.runtime.cpu import in_process
+from lanecast.runtime.emulated.interpreted import memories
 from lanecast.vectorise.plan.plan import Wishes
 
 from .arguments import Arguments

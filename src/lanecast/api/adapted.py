@@ -18,12 +18,12 @@ from ..frontend import opencl
 from ..ir import Grid
 from ..lazy import cached_property
 from ..pipeline import Recipe
-from ..runtime import cache
-from ..runtime.compiled import compiling
-from ..runtime.definition import Definition, Parameter, Signature
-from ..runtime.float_mode import exact_floats
-from ..runtime.grid import make_grid
-from ..runtime.runner import Launch
+from ..runtime.core import cache
+from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition, Parameter, Signature
+from ..runtime.core.float_mode import exact_floats
+from ..runtime.core.grid import make_grid
+from ..runtime.core.runner import Launch
 from .images import Image, Sampler, image
 from .kernel import Kernel
 

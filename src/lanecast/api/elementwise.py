@@ -20,10 +20,10 @@ from ..lazy import cached_property
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..pipeline import Recipe
-from ..runtime.arguments import READ_ONLY, Raw
-from ..runtime.compiled import compiling
-from ..runtime.layouts import AnyArray, as_elements, layout_of
-from ..runtime.sharing import as_array, collected
+from ..runtime.core.arguments import READ_ONLY, Raw
+from ..runtime.core.compiled import compiling
+from ..runtime.core.layouts import AnyArray, as_elements, layout_of
+from ..runtime.core.sharing import as_array, collected
 from .kernel import TargetName, check_settings
 from .python_kernel import python_function
 from .variants import Shortcut, Variant

@@ -9,7 +9,7 @@ import numpy as np
 from ..builtins.images import ADDRESSING, FILTERS, NORMALISED
 from ..builtins.pixels import CHANNEL_TYPES, ORDERS, Format
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
-from ..runtime.sharing import as_array
+from ..runtime.core.sharing import as_array
 
 _USUAL_ORDERS = {1: "R", 2: "RG", 3: "RGB", 4: "RGBA"}
 DTYPES = {name: np.dtype(f"{type.lane.kind}{type.lane.size}") for name, type in CHANNEL_TYPES.items()}

@@ -15,12 +15,12 @@ from ..llvm import backend
 from ..passes import uneven_groups
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
-from ..runtime import cache
 from ..runtime.choice import find_target, is_file, make_runner
-from ..runtime.compiled import compiling
-from ..runtime.definition import Definition, Parameter, Signature
-from ..runtime.runner import Launch, Runner
-from ..runtime.samples import Sample, describe, take_sample
+from ..runtime.core import cache
+from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition, Parameter, Signature
+from ..runtime.core.runner import Launch, Runner
+from ..runtime.core.samples import Sample, describe, take_sample
 from ..vectorise import Planned
 from ..vectorise.plan.plan import Decision, Plan, Wishes
 

@@ -25,9 +25,9 @@ from ..diagnostics import (
 from ..frontend import opencl
 from ..lazy import cached_property
 from ..pipeline import Recipe
-from ..runtime import cache
-from ..runtime.compiled import compiling
-from ..runtime.definition import Definition, Signature
+from ..runtime.core import cache
+from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition, Signature
 from .adapted import AdaptedKernel, Variables, needs_adapting
 from .kernel import Kernel, TargetName, check_settings
 

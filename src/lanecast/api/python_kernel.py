@@ -14,10 +14,10 @@ from ..ir.layouts import Layout
 from ..lazy import cached_property, lock
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
-from ..runtime.compiled import compiling
-from ..runtime.definition import Definition
-from ..runtime.grid import make_grid
-from ..runtime.runner import Launch
+from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition
+from ..runtime.core.grid import make_grid
+from ..runtime.core.runner import Launch
 from .kernel import Kernel, TargetName, check_settings
 from .variants import Variant
 
@@ -88,7 +88,7 @@ class PythonKernel(Kernel):
         usual = self._variant({})
         if find_target(self.target).gpu:
             with lock:
-                from ..runtime.device_arrays import StandIns
+                from ..runtime.core.device_arrays import StandIns
 
             arguments = StandIns(arguments).arguments
         layouts = usual.binder.layouts(arguments)

@@ -18,13 +18,13 @@ from ..lazy import cached_property
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..pipeline import Recipe
-from ..runtime import cache
-from ..runtime.arguments import Binder, Raw
 from ..runtime.choice import make_runner
-from ..runtime.compiled import compiling
-from ..runtime.definition import Definition, Signature
-from ..runtime.float_mode import exact_floats
-from ..runtime.runner import Runner
+from ..runtime.core import cache
+from ..runtime.core.arguments import Binder, Raw
+from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition, Signature
+from ..runtime.core.float_mode import exact_floats
+from ..runtime.core.runner import Runner
 
 Shortcut = Callable[..., Any]
 

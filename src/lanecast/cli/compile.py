@@ -10,7 +10,7 @@ from ..export import Export
 from ..export.gpu import checked_module, export_for_gpu
 from ..export.variants import Case, Exported, export_kernel, export_launch
 from ..runtime.choice import find_target
-from ..runtime.definition import Definition
+from ..runtime.core.definition import Definition
 from .launches import Launch, takes_launch
 from .outputs import replace_files
 from .progress import for_each, working

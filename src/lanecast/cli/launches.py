@@ -12,9 +12,9 @@ import numpy as np
 from ..api.images import sampler
 from ..api.kernel import Kernel
 from ..builtins.images import FILTERS
-from ..runtime.arguments import local
-from ..runtime.definition import Parameter
-from ..runtime.dtypes import is_vector
+from ..runtime.core.arguments import local
+from ..runtime.core.definition import Parameter
+from ..runtime.core.dtypes import is_vector
 from .files import Array, Files
 from .sources import SourceFile
 

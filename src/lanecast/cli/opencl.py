@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ..runtime import cache
+from ..runtime.core import cache
 from .outputs import replace_files
 
 _as_gpu = click.option("--as-gpu", is_flag=True, help="Call the device a GPU, for programs that will take no other.")

@@ -11,7 +11,7 @@ from ..llvm import backend, linker
 from ..llvm.text import joined
 from ..passes.inline import SMALL_RANGE, UNASSUMED
 from ..passes.instrument.arithmetic import require
-from ..runtime.compiled import compiling, written_parameters
+from ..runtime.core.compiled import compiling, written_parameters
 from ..targets import Target
 from .variants import UNLIKE_THE_LAUNCH, Case
 

@@ -13,9 +13,9 @@ from ..ir import Site
 from ..ir.launch import MEMBER_BITS
 from ..llvm import abi
 from ..passes.inline import SMALL_RANGE
-from ..runtime import cache
-from ..runtime.definition import Parameter
-from ..runtime.grid import LARGEST_DEFAULT_GROUP
+from ..runtime.core import cache
+from ..runtime.core.definition import Parameter
+from ..runtime.core.grid import LARGEST_DEFAULT_GROUP
 from .conditions import conditions
 from .variants import UNLIKE_THE_LAUNCH, Exported, Variant, identifier
 

@@ -11,10 +11,10 @@ from ..ir import Kernel, walk
 from ..llvm.cpu_kernel import Module, write_module
 from ..passes.inline import Assumptions, Promise
 from ..pipeline import Recipe
-from ..runtime import cache
-from ..runtime.compiled import compiling, steering, written_parameters
-from ..runtime.definition import Definition, Parameter, Signature
-from ..runtime.promises import Promises
+from ..runtime.core import cache
+from ..runtime.core.compiled import compiling, steering, written_parameters
+from ..runtime.core.definition import Definition, Parameter, Signature
+from ..runtime.core.promises import Promises
 from ..targets import Target
 from .channels import channel_counts
 

@@ -1,6 +1,6 @@
 """The library's data. `library.module` fills it in, and `host.connect` adds Python's functions."""
 
-from ..runtime.native.words import Record
+from ..runtime.cpu.native.words import Record
 
 # What an entry does when Python cannot answer, as while a program ends.
 FAILS, FAILS_TO_CREATE, GIVES_NULL, SUCCEEDS, SUCCEEDS_WITH_EVENT = range(5)

@@ -9,10 +9,10 @@ from ..llvm import backend
 from ..pipeline import Recipe
 from ..targets import Target
 from ..targets.architectures import architecture_of
-from .definition import Definition
-from .in_process import InProcess
-from .interpreted import Interpreted
-from .runner import Runner
+from .core.definition import Definition
+from .core.runner import Runner
+from .cpu.in_process import InProcess
+from .emulated.interpreted import Interpreted
 
 INTERPRETER = "interp"
 
@@ -45,12 +45,12 @@ def obstacle(name: str) -> str | None:
         return "lanecast has no launcher for this GPU; `lanecast compile --emit obj` gives a code object to load"
     if target.gpu:
         with lock:
-            from . import cuda_driver
+            from .cuda import driver as cuda_driver
 
             return cuda_driver.obstacle(target)
     if architecture_of(target):
         with lock:
-            from . import qemu
+            from .emulated import qemu
 
         return qemu.obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
@@ -67,10 +67,10 @@ def make_runner(definition: Definition, name: str, recipe: Recipe) -> Runner:
         return InProcess(definition, target, recipe)
     if target.gpu:
         with lock:
-            from .cuda import Cuda
+            from .cuda.launches import Cuda
 
         return Cuda(definition, target, recipe)
     with lock:
-        from .emulated import Emulated
+        from .emulated.under_qemu import Emulated
 
     return Emulated(definition, target, recipe)

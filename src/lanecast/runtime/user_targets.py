@@ -10,7 +10,7 @@ from ..llvm.text import quoted
 from ..targets import Row, Target
 from ..targets.files import MOST_BYTES, TargetFile, read_target
 from ..targets.probe import instruction_probe
-from . import cache
+from .core import cache
 
 _LOW_BYTE_FIRST = b"lanecast"
 

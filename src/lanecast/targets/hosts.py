@@ -1,6 +1,6 @@
 """The few instructions of the launcher and the thread pool that differ between CPUs.
 
-`runtime.native.words` says what each does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
+`native/words.py` says what each does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
 is the result of the line before, and `{__}` that of the line before that.
 """
 

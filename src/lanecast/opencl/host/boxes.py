@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ...ir.launch import Triple
-from ...runtime.arguments import Bytes
+from ...runtime.core.arguments import Bytes
 from . import client
 from .objects import require
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.arguments import Bytes
+from ...runtime.core.arguments import Bytes
 from .. import constants as cl
 from ..facts import BUFFER_ALIGNMENT
 from ..values import uint, ulong

@@ -13,9 +13,9 @@ from ...frontend import opencl
 from ...frontend.opencl.linking import Linked, Part
 from ...frontend.opencl.reflection import Declared, Description
 from ...lazy import cached_property
-from ...runtime import cache
-from ...runtime.compiled import compiling
-from ...runtime.runner import Launch
+from ...runtime.core import cache
+from ...runtime.core.compiled import compiling
+from ...runtime.core.runner import Launch
 from .. import constants as cl
 from .objects import Failure, require
 

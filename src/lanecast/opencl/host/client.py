@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.arguments import Bytes
+from ...runtime.core.arguments import Bytes
 
 # Slices of one view of all memory are several times quicker than anything that ctypes makes for each address.
 MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast("B")

@@ -10,7 +10,7 @@ import numpy as np
 from ...api import images as arguments
 from ...builtins.pixels import CHANNEL_TYPES, ORDERS, Format
 from ...ir.launch import Triple
-from ...runtime.arguments import Bytes
+from ...runtime.core.arguments import Bytes
 from .. import constants as cl
 from ..facts import IMAGE_2D_SIDE, IMAGE_3D_SIDE, IMAGE_BUFFER_PIXELS, IMAGE_LAYERS
 from ..values import uint, ulong

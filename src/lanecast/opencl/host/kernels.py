@@ -10,7 +10,7 @@ import numpy as np
 from ...diagnostics import limits
 from ...frontend.opencl import extent_names
 from ...frontend.opencl.reflection import Description
-from ...runtime.definition import Parameter
+from ...runtime.core.definition import Parameter
 from .. import constants as cl
 from ..facts import GROUP_MULTIPLE
 from ..values import text, uint, ulong

@@ -14,9 +14,9 @@ from ...api.kernel import Kernel as Function
 from ...diagnostics import ArgumentValueError, limits
 from ...ir import Grid
 from ...llvm import backend
-from ...runtime.arguments import Local, raw
-from ...runtime.in_process import PLANS_KEPT, InProcess
-from ...runtime.runner import Launch
+from ...runtime.core.arguments import Local, raw
+from ...runtime.core.runner import Launch
+from ...runtime.cpu.in_process import SETUPS_KEPT, InProcess
 from .. import constants as cl
 from .client import MEMORY
 from .entries import UInt, entry
@@ -86,7 +86,7 @@ def _launcher(kernel: Kernel, range_: Range) -> Launch:
         return _launch_nothing
     grid, function = _grid(kernel, range_), kernel.function
     if type(function) is Function and isinstance(function._runner, InProcess) and grid.is_even:
-        return function._runner.plan(grid).run
+        return function._runner.setup(grid).run
     return partial(_launch_as_a_user, function, range_)
 
 
@@ -97,7 +97,7 @@ def _enqueue(queue: Queue, kind: int, kernel: Kernel, range_: Range, links: Link
         raise Failure(cl.INVALID_KERNEL_ARGS)
     launch = kernel.launchers.get(range_)
     if launch is None:
-        if len(kernel.launchers) > PLANS_KEPT:
+        if len(kernel.launchers) > SETUPS_KEPT:
             kernel.launchers.clear()
         if not kernel.launchers:
             _retire_llvm_at_exit()

@@ -8,7 +8,7 @@ import numpy as np
 from ...api import images as arguments
 from ...api.program import Program
 from ...builtins.pixels import Format
-from ...runtime.arguments import Bytes, raw
+from ...runtime.core.arguments import Bytes, raw
 from .. import constants as cl
 from ..records import SUCCEEDS_WITH_EVENT
 from . import client

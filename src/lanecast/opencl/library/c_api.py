@@ -2,7 +2,7 @@
 
 from typing import NewType
 
-from ...runtime.native.words import Int32
+from ...runtime.cpu.native.words import Int32
 
 # CPython returns this struct through a hidden pointer. Native code sees its first field, which is 0 on success.
 PyStatus = NewType("PyStatus", int)

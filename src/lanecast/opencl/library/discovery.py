@@ -3,8 +3,8 @@
 None of them starts Python. Each argument is a whole register, so one of 32 bits must be masked.
 """
 
-from ...runtime.native.c_api import memcpy
-from ...runtime.native.words import address, peek, poke, stack
+from ...runtime.cpu.native.c_api import memcpy
+from ...runtime.cpu.native.words import address, peek, poke, stack
 from ..constants import (
     DEVICE_NOT_FOUND,
     DEVICE_TYPE_ALL,

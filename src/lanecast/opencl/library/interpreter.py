@@ -1,6 +1,6 @@
 """Calls Python from any thread of any program, and starts it if the program has none. Native code: see `words`."""
 
-from ...runtime.native.c_api import (
+from ...runtime.cpu.native.c_api import (
     Py_DecRef,
     PyErr_Clear,
     PyErr_Occurred,
@@ -12,7 +12,7 @@ from ...runtime.native.c_api import (
     free,
     malloc,
 )
-from ...runtime.native.words import address, compare_and_swap, peek, poke, stack
+from ...runtime.cpu.native.words import address, compare_and_swap, peek, poke, stack
 from ..constants import OUT_OF_RESOURCES
 from ..records import FAILS, FAILS_TO_CREATE, SUCCEEDS_WITH_EVENT, Entry, Import, Library
 from .c_api import (

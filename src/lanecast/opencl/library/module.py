@@ -8,8 +8,8 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from ...runtime.native import c_api as shared_c_api
-from ...runtime.native.translate import constant, translate
+from ...runtime.cpu.native import c_api as shared_c_api
+from ...runtime.cpu.native.translate import constant, translate
 from .. import facts
 from ..host import ENTRIES, INTERFACE, Implementation
 from ..records import Library

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.steering import COUNT, HISTOGRAM, LONGEST_TABLE, TABLE, WEIGHT
-from ..ir import I16, U8, Range, Type, int_type
-from ..passes.inline import Promise
-from ..passes.simplify import UNROLLED_TRIPS
-from ..vectorise.grid.histograms import MOST_BYTES, USUAL_BYTES
+from ...analysis.steering import COUNT, HISTOGRAM, LONGEST_TABLE, TABLE, WEIGHT
+from ...ir import I16, U8, Range, Type, int_type
+from ...passes.inline import Promise
+from ...passes.simplify import UNROLLED_TRIPS
+from ...vectorise.grid.histograms import MOST_BYTES, USUAL_BYTES
 from .arguments import Plain
 from .definition import Parameter
 

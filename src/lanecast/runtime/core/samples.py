@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .. import pipeline
-from ..ir import Grid
-from ..lazy import lock
-from ..llvm import backend
-from ..llvm.gpu_kernel import WIDEST_ACCESS
-from ..passes.inline import Assumptions, Promise
-from ..pipeline import Recipe
-from ..targets import Target, runs_natively
+from ... import pipeline
+from ...ir import Grid
+from ...lazy import lock
+from ...llvm import backend
+from ...llvm.gpu_kernel import WIDEST_ACCESS
+from ...passes.inline import Assumptions, Promise
+from ...pipeline import Recipe
+from ...targets import Target, runs_natively
 from .arguments import Plain, overlaps
 from .compiled import compiling, written_parameters
 from .definition import Definition, Signature

@@ -4,9 +4,9 @@ import math
 import operator
 from typing import Any
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
-from ..ir import Grid
-from ..ir.launch import Triple
+from ...diagnostics import ArgumentTypeError, ArgumentValueError, limits
+from ...ir import Grid
+from ...ir.launch import Triple
 
 LARGEST_DEFAULT_GROUP = 256
 

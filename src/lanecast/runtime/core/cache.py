@@ -17,8 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..lazy import lock
-from ..llvm import backend
+from ...lazy import lock
+from ...llvm import backend
 
 MOST_BYTES = 256 << 20
 _DIGEST_BYTES = 32
@@ -49,7 +49,7 @@ def _platformdirs() -> Any:
 def _compiler_version() -> str:
     """Any change to the package's files is a new compiler."""
     stamps = []
-    for place, folders, names in os.walk(Path(__file__).parents[1]):
+    for place, folders, names in os.walk(Path(__file__).parents[2]):
         folders[:] = [name for name in folders if name != "__pycache__"]
         for name in names:
             status = os.stat(path := os.path.join(place, name))

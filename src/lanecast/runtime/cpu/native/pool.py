@@ -5,7 +5,7 @@ Each thread starts on its own share of the range, which keeps data in its cache 
 takes chunks from the others' shares.
 """
 
-from ...llvm.abi import FAULT_WORDS, FAULTED, SCRATCH_ALIGNMENT
+from ....llvm.abi import FAULT_WORDS, FAULTED, SCRATCH_ALIGNMENT
 from .c_api import (
     PyErr_CheckSignals,
     PyEval_RestoreThread,

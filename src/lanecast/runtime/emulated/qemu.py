@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..diagnostics import TargetError
-from ..ir import Grid
-from ..llvm import abi, backend, helpers, linker, start
-from ..targets import Target
-from ..targets.architectures import ARCHITECTURES, architecture_of
-from . import cache
-from .arguments import Bytes, Plain
-from .extents import extents_of
+from ...diagnostics import TargetError
+from ...ir import Grid
+from ...llvm import abi, backend, helpers, linker, start
+from ...targets import Target
+from ...targets.architectures import ARCHITECTURES, architecture_of
+from ..core import cache
+from ..core.arguments import Bytes, Plain
+from ..core.extents import extents_of
 
 _STATUS_WORDS = 16
 

@@ -4,7 +4,7 @@ It takes only the usual arguments. Anything else, wrong or just unusual, goes to
 raises a clear error or calls back with arguments in a plain form.
 """
 
-from ...llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
+from ....llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
 from .c_api import (
     FORMAT,
     STRIDES,
@@ -35,7 +35,7 @@ from .shapes import Shape, is_in_c_order, take_shape
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
-PLAN, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
+SETUP, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
 FIRST_FORMAT = ord("?")
 NATIVE, STANDARD, LITTLE, COMPLEX = map(ord, "@=<Z")
 FRAME_WORDS = 512
@@ -78,7 +78,7 @@ class Known(Record):
     mask_name: int
 
 
-class Plan(Record):
+class Setup(Record):
     """A kernel on one range. There is code for buffers that are apart and for ones that overlap, once compiled."""
 
     pool: int
@@ -216,23 +216,23 @@ def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> in
     return 1
 
 
-def choose_code(plan: Plan, block: int) -> int:
-    code = plan.apart
-    for i in range(plan.slot_count):
-        written = Slot.at(plan.slots, i)
+def choose_code(setup: Setup, block: int) -> int:
+    code = setup.apart
+    for i in range(setup.slot_count):
+        written = Slot.at(setup.slots, i)
         if written.kind != ARRAY or not written.is_written:
             continue
         start = peek(block + 8 * written.word)
         end = start + peek(block + 8 * written.word + 8)
-        for j in range(plan.slot_count):
-            other = Slot.at(plan.slots, j)
+        for j in range(setup.slot_count):
+            other = Slot.at(setup.slots, j)
             if j != i and other.kind == ARRAY:
                 begin = peek(block + 8 * other.word)
                 finish = begin + peek(block + 8 * other.word + 8)
                 if max(start, begin) < min(end, finish):
                     if written.coincides and (start != begin or end != finish):
                         return 0
-                    code = plan.overlapping
+                    code = setup.overlapping
     return code
 
 
@@ -245,25 +245,25 @@ def keeps_promises(code: Code, block: int) -> int:
     return 1
 
 
-def place_local_memory(plan: Plan, block: int) -> int:
+def place_local_memory(setup: Setup, block: int) -> int:
     total = 0
-    for index in range(plan.slot_count):
-        slot = Slot.at(plan.slots, index)
+    for index in range(setup.slot_count):
+        slot = Slot.at(setup.slots, index)
         if slot.kind == LOCAL:
             poke(block + 8 * slot.word, total)
             total += (peek(block + 8 * slot.word + 8) + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT
     return total
 
 
-def start(bound: int, plan: Plan, code: Code, block: int) -> int:
+def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     job = Job.at(stack(JOB_WORDS))
-    job.pool = plan.pool
+    job.pool = setup.pool
     job.entry = code.entry
     job.block = block
     job.count = code.count
     job.granule = code.granule
     job.largest_chunk = code.largest_chunk
-    job.scratch_bytes = code.scratch_bytes + place_local_memory(plan, block)
+    job.scratch_bytes = code.scratch_bytes + place_local_memory(setup, block)
     job.fault = stack(FAULT_WORDS)
     run(job, code.threads_worth_using)
     if job.state == INTERRUPTED:
@@ -271,7 +271,7 @@ def start(bound: int, plan: Plan, code: Code, block: int) -> int:
     if job.state == NO_MEMORY:
         return PyErr_NoMemory()
     if job.state != FAULT:
-        known = Known.at(plan.known)
+        known = Known.at(setup.known)
         Py_IncRef(known.none)
         return known.none
     # The words of the fault follow the entry that made it, which tells the reporter whose sites they number.
@@ -288,37 +288,37 @@ def start(bound: int, plan: Plan, code: Code, block: int) -> int:
 
 
 def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
-    plan = Plan.at(PyLong_AsLongLong(PyTuple_GetItem(bound, PLAN)))
-    if keywords or count != plan.slot_count:
+    setup = Setup.at(PyLong_AsLongLong(PyTuple_GetItem(bound, SETUP)))
+    if keywords or count != setup.slot_count:
         return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
     block = stack(FRAME_WORDS)
     heap = 0
-    if plan.block_words + count * BUFFER_WORDS > FRAME_WORDS:
-        heap = malloc(8 * (plan.block_words + count * BUFFER_WORDS))
+    if setup.block_words + count * BUFFER_WORDS > FRAME_WORDS:
+        heap = malloc(8 * (setup.block_words + count * BUFFER_WORDS))
         if not heap:
             return PyErr_NoMemory()
         block = heap
-    views = block + 8 * plan.block_words
-    memcpy(block, plan.header, 8 * HEADER_WORDS)
+    views = block + 8 * setup.block_words
+    memcpy(block, setup.header, 8 * HEADER_WORDS)
     taken = 0
     is_usual = 1
     float_mode = stack(1)
-    enter_exact_floats(Pool.at(plan.pool), float_mode)
+    enter_exact_floats(Pool.at(setup.pool), float_mode)
     while is_usual and taken < count:
-        slot = Slot.at(plan.slots, taken)
+        slot = Slot.at(setup.slots, taken)
         view = PyBuffer.at(views, taken)
         view.obj = 0
-        is_usual = take(Known.at(plan.known), slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
+        is_usual = take(Known.at(setup.known), slot, peek(arguments + 8 * taken), view, block + 8 * slot.word)
         taken += 1
-    leave_exact_floats(Pool.at(plan.pool), float_mode)
+    leave_exact_floats(Pool.at(setup.pool), float_mode)
     code = 0
     result = 0
     if is_usual:
-        code = choose_code(plan, block)
+        code = choose_code(setup, block)
     if code and not keeps_promises(Code.at(code), block):
         code = 0
     if code:
-        result = start(bound, plan, Code.at(code), block)
+        result = start(bound, setup, Code.at(code), block)
     for index in range(taken):
         view = PyBuffer.at(views, index)
         if view.obj:

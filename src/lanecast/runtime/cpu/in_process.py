@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Fault, Grid
-from ..llvm import abi, backend
-from ..passes.inline import Assumptions, Promise
-from ..pipeline import Recipe
-from ..targets import Target
+from ...ir import Fault, Grid
+from ...llvm import abi, backend
+from ...passes.inline import Assumptions, Promise
+from ...pipeline import Recipe
+from ...targets import Target
+from ..core.arguments import Local, Plain
+from ..core.compiled import Compiled
+from ..core.definition import Definition, Parameter
+from ..core.grid import make_grid
+from ..core.layouts import AnyArray
+from ..core.runner import Launch, Runner
 from . import threads
-from .arguments import Local, Plain
-from .compiled import Compiled
-from .definition import Definition, Parameter
-from .grid import make_grid
-from .layouts import AnyArray
 from .native import launcher
-from .native.launcher import Code, Known, Plan, Promised, Slot
+from .native.launcher import Code, Known, Promised, Setup, Slot
 from .native.shapes import ANY_STEP, Shape
-from .runner import Launch, Runner
 
-PLANS_KEPT = 256
+SETUPS_KEPT = 256
 _CYCLES_PER_THREAD = 4000
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
@@ -93,7 +93,7 @@ class InProcess(Runner):
                     _describe_shape(usual, self.shapes[index], parameter)
         self.loaded: dict[Assumptions, backend.Loaded] = {}
         self.by_entry: dict[int, Compiled] = {}
-        self.plans: dict[Grid, _Plan] = {}
+        self.setups: dict[Grid, _Setup] = {}
         self.record_formats: dict[bytes, Any] = {}  # Each is kept, as a slot may point to it.
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
@@ -119,12 +119,12 @@ class InProcess(Runner):
         if not all(make_grid(range_, None, None, None).global_size):
             return otherwise
         grid = self.definition.signature.grid(range_, {})
-        return self.plan(grid).builtin(0, _Keywords(self, range_, otherwise).launch) if grid.is_even else otherwise
+        return self.setup(grid).builtin(0, _Keywords(self, range_, otherwise).launch) if grid.is_even else otherwise
 
-    def plan(self, grid: Grid) -> "_Plan":
-        if len(self.plans) > PLANS_KEPT:
-            self.plans = {}
-        return self.plans.get(grid) or self.plans.setdefault(grid, _Plan(self, grid))
+    def setup(self, grid: Grid) -> "_Setup":
+        if len(self.setups) > SETUPS_KEPT:
+            self.setups = {}
+        return self.setups.get(grid) or self.setups.setdefault(grid, _Setup(self, grid))
 
     def describe(self, promises: Sequence[Promise]) -> Any:
         records = Promised.allocate(len(promises))
@@ -136,7 +136,7 @@ class InProcess(Runner):
         return records
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
-        self.plan(grid).run(*arguments)
+        self.setup(grid).run(*arguments)
 
     def load(self, assumptions: Assumptions, compiled: Compiled) -> int:
         with backend.lock:
@@ -168,17 +168,17 @@ class _Keywords:
             return launch(*arguments)
         self.otherwise(*arguments, **keywords)
         grid = self.runner.definition.signature.grid(self.range, keywords)
-        if len(self.known) < PLANS_KEPT and grid.is_even:
-            self.known[key] = self.runner.plan(grid).builtin(0, partial(self.otherwise, **keywords))
+        if len(self.known) < SETUPS_KEPT and grid.is_even:
+            self.known[key] = self.runner.setup(grid).builtin(0, partial(self.otherwise, **keywords))
 
 
-class _Plan:
-    """Owns the records that the launcher reads for one range. Each builtin keeps its plan alive."""
+class _Setup:
+    """Owns the records that the launcher reads for one range. Each builtin keeps its setup alive."""
 
     def __init__(self, runner: InProcess, grid: Grid) -> None:
         self.runner, self.grid = runner, grid
         self.header = (ctypes.c_int64 * abi.HEADER_WORDS)(*abi.header(grid))
-        self.records = Plan.allocate(2)
+        self.records = Setup.allocate(2)
         self.codes: dict[Assumptions, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
         for record, slots in zip(self.records, runner.tables, strict=True):
             record.pool, record.known = ctypes.addressof(threads.POOL), ctypes.addressof(_KNOWN)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
-from ..ir.layouts import Layout, stored_lanes
+from ...diagnostics import ArgumentTypeError, ArgumentValueError, limits
+from ...ir.layouts import Layout, stored_lanes
 from .definition import Parameter, Signature
 from .dtypes import conversion_advice, is_vector, means_the_same, misplaced_field
 from .float_mode import exact_floats

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import ir
-from ..ir.layouts import Layout
+from ... import ir
+from ...ir.layouts import Layout
 from .grid import make_grid
 
 

@@ -1,9 +1,9 @@
 """Takes an array of any rank and strides, if its layout is the one that the code was made for. Native code.
 
-This follows `layout_of` and `companions` in `runtime/layouts.py`, which handle whatever it turns down.
+This follows `layout_of` and `companions` in `runtime/core/layouts.py`, which handle whatever it turns down.
 """
 
-from ...ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP
+from ....ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP
 from .c_api import PyBuffer
 from .words import Record, peek, poke
 

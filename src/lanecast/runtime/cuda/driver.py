@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import TargetError
-from ..llvm import abi
-from ..targets import Target
+from ...diagnostics import TargetError
+from ...llvm import abi
+from ...targets import Target
 
 _LOG_BYTES = 4096
 _LAST_DEFAULT_STREAM = 2

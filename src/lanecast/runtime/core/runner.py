@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import ArgumentTypeError
-from ..ir import Grid
-from ..lazy import cached_property
-from ..llvm import abi
-from ..lower.streams import ROW_CLASSES
-from ..passes.inline import SMALL_RANGE, Assumptions, Promise, Shape
-from ..pipeline import Recipe
-from ..targets import Target
-from ..vectorise.grid.clearing import quick_to_clear
+from ...diagnostics import ArgumentTypeError
+from ...ir import Grid
+from ...lazy import cached_property
+from ...llvm import abi
+from ...lower.streams import ROW_CLASSES
+from ...passes.inline import SMALL_RANGE, Assumptions, Promise, Shape
+from ...pipeline import Recipe
+from ...targets import Target
+from ...vectorise.grid.clearing import quick_to_clear
 from .arguments import Binder, Plain, overlaps
 from .compiled import Compiled, compile_kernel, steering, uses_groups
 from .definition import Definition

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError
-from ..ir import Fault, Grid
-from ..lazy import cached_property
-from ..llvm import abi
-from ..llvm.gpu_kernel import MOST_THREADS, USUAL_THREADS, WIDEST_ACCESS, entry_name
-from ..pipeline import Recipe
-from ..targets import Target
-from . import cuda_driver
-from .arguments import Plain
-from .compiled import Compiled, measures_distances
-from .cuda_driver import Device, Function, call
-from .definition import Definition
-from .device_arrays import StandIns, merged, moved, packed
-from .extents import extents_of
-from .runner import Runner
+from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...ir import Fault, Grid
+from ...lazy import cached_property
+from ...llvm import abi
+from ...llvm.gpu_kernel import MOST_THREADS, USUAL_THREADS, WIDEST_ACCESS, entry_name
+from ...pipeline import Recipe
+from ...targets import Target
+from ..core.arguments import Plain
+from ..core.compiled import Compiled, measures_distances
+from ..core.definition import Definition
+from ..core.device_arrays import StandIns, merged, moved, packed
+from ..core.extents import extents_of
+from ..core.runner import Runner
+from . import driver
+from .driver import Device, Function, call
 
 _WIDEST_SLICE = 1 << 30
 _WARP = 32
@@ -54,11 +54,11 @@ class Cuda(Runner):
         arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
         there = {i: address for i, x in arrays.items() if stand_ins and (address := stand_ins.address(x))}
         here = {index: array for index, array in arrays.items() if index not in there}
-        ordinals = set(map(cuda_driver.ordinal_of, there.values())) or {cuda_driver.current_ordinal()}
+        ordinals = set(map(driver.ordinal_of, there.values())) or {driver.current_ordinal()}
         if len(ordinals) > 1:
             raise ArgumentValueError(f"the arrays are on GPUs {sorted(ordinals)}: move them all to one")
-        device, name = cuda_driver.device(ordinals.pop()), self.definition.signature.name
-        cuda_driver.wait_for(stand_ins.streams if stand_ins else ())
+        device, name = driver.device(ordinals.pop()), self.definition.signature.name
+        driver.wait_for(stand_ins.streams if stand_ins else ())
         with device.held(), _copied(here, self._measures_distances) as copies:
             addresses = there | copies
             block = grid.local_size if self._uses_groups else _block(grid)

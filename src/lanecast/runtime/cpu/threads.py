@@ -7,11 +7,11 @@ import sys
 from functools import cache as once
 from typing import Any
 
-from .. import targets
-from ..diagnostics import ArgumentTypeError, ArgumentValueError
-from ..llvm import backend
-from ..targets.hosts import HOSTS
-from . import cache
+from ... import targets
+from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...llvm import backend
+from ...targets.hosts import HOSTS
+from ..core import cache
 from .cpus import usable_cpus
 from .native import c_api, launcher, pool, shapes, translate
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError
+from ...diagnostics import ArgumentTypeError, ArgumentValueError
 from .arguments import Raw
 from .sharing import as_bfloat16
 

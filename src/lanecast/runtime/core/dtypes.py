@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.layouts import stored_lanes
+from ...ir.layouts import stored_lanes
 from .layouts import AnyArray
 
 _ELEMENTS_TRIED = 1 << 16

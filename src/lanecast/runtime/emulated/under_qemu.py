@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from ..ir import Fault, Grid
-from ..lazy import cached_property
-from ..pipeline import Recipe
-from ..targets import Target
+from ...ir import Fault, Grid
+from ...lazy import cached_property
+from ...pipeline import Recipe
+from ...targets import Target
+from ..core.arguments import Plain
+from ..core.compiled import measures_distances
+from ..core.definition import Definition
+from ..core.runner import Runner
 from . import qemu
-from .arguments import Plain
-from .compiled import measures_distances
-from .definition import Definition
-from .runner import Runner
 
 
 class Emulated(Runner):

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from .. import pipeline
-from ..analysis import memory
-from ..analysis.steering import steering_parameters
-from ..diagnostics import deep_recursion
-from ..ir import Kernel, Site, walk
-from ..llvm import backend, helpers
-from ..passes.cells import promote_or_spill
-from ..passes.inline import Assumptions, inline
-from ..pipeline import Recipe
-from ..targets import Target, runs_natively
-from ..vectorise import Planned, needs_groups
+from ... import pipeline
+from ...analysis import memory
+from ...analysis.steering import steering_parameters
+from ...diagnostics import deep_recursion
+from ...ir import Kernel, Site, walk
+from ...llvm import backend, helpers
+from ...passes.cells import promote_or_spill
+from ...passes.inline import Assumptions, inline
+from ...pipeline import Recipe
+from ...targets import Target, runs_natively
+from ...vectorise import Planned, needs_groups
 from . import cache
 from .definition import Definition
 from .float_mode import exact_floats

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout, stored_lanes
+from ...ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout, stored_lanes
 
 AnyArray = np.ndarray[Any, Any]
 

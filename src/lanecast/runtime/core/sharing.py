@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..lazy import optional_module
+from ...lazy import optional_module
 from .float_mode import exact_floats
 from .layouts import AnyArray
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from .. import interp, pipeline
-from ..diagnostics import error
-from ..ir import Grid, Kernel, walk
-from ..lazy import cached_property
-from .arguments import Plain
-from .compiled import compiling, written_parameters
-from .float_mode import exact_floats
-from .runner import Runner
+from ... import interp, pipeline
+from ...diagnostics import error
+from ...ir import Grid, Kernel, walk
+from ...lazy import cached_property
+from ..core.arguments import Plain
+from ..core.compiled import compiling, written_parameters
+from ..core.float_mode import exact_floats
+from ..core.runner import Runner
 
 
 def memories(arguments: Sequence[Plain]) -> list[memoryview]:

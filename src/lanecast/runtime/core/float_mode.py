@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import threads
+from ..cpu import threads
 
 _SMALLEST = math.ulp(0.0)
 _TOO_SMALL_TO_ADD = math.ldexp(1.0, -60)

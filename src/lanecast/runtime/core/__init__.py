@@ -1,0 +1,1 @@
+"""What every way of running a kernel shares: checking a launch, choosing its variant, compiling and the cache."""

@@ -1,0 +1,1 @@
+"""Runs kernels on this CPU, in this process, on a pool of threads."""
