@@ -1,7 +1,7 @@
 import os
 
-import bochs
 import pytest
+from emulators import bochs
 
 from lanecast.cli import main
 
@@ -11,9 +11,19 @@ def private_cache(tmp_path_factory):
     os.environ["LANECAST_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(scope="session", autouse=True)
-def emulated_avx512(private_cache):
-    bochs.install()
+@pytest.fixture
+def emulated_x86():
+    """Run x86 code that this CPU lacks the instructions for, such as AVX-512, in Bochs."""
+    with pytest.MonkeyPatch.context() as patches:
+        bochs.install(patches.setattr)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def emulated_if_named(request):
+    """A test asks for Bochs by having the target in its name or its parameters. An emulated host needs it in all."""
+    if "avx512" in request.node.name or "LANECAST_TEST_HOST" in os.environ:
+        request.getfixturevalue("emulated_x86")
 
 
 @pytest.fixture

@@ -14,5 +14,5 @@ for requirement in tomllib.loads(pathlib.Path("pyproject.toml").read_text())["pr
     print(requirement.replace(">=", "=="))
 PYTHON
 "$scratch/bin/pip" install -q -c "$scratch/lowest.txt" -e '.[test]'
-(($#)) || set -- tests/test_cli.py tests/test_cli_files.py tests/test_python_arrays.py
+(($#)) || set -- tests/cli/test_cli.py tests/cli/test_cli_files.py tests/python/test_python_arrays.py
 "$scratch/bin/python" -m pytest -q "$@"

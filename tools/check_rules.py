@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-import rule_checker
+from support import rule_checker
 
 from lanecast.passes.lifting import LIFTING
 

@@ -10,9 +10,9 @@ import click
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import bochs
 from differential import campaign, planted
 from differential.generator import FEATURES, ON_REQUEST
+from emulators import bochs
 
 FEATURE = click.Choice([*FEATURES, *ON_REQUEST])
 

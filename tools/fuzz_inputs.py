@@ -19,7 +19,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 os.environ["LANECAST_CACHE_DIR"] = os.devnull
 
 with atheris.instrument_imports(include=["lanecast.frontend.opencl", "lanecast.ir.reader", "lanecast.targets"]):
-    from input_readers import READERS
+    from support.input_readers import READERS
 
 _WORD = re.compile(rb'\s*(?:"[^"\n]*"|[%@$^]?\w+|<<=?|>>=?|\+\+|--|->|&&|\|\||##|[-+*/<>=!]=|.)', re.DOTALL)
 _NUMBERS = [b"0", b"1", b"3", b"-1", b"256", b"65536", b"2147483648", b"18446744073709551615", b"1e999", b"9" * 30]

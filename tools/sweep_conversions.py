@@ -15,9 +15,9 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import bochs
-import exact
-from exact import FLOAT, HALF, INT, MODES, SHORT, UCHAR
+from emulators import bochs
+from support import exact
+from support.exact import FLOAT, HALF, INT, MODES, SHORT, UCHAR
 
 import lanecast as lc
 

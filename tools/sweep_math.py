@@ -12,8 +12,8 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import math_table as table
-from math_table import ROWS, TYPES
+from support import math_table as table
+from support.math_table import ROWS, TYPES
 
 BATCH = 200_000
 UNSCREENED = 1500  # Of each batch, where NumPy has no wider oracle.
@@ -84,7 +84,7 @@ def compare(names: list[str], types: list[str], targets: list[str], lane_counts:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(ROWS), help="rows of tests/math_table.py (default: all)")
+    parser.add_argument("names", nargs="*", default=list(ROWS), help="rows of the tests' math_table.py (default: all)")
     parser.add_argument("--types", default=",".join(TYPES))
     parser.add_argument("--batches", type=int, default=10, help=f"of {BATCH:,} samples, for each inexact function")
     parser.add_argument("--targets", help="such as interp,sse4,neon")

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from python_sources import module
+from support.python_sources import module
 
 import lanecast as lc
 

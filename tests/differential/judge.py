@@ -6,8 +6,8 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-import simulated_gpu
-from python_sources import module
+from emulators import simulated_gpu
+from support.python_sources import module
 
 import lanecast as lc
 from lanecast import interp, pipeline

@@ -1,0 +1,1 @@
+"""Software that stands in for hardware which this machine may lack."""

@@ -1,0 +1,67 @@
+"""Kernels that use the instructions that only some x86 CPUs have. Bochs runs them where this CPU cannot."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.common import need_target
+
+import lanecast as lc
+from lanecast import pipeline
+from lanecast.llvm import backend
+from lanecast.runtime import choice
+
+pytestmark = pytest.mark.usefixtures("emulated_x86")
+
+NAMES = {np.int8: "char", np.uint8: "uchar"}
+
+
+def with_feature(source, base, feature):
+    """Return the kernel, and its assembly."""
+    need_target(base)
+    if f"+{feature}" not in backend.this_cpu().features.split(","):
+        pytest.skip(f"this CPU lacks {feature}")
+    target, kernel = choice.find_target(base), lc.Program(source, target=base).k
+    target = replace(target, features=",".join(filter(None, [target.features, f"+{feature}"])))
+    kernel._runner = choice.InProcess(kernel._definition, target, kernel._recipe)
+    module = pipeline.write_module(
+        pipeline.run(kernel._definition.build(), target, kernel._recipe), target, kernel._recipe
+    )
+    return kernel, backend.compile_text(module.text, target, assembly=True).decode()
+
+
+def random_bytes(shape, dtype, seed):
+    """The first two rows are the extremes."""
+    values = np.random.default_rng(seed).integers(0, 256, shape).astype(dtype)
+    values[0], values[1] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return values
+
+
+@pytest.mark.parametrize(("base", "feature"), [("avx2", "avxvnni"), ("avx512", "avx512vnni")])
+@pytest.mark.parametrize("left", NAMES)
+@pytest.mark.parametrize("right", NAMES)
+def test_dot_products_of_bytes(base, feature, left, right):
+    source = f"""kernel void k(global const {NAMES[left]} *a, global const {NAMES[right]} *b, global int *out, int n) {{
+        int row = get_global_id(0), column = get_global_id(1), sum = 0;
+        for (int i = 0; i < n; i++) sum += a[row * n + i] * b[column * n + i];
+        out[row * 4 + column] = sum;
+    }}"""
+    kernel, assembly = with_feature(source, base, feature)
+    a, b, out = random_bytes((4, 333), left, 1), random_bytes((4, 333), right, 2), np.zeros((4, 4), np.int32)
+    kernel[4, 4](a, b, out, 333)
+    assert out.tolist() == (a.astype(int) @ b.astype(int).T).tolist()
+    assert "vpdpbusd" in assembly
+
+
+def test_packed_samples_are_permuted_across_whole_registers():
+    source = """kernel void k(global const uchar *a, global ushort *out) {
+        int i = get_global_id(0);
+        out[2 * i] = a[3 * i] << 4 | a[3 * i + 2] & 15;
+        out[2 * i + 1] = a[3 * i + 1] << 4 | a[3 * i + 2] >> 4;
+    }"""
+    kernel, assembly = with_feature(source, "avx512", "avx512vbmi")
+    a, out = random_bytes((300, 3), np.uint8, 3), np.zeros((300, 2), np.uint16)
+    kernel[300](a, out)
+    first, second, low = a.astype(int).T
+    assert out.T.tolist() == [(first * 16 + low % 16).tolist(), (second * 16 + low // 16).tolist()]
+    assert "vpermt2b" in assembly or "vpermi2b" in assembly

@@ -1,0 +1,210 @@
+"""Launches under qemu, and LLVM in a child process."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import workloads
+from support.common import need_target
+
+import lanecast as lc
+from lanecast import targets
+from lanecast.llvm import backend, child
+from lanecast.runtime.choice import find_target
+from lanecast.runtime.cpu.native import c_api, launcher, pool, shapes, translate
+from lanecast.targets.hosts import HOSTS
+
+each_target = pytest.mark.parametrize("target", ["neon", "hvx"])
+ADD = """kernel void add(global const int *a, global int *out, int shift) {
+    int i = get_global_id(0);
+    out[i] = a[i + shift] + 1;
+}"""
+
+
+def kernel(source, target, **settings):
+    need_target(target)
+    return next(iter(lc.Program(source, target=target, **settings).kernels.values()))
+
+
+def small_case(name):
+    """Rows are long enough for a few vectors of 128 lanes, and end in part of one."""
+    maker, sizes, _ = workloads._MAKERS[name]
+    sizes = {"sgemm_tiled": (32,), "group_energy": (2048,)}.get(name, (1100,) if len(sizes) == 1 else (16, 528))
+    return maker(np.random.default_rng(0), *sizes)
+
+
+@each_target
+@pytest.mark.parametrize("name", workloads.NAMES)
+def test_workloads_give_the_hosts_bits(name, target):
+    ours, hosts = small_case(name), small_case(name)
+    for case, where in ((ours, target), (hosts, "host")):
+        kernel(workloads.source(name), where)[case.global_size](*case.args, local_size=case.local_size)
+    assert not ours.mismatches()
+    assert ours.out.tobytes() == hosts.out.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "instruction"),
+    [
+        ("q15_mix", "neon", "sqrdmulh"),
+        ("q15_mix", "hvx", ":<<1:rnd:sat"),
+        ("rgb_to_gray", "neon", "ld3"),
+        ("quantize", "neon", "fcvtn"),
+        ("nv12_to_rgb", "neon", "st3"),
+        ("dot_i8", "hvx", "+= vrmpy"),
+    ],
+)
+def test_workloads_use_the_instruction_made_for_them(name, target, instruction):
+    assert instruction in lc.Program(workloads.source(name), target=target)[name].asm()
+
+
+def test_neon_code_leaves_the_platform_register_alone():
+    """This kernel needs every register that it can get."""
+    assert not re.findall(r"\b[xw]18\b", kernel(workloads.source("sobel"), "neon").asm())
+
+
+@each_target
+def test_a_bounds_error_is_the_hosts(target):
+    errors = []
+    for where in (target, "host"):
+        memory = np.full(1003, 7, np.int32)
+        with pytest.raises(lc.BoundsError) as caught:
+            kernel(ADD, where)[1000](np.zeros(1000, np.int32), memory[:1000], 1)
+        errors.append((str(caught.value), caught.value.index, caught.value.work_item))
+        assert memory[998:].tolist() == [1, 7, 7, 7, 7]
+    assert errors[0] == errors[1] == (errors[0][0], 1000, (999,))
+
+
+@each_target
+def test_overlapping_misaligned_and_null_arrays(target):
+    add, values = kernel(ADD, target), np.arange(600, dtype=np.int32)
+    add[600](values, values, 0)
+    assert values.tolist() == list(range(1, 601))
+    add[300](values[100:], values[:300], 200)
+    assert values.tolist() == [*range(302, 602), *range(301, 601)]
+    odd = np.zeros(2405, np.uint8)[1:-4].view(np.int32)
+    add[600](values, odd, 0)
+    assert (odd == values + 1).all()
+    with pytest.raises(lc.BoundsError, match="empty or null"):
+        add[1](None, odd, 0)
+
+
+@each_target
+def test_local_memory_starts_as_zeros(target):
+    source = """kernel void turn(global const short *in, global short *out, local short *a, local short *b) {
+        size_t i = get_local_id(0), n = get_local_size(0);
+        a[i] += in[get_global_id(0)];
+        b[i] += get_group_id(0);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = a[n - 1 - i] + b[i];
+    }"""
+    values, out = np.arange(3 * 70, dtype=np.int16), np.zeros(3 * 70, np.int16)
+    kernel(source, target)[210](values, out, lc.local(140), lc.local(141), local_size=70)
+    assert (out.reshape(3, 70) == values.reshape(3, 70)[:, ::-1] + [[0], [1], [2]]).all()
+
+
+def test_a_filter_is_summed_down_its_columns_first():
+    """Its rows are multiples of one pattern, but for the last tap."""
+    source = """kernel void separable(global const uchar *in, global short *out)
+    {
+        const int across[5] = {-1, 2, 7, 2, -1}, down[4] = {1, -3, 3, 2};
+        int x = get_global_id(0), sum = in[x + 450];
+        for (int row = 0; row < 4; row++)
+            for (int tap = 0; tap < 5; tap++)
+                sum += down[row] * across[tap] * in[x + 100 * row + tap];
+        out[x] = sum;
+    }"""
+    image, out, separable = (
+        np.random.default_rng(0).integers(0, 256, 520, np.uint8),
+        np.zeros(70, np.int16),
+        kernel(source, "neon"),
+    )
+    separable[70](image, out)
+    weights = np.outer([1, -3, 3, 2], [-1, 2, 7, 2, -1])
+    assert (out == image[450:] + sum(w * image[100 * y + x :][:70] for (y, x), w in np.ndenumerate(weights))).all()
+    assert "ext\t" in separable.asm()
+
+
+@each_target
+def test_products_that_llvm_would_get_wrong_on_hvx(target):
+    source = """kernel void k(global const short *a, global const int *b, global short *q15, global int *q31) {
+        int i = get_global_id(0), n = get_global_size(0);
+        q15[i] = (a[i] * a[n + i] + 0x4000) >> 15;
+        q15[n + i] = clamp(a[i] * a[n + i] >> 15, -32768, 32767);
+        q31[i] = ((long)b[i] * b[n + i] + (1 << 30)) >> 31;
+        q31[n + i] = (long)b[i] * b[n + i] >> 31;
+    }"""
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(np.iinfo(t).min, np.iinfo(t).max, (2, 256), t) for t in (np.int16, np.int32))
+    a[:, ::3], b[:, ::3] = -(2**15), -(2**31)
+    q15, q31, short, long = np.zeros_like(a), np.zeros_like(b), a.prod(axis=0, dtype=int), b.prod(axis=0, dtype=int)
+    kernel(source, target)[256](a, b, q15, q31)
+    assert (q15 == np.array([short + 2**14 >> 15, (short >> 15).clip(max=2**15 - 1)]).astype(np.int16)).all()
+    assert (q31 == np.array([long + 2**30 >> 31, long >> 31]).astype(np.int32)).all()
+
+
+def test_threads_may_share_an_output():
+    add, values, out = kernel(ADD, "hvx"), np.arange(400, dtype=np.int32), np.zeros(400, np.int32)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda first: add[100](values, out, 0, global_offset=first), range(0, 400, 100)))
+    assert (out == values + 1).all()
+
+
+def test_a_crash_without_checks_is_an_error():
+    out = np.zeros(4, np.int32)
+    with pytest.raises(lc.TargetError, match=r"died under qemu-hexagon.*unchanged"):
+        kernel(ADD, "hvx", checks="none")[4](out.copy(), out, 1 << 28)
+    assert not out.any()
+
+
+@pytest.mark.parametrize(("present", "remedy"), [((), "qemu-user"), (("qemu-hexagon",), "lld")])
+def test_a_missing_tool_is_named(present, remedy, tmp_path, monkeypatch):
+    for name in present:
+        (tmp_path / name).touch(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(lc.TargetError, match=f"apt-get install {remedy}" if sys.platform == "linux" else "Linux"):
+        lc.Program(ADD, target="hvx").add[1]
+
+
+def test_llvm_may_abort_or_be_killed():
+    call = "call <4 x i32> @llvm.aarch64.neon.sdot(<4 x i32> %a, <16 x i8> %b, <16 x i8> %b)"
+    text = f"define <4 x i32> @f(<4 x i32> %a, <16 x i8> %b) {{\n  %c = {call}\n  ret <4 x i32> %c\n}}"
+    plain = replace(targets.BUILT_IN["neon"], triple="aarch64-unknown-linux-musl")
+    with pytest.raises(lc.TargetError, match="Cannot select"):
+        backend.compile_text(text, plain)
+    for _ in range(2):
+        assert b"sdot" in backend.compile_text(text, replace(plain, features="+dotprod"), assembly=True)
+        os.kill(child._running[0].process.pid, signal.SIGKILL)
+        child._running[0].process.wait()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_process_compiles_with_a_child_of_its_own():
+    script = f"""
+import os, lanecast as lc
+def compiles():
+    return "vmem" in lc.Program({ADD!r}, target="hvx").add.asm()
+assert compiles()
+if not (pid := os.fork()):
+    raise SystemExit(not compiles())
+assert compiles() and os.waitpid(pid, 0)[1] == 0 and compiles()
+"""
+    done = subprocess.run(
+        [sys.executable, "-W", "error::ResourceWarning", "-c", script], capture_output=True, timeout=300
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin23.0.0"])
+def test_the_host_may_be_an_arm_machine(triple):
+    host = targets.for_cpu(targets.Cpu(triple, "generic", "+neon,+dotprod"))
+    native = translate.translate([c_api, pool, shapes, launcher], HOSTS[targets.architecture(triple)].primitives)
+    assembly = backend.compile_text(native, host, assembly=True).decode()
+    assert "launch:" in assembly and "isb" in assembly
+    assert host.rows == find_target("neon").rows

@@ -1,0 +1,1 @@
+"""The oracles, inputs and helpers that tests share."""

@@ -1,0 +1,224 @@
+"""Every kind of plan gives NumPy's result and finds the same faults, and the plans that are meant to exist do."""
+
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from support.common import need_target
+
+import lanecast as lc
+from lanecast.runtime.core import runner
+
+SOURCE = (Path(__file__).parents[1] / "fixtures" / "plans.cl").read_text()
+rng = np.random.default_rng(0)
+W, H = 45, 19
+
+
+class Case(NamedTuple):
+    """`expected` is what the argument at `output` ends as. Each of `kinds` is true of some legal plan."""
+
+    size: tuple
+    arguments: list
+    output: int
+    expected: np.ndarray
+    kinds: list
+    local_size: int | None = None
+
+
+def numbers(shape, dtype):
+    return rng.integers(0, 256, shape).astype(dtype)
+
+
+def columns():
+    a = numbers((W, H), np.int32)
+    return Case((W, H), [a, 0 * a, H], 1, a * 3 + np.arange(W)[:, None], [lambda p: p.along == "y" and p.lanes > 1])
+
+
+def channels():
+    a, gains = numbers((W, 3), np.int16), np.int16([2, -3, 5])
+    return Case((3, W), [a, gains, 0 * a], 2, a * gains + np.arange(W)[:, None], [lambda p: p.joins and p.lanes > 1])
+
+
+def in_place():
+    p = numbers((H, W + 2), np.uint8)
+    expected = np.hstack([p[:, :W] * 5 + 1, p[:, W:]])
+    kinds = [lambda p: p.tail == "restore", lambda p: p.tail == "masked", lambda p: p.narrower and p.tail == "restore"]
+    return Case((W, H), [p, W + 2], 0, expected, kinds)
+
+
+def clamped():
+    a = numbers((H, W), np.uint8)
+    expected = sum((k + 3) * a[:, np.clip(np.arange(W) + k, 0, W - 1)].astype(int) for k in range(-2, 3))
+    return Case((W, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, [lambda p: p.blends_borders])
+
+
+def cut_window():
+    a = numbers((H, W), np.uint8)
+    expected = np.stack([a[:, max(x - 2, 0) : x + 2].sum(1) for x in range(W)], axis=1)
+    return Case((W, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, [lambda p: p.lanes > 1 and p.interior])
+
+
+def walks_down():
+    a, expected = numbers((70, 81), np.uint8), np.zeros(81, np.uint32)
+    for row in a:
+        expected = expected * 3 + row
+    return Case((81,), [a, 0 * expected, 81, 70], 1, expected, [lambda p: p.lanes > 1 and p.interior])
+
+
+def guarded_rows():
+    a = numbers((H, 70), np.int32)
+    return Case((70, 5), [a, 0 * a, 70, H], 1, a + np.arange(H)[:, None] % 4, [lambda p: p.lanes > 1 and p.interior])
+
+
+def takes_turns():
+    a, out = numbers((2, 301), np.int32)
+    return Case((W,), [a, out, 301], 1, a + out, [lambda p: p.tail == "restore"])
+
+
+def by_hand():
+    a = numbers(8 * W + 8, np.uint8)
+    expected = np.maximum(a[: 8 * W], a[2:-6]) + np.uint8(1)
+    return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.splits == 8])
+
+
+def structs():
+    fields = [*zip("abcd", ["f4"] * 4, strict=True), ("e", "i4"), ("f", "i2"), ("g", "u1"), ("h", "u1")]
+    items = np.zeros(W, fields)
+    for name in items.dtype.names:
+        items[name] = numbers(W, np.uint8)
+    changed = items.copy()
+    changed["a"], changed["e"] = items["a"] + items["d"], items["e"] ^ items["f"]
+    changed["f"], changed["h"] = items["h"], items["h"] + 1
+    return Case((W,), [items], 0, np.where(items["g"] & 1, items, changed), [lambda p: p.lanes > 1 and p.interior])
+
+
+def own_row():
+    a = numbers((H, 75), np.int16)
+    kinds = [lambda p: p.inner_loops, lambda p: p.trips > 1]
+    return Case((H,), [a, np.zeros(H, np.int32), 75], 1, a.astype(int) @ a[0].astype(int), kinds)
+
+
+def feedback():
+    a = numbers((H, 71), np.float32)
+    expected = a.copy()
+    for k in range(1, 71):
+        expected[:, k] += expected[:, k - 1] * np.float32(0.5)
+    return Case((H,), [a, 0 * a, 71], 1, expected, [lambda p: p.trips > 1])
+
+
+def uneven():
+    starts = np.cumsum([0, *rng.integers(0, 9, W)], dtype=np.int32)
+    starts[-1] += 1
+    a = numbers(starts[-1], np.int32)
+    rows = np.split(a, starts[1:-1])
+    expected = np.int32([sum(int(x) << at for at, x in enumerate(row[::-1])) for row in rows])
+    return Case((W,), [starts, a, 0 * expected], 2, expected, [lambda p: p.lanes == 1 and p.interior])
+
+
+def scattered():
+    places, a = rng.permutation(W).astype(np.int32), numbers(W, np.int32)
+    a[places.argmax()] |= 1
+    expected, is_odd = np.zeros((W, 2), np.int32), a & 1 == 1
+    expected[places[is_odd]] = np.stack([a, np.arange(W)], axis=1)[is_odd]
+    return Case((W,), [places, a, 0 * expected], 2, expected, [lambda p: p.lanes > 1])
+
+
+def local_counts():
+    a = numbers((3, 40), np.uint8)
+    expected = np.int32([2 * np.bincount(row[row > 50] & 15, minlength=16) for row in a])
+    return Case((120,), [a, 0 * expected], 1, expected, [lambda p: p.lanes > 1], local_size=40)
+
+
+def running_sums():
+    a = numbers((3, 48), np.int32)
+    return Case((144,), [a, 0 * a], 1, a.cumsum(1), [lambda p: p.lanes > 1], local_size=48)
+
+
+def some_fields():
+    items = numbers((W, 12), np.uint8)
+    expected = items.view(np.int32)[:, :2].sum(1, np.int32) * items.view(np.int16)[:, 4] + items[:, 10]
+    return Case((W,), [lc.raw(items), 0 * expected], 1, expected, [lambda p: p.lanes > 1 and p.interior])
+
+
+CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
+CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields]
+
+
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(runner, "_ITEMS_WORTH_A_VARIANT", 0)
+
+
+def chosen_plans(kernel, case, others):
+    """Return a plan of each kind that the case names, and some others, all with vectors that its rows fill."""
+    offers = kernel.for_launch(case.size, *case.arguments, local_size=case.local_size).plans()[0].offers
+    plans, chooser = [offer.plan for offer in offers if offer.plan.lanes <= 16], random.Random(kernel.name)
+    return [*(next(filter(kind, plans)) for kind in case.kinds), *chooser.sample(plans, others)]
+
+
+def result(kernel, case, shortened=None):
+    arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in case.arguments]
+    if shortened is not None:
+        arguments[shortened] = arguments[shortened].reshape(-1)[:-2].copy()
+    kernel[case.size](*arguments, local_size=case.local_size)
+    return arguments[case.output]
+
+
+@pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
+def test_each_kind_of_plan_gives_the_right_result(make):
+    kernel, case = lc.Program(SOURCE)[make.__name__], make()
+    for plan in chosen_plans(kernel, case, others=1):
+        forced = kernel.with_plans(plan)
+        assert np.array_equal(result(forced, case), case.expected), plan
+        if make is not in_place:
+            with pytest.raises(lc.BoundsError):
+                result(forced, case, shortened=case.output)
+
+
+@pytest.mark.parametrize("target", ["neon", "hvx"])
+@pytest.mark.parametrize("make", [channels, in_place, clamped, structs], ids=lambda make: make.__name__)
+def test_plans_on_other_chips(make, target):
+    need_target(target)
+    kernel, case = lc.Program(SOURCE, target=target)[make.__name__], make()
+    plan = chosen_plans(kernel, case, others=0)[0]
+    assert np.array_equal(result(kernel.with_plans(plan), case), case.expected), plan
+
+
+def test_a_fault_in_joined_rows_names_the_place_in_the_row():
+    kernel, case = lc.Program(SOURCE).channels, channels()
+    with pytest.raises(lc.BoundsError) as caught:
+        result(kernel.with_plans(chosen_plans(kernel, case, others=0)[0]), case, shortened=0)
+    assert (caught.value.work_item, caught.value.index) == ((1, W - 1), 3 * W - 2)
+
+
+def test_plans_are_listed_cheapest_first_and_can_be_forced():
+    kernel = lc.Program(SOURCE, target="avx2").columns
+    (decision,) = kernel.plans()
+    prices = [offer.price.total for offer in decision.offers]
+    assert decision.chosen.price.total == prices[0] == min(prices) and decision.chosen.plan.along == "y"
+    scalar = next(offer.plan for offer in decision.offers if offer.plan.lanes == 1)
+    assert kernel.with_plans(scalar).plans()[0].chosen.plan == scalar
+    assert "ymm" in kernel.asm() and "ymm" not in kernel.with_plans(scalar).asm()
+    with pytest.raises(TypeError, match="takes plans"):
+        kernel.with_plans(8)
+
+
+@pytest.mark.parametrize("name", ["columns", "walks_down", "guarded_rows", "takes_turns", "by_hand", "cut_window"])
+def test_these_styles_need_no_gathers(name):
+    text = lc.Program(SOURCE, target="avx2")[name].explain()
+    assert "gather" not in text and "scatter" not in text and "plan: 1 work-item" not in text
+
+
+def test_a_lane_that_is_on_may_not_read_before_a_local_array():
+    kernel, case = lc.Program(SOURCE.replace("me >= step &&", "me + 1 >= step &&")).running_sums, running_sums()
+    with pytest.raises(lc.BoundsError, match="sums"):
+        result(kernel, case)
+
+
+def test_a_struct_is_not_read_past_the_last_field_that_is_used():
+    kernel, case = lc.Program(SOURCE).some_fields, some_fields()
+    cut_short, out = case.arguments[0].source.reshape(-1)[: 12 * 32 - 1].copy(), np.zeros(32, np.int32)
+    kernel.with_plans(chosen_plans(kernel, case, others=0)[0])[32](lc.raw(cut_short), out)
+    assert np.array_equal(out, case.expected[:32])
