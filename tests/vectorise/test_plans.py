@@ -142,8 +142,14 @@ def some_fields():
     return Case((W,), [lc.raw(items), 0 * expected], 1, expected, [lambda p: p.lanes > 1 and p.interior])
 
 
+def puts_back():
+    a, offsets = numbers((W, 3), np.int32), rng.integers(0, 3, W, np.int32)
+    expected = np.stack([np.where(offsets == 0, -1, a[:, 0]), a[:, 1], np.where(offsets == 2, -1, a[:, :2].sum(1))], 1)
+    return Case((W,), [a, offsets], 0, expected, [lambda p: p.lanes == 1 and p.interior])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
-CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields]
+CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
 
 
 @pytest.fixture(autouse=True)

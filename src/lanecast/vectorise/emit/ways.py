@@ -121,7 +121,7 @@ class _Offers:
                 self.tests,
                 Charge(PER_LANE, prices.load * (1 + self.is_masked), 1 + self.is_masked, MEMORY),
                 Charge(32, 4 * prices.vector + self.count * prices.store, 4 + self.count),
-                Charge(ONCE, prices.gather_latency * self.is_masked / 2, 6 * self.is_masked, MEMORY),
+                Charge(ONCE, prices.gather_latency * self.is_masked, 6 * self.is_masked, MEMORY),
                 *self._records(from_memory, from_memory),
             ]
         each = prices.lane_in_loop + (self.count - 1) * (prices.load + prices.store)
@@ -140,7 +140,8 @@ class _Offers:
             return [Charge(self.type.bits, self.count * prices.shuffle, self.count)]
         if self.target.shifts_beat_shuffles and self.stride in (2, 4):
             return [Charge(8 * self.stride, self.count * prices.vector, self.count)]
-        return [Charge(8 * self.stride, 0.75 * self.count * prices.shuffle, self.count)]
+        each = 0.75 if fields <= _PACKED_STRIDE else 1.5  # Fields that lie far apart must also cross blocks.
+        return [Charge(8 * self.stride, each * self.count * prices.shuffle, self.count)]
 
     def _records(self, for_word: float, for_block: float) -> list[Charge]:
         """Each lane's record is covered by blocks, and what is left by words."""

@@ -15,19 +15,20 @@ from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
 from . import legality
 from .cost import Profile
-from .gains import TRIPS_AT_ONCE, gains_from_neighbours, gains_from_trips
+from .gains import TRIPS_AT_ONCE, Gain, gain_from_neighbours, gains_from_trips
 from .plan import Offer, Plan, Price, Tail
 
 # A form of the body is made only if the cost that it could save is at least this share of the best price so far.
 WORTH_A_LOOK = 0.15
 _INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed against run time.
 _SAMPLE_LANES = 8
-_MASKED = 1.3  # Each test of a masked access splits the code, and ends the sharing of loads.
+_MASKED = 1.4  # Each test of a masked access splits the code, and ends the sharing of loads.
 _MOST_REGISTERS = 4  # For the narrowest data.
 _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
+_NO_GAIN = Gain()
 
 
 class Candidates:
@@ -99,7 +100,7 @@ class Candidates:
     def setup(self, form: Form) -> float:
         """Return the cycles that it takes to find the interior of a run."""
         if form not in self._setups:
-            terms = sum(2 + len(bound.terms) / 2 for each in form.interiors for bound in essential_bounds(each))
+            terms = sum(2 + len(bound.terms) for each in form.interiors for bound in essential_bounds(each))
             cycles = self.prices.scalar * terms + 4 * self.prices.branch * bool(terms)
             # A loop of a known length only tests its bounds, and need not solve them.
             self._setups[form] = cycles / 3 if self.run.is_loop and len(self.run.lengths) == 1 else cycles
@@ -156,12 +157,12 @@ class Candidates:
         for trips in TRIPS_AT_ONCE if could_win else ():
             if unrolled := self._with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)
-        gains = gains_from_neighbours(profile, bool(self.run.folds)) if Tail.OVERLAP in tails else {}
-        gains = {} if plan.blends_borders else gains  # A blend needs each tap by itself.
-        if gains and legality.may_share_lanes(self.run, form, profile.spreads):
-            for neighbours, gain in gains.items():
-                shared = plan._replace(neighbours=neighbours)
-                yield from self._with_lanes(shared, form, profile, [Tail.SCALAR, Tail.OVERLAP], gain)
+        # A blend needs each tap by itself.
+        may_share = Tail.OVERLAP in tails and not plan.blends_borders
+        gain = gain_from_neighbours(profile, bool(self.run.folds)) if may_share else None
+        if gain and legality.may_share_lanes(self.run, form, profile.spreads):
+            shared = plan._replace(neighbours=gain.neighbours)
+            yield from self._with_lanes(shared, form, profile, [Tail.SCALAR, Tail.OVERLAP], gain)
 
     def _with_trips(self, form: Form, trips: int) -> Form | None:
         if (form.body, trips) not in self._unrolled:
@@ -182,10 +183,11 @@ class Candidates:
         return [1 << power for power in range(least.bit_length() - 1, most.bit_length())]
 
     def _with_lanes(
-        self, plan: Plan, form: Form, profile: Profile, tails: Sequence[Tail], gain: float = 0
+        self, plan: Plan, form: Form, profile: Profile, tails: Sequence[Tail], gain: Gain = _NO_GAIN
     ) -> Iterator[Offer]:
         counts = self._lane_counts(profile, 2 * plan.neighbours, plan.splits)
-        cycles = {n: self.profile(profile.body, n * plan.splits).cycles(n * plan.splits) * (1 - gain) for n in counts}
+        cycles = {n: self.profile(profile.body, n * plan.splits).cycles(n * plan.splits) for n in counts}
+        cycles.update({n: cycles[n] * (1 - gain.share) for n in counts if n >= gain.least_lanes})
         margin, setup, shortest = self._margin(form), self.setup(form), min(self.run.lengths)
         longest = max(*self.run.lengths, self.forced_lanes or 0)
         setup += self.prices.shuffle * 6 * len(self.run.folds)

@@ -1,5 +1,7 @@
 """Guesses what a body gains from running neighbouring indices, or neighbouring trips, together."""
 
+from typing import NamedTuple
+
 from ...analysis import uses
 from ...analysis.affine import Steps
 from ...analysis.linear import linear
@@ -10,6 +12,14 @@ from .cost import Profile
 
 TRIPS_AT_ONCE = (4, BLOCK_BYTES)  # So many words, or bytes, fill a block.
 _GAIN_FROM_DOTS, _MOST_GAIN = 0.4, 0.5
+
+
+class Gain(NamedTuple):
+    """Putting so many `neighbours` in a lane saves a `share` of the work, if there are enough lanes."""
+
+    neighbours: int = 1
+    share: float = 0
+    least_lanes: int = 0
 
 
 def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
@@ -26,8 +36,7 @@ def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
     return is_fewest and any(map(profile.charger.pairs_up, counted.region))
 
 
-def gains_from_neighbours(profile: Profile, has_totals: bool) -> dict[int, float]:
-    """Return the share of the work that is saved by putting so many neighbouring indices in a lane."""
+def gain_from_neighbours(profile: Profile, has_totals: bool) -> Gain | None:
     spreads, work = profile.spreads, len(profile.varying.intersection(profile.charger.widths)) or 1
     halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
     if shared := set(halves):
@@ -35,16 +44,19 @@ def gains_from_neighbours(profile: Profile, has_totals: bool) -> dict[int, float
         for op in profile.ops:
             moving = profile.varying.intersection(op.args)
             shared.update([op] * bool(moving and moving <= shared))
-        return {2: min((len(shared) + 2) / work, _MOST_GAIN)}
+        return Gain(2, min((len(shared) + 2) / work, _MOST_GAIN))
     is_plain = not any(isinstance(op, Construct) or op.type.is_float for op in profile.ops)
     if not (is_plain and profile.target.shifts_beat_shuffles):
-        return {}
+        return None
     loads = [op for op in profile.varying if op.name == "load" and op.type.size < 4]
     narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
     if has_totals:
         # Narrow data is summed by dot products, with no widening.
-        return {4 // min(op.type.size for op in narrow): _GAIN_FROM_DOTS} if narrow else {}
+        return Gain(4 // min(op.type.size for op in narrow), _GAIN_FROM_DOTS) if narrow else None
     # The taps of a filter then share their loads, and are widened by masks and shifts.
     taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
     has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))
-    return {2: min(taps / work, _MOST_GAIN)} if taps and has_sums else {}
+    if not (taps and has_sums):
+        return None
+    # A load of less than a register can widen its lanes for nothing.
+    return Gain(2, min(taps / work, _MOST_GAIN), profile.target.register_bits // min(op.type.bits for op in narrow))

@@ -21,12 +21,13 @@ class Interior:
     def __init__(self, body: Construct, index: Op, branches: bool, region: Region | None = None) -> None:
         self.body, self.branches, self.is_loop = body, branches, region is not None
         self.changing: set[Op] = set(body.params)
-        required = set()
+        required, self._has_switches = set(), False
         for op in walk(body.body):
             if isinstance(op, Construct):
                 self.changing.update(op.params, op.results)
             elif op.name not in PURE or not self.changing.isdisjoint(op.args):
                 self.changing.add(op)
+            self._has_switches |= op.name == "if" and op.args[0] not in self.changing
             if op.name == "require":
                 required.update(_comparisons(_sufficient(op)))
         self.affine = Affine(index, self.changing)
@@ -139,11 +140,13 @@ class Interior:
 
     def _assume_address(self, access: Op, always_runs: bool) -> None:
         offset = self.affine.exact(access.args[1])
-        if always_runs and access.attr:
+        # A test of the index cannot be what keeps a constant offset in bounds, though a switch for the whole run can.
+        is_needed = always_runs or not (offset.terms or self._has_switches)
+        if is_needed and access.attr:
             size = memory.accessed_type(access).size
             self.affine.at_least_zero(offset)
             self.affine.at_least_zero(linear(access.args[0].attr.size).plus(offset, -1).shifted(-size))
-        self.offsets[access] = offset, access.attr and not always_runs
+        self.offsets[access] = offset, access.attr and not is_needed
 
 
 class Specialiser(Rewriter):

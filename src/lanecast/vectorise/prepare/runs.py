@@ -14,6 +14,7 @@ from .distances import split_distances
 from .elements import Elements, by_elements
 from .fixed_loads import fixed_loads, hoist
 from .flatten import flatten
+from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
 from .interior import Interior, Specialiser
 from .scalarise import scalarise, split_picked_loads
@@ -107,7 +108,7 @@ class Run:
     @cached_property
     def scalar_form(self) -> Form:
         body, interiors = _unrolled(self._in_interior(self._counted[0], self.is_row))
-        return Form(split_picked_loads(body), interiors)
+        return Form(drop_idle_stores(split_picked_loads(body)), interiors)
 
     @cached_property
     def elements(self) -> Elements | None:
