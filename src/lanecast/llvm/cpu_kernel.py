@@ -8,6 +8,7 @@ from ..analysis.linear import known_factor
 from ..diagnostics import limits
 from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
+from ..targets.hosts import HOSTS
 from . import abi
 from .function import FunctionWriter
 from .text import Value, constant, quoted, spell
@@ -16,6 +17,18 @@ from .text import Value, constant, quoted, spell
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
+_POLL = """define internal {0}(ptr %status) nounwind noinline {{
+  %place = getelementptr i8, ptr %status, i64 {1}
+  %poll = load ptr, ptr %place, align 8
+  %is_absent = icmp eq ptr %poll, null
+  br i1 %is_absent, label %go_on, label %ask
+ask:
+  %answer = call i64 %poll(ptr %status)
+  ret i64 %answer
+go_on:
+  ret i64 0
+}}
+"""
 
 
 class Module(NamedTuple):
@@ -55,8 +68,14 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
         f"  ret i32 {abi.DONE}",
         *writer.epilogue,
         "}\n",
+        *[_POLL.format(_poll_function(target, symbol), 8 * abi.POLL_WORD)] * writer.has_polled,
     ]
     return Module("\n".join(lines), list(writer.sites), fixed_bytes, writer.item_bytes)
+
+
+def _poll_function(target: Target, symbol: str) -> str:
+    """On a host it keeps the caller's registers, so a loop that polls need not hold its values in memory."""
+    return "preserve_mostcc " * (target.triple.partition("-")[0] in HOSTS) + f"i64 @{symbol}.poll"
 
 
 def _effort(writer: FunctionWriter) -> str:
@@ -73,6 +92,7 @@ class _CpuWriter(FunctionWriter):
     def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:
         super().__init__()
         self.target, self.symbol, self.promise = target, symbol, promise
+        self.has_polled = False
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed = False
@@ -203,11 +223,8 @@ class _CpuWriter(FunctionWriter):
         return old
 
     def write_poll(self, _op: Op) -> None:
-        ask, stop, go_on = self.fresh("ask"), self.fresh("stop"), self.fresh("go_on")
-        poll = self.named(f"load ptr, {self.offset('ptr %status', 8 * abi.POLL_WORD)}, align 8")
-        self.line(f"br i1 {self.named(f'icmp eq ptr {poll}, null')}, label %{go_on}, label %{ask}")
-        self.begin(ask)
-        answer = self.named(f"call i64 {poll}(ptr %status) cold")
+        stop, go_on, self.has_polled = self.fresh("stop"), self.fresh("go_on"), True
+        answer = self.named(f"call {_poll_function(self.target, self.symbol)}(ptr %status) cold")
         self.line(f"br i1 {self.named(f'icmp eq i64 {answer}, 0')}, label %{go_on}, label %{stop}")
         self.begin(stop)
         self.line(f"ret i32 {abi.STOPPED}")

@@ -6,7 +6,7 @@ Short work-items need none of this, since the launcher looks for signals between
 from typing import NamedTuple
 
 from ...analysis import loops
-from ...ir import BOUNDED, COLD, I64, LEAVES, VOID, Builder, Construct, Op, Region, const, walk
+from ...ir import BOUNDED, COLD, I64, LEAVES, PURE, VOID, Builder, Construct, Op, Region, const, walk
 from ...passes.promote import promote_variables
 
 OPERATIONS_BETWEEN_POLLS = 1 << 24
@@ -61,6 +61,13 @@ def _is_long_loop(op: Op) -> bool:
     return isinstance(op, Construct) and op.name == "loop" and op.attr != BOUNDED and _most_trips(op) > _SHORT_LOOP
 
 
+def _after_the_test(loop: Construct) -> int:
+    """Return where a trip's work begins. Few values are alive there, and LLVM can still move the test to the end."""
+    position, first = next((position, op) for position, op in enumerate(loop.body) if op.name not in PURE)
+    goes_round = any(op.name == "continue" and op.attr is loop for op in walk([first]))
+    return position + 1 if loops.is_guard(first) and not goes_round else 0
+
+
 def _most_operations(region: Region) -> int:
     total = len(region)
     for op in region:
@@ -97,7 +104,8 @@ class _Meter(Builder):
         trips = _most_trips(loop)
         if _is_long_loop(loop) or (body >= _LONG_BODY and trips * body > OPERATIONS_BETWEEN_POLLS):
             self._burn(const(I64, body))
-            loop.body[:0], self.ops = self.ops, []  # Here the fewest values are alive across the call.
+            start = _after_the_test(loop)
+            loop.body[start:start], self.ops = self.ops, []
         elif trips <= _LONG_RUN:
             return trips * body
         elif run := _run_of(loop):
