@@ -104,8 +104,8 @@ class _Meter(Builder):
         trips = _most_trips(loop)
         if _is_long_loop(loop) or (body >= _LONG_BODY and trips * body > OPERATIONS_BETWEEN_POLLS):
             self._burn(const(I64, body))
-            start = _after_the_test(loop)
-            loop.body[start:start], self.ops = self.ops, []
+            place = _after_the_test(loop)
+            loop.body[place:place], self.ops = self.ops, []
         elif trips <= _LONG_RUN:
             return trips * body
         elif run := _run_of(loop):
