@@ -14,7 +14,7 @@ from .grid.groups import over_groups
 from .grid.histograms import keep_histograms
 from .grid.polls import with_polls
 from .grid.rows import over_rows
-from .plan.plan import TRIPS, Decision, Wishes
+from .plan.plan import TRIPS, Decision, Tail, Wishes
 from .plan.search import Planner
 
 _GROUP_QUERIES = ("local_id", "group_id")
@@ -41,6 +41,12 @@ class Planned(Kernel):
     def cycles(self) -> float:
         """An estimate for one work-item."""
         return sum(decision.weight * decision.chosen.price.cycles for decision in self.decisions)
+
+    @property
+    def shortest_run(self) -> int:
+        """The fewest work-items that vectors can take. A shorter slice runs them one at a time."""
+        plans = (decision.chosen.plan for decision in self.decisions if decision.chosen.plan.along != TRIPS)
+        return max((plan.narrower or plan.lanes for plan in plans if plan.tail != Tail.MASKED), default=1)
 
 
 def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:

@@ -33,6 +33,7 @@ class Compiled(NamedTuple):
     written: tuple[int, ...]
     cycles: float
     axis: int
+    shortest_run: int = 1
 
 
 @contextmanager
@@ -111,6 +112,6 @@ def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled
     stages = dict(pipeline.stages(definition.build(), target, recipe))
     written, legal = written_parameters(stages["optimise"]), stages["legalise"]
     module = pipeline.write_module(legal, target, recipe)
-    cycles, axis = (legal.cycles, legal.axis) if isinstance(legal, Planned) else (1, 0)
+    planned = (legal.cycles, legal.axis, legal.shortest_run) if isinstance(legal, Planned) else (1, 0, 1)
     image = _object(module.text, target)
-    return Compiled(image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis)
+    return Compiled(image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, *planned)

@@ -27,7 +27,7 @@ from .native.launcher import Code, Known, Promised, Setup, Slot
 from .native.shapes import ANY_STEP, Shape
 
 SETUPS_KEPT = 256
-_CYCLES_PER_THREAD = 4000
+_CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
@@ -216,6 +216,10 @@ class _Setup:
             granule = 1
         elif rows >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
             granule = width
+        elif count < _FEW_VECTORS * compiled.lanes:
+            # A last chunk that is too short for vectors could take longer than all the others.
+            while granule < count and 0 < count % granule < compiled.shortest_run:
+                granule += compiled.lanes
         code.entry, code.count, code.granule, code.scratch_bytes = entry, count, granule, compiled.scratch_bytes
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
         code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), 1 << 30)
