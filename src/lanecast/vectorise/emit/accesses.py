@@ -76,14 +76,14 @@ class AccessWidener(LaneBuilder):
     def start(self, accesses: list[Op], spread: Spread, count: int, overshoots: bool) -> tuple[Op, Op]:
         """Return where the wide access starts, and whether it is right and safe to make it."""
         first, at = accesses[0], self.in_lane(const(I64, 0), is_tested=True)
-        start, is_safe = self.add(at(first.args[1]), min(spread.offsets)), self._holds(spread, at)
+        start, is_safe = self.add(at(first.args[1]), min(spread.offsets)), self.holds(spread, at)
         self.period = max(self.period, spread.period)
         if self.mask or overshoots or any(op.attr for op in accesses):
             size = count * memory.accessed_type(first).size
             is_safe = self.and_(is_safe, is_inside(self, first.args[0].attr.size, start, size))
         return start, is_safe
 
-    def _holds(self, spread: Spread, at: Scalar) -> Op:
+    def holds(self, spread: Spread, at: Scalar) -> Op:
         return reduce(self.and_, [test(self, at) for test in spread.tests], const(BOOL, 1))
 
     def _load_at_an_end(self, whole: Whole, spread: Spread, start: Op) -> Sequence[Op]:
@@ -110,7 +110,7 @@ class AccessWidener(LaneBuilder):
             self.store(room, const(I64, size), self.load(type, buffer, nearest, checked=False), checked=False)
             return [self.load(type, room, self.add(shift, size), checked=False)]
 
-        is_safe = reduce(self.and_, tests, self._holds(spread, self.in_lane(const(I64, 0), is_tested=True)))
+        is_safe = reduce(self.and_, tests, self.holds(spread, self.in_lane(const(I64, 0), is_tested=True)))
         return self.either(is_safe, lambda: self.load_into([whole]), moved)
 
     def _wide_load(

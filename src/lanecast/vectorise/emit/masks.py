@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from ...analysis import memory
 from ...analysis.linear import Linear, linear
@@ -178,7 +177,7 @@ class _Widener(GatherWidener):
             return []
 
         self.period, first = max(self.period, spread.period), self.in_lane(const(I64, 0))
-        with self.when(self.not_(reduce(self.and_, (test(self, first) for test in spread.tests))), cold=True):
+        with self.when(self.not_(self.holds(spread, first)), cold=True):
             self.each_lane(op.args[1:], [], check)
 
     def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
