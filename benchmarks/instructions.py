@@ -1,9 +1,10 @@
-"""Counts the instructions (packets on HVX) that the integer workloads execute under qemu, beside Clang and Halide.
+"""Counts the instructions (packets on HVX) that the integer workloads execute, beside Clang and Halide.
 
     python benchmarks/instructions.py [--target neon] [--peers clang,halide] [WORKLOAD ...]
 
 All three are linked and launched alike, and every result is checked. The count of a program that does nothing is
 taken off. Halide gets the best of several schedules and widths. Counts are exact, but they are not cycles.
+They come from qemu's log, or for WebAssembly from wasmtime's fuel, which counts constants and moves of locals too.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import statistics
 import subprocess
 import tempfile
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -24,16 +25,22 @@ from lanecast.llvm import abi
 from lanecast.runtime.choice import find_target
 from lanecast.runtime.core.arguments import Binder
 from lanecast.runtime.core.grid import make_grid
-from lanecast.runtime.emulated import qemu
+from lanecast.runtime.emulated import qemu, wasm
 from lanecast.targets.architectures import architecture_of
 
 HERE = Path(__file__).parent
 # Rows are as long as at the "cache" size. There are fewer, as qemu logs every instruction.
 ROWS, ITEMS = 16, 16384
-CLANG_FLAGS = {"neon": [], "hvx": ["-mv66", "-mhvx", "-mhvx-length=128b", "-G0", "-fvectorize"]}
+CLANG_FLAGS = {
+    "neon": [],
+    "hvx": ["-mv66", "-mhvx", "-mhvx-length=128b", "-G0", "-fvectorize"],
+    "armv7": ["-mcpu=cortex-a7", "-mfpu=neon-vfpv4"],
+    "rvv": ["-march=rv64gcv"],
+    "wasm": ["-msimd128"],
+}
 HALIDE_TARGETS = {"neon": "arm-64-linux", "hvx": "hexagon-32-noos-hvx_128-hvx_v66"}
 HALIDE_LANES = {"neon": (16, 32, 64), "hvx": (64, 128, 256)}
-ENTRY = f"int {abi.ENTRY}(unsigned long long *block)"
+ENTRY = f"int {abi.ENTRY}(unsigned long long *block, long long begin, long long end, void *scratch, void *status)"
 
 
 def make_case(name):
@@ -49,19 +56,22 @@ def clang(source, target):
 
 
 def executed(run, target):
-    """Call `run` with the options that make qemu log each instruction, and count them."""
+    """Call `run` with a function that executes a program and counts its instructions, and return the count."""
+    if find_target(target).is_webassembly:
+        run(partial(wasm.run, count=(counts := []).append))
+        return sum(counts)
     usage = subprocess.run([architecture_of(find_target(target)).emulator, "-h"], capture_output=True).stdout
     one_by_one = "-one-insn-per-tb" if b"-one-insn-per-tb" in usage else "-singlestep"
     with tempfile.NamedTemporaryFile() as log:
-        run([one_by_one, "-d", "exec,nochain", "-D", log.name])
+        run(partial(qemu.run, options=[one_by_one, "-d", "exec,nochain", "-D", log.name]))
         return sum(line.startswith(b"Trace") for line in log)
 
 
 def count_objects(objects, kernel, case):
     target, grid = find_target(kernel.target), make_grid(case.global_size, None, None, None)
     arguments = Binder(kernel._definition.signature).bind(case.args)
-    program, arena = qemu.link(objects, target), qemu.Arena(grid, 0, arguments, 0)
-    return executed(lambda options: qemu.run(program, target, arena, range(len(arguments)), options), kernel.target)
+    program, arena = kernel._runner.machine.link(objects, target), qemu.Arena(grid, 0, arguments, 0)
+    return executed(lambda execute: execute(program, target, arena, range(len(arguments))), kernel.target)
 
 
 def words(case):
@@ -73,8 +83,8 @@ def words(case):
 
 
 def count_lanecast(kernel, case):
-    def run(options):
-        kernel._runner.options = options
+    def run(execute):
+        kernel._runner.execute = execute
         kernel[case.global_size](*case.args)
 
     return [executed(run, kernel.target)]
@@ -181,8 +191,9 @@ def main():
     parser.add_argument("--target", choices=list(CLANG_FLAGS))
     parser.add_argument("--peers", default="clang,halide", help="Halide needs `pip install halide`.")
     options = parser.parse_args()
+    peers = list(filter(None, options.peers.split(",")))
     for target in [options.target] if options.target else CLANG_FLAGS:
-        report(target, options.names, list(filter(None, options.peers.split(","))))
+        report(target, options.names, [peer for peer in peers if peer != "halide" or target in HALIDE_TARGETS])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """Pure operations as LLVM instructions, with LLVM's undefined cases ruled out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial, reduce
 
 from ..analysis import ranges
 from ..ir import BOOL, COMPARISONS, LEAVES, Instruction, Intrinsic, Op, Range, Rounding, Type
 from ..targets.description import PACKED_WORDS, SHIFT_COUNTS
-from .text import Value, Writer, constant, quoted, spell, suffix
+from .text import Value, Writer, constant, quoted, scalable, spell, suffix
 
 _ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
 _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
@@ -24,7 +25,7 @@ def _picks_a_float_zero(select: Op) -> bool:
     return any(arm.name == "const" and not zeros.isdisjoint(arm.attr) for arm in select.args[1:])
 
 
-class Arithmetic(Writer):
+class Arithmetic(Writer, ABC):
     """`comparisons` has the bits behind each wide mask of the current block. Across blocks LLVM would repack them."""
 
     def __init__(self) -> None:
@@ -36,6 +37,8 @@ class Arithmetic(Writer):
     def pure(self, op: Op, args: Sequence[Value]) -> Value:
         if op.name != "native":
             return self._plain(op, op.name, op.attr, args)
+        if op.attr.is_scalable:
+            return self._scalable(op, args)
         if op.attr.intrinsic:
             return self._instruction(op.attr, op.type, args)
         return self._plain(op, op.attr.op, op.attr.attr, args)
@@ -51,6 +54,35 @@ class Arithmetic(Writer):
                 )
             args = [self._packed(word, named) for word in last.split()]
         return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
+
+    def _scalable(self, op: Op, args: Sequence[Value]) -> Value:
+        """Call an intrinsic on LLVM's scalable vectors. Ours fill their first lanes."""
+        intrinsic, lanes, carried = op.attr.intrinsic, op.type.lanes, []
+        for word, declared in zip(op.attr.packing.split(), intrinsic.operands, strict=True):
+            if word == "p":
+                carried.append(f"{scalable(op.type)} poison")
+            elif word == "n" or word.isdigit():
+                carried.append(str(constant(declared, lanes if word == "n" else int(word))))
+            elif declared.is_vector or not (scalar := self.as_scalar(op.args[ord(word) - ord("a")])):
+                value = args[ord(word) - ord("a")]
+                whole = scalable(value.type)
+                name = self.named(f"call {whole} @llvm.vector.insert({whole} poison, {value}, i64 0)")
+                carried.append(f"{whole} {name}")
+            else:
+                carried.append(str(self.cast("zext", scalar, declared)))
+        whole = scalable(op.type)
+        made = self.named(f"call {whole} @{quoted(intrinsic.name.encode())}({', '.join(carried)})")
+        return self.call(op.type, "llvm.vector.extract", f"{whole} {made}", "i64 0")
+
+    @abstractmethod
+    def value(self, op: Op) -> Value:
+        """Return what has been written for an operation, or write a leaf."""
+
+    def as_scalar(self, op: Op) -> Value | None:
+        """Return the value that all the lanes have, if they are known to be alike."""
+        if op.constant is not None:
+            return constant(op.type.lane, op.constant)
+        return self.value(op.args[0]) if op.name == "splat" else None if op.type.is_vector else self.value(op)
 
     def _packed(self, word: str, named: dict[str, Value]) -> Value:
         if word[0] == "-":

@@ -24,6 +24,8 @@ def binding() -> Any:
 def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     target = binding().Target.from_triple(triple)
     reloc, model = ("static", "large") if "-windows" in triple and triple.endswith(ELF_ON_WINDOWS) else ("pic", "small")
+    if triple.startswith("wasm"):
+        reloc = "static"  # Anything else is for a dynamic loader, which is no part of the standard.
     return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel=model)
 
 

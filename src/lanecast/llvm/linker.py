@@ -24,8 +24,13 @@ def link(objects: Sequence[bytes], *flags: str) -> bytes:
         names = [f"{index}.o" for index in range(len(objects))]
         for name, image in zip(names, objects, strict=True):
             Path(folder, name).write_bytes(image)
-        command = [os.path.abspath(program), "--threads=1", *flags, *names, "-o", "linked"]
+        command = [os.path.abspath(program), *flags, "--threads=1", *names, "-o", "linked"]
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
             raise TargetError(f"linking failed: {done.stderr.decode(errors='replace').strip()}")
         return Path(folder, "linked").read_bytes()
+
+
+def link_wasm(objects: Sequence[bytes], entries: Sequence[str]) -> bytes:
+    """Return a module that imports nothing. Its stack comes first, so that an overflow is a trap."""
+    return link(objects, "-flavor", "wasm", "--no-entry", "--stack-first", "-s", *(f"--export={x}" for x in entries))

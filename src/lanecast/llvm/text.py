@@ -19,6 +19,11 @@ def spell(type: Type) -> str:
     return f"<{type.lanes} x {lane}>" if type.is_vector else lane
 
 
+def scalable(type: Type) -> str:
+    """Return the scalable type that holds a vector. It counts in units of 64 bits, and a register has at least two."""
+    return f"<vscale x {type.lanes // 2} x {spell(type.lane)}>"
+
+
 def suffix(type: Type) -> str:
     """Return a type as it stands in the name of an overloaded intrinsic."""
     return f"v{type.lanes}" * type.is_vector + f"{'f' if type.lane in _FLOATS else 'i'}{type.bits}"

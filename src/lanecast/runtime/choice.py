@@ -48,11 +48,11 @@ def obstacle(name: str) -> str | None:
             from .cuda import driver as cuda_driver
 
             return cuda_driver.obstacle(target)
-    if architecture_of(target):
+    if architecture_of(target) or target.is_webassembly:
         with lock:
-            from .emulated import qemu
+            from .emulated import qemu, wasm
 
-        return qemu.obstacle(target)
+        return (wasm if target.is_webassembly else qemu).obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
     return f"this CPU ({cpu.name}) lacks {missing}; use target='host', or run on a machine that has it"
 

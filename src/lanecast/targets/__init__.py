@@ -12,6 +12,8 @@ from .description import Row, Target
 from .hvx import HVX
 from .neon import NEON
 from .nvidia import SM_80, SM_90
+from .rvv import RVV
+from .wasm import WASM
 from .x86 import AVX2, AVX512, SSE4
 
 __all__ = [
@@ -27,9 +29,8 @@ __all__ = [
     "runs_natively",
 ]
 
-BUILT_IN = {
-    target.name: target for target in (SSE4, AVX2, AVX512, NEON, HVX, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)
-}
+_CPUS = SSE4, AVX2, AVX512, NEON, HVX, RVV, WASM
+BUILT_IN = {target.name: target for target in (*_CPUS, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)}
 
 
 class Cpu(NamedTuple):

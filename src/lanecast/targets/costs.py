@@ -81,3 +81,9 @@ HVX_PRICES = Prices(
     window=16,
     registers=32,
 )
+# The prices are for 128 bits. An instruction on a group of registers takes as long as one for each of them.
+RVV_PRICES = NEON_PRICES._replace(
+    shuffle=1.0, masked_store=1.0, lane_load=2.0, lane_address=2.0, lane_store=2.0, lane_gathered=0.75, registers=28
+)
+# An engine maps it to SSE or NEON, and keeps some of the registers for itself.
+WASM_PRICES = Prices(scalar=0.35, address=0.35, registers=16)

@@ -112,10 +112,12 @@ class Target:
     type_rules: dict[Type, Step] = field(default_factory=dict)
     op_rules: OpRules = field(default_factory=dict)
     has_mask_registers: bool = False
+    register_group: int = 1  # The widest legal vector takes so many registers, which an instruction treats as one.
     gpu: Gpu | None = None
 
     summary: str = ""
     cpu_features: frozenset[str] = frozenset()  # Those that a CPU must have to run the code.
+    qemu_cpu: str = ""  # What qemu is given after `-cpu`, if its usual CPU cannot run the code.
     digest: str = ""  # Stands for the file that a user's target was read from.
 
     # Memory.
@@ -166,7 +168,11 @@ class Target:
 
     @cached_property
     def register_bits(self) -> int:
-        return max(type.bits * type.lanes for type in self.legal)
+        return max(type.bits * type.lanes for type in self.legal) // self.register_group
+
+    @property
+    def is_webassembly(self) -> bool:
+        return self.triple.startswith("wasm32")
 
     def allows(self, row: Row) -> bool:
         return not row.needs or f"+{row.needs}" in self.features.split(",")

@@ -107,7 +107,7 @@ class _Legaliser(Registers):
     _legal_convert_in_range = _legal_convert
 
     def _legal_native(self, op: Op) -> list[Op]:
-        lanes = op.attr.lanes
+        lanes = min(op.attr.lanes, self.register_of(op.type).lanes) if op.attr.is_scalable else op.attr.lanes
         columns = [
             self.fetch(arg, arg.type.vector(arg.type.lanes * lanes // op.type.lanes))
             if arg.type.is_vector

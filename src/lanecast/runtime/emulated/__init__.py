@@ -1,1 +1,1 @@
-"""Runs kernels slowly, to see their results: under qemu, or in the reference interpreter."""
+"""Runs kernels slowly, to see their results: under qemu or wasmtime, or in the reference interpreter."""

@@ -121,15 +121,18 @@ def _pack(*words: int) -> bytes:
     return struct.pack(f"<{len(words)}q", *words)
 
 
+def too_large(arena: Arena, target: Target) -> TargetError:
+    return TargetError(f"the launch needs {arena.size:,} bytes, which '{target.name}' cannot map: split it")
+
+
 def run(
     program: bytes, target: Target, arena: Arena, written: Collection[int], options: Sequence[str] = ()
 ) -> tuple[int, ...] | None:
     """Run a launch, with `options` for qemu. Return the words of a fault, if there was one."""
     architecture = architecture_of(target)
     assert architecture
-    too_large = TargetError(f"the launch needs {arena.size:,} bytes, which '{target.name}' cannot map: split it")
     if arena.size >> target.pointer_bits - 1:
-        raise too_large
+        raise too_large(arena, target)
     try:
         with tempfile.TemporaryDirectory(prefix="lanecast-") as folder:
             executable, memory = Path(folder, "kernel"), Path(folder, "arena")
@@ -140,14 +143,14 @@ def run(
             with memory.open("r+b") as shared:
                 # Without an environment, no QEMU_ variable changes the machine.
                 emulator = Path(shutil.which(architecture.emulator) or architecture.emulator).absolute()
-                command = [str(emulator), *options, str(executable)]
+                command = [str(emulator), *["-cpu", target.qemu_cpu] * bool(target.qemu_cpu), *options, str(executable)]
                 done = subprocess.run(command, stdin=shared, capture_output=True, cwd=folder, env={})
                 if not done.returncode:
                     return arena.read(shared, before)
     except OSError as problem:
         raise TargetError(f"cannot run '{target.name}' under {architecture.emulator}: {problem}") from None
     if done.returncode == start.NO_MEMORY:
-        raise too_large
+        raise too_large(arena, target)
     cause = signal.strsignal(-done.returncode) if done.returncode < 0 else f"status {done.returncode}"
     said = done.stderr.decode(errors="replace")
     raise TargetError(

@@ -1,4 +1,4 @@
-"""Runs a kernel for another CPU under qemu-user, in a process of its own for each launch."""
+"""Runs a kernel for another CPU under qemu-user, in a process of its own for each launch, or under wasmtime."""
 
 from collections.abc import Sequence
 
@@ -10,16 +10,17 @@ from ..core.arguments import Plain
 from ..core.compiled import measures_distances
 from ..core.definition import Definition
 from ..core.runner import Runner
-from . import qemu
+from . import qemu, wasm
 
 
 class Emulated(Runner):
-    """`options` are given to qemu."""
+    """`execute` runs a linked program on an arena."""
 
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
         self.programs: dict[bytes, bytes] = {}
-        self.options: Sequence[str] = ()
+        self.machine = wasm if target.is_webassembly else qemu
+        self.execute = self.machine.run
 
     @cached_property
     def _for_any_address(self) -> Runner:
@@ -32,8 +33,8 @@ class Emulated(Runner):
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         _, compiled = (self if self.is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
         if compiled.image not in self.programs:
-            self.programs[compiled.image] = qemu.link([compiled.image], self.target)
+            self.programs[compiled.image] = self.machine.link([compiled.image], self.target)
         arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes, self._measures_distances)
-        if words := qemu.run(self.programs[compiled.image], self.target, arena, compiled.written, self.options):
+        if words := self.execute(self.programs[compiled.image], self.target, arena, compiled.written):
             site, detail, extent, *work_item = words
             raise Fault(compiled.sites[site], detail, extent, tuple(work_item)).error(grid.work_dim)
