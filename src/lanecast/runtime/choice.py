@@ -52,7 +52,7 @@ def obstacle(name: str) -> str | None:
         with lock:
             from .emulated import qemu, wasm
 
-        return (wasm if target.is_webassembly else qemu).obstacle(target)
+        return wasm.obstacle() if target.is_webassembly else qemu.obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
     return f"this CPU ({cpu.name}) lacks {missing}; use target='host', or run on a machine that has it"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..ir import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Intrinsic, Rounding, Type
-from .common import INTEGERS, LANES, registers
+from .common import INTEGERS, registers
 from .costs import WASM_PRICES
 from .description import Row, Target
 

@@ -19,7 +19,7 @@ _PAGE_BYTES = 1 << 16
 _FUEL = 1 << 62
 
 
-def obstacle(_target: Target) -> str | None:
+def obstacle() -> str | None:
     """Return why WebAssembly cannot run here, if it cannot."""
     if not find_spec("wasmtime"):
         return "wasmtime is not installed; install it (pip install wasmtime)"
