@@ -348,6 +348,23 @@ def test_small_calls_skip_the_general_path():
     assert len(calls) < 6
 
 
+def test_new_shapes_and_broadcasts_are_launched_without_the_general_checks():
+    whole = np.arange(-3000, 3000, dtype=np.int16) * 10
+
+    def operands(size):
+        grid, row = whole[: size * 20].reshape(20, size), whole[-size:]
+        return [(row, row), (grid, row), (grid, grid[:, :1]), (grid.T, grid.T), (grid[:, ::2], grid[0, ::2])]
+
+    for case in range(5):
+        for size in (40, 41, 41, 47):
+            a, b = operands(size)[case]
+            calls = python_calls(lambda a=a, b=b: lc.add_sat(a, b))
+            assert (lc.add_sat(a, b) == np.clip(a.astype(int) + b, -32768, 32767)).all()
+            assert size == 40 or not {"bind", "_apply"} & set(calls)
+    with pytest.raises(ValueError, match="cannot be broadcast"):
+        lc.add_sat(whole[:40], whole[:41])
+
+
 def test_elementwise():
     names = module(
         """

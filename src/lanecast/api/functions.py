@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from ..diagnostics import ArgumentTypeError
 from ..frontend.python.functions import primitive
-from .elementwise import Operation
+from .operation import Operation
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -29,6 +29,11 @@ from ..runtime.core.runner import Runner
 Shortcut = Callable[..., Any]
 
 
+def turned_down(*_arguments: Any) -> Any:
+    """Stands at the end of a chain of shortcuts. A launch that is made gives None."""
+    return True
+
+
 def _described(kernel: ir.Kernel) -> Iterator[object]:
     """Yield all that decides a kernel's code and its messages. A hash of it cannot miss a changed constant."""
     numbers: dict[object, int] = {}
@@ -77,6 +82,8 @@ def _signature(translation: Translation, formals: Sequence[Formal], is_elementwi
             is_flat = is_elementwise and needs.layout.dense and needs.layout.rank == 1
             parameter = parameter._replace(coincides=True) if is_flat else parameter._replace(layout=needs.layout)
             parameter = parameter._replace(row_multiple=needs.row_multiple, is_vector=bool(formal.type.lanes))
+            if is_elementwise:
+                parameter = parameter._replace(is_opaque=True, dtype=None, other_dtype="", lanes=1, is_vector=False)
         parameters.append(parameter)
         parameters += [next(given)._replace(is_companion=True) for _ in (needs.layout.companions if needs else ())]
     return signature._replace(parameters=tuple(parameters))
@@ -147,6 +154,7 @@ class Variant:
         self.definition = Definition(signature, key, lambda: translation.kernel)
         self.size_limit = 0  # If there is one, a launch with a larger size fails before it has done anything.
         self._limited: tuple[int, Variant | None] | None = None
+        self._by_size: dict[tuple[int, ...], Shortcut] = {}
 
     def limited(self, exceeded: int) -> Variant:
         """Return the variant to launch, given a limit on sizes that launches are known to exceed."""
@@ -178,10 +186,24 @@ class Variant:
     def launch(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
         self.runner.launch(range_, *self.stored(arguments), **keywords)
 
+    def run(self, range_: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        """Launch on a range that is not empty. That is quick even for a new one, if one of about its size has run."""
+        if self.shortcut_for(range_)(*arguments, range_):
+            self.launch(range_, arguments, {})
+            native = self.runner.shortcut_for_ranges_like(range_, turned_down)
+            self._by_size[tuple(map(int.bit_length, range_))] = self._guarded(native, turned_down, len(arguments) + 1)
+
+    def shortcut_for(self, range_: tuple[int, ...]) -> Shortcut:
+        """Return the quick launch that `run` uses, whose last argument is the range."""
+        return self._by_size.get(tuple(map(int.bit_length, range_)), turned_down)
+
     def shortcut(self, range_: Any, otherwise: Shortcut) -> Shortcut:
         """Return a quick launch of this variant, which hands anything that it cannot take to `otherwise`."""
-        native, watches, count = self.runner.shortcut(range_, otherwise), self.translation.watches, len(self.formals)
-        name = self.definition.signature.name
+        return self._guarded(self.runner.shortcut(range_, otherwise), otherwise, len(self.formals))
+
+    def _guarded(self, native: Shortcut, otherwise: Shortcut, count: int) -> Shortcut:
+        """Check the constants, and bring fixed-point values to their stored form, before each call of the launcher."""
+        name, watches = self.definition.signature.name, self.translation.watches
         scaled = [(index, _Scaler(name, formal)) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]
         if native is otherwise or not (watches or scaled):
             return native

@@ -16,6 +16,7 @@ class Parameter(NamedTuple):
     An array with a `layout` may have strides, and is followed by companions, which the caller does not pass.
     One that `coincides` is flat, and the quick launch takes it only if it is the same as any that it overlaps.
     `other_dtype` names a dtype that NumPy does not have itself, and that is stored as `dtype`.
+    An array that `is_opaque` has no `dtype`: the caller has checked that, and only the size of its items matters.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Parameter(NamedTuple):
     is_companion: bool = False
     coincides: bool = False
     other_dtype: str = ""
+    is_opaque: bool = False
 
     @staticmethod
     def of(p: ir.Parameter) -> Parameter:

@@ -47,6 +47,10 @@ class Runner(ABC):
         """Return a launch that runs what it can take quickly, and passes any other call on."""
         return otherwise
 
+    def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
+        """Like `shortcut`, but a range follows the arguments. Its sizes must have as many bits as this one's."""
+        return otherwise
+
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         grid, plain = self.check(range_, *arguments, **keywords)
         if all(grid.global_size):

@@ -20,6 +20,8 @@ def as_array(thing: Any) -> AnyArray | None:
     """Return a NumPy view of anything that has the buffer protocol or DLPack."""
     if isinstance(thing, np.ndarray):
         return thing if type(thing) is np.ndarray else _unmasked(thing)
+    if isinstance(thing, getattr(sys.modules.get("jax"), "Array", ())):
+        return np.asarray(thing)  # It has neither a buffer nor DLPack for the dtypes of `ml_dtypes`.
     try:
         return np.asarray(memoryview(thing))
     except TypeError:
@@ -50,18 +52,25 @@ def _unmasked(array: AnyArray) -> AnyArray:
 
 
 def _from_dlpack(tensor: Any) -> AnyArray:
-    """NumPy cannot import `bfloat16`, so a PyTorch tensor of it comes as its bits."""
     if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch exports such a view without its sign.
         raise ValueError("is negated lazily: pass x.resolve_neg(), and copy an output back")
-    if str(getattr(tensor, "dtype", "")) != "torch.bfloat16":
-        return _in_place_or_read_only(tensor)
-    return as_bfloat16(_in_place_or_read_only(tensor.view(sys.modules["torch"].uint16)))
+    library, _, name = str(getattr(tensor, "dtype", "")).partition(".")
+    if library == "torch" and name.startswith(("bfloat", "float8")):  # NumPy imports these only as their bits.
+        bits = _from_dlpack(tensor.detach().view(getattr(sys.modules["torch"], f"uint{8 * tensor.itemsize}")))
+        return as_named_float(_with_access(bits, is_writable=False) if tensor.requires_grad else bits, name)
+    if getattr(tensor, "requires_grad", False):  # Autograd would not know of a write.
+        return _with_access(_in_place_or_read_only(tensor.detach()), is_writable=False)
+    return _in_place_or_read_only(tensor)
+
+
+def as_named_float(bits: AnyArray, name: str) -> AnyArray:
+    """Without `ml_dtypes` there is no such dtype, and the bits stand for it."""
+    ml_dtypes = optional_module("ml_dtypes")
+    return bits.view(getattr(ml_dtypes, name)) if ml_dtypes else bits
 
 
 def as_bfloat16(bits: AnyArray) -> AnyArray:
-    """Without `ml_dtypes` there is no such dtype, and `uint16` stands for it."""
-    ml_dtypes = optional_module("ml_dtypes")
-    return bits.view(ml_dtypes.bfloat16) if ml_dtypes else bits
+    return as_named_float(bits, "bfloat16")
 
 
 def _in_place_or_read_only(tensor: Any) -> AnyArray:

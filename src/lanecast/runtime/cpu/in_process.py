@@ -15,34 +15,22 @@ from ...llvm import abi, backend
 from ...passes.inline import Assumptions, Promise
 from ...pipeline import Recipe
 from ...targets import Target
-from ..core.arguments import Local, Plain
+from ..core.arguments import Plain
 from ..core.compiled import Compiled
 from ..core.definition import Definition, Parameter
 from ..core.grid import make_grid
 from ..core.layouts import AnyArray
 from ..core.runner import Launch, Runner
-from . import threads
+from . import known_objects, threads
 from .native import launcher
-from .native.launcher import Code, Known, Promised, Setup, Slot
-from .native.shapes import ANY_STEP, Shape
+from .native.launcher import Code, Promised, Setup, Slot
+from .native.shapes import ANY_CHANNELS, ANY_STEP, Shape
 
 SETUPS_KEPT = 256
 _CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
-_KNOWN_OBJECTS = {
-    "none": None,
-    "float_type": float,
-    "int_type": int,
-    "float32_type": np.float32,
-    "float64_type": np.float64,
-    "numpy_integer_type": np.integer,
-    "array_type": np.ndarray,
-    "local_type": Local,
-    "mask_name": "mask",
-}
-_KNOWN = (ctypes.c_int64 * len(_KNOWN_OBJECTS))(*(id(_KNOWN_OBJECTS[name]) for name in Known.field_names()))
 
 
 def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
@@ -50,6 +38,8 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
     if parameter.space == "local":
         slot.kind, slot.formats = launcher.LOCAL, 1
         return
+    if parameter.is_opaque:
+        slot.kind, slot.is_opaque, slot.item_bytes = launcher.ARRAY, True, parameter.size
     if dtype is None or dtype.kind not in _FORMATS:
         return
     if parameter.space:
@@ -64,7 +54,8 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
 
 def _describe_shape(slot: Any, shape: Any, parameter: Parameter) -> None:
     assert parameter.layout
-    shape.rank, shape.dense, step, shape.channels = parameter.layout
+    shape.rank, shape.dense, step, channels = parameter.layout
+    shape.channels = channels or ANY_CHANNELS * parameter.is_opaque
     shape.step, shape.row_multiple = ANY_STEP if step is None else step, parameter.row_multiple
     shape.lanes = parameter.size // slot.item_bytes * parameter.is_vector
     slot.kind, slot.shape = launcher.ARRAY if shape.rank else launcher.UNUSUAL, ctypes.addressof(shape)
@@ -95,16 +86,21 @@ class InProcess(Runner):
         self.by_entry: dict[int, Compiled] = {}
         self.setups: dict[Grid, _Setup] = {}
         self.record_formats: dict[bytes, Any] = {}  # Each is kept, as a slot may point to it.
+        self.other_dtypes: dict[int, Any] = {}  # Likewise.
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         super().launch(range_, *arguments, **keywords)
+        known_objects.learn_tensors()
         for (index, slot), argument in zip(self.usual_slots.items(), arguments, strict=True):
+            parameter = self.definition.signature.parameters[index]
+            if parameter.other_dtype and str(dtype := getattr(argument, "dtype", "")).endswith(parameter.other_dtype):
+                slot.other_dtype = id(self.other_dtypes.setdefault(id(dtype), dtype))
             if isinstance(argument, np.ndarray) and argument.dtype.names and argument.ndim:
-                self._admit_records(slot, self.definition.signature.parameters[index], argument)
+                self._admit_records(slot, parameter, argument)
 
     def _admit_records(self, slot: Any, parameter: Parameter, accepted: AnyArray) -> None:
         """Comparing fields is slow, so let the launcher take any later array whose records have the same format."""
-        if not parameter.space or parameter.by_value or parameter.layout:
+        if not parameter.space or parameter.by_value or parameter.layout or parameter.is_opaque:
             return
         with suppress(ValueError):  # A union has no format.
             text = accepted.data.format.encode()
@@ -120,6 +116,9 @@ class InProcess(Runner):
             return otherwise
         grid = self.definition.signature.grid(range_, {})
         return self.setup(grid).builtin(0, _Keywords(self, range_, otherwise).launch) if grid.is_even else otherwise
+
+    def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
+        return self.setup(self.definition.signature.grid(range_, {})).builtin(2, otherwise)
 
     def setup(self, grid: Grid) -> "_Setup":
         if len(self.setups) > SETUPS_KEPT:
@@ -173,15 +172,19 @@ class _Keywords:
 
 
 class _Setup:
-    """Owns the records that the launcher reads for one range. Each builtin keeps its setup alive."""
+    """Owns the records that the launcher reads for one range. Each builtin keeps its setup alive.
+
+    The records are for arguments as users give them, for plain ones, and for a launch that brings its own range.
+    """
 
     def __init__(self, runner: InProcess, grid: Grid) -> None:
         self.runner, self.grid = runner, grid
         self.header = (ctypes.c_int64 * abi.HEADER_WORDS)(*abi.header(grid))
-        self.records = Setup.allocate(2)
+        self.records = Setup.allocate(3)
+        self.records[2].takes_range = True
         self.codes: dict[Assumptions, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
-        for record, slots in zip(self.records, runner.tables, strict=True):
-            record.pool, record.known = ctypes.addressof(threads.POOL), ctypes.addressof(_KNOWN)
+        for record, slots in zip(self.records, (*runner.tables, runner.tables[0]), strict=True):
+            record.pool, record.known = ctypes.addressof(threads.POOL), ctypes.addressof(known_objects.KNOWN)
             record.header = ctypes.addressof(self.header)
             record.slots, record.slot_count, record.block_words = (
                 ctypes.addressof(slots),
@@ -220,7 +223,8 @@ class _Setup:
             # A last chunk that is too short for vectors could take longer than all the others.
             while granule < count and 0 < count % granule < compiled.shortest_run:
                 granule += compiled.lanes
-        code.entry, code.count, code.granule, code.scratch_bytes = entry, count, granule, compiled.scratch_bytes
+        code.entry, code.granule, code.scratch_bytes = entry, granule, compiled.scratch_bytes
+        code.counted_word = abi.HEADER["num_groups" if compiled.unit == "groups" else "global_size"]
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
         code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), 1 << 30)
 

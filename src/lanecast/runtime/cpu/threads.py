@@ -13,8 +13,9 @@ from ...llvm import backend
 from ...targets.hosts import HOSTS
 from ..core import cache
 from .cpus import usable_cpus
-from .native import c_api, launcher, pool, shapes, translate
+from .native import c_api, launcher, pool, shapes, translate, views
 
+NATIVE_MODULES = [c_api, pool, shapes, views, launcher]
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
 
@@ -76,7 +77,7 @@ def _native_code() -> Any:
     image = cache.read(("launcher", target.fingerprint))
     if not image:
         with backend.lock:
-            text = translate.translate([c_api, pool, shapes, launcher], host.primitives)
+            text = translate.translate(NATIVE_MODULES, host.primitives)
         image = backend.compile_text(text, backend.loadable(target))
         cache.write(("launcher", target.fingerprint), image)
     return _immortal(backend.Loaded(image, "launch", "enter_exact_floats", "leave_exact_floats"))

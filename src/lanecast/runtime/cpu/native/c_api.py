@@ -58,6 +58,14 @@ def PyObject_HasAttr(thing: int, name: int) -> Int32:
     """1 or 0, and never an exception."""
 
 
+def PyObject_GetAttr(thing: int, name: int) -> int:
+    """A new reference, or 0 with an exception."""
+
+
+def PyObject_VectorcallMethod(name: int, arguments: int, count: int, keywords: int) -> int:
+    """Call a method of the first argument."""
+
+
 def PyObject_Vectorcall(function: int, arguments: int, count: int, keywords: int) -> int:
     """The result, or 0 with an exception."""
 
@@ -78,12 +86,16 @@ def PyTuple_GetItem(items: int, index: int) -> int:
     """A borrowed reference."""
 
 
+def PyTuple_Size(items: int) -> int:
+    """The length."""
+
+
 def Py_IncRef(thing: int) -> None:
     """Take a reference."""
 
 
 def Py_DecRef(thing: int) -> None:
-    """Drop a reference."""
+    """Drop a reference, unless it is 0."""
 
 
 def PyErr_Occurred() -> int:

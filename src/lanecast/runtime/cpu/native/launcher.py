@@ -4,7 +4,7 @@ It takes only the usual arguments. Anything else, wrong or just unusual, goes to
 raises a clear error or calls back with arguments in a plain form.
 """
 
-from ....llvm.abi import FAULT_WORDS, HEADER_WORDS, SCRATCH_ALIGNMENT
+from ....llvm.abi import FAULT_WORDS, HEADER, HEADER_WORDS, SCRATCH_ALIGNMENT
 from .c_api import (
     FORMAT,
     STRIDES,
@@ -19,11 +19,9 @@ from .c_api import (
     PyErr_Occurred,
     PyFloat_AsDouble,
     PyLong_AsLongLong,
-    PyObject_GetBuffer,
-    PyObject_HasAttr,
-    PyObject_Type,
     PyObject_Vectorcall,
     PyTuple_GetItem,
+    PyTuple_Size,
     PyType_IsSubtype,
     free,
     malloc,
@@ -32,12 +30,14 @@ from .c_api import (
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
+from .views import LOW_HALF, MOST_AXES, Known, get_view, has_dtype, type_of
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
 SETUP, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
 FIRST_FORMAT = ord("?")
 NATIVE, STANDARD, LITTLE, COMPLEX = map(ord, "@=<Z")
+GLOBAL_SIZE, LOCAL_SIZE, NUM_GROUPS = HEADER["global_size"], HEADER["local_size"], HEADER["num_groups"]
 FRAME_WORDS = 512
 BUFFER_WORDS = len(PyBuffer.field_names())
 JOB_WORDS = len(Job.field_names())
@@ -47,7 +47,8 @@ class Slot(Record):
     """One parameter. `formats` has a bit for each format character that an array may have; 0 admits any array.
 
     `shape` is the address of a `Shape`, or 0 for an array in C order of any shape. `record` is the address of the
-    format of the last array of records that Python accepted, whose items have `record_bytes`.
+    format of the last array of records that Python accepted, whose items have `record_bytes`. `other_dtype` is the
+    last dtype that it accepted of those that have no format, such as `bfloat16`.
     """
 
     kind: int
@@ -62,24 +63,15 @@ class Slot(Record):
     coincides: int
     record: int
     record_bytes: int
-
-
-class Known(Record):
-    """The Python objects that the launcher must recognise."""
-
-    none: int
-    float_type: int
-    int_type: int
-    float32_type: int
-    float64_type: int
-    numpy_integer_type: int
-    array_type: int
-    local_type: int
-    mask_name: int
+    other_dtype: int
+    is_opaque: int
 
 
 class Setup(Record):
-    """A kernel on one range. There is code for buffers that are apart and for ones that overlap, once compiled."""
+    """A kernel on one range. There is code for buffers that are apart and for ones that overlap, once compiled.
+
+    If it `takes_range`, a tuple of sizes follows the kernel's arguments, and replaces those of the header.
+    """
 
     pool: int
     known: int
@@ -89,11 +81,12 @@ class Setup(Record):
     block_words: int
     apart: int
     overlapping: int
+    takes_range: int
 
 
 class Code(Record):
     entry: int
-    count: int
+    counted_word: int  # Where the header has the sizes whose product is the number of units.
     granule: int
     largest_chunk: int
     scratch_bytes: int
@@ -109,12 +102,6 @@ class Promised(Record):
     mask: int
     low: int
     spread: int
-
-
-def type_of(thing: int) -> int:
-    kind = PyObject_Type(thing)
-    Py_DecRef(kind)
-    return kind
 
 
 def lanes_in_item(view: PyBuffer, slot: Slot) -> int:
@@ -134,13 +121,15 @@ def lanes_in_item(view: PyBuffer, slot: Slot) -> int:
     return lanes * (slot.formats >> letter & 1)
 
 
-def suits(view: PyBuffer, slot: Slot, place: int) -> int:
+def suits(view: PyBuffer, slot: Slot, place: int, has_right_items: int) -> int:
     """Check all that was asked for, since some exporters ignore the request's flags."""
     rank = view.readonly_and_ndim >> 32
-    if not rank or not view.format or not view.shape or view.suboffsets:
+    if not rank or not view.shape or view.suboffsets:
         return 0  # A NumPy scalar has a buffer too, of rank 0.
-    lanes = lanes_in_item(view, slot)
-    if not lanes or (slot.is_written and view.readonly_and_ndim & 0xFFFFFFFF):
+    lanes = has_right_items
+    if not lanes and view.format:
+        lanes = lanes_in_item(view, slot)
+    if not lanes or (slot.is_written and view.readonly_and_ndim & LOW_HALF):
         return 0
     if slot.lanes == 3 and peek(view.shape + 8 * (rank - 1)) % 4:
         return 0
@@ -149,11 +138,22 @@ def suits(view: PyBuffer, slot: Slot, place: int) -> int:
     return is_in_c_order(view, rank, view.itemsize)
 
 
-def may_have_mask(known: Known, thing: int) -> int:
-    kind = type_of(thing)
-    if kind == known.array_type or not PyType_IsSubtype(kind, known.array_type):
+def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
+    has_right_items = slot.is_opaque
+    if slot.other_dtype:
+        has_right_items = has_dtype(known, thing, slot.other_dtype)
+        PyErr_Clear()
+    flags = STRIDES | (1 - has_right_items) * FORMAT | slot.is_written * WRITABLE
+    if not get_view(known, thing, view, flags, stack(MOST_AXES)):
         return 0
-    return PyObject_HasAttr(kind, known.mask_name)
+    if slot.kind == BYTES:
+        memcpy(place, view.buf, view.len)
+        return 1
+    poke(place, view.buf)
+    poke(place + 8, view.len)
+    if slot.formats or slot.record or slot.is_opaque:
+        return suits(view, slot, place, has_right_items)
+    return 1
 
 
 def take_number(known: Known, slot: Slot, thing: int, place: int) -> int:
@@ -201,19 +201,16 @@ def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> in
         return take_local(known, slot, thing, place)
     if slot.kind > LOCAL:
         return take_number(known, slot, thing, place)
-    if slot.kind == UNUSUAL or may_have_mask(known, thing):
+    if slot.kind == UNUSUAL:
         return 0
-    if PyObject_GetBuffer(thing, view, STRIDES | FORMAT | slot.is_written * WRITABLE):
-        view.obj = 0
-        return 0
-    if slot.kind == BYTES:
-        memcpy(place, view.buf, view.len)
-        return 1
-    poke(place, view.buf)
-    poke(place + 8, view.len)
-    if slot.formats or slot.record:
-        return suits(view, slot, place)
-    return 1
+    return take_array(known, slot, thing, view, place)
+
+
+def take_range(sizes: int, block: int) -> None:
+    for axis in range(PyTuple_Size(sizes)):
+        size = PyLong_AsLongLong(PyTuple_GetItem(sizes, axis))
+        poke(block + 8 * (GLOBAL_SIZE + axis), size)
+        poke(block + 8 * (NUM_GROUPS + axis), size // peek(block + 8 * (LOCAL_SIZE + axis)))
 
 
 def choose_code(setup: Setup, block: int) -> int:
@@ -260,7 +257,8 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     job.pool = setup.pool
     job.entry = code.entry
     job.block = block
-    job.count = code.count
+    sizes = block + 8 * code.counted_word
+    job.count = peek(sizes) * peek(sizes + 8) * peek(sizes + 16)
     job.granule = code.granule
     job.largest_chunk = code.largest_chunk
     job.scratch_bytes = code.scratch_bytes + place_local_memory(setup, block)
@@ -289,7 +287,7 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
 
 def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     setup = Setup.at(PyLong_AsLongLong(PyTuple_GetItem(bound, SETUP)))
-    if keywords or count != setup.slot_count:
+    if keywords or count != setup.slot_count + setup.takes_range:
         return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
     block = stack(FRAME_WORDS)
     heap = 0
@@ -300,11 +298,13 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
         block = heap
     views = block + 8 * setup.block_words
     memcpy(block, setup.header, 8 * HEADER_WORDS)
+    if setup.takes_range:
+        take_range(peek(arguments + 8 * setup.slot_count), block)
     taken = 0
     is_usual = 1
     float_mode = stack(1)
     enter_exact_floats(Pool.at(setup.pool), float_mode)
-    while is_usual and taken < count:
+    while is_usual and taken < setup.slot_count:
         slot = Slot.at(setup.slots, taken)
         view = PyBuffer.at(views, taken)
         view.obj = 0

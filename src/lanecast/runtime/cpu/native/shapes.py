@@ -7,7 +7,7 @@ from ....ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP
 from .c_api import PyBuffer
 from .words import Record, peek, poke
 
-ANY_STEP = LARGEST_STEP + 1
+ANY_STEP, ANY_CHANNELS = LARGEST_STEP + 1, -1
 
 
 class Shape(Record):
@@ -47,9 +47,11 @@ def has_layout(view: PyBuffer, shape: Shape, size: int) -> int:
     channels = 0
     if last and step == 1 and extent <= MOST_CHANNELS and (dense or peek(view.strides + last - 8) == extent * size):
         channels = extent
-    if dense != shape.dense or step != shape.step or channels != shape.channels or extent * size % shape.row_multiple:
+    if dense != shape.dense or step != shape.step or extent * size % shape.row_multiple:
         return 0
-    return 1
+    if shape.channels in (channels, ANY_CHANNELS):
+        return 1
+    return 0
 
 
 def take_shape(view: PyBuffer, shape: Shape, lanes_in_item: int, place: int) -> int:

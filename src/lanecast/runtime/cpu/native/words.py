@@ -71,6 +71,10 @@ def call_kernel(entry: int, block: int, begin: int, end: int, scratch: int, stat
     """Call compiled code."""
 
 
+def call_pointer(function: int, first: object, second: object) -> int:
+    """Call a C function that takes two pointers and returns an `int`."""
+
+
 def to_single(double: int) -> int:
     """The bits of the float nearest to a double."""
 

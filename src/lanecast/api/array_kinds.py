@@ -1,0 +1,76 @@
+"""Which library an array comes from, and how a result becomes that kind of array again.
+
+No library is imported here: if the program has not imported it, none of its arrays can be an operand.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..diagnostics import ArgumentValueError
+from ..runtime.core.layouts import AnyArray
+from .variants import Variant
+
+
+class ArrayKind:
+    """NumPy's arrays, and those of any library that has no kind of its own. Work is done on NumPy's views of them."""
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], like: AnyArray | None = None) -> AnyArray:
+        """Return memory for a result. With `like`, the axes lie in memory as that array's do."""
+        return np.empty(shape, dtype) if like is None else np.empty_like(like, dtype)
+
+    def run(self, variant: Variant, range_: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        """Launch on views of operands and results."""
+        variant.run(range_, arguments)
+
+    def result(self, array: AnyArray) -> Any:
+        """Return what the caller gets for memory that `empty` gave."""
+        return array if array.ndim else array[()]
+
+
+class _Torch(ArrayKind):
+    def __init__(self, torch: Any, tensors: Sequence[Any]) -> None:
+        self.torch = torch
+        needs_gradient = any(x.requires_grad and not isinstance(x, torch.nn.Parameter) for x in tensors)
+        if needs_gradient and torch.is_grad_enabled():
+            raise ArgumentValueError("a tensor requires a gradient, which the result would not have: pass x.detach()")
+
+    def result(self, array: AnyArray) -> Any:
+        """PyTorch imports the floats of `ml_dtypes` only as their bits. Those that it lacks stay so."""
+        if array.dtype.type.__module__ == "numpy":
+            return self.torch.from_numpy(array)
+        bits = self.torch.from_numpy(array.view(f"u{array.itemsize}"))
+        return bits.view(getattr(self.torch, array.dtype.name, bits.dtype))
+
+
+class _Jax(ArrayKind):
+    def __init__(self, jax: Any, arrays: Sequence[Any]) -> None:
+        self.jax, self.like = jax, arrays[0]
+
+    def result(self, array: AnyArray) -> Any:
+        """Left to itself, JAX would cut a result of 64 bits down to 32."""
+        with self.jax.enable_x64(True):
+            return self.jax.device_put(array, min(self.like.devices(), key=lambda device: device.id))
+
+
+NUMPY = ArrayKind()
+_KINDS = ("torch", "Tensor", _Torch), ("jax", "Array", _Jax)
+
+
+def instances(things: Iterable[Any], module: str, name: str) -> list[Any]:
+    """Return those things that are of a library's class."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return [thing for thing in things if isinstance(thing, kind)] if kind else []
+
+
+def kind_of(things: Sequence[Any]) -> ArrayKind:
+    """Return the kind of result for some operands. NumPy's arrays and numbers go with any kind."""
+    others = [thing for thing in things if not isinstance(thing, np.ndarray | np.generic | int | float)]
+    for module, name, kind in _KINDS if others else ():
+        if found := instances(others, module, name):
+            return kind(sys.modules[module], found)
+    return NUMPY

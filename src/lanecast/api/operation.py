@@ -1,0 +1,321 @@
+"""Scalar functions applied to whole arrays, with NumPy's habits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from operator import is_
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import empty, ndarray
+
+from .. import ir
+from ..diagnostics import NOWHERE, ArgumentTypeError, ArgumentValueError, CompileError
+from ..frontend.python.functions import Function
+from ..frontend.python.interface import ARRAY, VALUE, Formal
+from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, find_type, type_object
+from ..ir.layouts import Layout
+from ..lazy import cached_property
+from ..passes.inline import Assumptions, inline
+from ..passes.optimise import clean_up
+from ..pipeline import Recipe
+from ..runtime.core.arguments import READ_ONLY
+from ..runtime.core.compiled import compiling
+from ..runtime.core.layouts import AnyArray, as_elements
+from ..runtime.core.sharing import as_array, collected
+from .arrangement import FLAT, arrange, blocks
+from .array_kinds import NUMPY, ArrayKind, kind_of
+from .repeats import AnyShapes, Launched, Repeat, repeat_of
+from .variants import Variant
+from .wrapped_arrays import is_wrapped, map_wrapped
+
+if TYPE_CHECKING:
+    from ..frontend.python.entry import ArrayCall
+
+_REPEATS_KEPT = 1024
+_NUMBERS = int, float, np.generic, Typed
+_READ, _WRITE = ([mode, "overlap_assume_elementwise"] for mode in ("readonly", "writeonly"))
+# A Python integer is specialised only on which types can hold it. These are by its bits, without and with a sign.
+_UNSIGNED_CLASSES = [next(top for top in (7, 8, 15, 16, 31, 32, 63, 64) if top >= bits) for bits in range(65)]
+_SIGNED_CLASSES = [next(top for top in (7, 15, 31, 63) if top >= bits) for bits in range(64)]
+
+
+def _bounds(value: int) -> ir.Range:
+    try:
+        if value >= 0:
+            return 0, (1 << _UNSIGNED_CLASSES[value.bit_length()]) - 1
+        reach = 1 << _SIGNED_CLASSES[(~value).bit_length()]
+    except IndexError:
+        raise ArgumentValueError("an integer operand must fit in 64 bits") from None
+    return -reach, reach - 1
+
+
+def _kind(value: Any) -> object:
+    """Return all about an operand, other than an array, that decides the code."""
+    return _bounds(value) if isinstance(value, int) and type(value) is not bool else type(value)
+
+
+def _dtypes_and_ranks(operands: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([(x.dtype, x.ndim) if type(x) is ndarray else _kind(x) for x in operands])
+
+
+class Operation:
+    """A function that kernels can call, with constants for its last parameters, applied to each element."""
+
+    def __init__(
+        self, name: str, callee: Any, constants: Sequence[Any] = (), target: str = "host", checks: str = "bounds"
+    ) -> None:
+        self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
+        self._repeats: dict[tuple[Any, ...], Repeat] = {}
+        self._for_any_shapes: dict[tuple[Any, ...], AnyShapes] = {}
+        self._formals_by_kinds: dict[tuple[Any, ...], tuple[Formal, ...]] = {}
+        self._variants: dict[tuple[Any, ...], tuple[Variant, list[NumberType]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operation, (self.name, self.callee, self.constants, self.target, self.checks)
+
+    def apply(self, operands: tuple[Any, ...], out: Any) -> Any:
+        key: tuple[Any, ...] = (out is None,)
+        for x in operands if out is None else (*operands, out):
+            key += (x.dtype, x.shape, x.strides) if type(x) is ndarray else (_kind(x),)
+        if repeat := self._repeats.get(key):
+            launch, range_, shape, dtype, strides = repeat
+            result = out
+            if out is None:
+                result = ndarray(shape, dtype, None, 0, strides) if strides else empty(shape, dtype)
+            if not launch(*operands, result, range_):
+                return result
+            del result
+        known = self._for_any_shapes.get(_dtypes_and_ranks(operands)) if out is None else None
+        if known and (done := known.attempt(operands)):
+            self._remember(key, done[1], [*operands, done[0]], False)
+            return done[0]
+        try:
+            return self._apply(operands, out, key)
+        except CompileError as problem:
+            raise self.as_argument_error(problem) from None
+
+    def as_argument_error(self, problem: CompileError) -> Exception:
+        """A mistake that has no place in the source is one in the call."""
+        cause = problem.diagnostics[0]
+        if cause.span is not NOWHERE:
+            return problem
+        kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
+        message = cause.message.removeprefix(f"{self.name}(): ")
+        return kind(f"{self.name}: {message}" + f": {cause.hint}" * bool(cause.hint))
+
+    def _apply(self, operands: tuple[Any, ...], out: Any, key: tuple[Any, ...]) -> Any:
+        given = [] if out is None else list(out) if isinstance(out, tuple) else [out]
+        is_plain = all(type(x) is ndarray or isinstance(x, _NUMBERS) for x in (*operands, *given))
+        if not is_plain and is_wrapped(operands):
+            return map_wrapped(self.name, partial(self.apply, out=None), operands, out)
+        kind = NUMPY if is_plain else kind_of([*operands, *given])
+        values, outputs = list(map(self.operand, operands)), list(map(self.output, given))
+        formals, wanted = self.formals(values), tuple(map(self.type_of, outputs))
+        flat, types = self._variant(formals, wanted, {})
+        arrays = _arrays(values)
+        shape = self._shape(arrays, outputs, types)
+        outputs = outputs or [_allocate(kind, shape, type, arrays) for type in types]
+        launched = self._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
+        is_repeatable = is_plain and shape and len(outputs) == 1 and type(out) is not tuple
+        if launched and is_repeatable and all(map(is_, (*operands, *given), (*values, *outputs))):
+            self._remember(key, launched, [*values, *outputs], out is not None)
+            if out is None and len(launched.range) == launched.views[-1].ndim and not types[0].lanes:
+                self._for_any_shapes[_dtypes_and_ranks(operands)] = AnyShapes(launched)
+        results = given or list(map(kind.result, outputs))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _remember(self, key: tuple[Any, ...], launched: Launched, arguments: list[Any], has_out: bool) -> None:
+        if len(self._repeats) > _REPEATS_KEPT:
+            self._repeats = {}
+        if repeat := repeat_of(launched, arguments, has_out):
+            self._repeats[key] = repeat
+
+    def operand(self, thing: Any) -> Any:
+        """Return an array with at least one axis, or a scalar."""
+        if isinstance(thing, _NUMBERS):
+            return thing
+        try:
+            array = as_array(thing)
+            array = collected(thing) if array is None else array
+        except (TypeError, ValueError, BufferError, RuntimeError) as problem:
+            raise ArgumentTypeError(f"{self.name} cannot take this {type(thing).__name__}: {problem}") from None
+        array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        self.type_of(array)
+        return array if array.ndim else array[()]
+
+    def output(self, thing: Any) -> AnyArray:
+        try:
+            array = None if isinstance(thing, np.generic) else as_array(thing)
+        except (TypeError, ValueError, BufferError, RuntimeError) as problem:
+            raise ArgumentTypeError(f"{self.name} cannot write to this {type(thing).__name__}: {problem}") from None
+        if array is None:
+            raise ArgumentTypeError(f"{self.name}: out must be an array, not {type(thing).__name__}")
+        if not array.flags.writeable:
+            raise ArgumentValueError(f"{self.name}: out is {READ_ONLY}")
+        return array
+
+    def type_of(self, value: AnyArray | np.generic) -> NumberType:
+        if type := _type_for(value.dtype):
+            return type
+        raise ArgumentTypeError(f"{self.name} takes integers and floats, not {value.dtype}")
+
+    @cached_property
+    def _declared(self) -> list[tuple[str, NumberType | None]]:
+        with compiling():
+            from ..frontend.python import entry
+
+            return entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+
+    def formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
+        kinds = tuple([(x.dtype,) if isinstance(x, ndarray) else _kind(x) for x in values])
+        return self._formals_by_kinds.get(kinds) or self._formals_by_kinds.setdefault(kinds, self._formals(values))
+
+    def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
+        """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
+        declared = self._declared
+        are_weak = any(isinstance(value, ndarray | np.generic | Typed) for value in values)
+        formals = []
+        for index, value in enumerate(values):
+            name, hint = declared[index] if index < len(declared) else (f"x{index}", None)
+            hint = hint if hint and (hint.format or hint.lane is ir.BF16) else None
+            if isinstance(value, ndarray):
+                type = self.type_of(value)
+                formal = Formal(name, ARRAY, hint if hint and hint.dtype == value.dtype else type)
+            elif hint or isinstance(value, Typed | np.generic):
+                type = hint or (as_type(value.__class__) if isinstance(value, Typed) else self.type_of(value))
+                formal = Formal(name, VALUE, type)
+            elif isinstance(value, bool | float):
+                formal = Formal(name, VALUE, BOOL if isinstance(value, bool) else F64, is_python=True)
+                formal = formal._replace(weak=are_weak and formal.type == F64)
+            else:
+                bounds = _bounds(value)
+                lane = next(lane for lane in (ir.I32, ir.I64, ir.U64)[not are_weak :] if lane.holds(bounds))
+                formal = Formal(name, VALUE, NumberType(lane), are_weak, bounds)
+            formals.append(formal)
+        return tuple(formals)
+
+    def _variant(
+        self, formals: tuple[Formal, ...], wanted: tuple[NumberType, ...], layouts: dict[int, Layout], row: int = 0
+    ) -> tuple[Variant, list[NumberType]]:
+        """Also return the types of the results. Without `layouts`, every array is flat."""
+        key = formals, wanted, row, *layouts.items()
+        known = self._variants.get(key)
+        if not known or not known[0].is_current():
+            if known:
+                # A constant has changed, and all code made for it can go.
+                self._variants, self._repeats, self._for_any_shapes = {}, {}, {}
+            with compiling():
+                from ..frontend.python import entry
+
+                call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
+                results = call.result_formals(wanted)
+                translation = call.translate(results, layouts, row)
+                if layouts:
+                    translation = translation._replace(unproved={})  # The flat variant has been proved.
+                elif any(type.lane.is_float for type in wanted):
+                    self._check_floats_hold(call, results)
+                variant = Variant(translation, [*formals, *results], self.target, Recipe(self.checks), True)
+            known = self._variants[key] = variant, [formal.type for formal in results]
+        return known
+
+    def _check_floats_hold(self, call: ArrayCall, outputs: list[Formal]) -> None:
+        """A kernel may round a value as it stores it in a float array, but `out=` must take a result as it is."""
+        results = call.result_formals(())
+        for result, output in zip(results, outputs, strict=True):
+            own, lane = result.type.lane, output.type.lane
+            if not lane.is_float or own is lane:
+                continue
+            if own.is_float:
+                is_held = own.bits < lane.bits or (result.weak and lane is ir.F32)
+            else:
+                reach = 2 << ir.numbers.FRACTION_BITS[lane]
+                low, high = own.min, own.max
+                if max(-low, high) > reach:
+                    low, high = _stored_range(call.translate(results, {}, 0).kernel, result.name)
+                is_held = max(-low, high) <= reach
+            if not is_held:
+                message = f"out holds {output.type.scalar}, which cannot hold every {result.type.scalar} result"
+                raise ArgumentTypeError(f"{self.name}: {message}: give it the result's type")
+
+    def _shape(self, arrays: list[AnyArray], outputs: list[AnyArray], types: list[NumberType]) -> tuple[int, ...]:
+        targets = [x[..., 0] if type.lanes and any(x.shape[-1:]) else x for x, type in zip(outputs, types, strict=False)]
+        shapes = [array.shape for array in (*arrays, *targets)]
+        try:
+            shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast(*arrays, *targets).shape
+        except ValueError:
+            listed = " and ".join(map(str, shapes))
+            raise ArgumentValueError(f"{self.name}: the shapes {listed} cannot be broadcast together") from None
+        for output, type in zip(outputs, types, strict=False):
+            if output.shape != (needed := (*shape, type.stored_lanes) if type.lanes else shape):
+                raise ArgumentValueError(f"{self.name}: out has the shape {output.shape}, but the result has {needed}")
+        return shape
+
+    def _run(
+        self,
+        kind: ArrayKind,
+        flat: Variant,
+        wanted: tuple[NumberType, ...],
+        values: list[Any],
+        outputs: list[AnyArray],
+        types: list[NumberType],
+    ) -> Launched | None:
+        """NumPy's iterator broadcasts, orders and merges the axes, and copies whatever overlaps in a harmful way.
+
+        If one launch did all the work, return it.
+        """
+        direct = [
+            x
+            if x.dtype.isnative and (not t.lanes or x.flags.c_contiguous)
+            else x.astype(x.dtype.newbyteorder("="), "C")
+            for x, t in zip(outputs, types, strict=True)
+        ]
+        arguments = [*values, *[as_elements(x, type.lanes, -1) for x, type in zip(direct, types, strict=True)]]
+        places = [index for index, argument in enumerate(arguments) if isinstance(argument, ndarray)]
+        modes: Any = [_READ if index < len(values) else _WRITE for index in places]
+        steps = 0
+        with np.nditer([arguments[index] for index in places], ["copy_if_overlap"], modes) as iterator:
+            for views in blocks(iterator.itviews):
+                range_, row, arranged = arrange(views)
+                layouts = {}
+                for index, (view, layout) in zip(places, arranged, strict=True):
+                    arguments[index], layouts[index] = view, layout
+                is_flat = set(layouts.values()) == {FLAT}
+                formals = tuple(flat.formals[: len(values)])
+                variant = flat if is_flat else self._variant(formals, wanted, layouts, row)[0]
+                kind.run(variant, range_, arguments)
+                steps += 1
+        for output, written in zip(outputs, direct, strict=True):
+            if written is not output:
+                output[...] = written
+                steps += 1
+        return Launched(variant, range_, arguments) if steps == 1 else None
+
+
+def _arrays(values: Sequence[Any]) -> list[AnyArray]:
+    return [value for value in values if isinstance(value, ndarray)]
+
+
+def _stored_range(kernel: ir.Kernel, name: str) -> ir.Range:
+    """Return the least and the greatest integer that a kernel may store in one of its arrays."""
+    body = clean_up(inline(kernel, Assumptions())).function.body
+    ranges = [op.args[2].range for op in ir.walk(body) if op.name == "store" and op.args[0].attr.name == name]
+    return min([0, *(low for low, _ in ranges)]), max([0, *(high for _, high in ranges)])
+
+
+def _allocate(kind: ArrayKind, shape: tuple[int, ...], type: NumberType, arrays: Sequence[AnyArray]) -> AnyArray:
+    """The axes lie in memory as they do in the first operand that has them all."""
+    models = (array for array in arrays if array.shape == shape and all(array.strides))
+    return kind.empty(shape, _dtype_of(type), None if type.lanes or len(shape) < 2 else next(models, None))
+
+
+@lru_cache(maxsize=256)
+def _type_for(dtype: np.dtype[Any]) -> NumberType | None:
+    return find_type(dtype.newbyteorder("="))
+
+
+@cache
+def _dtype_of(type: NumberType) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = type_object(type).dtype
+    return dtype

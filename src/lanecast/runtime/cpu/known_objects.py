@@ -1,0 +1,53 @@
+"""Tells the native launcher the addresses of the Python objects that it must recognise."""
+
+import ctypes
+import sys
+
+import numpy as np
+
+from ..core.arguments import Local
+from .native.views import Known
+
+_OBJECTS = {
+    "none": None,
+    "false": False,
+    "float_type": float,
+    "int_type": int,
+    "float32_type": np.float32,
+    "float64_type": np.float64,
+    "numpy_integer_type": np.integer,
+    "array_type": np.ndarray,
+    "local_type": Local,
+    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad")},
+}
+_EXCHANGE_NAME, _EXCHANGE_VERSION = b"dlpack_exchange_api", 1
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Exchange(ctypes.Structure):
+    """The start of DLPack's `DLPackExchangeAPI`."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("unused", ctypes.c_void_p * 4),
+        ("describe_tensor", ctypes.c_void_p),
+    )
+
+
+KNOWN = Known.allocate()[0]
+for _field, _thing in _OBJECTS.items():
+    setattr(KNOWN, _field, id(_thing))
+
+
+def learn_tensors() -> None:
+    """Let the launcher take tensors, once the program has imported a PyTorch that has DLPack's table of functions."""
+    torch = sys.modules.get("torch")
+    capsule = getattr(getattr(torch, "Tensor", None), "__dlpack_c_exchange_api__", None)
+    if torch and capsule is not None and not KNOWN.tensor_type:
+        table = _Exchange.from_address(_capsule_pointer(capsule, _EXCHANGE_NAME))
+        if table.major == _EXCHANGE_VERSION and table.describe_tensor:
+            KNOWN.describe_tensor = table.describe_tensor
+            KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)
