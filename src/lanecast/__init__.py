@@ -1,5 +1,7 @@
 """lanecast: exact SIMD and fixed-point kernels on NumPy arrays."""
 
+from typing import TYPE_CHECKING, Any
+
 from .api.elementwise import Elementwise, elementwise
 from .api.functions import (
     add_sat,
@@ -24,6 +26,7 @@ from .api.program import Program, load
 from .api.python_kernel import kernel
 from .diagnostics import BoundsError, CheckError, CompileError, Diagnostic, Error, TargetError
 from .frontend.python.types import (
+    NARROW_FLOATS,
     Array,
     Local,
     bf16,
@@ -31,6 +34,7 @@ from .frontend.python.types import (
     f32,
     f64,
     fixed,
+    i4,
     i8,
     i16,
     i32,
@@ -38,6 +42,7 @@ from .frontend.python.types import (
     q7,
     q15,
     q31,
+    u4,
     u8,
     u16,
     u32,
@@ -75,6 +80,7 @@ __all__ = [
     "f64",
     "fixed",
     "get_threads",
+    "i4",
     "i8",
     "i16",
     "i32",
@@ -95,6 +101,7 @@ __all__ = [
     "shl_sat",
     "shr",
     "sub_sat",
+    "u4",
     "u8",
     "u16",
     "u32",
@@ -104,3 +111,10 @@ __all__ = [
     "where",
     "widening_mul",
 ]
+
+# `float8_e4m3fn` and its kin, each under the name in its record.
+globals().update(NARROW_FLOATS)
+__all__ += NARROW_FLOATS
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

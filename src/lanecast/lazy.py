@@ -21,6 +21,12 @@ def optional_module(name: str) -> Any:
         return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
+def ml_dtype(name: str) -> Any:
+    """Return a scalar type of ml_dtypes, which most programs never need to load."""
+    with lock:
+        return getattr(importlib.import_module("ml_dtypes"), name)
+
+
 class cached_property(Generic[T]):
     """Like the standard one without its lock, which in Python 3.11 is shared by all instances.
 

@@ -75,6 +75,8 @@ def some_rounding(rng, name, type, source):
         )
     if name in ("mul_fix", "div_fix"):
         return Rounding(rng.choice(ir.MODES), rng.random() < 0.5, rng.choice((0, 1, type.bits - 1, type.bits)))
+    if name in ("decode", "code_of"):
+        return rng.choice(("float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1fn"))
     if name == "average":
         return Rounding(rng.choice(("rtn", "rhu")))
     if name.startswith("convert_"):
@@ -156,6 +158,8 @@ class Instance:
             "convert": [rng.choice((free, type.with_lane(rng.choice((BOOL, rng.choice(INTEGERS))))))],
             "astype": [rng.choice((type.as_int(not type.signed), free))],
             "unsigned": [type.as_int(rng.random() < 0.5)] * 2,
+            "encode": [type.with_lane(ir.F32)],
+            "decode": [type.with_lane(ir.U8)],
             "splat": [type.lane],
             "reduce": [type.vector(4)],
         }.get(shape, [type] * arity)

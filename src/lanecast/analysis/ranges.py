@@ -174,6 +174,11 @@ def _shr(op: Op, a: Range, n: Range) -> Range:
     return _corners(lambda x, y: divide(x, 1 << y, op.attr.mode if op.attr else "rtn"), a, _counts(op.type, n))
 
 
+@_transfer("halve")
+def _halve(_op: Op, a: Range) -> Range:
+    return a[0] >> 1, a[1] >> 1
+
+
 @_transfer("clz", "popcount")
 def _bit_count(op: Op, _a: Range) -> Range:
     return 0, op.type.bits

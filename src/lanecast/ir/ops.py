@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import numbers
+from .narrow_formats import FLOAT_FORMATS
 from .native import DEALT, Instruction, dealt
 from .nodes import Rounding
 from .numbers import divide, from_float, from_ratio, to_float
-from .types import Type
+from .types import F32, Type
 
 Lanes = tuple[int, ...]
 
@@ -275,6 +276,34 @@ def convert_or_min(t: Type, s: Type, how: Rounding, a: int) -> int:
 @op("astype", whole=True)
 def astype(t: Type, s: Type, _: None, a: Lanes) -> Lanes:
     return numbers.from_bytes(t, numbers.to_bytes(s, a))
+
+
+# Narrow formats
+
+
+@op("encode")
+def encode(_t: Type, s: Type, attr: tuple[str, Rounding], a: int) -> int:
+    """Round a float once, to a code of the named format."""
+    return FLOAT_FORMATS[attr[0]].encode(s, a, attr[1].mode, attr[1].saturate)
+
+
+@op("decode")
+def decode(t: Type, _s: Type, format: str, code: int) -> int:
+    bits = FLOAT_FORMATS[format].decode(code & 255)
+    return bits if t is F32 else from_float(t, to_float(F32, bits))
+
+
+@op("encode")
+def code_of(_t: Type, s: Type, format: str, a: int) -> int:
+    """The inverse of `decode`, for a `float` that the format is known to hold."""
+    found = FLOAT_FORMATS[format]
+    return found.codes[a] if a in found.codes else found.encode(s, a, "rte", saturate=False)
+
+
+@op("int")
+def halve(_t: Type, _s: Type, _: None, a: int) -> int:
+    """The byte that a count of half bytes ends in. `passes/half_bytes.py` looks for these, and replaces them."""
+    return a >> 1
 
 
 # Fixed point

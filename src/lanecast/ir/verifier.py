@@ -1,10 +1,11 @@
 """Checks that IR is well formed: scopes, jumps and types."""
 
 from ..diagnostics import Error
+from .narrow_formats import FLOAT_FORMATS
 from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable, receivers
 from .numbers import MODES
 from .ops import EFFECTS, PURE
-from .types import BOOL, I64, U32, VOID, Type
+from .types import BOOL, I64, U8, U16, U32, VOID, Type
 
 _ROUNDED = frozenset(
     {"convert", "convert_in_range", "convert_or_min", "round", "mul_fix", "div_fix", "shr_round", "average"}
@@ -79,6 +80,10 @@ def _is_pure_well_typed(op: Op) -> bool:
             return first.is_int and same_shape and args[1:] == [type, type]
         case "convert":
             return same_shape
+        case "encode":
+            return same_shape and first.is_float and type.lane in (U8, U16) and _names_a_format(op)
+        case "decode":
+            return same_shape and first.lane is U8 and type.is_float and _names_a_format(op)
         case "astype":
             return first.bits * first.lanes == type.bits * type.lanes and type.bits % 8 == first.bits % 8 == 0
         case "splat":
@@ -100,6 +105,15 @@ def _is_pure_well_typed(op: Op) -> bool:
         and len(op.attr) == type.lanes
         and all(isinstance(index, int) and 0 <= index < count for index in op.attr)
     )
+
+
+def _names_a_format(op: Op) -> bool:
+    match op.name, op.attr:
+        case "encode", (str(name), Rounding(mode)):
+            return name in FLOAT_FORMATS and mode in MODES
+        case "decode" | "code_of", str(name):
+            return name in FLOAT_FORMATS
+    return False
 
 
 def _is_effect_well_typed(op: Op) -> bool:

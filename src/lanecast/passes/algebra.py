@@ -1,6 +1,7 @@
 """Identities that are always worth applying. Constants stand last in commutative operations, and last in a sum."""
 
 from ..ir import BOOL, LEAVES, PURE, Op, const
+from ..ir.narrow_formats import FLOAT_FORMATS
 from .numbering import Numbering
 from .patterns import RuleSet
 from .shuffles import SHUFFLES
@@ -199,6 +200,11 @@ def plain_astype(s: Numbering, op: Op, a: Op) -> Op | None:
     if a.name == "astype":
         return s.astype(a.args[0], op.type)
     return s.convert(a, op.type) if op.type.is_int and a.type.is_int and a.type.with_lane(op.type) is op.type else None
+
+
+@rule("code_of(value := decode(code))")
+def same_code(s: Numbering, op: Op, value: Op, code: Op) -> Op | None:
+    return s.and_(code, (1 << FLOAT_FORMATS[op.attr].bits) - 1) if value.attr == op.attr else None
 
 
 @rule("add_sat(a, b)", "sub_sat(a, b)")

@@ -7,6 +7,7 @@ from .align_atomics import align_atomics
 from .cells import promote_or_spill
 from .converge import converge_barriers
 from .early_clears import clear_early, cleared_before_use
+from .half_bytes import pair_half_bytes
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .nest_conditions import nest_conditions
@@ -35,5 +36,6 @@ def clean_up(kernel: Kernel) -> Kernel:
 def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
     kernel = align_atomics(resolve_buffers(kernel))
     freeze_buffers(kernel, disjoint)
+    kernel = replace(kernel, function=pair_half_bytes(kernel.function))
     movable = cleared_before_use(kernel.function)
     return replace(kernel, function=clear_early(lift(converge_barriers(kernel.function)), movable))

@@ -13,7 +13,8 @@ from ...diagnostics import limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
 from ..buffers import new_buffer
-from .conversions import as_index, coerce, number
+from . import half_bytes
+from .conversions import as_index, coerce, from_stored, number, stored_form
 from .integers import DOUBLE_WHOLES, contains
 from .mixed import one_of
 from .types import I32, NumberType, find_type
@@ -183,14 +184,12 @@ def element_pointer(b: Emitter, array: Array, index: Value, size: int = 0) -> Po
     return _locate(b, array, indices, size)
 
 
-def _read(b: Emitter, pointer: Pointer, type: NumberType) -> Op:
-    if type.lane is ir.BOOL:
-        return b.ne(b.load(type.register.with_lane(ir.U8), *pointer), 0)
-    return b.load(type.register, *pointer)
+def _read(b: Emitter, array: Array, pointer: Pointer, type: ir.Type) -> Op:
+    return half_bytes.load(b, pointer, type) if array.packed else b.load(type, *pointer)
 
 
-def _stored_form(b: Emitter, value: Number) -> Op:
-    return b.convert(value.op, ir.U8) if value.type.lane is ir.BOOL else value.op
+def _write(b: Emitter, array: Array, pointer: Pointer, op: Op) -> None:
+    return half_bytes.store(b, pointer, op) if array.packed else b.store(*pointer, op)
 
 
 def check_writable(b: Emitter, array: Array) -> None:
@@ -206,7 +205,7 @@ def load(b: Emitter, array: Array, index: Value) -> Value:
         return replace(array, origin=origin, shape=array.shape[used:], strides=array.strides[used:])
     settle_rank(b, array, len(indices))
     pointer, type = _locate(b, array, indices, 0), array.element
-    op = _read(b, pointer, type)
+    op = from_stored(b, _read(b, array, pointer, type.stored), type).op
     if not array.table:
         return Number(op, type)
     values, kind, marks = array.table
@@ -223,8 +222,8 @@ def load(b: Emitter, array: Array, index: Value) -> Value:
 
 def store(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
-    op = _stored_form(b, for_element(b, array, value))
-    b.store(*element_pointer(b, array, index), op)
+    op = stored_form(b, for_element(b, array, value))
+    _write(b, array, element_pointer(b, array, index), op)
 
 
 def for_element(b: Emitter, array: Array, value: Value) -> Number:
@@ -237,8 +236,8 @@ def for_element(b: Emitter, array: Array, value: Value) -> Number:
 def store_lane(b: Emitter, array: Array, index: Value, lane: Op, value: Op) -> None:
     """Write one lane of an element, and leave the others to other work-items."""
     check_writable(b, array)
-    pointer = pointers.advance(b, element_pointer(b, array, index), lane, array.element.lane.size)
-    b.store(*pointer, _stored_form(b, Number(value, array.element.scalar)))
+    pointer = pointers.advance(b, element_pointer(b, array, index), lane, array.element.scalar.size)
+    _write(b, array, pointer, stored_form(b, Number(value, array.element.scalar)))
 
 
 def extent(array: Array, axis: int) -> Value:
@@ -268,7 +267,31 @@ def _need_contiguous(b: Emitter, array: Array, what: str) -> None:
         raise b.error("layout", message, "pass np.ascontiguousarray(x)")
 
 
+def _has_4_bits(type: NumberType) -> bool:
+    return type.narrow is not None and type.narrow.bits == 4
+
+
+def _need_half_bytes(b: Emitter, array: Array, type: NumberType) -> None:
+    if array.packed and not _has_4_bits(type):
+        message = f"this view of '{array.name}' is packed, so it takes only types of 4 bits, not {type}"
+        raise b.error("type", message, "use the array that the view was made from")
+
+
+def _in_halves(b: Emitter, array: Array, element: NumberType) -> Array:
+    """Return the packed view of an array of bytes."""
+    _need_contiguous(b, array, f"a view as {element}")
+    shape = (*array.shape[:-1], b.mul(array.shape[-1], 2))
+    strides = (*(b.mul(stride, 2) for stride in array.strides[:-1]), array.strides[-1])
+    origin = b.mul(array.origin, 2)
+    return replace(array, element=element, origin=origin, shape=shape, strides=strides, whole=False, packed=True)
+
+
 def view(b: Emitter, array: Array, element: NumberType) -> Array:
+    """A view as a type of 4 bits is packed, unless the array has such a type already."""
+    if array.packed:
+        _need_half_bytes(b, array, element)
+    elif _has_4_bits(element) and not _has_4_bits(array.element):
+        array = _in_halves(b, view(b, array, NumberType(ir.U8)), element.scalar)
     old, new = array.element.size, element.size
     table = array.table and Table()
     if old == new and not (array.table and array.table.kind):
@@ -278,7 +301,7 @@ def view(b: Emitter, array: Array, element: NumberType) -> Array:
     if not array.usages and (row.constant or 0) % new:
         raise b.error("view", f"the last axis of '{array.name}' has {row.constant} bytes, and {element} takes {new}")
     for usage in array.usages:
-        usage.row_multiple = math.lcm(usage.row_multiple, new)
+        usage.row_multiple = math.lcm(usage.row_multiple, new // math.gcd(new, 2) if array.packed else new)
     shape, strides = (*array.shape[:-1], b.div(row, new)), (*array.strides[:-1], const(ir.I64, new))
     return replace(array, element=element, shape=shape, strides=strides, whole=False, table=table)
 
@@ -294,26 +317,26 @@ def _pieces(b: Emitter, array: Array, index: Value, size: int, what: str) -> tup
 
 
 def vload(b: Emitter, array: Array, index: Value, type: NumberType) -> Number:
-    stored = type.register.with_lane(ir.U8) if type.lane is ir.BOOL else type.register
-    places, size = _pieces(b, array, index, stored.size, f"a load of {type}")
+    _need_half_bytes(b, array, type)
+    places, size = _pieces(b, array, index, type.stored.size, f"a load of {type}")
     if len(places) == 1:
-        return Number(_read(b, places[0], type), type)
-    op = b.astype(b.concat([b.load(_bits(size), *place) for place in places]), stored)
-    return Number(b.ne(op, 0) if type.lane is ir.BOOL else op, type)
+        return from_stored(b, _read(b, array, places[0], type.stored), type)
+    return from_stored(b, b.astype(b.concat([_read(b, array, at, _bits(size)) for at in places]), type.stored), type)
 
 
 def vstore(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
     if not isinstance(value, Number | Mixed):
         raise b.error("type", f"vstore needs a value with a type, not {describe(value)}", "cast it, as in lc.u32(x)")
-    op = _stored_form(b, value := number(b, value))
+    op = stored_form(b, value := number(b, value))
+    _need_half_bytes(b, array, value.type)
     places, size = _pieces(b, array, index, op.type.size, f"a store of {value.type}")
     if len(places) == 1:
-        return b.store(*places[0], op)
+        return _write(b, array, places[0], op)
     piece = _bits(size)
     op = b.astype(op, piece.vector(piece.lanes * len(places)))
     for count, place in enumerate(places):
-        b.store(*place, b.shuffle([op], range(count * piece.lanes, (count + 1) * piece.lanes)))
+        _write(b, array, place, b.shuffle([op], range(count * piece.lanes, (count + 1) * piece.lanes)))
 
 
 def _bits(size: int) -> ir.Type:

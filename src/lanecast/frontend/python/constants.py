@@ -14,11 +14,11 @@ import numpy as np
 
 from ... import ir
 from . import arrays
-from .conversions import cast
+from .conversions import cast, from_stored
 from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library
 from .interface import Watch
 from .types import Typed, as_type, find_type
-from .values import Emitter, List, Number, Partial, Value
+from .values import Emitter, List, Partial, Value
 
 
 def _is_unchanged(array: np.ndarray[Any, Any], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -77,7 +77,9 @@ class Constants:
 
     def value(self, thing: Any, name: str) -> Value:
         if isinstance(thing, np.generic) and (type := find_type(thing.dtype)):
-            return Number(ir.const_lanes(type.lane, ir.numbers.from_bytes(type.lane, thing.tobytes())), type)
+            return from_stored(
+                self.b, ir.const_lanes(type.stored, ir.numbers.from_bytes(type.stored, thing.tobytes())), type
+            )
         if isinstance(thing, Enum | Fraction):
             return thing
         if isinstance(thing, numbers.Real) and not isinstance(thing, bool):

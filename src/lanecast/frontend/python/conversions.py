@@ -8,6 +8,8 @@ from functools import partial
 from ... import ir
 from ...diagnostics import Diagnostic
 from ...ir import Op, const, numbers
+from ...ir.narrow_formats import FloatFormat
+from .. import narrow_formats
 from ..lanes import reinterpret_bits
 from . import fixed_point
 from .integers import DOUBLE_WHOLES, INT, contains
@@ -88,7 +90,8 @@ def _literal(value: float, lane: ir.Type, mode: str = "rte") -> Op:
 
 
 def adopt(b: Emitter, value: Operand, type: NumberType) -> Op:
-    """Bring an operand to a type that the rules have chosen for it."""
+    """Bring an operand to a type that the rules have chosen for it. Nothing is rounded to a narrow format."""
+    type = type.widened
     if type.lane.is_float and kind_of(value) is int and not contains(DOUBLE_WHOLES, range_of(value)):
         value = as_double(b, value)  # So NumPy does it.
     if isinstance(value, Number):
@@ -97,7 +100,7 @@ def adopt(b: Emitter, value: Operand, type: NumberType) -> Op:
             if value.op.range[0] < least or value.op.range[1] > greatest:
                 hint = f"use lc.convert(x, lc.{type.scalar})"
                 raise b.error("range", f"this integer may not fit {type.scalar}", hint)
-        is_ready = value.type.scalar == type.scalar and value.op.type.lane is type.lane
+        is_ready = value.type.scalar.widened == type.scalar and value.op.type.lane is type.lane
         op = value.op if is_ready else convert(b, value, type.scalar, saturate=bool(type.format)).op
     elif type.format:
         try:
@@ -164,10 +167,14 @@ def coerce(b: Emitter, value: Value, type: NumberType) -> Number:
     source = type_of(operand(b, value))
     if source.lanes not in (0, type.lanes):
         raise b.error("type", f"cannot make {type} from {source}")
+    is_same = source.scalar == type.scalar
     if type.is_integer and source.is_integer:
-        _check_integer(b, value, type)
-    elif source.scalar != type.scalar and not (is_weak(value) and not type.is_integer):
+        if not (type.narrow and is_same):
+            _check_integer(b, value, type)
+    elif not is_same and not (is_weak(value) and not type.is_integer):
         _check_sort(b, value, type)
+    if type.narrow and type.lane.is_float and not is_same:
+        return convert(b, value, type, saturate=False)
     return Number(adopt(b, value, type), type)
 
 
@@ -178,16 +185,17 @@ def _check_sort(b: Emitter, value: Operand, type: NumberType) -> None:
     if source.lane.is_float and type.is_integer:
         hint = f"{name}(x) cuts off the fraction, and lc.convert(x, {name}, rounding='rte') rounds; both saturate"
         raise b.error("narrowing", f"{describe(value)} does not become {type} by itself", hint)
-    if source.lane.is_float and source.lane.bits >= type.lane.bits:
+    is_no_narrower = bool(type.narrow) or source.lane.bits >= type.lane.bits
+    if source.lane.is_float and (not type.holds_every(source) if source.narrow else is_no_narrower):
         hint = f"round it with {name}(x), or lc.convert(x, {name}, rounding=...)"
         raise b.error("narrowing", f"{source} may lose digits as {type}", hint)
 
 
 def _check_integer(b: Emitter, value: Operand, type: NumberType) -> None:
     """An integer's own type must fit, or else its range."""
-    if type.lane.holds(range_of(value)):
+    if contains(type.range, range_of(value)):
         return
-    name, lane = f"lc.{type.scalar}", type.lane
+    name, lane, (least, most) = f"lc.{type.scalar}", type.lane, type.range
     remedies = "compare it, as in x != 0" if lane is ir.BOOL else f"{name}(x) wraps, lc.convert(x, {name}) saturates"
     if not isinstance(value, Number):
         raise b.error("narrowing", f"{value} does not fit {type}: {remedies}")
@@ -195,7 +203,7 @@ def _check_integer(b: Emitter, value: Operand, type: NumberType) -> None:
     if op.type is INT:
         b.watch("assign", op, subject=(lane, None))
         low, high = (0, 0) if lane is ir.I64 else (low, high)
-    tests = [b.le(lane.min, op) for _ in range(low < lane.min)] + [b.le(op, lane.max) for _ in range(high > lane.max)]
+    tests = [b.le(least, op) for _ in range(low < least)] + [b.le(op, most) for _ in range(high > most)]
     # Loops are not yet unrolled and branches have told nothing, so the optimiser has the last word.
     message = f"this {value.type} may not fit {type}: {remedies}"
     check = ir.Check(PROOF, f"{b.span}: {message}")
@@ -209,7 +217,7 @@ def convert(b: Emitter, value: Value, to: NumberType, mode: str | None = None, s
     if isinstance(value, Mixed):
         result: Number = each(b, partial(convert, b, to=to, mode=mode, saturate=saturate), value)
         return result
-    if not isinstance(operand(b, value), Number) and to.lane.is_float:
+    if not isinstance(operand(b, value), Number) and to.lane.is_float and not to.narrow:
         return Number(b.splat(_literal(value, to.lane, mode or "rte"), to.register), to)
     value = as_number(b, value)
     if value.type.lanes and to.lanes not in (0, value.type.lanes):
@@ -217,6 +225,8 @@ def convert(b: Emitter, value: Value, to: NumberType, mode: str | None = None, s
     source, op = value.type, value.op
     if to.lane is ir.BOOL:
         op = op if op.type.lane is ir.BOOL else b.ne(op, 0)
+    elif to.narrow:
+        op = narrow_formats.value_of(b, to.narrow, _narrow_code(b, value, to, mode, saturate))
     elif source.format or to.format:
         op = fixed_point.convert(b, op, source, to, mode, saturate)
     elif source.lane.is_float and to.is_integer and not saturate:
@@ -226,14 +236,28 @@ def convert(b: Emitter, value: Value, to: NumberType, mode: str | None = None, s
     return Number(b.splat(op, to.register), to.times(to.lanes or source.lanes))
 
 
+def _narrow_code(b: Emitter, value: Number, to: NumberType, mode: str | None, saturate: bool) -> Op:
+    assert to.narrow
+    op = value.op
+    if value.type.format and isinstance(to.narrow, FloatFormat):
+        op = narrow_formats.rounded_to_odd(b, partial(fixed_point.convert, b, op, value.type, F64, saturate=True))
+    elif value.type.format:
+        op = fixed_point.convert(b, op, value.type, to.widened, mode, saturate)
+    return narrow_formats.round_to(b, to.narrow, op, mode, saturate)
+
+
 def cast(b: Emitter, to: NumberType, values: Sequence[Value]) -> Number:
     """Call a type. Integers wrap, a format does as it says, and several operands make a vector."""
     if len(values) == 1 and isinstance(values[0], tuple):
         values = values[0]
-    saturate = bool(to.format and to.format.saturate)
+
+    def converted(value: Value, type: NumberType) -> Number:
+        is_clamped = type.narrow and type.is_integer and is_float(operand(b, value))  # As for every other integer.
+        return convert(b, value, type, saturate=bool(is_clamped or (type.format and type.format.saturate)))
+
     if len(values) == 1:
-        return convert(b, values[0], to, saturate=saturate)
-    parts = [convert(b, value, to.scalar, saturate=saturate).op for value in values]
+        return converted(values[0], to)
+    parts = [converted(value, to.scalar).op for value in values]
     count = sum(part.type.lanes for part in parts)
     if not parts or count != to.lanes:
         wanted = f"1 or {to.lanes} lanes" if to.lanes else "1 value"
@@ -257,4 +281,17 @@ def reinterpret(b: Emitter, value: Number, to: NumberType) -> Number:
         raise b.error("astype-size", message, "to convert the values, use lc.convert")
     if source.lanes == 3 and to.lanes != 3:
         b.warn("astype-padding", f"the fourth lane of {source} is padding, and reads as zero")
-    return Number(reinterpret_bits(b, value.op, to.register), to)
+    return from_stored(b, reinterpret_bits(b, stored_form(b, value), to.stored), to)
+
+
+def stored_form(b: Emitter, value: Number) -> Op:
+    """Return a number as memory holds it."""
+    if not value.type.narrow:
+        return b.convert(value.op, ir.U8) if value.type.lane is ir.BOOL else value.op
+    return narrow_formats.code_of(b, value.type.narrow, value.op)
+
+
+def from_stored(b: Emitter, op: Op, type: NumberType) -> Number:
+    if type.narrow:
+        return Number(narrow_formats.value_of(b, type.narrow, op), type)
+    return Number(b.ne(op, 0) if type.lane is ir.BOOL else b.astype(op, type.register), type)

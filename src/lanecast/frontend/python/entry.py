@@ -14,7 +14,7 @@ from ...ir.layouts import Layout
 from ..buffers import companion_name
 from . import arrays, hindsight, types
 from .calls import array_element, parameters_of
-from .conversions import operand, require_fit
+from .conversions import from_stored, operand, require_fit
 from .functions import Function, span_of
 from .interface import ARRAY, LOCAL, VALUE, Formal, Needs, Translation
 from .kinds import as_number, common_type, is_float, is_weak, never_wraps, range_of, type_of
@@ -57,13 +57,13 @@ def _formal(function: Function, parameter: ast.arg) -> Formal:
 
 
 def _value(b: Emitter, formal: Formal) -> tuple[ir.Parameter, Number]:
-    """`bool` travels as a byte, and `bf16` as its bits."""
+    """`bool` travels as a byte, and a type that is from ml_dtypes as its bits."""
     type, carrier = formal.type, types.as_type(formal.type.dtype).lane
     op = ir.argument(type.register.with_lane(ir.U8 if carrier is ir.BOOL else carrier), formal.name)
     op.range = formal.values or op.range
     is_python = formal.is_python or formal.weak or formal.values
     kind = (bool if carrier is ir.BOOL else int if carrier.is_int else float) if is_python else None
-    value = Number(b.ne(op, 0) if carrier is ir.BOOL else b.astype(op, type.register), type, formal.weak, kind)
+    value = Number(from_stored(b, op, type).op, type, formal.weak, kind)
     parameter = ir.Parameter(formal.name, op, str(formal), f"{op.type.kind}{op.type.lane.size}", op.type.lanes)
     return parameter, value
 

@@ -146,6 +146,7 @@ class ArrayForm:
     usages: frozenset[Usage]
     table: Table | None
     loop_depth: int
+    packed: bool
 
     def flatten(self, _b: Emitter, value: Value) -> list[Op]:
         return [part for part, constant in zip(_parts(value), self.constants, strict=True) if not constant]
@@ -153,7 +154,7 @@ class ArrayForm:
     def build(self, ops: Iterator[Op]) -> Value:
         buffer, origin, *axes = (constant or next(ops) for constant in self.constants)
         shape, strides = tuple(axes[: len(axes) // 2]), tuple(axes[len(axes) // 2 :])
-        facts = self.whole, self.usages, self.table, self.loop_depth
+        facts = self.whole, self.usages, self.table, self.loop_depth, self.packed
         return Array(self.name, self.element, buffer, origin, shape, strides, *facts)
 
 
@@ -250,6 +251,8 @@ def _array_form(b: Emitter, arrays: Sequence[Array]) -> ArrayForm:
     for array in arrays:
         if len(array.shape) != rank:
             settle_rank(b, array, rank)
+    if len({array.packed for array in arrays}) > 1:
+        raise b.error("type", "a packed view does not mix with an array that has one element in each byte")
     tables = {array.table for array in arrays}
     if len(tables) > 1 and any(table and table.kind for table in tables):
         raise b.error("type", "rows of different tuples do not mix")
@@ -259,7 +262,7 @@ def _array_form(b: Emitter, arrays: Sequence[Array]) -> ArrayForm:
     name = " or ".join(dict.fromkeys(name for array in arrays for name in array.name.split(" or ")))
     usages = frozenset(usage for array in arrays for usage in array.usages)
     whole, loop_depth = all(array.whole for array in arrays), max(array.loop_depth for array in arrays)
-    return ArrayForm(name, arrays[0].element, tuple(constants), whole, usages, table, loop_depth)
+    return ArrayForm(name, arrays[0].element, tuple(constants), whole, usages, table, loop_depth, arrays[0].packed)
 
 
 def choose(b: Emitter, conditions: Sequence[Op], values: Sequence[Value]) -> Value:

@@ -109,7 +109,7 @@ def common_kind(b: Emitter, values: Sequence[Operand]) -> Kind:
 
 def integer_type(values: Sequence[Operand], promote: bool = True) -> NumberType:
     """Return the type of what an operator makes of integers that never wrap."""
-    types = [type_of(x) for x in values if not is_weak(x)] or [I32]
+    types = [type_of(x).widened for x in values if not is_weak(x)] or [I32]
     types = list(map(_promoted, types)) if promote and U64 not in types else types
     type = reduce(lambda x, y: _integer_for_both(x, y) or I64, types)
     for value in filter(is_weak, values):
@@ -154,7 +154,7 @@ def common_type(b: Emitter, values: Sequence[Operand], widen: bool = True) -> Nu
     """Return the type that operands share. Without `widen`, an integer literal must fit the other operands' type."""
     lanes = lane_count(b, values)
     weak = [value for value in values if is_weak(value)]
-    typed = [type_of(value).scalar for value in values if not is_weak(value)]
+    typed = [type_of(value).scalar.widened for value in values if not is_weak(value)]
     if any(map(is_float, weak)) and all(type.is_integer for type in typed):
         return F64.times(lanes)
     type = reduce(lambda x, y: _both(b, x, y), typed or [type_of(value).scalar for value in weak])
@@ -172,6 +172,7 @@ def common_type(b: Emitter, values: Sequence[Operand], widen: bool = True) -> Nu
 
 def result_of(op: ir.Op, type: NumberType, operands: Sequence[Operand]) -> Number:
     """Return what lanecast's rules make of operands. A float that no typed float went into stays weak."""
+    type = type.widened
     if type.lane.is_float and all(is_weak(value) for value in operands if is_float(value)):
         is_python = all(kind_of(value) is float for value in operands if is_float(value))
         return Number(op, type, True, float if is_python else None)

@@ -54,9 +54,9 @@ def group(values: Sequence[Number | Enum]) -> dict[Hashable, list[int]]:
 def merged_like(numbers: Sequence[Number]) -> tuple[NumberType, bool]:
     """Return the type of a number that may be any of these, which are of one kind, and whether it is weak."""
     first = numbers[0]
-    if first.type.lane.is_float:
-        return first.type, all(number.weak for number in numbers)
     is_alike = all(number.type == first.type for number in numbers)
+    if first.type.lane.is_float:
+        return first.type if is_alike else first.type.widened, all(number.weak for number in numbers)
     return first.type if is_alike else integer_type(numbers, promote=False), all(number.weak for number in numbers)
 
 

@@ -10,7 +10,19 @@ from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
 from . import arithmetic, arrays, fixed_point, iteration, powers, types, vectors
-from .conversions import adopt, convert, number, operand, reinterpret, require_fit, unify, whole
+from .conversions import (
+    adopt,
+    coerce,
+    convert,
+    from_stored,
+    number,
+    operand,
+    reinterpret,
+    require_fit,
+    stored_form,
+    unify,
+    whole,
+)
 from .integers import INT
 from .kinds import (
     common_type,
@@ -39,6 +51,9 @@ _ON_INTEGERS = frozenset(
 )
 _FOR_ANY_WIDTH = frozenset({"hadd", "rhadd", "abs_diff"})
 _INTEGER_SECOND = frozenset({"ldexp", "pown", "rootn"})
+# These functions keep the narrow format that some of their operands share.
+_KEEP_NARROW = dict.fromkeys(("add_sat", "sub_sat", "mul_sat", "mad_sat", "min", "max", "clamp"), slice(None))
+_KEEP_NARROW |= {"shl_sat": slice(1), "where": slice(1, None)}
 _MOST_AXES = 32
 
 
@@ -48,6 +63,12 @@ def call(translator: Calls, name: str, arguments: list[Value]) -> Value:
         return _new_array(b, translator.new_array_name, name.removesuffix("_array"), *arguments)
     if name == "shuffle":
         arguments = [iteration.items(b, x) if isinstance(x, Range | range | Array | Lazy) else x for x in arguments]
+    if name in _KEEP_NARROW:
+        return _kept_narrow(b, name, arguments)
+    return _call(b, name, arguments)
+
+
+def _call(b: Emitter, name: str, arguments: list[Value]) -> Value:
     if name in _TABLE:
         return _TABLE[name](b, *arguments)
     if name in ir.QUERIES:
@@ -55,6 +76,17 @@ def call(translator: Calls, name: str, arguments: list[Value]) -> Value:
     if name.startswith("atomic_"):
         return _atomic(b, name, *arguments)
     return (_on_integers if name in _ON_INTEGERS else on_floats)(b, name, arguments)
+
+
+def _kept_narrow(b: Emitter, name: str, arguments: list[Value]) -> Value:
+    """A choice among numbers of one narrow format has that format, and a saturating function clamps to it."""
+    result, saturates = _call(b, name, arguments), name.endswith("_sat")
+    operands = [operand(b, value) for value in arguments[_KEEP_NARROW[name]]]
+    types = {type_of(value).scalar for value in operands if not (saturates and is_weak(value))}
+    if len(types) > 1 or not any(type.narrow for type in types):
+        return result
+    type = types.pop().times(result.type.lanes)
+    return convert(b, result, type) if saturates else Number(adopt(b, result, type), type)
 
 
 def _primitive(handler: Handler) -> Handler:
@@ -114,7 +146,7 @@ def _new_array(b: Emitter, name: str, space: str, shape: Value, element: Value) 
 
 
 def _atomic(b: Emitter, name: str, array: Value, index: Value, *values: Value) -> Number:
-    if not isinstance(array, Array) or array.element.format or array.element.lane is ir.BOOL:
+    if not isinstance(array, Array) or array.element.format or array.element.narrow or array.element.lane is ir.BOOL:
         raise _mismatch(b, name, [array], "an array of integers")
     arrays.check_writable(b, array)
     operands = [arrays.for_element(b, array, value).op for value in values]
@@ -149,10 +181,10 @@ def _flag(value: Value) -> bool:
 def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, source: Value) -> Number:
     if source is not None:
         given = as_type(source)
-        x = number(b, x) if isinstance(operand(b, x), Number) else Number(adopt(b, x, given), given)
+        x = number(b, x) if isinstance(operand(b, x), Number) else coerce(b, x, given)
         if x.type.scalar not in (given.scalar, as_type(given.dtype)):
             raise b.error("type", f"{given} is stored as {given.dtype}, but the operand is {x.type}")
-        x = Number(b.astype(x.op, x.op.type.with_lane(given.lane)), given.times(x.type.lanes))
+        x = from_stored(b, stored_form(b, x), given.times(x.type.lanes))
     return convert(b, x, as_type(to), None if rounding is None else check_rounding(rounding), _flag(saturate))
 
 
@@ -337,9 +369,11 @@ def _intrinsic(b: Emitter, name: Value, result: Value, values: tuple[Value, ...]
     """The types that it declares are found once the target is known."""
     if not isinstance(name, str):
         raise b.error("intrinsic", f"the name of an intrinsic must be a string, not {describe(name)}")
-    type, ops = as_type(result), tuple([number(b, value).op for value in values])
-    intrinsic = ir.Intrinsic(name, type.register, tuple([op.type for op in ops]))
-    return Number(b.emit("intrinsic", type.register, ops, intrinsic), type)
+    type, operands = as_type(result), [number(b, value) for value in values]
+    ops = tuple([stored_form(b, x) if x.type.narrow else x.op for x in operands])
+    register = type.stored if type.narrow else type.register
+    made = b.emit("intrinsic", register, ops, ir.Intrinsic(name, register, tuple([op.type for op in ops])))
+    return from_stored(b, made, type) if type.narrow else Number(made, type)
 
 
 @_primitive

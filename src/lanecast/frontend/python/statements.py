@@ -15,6 +15,7 @@ from .calls import Calls
 from .conversions import as_index, as_op, coerce, whole
 from .expressions import RESULT
 from .functions import stored_names
+from .integers import contains
 from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound
 from .kinds import as_number, is_plain, kind_of, range_of
 from .outlines import outline_inputs
@@ -371,7 +372,7 @@ class Statements(Calls):
 
 def _is_int_that_fits(value: Value, type: NumberType) -> bool:
     is_int = isinstance(value, Operand) and not isinstance(value, Enum) and kind_of(value) is int
-    return is_int and type.is_integer and type != BOOL and type.lane.holds(range_of(value))
+    return is_int and type.is_integer and type != BOOL and contains(type.range, range_of(value))
 
 
 def _is_short_of(b: ir.Builder, index: Op, stop: Op, step: Op) -> Op:

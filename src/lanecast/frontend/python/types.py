@@ -1,4 +1,4 @@
-"""The types of Python kernels: scalars and vectors of integers, floats and fixed-point numbers."""
+"""The types of Python kernels: scalars and vectors of integers, floats, narrow formats and fixed-point numbers."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ import numpy as np
 from ... import ir
 from ...diagnostics import ArgumentTypeError, ArgumentValueError
 from ...ir.layouts import stored_lanes
+from ...ir.narrow_formats import FLOAT_FORMATS, NARROW_FORMATS, FloatFormat, IntegerFormat, NarrowFormat
 from ...ir.numbers import divide
-from ...lazy import optional_module
+from ...lazy import ml_dtype
 from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
@@ -34,15 +35,21 @@ class Format(NamedTuple):
 
 
 class NumberType(NamedTuple):
-    """`lane` is the IR type that holds one lane. A scalar has 0 `lanes`."""
+    """`lane` is the IR type that holds one lane. A scalar has 0 `lanes`.
+
+    A number of a `narrow` format is a code only in memory. Elsewhere it is its value, in the wider `lane`.
+    """
 
     lane: ir.Type
     lanes: int = 0
     format: Format | None = None
+    narrow: NarrowFormat | None = None
 
     def __str__(self) -> str:
         if self.lanes:
             return f"vec({self.scalar}, {self.lanes})"
+        if self.narrow:
+            return self.narrow.name if self.lane.is_float else f"{self.lane.kind}{self.narrow.bits}"
         if not self.format:
             return str(self.lane)
         bits, frac, rounding, saturate = self.format
@@ -59,6 +66,21 @@ class NumberType(NamedTuple):
     def scalar(self) -> NumberType:
         return self._replace(lanes=0)
 
+    @property
+    def widened(self) -> NumberType:
+        """The type in which arithmetic is done, since the narrow formats have none of their own."""
+        return self._replace(narrow=None) if self.narrow else self
+
+    @property
+    def stored(self) -> ir.Type:
+        """The IR type of a value in memory."""
+        return self.register.with_lane(ir.U8) if self.narrow or self.lane is ir.BOOL else self.register
+
+    @property
+    def other_dtype(self) -> str:
+        """Its name in ml_dtypes, if it is from there."""
+        return self.narrow.name if self.narrow else "bfloat16" * (self.lane is ir.BF16)
+
     def times(self, lanes: int) -> NumberType:
         return self._replace(lanes=lanes)
 
@@ -72,17 +94,25 @@ class NumberType(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.lane.size * self.stored_lanes
+        return self.stored.lane.size * self.stored_lanes
 
     @property
     def range(self) -> ir.Range:
         """The integers that a lane may hold."""
+        if isinstance(self.narrow, IntegerFormat):
+            return self.narrow.range
         return (ir.int_type(self.format.bits, self.lane.signed) if self.format else self.lane).range
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """How NumPy stores a lane. It has no `bf16` of its own, so that is its bits."""
-        return np.dtype({ir.BOOL: "?", ir.BF16: "u2"}.get(self.lane) or f"{self.lane.kind}{self.lane.size}")
+        """How NumPy stores a lane. For a type that is from ml_dtypes, that is its bits."""
+        kind = "u" if self.other_dtype else self.lane.kind
+        return np.dtype("?" if self.lane is ir.BOOL else f"{kind}{self.stored.lane.size}")
+
+    def holds_every(self, other: NumberType) -> bool:
+        """Return whether this float type has every number of a narrow format. NaN counts as one."""
+        assert other.narrow
+        return _holds_every(self.scalar, other.narrow)
 
     def to_raw(self, real: Any) -> int:
         """Return the integer for a real value in a fixed-point format. Raises `ValueError`."""
@@ -99,6 +129,25 @@ class NumberType(NamedTuple):
 BOOL, I32, I64, U64, F32, F64 = (NumberType(lane) for lane in (ir.BOOL, ir.I32, ir.I64, ir.U64, ir.F32, ir.F64))
 
 
+@cache
+def _holds_every(type: NumberType, format: NarrowFormat) -> bool:
+    if isinstance(format, FloatFormat):
+        values = [ir.numbers.to_float(ir.F32, bits) for bits in format.codes]
+    else:
+        values = list(range(format.range[0], format.range[1] + 1))
+    if isinstance(type.narrow, FloatFormat):
+        held = [ir.numbers.to_float(ir.F32, bits) for bits in type.narrow.codes]
+    else:
+        held = [ir.numbers.to_float(type.lane, ir.numbers.from_float(type.lane, value)) for value in values]
+    return {repr(float(value)) for value in values} <= set(map(repr, held))
+
+
+def _of_ml_dtypes(name: str) -> NumberType | None:
+    if format := NARROW_FORMATS.get(name):
+        return NumberType(format.lane, narrow=format)
+    return NumberType(ir.BF16) if name == "bfloat16" else None
+
+
 def fixed_point(format: Format, signed: bool) -> NumberType:
     return NumberType(ir.int_type(max(8, 1 << (format.bits - 1).bit_length()), signed), format=format)
 
@@ -108,8 +157,8 @@ def _of_dtype(dtype: np.dtype[Any]) -> NumberType | None:
     if dtype.subdtype and len(dtype.shape) == 1 and 1 <= dtype.shape[0] <= MOST_LANES:
         lane = _of_dtype(dtype.base)
         return lane and lane.times(dtype.shape[0])
-    if dtype.name == "bfloat16":
-        return NumberType(ir.BF16)
+    if type := _of_ml_dtypes(dtype.name):
+        return type
     if dtype.kind == "b":
         return BOOL
     is_plain = dtype.kind in "iuf" and dtype.char != "g" and dtype.isnative and dtype.type.__module__ == "numpy"
@@ -126,20 +175,24 @@ def _of_name(name: str) -> NumberType | None:
         return NumberType(ir.parse_type(name))
     if name in ("q7", "q15", "q31"):
         return fixed_point(Format(int(name[1:]) + 1, int(name[1:])), signed=True)
-    if name == "bfloat16":
-        return NumberType(ir.BF16)
-    if name in np.sctypeDict and (type := _of_dtype(np.dtype(name))):
+    if name in ("i4", "u4", "bfloat16", *FLOAT_FORMATS):
+        return _of_ml_dtypes({"i4": "int4", "u4": "uint4"}.get(name, name))
+    # ml_dtypes adds its `int4` to NumPy's names, but as a name that stays OpenCL's vector.
+    if name in np.sctypeDict and (type := _of_dtype(np.dtype(name))) and not type.narrow:
         return type
     opencl = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?", name)
     return NumberType(OPENCL_NAMES[opencl[1]], int(opencl[2] or 0)) if opencl and opencl[1] in OPENCL_NAMES else None
 
 
 def find_type(thing: Any) -> NumberType | None:
-    """Return the type that a type of ours, a NumPy dtype, a Python type or a name stands for."""
+    """Return the type that a type of ours, a dtype of NumPy or PyTorch, a Python type or a name stands for."""
     if isinstance(thing, str):
         return _of_name(thing)
     if isinstance(thing, TypeObject):
         return thing.number_type
+    if (type(thing).__module__, type(thing).__name__) == ("torch", "dtype"):
+        name = str(thing).removeprefix("torch.")
+        return _of_ml_dtypes(name) or _of_name(name)
     is_scalar_class = isinstance(thing, type) and (issubclass(thing, np.generic) or thing in (bool, int, float))
     if is_scalar_class or isinstance(thing, np.dtype):
         with suppress(TypeError):
@@ -179,9 +232,8 @@ class TypeObject(type):
     @property
     def dtype(cls) -> np.dtype[Any]:
         """Lets NumPy take the type, as in `np.zeros(n, lc.q15)`."""
-        type, lane = cls.number_type, cls.number_type.dtype
-        if type.lane is ir.BF16 and (ml_dtypes := optional_module("ml_dtypes")):
-            lane = np.dtype(ml_dtypes.bfloat16)
+        type = cls.number_type
+        lane = np.dtype(ml_dtype(type.other_dtype)) if type.other_dtype else type.dtype
         return np.dtype((lane, (type.stored_lanes,))) if type.lanes else lane
 
     def __repr__(cls) -> str:
@@ -203,7 +255,7 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
 
     def __new__(cls, *lanes: Any) -> Any:
         type = cls.number_type
-        if type.lanes or type.format or type.lane is ir.BF16 or len(lanes) != 1:
+        if type.lanes or type.format or type.other_dtype or len(lanes) != 1:
             return object.__new__(cls)
         given: Any = lanes[0]
         if not isinstance(lanes[0], numbers.Real):
@@ -325,7 +377,12 @@ if TYPE_CHECKING:
     class q7(Typed): ...
     class q15(Typed): ...
     class q31(Typed): ...
+    class i4(Typed): ...
+    class u4(Typed): ...
     # fmt: on
 else:
     i8, i16, i32, i64, u8, u16, u32, u64 = map(_named, ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"])
     f16, bf16, f32, f64, q7, q15, q31 = map(_named, ["f16", "bf16", "f32", "f64", "q7", "q15", "q31"])
+    i4, u4 = map(_named, ["i4", "u4"])
+
+NARROW_FLOATS = {name: _named(name) for name in FLOAT_FORMATS}

@@ -42,7 +42,7 @@ class Number:
     @property
     def kind(self) -> Kind:
         is_short = self.type.is_integer and not self.type.lanes and self.type.lane.bits in (8, 16)
-        return self.runs_as or (int if is_short else self.type)
+        return self.runs_as or (int if is_short else self.type.widened)
 
 
 Operand = Number | int | float
@@ -106,7 +106,8 @@ class Table(NamedTuple):
 class Array:
     """`origin` and `strides` count bytes. A `whole` array has one axis that ends where its buffer does.
 
-    `loop_depth` counts the loops around the `private_array` call that may have made it.
+    `loop_depth` counts the loops around the `private_array` call that may have made it. A `packed` array has two
+    elements in each byte, and its origin and strides count halves of bytes.
     """
 
     name: str
@@ -119,6 +120,7 @@ class Array:
     usages: frozenset[Usage] = frozenset()
     table: Table | None = None
     loop_depth: int = 0
+    packed: bool = False
 
 
 @dataclass(frozen=True)

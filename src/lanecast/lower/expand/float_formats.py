@@ -4,7 +4,7 @@ LLVM is left only conversions that round to nearest: between `float` and `double
 target has instructions for that.
 """
 
-from ...ir import BF16, F16, F32, F64, I32, U16, U32, Op, const, numbers
+from ...ir import BF16, F16, F32, F64, I32, U16, U32, Op, Type, const, numbers
 from .expander import Expander, expands
 from .float_bits import as_bits, at_most, correct_rounding, is_finite, sign_mask
 
@@ -20,7 +20,7 @@ def between_floats(b: Expander, op: Op, x: Op) -> Op | None:
         return None
     if source is F64 and lane is not F32:
         # Rounding twice is exact if the first rounding sets the last bit whenever it loses something.
-        return b.convert(_narrow_then_step(b, x, op, "odd"), lane, mode)
+        return b.convert(narrow_then_step(b, x, F32, "odd"), lane, mode)
     if F32 not in (source, lane):
         return b.convert(b.convert(x, F32), lane, mode)
     if BF16 in (source, lane):
@@ -28,15 +28,15 @@ def between_floats(b: Expander, op: Op, x: Op) -> Op | None:
     if mode != "rte":
         if lane.bits > source.bits:
             return b.convert(x, lane)
-        return b.convert(_off_ties(b, x, mode), lane) if mode in ("rhu", "rna") else _narrow_then_step(b, x, op, mode)
+        return b.convert(_off_ties(b, x, mode), lane) if mode in ("rhu", "rna") else narrow_then_step(b, x, lane, mode)
     if F16 in (source, lane) and ("convert", F16) in b.target.lacks:
         return _to_half(b, x) if lane is F16 else _from_half(b, x)
     return None
 
 
-def _narrow_then_step(b: Expander, x: Op, op: Op, mode: str) -> Op:
+def narrow_then_step(b: Expander, x: Op, lane: Type, mode: str) -> Op:
     """Convert to the nearest narrower float, and then step to its neighbour where the mode requires that."""
-    nearest = b.convert(x, F32 if x.type.lane is F64 else op.type)
+    nearest = b.convert(x, lane)
     return correct_rounding(b, nearest, b.sub(x, b.convert(nearest, x.type)), mode)
 
 

@@ -1,0 +1,151 @@
+"""Expansions of conversions to and from the floats of `ir/narrow_formats.py`."""
+
+import math
+
+from ...ir import F16, F32, F64, I16, I32, U8, U16, Op, Rounding, const, numbers
+from ...ir.narrow_formats import FLOAT_FORMATS, FloatFormat
+from .expander import Expander, expands
+from .float_bits import as_bits, sign_mask
+from .float_formats import narrow_then_step
+
+_FRACTION, _BIAS, _INFINITY = 23, 127, numbers.infinity(F32)
+_HALF_FRACTION, _HALF_BIAS = 10, 15
+
+
+def _bits_of(value: float) -> int:
+    return numbers.from_float(F32, value)
+
+
+@expands("code_of")
+def encode_without_rounding(b: Expander, op: Op, x: Op) -> Op:
+    return b.emit("encode", op.type, (x,), (op.attr, Rounding("rte")))
+
+
+@expands("encode")
+def encode_in_pairs(b: Expander, op: Op, x: Op) -> Op | None:
+    """Use an instruction that gives 16 bits, with the code in the low byte."""
+    pair = op.type.with_lane(U16)
+    if x.type.lane is F64 or not b.has("encode", pair, (wide := b.convert(x, F32),), op.attr):
+        return None
+    return b.convert(b.emit("encode", pair, (wide,), op.attr), U8)
+
+
+@expands("encode")
+def encode_in_words(b: Expander, op: Op, x: Op) -> Op:
+    """Round the number's size to a magnitude, and then see to the sign and the special values."""
+    format, (mode, saturate, _) = FLOAT_FORMATS[op.attr[0]], op.attr[1]
+    bits = as_bits(b, narrow_then_step(b, x, F32, "odd") if x.type.lane is F64 else b.convert(x, F32))
+    # The sign is the operand's own, as some chips lose that of a NaN when they convert it.
+    negative = b.convert(sign_mask(b, x), I32)
+    size = b.and_(bits, I32.max)
+    overflows = not saturate and format.specials != "none"
+    # Whatever is past the limit, NaN included, gets the limit's magnitude in every mode.
+    limited = b.min(size, _bits_of(format.size_of(format.largest + overflows)))
+    if mode == "rte" and format.fraction_bits and _has_float_lanes(b, x):
+        magnitude = _round_by_adding(b, format, limited)
+    else:
+        magnitude = _round_by_shifting(b, format, limited, negative, mode)
+    if overflows and mode in ("rtz", "rtp", "rtn"):
+        inward = {"rtz": const(bits.type, -1), "rtp": negative, "rtn": b.not_(negative)}[mode]
+        magnitude = b.select(b.lt(size, _INFINITY), b.min(magnitude, b.add(inward, format.largest + 1)), magnitude)
+    code = _with_sign(b, format, magnitude, negative, size, saturate)
+    if not (overflows and format.specials in ("top", "minus zero")):  # There, NaN is what overflow gives.
+        plus, minus = (format.nan(is_negative, saturate) for is_negative in (False, True))
+        code = b.select(b.lt(_INFINITY, size), b.xor(b.and_(negative, plus ^ minus), plus), code)
+    return b.convert(code, U8, saturate=True)
+
+
+def _has_float_lanes(b: Expander, x: Op) -> bool:
+    return not x.type.is_vector or any(type.is_vector and type.lane is F32 for type in b.target.legal)
+
+
+def _round_by_adding(b: Expander, format: FloatFormat, size: Op) -> Op:
+    """Add a float whose last bit is worth as much as the format's, and whose low bits hold the code's exponent.
+
+    The low bits of the sum are then the magnitude, rounded to nearest.
+    """
+    gap, smallest, floats = (
+        _FRACTION - format.fraction_bits,
+        _bits_of(2.0**format.least_exponent),
+        size.type.with_lane(F32),
+    )
+    exponent = b.max(b.and_(size, _INFINITY), smallest)
+    rounder = b.add(b.add(exponent, b.shr(exponent, gap)), (gap << _FRACTION) - (smallest >> gap))
+    return b.and_(as_bits(b, b.add(b.astype(size, floats), b.astype(rounder, floats))), U8.max)
+
+
+def _round_by_shifting(b: Expander, format: FloatFormat, size: Op, negative: Op, mode: str) -> Op:
+    """Bring the exponent to the format's bias, and shift the extra digits out. A denormal loses more of them."""
+    gap, least = _FRACTION - format.fraction_bits, format.least_exponent + _BIAS
+    if format.fraction_bits:
+        exponent = b.clamp(b.shr(size, _FRACTION), 1, least)
+        digits = b.sub(size, b.shl(b.sub(exponent, 1), _FRACTION))
+        count = b.min(b.sub(gap + least, exponent), 30)
+    else:
+        # This format's smallest number is a denormal `float`, so the first step is half as long as its bits say.
+        assert least == 0
+        digits = b.select(b.lt(size, 1 << _FRACTION), b.max(b.sub(b.add(size, size), 1 << _FRACTION), 0), size)
+        count = const(size.type, gap)
+    if mode == "rtz":
+        return b.shr(digits, count)
+    if mode in ("rte", "rna"):
+        return b.binary("shr_round", digits, count, Rounding(mode))
+    signed = b.sub(b.xor(digits, negative), negative)
+    return b.unary(
+        "abs", b.shr(signed, count) if mode == "rtn" else b.binary("shr_round", signed, count, Rounding(mode))
+    )
+
+
+def _with_sign(b: Expander, format: FloatFormat, magnitude: Op, negative: Op, size: Op, saturate: bool) -> Op:
+    if format.signed:
+        code = b.or_(magnitude, b.and_(negative, format.sign_bit))
+        return b.select(b.eq(magnitude, 0), 0, code) if format.specials == "minus zero" else code
+    # What is below the format's range: the negative numbers, and zero if it has none.
+    signed = b.sub(b.xor(size, negative), negative)
+    return b.select(b.lt(signed, int(not format.fraction_bits)), 0 if saturate else format.all_ones, magnitude)
+
+
+@expands("decode")
+def decode_through_half(b: Expander, op: Op, code: Op) -> Op | None:
+    """Put the code's fields in those of a `half`, whose conversion sees to denormals, and mend the bias."""
+    format = FLOAT_FORMATS[op.attr]
+    is_like_half = format.exponent_bits == 5 and format.specials == "ieee"
+    if ("convert", F16) in b.target.lacks or not format.signed or not (is_like_half or format.exponent_bits < 5):
+        return None
+    at_top = b.shl(b.convert(code, I16), 16 - format.bits)
+    bits = at_top
+    if not is_like_half:
+        kept = I16.min | format.all_ones << _HALF_FRACTION - format.fraction_bits
+        bits = b.and_(b.shr(at_top, 5 - format.exponent_bits), kept)
+        if format.specials != "none":
+            special = numbers.infinity(F16) if format.specials == "ieee" else numbers.from_float(F16, math.nan)
+            bits = b.or_(bits, b.select(_is_special(b, format, b.convert(code, I16)), const(bits.type, special), 0))
+    value = b.convert(b.astype(bits, bits.type.with_lane(F16)), F32)
+    return value if format.bias == _HALF_BIAS else b.mul(value, 2.0 ** (_HALF_BIAS - format.bias))
+
+
+@expands("decode")
+def decode_in_words(b: Expander, op: Op, code: Op) -> Op:
+    """No step computes on a denormal `float`, because those are slow."""
+    format, word = FLOAT_FORMATS[op.attr], b.convert(code, I32)
+    fields = b.shl(b.and_(word, format.all_ones), _FRACTION - format.fraction_bits)
+    bits = b.add(fields, _BIAS - format.bias << _FRACTION)
+    if format.fraction_bits:
+        # That reads a denormal with a leading 1, which `denormal` takes away. For a normal number it is too large.
+        normal = b.astype(bits, op.type)
+        denormal = b.sub(b.add(normal, normal), 2.0**format.least_exponent)
+        bits = b.min(bits, as_bits(b, denormal))
+    else:
+        bits = b.max(bits, _bits_of(format.size_of(0)))
+    if format.specials != "none":
+        special = _INFINITY if format.specials == "ieee" else _bits_of(math.nan)
+        bits = b.or_(bits, b.select(_is_special(b, format, word), const(bits.type, special), 0))
+    if format.signed:
+        bits = b.or_(bits, b.and_(b.shl(word, 32 - format.bits), I32.min))
+    return b.astype(bits, op.type)
+
+
+def _is_special(b: Expander, format: FloatFormat, code: Op) -> Op:
+    if format.specials == "minus zero":
+        return b.eq(code, format.sign_bit)
+    return b.lt(format.largest, b.and_(code, format.all_ones))

@@ -1,0 +1,98 @@
+"""The narrow formats in Python: arithmetic, stores, packed views and array functions."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from emulators import simulated_gpu
+from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu, int4, uint4
+from support.common import need_target
+from support.python_sources import function, kernel
+
+import lanecast as lc
+
+BYTES = np.random.default_rng(4).integers(0, 256, 4096, dtype=np.uint8)
+
+
+def unpacked(data, dtype):
+    return np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1).view(dtype)
+
+
+def packed(elements):
+    codes = elements.view(np.uint8)
+    return codes[..., ::2] | codes[..., 1::2] << 4
+
+
+@pytest.mark.parametrize("dtype", [int4, uint4, float4_e2m1fn])
+def test_a_packed_view_reads_the_low_half_first(dtype):
+    data, out = BYTES[:300].reshape(6, 50)[::2, 3:], np.zeros((3, 94), np.float32)
+    body = "w, y = data.view(T), lc.global_id(1)\nout[y, i] = w[y, -1 - i] * lc.f32(w.shape[1])"
+    kernel("data: lc.Array[lc.u8], out: lc.Array[lc.f32]", body, "host", T=dtype)[94, 3](data, out)
+    assert (out == unpacked(data, dtype).astype(np.float32)[:, ::-1] * 94).all()
+
+
+STORES = {
+    "one half each": (1, "q[i] = lc.convert(x[i], T)", False),
+    "both halves": (2, "q[2 * i + 1] = lc.convert(x[2 * i + 1], T)\nq[2 * i] = lc.convert(x[2 * i], T)", True),
+    "a short loop": (8, "for k in range(8 * i, 8 * i + 8):\n    q[k] = lc.convert(x[k], T)", None),
+    "two runs": (8, "for k in range(4):\n    for j in 8 * i + k, 8 * i + k + 4:\n        q[j] = T(x[j])", True),
+    "odd lengths": (3, "for k in range(3):\n    q[3 * i + k] = T(x[3 * i + k])", False),
+    "vectors": (8, "data.view(lc.vec(T, 8))[i] = lc.convert(x.vload(8 * i, 'f32x8'), T)", True),
+    "vstore": (3, "q.vstore(3 * i, lc.convert(x.vload(3 * i, 'f32x3'), T))", False),
+    "read back": (2, "q[2 * i] = T(x[2 * i + 1])\nq[2 * i + 1] = q[2 * i]\nq[2 * i] = T(x[2 * i])", None),
+}
+
+
+@pytest.mark.parametrize("way", STORES)
+def test_stores_to_a_packed_view(way):
+    (each, body, is_plain), dtype = STORES[way], (int4, uint4, float4_e2m1fn)[len(way) % 3]
+    wanted = unpacked(np.tile(BYTES, 48), dtype)
+    made = kernel("x: lc.Array[lc.f32], data: lc.Array[lc.u8]", f"q = data.view(T)\n{body}", "host", T=dtype)
+    data = np.full(wanted.size // 2 + 4, 0xA5, np.uint8)
+    made[wanted.size // each](wanted.astype(np.float32), data)
+    assert (data[:-4] == packed(wanted)).all() and (data[-4:] == 0xA5).all()
+    assert is_plain in (None, "atomic" not in made.ir("optimise"))
+
+
+@pytest.mark.parametrize("target", ["interp", "neon", "hvx", "sm_90"])
+def test_a_store_keeps_the_other_half(target):
+    body = "data.view(lc.i4)[3 * i] = -2\nrow = lc.private_array(2, lc.u8)\nrow.view(lc.u4)[i % 4] = 9\nout[i] = row[1]"
+    data, out = BYTES[:60].copy(), np.zeros(40, np.uint8)
+    wanted = unpacked(data, int4)
+    wanted[::3] = -2
+    with simulated_gpu.standing_in(target):
+        need_target(target)
+        kernel("data: lc.Array[lc.u8], out: lc.Array[lc.u8]", body, target)[40](data, out)
+    assert (data == packed(wanted)).all() and out.tolist() == [0, 0, 9, 0x90] * 10
+
+
+def test_a_packed_view_is_checked():
+    made = kernel("data: lc.Array[lc.u8], out: lc.Array[lc.i32]", "out[0] = data.view(lc.i4)[i]")
+    with pytest.raises(lc.BoundsError, match="6"):
+        made[7](BYTES[:3], np.zeros(1, np.int32))
+
+
+def test_packed_weights_multiply_as_integers():
+    body = "w, total = data.view(lc.i4), 0\nfor k in range(len(x)):\n    total += w[i, k] * x[k]\nout[i] = total"
+    data, x, out = BYTES.reshape(16, -1), BYTES[:512].view(np.int8), np.zeros(16, np.int32)
+    kernel("data: lc.Array[lc.u8], x: lc.Array[lc.i8], out: lc.Array[lc.i32]", body, "host")[16](data, x, out)
+    assert (out == unpacked(data, int4).astype(int) @ x.astype(int)).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("f[i] = f[i] * 2", "f32 may lose digits as float8_e4m3fn"),
+        ("f[i] = lc.float8_e5m2(1)", "float8_e5m2 may lose digits as float8_e4m3fn"),
+        ("n[i] = n[i] + 1", "may not fit i4"),
+        ("n[i] = 8", "8 does not fit i4"),
+        ("n[i] = f[i]", "does not become i4 by itself"),
+        ("f[i] = f[i] & 1", "'&' does not take float8_e4m3fn"),
+        ("f.view(lc.i4).view(lc.u8)", "is packed"),
+        ("f.view(lc.i4).vload(0, lc.u32)", "is packed"),
+        ("w = n if i else f.view(lc.i4)\nw[0] = 0", "packed view does not mix"),
+        ("lc.atomic_xchg(f, 0, 1.0)", "an array of integers"),
+    ],
+)
+def test_refusals(body, message):
+    with pytest.raises(lc.CompileError, match=message):
+        kernel("f: lc.Array[lc.float8_e4m3fn], n: lc.Array[lc.i4]", body).ir()
