@@ -1,12 +1,11 @@
 """The narrow formats in Python: arithmetic, stores, packed views and array functions."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from emulators import simulated_gpu
-from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu, int4, uint4
+from ml_dtypes import float4_e2m1fn, int4, uint4
 from support.common import need_target
-from support.python_sources import function, kernel
+from support.python_sources import kernel
 
 import lanecast as lc
 

@@ -27,7 +27,7 @@ def code_of(b: Builder, format: NarrowFormat, value: Op) -> Op:
 
 
 def round_to(b: Builder, format: NarrowFormat, x: Op, mode: str | None, saturate: bool) -> Op:
-    """Return the code for an integer or a float, rounded once. Without `saturate`, it is the one that ml_dtypes gives."""
+    """Return the code for an integer or a float, rounded once. Without `saturate`, it is that of ml_dtypes."""
     if isinstance(format, FloatFormat):
         if x.type.is_int:
             x = _as_float(b, x)

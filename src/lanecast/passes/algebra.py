@@ -204,7 +204,8 @@ def plain_astype(s: Numbering, op: Op, a: Op) -> Op | None:
 
 @rule("code_of(value := decode(code))")
 def same_code(s: Numbering, op: Op, value: Op, code: Op) -> Op | None:
-    return s.and_(code, (1 << FLOAT_FORMATS[op.attr].bits) - 1) if value.attr == op.attr else None
+    is_same = value.attr == op.attr and op.type is code.type
+    return s.and_(code, (1 << FLOAT_FORMATS[op.attr].bits) - 1) if is_same else None
 
 
 @rule("add_sat(a, b)", "sub_sat(a, b)")

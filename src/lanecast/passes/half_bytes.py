@@ -12,7 +12,7 @@ from .simplify import Simplifier, simplify
 
 def pair_half_bytes(function: Construct) -> Construct:
     """It must be known which buffers are apart."""
-    if not any(op.name == "halve" for op in walk(function.body)):
+    if not any(op.name == "halve" or _is_update(op, "and") for op in walk(function.body)):
         return function
     function = _Halver(restructure=False).run(function)
     for construct in [function, *(op for op in walk(function.body) if isinstance(op, Construct))]:

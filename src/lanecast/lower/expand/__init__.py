@@ -3,8 +3,8 @@
 Importing a module registers its expansions. An operation's expansions are tried in that order, so the order matters.
 """
 
-from . import masks, float_formats, conversions, dots, division, fixed_point, floats, long_division  # noqa: I001
-from . import narrow_floats
+from . import masks, float_formats, conversions, dots, division, fixed_point, floats, long_division  # noqa: F401, I001
+from . import narrow_floats  # noqa: F401
 from .expander import Expander
 
 __all__ = ["Expander"]
