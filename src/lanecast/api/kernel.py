@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..ir.printer import print_kernel
-from ..lazy import cached_property
+from ..lazy import cached_property, lock
 from ..llvm import backend
 from ..passes import uneven_groups
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
 from ..runtime.choice import find_target, is_file, make_runner
 from ..runtime.core import cache
+from ..runtime.core.arguments import Binder, Plain
 from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition, Parameter, Signature
 from ..runtime.core.runner import Launch, Runner
@@ -25,12 +26,13 @@ from ..vectorise import Planned
 from ..vectorise.plan.plan import Decision, Plan, Wishes
 
 if TYPE_CHECKING:
+    from ..runtime.cpu.races import RaceFinder
     from .explanation import Explanation
 
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
-_RANGES_KEPT = 256
-_NOT_PICKLED = ("_runner", "_for_a_part")
+_RANGES_KEPT, _FINDERS_KEPT = 256, 16
+_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders")
 
 
 def check_settings(target: TargetName, checks: str) -> str:
@@ -75,11 +77,42 @@ class Kernel:
         except (KeyError, TypeError):
             pass
         launch = self._launcher(range_)
+        if self._finds_races:
+            launch = partial(self._launch_unless_it_races, launch, range_)
         if len(self._launchers) > _RANGES_KEPT:
             self._launchers = {}
         if isinstance(range_, int | tuple):
             self._launchers[range_] = launch
         return launch
+
+    @property
+    def _finds_races(self) -> bool:
+        return self._recipe.checks == "all"
+
+    @cached_property
+    def _race_finders(self) -> dict[str, RaceFinder]:
+        return {}
+
+    def _launch_unless_it_races(self, launch: Launch, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+        with lock:
+            from ..runtime.cpu.races import RaceFinder
+
+        definition, grid, plain = self._on_the_host(range_, arguments, keywords)
+        if definition.key not in self._race_finders:
+            if len(self._race_finders) > _FINDERS_KEPT:
+                self._race_finders.clear()
+            self._race_finders[definition.key] = RaceFinder(definition)
+        self._race_finders[definition.key].check(grid, plain)
+        launch(*arguments, **keywords)
+
+    def _on_the_host(
+        self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[Definition, ir.Grid, list[Plain]]:
+        """Check a launch, and return what it takes to run code that is derived from the kernel's."""
+        form, given = self._form_for(arguments)
+        definition = self._definition_of(form)
+        grid = definition.signature.grid(range_, keywords)
+        return definition, grid, Binder(definition.signature).bind(given)
 
     def _launcher(self, range_: Any) -> Launch:
         if not self._definition.signature.allows_uneven_groups:
@@ -104,7 +137,7 @@ class Kernel:
         hidden = map(Parameter.of, uneven_groups.hidden_parameters())
         signature = Signature(name, (*parameters, *hidden), None)
         definition = Definition(signature, cache.digest(key, "part"), lambda: uneven_groups.for_a_part(build()))
-        return Kernel(definition, self.target, self._recipe)
+        return _PartOfALaunch(definition, self.target, self._recipe)
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code stays behind, since the other process may have another CPU."""
@@ -201,6 +234,12 @@ class Kernel:
 
             recipe = self._listed_recipe._replace(wishes=self._wishes_to_list_all())
             return explain(self._definition.build(), find_target(self.target), recipe)
+
+
+class _PartOfALaunch(Kernel):
+    """Races are looked for in the whole launch, which also shows those between its parts."""
+
+    _finds_races = False
 
 
 class KernelForLaunch(Kernel):

@@ -33,7 +33,8 @@ def linear_id(call: Call) -> Op:
 
 
 @generic("barrier", "u32", "integers")
-def barrier(b: Builder, _flags: Op) -> None:
+def barrier(b: Builder, flags: Op) -> None:
+    b.watch("fences", flags)
     b.emit("barrier", VOID)
 
 

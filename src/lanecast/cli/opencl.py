@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..api.kernel import CHECKS
 from ..runtime.core import cache
 from .outputs import replace_files
 
@@ -84,8 +85,9 @@ def uninstall(system: bool, to: Path | None) -> None:
 
 @opencl.command(context_settings={"allow_interspersed_args": False})
 @_as_gpu
+@click.option("--checks", type=click.Choice(CHECKS), help="What is checked at run time. 'all' finds data races too.")
 @click.argument("command", nargs=-1, required=True, metavar="-- PROGRAM [ARGUMENT]...")
-def run(as_gpu: bool, command: tuple[str, ...]) -> None:
+def run(as_gpu: bool, checks: str | None, command: tuple[str, ...]) -> None:
     """Run a program with lanecast as its OpenCL platform. Nothing is installed."""
     from ..opencl.installation import environment
 
@@ -98,6 +100,6 @@ def run(as_gpu: bool, command: tuple[str, ...]) -> None:
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, environment(folder, as_gpu))
+        os.execvpe(command[0], command, environment(folder, as_gpu) | ({"LANECAST_CHECKS": checks} if checks else {}))
     except OSError as problem:
         raise OSError(problem.errno, problem.strerror, command[0]) from None

@@ -9,6 +9,7 @@ from .errors import (
     Error,
     FileError,
     MissingFileError,
+    RaceError,
     TargetError,
     error,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "Error",
     "FileError",
     "MissingFileError",
+    "RaceError",
     "Source",
     "Span",
     "TargetError",

@@ -55,6 +55,27 @@ class CheckError(Error):
         self.work_item = work_item
 
 
+class RaceError(CheckError):
+    """Two work-items used one element, at least one of them to write it, and nothing orders the two accesses."""
+
+    def __init__(
+        self,
+        message: str,
+        file: str = "",
+        line: int = 0,
+        work_item: tuple[int, ...] = (),
+        array: str = "",
+        index: int = 0,
+        other_line: int = 0,
+        other_work_item: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(message, file, line, work_item)
+        self.array = array
+        self.index = index
+        self.other_line = other_line
+        self.other_work_item = other_work_item
+
+
 class BoundsError(Error, IndexError):
     """A work-item reached outside an array. The access did not happen."""
 

@@ -179,6 +179,7 @@ class Watch(NamedTuple):
     | `assign`, `cast`, `convert`, `convert_sat` | The value converted | The new lane type and the rounding mode |
     | `fixed` | A fixed-point result as it wraps, and as it would clamp | Its type's name |
     | `unwritten` | A private buffer, or none | Without a buffer, the `Variable` that has no value yet |
+    | `fences` | The flags of the barrier that follows | None |
     | `copied` | A load whose bytes are only moved, and may be padding | None |
     """
 

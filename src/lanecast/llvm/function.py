@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
+from ..ir.host_calls import HOST_CALL
 from ..ir.nodes import VOLATILE
 from .arithmetic import Arithmetic
 from .text import UNCHECKED, Value, constant, quoted, spell, suffix
@@ -232,6 +233,9 @@ class FunctionWriter(Arithmetic, ABC):
         self.call(VOID, "llvm.memset.p0.i64", self.base(buffer), "i8 0", self.value(buffer.size), "i1 false")
 
     def write_intrinsic(self, op: Op) -> Value:
+        if op.attr is HOST_CALL:
+            address, *words = map(self.value, op.args)
+            return self.make(I64, f"call i64 {self.named(f'inttoptr {address} to ptr')}({', '.join(map(str, words))})")
         self.line(UNCHECKED)
         args = [
             self.make(type, f"icmp ne {value}, zeroinitializer") if type.lane is BOOL and type.is_vector else value

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..diagnostics import CompileError, TargetError, error
 from ..ir import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, Intrinsic, Kernel, Op, Rewriter, Type
 from ..ir.types import parse_type
+from ..ir.host_calls import HOST_CALL
 from ..targets import Target
 from . import backend, child
 from .text import UNCHECKED, Writer, constant, quoted, spell
@@ -159,7 +160,7 @@ class _Resolver(Rewriter):
         return error("intrinsic", self.span, message, hint)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name != "intrinsic":
+        if op.name != "intrinsic" or op.attr is HOST_CALL:
             return super().rewrite(op, args)
         try:
             intrinsic, immediates, _ = _declaration(op.attr.name, (op.type, *(arg.type for arg in args)))

@@ -4,11 +4,13 @@ So a binary suits any CPU and any version of lanecast. Machine code stays in lan
 """
 
 import json
+import os
 import zlib
 from typing import Any, NamedTuple
 
+from ...api.kernel import CHECKS
 from ...api.program import Program
-from ...diagnostics import Diagnostic, Source
+from ...diagnostics import ArgumentValueError, Diagnostic, Source
 from ...frontend import opencl
 from ...frontend.opencl.linking import Linked, Part
 from ...frontend.opencl.reflection import Declared, Description
@@ -67,7 +69,10 @@ class Build(Program):
     """Checks some inputs together, or raises `CompileError`. Only an executable has kernels."""
 
     def __init__(self, type: int, inputs: list[Input]) -> None:
-        self.target, self.checks = "host", "bounds"
+        self.checks = os.environ.get("LANECAST_CHECKS", "").strip() or "bounds"
+        if self.checks not in CHECKS:
+            raise ArgumentValueError(f"LANECAST_CHECKS must be one of {', '.join(CHECKS)}, not {self.checks!r}")
+        self.target = "host"
         self._type, self._inputs, self._parts = type, inputs, [given.part() for given in inputs]
         self._source, self._options, self._files = self._parts[0]
         self.launchers: dict[str, dict[Any, Launch]] = {}  # By the kernel's name, and then by the range.

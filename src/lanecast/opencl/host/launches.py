@@ -61,7 +61,9 @@ def _as_argument(plain: Any) -> Any:
 
 
 def _launch_as_a_user(function: Function, range_: Range, *plain: Any) -> None:
-    """This is the way for kernels with hidden parameters, such as those that take images, and for uneven groups."""
+    """This is the way for kernels with hidden parameters, such as those that take images, for uneven groups, and for
+    the search for races.
+    """
     total, local, offset = range_
     arguments = list(map(_as_argument, plain))
     try:
@@ -85,7 +87,8 @@ def _launcher(kernel: Kernel, range_: Range) -> Launch:
     if not range_[0] or not all(range_[0]):
         return _launch_nothing
     grid, function = _grid(kernel, range_), kernel.function
-    if type(function) is Function and isinstance(function._runner, InProcess) and grid.is_even:
+    is_plain = type(function) is Function and grid.is_even and not function._finds_races
+    if is_plain and isinstance(function._runner, InProcess):
         return function._runner.setup(grid).run
     return partial(_launch_as_a_user, function, range_)
 

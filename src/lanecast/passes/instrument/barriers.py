@@ -5,6 +5,8 @@ from functools import reduce
 from ...ir import I64, U32, VOID, Buffer, Kernel, Op, Rewriter, const, item, walk
 from .arithmetic import require
 
+MISSED_BARRIER = "work-items reached this barrier"
+
 
 def check_barriers(kernel: Kernel) -> Kernel:
     has_barriers = any(op.name == "barrier" for op in walk(kernel.function.body))
@@ -25,7 +27,7 @@ class _Counter(Rewriter):
         self.emit("atomic", U32, (*counter, const(U32, 1)), ("add", False))
         self.emit("barrier", VOID, args, op.attr)
         arrived, everyone = self.convert(self.load(U32, *counter, checked=False), I64), reduce(self.mul, self.sizes)
-        text = "only {0} of the group's {1} work-items reached this barrier"
+        text = f"only {{0}} of the group's {{1}} {MISSED_BARRIER}"
         require(self, self.eq(arrived, everyone), "barrier", text, arrived, everyone)
         self.emit("barrier", VOID, args, op.attr)
         self.emit("atomic", U32, (*counter, const(U32, 1)), ("sub", False))

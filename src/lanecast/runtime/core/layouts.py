@@ -1,5 +1,6 @@
 """Arrays of any rank and strides: the layout of one, and the buffer and companions that carry it to a kernel."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -51,3 +52,19 @@ def carried(array: AnyArray, layout: Layout) -> tuple[AnyArray, list[int]]:
     interface = {"version": 3, "shape": (high - low,), "typestr": "|u1", "data": (low, is_read_only)}
     memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
     return memory, [*array.shape, *array.strides, address - low]
+
+
+def element_at(offset: int, size: int, layout: Layout, companions: Sequence[Any]) -> int:
+    """Return the position, in C order, of the element that holds a byte of what `carried` gave.
+
+    The companions are in their plain form, and an element has `size` bytes.
+    """
+    if layout.dense:
+        return offset // size
+    values = [int.from_bytes(word, "little", signed=True) for word in companions[: 2 * layout.rank]]
+    shape, strides, indices = values[: layout.rank], values[layout.rank :], [0] * layout.rank
+    for axis in sorted(range(layout.rank), key=lambda axis: -abs(strides[axis])):
+        steps = min(offset // abs(strides[axis]), shape[axis] - 1) if strides[axis] else 0
+        offset -= steps * abs(strides[axis])
+        indices[axis] = shape[axis] - 1 - steps if strides[axis] < 0 else steps
+    return int(np.ravel_multi_index(indices, shape))

@@ -1,0 +1,82 @@
+"""Runs, in this process, a kernel that was made from the user's in order to study it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from ... import ir, targets
+from ...ir import Grid
+from ...lazy import cached_property
+from ...llvm import backend
+from ...passes import uneven_groups
+from ...pipeline import Recipe
+from ..core import cache
+from ..core.arguments import Plain
+from ..core.definition import Definition, Parameter, Signature
+from ..core.device_arrays import Extent, merged
+from .in_process import InProcess
+
+_LINE = 64
+
+
+class Derived:
+    """`kernel` has the parameters of the `original`, and then its own. `how` must change whenever its code would."""
+
+    def __init__(
+        self,
+        original: Definition,
+        kernel: ir.Kernel,
+        how: object,
+        recipe: Recipe,
+        runner: type[InProcess] = InProcess,
+    ) -> None:
+        self.original, self.kernel, self.how = original, kernel, how
+        self.make_runner = partial(runner, target=targets.for_cpu(backend.this_cpu()), recipe=recipe)
+
+    def _runner(self, kernel: ir.Kernel) -> InProcess:
+        given = self.original.signature.parameters
+        parameters = *given, *map(Parameter.of, kernel.parameters[len(given) :])
+        key = cache.digest(self.original.key, self.how, len(parameters))
+        return self.make_runner(Definition(Signature(kernel.name, parameters, kernel.local_size), key, lambda: kernel))
+
+    @cached_property
+    def _whole(self) -> InProcess:
+        return self._runner(self.kernel)
+
+    @cached_property
+    def _in_parts(self) -> InProcess:
+        return self._runner(uneven_groups.for_a_part(self.kernel))
+
+    def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        if grid.is_even:
+            return self._whole.run(grid, arguments)
+        for part, facts in uneven_groups.parts(grid):
+            self._in_parts.run(part, [*arguments, *map(word, facts)])
+
+
+def word(value: int) -> bytes:
+    return value.to_bytes(8, "little", signed=True)
+
+
+def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> Iterator[tuple[Extent, dict[int, int]]]:
+    """Yield each run of bytes that a launch may write to, with how far into it each of its arrays starts."""
+    extents = {index: byte_bounds(x) for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
+    for low, high in merged(extents.values()):
+        starts = {index: start - low for index, (start, _) in extents.items() if low <= start < high}
+        if not starts.keys().isdisjoint(written):
+            yield (low, high), starts
+
+
+def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Plain]:
+    """Replace the arrays that a launch may change by copies, which overlap and are aligned as they are."""
+    copies = list(arguments)
+    for (low, high), starts in written_runs(arguments, written):
+        room = np.empty(high - low + _LINE, np.uint8)
+        for index, start in starts.items():
+            array = arguments[index]
+            assert isinstance(array, np.ndarray)
+            copies[index] = copy = room[(low - room.ctypes.data) % _LINE + start :][: array.size]
+            copy[:] = array
+    return copies

@@ -1,0 +1,239 @@
+"""Looks for data races in a launch, before it is made.
+
+A race belongs to the source and its inputs. So the search is the same for every target, plan and number of threads: a
+traced kernel runs on copies of the arguments, one work-item at a time, and `native.detector` follows what it does.
+"""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache as once
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import ir, targets
+from ...analysis import memory
+from ...analysis.barriers import first_uneven
+from ...diagnostics import BoundsError, CheckError, RaceError
+from ...frontend.opencl import LOG_SPELLING
+from ...ir import Buffer, Grid
+from ...lazy import cached_property
+from ...llvm import backend
+from ...passes.inline import Promise
+from ...passes.instrument import accesses
+from ...passes.instrument.accesses import ATOMIC_READ, ATOMIC_WRITE, KINDS, READ, WRITE, Place, Traced
+from ...passes.instrument.barriers import MISSED_BARRIER, check_barriers
+from ...passes.instrument.flat import flat
+from ...pipeline import Recipe
+from ...vectorise.plan.plan import Wishes
+from ..core import cache
+from ..core.arguments import Plain
+from ..core.compiled import compiling, written_parameters
+from ..core.definition import Definition
+from ..core.layouts import element_at
+from .derived import Derived, with_copies, word, written_runs
+from .in_process import InProcess, _Setup
+from .native import detector, translate
+from .native.detector import PLACE_BITS, Access, Detector, Item, Member, Team
+
+_ONE_AT_A_TIME = Recipe(wishes=Wishes(lanes=1))
+_CONFLICTS = {READ: {WRITE, ATOMIC_WRITE}, WRITE: set(KINDS), ATOMIC_READ: {WRITE}, ATOMIC_WRITE: {READ, WRITE}}
+_VERBS = {READ: "reads", WRITE: "writes", ATOMIC_READ: "atomically reads", ATOMIC_WRITE: "atomically updates"}
+
+
+@once
+def _native_code() -> backend.Loaded:
+    target = targets.for_cpu(backend.this_cpu())
+    image = cache.read(("detector", target.fingerprint))
+    if not image:
+        with backend.lock:
+            text = translate.translate([detector], {})
+        image = backend.compile_text(text, backend.loadable(target))
+        cache.write(("detector", target.fingerprint), image)
+    return backend.Loaded(image, "tell")
+
+
+class _Alone(_Setup):
+    def _fill(self, code: Any, *others: Any) -> None:
+        super()._fill(code, *others)
+        code.threads_worth_using = 1
+
+
+class _OnOneThread(InProcess):
+    """Its speed is the detector's, so one variant serves launches of any size."""
+
+    def setup(self, grid: Grid) -> _Setup:
+        return _Alone(self, grid)
+
+    def is_large(self, grid: Grid, arguments: Sequence[Plain]) -> bool:
+        return False
+
+    def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
+        return ()
+
+
+class _Shared(NamedTuple):
+    """Bytes that work-items share and may write, with how far into them each buffer starts."""
+
+    size: int
+    starts: dict[Buffer, int]
+
+
+class RaceFinder:
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.variants: dict[frozenset[Buffer], tuple[Traced, Derived]] = {}
+        with compiling():
+            self.kernel = accesses.without_arithmetic_watches(flat(definition.build()))
+        self.written = written_parameters(self.kernel)
+        self.written_locals = [x for x in memory.written(self.kernel.function.body) if x.space == "local"]
+
+    def check(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        """Raise `RaceError`. Any other fault ends the search, and is left for the launch itself to report."""
+        shared = self._shared(arguments)
+        if not shared or grid.count("items") < 2:
+            return
+        traced, derived = self._variant(frozenset(buffer for each in shared for buffer in each.starts))
+        for by_bytes in (False, True):
+            search = _Search(traced, grid, shared, by_bytes)
+            with suppress(BoundsError, CheckError):
+                derived.run(grid, [*with_copies(arguments, self.written), *search.arguments])
+            if search.detector.verdict != detector.TOO_COARSE:
+                break
+        if search.detector.verdict == detector.RACE:
+            self._raise_for_a_missed_barrier(grid, arguments)
+            raise self._error(traced, grid, arguments, search.detector)
+
+    def _shared(self, arguments: Sequence[Plain]) -> list[_Shared]:
+        """The buffer of `printf` is left out, since its atomic hands nothing over."""
+        parameters = self.kernel.parameters
+        written = [index for index in self.written if parameters[index].spelling != LOG_SPELLING]
+        buffers = {index: p.buffer for index, p in enumerate(parameters) if p.buffer and not p.by_value}
+        sizes = {buffer: size for index, buffer in buffers.items() if isinstance(size := arguments[index], int)}
+        runs = written_runs(arguments, buffers.keys() & written)
+        return [
+            *(_Shared(high - low, {buffers[i]: start for i, start in starts.items()}) for (low, high), starts in runs),
+            *(_Shared(x.byte_count or sizes.get(x, 0), {x: 0}) for x in self.written_locals if not x.is_exchange),
+        ]
+
+    def _variant(self, buffers: frozenset[Buffer]) -> tuple[Traced, Derived]:
+        if buffers not in self.variants:
+            with compiling():
+                traced = accesses.trace(self.kernel, buffers)
+            how = "races", [parameter.buffer in buffers for parameter in self.kernel.parameters]
+            self.variants[buffers] = traced, Derived(self.definition, traced.kernel, how, _ONE_AT_A_TIME, _OnOneThread)
+        return self.variants[buffers]
+
+    @cached_property
+    def _barrier_checker(self) -> Derived | None:
+        with compiling():
+            if first_uneven(self.kernel.function) is None:
+                return None
+            return Derived(self.definition, check_barriers(self.kernel), "barriers", _ONE_AT_A_TIME, _OnOneThread)
+
+    def _raise_for_a_missed_barrier(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        """That would be the cause of the race, and so the more useful thing to report."""
+        try:
+            if self._barrier_checker:
+                self._barrier_checker.run(grid, with_copies(arguments, self.written))
+        except (BoundsError, CheckError) as problem:
+            if MISSED_BARRIER in str(problem):
+                raise
+
+    def _error(self, traced: Traced, grid: Grid, arguments: Sequence[Plain], found: Any) -> RaceError:
+        (place, item), (other_place, other_item) = (_decode(traced, grid, who) for who in (found.who, found.other))
+        buffer, index = place.buffer, found.offset // place.buffer.stride
+        for number, parameter in enumerate(self.kernel.parameters):
+            if parameter.buffer is buffer and (layout := self.definition.signature.parameters[number].layout):
+                index = element_at(found.offset, buffer.stride, layout, arguments[number + 1 :])
+        span, other_span = place.span, other_place.span
+        other_name = "it" if other_place.buffer is buffer else f"it as part of '{other_place.buffer.name}'"
+        lines = [
+            f"{span.source.name}:{span.line}: data race on index {index} of '{buffer.name}': "
+            f"work-item {_spell(item)} {_VERBS[place.kind]} it, and nothing orders that with another access",
+            *span.excerpt(),
+            f"{other_span.source.name}:{other_span.line}: note: "
+            f"work-item {_spell(other_item)} {_VERBS[other_place.kind]} {other_name} here",
+            *other_span.excerpt(),
+            f"      = hint: {_hint(traced, grid, buffer, item, other_item)}",
+        ]
+        first = span.source.name, span.line, item
+        return RaceError("\n".join(lines), *first, buffer.name, index, other_span.line, other_item)
+
+
+class _Search:
+    """The detector's memory for one run. Unless it goes `by_bytes`, a cell is as large as the smallest access."""
+
+    def __init__(self, traced: Traced, grid: Grid, shared: list[_Shared], by_bytes: bool) -> None:
+        self.kept: list[Any] = []
+        d = self.detector = Detector.allocate()[0]
+        self.arguments = [word(_native_code().addresses["tell"]), word(ctypes.addressof(d))]
+        self.places, self.records = traced.places, Access.allocate(len(traced.places))
+        self.handing = [each for each in shared if self._hands_over(each)]
+        items, width = math.prod(grid.local_size) if traced.has_groups else 1, traced.kernel.sub_group_size
+        d.keeps_time, d.rank_bits = traced.has_groups or bool(self.handing), accesses.RANK_BITS * traced.has_groups
+        d.sub_group_bits, d.group, d.accesses = width.bit_length() - 1, -1, ctypes.addressof(self.records)
+        d.teams, d.members = self._keep(Team.allocate(2 + items // width)), self._keep(Member.allocate(2 * items))
+        d.items = self._keep(Item.allocate(items))
+        latest_records = sum(self._shadow(each, by_bytes) for each in shared)
+        d.touched = self._zeros(2 * latest_records) if self.handing else 0
+
+    def _keep(self, records: Any) -> int:
+        self.kept.append(records)
+        return ctypes.addressof(records)
+
+    def _zeros(self, words: int) -> int:
+        """Pages that are never written take no memory."""
+        self.kept.append(np.zeros(words, np.int64))
+        return int(self.kept[-1].ctypes.data)
+
+    def _hands_over(self, shared: _Shared) -> bool:
+        places = [place for place in self.places if place.buffer in shared.starts]
+        return any(place.acquires for place in places) and any(place.kind == ATOMIC_WRITE for place in places)
+
+    def _shadow(self, shared: _Shared, by_bytes: bool) -> int:
+        """Fill in the accesses to some memory, and return how many cells and kinds of access it has records for."""
+        own = [pair for pair in zip(self.places, self.records, strict=True) if pair[0].buffer in shared.starts]
+        kinds, hands_over = {place.kind for place, _ in own}, shared in self.handing
+        grain = 1 if by_bytes else math.gcd(8, *(place.size for place, _ in own), *shared.starts.values())
+        cells, planes = shared.size // grain + 1, 4 if self.detector.keeps_time else 2
+        table = (ctypes.c_int64 * len(KINDS))(*(self._zeros(planes * cells) if k in kinds else 0 for k in KINDS))
+        for place, access in own:
+            access.kind, access.size, access.start = place.kind, place.size, shared.starts[place.buffer]
+            access.shift, access.records, access.plane = grain.bit_length() - 1, self._keep(table), 8 * cells
+            access.conflicts = sum(1 << kind for kind in _CONFLICTS[place.kind] & kinds)
+            access.is_local = place.buffer.space == "local"
+            access.acquires, access.publishes = hands_over and place.acquires, hands_over and place.kind == ATOMIC_WRITE
+        return cells * len(kinds)
+
+
+def _split(number: int, sizes: Sequence[int]) -> list[int]:
+    return [number % sizes[0], number // sizes[0] % sizes[1], number // sizes[0] // sizes[1]]
+
+
+def _decode(traced: Traced, grid: Grid, who: int) -> tuple[Place, tuple[int, ...]]:
+    """Return an access's place and the global id of its work-item."""
+    item, number = divmod(who % (1 << 64) - 1, 1 << PLACE_BITS)
+    total, local = np.array(grid.global_size), np.array(grid.local_size)
+    if traced.has_groups:
+        group, rank = divmod(item, 1 << accesses.RANK_BITS)
+        first = local * _split(group, (-(-total // local)).tolist())
+        ids = first + _split(rank, np.minimum(local, total - first).tolist())
+    else:
+        ids = np.array(_split(item, grid.global_size))
+    return traced.places[number], tuple((ids + grid.global_offset).tolist()[: grid.work_dim])
+
+
+def _spell(work_item: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, work_item))})"
+
+
+def _hint(traced: Traced, grid: Grid, buffer: ir.Buffer, item: tuple[int, ...], other: tuple[int, ...]) -> str:
+    groups = [[(x - o) // n for x, o, n in zip(ids, grid.global_offset, grid.local_size)] for ids in (item, other)]  # noqa: B905
+    if not traced.has_groups:
+        return "work-items run in any order: use an atomic, or give each its own elements to write"
+    if groups[0] != groups[1]:
+        return "they are in different groups, which no barrier orders: use an atomic, or a second launch"
+    return f"they need a barrier between them; in OpenCL C, one with CLK_{buffer.space.upper()}_MEM_FENCE"
