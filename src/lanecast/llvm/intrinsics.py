@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ..diagnostics import CompileError, TargetError, error
 from ..ir import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, Intrinsic, Kernel, Op, Rewriter, Type
-from ..ir.types import parse_type
 from ..ir.host_calls import HOST_CALL
+from ..ir.types import parse_type
 from ..targets import Target
 from . import backend, child
 from .text import UNCHECKED, Writer, constant, quoted, spell

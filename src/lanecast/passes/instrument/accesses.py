@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...analysis import memory, uses
+from ...analysis import uses
 from ...analysis.waiting import polls
 from ...builtins.spaces import GLOBAL_FENCE, LOCAL_FENCE
 from ...diagnostics import Span, limits

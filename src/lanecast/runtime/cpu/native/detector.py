@@ -1,12 +1,12 @@
 """Finds data races, as a traced kernel tells of its accesses. Native code: see `words`.
 
 One thread runs the groups, one after another. Each *cell* of shared memory remembers, for each kind of access, the
-latest and one *rival*: an earlier one that nothing orders before the latest. Of several rivals it keeps the most distant,
-since whatever is ordered after both that and the latest is ordered after the others too.
+latest and one *rival*: an earlier one that nothing orders before the latest. Of several rivals it keeps the most
+distant, since whatever is ordered after both that and the latest is ordered after the others too.
 
-A clock ticks at each new group, barrier and atomic. An atomic *publishes* all that is ordered before it. A work-item that
-looks at an atomic's result moves its *horizon* up to the last atomic on that cell, and has then been handed all that was
-published and is older. That may be more than was really handed over, but never less, so no report is false.
+A clock ticks at each new group, barrier and atomic. An atomic *publishes* all that is ordered before it. A work-item
+that looks at an atomic's result moves its *horizon* up to the last atomic on that cell, and has then been handed all
+that was published and is older. That may be more than was really handed over, but never less, so no report is false.
 """
 
 from ....builtins.spaces import GLOBAL_FENCE, LOCAL_FENCE
