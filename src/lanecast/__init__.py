@@ -24,7 +24,7 @@ from .api.kernel import Kernel
 from .api.math import *  # noqa: F403
 from .api.program import Program, load
 from .api.python_kernel import kernel
-from .diagnostics import BoundsError, CheckError, CompileError, Diagnostic, Error, TargetError
+from .diagnostics import BoundsError, CheckError, CompileError, Diagnostic, Error, RaceError, TargetError
 from .frontend.python.types import (
     NARROW_FLOATS,
     Array,
@@ -67,6 +67,7 @@ __all__ = [
     "Kernel",
     "Local",
     "Program",
+    "RaceError",
     "TargetError",
     "add_sat",
     "astype",

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import lanecast as lc
-from lanecast.diagnostics import RaceError
 
 ITEMS, GROUP = 96, 32
 HEAD = """kernel void k(global int *a, global int *b) {
@@ -73,7 +72,7 @@ SOUND = {
 @pytest.mark.parametrize("name", RACES)
 def test_a_race_is_named(name):
     body, expected = RACES[name]
-    with pytest.raises(RaceError) as caught:
+    with pytest.raises(lc.RaceError) as caught:
         launch(body)
     assert described(caught.value) == expected
 
@@ -99,13 +98,13 @@ def test_the_report_is_the_same_in_every_mode_and_changes_nothing():
 def test_arguments_that_overlap_race_and_one_in_place_does_not():
     data = np.ones(129, np.int32)
     launch("b[i] = 2 * a[i];", arguments=(data, data))
-    with pytest.raises(RaceError, match="as part of 'b'") as caught:
+    with pytest.raises(lc.RaceError, match="as part of 'b'") as caught:
         launch("b[i] = 2 * a[i];", arguments=(data, data[1:]))
     assert (described(caught.value), data.sum()) == (("a", 1, 4, 0, 4, 1), 129 + ITEMS)
 
 
 def test_the_parts_of_an_uneven_range_race_with_each_other():
-    with pytest.raises(RaceError, match="different groups") as caught:
+    with pytest.raises(lc.RaceError, match="different groups") as caught:
         launch(f"if (i == 5 || i == 69) a[0] = i; {GLOBAL}", items=70)
     assert described(caught.value) == ("a", 0, 4, 5, 4, 69)
 
@@ -121,9 +120,21 @@ def test_a_python_kernel_names_the_element_of_its_own_view():
         x, y = lc.global_id(0), lc.global_id(1)
         a[y, x] = a[min(y, 2), x] ^ 1
 
-    with pytest.raises(RaceError) as caught:
+    with pytest.raises(lc.RaceError) as caught:
         smear[3, 4](np.zeros((10, 20), np.uint8)[8:0:-2, 1:16:3], global_offset=(1, 0))
     assert (caught.value.index, caught.value.work_item, caught.value.other_work_item) == (2 * 5 + 1, (1, 3), (1, 2))
+
+
+def test_the_halves_of_a_byte_have_their_own_owners():
+    @lc.kernel(target="interp", checks="all")
+    def flip(data: lc.Array[lc.u8], reach: int):
+        halves, i = data.view(lc.u4), lc.global_id(0)
+        halves[i] = 15 - halves[i ^ reach]
+
+    flip[4](data := np.uint8([0x12, 0x34]), 0)
+    with pytest.raises(lc.RaceError):
+        flip[4](data, 1)
+    assert data.tolist() == [0xED, 0xCB]
 
 
 def test_memory_does_not_grow_with_the_work():

@@ -320,11 +320,20 @@ def test_a_rows_values(row):
         assert found == expected, operands
 
 
+def test_races_are_found_from_what_the_arrays_hold(library):
+    there, back = library
+    k = kernel("kernel void k(global const int *to, global int *y) { y[to[get_global_id(0)]]++; }", checks="all")
+    k[3](there(np.int32([2, 0, 1])), y := there(np.zeros(3, np.int32)))
+    with pytest.raises(lc.RaceError, match="index 2 of 'y'"):
+        k[3](there(np.int32([2, 0, 2])), y)
+    assert back(y).tolist() == [1, 1, 1]
+
+
 def test_all_checks_with_local_memory():
     source = """kernel void k(global int *y, local int *t, int count) {
         int me = get_local_id(0);
         if (me < count) t[me] = me;
-        barrier(0);
+        barrier(CLK_LOCAL_MEM_FENCE);
         y[get_global_id(0)] = t[3 - me];
     }"""
     k, y = kernel(source, checks="all"), np.zeros(8, np.int32)

@@ -101,7 +101,7 @@ class Kernel:
         if definition.key not in self._race_finders:
             if len(self._race_finders) > _FINDERS_KEPT:
                 self._race_finders.clear()
-            self._race_finders[definition.key] = RaceFinder(definition)
+            self._race_finders[definition.key] = RaceFinder(definition, find_target(self.target))
         self._race_finders[definition.key].check(grid, plain)
         launch(*arguments, **keywords)
 
@@ -111,8 +111,13 @@ class Kernel:
         """Check a launch, and return what it takes to run code that is derived from the kernel's."""
         form, given = self._form_for(arguments)
         definition = self._definition_of(form)
-        grid = definition.signature.grid(range_, keywords)
-        return definition, grid, Binder(definition.signature).bind(given)
+        grid, binder = definition.signature.grid(range_, keywords), Binder(definition.signature)
+        if not find_target(self.target).gpu:
+            return definition, grid, binder.bind(given)
+        with lock:
+            from ..runtime.cuda.fetching import fetched
+
+        return definition, grid, fetched(binder, given)
 
     def _launcher(self, range_: Any) -> Launch:
         if not self._definition.signature.allows_uneven_groups:

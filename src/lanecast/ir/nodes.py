@@ -180,6 +180,7 @@ class Watch(NamedTuple):
     | `fixed` | A fixed-point result as it wraps, and as it would clamp | Its type's name |
     | `unwritten` | A private buffer, or none | Without a buffer, the `Variable` that has no value yet |
     | `fences` | The flags of the barrier that follows | None |
+    | `half` | How far up its byte lies the half that the next load, or pair of atomics, is for | None |
     | `copied` | A load whose bytes are only moved, and may be padding | None |
     """
 

@@ -29,6 +29,7 @@ def _place(b: Emitter, pointer: Pointer, lane: int) -> tuple[Pointer, Op]:
     whole, rest = _halved(b, pointer.offset)
     rest = b.add(rest, lane)
     shift = b.shl(b.convert(b.and_(rest, 1), ir.U8), 2)
+    b.watch("half", shift)
     return Pointer(pointer.buffer, b.add(whole, b.unary("halve", rest))), shift
 
 

@@ -2,6 +2,8 @@
 
 It calls `tell(detector, event, item, a, b)`. An event from 0 up is the number of a `Place`. Then `a` is the offset, and
 for a store `b` has the bits that it changed. For a barrier, `a` is its scope and `b` its fence flags.
+
+Offsets and sizes count halves of bytes, since the two elements in a byte of a packed view may have different owners.
 """
 
 from collections.abc import Collection, Iterator
@@ -50,7 +52,7 @@ def without_arithmetic_watches(kernel: Kernel) -> Kernel:
 
 class _Unwatcher(Rewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        return op if op.name == "watch" and op.attr.what != "fences" else super().rewrite(op, args)
+        return op if op.name == "watch" and op.attr.what not in ("fences", "half") else super().rewrite(op, args)
 
 
 def trace(kernel: Kernel, buffers: Collection[Buffer]) -> Traced:
@@ -88,7 +90,8 @@ class _Tracer(Rewriter):
         self.guesses, self.polls = set(_guesses(ops)), set(polls(kernel.function.body))
         self.hidden = argument(I64, "tell"), argument(I64, "detector")
         self.places: dict[Place, int] = {}
-        self.fences: Op | None = None
+        self.watched: dict[str, Op] = {}  # What is known about the next barrier or access.
+        self.before_clearing = ZERO
 
     def _linear(self, ids: list[Op], sizes: str) -> Op:
         return self.add(ids[0], self.mul(item(sizes, 0), self.add(ids[1], self.mul(item(sizes, 1), ids[2]))))
@@ -111,20 +114,37 @@ class _Tracer(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "watch":
-            self.fences = args[0]
+            self.watched[op.attr.what] = args[0]
             return op
         if scope := _scope_of(op):
-            fences, self.fences = self.fences or const(U32, LOCAL_FENCE | GLOBAL_FENCE), None
+            fences = self.watched.pop("fences", const(U32, LOCAL_FENCE | GLOBAL_FENCE))
             self._tell(ARRIVE, scope)
             super().rewrite(op, args)
             return self._tell(LEAVE, scope, self.convert(fences, I64))
-        if op.name not in ("load", "store", "atomic") or args[0].attr not in self.buffers:
+        if op.name not in ("load", "store", "atomic"):
+            return super().rewrite(op, args)
+        shift = self.watched.pop("half", None)
+        if args[0].attr not in self.buffers:
             return super().rewrite(op, args)
         if op.name == "store":
             return self._store(op, *args)
         result = super().rewrite(op, args)
+        if shift:
+            return self._half(op, args, result, shift)
         acquires = self.uses[op] > 0 and (op.name == "atomic" or op in self.polls)
-        self._tell(self._number(args[0], self._kind(op), op.type.size, acquires), args[1])
+        self._tell(self._number(args[0], self._kind(op), 2 * op.type.size, acquires), self.mul(args[1], 2))
+        return result
+
+    def _half(self, op: Op, args: tuple[Op, ...], result: Op, shift: Op) -> Op:
+        """A half is stored by an `and` that clears it, and then an `or`. To the user that is one plain store."""
+        at = self.add(self.mul(args[1], 2), self.convert(self.shr(shift, 2), I64))
+        if op.name == "load":
+            self._tell(self._number(args[0], READ, 1), at)
+        elif op.attr[0] == "and":
+            self.watched["half"], self.before_clearing = shift, result
+        else:
+            changed = self.shr(self.xor(self.before_clearing, args[2]), shift)
+            self._tell(self._number(args[0], WRITE, 1), at, self.convert(changed, I64))
         return result
 
     def _kind(self, op: Op) -> int:
@@ -143,7 +163,8 @@ class _Tracer(Rewriter):
             size = len(lanes) * bits.lane.size
             piece = self.shuffle([changed], lanes) if len(lanes) < bits.lanes else changed
             word = self.convert(self.astype(piece, int_type(8 * size, signed=False)), I64)
-            self._tell(self._number(buffer, WRITE, size), self.add(offset, lanes.start * bits.lane.size), word)
+            start = self.add(offset, lanes.start * bits.lane.size)
+            self._tell(self._number(buffer, WRITE, 2 * size), self.mul(start, 2), word)
         return op
 
 

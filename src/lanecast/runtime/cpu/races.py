@@ -27,6 +27,7 @@ from ...passes.instrument.accesses import ATOMIC_READ, ATOMIC_WRITE, KINDS, READ
 from ...passes.instrument.barriers import MISSED_BARRIER, check_barriers
 from ...passes.instrument.flat import flat
 from ...pipeline import Recipe
+from ...targets import Target
 from ...vectorise.plan.plan import Wishes
 from ..core import cache
 from ..core.arguments import Plain
@@ -82,18 +83,20 @@ class _Shared(NamedTuple):
 
 
 class RaceFinder:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, target: Target) -> None:
         self.definition = definition
         self.variants: dict[frozenset[Buffer], tuple[Traced, Derived]] = {}
         with compiling():
             self.kernel = accesses.without_arithmetic_watches(flat(definition.build()))
         self.written = written_parameters(self.kernel)
+        has_intrinsics = any(op.name == "intrinsic" for op in ir.walk(self.kernel.function.body))
+        self.needs_another_chip = has_intrinsics and not targets.runs_natively(target, backend.this_cpu())
         self.written_locals = [x for x in memory.written(self.kernel.function.body) if x.space == "local"]
 
     def check(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         """Raise `RaceError`. Any other fault ends the search, and is left for the launch itself to report."""
         shared = self._shared(arguments)
-        if not shared or grid.count("items") < 2:
+        if not shared or grid.count("items") < 2 or self.needs_another_chip:
             return
         traced, derived = self._variant(frozenset(buffer for each in shared for buffer in each.starts))
         for by_bytes in (False, True):
@@ -144,10 +147,10 @@ class RaceFinder:
 
     def _error(self, traced: Traced, grid: Grid, arguments: Sequence[Plain], found: Any) -> RaceError:
         (place, item), (other_place, other_item) = (_decode(traced, grid, who) for who in (found.who, found.other))
-        buffer, index = place.buffer, found.offset // place.buffer.stride
+        buffer, index = place.buffer, found.offset // 2 // place.buffer.stride
         for number, parameter in enumerate(self.kernel.parameters):
             if parameter.buffer is buffer and (layout := self.definition.signature.parameters[number].layout):
-                index = element_at(found.offset, buffer.stride, layout, arguments[number + 1 :])
+                index = element_at(found.offset // 2, buffer.stride, layout, arguments[number + 1 :])
         span, other_span = place.span, other_place.span
         other_name = "it" if other_place.buffer is buffer else f"it as part of '{other_place.buffer.name}'"
         lines = [
@@ -197,11 +200,12 @@ class _Search:
         """Fill in the accesses to some memory, and return how many cells and kinds of access it has records for."""
         own = [pair for pair in zip(self.places, self.records, strict=True) if pair[0].buffer in shared.starts]
         kinds, hands_over = {place.kind for place, _ in own}, shared in self.handing
-        grain = 1 if by_bytes else math.gcd(8, *(place.size for place, _ in own), *shared.starts.values())
-        cells, planes = shared.size // grain + 1, 4 if self.detector.keeps_time else 2
+        starts = {buffer: 2 * start for buffer, start in shared.starts.items()}
+        grain = math.gcd(2 if by_bytes else 16, *(place.size for place, _ in own), *starts.values())
+        cells, planes = 2 * shared.size // grain + 1, 4 if self.detector.keeps_time else 2
         table = (ctypes.c_int64 * len(KINDS))(*(self._zeros(planes * cells) if k in kinds else 0 for k in KINDS))
         for place, access in own:
-            access.kind, access.size, access.start = place.kind, place.size, shared.starts[place.buffer]
+            access.kind, access.size, access.start = place.kind, place.size, starts[place.buffer]
             access.shift, access.records, access.plane = grain.bit_length() - 1, self._keep(table), 8 * cells
             access.conflicts = sum(1 << kind for kind in _CONFLICTS[place.kind] & kinds)
             access.is_local = place.buffer.space == "local"

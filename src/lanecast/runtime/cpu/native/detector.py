@@ -20,7 +20,7 @@ _GLOBAL_FENCES = GLOBAL_FENCE | 4  # An image is a buffer, so its fence counts t
 
 
 class Access(Record):
-    """A `Place` of the kernel. Its buffer begins `start` bytes into the shadowed memory, whose cells have `2**shift`.
+    """A `Place` of the kernel. Its buffer begins `start` halves into the shared memory, whose cells have `2**shift`.
 
     `records` points to an address for each kind of access. At each are planes of `plane` bytes, with a word for each
     cell: who made the latest access, who made its rival, and then, if the detector keeps time, when each was made.
@@ -203,7 +203,7 @@ def visit(d: Detector, access: Access, offset: int, changed: int) -> None:
     for step in range(access.size >> shift):
         cell = 8 * ((at >> shift) + step)
         kinds = access.conflicts
-        if access.kind == WRITE and not changed >> (8 * step << shift) << 64 - (8 << shift):
+        if access.kind == WRITE and not changed >> (4 * step << shift) << 64 - (4 << shift):
             kinds -= 1 << WRITE
         d.other = unordered(d, access, cell, kinds)
         if d.other:
