@@ -23,11 +23,12 @@ class Instruction(NamedTuple):
 
     `packing` has a word for each of the intrinsic's operands, made of the letters of ours: `ac` joins the first and
     the third, and `a0` and `a1` are the first one's halves. If an intrinsic comes `before`, its words come first,
-    then a comma, and `r` is its result. `z` is zero, and `-b` is negated. `order` is `ALTERNATES` if the instruction
+    then a comma, and `r` is its result. `z` is zero, `-b` is negated, and a number is itself.
+    `order` is `ALTERNATES` if the instruction
     needs its wider lanes dealt, and `DEALT` once they are.
 
     `n` is the number of lanes. An intrinsic that takes it is for registers of any length, and serves any number of
-    lanes up to `lanes`. Its other words may be numbers, and `p` for a vector whose value does not matter. Where it
+    lanes up to `lanes`. Its word `p` is a vector whose value does not matter. Where it
     declares a scalar for one of our vectors, it gets a scalar if all the lanes are alike.
     """
 

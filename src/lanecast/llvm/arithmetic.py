@@ -41,7 +41,14 @@ class Arithmetic(Writer, ABC):
             return self._scalable(op, args)
         if op.attr.intrinsic:
             return self._instruction(op.attr, op.type, args)
+        if op.attr.op == "+dot":
+            total, *factors = args
+            products = self.binary("mul", *(self._extended(factor, total.type) for factor in factors))
+            return self.binary("add", total, self._plain(op, "sum", op.attr.attr, [products]))
         return self._plain(op, op.attr.op, op.attr.attr, args)
+
+    def _extended(self, a: Value, lane: Type) -> Value:
+        return self.cast("sext" if a.type.signed else "zext", a, a.type.with_lane(lane))
 
     def _instruction(self, instruction: Instruction, type: Type, args: Sequence[Value]) -> Value:
         assert instruction.intrinsic
@@ -49,10 +56,8 @@ class Arithmetic(Writer, ABC):
             named, (first, _, last) = dict(zip("abcde", args, strict=False)), instruction.packing.rpartition(",")
             named["z"] = constant(instruction.intrinsic.result, 0)
             if before := instruction.before:
-                named["r"] = self.intrinsic(
-                    before, before.result, [self._packed(word, named) for word in first.split()]
-                )
-            args = [self._packed(word, named) for word in last.split()]
+                named["r"] = self.intrinsic(before, before.result, self._operands(before, first, named))
+            args = self._operands(instruction.intrinsic, last, named)
         return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
 
     def _scalable(self, op: Op, args: Sequence[Value]) -> Value:
@@ -84,9 +89,22 @@ class Arithmetic(Writer, ABC):
             return constant(op.type.lane, op.constant)
         return self.value(op.args[0]) if op.name == "splat" else None if op.type.is_vector else self.value(op)
 
-    def _packed(self, word: str, named: dict[str, Value]) -> Value:
+    def _operands(self, intrinsic: Intrinsic, packing: str, named: dict[str, Value]) -> list[Value]:
+        return [
+            self._packed(word, named, type) for word, type in zip(packing.split(), intrinsic.operands, strict=False)
+        ]
+
+    def _packed(self, word: str, named: dict[str, Value], declared: Type) -> Value:
+        if word.isdigit():
+            return constant(declared, int(word))
         if word[0] == "-":
-            return self.binary("sub", constant(named[word[1]].type, 0), named[word[1]])
+            value = named[word[1]]
+            is_number = value.name.isdigit()
+            return (
+                constant(declared, -int(value.name))
+                if is_number
+                else self.binary("sub", constant(value.type, 0), value)
+            )
         first = named[word[0]]
         if word[-1].isdigit():
             half = first.type.lanes // 2
@@ -213,7 +231,7 @@ class Arithmetic(Writer, ABC):
             if type.max < source.max:
                 a = self.overloaded(f"{sign}min", a, constant(source, type.max))
         if not is_narrowing:
-            return self.cast("sext" if source.signed else "zext", a, type)
+            return self._extended(a, type)
         if type.is_vector:
             # Told that nothing is lost, LLVM may compare the wide lanes instead, after it has fixed the mask's type.
             return self.cast("trunc", a, type)

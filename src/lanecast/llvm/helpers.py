@@ -5,13 +5,14 @@ from functools import cache
 from typing import NoReturn
 
 from ..ir import Buffer, Op
-from ..lower.expand.runtime_helpers import HELPERS
+from ..lower.expand.runtime_helpers import HELPERS, eabi
 from ..targets import Target
 from . import backend
 from .function import FunctionWriter
 from .text import Value, quoted, spell
 
 MEMSET = "memset"
+_CLEARS = tuple(f"{eabi.PREFIX}memclr{alignment}" for alignment in ("", 4, 8))
 
 
 def _memset(word: str) -> str:
@@ -63,6 +64,9 @@ class _HelperWriter(FunctionWriter):
 def _definition(symbol: str, target: Target) -> str:
     if symbol == MEMSET:
         return _memset(f"i{target.pointer_bits}")
+    if symbol in _CLEARS:
+        call = f"call ptr @{MEMSET}(ptr %to, i32 0, i32 %size)"
+        return f"arm_aapcscc void @{symbol}(ptr %to, i32 %size) nounwind {{\n  {call}\n  ret void\n}}"
     helper, writer = HELPERS[_symbols(target)[symbol]], _HelperWriter()
     function = helper.function()
     parameters = [Value(type, f"%operand{index}") for index, type in enumerate(helper.operands)]
@@ -70,8 +74,16 @@ def _definition(symbol: str, target: Target) -> str:
     writer.construct(function, "block")
     # Some 64-bit calling conventions keep every 32-bit integer sign-extended.
     result = "signext i32" if spell(helper.result) == "i32" else spell(helper.result)
-    head = f"{result} @{symbol}({', '.join(map(str, parameters))}) nounwind {{"
-    return "\n".join([head, "start:", *writer.lines, f"  ret {writer.values[function.results[0]]}", "}"])
+    returned = str(writer.values[function.results[0]])
+    if len(function.results) > 1:
+        result = f"[{len(function.results)} x {spell(helper.result)}]"
+        returned = f"{result} poison"
+        for index, value in enumerate(function.results):
+            returned = f"{result} {writer.named(f'insertvalue {returned}, {writer.values[value]}, {index}')}"
+    # Arm's helpers take floats in integer registers, whatever other functions do.
+    convention = "arm_aapcscc " * symbol.startswith(eabi.PREFIX)
+    head = f"{convention}{result} @{symbol}({', '.join(map(str, parameters))}) nounwind {{"
+    return "\n".join([head, "start:", *writer.lines, f"  ret {returned}", "}"])
 
 
 @cache
@@ -83,7 +95,7 @@ def _symbols(target: Target) -> dict[str, str]:
 
 def called(image: bytes, target: Target) -> set[str]:
     """Every object format keeps names as C strings. A chance match costs only a helper that is never called."""
-    return {symbol for symbol in (MEMSET, *_symbols(target)) if symbol.encode() + b"\0" in image}
+    return {symbol for symbol in (MEMSET, *_CLEARS, *_symbols(target)) if symbol.encode() + b"\0" in image}
 
 
 def _definitions(symbols: Iterable[str], target: Target, linkage: str) -> str:
@@ -92,11 +104,10 @@ def _definitions(symbols: Iterable[str], target: Target, linkage: str) -> str:
 
 def _compile_with(text: str, symbols: set[str], target: Target, linkage: str, left_out: Collection[str] = ()) -> bytes:
     """A helper may call others in its turn."""
-    while True:
-        image = backend.compile_text(text + _definitions(symbols, target, linkage), target)
-        if not (more := called(image, target).difference(symbols, left_out)):
-            return image
-        symbols = symbols | more
+    symbols = symbols | {MEMSET} if symbols.intersection(_CLEARS) else symbols
+    image = backend.compile_text(text + _definitions(symbols, target, linkage), target)
+    more = called(image, target).difference(symbols, left_out)
+    return _compile_with(text, symbols | more, target, linkage, left_out) if more else image
 
 
 def library(symbols: set[str], target: Target) -> bytes:

@@ -55,6 +55,8 @@ def _check_with_llvm(read: TargetFile) -> None:
         try:
             assembly = _assembly_of(row, target)
         except TargetError as problem:
+            if table is read.top:
+                raise table.error("cpu", f"{target.cpu} lacks the base's instructions, such as {row.asm}") from None
             raise table.error("intrinsic", str(problem)) from None
         if row.asm not in assembly:
             raise table.error("asm", f"LLVM does not make '{row.asm}' of this intrinsic, but:\n{assembly}")

@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from ..diagnostics import TargetError
 from .amd import GFX600, GFX900, GFX942, GFX1100
+from .armv7 import ARMV7
+from .cortex_m import CORTEX_M4, CORTEX_M55
 from .description import Row, Target
+from .hosts import HOSTS
 from .hvx import HVX
 from .neon import NEON
 from .nvidia import SM_80, SM_90
 from .rvv import RVV
+from .triples import architecture
 from .wasm import WASM
 from .x86 import AVX2, AVX512, SSE4
 
@@ -29,7 +33,7 @@ __all__ = [
     "runs_natively",
 ]
 
-_CPUS = SSE4, AVX2, AVX512, NEON, HVX, RVV, WASM
+_CPUS = SSE4, AVX2, AVX512, NEON, ARMV7, CORTEX_M4, CORTEX_M55, HVX, RVV, WASM
 BUILT_IN = {target.name: target for target in (*_CPUS, GFX600, GFX900, GFX942, GFX1100, SM_80, SM_90)}
 
 
@@ -41,16 +45,13 @@ class Cpu(NamedTuple):
     features: str
 
 
-def architecture(triple: str) -> str:
-    return triple.partition("-")[0].replace("arm64", "aarch64")
-
-
 def missing_features(target: Target, cpu: Cpu) -> list[str]:
     return sorted(target.cpu_features - {word[1:] for word in cpu.features.split(",") if word.startswith("+")})
 
 
 def runs_natively(target: Target, cpu: Cpu) -> bool:
-    return architecture(target.triple) == architecture(cpu.triple) and not missing_features(target, cpu)
+    here = architecture(cpu.triple)
+    return here in HOSTS and architecture(target.triple) == here and not missing_features(target, cpu)
 
 
 def for_cpu(cpu: Cpu) -> Target:

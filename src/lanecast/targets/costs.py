@@ -87,3 +87,30 @@ RVV_PRICES = NEON_PRICES._replace(
 )
 # An engine maps it to SSE or NEON, and keeps some of the registers for itself.
 WASM_PRICES = Prices(scalar=0.35, address=0.35, registers=16)
+# One instruction runs at a time, with no cache to speak of. Flash is small, so the length of the code counts for more.
+CORTEX_M_PRICES = Prices(
+    scalar=1.0,
+    vector=1.0,
+    multiply=1.0,
+    shuffle=2.0,
+    load=1.0,
+    store=1.0,
+    masked_store=2.0,
+    divide=6.0,
+    root=14.0,
+    atomic=6.0,
+    branch=1.0,
+    mispredict=2.0,
+    lane_load=2.0,
+    lane_address=1.0,
+    lane_store=2.0,
+    lane_in_loop=8.0,
+    float_latency=1.0,
+    multiply_latency=1.0,
+    load_latency=1.0,
+    gather_latency=4.0,
+    divide_latency=6.0,
+    overlap=0.0,
+    window=1,
+    registers=12,
+)

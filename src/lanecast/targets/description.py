@@ -12,6 +12,12 @@ from .costs import Prices
 from .rules import OpRules, Step
 
 
+def has_small_count(shift: Op) -> bool:
+    """A guard for an instruction that does not take a shift's count modulo the bits of a lane."""
+    low, high = shift.args[1].range
+    return low >= 0 and high < shift.type.bits
+
+
 @dataclass(frozen=True)
 class Row:
     """One instruction, described by the IR operation that it computes on exactly these types.
@@ -83,7 +89,7 @@ class BlockPrices(NamedTuple):
 
 
 LayoutPass = Literal["by_blocks", "even_odd"]
-RegisterPass = Literal["whole_registers", "block_shuffles"]
+RegisterPass = Literal["whole_registers", "block_shuffles", "in_words"]
 # Values that a back end of LLVM gets wrong if it can see how they were made.
 PACKED_WORDS, SHIFT_COUNTS = "packed words", "shift counts"
 
@@ -114,6 +120,7 @@ class Target:
     has_mask_registers: bool = False
     register_group: int = 1  # The widest legal vector takes so many registers, which an instruction treats as one.
     gpu: Gpu | None = None
+    is_microcontroller: bool = False  # If so, launches and arrays are small, code must be too, and no host stops it.
 
     summary: str = ""
     cpu_features: frozenset[str] = frozenset()  # Those that a CPU must have to run the code.
@@ -127,6 +134,9 @@ class Target:
     gathers_through_memory: bool = False  # If so, a loop of scalar loads fills a vector in private memory.
     masked_store_bits: frozenset[int] = frozenset()
     loads_part_of_register: bool = True  # If not, a vector's last register is loaded whole, over the one before.
+    resizes_in_memory: bool = False  # If so, lanes are best widened by their load, and narrowed by their store.
+    # The intrinsic that turns on so many first lanes, without the bits of a lane that end its name.
+    first_lanes: str = ""
     interleaves: tuple[int, ...] = ()  # The numbers of registers whose lanes one access can part or merge.
     streams: bool = False  # If so, arrays that exceed `cache_bytes` gain from prefetches and non-temporal stores.
     cache_bytes: int = 40 << 20
@@ -189,6 +199,12 @@ class Target:
         for row in filter(self.allows, self.fused_rows()):
             table.setdefault((row.op, row.result.lane), []).append(row)
         return table
+
+    @cached_property
+    def rows_across(self) -> list[Row]:
+        """The rows that add across their lanes to a scalar total."""
+        rows = (row for rows in self.fused_rows_by_result.values() for row in rows)
+        return [row for row in rows if row.op[0] == "+" and row.operands[1].is_vector and not row.result.is_vector]
 
     @cached_property
     def _rows_by_lanes(self) -> dict[tuple[object, ...], list[Row]]:

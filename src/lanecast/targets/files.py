@@ -1,19 +1,21 @@
 """Reads a user's own target from a TOML file. docs/target-files.md describes the format."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..ir import I32, I64, MODES, Intrinsic, Type
+from ..ir import BOOL, F16, F32, F64, I32, I64, Type
+from . import triples
 from .common import LANES
-from .description import Row, Target
+from .costs import Prices
+from .description import RegisterPass, Row, Target
+from .file_rows import read_row
 from .legality import steps
-from .probe import probe, rounding_for
+from .packed import PREDICATES
 from .rules import ACTIONS, RULED, Step, both_signs, for_both_signs, implied_type, objection, takes
-from .spelling import read_type, write_type
+from .spelling import write_type
 from .tables import Table
 
 VERSION = 1
@@ -22,8 +24,14 @@ _MOST_REGISTER_BITS = 4096
 _KEYS = ("version", "summary", "base", "triple", "cpu", "features", "legal", "rule", "instruction")
 _PREFERENCES = ("shifts_beat_shuffles", "pairs_products", "has_cheap_windows", "divides_by_bits")
 _AMOUNTS = ("live_vectors", "cache_bytes")
-_32_BIT_ARCHITECTURES = r"arm(?!64)[\w.]*|thumb[\w.]*|i[3-6]86|hexagon|mipsel|ppcle|powerpcle|xtensa|\w+32"
-_INSTRUCTION_KEYS = ("op", "result", "operands", "rounding", "saturate", "frac", "intrinsic", "declared", "immediates")
+_FACTS = ("is_microcontroller", "needs_alignment", "has_mask_registers", "resizes_in_memory")
+_CHOICES = {"gather_bits": (8, 16, 32, 64), "masked_store_bits": (8, 16, 32, 64), "interleaves": (2, 3, 4)}
+_LACKS = {
+    f"{op} {write_type(lane)}": (op, lane)
+    for op, lane in (("round", F32), ("round", F64), ("fma", F32), ("fma", F64), ("convert", F16))
+}
+_OTHER_KEYS = ("packs_in_words", "first_lanes", "lacks", "prices")
+_DEAREST = 1 << 20
 
 
 class TargetFile(NamedTuple):
@@ -40,37 +48,31 @@ def read_target(file: str, data: bytes, bases: Mapping[str, Target], this_cpu: s
         raise top.error(None, f"'version' is missing; begin the file with version = {VERSION}")
     if (version := top.get("version", int)) != VERSION:
         raise top.error("version", f"this lanecast reads version {VERSION} of the format, not {version}")
-    top.allow(*_KEYS, *_PREFERENCES, *_AMOUNTS)
+    top.allow(*_KEYS, *_PREFERENCES, *_AMOUNTS, *_FACTS, *_CHOICES, *_OTHER_KEYS)
     target = replace(_machine(top, bases, this_cpu), name=Path(file).name, digest=hashlib.sha256(data).hexdigest())
-    target = _with_tuning(_with_rules(target, top), top)
-    rows = [(_row(table, target), table) for table in top.tables("instruction")]
-    return TargetFile(replace(target, rows=(*(row for row, _ in rows), *target.rows)), top, rows)
-
-
-def _type(table: Table, key: str) -> Type:
-    with table.at(key):
-        return read_type(table.get(key, str))
-
-
-def _types(table: Table, key: str) -> list[Type]:
-    with table.at(key):
-        return [read_type(text) for text in table.items(key, str)]
+    base = _with_prices(_with_tuning(_with_rules(_with_facts(target, top), top), top), top)
+    _check_floats(base, top)
+    rows = [(*read_row(table, base), table) for table in top.tables("instruction")]
+    plain, fused = ([row for row, is_fused, _ in rows if is_fused == wanted] for wanted in (False, True))
+    target = replace(base, rows=(*plain, *base.rows), fused_rows=lambda: (*fused, *base.fused_rows()))
+    # A Cortex-M gets its instructions from its CPU, which the file may have replaced.
+    inherited = [(row, top) for row in base.rows[:1] if triples.has_only_thumb(base.cpu)]
+    return TargetFile(target, top, [*inherited, *((row, table) for row, _, table in rows)])
 
 
 def _machine(top: Table, bases: Mapping[str, Target], this_cpu: str) -> Target:
     if (name := top.optional("base", str)) is not None:
         top.check_choice("base", name, bases, "target")
-        if "triple" in top.values:
-            raise top.error("triple", "a target with a 'base' has the triple of that base")
-        base = bases[name]
-    else:
-        triple = top.word("triple", r"\w[\w.]*(-[\w.]+){1,3}", "riscv32-unknown-linux-gnu")
-        kin = next((t for t in bases.values() if t.triple.split("-")[0] == triple.split("-")[0]), None)
-        if kin and kin.gpu:
-            raise top.error("triple", f"a GPU starts from a built-in one: write base = \"{kin.name}\", and set 'cpu'")
-        base = _bare(triple, kin)
-    cpu = top.word("cpu", r"\w[\w.-]*", "generic-rv32", base.cpu or None)
-    features = top.word("features", r"([+-][\w.-]+(,[+-][\w.-]+)*)?", "+m,+a", "")
+    cpu = top.word("cpu", r"\w[\w.-]*", "generic-rv32", bases[name].cpu if name else None)
+    triple = top.word("triple", r"\w[\w.]*(-[\w.]+){1,3}", "arm-none-eabihf", bases[name].triple if name else None)
+    triple, implied = triples.normalised(triple, cpu)
+    family = [t for t in bases.values() if triples.architecture(t.triple) == triples.architecture(triple)]
+    if name and "triple" in top.values and (bases[name] not in family or bases[name].gpu):
+        raise top.error("triple", f"a target with this 'base' has the instruction set of {bases[name].triple}")
+    if not name and family and (kin := family[0]).gpu:
+        raise top.error("triple", f"a GPU starts from a built-in one: write base = \"{kin.name}\", and set 'cpu'")
+    base = replace(bases[name], triple=triple) if name else _bare(triple, cpu, next(iter(family), None))
+    features = ",".join(filter(None, [*implied, top.word("features", r"([+-][\w.-]+(,[+-][\w.-]+)*)?", "+m,+a", "")]))
     # The code runs in this process only if the CPU is known to have all that LLVM may use.
     known = [t.cpu_features for t in bases.values() if t.cpu == cpu] or [frozenset({cpu} - {this_cpu})]
     added = (word[1:] for word in features.split(",") if word.startswith("+"))
@@ -84,9 +86,9 @@ def _machine(top: Table, bases: Mapping[str, Target], this_cpu: str) -> Target:
     )
 
 
-def _bare(triple: str, kin: Target | None) -> Target:
+def _bare(triple: str, cpu: str, kin: Target | None) -> Target:
     """Return what the triple alone says. `kin` is a built-in target of the same architecture, and so the same ABI."""
-    architecture, bare = triple.partition("-")[0], Target("", triple, "", "", frozenset())
+    bare = Target("", triple, "", "", frozenset(), is_microcontroller=triples.has_only_thumb(cpu))
     if kin:
         shared = (
             "pointer_bits",
@@ -97,8 +99,55 @@ def _bare(triple: str, kin: Target | None) -> Target:
             "llvm_options",
         )
         return replace(bare, **{name: getattr(kin, name) for name in shared})
-    pointer_bits, is_risc_v = 32 if re.fullmatch(_32_BIT_ARCHITECTURES, architecture) else 64, "riscv" in architecture
-    return replace(bare, pointer_bits=pointer_bits, needs_alignment=is_risc_v, runs_in_order=is_risc_v)
+    is_risc_v = triple.startswith("riscv")
+    return replace(bare, pointer_bits=triples.pointer_bits(triple), needs_alignment=is_risc_v, runs_in_order=is_risc_v)
+
+
+def _with_facts(target: Target, top: Table) -> Target:
+    """These keys say what the chip can do. A key that is left out has the base's value."""
+    facts: dict[str, Any] = {key: top.get(key, bool, getattr(target, key)) for key in _FACTS}
+    for key, choices in _CHOICES.items():
+        given = top.items(key, int, list(getattr(target, key)))
+        if not set(given) <= set(choices):
+            raise top.error(key, f"'{key}' can list only {', '.join(map(str, choices))}")
+        facts[key] = type(getattr(target, key))(given)
+    if "lacks" in top.values:
+        for word in (words := top.items("lacks", str)):
+            top.check_choice("lacks", word, _LACKS, "operation")
+        facts["lacks"] = target.lacks.difference(_LACKS.values()).union(map(_LACKS.__getitem__, words))
+    facts["first_lanes"] = top.word("first_lanes", r"(llvm\.[\w.]+)?", "llvm.arm.mve.vctp", target.first_lanes)
+    passes: tuple[RegisterPass, ...] = tuple(name for name in target.register_passes if name != "in_words")
+    if top.get("packs_in_words", bool, passes != target.register_passes):
+        passes += ("in_words",)
+        facts |= {"has_mask_registers": True, "type_rules": target.type_rules | PREDICATES}
+    elif top.values.get("has_mask_registers"):
+        facts["legal"] = target.legal | {BOOL.vector(type.lanes) for type in target.legal if type.is_vector}
+    if target.gpu and (given_keys := top.values.keys() & {*_FACTS, *_CHOICES, *_OTHER_KEYS}):
+        raise top.error(min(given_keys), f"'{min(given_keys)}' is not for a GPU")
+    return replace(target, register_passes=passes, **facts)
+
+
+def _check_floats(target: Target, top: Table) -> None:
+    if triples.architecture(target.triple) != "arm":
+        return
+    reason = "NEON and Helium flush denormals to zero on 32-bit Arm, which would change results"
+    for type in target.legal:
+        if type.is_vector and type.lane is F32:
+            raise top.error("legal", f"{write_type(type)} cannot be legal: {reason}; leave it out, for scalar floats")
+    if "+neonfp" in target.features.split(","):
+        raise top.error("features", f"with +neonfp, LLVM computes scalar floats in vectors; {reason}")
+
+
+def _with_prices(target: Target, top: Table) -> Target:
+    prices = top.get("prices", dict, {})
+    for key, value in prices.items():
+        top.check_choice("prices", key, Prices._fields, "price")
+        least, most = (0, 1) if key == "overlap" else (1 if Prices.__annotations__[key] is int else 0, _DEAREST)
+        if type(value) not in (int, float) or not least <= value <= most or (key == "scalar" and not value):
+            raise top.error(
+                "prices", f"the price '{key}' must be a number from {least} to {most}, and 'scalar' above 0"
+            )
+    return replace(target, prices=target.prices._replace(**prices))
 
 
 def _with_tuning(target: Target, top: Table) -> Target:
@@ -114,7 +163,7 @@ def _with_tuning(target: Target, top: Table) -> Target:
 
 
 def _legal(top: Table, base: Target) -> frozenset[Type]:
-    types = _types(top, "legal")
+    types = top.ir_types("legal")
     for type in types:
         if type.lane not in LANES:
             raise top.error("legal", f"{write_type(type)} cannot be legal: lanes have 8, 16, 32 or 64 bits")
@@ -131,7 +180,7 @@ def _step(table: Table, type: Type, op: str | None) -> Step:
     action = table.get("action", str)
     table.check_choice("action", action, ACTIONS, "action")
     implied = implied_type(action, type, op)
-    to = _type(table, "to") if "to" in table.values or not implied else implied
+    to = table.ir_type("to") if "to" in table.values or not implied else implied
     what = f"{action} {write_type(type)}" + f" to {write_type(to)}" * (not implied)
     if reason := objection(type, Step(action, to), op):
         raise table.error("action" if implied else "to", f"cannot {what}: {reason}")
@@ -145,7 +194,7 @@ def _with_rules(base: Target, top: Table) -> Target:
     places: dict[tuple[str | None, Type], Table] = {}
     for table in top.tables("rule"):
         table.allow("ops", "type", "action", "to")
-        type = _type(table, "type")
+        type = table.ir_type("type")
         if table.values.get("ops") == []:
             raise table.error("ops", "'ops' is empty; for a rule about the type itself, leave it out")
         ops: list[str | None] = [*table.items("ops", str, [])]
@@ -191,39 +240,3 @@ def _check_walk(target: Target, op: str | None, type: Type, table: Table) -> Non
         raise table.error("type", f"{write_type(type)} {message}")
     if circle := _circle(target, op, type):
         raise table.error(None, f"this rule never ends: {circle}")
-
-
-def _row(table: Table, target: Target) -> Row:
-    """Read one `[[instruction]]` table."""
-    table.allow(*_INSTRUCTION_KEYS, "asm")
-    op, result, operands = table.get("op", str), _type(table, "result"), _types(table, "operands")
-    table.check_choice("op", op, (*RULED, "dot"), "operation")
-    for key, types in (("result", [result]), ("operands", operands)):
-        for type in types:
-            if type.lane not in LANES or (type.is_vector and type not in target.legal):
-                raise table.error(key, f"{write_type(type)} is not a legal type of this target")
-    if (mode := table.optional("rounding", str)) is not None:
-        table.check_choice("rounding", mode, MODES, "rounding")
-    with table.at(None):
-        saturate, frac = table.get("saturate", bool, False), table.optional("frac", int)
-        attr = rounding_for(op, result, (*operands, result)[0], mode, saturate, frac)
-    with table.at("operands"):
-        probe(op, result, operands, attr)
-    immediates = table.items("immediates", int, [])
-    declared = (
-        _types(table, "declared") if "declared" in table.values else [result, *operands, *[I32] * len(immediates)]
-    )
-    if len(declared) != 1 + len(operands) + len(immediates):
-        raise table.error("declared", "'declared' lists the intrinsic's result, then each operand, then each immediate")
-    for type, carrier in zip((result, *operands), declared, strict=False):
-        if (before := type.bits * type.lanes) != (after := carrier.bits * carrier.lanes):
-            message = f"{write_type(carrier)} cannot carry {write_type(type)}"
-            raise table.error(
-                "declared", f"{message}: a bitcast keeps the size, but these have {after} and {before} bits"
-            )
-    for value, type in zip(immediates, declared[1 + len(operands) :], strict=True):
-        if type.is_vector or not any(each.is_int and each.holds((value, value)) for each in both_signs(type)):
-            raise table.error("immediates", f"{value} is not a value of {write_type(type)}")
-    intrinsic = Intrinsic(table.word("intrinsic", r"llvm\.[\w.]+", "llvm.ctpop.i32"), declared[0], tuple(declared[1:]))
-    asm = table.word("asm", r"[!-~][ -~]*", "cpop")
-    return Row(op, result, tuple(operands), asm, intrinsic, attr, immediates=tuple(immediates))

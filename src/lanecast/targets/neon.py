@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..ir import F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Intrinsic, Op, Rounding, Type
-from .common import registers
+from ..ir import F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, WRAP, Intrinsic, Rounding, Type
+from .common import filled, registers
 from .costs import NEON_PRICES
-from .description import Row, Target
+from .description import Row, Target, has_small_count
 from .rules import both_signs
 
 _WIDTHS = (64, 128)
 _CONVERSIONS = {"rte": "n", "rtz": "z", "rtp": "p", "rtn": "m", "rna": "a"}
-
-
-def _filled(lane: Type, bits: int = 128) -> Type:
-    return lane.with_lanes(bits // lane.bits)
 
 
 def _intrinsic(name: str, result: Type, *operands: Type) -> Intrinsic:
@@ -26,19 +22,14 @@ def _row(op: str, result: Type, operands: tuple[Type, ...], asm: str, **more: An
     return Row(op, result, operands, asm, _intrinsic(asm, result, *operands), **more)
 
 
-def _has_small_count(shift: Op) -> bool:
-    low, high = shift.args[1].range
-    return low >= 0 and high < shift.type.bits
-
-
 def _lane_wise(bits: int) -> Iterator[Row]:
-    for type in (_filled(lane, bits) for lane in (I8, U8, I16, U16, I32, U32)):
+    for type in (filled(lane, bits) for lane in (I8, U8, I16, U16, I32, U32)):
         sign, both = "s" if type.signed else "u", (type, type)
         yield _row("average", type, both, f"{sign}hadd", attr=Rounding("rtn"))
         yield _row("average", type, both, f"{sign}rhadd", attr=Rounding("rhu"))
         yield _row("abs_diff", type.as_int(signed=False), both, f"{sign}abd")
         # It shifts left, and so right by a negative count.
-        yield _row("shr_round", type, both, f"{sign}rshl", attr=Rounding("rhu"), guard=_has_small_count, packing="a -b")
+        yield _row("shr_round", type, both, f"{sign}rshl", attr=Rounding("rhu"), guard=has_small_count, packing="a -b")
         if type.signed and type.bits > 8:
             yield _row("mul_fix", type, both, "sqdmulh", attr=Rounding("rtn", True, type.bits - 1))
             yield _row("mul_fix", type, both, "sqrdmulh", attr=Rounding("rhu", True, type.bits - 1))
@@ -54,25 +45,25 @@ def _float_conversions() -> Iterator[Row]:
 
 def _dots() -> Iterator[Row]:
     for lane in (I8, U8):
-        sign, whole, half = "s" if lane.signed else "u", _filled(lane), _filled(lane, 64)
-        call = _intrinsic(f"{sign}dot", _filled(I32), _filled(I32), whole, whole)
-        yield Row("dot", _filled(I32), (whole, whole), f"{sign}dot", call, packing="z a b", needs="dotprod")
-        products = _intrinsic(f"{sign}mull", _filled(I16), half, half)
-        call = _intrinsic(f"{sign}addlp", _filled(I32), _filled(I16))
-        yield Row("dot", _filled(I32), (half, half), f"{sign}addlp", call, packing="a b, r", before=products)
+        sign, whole, half = "s" if lane.signed else "u", filled(lane), filled(lane, 64)
+        call = _intrinsic(f"{sign}dot", filled(I32), filled(I32), whole, whole)
+        yield Row("dot", filled(I32), (whole, whole), f"{sign}dot", call, packing="z a b", needs="dotprod")
+        products = _intrinsic(f"{sign}mull", filled(I16), half, half)
+        call = _intrinsic(f"{sign}addlp", filled(I32), filled(I16))
+        yield Row("dot", filled(I32), (half, half), f"{sign}addlp", call, packing="a b, r", before=products)
 
 
 def _products() -> Iterator[Row]:
     """Yield the widening multiplications. Given a plain one by a power of two, LLVM would use a shift and an add."""
-    for half in (_filled(lane, 64) for lane in (U8, I8, U16, I16, U32, I32)):
+    for half in (filled(lane, 64) for lane in (U8, I8, U16, I16, U32, I32)):
         for result in both_signs(half.with_bits(2 * half.bits)):
             yield _row("mul", result, (half, half), "smull" if half.signed else "umull")
 
 
 def _narrowing() -> Iterator[Row]:
-    for wide in (_filled(I32.as_int(signed, bits)) for bits in (16, 32, 64) for signed in (True, False)):
+    for wide in (filled(I32.as_int(signed, bits)) for bits in (16, 32, 64) for signed in (True, False)):
         narrow, counts = wide.with_bits(wide.bits // 2), range(1, wide.bits // 2 + 1)
-        yield Row("convert", _filled(narrow.lane), (wide.vector(2 * wide.lanes),), "uzp1", attr=WRAP)
+        yield Row("convert", filled(narrow.lane), (wide.vector(2 * wide.lanes),), "uzp1", attr=WRAP)
         yield _row("shr_narrow", narrow, (wide, I32), "rshrn", attr=Rounding("rhu"), counts=counts)
         for result in both_signs(narrow)[not wide.signed :]:
             sign, end = "s" if wide.signed else "u", "n" if result is narrow else "un"
@@ -84,7 +75,7 @@ def _narrowing() -> Iterator[Row]:
                 yield _row("shr_narrow", result, (wide, I32), f"{sign}q{name}{end}", attr=how, counts=able)
 
 
-_BYTES = _filled(U8)
+_BYTES = filled(U8)
 
 NEON = Target(
     "neon",

@@ -72,7 +72,9 @@ def stored_type(type: Type) -> Type:
     return type if type.is_float else type.as_int(type.signed, max(8, 1 << (type.bits - 1).bit_length()))
 
 
-def probe(name: str, result: Type, operands: Sequence[Type], attr: Rounding | Instruction | None) -> Kernel:
+def probe(
+    name: str, result: Type, operands: Sequence[Type], attr: Rounding | Instruction | None, *constants: Op
+) -> Kernel:
     """Return a kernel for one work-item, with a buffer for each operand and then one for the result."""
     b, start = Builder(), const(I64, 0)
     buffers = [Buffer(letter, "global", None) for letter in (*"abc"[: len(operands)], "out")]
@@ -81,7 +83,7 @@ def probe(name: str, result: Type, operands: Sequence[Type], attr: Rounding | In
         for buffer, type in zip(buffers, operands, strict=False):
             loaded = b.load(stored_type(type), buffer.ref, start, checked=False)
             args.append(b.ne(loaded, 0) if type.lane is BOOL else b.convert(loaded, type))
-        value = b.append(Op(name, result, tuple(args), attr, SUBJECT))
+        value = b.append(Op(name, result, (*args, *constants), attr, SUBJECT))
         b.store(buffers[-1].ref, start, b.convert(value, stored_type(result)), checked=False)
     kernel = Kernel("probe", [Parameter(buffer.name, buffer.ref) for buffer in buffers], function)
     try:
@@ -94,8 +96,9 @@ def probe(name: str, result: Type, operands: Sequence[Type], attr: Rounding | In
 
 def instruction_probe(row: Row, target: Target) -> Kernel:
     """Return a probe of one row that is ready for LLVM."""
-    instruction = Instruction(row.op, row.attr, row.result.lanes, row.asm, row.intrinsic, row.immediates)
-    return for_llvm(probe("native", row.result, row.operands, instruction), target)
+    counts = [const(row.operands[-1], count) for count in row.counts[-1:]]
+    operands = row.operands[: len(row.operands) - len(counts)]
+    return for_llvm(probe("native", row.result, operands, row.instruction, *counts), target)
 
 
 def for_llvm(kernel: Kernel, target: Target) -> Kernel:

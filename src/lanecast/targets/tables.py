@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..diagnostics import ArgumentValueError, TargetError, did_you_mean
+from ..ir import Type
+from .spelling import read_type
 
 T = TypeVar("T")
 _KINDS: dict[type, str] = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "a table"}
@@ -85,6 +87,14 @@ class Table:
         if any(type(value) is not kind for value in values):
             raise self.error(key, f"each item of '{key}' must be {_KINDS[kind]}")
         return values
+
+    def ir_type(self, key: str) -> Type:
+        with self.at(key):
+            return read_type(self.get(key, str))
+
+    def ir_types(self, key: str) -> list[Type]:
+        with self.at(key):
+            return [read_type(text) for text in self.items(key, str)]
 
     def tables(self, name: str) -> list["Table"]:
         if type(self.values.get(name)) is dict:

@@ -9,6 +9,7 @@ from ...ir import Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Target
+from ..across.totals import add_to_totals
 from .separable_filters import split_filter
 from .stay_packed import keep_packed
 from .sums_of_products import Regrouper, Term, terms_of
@@ -17,6 +18,8 @@ _MOST_TERMS = 512
 
 
 def regroup(function: Construct, target: Target) -> Construct:
+    if target.rows_across:
+        function = add_to_totals(function, target)
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(restructure=False).run(function))
     ops = list(walk(function.body))

@@ -41,7 +41,7 @@ class _Place(NamedTuple):
     phase: int
 
 
-def _unextended(op: Op) -> Op:
+def unextended(op: Op) -> Op:
     """Return the narrow value that was extended to give this one."""
     while op.resizes and op.args[0].type.bits > 1:
         if not op.type.holds(op.args[0].range) or op.args[0].type.bits > op.type.bits:
@@ -69,10 +69,10 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
         elif op.name in ("mul", "shl") and factor is not None and (is_own or _is_offset_input(op.args[0])):
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.name == "mul" and is_own:
-            first, second = sorted(map(_unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
+            first, second = sorted(map(unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
             terms.append(Term(weight, first, second))
         else:
-            terms.append(Term(weight, _unextended(op)))
+            terms.append(Term(weight, unextended(op)))
     return terms, constant
 
 

@@ -16,12 +16,17 @@ from ..layout.block_shuffles import shuffle_by_blocks
 from ..layout.interleaves import interleaved_accesses
 from ..layout.pack_pairs import pack_registers
 from .address_width import use_32_bit_addresses
+from .in_words import keep_in_words
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .schedule import schedule
 from .whole_registers import use_whole_registers
 
-_REGISTER_PASSES = {"whole_registers": use_whole_registers, "block_shuffles": shuffle_by_blocks}
+_REGISTER_PASSES = {
+    "whole_registers": use_whole_registers,
+    "block_shuffles": shuffle_by_blocks,
+    "in_words": keep_in_words,
+}
 
 
 def legalise(function: Construct, target: Target) -> Construct:

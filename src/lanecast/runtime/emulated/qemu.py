@@ -1,4 +1,4 @@
-"""Links objects into a program, and runs it under qemu-user on a copy of the arguments."""
+"""Links objects into a program, and runs it under qemu on a copy of the arguments."""
 
 import shutil
 import signal
@@ -14,14 +14,15 @@ import numpy as np
 
 from ...diagnostics import TargetError
 from ...ir import Grid
-from ...llvm import abi, backend, helpers, linker, start
+from ...llvm import abi, backend, board, helpers, linker, start
 from ...targets import Target
-from ...targets.architectures import ARCHITECTURES, architecture_of
+from ...targets.architectures import ARCHITECTURES, Board, architecture_of
 from ..core import cache
 from ..core.arguments import Bytes, Plain
 from ..core.extents import extents_of
 
 _STATUS_WORDS = 16
+_TIED_TO_PARENT = ("setpriv", "--pdeathsig", "KILL")  # A Linux program asks for that itself.
 
 
 def obstacle(target: Target) -> str | None:
@@ -30,10 +31,13 @@ def obstacle(target: Target) -> str | None:
     if not architecture:
         return f"only {', '.join(ARCHITECTURES)} run under qemu, not {target.triple}"
     if sys.platform != "linux":
-        return "qemu-user runs only on Linux"
-    if not shutil.which(architecture.emulator):
-        remedy = "install it (on Debian or Ubuntu: apt-get install qemu-user)"
-        return f"{architecture.emulator} is not on the PATH; {remedy}"
+        return "kernels run under qemu only on Linux"
+    packages = {architecture.emulator: "qemu-user"}
+    if isinstance(architecture, Board):
+        packages = {architecture.emulator: architecture.emulator, _TIED_TO_PARENT[0]: "util-linux"}
+    for program, package in packages.items():
+        if not shutil.which(program):
+            return f"{program} is not on the PATH; install it (on Debian or Ubuntu: apt-get install {package})"
     return None if linker.find() else linker.MISSING
 
 
@@ -49,10 +53,14 @@ def link(objects: Sequence[bytes], target: Target) -> bytes:
     assert architecture
 
     def make() -> bytes:
-        text, symbols = start.write_start(target, architecture), helpers.called(b"".join(objects), target)
+        if isinstance(architecture, Board):
+            text, scripts = board.write_start(target, architecture), [board.linker_script(architecture)]
+        else:
+            text, scripts = start.write_start(target, architecture), []
+        symbols = helpers.called(b"".join(objects), target)
         opening = _cached(("start", target.fingerprint), lambda: backend.compile_text(text, target))
         library = _cached(("helpers", target.fingerprint, sorted(symbols)), lambda: helpers.library(symbols, target))
-        return linker.link([opening, *objects, library], "-static")
+        return linker.link([opening, *objects, library, *scripts], "-static")
 
     return _cached(("linked", target.fingerprint, objects), make)
 
@@ -112,9 +120,15 @@ class Arena:
             new = np.frombuffer(file.read(old.size), np.uint8)
             # Bytes that the kernel left alone may belong to another thread's launch.
             np.copyto(self.arrays[index], new, where=new != old)
-        file.seek(0)
-        words = struct.unpack(f"<{len(start.CONTROL) + abi.FAULT_WORDS}q", file.read(self.status + 8 * abi.FAULT_WORDS))
-        return words[len(start.CONTROL) :] if words[start.CONTROL.index("outcome")] == abi.FAULTED else None
+        return _words(file, self.status, abi.FAULT_WORDS) if self.outcome(file) == abi.FAULTED else None
+
+    def outcome(self, file: BinaryIO) -> int:
+        return _words(file, 8 * start.CONTROL.index("outcome"), 1)[0]
+
+
+def _words(file: BinaryIO, place: int, count: int) -> tuple[int, ...]:
+    file.seek(place)
+    return struct.unpack(f"<{count}q", file.read(8 * count))
 
 
 def _pack(*words: int) -> bytes:
@@ -125,13 +139,25 @@ def too_large(arena: Arena, target: Target) -> TargetError:
     return TargetError(f"the launch needs {arena.size:,} bytes, which '{target.name}' cannot map: split it")
 
 
+def _found(program: str) -> str:
+    return str(Path(shutil.which(program) or program).absolute())
+
+
+def _board_options(bare: Board) -> list[str]:
+    """The board's memory is the arena's file, and it has no other way to reach this machine."""
+    memory = f"memory-backend-file,id=arena,mem-path=arena,share=on,size={bare.memory_bytes}"
+    machine = ["-M", f"{bare.machine},memory-backend=arena", "-object", memory, "-accel", "tcg,tb-size=32"]
+    return [*machine, "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot", "-kernel"]
+
+
 def run(
     program: bytes, target: Target, arena: Arena, written: Collection[int], options: Sequence[str] = ()
 ) -> tuple[int, ...] | None:
     """Run a launch, with `options` for qemu. Return the words of a fault, if there was one."""
     architecture = architecture_of(target)
     assert architecture
-    if arena.size >> target.pointer_bits - 1:
+    bare = architecture if isinstance(architecture, Board) else None
+    if arena.size >= (bare.code - bare.memory if bare else 1 << target.pointer_bits - 1):
         raise too_large(arena, target)
     try:
         with tempfile.TemporaryDirectory(prefix="lanecast-") as folder:
@@ -141,17 +167,22 @@ def run(
             with memory.open("wb") as file:
                 before = arena.write(file, written)
             with memory.open("r+b") as shared:
+                command = [_found(architecture.emulator), *options]
+                if bare:
+                    shared.truncate(bare.memory_bytes)  # The file stays sparse.
+                    command = [_found(_TIED_TO_PARENT[0]), *_TIED_TO_PARENT[1:], *command, *_board_options(bare)]
+                elif target.qemu_cpu:
+                    command += ["-cpu", target.qemu_cpu]
                 # Without an environment, no QEMU_ variable changes the machine.
-                emulator = Path(shutil.which(architecture.emulator) or architecture.emulator).absolute()
-                command = [str(emulator), *["-cpu", target.qemu_cpu] * bool(target.qemu_cpu), *options, str(executable)]
-                done = subprocess.run(command, stdin=shared, capture_output=True, cwd=folder, env={})
-                if not done.returncode:
+                done = subprocess.run([*command, "kernel"], stdin=shared, capture_output=True, cwd=folder, env={})
+                if not done.returncode and arena.outcome(shared) != board.CRASHED:
                     return arena.read(shared, before)
     except OSError as problem:
         raise TargetError(f"cannot run '{target.name}' under {architecture.emulator}: {problem}") from None
     if done.returncode == start.NO_MEMORY:
         raise too_large(arena, target)
     cause = signal.strsignal(-done.returncode) if done.returncode < 0 else f"status {done.returncode}"
+    cause = cause if done.returncode else "a fault exception"
     said = done.stderr.decode(errors="replace")
     raise TargetError(
         f"the kernel died under {architecture.emulator} ({cause}); the arrays are unchanged\n{said}".strip()

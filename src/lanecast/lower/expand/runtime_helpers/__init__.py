@@ -8,23 +8,26 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ....ir import F16, F32, F64, I32, Builder, Construct, Op, Type, int_type
+from ....ir import F16, F32, F64, I32, I64, U32, U64, Builder, Construct, Op, Type, int_type
 from ....passes.promote import promote_variables
-from . import floats, integers
+from . import eabi, floats, integers
 
 
 class Helper(NamedTuple):
-    """One such function. `build` takes a builder and the operands, and returns the result."""
+    """One such function. `build` takes a builder and the operands, and returns the result, or several of one type."""
 
-    build: Callable[..., Op]
+    build: Callable[..., Op | tuple[Op, ...]]
     result: Type
     operands: tuple[Type, ...]
+    count_of_results: int = 1
 
     def function(self) -> Construct:
         b = Builder()
         with b.function("helper") as function:
-            function.add_result(self.result)
-            b.exit(function, [self.build(b, *map(function.add_param, self.operands))])
+            for _ in range(self.count_of_results):
+                function.add_result(self.result)
+            made = self.build(b, *map(function.add_param, self.operands))
+            b.exit(function, made if isinstance(made, tuple) else [made])
         return promote_variables(function)
 
 
@@ -72,4 +75,16 @@ def _conversions() -> Iterator[tuple[str, Helper]]:
                 )
 
 
+def _eabi_helpers() -> Iterator[tuple[str, Helper]]:
+    yield from ((name, HELPERS[same]) for name, same in eabi.aliases())
+    for name, type in {"idiv": I32, "uidiv": U32, "ldiv": I64, "uldiv": U64}.items():
+        yield f"{name}mod", Helper(eabi.quotient_and_remainder, type, (type, type), 2)
+    for name, shift, type in (("llsl", "shl", U64), ("llsr", "shr", U64), ("lasr", "shr", I64)):
+        yield name, Helper(partial(eabi.shifted, name=shift), type, (type, I32))
+    for letter, type in (("f", F32), ("d", F64)):
+        for relation in eabi.RELATIONS:
+            yield f"{letter}cmp{relation}", Helper(partial(eabi.holds, relation=relation), I32, (type, type))
+
+
 HELPERS = dict([*_integer_helpers(), *_float_helpers("sf", F32, "f"), *_float_helpers("df", F64, ""), *_conversions()])
+HELPERS |= {eabi.PREFIX + name: helper for name, helper in _eabi_helpers()}

@@ -1,0 +1,15 @@
+"""Sums of products, for instructions that add across their lanes to a scalar total, as `smlad` and `vmlava` do.
+
+Such a sum is best made by one work-item at a time, with its lanes along the terms. Before the vectoriser, `offsets`
+takes zero points out of a loop's products, and `runs` joins the products of neighbouring loads into a scalar `dot`.
+After it, `totals` picks the instructions, both for those and for the sums that the vectoriser makes along a loop.
+"""
+
+from ...ir import Construct
+from ...targets import Target
+from .offsets import take_out_offsets
+from .runs import join_runs
+
+
+def prepare_sums(function: Construct, target: Target) -> Construct:
+    return join_runs(take_out_offsets(function), target)
