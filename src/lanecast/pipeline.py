@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from . import lower
@@ -17,6 +18,7 @@ from .passes.split_sums import split_sums
 from .passes.whole_sub_groups import streamline_collectives
 from .targets import Target
 from .vectorise import needs_groups, vectorise
+from .vectorise.grid.sub_groups import hinders_lanes
 from .vectorise.plan.plan import Wishes
 
 STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
@@ -39,11 +41,14 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
     checks_all = recipe.checks == "all"
     largest_group = gpu_kernel.MOST_THREADS if target.gpu else limits.GROUP_ITEMS
-    kernel = inline(kernel, recipe.assumptions, recipe.checks, checks_all, largest_group)
+    inlined = partial(inline, kernel, recipe.assumptions, recipe.checks, checks_all, largest_group)
+    kernel = inlined(keeps_sub_groups=not (checks_all or target.gpu) and any(type.is_vector for type in target.legal))
     if checks_all:
         kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
     yield "inline", kernel
-    yield "clean up", (kernel := _with_declared_intrinsics(clean_up(kernel), target))
+    if hinders_lanes((kernel := clean_up(kernel)).function):
+        kernel = clean_up(inlined())
+    yield "clean up", (kernel := _with_declared_intrinsics(kernel, target))
     yield "optimise", (kernel := optimise(streamline_collectives(kernel), recipe.assumptions.disjoint))
     scalar = kernel
     if target.gpu:

@@ -103,6 +103,61 @@ def test_shuffles_and_ballots(engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("group", [(16, 2), (8, 4)])
+def test_a_lane_that_is_not_there_gives_zero(engine, group):
+    cases = {
+        "sub_group_shuffle_xor(x, 1)": lambda v: v[lanes_of(v) ^ 1],
+        "x > 0 ? sub_group_shuffle_xor(x, 1) : 7": lambda v: np.where(v > 0, np.maximum(v, 0)[lanes_of(v) ^ 1], 7),
+        "x > 0 ? sub_group_broadcast(x, get_local_size(2) + xs[0] / 99) : 7": lambda v: np.where(
+            v > 0, max(v[1], 0), 7
+        ),
+    }
+    check(engine, numbers(64), cases, group)
+
+
+ROW_SUMS = """kernel void k(global const int *x, global int *out, int rows, int n) {
+    local int seen[64];
+    int row = get_global_id(0) / 16, lane = get_sub_group_local_id(), me = get_local_id(0), sum = 0;
+    if (row >= rows) return;
+    for (int i = lane; i < n; i += 16) sum += x[row * n + i];
+    seen[me] = sum;
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
+    sum = sub_group_reduce_add(sum) + 1000 * seen[me ^ 15];
+    if (lane == 0) out[row] = sum;
+}"""
+
+
+def test_sub_groups_are_lanes_on_a_cpu():
+    x, out = numbers(7 * 40).reshape(7, 40), np.zeros(7, np.int32)
+    kernel = lc.Program(ROW_SUMS).k.for_launch(128, x, out, 7, 40, local_size=64)
+    assert '"terms"' not in kernel.ir("vectorise")
+    kernel[128](x, out, 7, 40, local_size=64)
+    assert out.tolist() == (x.sum(1) + 1000 * x[:, 15::16].sum(1)).tolist()
+
+
+def test_a_fault_in_a_sub_group_names_its_work_item():
+    source = "kernel void k(global int *x) { size_t i = get_global_id(0); x[i] = sub_group_scan_inclusive_add(1); }"
+    with pytest.raises(lc.BoundsError) as fault:
+        run("host", source, 64, np.zeros(63, np.int32), local_size=32)
+    assert fault.value.work_item[0] == 63
+
+
+@pytest.mark.parametrize("engine", ["interp", "host"])
+def test_sub_groups_among_barriers_that_only_some_reach(engine):
+    source = """kernel void k(global int *out) {
+        int me = get_local_id(0), total = 0;
+        for (int trip = 0; trip <= get_sub_group_id(); trip++) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (me % 4 > trip) total += sub_group_reduce_add(1);
+        }
+        out[me] = total + 100 * sub_group_reduce_add(1);
+    }"""
+    out = np.zeros(32, np.int32)
+    run(engine, source, 32, out, local_size=32)
+    assert out.tolist() == [1600, 1612, 1612, 1612] * 4 + [1600, 1612, 1620, 1620] * 4
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(("type", "dtype"), [("half", "f2"), ("float", "f4"), ("double", "f8")])
 def test_floats_are_added_in_one_order(engine, type, dtype):
     def by_halves(v):

@@ -30,7 +30,8 @@ def first_uneven(function: Construct) -> int | None:
 
 def _differs_by_itself(op: Op) -> bool:
     """Work-items that read one address of shared memory get one value, unless the kernel has a data race."""
-    return op.name in ("atomic", "intrinsic") or (op.name == "load" and op.args[0].attr.space == "private")
+    is_private = op.name == "load" and op.args[0].attr.space == "private"
+    return is_private or op.name in ("atomic", "intrinsic", "collective")
 
 
 class _Search(Divergence):

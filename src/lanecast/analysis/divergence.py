@@ -9,7 +9,8 @@ class Divergence:
     """A construct is divergent if it is an `if` on a varying condition, or a jump out of a divergent one reaches it.
 
     A value that is not `varying` is the same in all work-items that compute it together. `leaky` constructs have
-    a jump to a label outside them. Values that are `alike` do not vary, though their operands may.
+    a jump to a label outside them. Values that are `alike` do not vary, though their operands may. Unless a
+    `collective` is named as a source, the work-items are taken to be one sub-group.
     """
 
     def __init__(
@@ -49,6 +50,9 @@ class Divergence:
                 around.pop()
                 if op in self.divergent:
                     varying.update(op.results, () if self.back_edges.get(op) == op.body[-1:] else op.params)
+            elif op.name == "collective":
+                if self.is_source(op) or op.attr.differs_by_lane or not varying.isdisjoint(op.args[1:]):
+                    varying.add(op)
             elif (not varying.isdisjoint(op.args) or self.is_source(op)) and op not in self.alike:
                 varying.add(op)
 

@@ -53,7 +53,7 @@ def _read(access: Op) -> int:
 
 
 def _may_differ(op: Op) -> bool:
-    return op.name in ("atomic", "intrinsic") or (op.name == "load" and not op.args[0].attr.frozen)
+    return op.name in ("atomic", "intrinsic", "collective") or (op.name == "load" and not op.args[0].attr.frozen)
 
 
 class _Search:

@@ -1,7 +1,7 @@
 """The functions that a sub-group or a work-group computes together.
 
 A helper function may serve kernels with different sizes of sub-groups. So each call only leaves a `collective`
-operation, which `passes.collectives` builds when the kernel is inlined.
+operation, which `passes.collectives` builds or completes when the kernel is inlined.
 """
 
 import math
@@ -26,13 +26,21 @@ class Collective(NamedTuple):
     | `shuffle` | A value and a number | Another lane's value: that number's, or this lane's `operation` with it |
     | `reduce`, `inclusive`, `exclusive` | A value | The `operation` over all lanes, or over those up to this one |
 
-    A `cluster` limits a reduction to runs of that many lanes.
+    A `cluster` limits a reduction to runs of that many lanes. `width` is the size of a sub-group, once that is known.
     """
 
     what: str
     is_whole_group: bool = False
     operation: str = ""
     cluster: int = 0
+    width: int = 0
+
+    @property
+    def differs_by_lane(self) -> bool:
+        """Whether the lanes of one sub-group may get different results, though their numbers are alike."""
+        if self.what == "shuffle":
+            return bool(self.operation)
+        return self.what in ("inclusive", "exclusive") or 0 < self.cluster < self.width
 
     def combine(self, b: Builder, x: Op, y: Op) -> Op:
         if x.type.is_float and self.operation in ("min", "max"):
@@ -42,6 +50,36 @@ class Collective(NamedTuple):
     def identity(self, type: Type) -> Op:
         low, high = (-math.inf, math.inf) if type.is_float else type.range
         return const(type, {"mul": 1, "and": -1, "min": high, "max": low}.get(self.operation, 0))
+
+    def absent(self, type: Type) -> Op:
+        """Return what stands for the value of a lane that is not there."""
+        return const(type, 0) if self.what == "shuffle" else self.identity(type)
+
+    def source_lane(self, b: Builder, lane: Op, number: Op) -> Op:
+        """Return the lane that a shuffle reads."""
+        return b.and_(b.binary(self.operation, lane, number) if self.operation else number, self.width - 1)
+
+    def accumulated(self, b: Builder, values: Op) -> Op:
+        """Reduce or scan the lanes of a vector. This fixes the order in which floats are added on every target."""
+        lanes, identity = range(self.width), self.identity(values.type)
+        distances = [1 << level for level in range(min(self.cluster or self.width, self.width).bit_length() - 1)]
+        if self.cluster:
+            for distance in reversed(distances):
+                low, high = (b.shuffle([values], [lane & ~distance | bit for lane in lanes]) for bit in (0, distance))
+                values = self.combine(b, low, high)
+        elif self.what == "reduce":
+            for half in reversed(distances):
+                values = self.combine(b, b.shuffle([values], lanes[:half]), b.shuffle([values], lanes[half : 2 * half]))
+            values = b.splat(values, identity.type)
+        else:
+            for distance in distances:
+                values = self.combine(b, moved_up(b, values, distance, identity), values)
+        return moved_up(b, values, 1, identity) if self.what == "exclusive" else values
+
+
+def moved_up(b: Builder, values: Op, by: int, filler: Op) -> Op:
+    """Move each lane up. The last lanes of `filler` come in at the bottom."""
+    return b.shuffle([filler, values], range(values.type.lanes - by, 2 * values.type.lanes - by))
 
 
 def _ask(b: Builder, what: str) -> Op:

@@ -39,7 +39,7 @@ def _indices(sizes: Sequence[int]) -> Iterator[tuple[int, ...]]:
 
 
 def _run_group(kernel: Kernel, shared: Shared, grid: Grid, queries: dict[str, Sequence[int]]) -> None:
-    shared.local = {}
+    shared.local, shared.offers = {}, {}
     first = [o + g * n for o, g, n in zip(grid.global_offset, queries["group_id"], grid.local_size, strict=True)]
     machines = (
         Machine(shared, queries | {"local_id": local, "global_id": [a + b for a, b in zip(first, local, strict=True)]})

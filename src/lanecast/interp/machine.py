@@ -8,7 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import LEAVES, NULL, PURE, Buffer, Check, Construct, Fault, Op, Site, Type, Variable, evaluate, numbers, walk
+from ..ir import (
+    LEAVES,
+    NULL,
+    PURE,
+    U32,
+    Buffer,
+    Builder,
+    Check,
+    Construct,
+    Fault,
+    Op,
+    Site,
+    Type,
+    Variable,
+    const,
+    evaluate,
+    numbers,
+    walk,
+)
 from ..ir.ops import Lanes, atomic_result, is_on
 
 Memory = bytearray | memoryview
@@ -51,7 +69,7 @@ class Code:
         self.steps: list[tuple[Any, Formula | None]] = []
         self.starts: dict[Op, list[int]] = {}
         self.ends: dict[Op, int] = {}
-        self.loops_around: dict[Op, tuple[Op, ...]] = {}  # For each barrier.
+        self.loops_around: dict[Op, tuple[Op, ...]] = {}  # For each barrier or collective.
         self._add(function, ())
         self.has_sub_groups = any(barrier.attr for barrier in self.loops_around)
         leaves = dict.fromkeys(arg for op in walk(function.body) for arg in op.args if arg.name in LEAVES)
@@ -66,7 +84,7 @@ class Code:
                 self.steps.append(_step(op))
                 if isinstance(op, Construct):
                     self._add(op, (*loops, op) if op.name == "loop" else loops)
-                elif op.name == "barrier":
+                elif op.name in ("barrier", "collective"):
                     self.loops_around[op] = loops
         self.ends[construct] = len(self.steps)
 
@@ -81,6 +99,9 @@ class Shared:
     local: dict[Buffer, Memory] = field(default_factory=dict)
     buffers: dict[int, Buffer] = field(default_factory=dict)
     numbers: dict[Buffer, int] = field(default_factory=dict)
+    offers: dict[object, list[int]] = field(
+        default_factory=dict
+    )  # What the lanes of a sub-group bring to a collective.
 
     def number(self, buffer: Buffer, otherwise: int | None = None) -> int:
         """Return a buffer's number. A new one gets the next, or `otherwise`."""
@@ -147,10 +168,23 @@ class Machine:
             elif isinstance(op, Construct):
                 values.update(zip(op.params, args, strict=True))
                 trips[op] = 0
-            elif name == "barrier":
-                yield [*((code.starts[loop][0], trips[loop]) for loop in code.loops_around[op]), (position, -1)]
+            elif name in ("barrier", "collective"):
+                progress = [*((code.starts[loop][0], trips[loop]) for loop in code.loops_around[op]), (position, -1)]
+                yield from self._together(op, progress, *args) if args else [progress]
             else:
                 values[op] = getattr(self, f"_{name}")(op, *args)
+
+    def _together(self, op: Op, progress: Progress, value: Lanes, number: Lanes = ()) -> Iterator[Progress]:
+        """Leave a value for the sub-group, and wait until all its lanes that come here have done so."""
+        how, (x, y, z), (width, height, _) = op.attr, self.queries["local_id"], self.queries["local_size"]
+        sub_group, lane = divmod((z * height + y) * width + x, how.width)
+        lanes = self.shared.offers.setdefault((sub_group, *progress), [*how.absent(op.type).attr] * how.width)
+        lanes[lane] = value[0]
+        yield progress
+        if how.what == "shuffle":
+            self.values[op] = (lanes[how.source_lane(Builder(), const(U32, lane), const(U32, number)).constant],)
+        else:
+            self.values[op] = (how.accumulated(Builder(), const(op.type.vector(how.width), lanes)).attr[lane],)
 
     def _buffer(self, number: Lanes) -> Buffer:
         return self.shared.buffers.get(number[0], NULL)

@@ -1,8 +1,9 @@
 """Builds the functions of sub-groups and work-groups from local memory and barriers, which every target has.
 
-Each work-item puts its value in its own slot. For a shuffle it then reads another's. For a reduction or a scan, one
-work-item of the sub-group, its leader, takes all the slots as the lanes of one vector. So floats are added in the
-same order everywhere.
+Where sub-groups can be the lanes of a vector, their functions are kept as they are, for the vectoriser.
+
+Otherwise each work-item puts its value in its own slot. For a shuffle it then reads another's. For a reduction or a
+scan, one work-item of the sub-group, its leader, takes all the slots as the lanes of one vector.
 
 A barrier that is marked `SUB_GROUP` waits only for those that take the same path: see `lock_step.py`. One that is
 marked `MEETING` keeps a work-item from filling its slot while others are still in an earlier branch. Only the
@@ -13,7 +14,7 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from ..builtins.collectives import Collective
+from ..builtins.collectives import Collective, moved_up
 from ..ir import I64, U32, VOID, Buffer, Builder, Op, Type, const, item
 from ..ir.pointers import ZERO
 
@@ -24,14 +25,16 @@ SUB_GROUP, MEETING = "sub-group", "meeting"
 class Collectives:
     """`query` gives what stands for a work-item query in the code that `b` is building."""
 
-    def __init__(self, b: Builder, query: Callable[[Op], Op], width: int, largest_group: int) -> None:
+    def __init__(self, b: Builder, query: Callable[[Op], Op], width: int, largest_group: int, keeps: bool) -> None:
         self.b, self.width = b, width
         self.ids, self.sizes = ([query(item(what, axis)) for axis in range(3)] for what in ("local_id", "local_size"))
         self.most_items = min(math.prod(size.range[1] for size in self.sizes), largest_group)
         self.sub_groups = -(-self.most_items // width)
         self.buffers: dict[tuple[str, int], Op] = {}
+        self.keeps = keeps and (self.sizes[0].constant or 1) % width == 0
 
     def build(self, how: Collective, args: tuple[Op, ...]) -> Op:
+        how = how._replace(width=self.width)
         match how.what:
             case "width":
                 return const(U32, self.width)
@@ -39,11 +42,20 @@ class Collectives:
                 return self.b.convert(self._place(how)[how.what == "lane"], U32)
             case "enqueued_local_size":
                 return self.sizes[args[0].constant or 0]
+            case _ if self.keeps and not how.is_whole_group:
+                return self._kept(how, args)
             case "barrier":
                 return self._wait(how)
             case "shuffle":
                 return self._shuffle(how, *args)
         return self._accumulate(how, *args)
+
+    def _kept(self, how: Collective, args: tuple[Op, ...]) -> Op:
+        b = self.b
+        if not args:
+            return b.emit("collective", VOID, (), how)
+        parts = [b.extract(args[0], lane) for lane in range(args[0].type.lanes)]
+        return b.concat([b.emit("collective", part.type, (part, *args[1:]), how) for part in parts])
 
     def _row(self) -> Op:
         return self.b.add(self.ids[1], self.b.mul(self.ids[2], self.sizes[1]))
@@ -85,7 +97,7 @@ class Collectives:
         return self.b.min(reduce(self.b.mul, self.sizes), self.most_items)
 
     def _shuffle(self, how: Collective, value: Op, number: Op) -> Op:
-        """The slots have a margin of one sub-group on each side."""
+        """The slots have a margin of one sub-group on each side. Between uses they are zero."""
         b, type, number = self.b, value.type, self.b.convert(number, I64)
         slots, own = self._slots("shuffled", type, self.sub_groups + 2), b.add(self._rank(), self.width)
         self._offer(slots, own, value)
@@ -95,6 +107,7 @@ class Collectives:
         else:
             result = self._from_lane(how, slots, own, b.and_(number, self.width - 1), type)
         self._wait(how)
+        self._put(slots, own, how.absent(type))
         return result
 
     def _from_lane(self, how: Collective, slots: Op, own: Op, number: Op, type: Type) -> Op:
@@ -132,7 +145,7 @@ class Collectives:
             if how.is_whole_group:
                 self._lead_group(how, terms, results, type)
             else:
-                self._put(results, team, self._across_lanes(how, self._collect(how, terms, team, type)))
+                self._put(results, team, how.accumulated(b, self._collect(how, terms, team, type)))
         self._wait(how)
         is_alike = how.what == "reduce" and not how.cluster and team is ZERO
         return self._take(results, ZERO if is_alike else self._rank(), type)
@@ -147,25 +160,6 @@ class Collectives:
         self._put(terms, index, const(values.type, 0))
         return self._toggled(how, values)
 
-    def _moved_up(self, values: Op, by: int, filler: Op) -> Op:
-        return self.b.shuffle([filler, values], range(self.width - by, 2 * self.width - by))
-
-    def _across_lanes(self, how: Collective, values: Op) -> Op:
-        b, lanes, identity = self.b, range(self.width), how.identity(values.type)
-        distances = [1 << level for level in range(min(how.cluster or self.width, self.width).bit_length() - 1)]
-        if how.cluster:
-            for distance in reversed(distances):
-                low, high = (b.shuffle([values], [lane & ~distance | bit for lane in lanes]) for bit in (0, distance))
-                values = how.combine(b, low, high)
-        elif how.what == "reduce":
-            for half in reversed(distances):
-                values = how.combine(b, b.shuffle([values], lanes[:half]), b.shuffle([values], lanes[half : 2 * half]))
-            values = b.splat(values, values.type.vector(self.width))
-        else:
-            for distance in distances:
-                values = how.combine(b, self._moved_up(values, distance, identity), values)
-        return self._moved_up(values, 1, identity) if how.what == "exclusive" else values
-
     def _lead_group(self, how: Collective, terms: Op, results: Op, type: Type) -> None:
         """Take the sub-groups in turn. A reduction totals each lane, and a scan carries its last lane along."""
         b, identity = self.b, how.identity(type.vector(self.width))
@@ -175,8 +169,8 @@ class Collectives:
             if how.what == "reduce":
                 b.set(total, how.combine(b, before, values))
             else:
-                running = how.combine(b, before, self._across_lanes(how._replace(what="inclusive"), values))
-                self._put(results, team, running if how.what == "inclusive" else self._moved_up(running, 1, before))
+                running = how.combine(b, before, how._replace(what="inclusive").accumulated(b, values))
+                self._put(results, team, running if how.what == "inclusive" else moved_up(b, running, 1, before))
                 b.set(total, b.shuffle([running], [self.width - 1] * self.width))
         if how.what == "reduce":
-            self._put(results, ZERO, self._across_lanes(how, b.get(total)))
+            self._put(results, ZERO, how.accumulated(b, b.get(total)))

@@ -9,7 +9,7 @@ from itertools import groupby
 from ..analysis.barriers import barrier_holders, first_uneven
 from ..ir import BOOL, PURE, U32, VOID, Construct, Op, Region, Rewriter, const, receivers, walk
 from .cells import Cell
-from .lock_step import has_sub_group_barriers, in_lock_step
+from .lock_step import has_sub_groups, in_lock_step
 from .promote import promote_variables
 
 _MOST_COPIED_OPERATIONS = 500
@@ -21,7 +21,7 @@ def converge_barriers(function: Construct) -> Construct:
         return function
     if (finishing := _finishing_early(function, start)) and first_uneven(finishing) is None:
         return finishing
-    if has_sub_group_barriers(function):
+    if has_sub_groups(function):
         return in_lock_step(function)
     return promote_variables(_Converger(function, start).run(function))
 
@@ -31,7 +31,7 @@ def _finishing_early(function: Construct, start: int) -> Construct | None:
     holder, rest = function.body[start], function.body[start + 1 :]
     exits = sum(op.name == "exit" and op.attr is holder for op in walk([holder]))
     names = [op.name for op in walk(rest)]
-    is_cheap = "barrier" not in names and (exits - 1) * len(names) <= _MOST_COPIED_OPERATIONS
+    is_cheap = {"barrier", "collective"}.isdisjoint(names) and (exits - 1) * len(names) <= _MOST_COPIED_OPERATIONS
     return _Finisher(holder, rest).run(function) if is_cheap else None
 
 

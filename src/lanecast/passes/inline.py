@@ -1,6 +1,8 @@
 """The first pass: inline every call, and fix what this compilation may assume about its launches."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ..analysis import memory
@@ -57,13 +59,18 @@ def inline(
     checks: str = "bounds",
     keep_watches: bool = False,
     largest_group: int = limits.GROUP_ITEMS,
+    keeps_sub_groups: bool = False,
 ) -> Kernel:
-    """Return a copy with buffers of its own, which later passes may change."""
+    """Return a copy with buffers of its own, which later passes may change.
+
+    If it `keeps_sub_groups`, and whole ones fill the rows of a group, their functions stay `collective` operations.
+    """
     if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
         message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
         raise error("limit", kernel.function.span, message)
     assumptions = assumptions._replace(local_size=assumptions.local_size or kernel.local_size)
-    inliner = _Inliner(assumptions, kernel.sub_group_size, largest_group, checks != "none", keep_watches)
+    collectives = partial(Collectives, width=kernel.sub_group_size, largest_group=largest_group, keeps=keeps_sub_groups)
+    inliner = _Inliner(assumptions, collectives, checks != "none", keep_watches)
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
     for index, low, high in assumptions.promises:
         inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
@@ -84,14 +91,14 @@ def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
 
 class _Inliner(Rewriter):
     def __init__(
-        self, assumptions: Assumptions, sub_group_size: int, largest_group: int, checked: bool, keep_watches: bool
+        self, assumptions: Assumptions, collectives: Callable[..., Collectives], checked: bool, keep_watches: bool
     ) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.checked = checked
         self.keep_watches = keep_watches
         self.needs_addresses = False
-        self.collectives = Collectives(self, self._query, sub_group_size, largest_group)
+        self.collectives = collectives(self, self._query)
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 

@@ -15,8 +15,8 @@ from ..ir.pointers import ZERO
 from .promote import promote_variables
 
 
-def has_sub_group_barriers(function: Construct) -> bool:
-    return any(op.name == "barrier" and op.attr for op in walk(function.body))
+def has_sub_groups(function: Construct) -> bool:
+    return any(op.name in ("barrier", "collective") and op.attr for op in walk(function.body))
 
 
 def in_lock_step(function: Construct) -> Construct:

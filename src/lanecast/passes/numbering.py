@@ -130,9 +130,8 @@ class Numbering(Rewriter):
         if op.name in WRITES and op.args[0].name == "buffer":
             alias_class = _alias_class(op.args[0])
             self.epochs[alias_class] = self.epochs.get(alias_class, 0) + 1
-        if op.name in ("barrier", "fence", "atomic", "intrinsic") or (
-            op.name in WRITES and op.args[0].name != "buffer"
-        ):
+        orders = op.name in ("barrier", "fence", "atomic", "intrinsic") or (op.name == "collective" and not op.args)
+        if orders or (op.name in WRITES and op.args[0].name != "buffer"):
             self._write_everything()
         if op.name == "store" and op.args[0].name == "buffer":
             self.table["load", op.args[2].type, op.args[:2], self._epoch(op.args[0])] = op.args[2]

@@ -209,7 +209,8 @@ class Simplifier(Numbering):
         growth = (trips - 1) * len(names)
         is_small = growth * self.copies <= UNROLLED_OPERATIONS and growth <= self.room
         nest = (op for op in walk([loop]) if isinstance(op, Construct) and op.name == "loop")
-        if not is_small or "barrier" in names or any(map(walks_own_row, nest)):
+        waits = "barrier" in names or ("collective" in names and "loop" in names)
+        if not is_small or waits or any(map(walks_own_row, nest)):
             return None
         self.room -= growth
         return trips

@@ -54,7 +54,7 @@ def _within_teams(kernel: Kernel, ops: list[Op], fills_rows: bool) -> Divergence
 
     def differs(op: Op) -> bool:
         may_be_private = op.name == "load" and (op.args[0].name != "buffer" or op.args[0].attr.space == "private")
-        return may_be_private or op.name in ("atomic", "intrinsic")
+        return may_be_private or op.name in ("atomic", "intrinsic", "collective")
 
     def numbers_sub_group(op: Op) -> bool:
         if op.name != "shr" or not fills_rows or 1 << (op.args[1].constant or 0) % op.type.bits < width:

@@ -25,7 +25,8 @@ def needs_groups(kernel: Kernel) -> bool:
     """Without barriers, local memory or group ids, the groups make no difference and are ignored."""
     body = kernel.function.body
     return any(buffer.space == "local" for buffer in memory.buffers(body)) or any(
-        op.name == "barrier" or any(arg.name == "item" and arg.attr.what in _GROUP_QUERIES for arg in op.args)
+        op.name in ("barrier", "collective")
+        or any(arg.name == "item" and arg.attr.what in _GROUP_QUERIES for arg in op.args)
         for op in walk(body)
     )
 

@@ -29,6 +29,7 @@ from ...passes.checks import emit_checked, is_inside
 from ..folds import FOLDS, fold_lanes, is_update, neutral
 from .builder import Setting
 from .clusters import find_clusters
+from .collectives import across_lanes
 from .gathers import GatherWidener
 from .requirements import assuring_tests
 from .spreads import Scalar
@@ -70,6 +71,8 @@ class _Widener(GatherWidener):
         body = self.body
         with self.function(body.attr) as function:
             self.first = function.add_param(I64, body.params[0].range)
+            if self.first.range == (0, self.lanes - 1) and self.setting.step == 1:
+                self.first = const(I64, 0)  # The run is just one vector.
             lane = const(I64.vector(self.lanes), range(self.lanes))
             self.map.update(
                 zip(
@@ -106,7 +109,9 @@ class _Widener(GatherWidener):
                 self.widen_cluster(clusters[op])
 
     def _operation(self, op: Op) -> None:
-        if op not in self.varying:
+        if op.name == "collective":
+            self.map[op] = across_lanes(self, op)
+        elif op not in self.varying:
             args = tuple([self.scalar(arg) for arg in op.args])
             self.map[op] = (
                 self.emit(op.name, op.type, args, op.attr) if op.name in PURE else self._uniform_effect(op, args)

@@ -43,6 +43,7 @@ from .barrier_segments import Segments
 from .items import run_items
 from .private_memory import Copies
 from .rows import id_limit
+from .sub_groups import has_collectives, in_lanes, set_loops_apart, split_at_bit
 
 _FEWEST_ALONG_AN_AXIS = 4
 _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
@@ -77,7 +78,7 @@ class _Group:
     """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
 
     def __init__(self, b: Builder, planner: Planner, kernel: Kernel, ids: list[Op]) -> None:
-        self.b, self.planner = b, planner
+        self.b, self.planner, self.width = b, planner, kernel.sub_group_size
         limit, fixed = id_limit(kernel.function), kernel.local_size
         self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
         self.items = b.mul(b.mul(self.sizes[0], self.sizes[1]), self.sizes[2])
@@ -86,11 +87,11 @@ class _Group:
         for axis in range(3):
             first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
             self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
-        self.function, self.box = self._trimmed(kernel.function)
+        self.function, self.box = self._trimmed(whole := set_loops_apart(kernel.function))
         self.segments = Segments(self.function)
-        if self.function is not kernel.function and self.segments.divergent:
+        if self.function is not whole and self.segments.divergent:
             # Those that return at once must have a state like all others.
-            self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
+            self.function, self.box = whole, [(ZERO, size) for size in self.sizes]
             self.segments = Segments(self.function)
         self.divergent = self.segments.divergent
         local = [x for x in memory.buffers(kernel.function.body) if x.space == "local"]
@@ -114,7 +115,9 @@ class _Group:
         whole = [
             Extent(self.origin[x.attr.axis], b.add(self.origin[x.attr.axis], self.sizes[x.attr.axis])) for x in ids
         ]
-        function, runs = trim(b, function, dict(zip(ids, whole, strict=True))) if ids else (function, [])
+        if not ids or has_collectives(function.body):
+            return function, box
+        function, runs = trim(b, function, dict(zip(ids, whole, strict=True)))
         for index, before, (start, stop, _) in zip(ids, whole, runs, strict=True):
             first, (low, high) = before.start, box[index.attr.axis]
             box[index.attr.axis] = (
@@ -275,8 +278,9 @@ class _Group:
         if not ops or not b.reachable:
             return
         local = [Variable(name, I64, (0, size.range[1] - 1)) for name, size in zip(AXES, self.sizes, strict=True)]
-        first = _Segment(self, local, 0)
-        if run := self._run_along(first, ops):
+        if has_collectives(ops):
+            first = self._by_sub_groups(local, ops)
+        elif run := self._run_along(first := _Segment(self, local, 0), ops):
             ids = {axis: _id_along(ops, axis) for axis in (1, 2) if self.sizes[axis].range[0] >= _FEWEST_ALONG_AN_AXIS}
 
             def make(axis: int) -> Run:
@@ -287,29 +291,37 @@ class _Group:
             code = Construct("block")
             code.body.extend(ops)
             run, block = run_items(self.planner, run, rivals(code, {axis: x for axis, x in ids.items() if x}, make))
-            with ExitStack() as loops:
-                for axis in (axis for axis in (2, 1, 0) if AXES[axis] != run.along):
-                    size = self.sizes[axis]
-                    counting = b.counting(*self.box[axis], range=(0, size.range[1]))
-                    index = ZERO if size.constant == 1 else loops.enter_context(counting)
-                    b.set(local[axis], b.min(index, b.sub(size, 1)))
-                b.append(block)
+            self._repeat(block, {local[axis]: self.box[axis] for axis in (2, 1, 0) if AXES[axis] != run.along})
         self.some_wait |= first.may_leave
         if test and first.may_leave:
             self._skip_unless_any_runs()
+
+    def _repeat(self, block: Construct, extents: dict[Variable, tuple[Op, Op]]) -> None:
+        """Run a block for all values of some variables. The last changes fastest."""
+        b = self.b
+        with ExitStack() as loops:
+            for variable, extent in extents.items():
+                most = (variable.range or I64.range)[1]
+                index = loops.enter_context(b.counting(*extent, range=(0, most + 1))) if most else ZERO
+                b.set(variable, b.min(index, most))
+            b.append(block)
+
+    def _by_sub_groups(self, local: list[Variable], ops: Region) -> "_Segment":
+        count = self.sizes[0].range[1] // self.width
+        local = [Variable("sub-group", I64, (0, count - 1)), *local[1:]]
+        maker = _SubGroupSegment(self, local, 0)
+        body = simplify(promote_variables(maker.build(ops)), unroll=False)
+        block = in_lanes(self.planner, body, maker.work_item, maker.setup.ops)
+        self._repeat(block, {local[2]: self.box[2], local[1]: self.box[1], local[0]: (ZERO, const(I64, count))})
+        return maker
 
     def _run_along(self, maker: "_Segment", ops: Region) -> Run | None:
         """Return None if the segment does nothing."""
         body, axis = simplify(promote_variables(maker.build(ops)), unroll=False), maker.axis
         if len(body.body) == 1:
             return None
-
-        def work_item(b: Builder, index: Op) -> Sequence[Op]:
-            local = [index if other == axis else value for other, value in enumerate(maker.local)]
-            return [b.add(*pair) for pair in zip(self.origin, local, strict=True)]
-
         length = self.sizes[axis].constant or _USUAL_WIDTH
-        run = Run(body, Extent(*self.box[axis]), work_item, AXES[axis], [length], maker.setup.ops)
+        run = Run(body, Extent(*self.box[axis]), maker.work_item, AXES[axis], [length], maker.setup.ops)
         if any(value.name == "param" for value in uses.sources([run.stop])) and length > 1:
             run.lengths = tuple([length >> level for level in range(1, length.bit_length())])  # As in a tree of sums.
         return run
@@ -328,10 +340,23 @@ class _Segment(Rewriter):
     def __init__(self, group: _Group, local: list[Variable], axis: int) -> None:
         super().__init__()
         self.group, self.segments, self.axis, self.setup = group, group.segments, axis, Builder(group.b.span)
-        self.local = [ZERO if other == axis else self.setup.get(variable) for other, variable in enumerate(local)]
+        self.local = [ZERO if other == axis else self._read(variable) for other, variable in enumerate(local)]
         self.may_leave = False
         self.inner: set[Op] = set()
         self.owner = ZERO
+
+    def _read(self, variable: Variable) -> Op:
+        return ZERO if variable.range == (0, 0) else self.setup.get(variable)
+
+    def _indices(self) -> int:
+        return self.group.sizes[self.axis].range[1]
+
+    def _id_at(self, b: Builder, index: Op) -> Op:
+        return index
+
+    def work_item(self, b: Builder, index: Op) -> Sequence[Op]:
+        local = [self._id_at(b, index) if other == self.axis else value for other, value in enumerate(self.local)]
+        return [b.add(*pair) for pair in zip(self.group.origin, local, strict=True)]
 
     def build(self, ops: Region) -> Construct:
         group, (width, height, _) = self.group, self.group.sizes
@@ -340,7 +365,7 @@ class _Segment(Rewriter):
             self.inner.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
         with self.function("segment") as body:
             self.body = body
-            self.local[self.axis] = body.add_param(I64, (0, max(group.sizes[self.axis].range[1] - 1, 1)))
+            self.local[self.axis] = self._id_at(self, body.add_param(I64, (0, max(self._indices() - 1, 1))))
             x, y, z = self.local
             self.owner = self.add(self.mul(self.add(self.mul(z, height), y), width), x)
             if group.some_wait:
@@ -408,3 +433,20 @@ class _Segment(Rewriter):
         else:
             return super().rewrite(op, args)
         return op
+
+
+class _SubGroupSegment(_Segment):
+    """The index is the lane, and the variable for x holds the number of the sub-group in its row."""
+
+    def __init__(self, group: _Group, local: list[Variable], axis: int) -> None:
+        super().__init__(group, local, axis)
+        self.number = self._read(local[axis])
+
+    def _indices(self) -> int:
+        return self.group.width
+
+    def _id_at(self, b: Builder, index: Op) -> Op:
+        return b.add(b.mul(self.number, self.group.width), index)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        return split_at_bit(self, op.name, args) or super().rewrite(op, args)

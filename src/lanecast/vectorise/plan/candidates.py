@@ -113,7 +113,7 @@ class Candidates:
     def scalar_offer(self, plan: Plan, form: Form, cycles: float, size: float) -> Offer:
         margin = min(self._each(self._margin(form)), 1)
         work, borders = cycles * (1 - margin), self.one_index * margin
-        return Offer(plan, _with_size(Price(work, borders, setup=self._each(self.setup(form))), size))
+        return Offer(plan, with_size(Price(work, borders, setup=self._each(self.setup(form))), size))
 
     def _scalar_offers(self) -> Iterator[Offer]:
         form = self.run.scalar_form
@@ -203,7 +203,7 @@ class Candidates:
                 parts = [self._for_length(shaped, length, margin, cycles, profile) for length in self.run.lengths]
                 work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
-                price = _with_size(Price(work, borders, rest, self._each(setup)), size)
+                price = with_size(Price(work, borders, rest, self._each(setup)), size)
                 self._to_beat = min(self._to_beat, price.total)
                 yield Offer(shaped, price)
 
@@ -232,7 +232,7 @@ class Candidates:
         return whole * cycles[plan.lanes] / length, min(margin / length, 1) * self.one_index, tail / length
 
 
-def _with_size(price: Price, instructions: float) -> Price:
+def with_size(price: Price, instructions: float) -> Price:
     share = instructions / _INSTRUCTIONS_THAT_DOUBLE_A_PRICE
     return price._replace(size=price.total * max(share, share * share))
 
