@@ -1,6 +1,6 @@
 """Work that is put off until first use, in ways that are safe with threads and forks."""
 
-import importlib.util
+import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -13,12 +13,6 @@ T = TypeVar("T")
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-def optional_module(name: str) -> Any:
-    """Import a package, or return None if it is not installed."""
-    with lock:
-        return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
 def ml_dtype(name: str) -> Any:

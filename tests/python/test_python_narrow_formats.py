@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from emulators import simulated_gpu
-from ml_dtypes import float4_e2m1fn, int4, uint4
+from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu, int4, uint4
 from support.common import need_target
-from support.python_sources import kernel
+from support.python_sources import function, kernel
 
 import lanecast as lc
 
@@ -95,3 +95,78 @@ def test_packed_weights_multiply_as_integers():
 def test_refusals(body, message):
     with pytest.raises(lc.CompileError, match=message):
         kernel("f: lc.Array[lc.float8_e4m3fn], n: lc.Array[lc.i4]", body).ir()
+
+
+def test_arithmetic_is_done_in_a_wider_type():
+    x = np.array([448, 0.875, -20], float8_e4m3fn)
+    assert function("a, b", "a * b + 0.001")(x, x).tolist() == (x.astype("f") ** 2 + np.float32(0.001)).tolist()
+    assert function("a", "-a * a")(np.array([-8, 7], int4)).tolist() == [-64, -49]
+    assert lc.add_sat(np.array([-8, 7, 1], int4), 3).tolist() == [-5, 7, 4]
+    chosen = lc.where([True, False, True], x, x[::-1])
+    assert chosen.dtype == x.dtype and chosen.tobytes() == x.tobytes()
+
+
+def test_a_variable_may_be_narrow_on_only_some_paths():
+    body = "v = x[i]\nif i:\n    v = 0.3\nfor k in range(i):\n    v = v * x[k]\nout[i] = v\nback[i] = max(x[i], 0.3)"
+    x, out, back = np.array([3, -2, 5], float8_e4m3fn), np.zeros(3, np.float32), np.zeros(3, lc.float8_e4m3fn)
+    kernel("x: lc.Array[T], out: lc.Array[lc.f32], back: lc.Array[T]", body, T=float8_e4m3fn)[3](x, out, back)
+    assert out.tolist() == [3, np.float32(0.3) * 3, np.float32(0.3) * 3 * -2] and back.tolist() == [3, 0.3125, 5]
+
+
+def test_a_copy_keeps_every_code():
+    codes = np.arange(256, dtype=np.uint8)
+    assert function("a", "(lambda x: x)(a)", "host")(codes.view(float8_e5m2)).tobytes() == codes.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("x", "type", "settings", "wanted"),
+    [
+        (np.float32([1000, -np.inf, 1.0625]), float8_e4m3fn, {}, [448, -448, 1]),
+        (np.float64([1.0625 + 2**-40, 1e-300]), "float8_e4m3fn", {}, [1.125, 0]),
+        (np.float64([1e-300, -1e300]), lc.float8_e5m2, {"rounding": "rtp", "saturate": False}, [2**-16, -57344]),
+        (np.int64([3 << 60, (3 << 60) - 1, 0, -5]), float8_e8m0fnu, {}, [2.0**62, 2.0**61, 2.0**-127, 2.0**-127]),
+        (np.float32([3, 6]), float8_e8m0fnu, {"rounding": "rte"}, [2, 8]),
+        (np.int32([2**30 + 1, 5 << 28]), float4_e2m1fn, {"source": lc.fixed(32, 28)}, [4, 4]),
+        (np.int32([(5 << 28) + 1]), float4_e2m1fn, {"source": lc.fixed(32, 28)}, [6]),
+        (np.array([0.875, 200], float8_e4m3fn), float4_e2m1fn, {"rounding": "rtz"}, [0.5, 6]),
+        (np.array([2.5, -200], float8_e4m3fn), lc.i8, {"rounding": "rna"}, [3, -128]),
+        (np.uint8([0x7E, 0x81]), lc.f16, {"source": float8_e4m3fn}, [448, -(2**-9)]),
+        (np.float32([-8.5, 6.5, 99, np.nan]), lc.i4, {"rounding": "rhu"}, [-8, 7, 7, 0]),
+        (np.uint32([9, 2**32 - 1]), lc.i4, {}, [7, 7]),
+        (np.int16([-1, 300]), lc.u4, {"saturate": False}, [15, 12]),
+        (np.array([-8, 7], int4), lc.u4, {}, [0, 7]),
+        (np.array([True, False]), lc.float6_e2m3fn, {}, [1, 0]),
+    ],
+)
+def test_convert(x, type, settings, wanted):
+    result = lc.convert(x, type, **settings)
+    assert result.dtype == np.dtype(type) and result.astype(np.float64).tolist() == wanted
+
+
+def test_values_as_arguments_and_constants():
+    names = {"T": float8_e4m3fn, "TABLE": np.array([-3, 5], int4), "HALF": float4_e2m1fn(0.5)}
+    made = kernel("a: T, n: lc.i4, out: lc.Array[lc.f32]", "out[i] = a * n * TABLE[i] + HALF", "host", **names)
+    for a in (1.1, float8_e4m3fn(1.125), lc.float8_e4m3fn(1.125), np.uint8(0x39)):
+        made[2](a, -2, out := np.zeros(2, np.float32))
+        assert out.tolist() == [7.25, -10.75]
+    for a, n in ((500.0, 0), (1, 8), (1, 0.5)):
+        with pytest.raises(ValueError, match="cannot hold"):
+            made[2](a, n, out)
+    assert lc.convert(1000.0, float8_e4m3fn) == float8_e4m3fn(448)
+
+
+def test_out_must_hold_the_result():
+    x = np.float32([1.5, 300])
+    assert lc.convert(x, float8_e4m3fn, out=np.empty(2, np.float16)).tolist() == [1.5, 288]
+    assert lc.convert(x, float8_e4m3fn, out=np.empty(2, np.uint8)).tolist() == [0x3C, 0x79]
+    for call in (
+        lambda: lc.convert(x, float8_e8m0fnu, out=np.empty(2, np.float16)),
+        lambda: lc.convert(x, lc.i8, out=np.empty(2, float8_e4m3fn)),
+        lambda: lc.convert(x, lc.i8, out=np.empty(2, int4)),
+    ):
+        with pytest.raises(TypeError):
+            call()
+
+
+def test_the_name_int4_stays_a_vector():
+    assert lc.vec_step("int4") == 4 and lc.vec_step(int4) == lc.vec_step("i4") == 1

@@ -32,8 +32,9 @@ def convert(
 ) -> Any:
     """Convert the value: round once, then clamp, or with `saturate=False` wrap. A float always clamps; NaN gives 0.
 
-    The default rounding is `rtz` to integers, `rte` to floats, and a fixed-point format's own. `source` names the
-    fixed-point format, or `bf16`, whose raw integers `x` holds.
+    To a narrow format, such as `float8_e4m3fn` or `i4`, `saturate=False` gives the results of ml_dtypes.
+    The default rounding is `rtz` to integers, `rte` to floats, and a format's own. `source` names the fixed-point
+    format, narrow format or `bf16` whose raw integers `x` holds.
     """
     return _apply(convert, (x,), out, type, rounding, saturate, source)
 

@@ -179,7 +179,7 @@ class Operation:
         formals = []
         for index, value in enumerate(values):
             name, hint = declared[index] if index < len(declared) else (f"x{index}", None)
-            hint = hint if hint and (hint.format or hint.lane is ir.BF16) else None
+            hint = hint if hint and (hint.format or hint.other_dtype) else None
             if isinstance(value, ndarray):
                 type = self.type_of(value)
                 formal = Formal(name, ARRAY, hint if hint and hint.dtype == value.dtype else type)
@@ -225,9 +225,15 @@ class Operation:
         results = call.result_formals(())
         for result, output in zip(results, outputs, strict=True):
             own, lane = result.type.lane, output.type.lane
-            if not lane.is_float or own is lane:
+            if not lane.is_float or result.type.scalar == output.type.scalar:
                 continue
-            if own.is_float:
+            if result.type.narrow:
+                is_held = output.type.holds_every(result.type)
+            elif output.type.narrow:
+                is_held = False
+            elif own is lane:
+                continue
+            elif own.is_float:
                 is_held = own.bits < lane.bits or (result.weak and lane is ir.F32)
             else:
                 reach = 2 << ir.numbers.FRACTION_BITS[lane]
@@ -240,7 +246,9 @@ class Operation:
                 raise ArgumentTypeError(f"{self.name}: {message}: give it the result's type")
 
     def _shape(self, arrays: list[AnyArray], outputs: list[AnyArray], types: list[NumberType]) -> tuple[int, ...]:
-        targets = [x[..., 0] if type.lanes and any(x.shape[-1:]) else x for x, type in zip(outputs, types, strict=False)]
+        targets = [
+            x[..., 0] if type.lanes and any(x.shape[-1:]) else x for x, type in zip(outputs, types, strict=False)
+        ]
         shapes = [array.shape for array in (*arrays, *targets)]
         try:
             shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast(*arrays, *targets).shape

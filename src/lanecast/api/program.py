@@ -28,6 +28,7 @@ from ..pipeline import Recipe
 from ..runtime.core import cache
 from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition, Signature
+from ..runtime.core.dtypes import numpy_dtype
 from .adapted import AdaptedKernel, Variables, needs_adapting
 from .kernel import Kernel, TargetName, check_settings
 
@@ -120,8 +121,7 @@ class Program:
         type = self._unit.named(name) if isinstance(name, str) and name.strip() else None
         if type is None or not type.is_complete:
             raise ArgumentValueError(f"the program defines no type {name!r}")
-        dtype: np.dtype[Any] = np.dtype(opencl.dtype_of(type))
-        return dtype
+        return numpy_dtype(opencl.dtype_of(type))
 
     def __getitem__(self, name: str) -> Kernel:
         kernels = self.__dict__.get("kernels", {})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from ..runtime.core import cache
 from ..runtime.core.arguments import Binder, Raw
 from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition, Signature
+from ..runtime.core.dtypes import ambiguous_integer, bits_for, is_number
 from ..runtime.core.float_mode import exact_floats
 from ..runtime.core.runner import Runner
 
@@ -77,7 +77,7 @@ def _signature(translation: Translation, formals: Sequence[Formal], is_elementwi
     signature = Signature.of(translation.kernel)
     given, parameters = iter(signature.parameters), []
     for index, formal in enumerate(formals):
-        parameter = next(given)._replace(other_dtype="bfloat16" if formal.type.lane is ir.BF16 else "")
+        parameter = next(given)._replace(other_dtype=formal.type.other_dtype * (formal.kind != VALUE))
         if needs := translation.arrays.get(index):
             is_flat = is_elementwise and needs.layout.dense and needs.layout.rank == 1
             parameter = parameter._replace(coincides=True) if is_flat else parameter._replace(layout=needs.layout)
@@ -94,26 +94,21 @@ def _raw_lane(type: NumberType, value: Any) -> Any:
     """A NumPy integer of the type's own storage is raw already, and any number but a NumPy integer is the value."""
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
+    if not is_number(value):
+        raise TypeError(f"needs a number, not {value.__class__.__name__}")
+    if type.other_dtype:
+        return bits_for(type.other_dtype, value)
     if isinstance(value, np.integer):
         if value.dtype != type.dtype:
-            ways = f"pass int(x) for the value, or np.{type.dtype}(x) for the raw bits"
-            raise ValueError(f"holds its bits as {type.dtype}, so np.{value.dtype}({value}) is ambiguous: {ways}")
+            raise ambiguous_integer(value, type.dtype)
         if not type.range[0] <= int(value) <= type.range[1]:
             raise ValueError(f"holds the raw values {type.range[0]} to {type.range[1]}, not {value}")
         return value
-    if not isinstance(value, numbers.Real) and getattr(getattr(value, "dtype", None), "name", "") != "bfloat16":
-        raise TypeError(f"needs a number, not {value.__class__.__name__}")
-    real = value if isinstance(value, numbers.Rational) else float(value)
-    if type.format:
-        return type.dtype.type(type.to_raw(real))
-    bits = ir.numbers.from_float(ir.BF16, float(real))
-    if math.isinf(ir.numbers.to_float(ir.BF16, bits)) and not math.isinf(real):
-        raise ValueError(f"cannot hold {value}")
-    return np.uint16(bits)
+    return type.dtype.type(type.to_raw(value if isinstance(value, numbers.Rational) else float(value)))
 
 
 def _needs_scaling(formal: Formal) -> bool:
-    return formal.kind == VALUE and bool(formal.type.format or formal.type.lane is ir.BF16)
+    return formal.kind == VALUE and bool(formal.type.format or formal.type.other_dtype)
 
 
 def stored_value(name: str, formal: Formal, value: Any) -> Any:

@@ -149,8 +149,8 @@ def output(call: Call, letters: list[str]) -> tuple[list[Op], Callable[[Op], Non
 
 
 def rank(type: Type) -> tuple[bool, int, bool]:
-    """Of two scalars, C's usual arithmetic conversions pick the one of higher rank."""
-    return type.is_float, type.bits, not type.signed
+    """Of two scalars, C's usual arithmetic conversions pick the one of higher rank. `half` outranks `__bf16`."""
+    return type.is_float, type.bits, type.kind in ("u", "f")
 
 
 def _generic_type(given: list[tuple[str, Op]], over: str) -> Type:

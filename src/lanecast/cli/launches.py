@@ -14,7 +14,7 @@ from ..api.kernel import Kernel
 from ..builtins.images import FILTERS
 from ..runtime.core.arguments import local
 from ..runtime.core.definition import Parameter
-from ..runtime.core.dtypes import is_vector
+from ..runtime.core.dtypes import bits_for, is_vector, numpy_dtype
 from .files import Array, Files
 from .sources import SourceFile
 
@@ -120,7 +120,9 @@ def _read(parameter: Parameter, text: str, files: Files) -> Array:
         remedy = f"for an output, give {parameter.name}=zeros:SHAPE and --save {parameter.name}=PATH"
         raise click.UsageError(f"'{path}' for {what} is neither numbers nor a file; {remedy}")
     array = files.read(path, member)
-    if parameter.dtype and not (wanted := np.dtype(parameter.dtype)).names and array.dtype != wanted:
+    if parameter.dtype and not (wanted := numpy_dtype(parameter.dtype)).names and array.dtype != wanted:
+        if parameter.other_dtype and array.dtype == f"V{wanted.itemsize}":  # So `np.save` writes those of ml_dtypes.
+            return array.view(wanted)
         if is_vector(array.dtype, wanted, parameter.lanes):
             return array
         raise click.ClickException(f"{text} holds {array.dtype}, but {what} needs {wanted}; nothing is converted")
@@ -146,11 +148,13 @@ def _argument(parameter: Parameter, text: str, files: Files) -> Any:
         return _read(parameter, text, files)
     shape, _, dtype_name = rest.partition(":")
     try:
-        dtype = np.dtype(dtype_name or parameter.dtype or np.uint8)
+        dtype = numpy_dtype(dtype_name or parameter.dtype or np.uint8)
         if kind == "zeros":
             return np.zeros(_integers(shape, f"{name}=zeros:SHAPE"), dtype)
         if dtype.names:
             raise ValueError("give structs in a .npy file, with the dtype that prog.dtype(...) makes")
+        if parameter.other_dtype and not dtype_name:
+            return np.array([bits_for(parameter.other_dtype, number) for number in numbers or ()])
         if dtype.kind != "f" and not all(isinstance(number, int) for number in numbers or ()):
             raise ValueError("it holds integers")
         with np.errstate(over="raise"):

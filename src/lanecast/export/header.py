@@ -6,8 +6,6 @@ from importlib import resources
 from string import Template
 from typing import NamedTuple
 
-import numpy as np
-
 from ..diagnostics import limits
 from ..ir import Site
 from ..ir.launch import MEMBER_BITS
@@ -15,6 +13,7 @@ from ..llvm import abi
 from ..passes.inline import SMALL_RANGE
 from ..runtime.core import cache
 from ..runtime.core.definition import Parameter
+from ..runtime.core.dtypes import numpy_dtype
 from ..runtime.core.grid import LARGEST_DEFAULT_GROUP
 from .conditions import conditions
 from .variants import UNLIKE_THE_LAUNCH, Exported, Variant, identifier
@@ -54,7 +53,7 @@ def _string(text: str) -> str:
 
 def _c_type(parameter: Parameter) -> tuple[str, int]:
     """Return the type of one lane, and its size. Half floats are their bits, and structs are bytes."""
-    dtype = np.dtype(parameter.dtype) if parameter.dtype is not None else None
+    dtype = numpy_dtype(parameter.dtype) if parameter.dtype is not None else None
     if dtype is None or dtype.kind not in "iufb":
         return "void", 1
     floats = {4: "float", 8: "double"} if dtype.kind == "f" else {}

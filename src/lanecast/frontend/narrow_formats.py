@@ -40,6 +40,11 @@ def round_to(b: Builder, format: NarrowFormat, x: Op, mode: str | None, saturate
     return code_of(b, format, clamped if saturate else b.select(b.eq(whole, clamped), whole, 0))
 
 
+def cast_clamps(format: NarrowFormat, source: ir.Type) -> bool:
+    """A cast does not saturate, except from a float to an integer, as for the wider integers."""
+    return source.is_float and format.lane.is_int
+
+
 def _as_float(b: Builder, whole: Op) -> Op:
     if max(-whole.range[0], whole.range[1]) <= _FLOAT_WHOLES:
         return b.convert(whole, ir.F32)

@@ -35,6 +35,9 @@ class FloatFormat:
     signed: bool = True
     rounding: str = "rte"  # What a conversion does unless it is told otherwise.
 
+    def __str__(self) -> str:
+        return self.name
+
     @property
     def lane(self) -> Type:
         return F32
@@ -128,6 +131,10 @@ class IntegerFormat:
     bits: int
     signed: bool
 
+    def __str__(self) -> str:
+        """OpenCL has a vector with the `name`, so programs use a shorter one."""
+        return str(int_type(self.bits, self.signed))
+
     @property
     def lane(self) -> Type:
         return I8 if self.signed else U8
@@ -161,3 +168,5 @@ NARROW_FORMATS: dict[str, NarrowFormat] = {
     "int4": IntegerFormat("int4", 4, signed=True),
     "uint4": IntegerFormat("uint4", 4, signed=False),
 }
+# The dtypes that are from ml_dtypes, each with NumPy's dtype for its bits.
+OTHER_DTYPES = dict.fromkeys(NARROW_FORMATS, "u1") | {"bfloat16": "u2"}

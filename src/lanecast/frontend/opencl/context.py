@@ -1,7 +1,7 @@
 """The checker's state. It checks types and builds IR in one walk of the syntax tree.
 
 Its parts are classes that each build on the one before: `Context`, `Conversions`, `Operators`, `FixedPoint`,
-`TypeResolver`, `Expressions`, `Calls`, `Initialisers`, `Declarations`, `Statements` and `Unit`.
+`NarrowFormats`, `TypeResolver`, `Expressions`, `Calls`, `Initialisers`, `Declarations`, `Statements` and `Unit`.
 """
 
 from __future__ import annotations

@@ -71,7 +71,7 @@ class Expressions(TypeResolver):
             case s.GenericConvert():
                 return self._generic_convert(node)
             case s.AsType(type, operand):
-                return self.reinterpret(self.value(operand), self.named_type(type).type, node.span)
+                return self.reinterpret(self._stored_value(operand), self.named_type(type).type, node.span)
             case s.Intrinsic():
                 return self._intrinsic(node)
             case s.VectorLiteral(type, parts):
@@ -87,6 +87,9 @@ class Expressions(TypeResolver):
         raise error("syntax", node.span, "a list in braces cannot stand here")
 
     def value(self, node: s.Expression) -> Value:
+        return self.widened(self._stored_value(node))
+
+    def _stored_value(self, node: s.Expression) -> Value:
         if isinstance(node, s.Name):
             symbol = self._name(node)
             return symbol if isinstance(symbol, Value) else symbol.known or self.read(symbol.place, node.span)

@@ -104,7 +104,7 @@ class FixedPoint(Operators):
             b.span = span
             if value.op.type.is_int:
                 return self._settled(to, partial(_rescale, b, _Scaled.of(value), to))
-            steps = b.mul(b.convert(value.op, ir.F32) if value.op.type is ir.F16 else value.op, 2.0**to.frac)
+            steps = b.mul(b.convert(value.op, ir.F32) if value.op.type.bits == 16 else value.op, 2.0**to.frac)
             return Value(to, (b.written_conversion("convert_sat" if to.saturates else "convert", steps, to.ir),))
         if isinstance(source, Fixed) and isinstance(to, Number):
             b.span = span

@@ -6,13 +6,19 @@ from typing import Any
 from ... import ir
 from ...diagnostics import Span, error
 from . import types
-from .types import Arithmetic, ArrayType, CType, ImageType, PointerType, StructType
+from .types import Arithmetic, ArrayType, CType, ImageType, Narrow, PointerType, StructType
+
+
+def _lane_dtype(type: Arithmetic) -> str:
+    if isinstance(type, Narrow):
+        return type.format.name
+    return {ir.BOOL: "?", ir.BF16: "bfloat16"}.get(type.ir.lane) or f"{type.ir.kind}{type.ir.lane.size}"
 
 
 def dtype_of(type: CType) -> Any:
-    """Return what `numpy.dtype` takes to describe a type."""
+    """Return what `numpy.dtype` takes to describe a type, once ml_dtypes is loaded."""
     if isinstance(type, Arithmetic):
-        lane = "?" if type is types.BOOL else f"{type.ir.kind}{type.ir.lane.size}"
+        lane = _lane_dtype(type)
         return (lane, (type.stored_lanes,)) if type.ir.is_vector else lane
     if isinstance(type, ArrayType):
         return dtype_of(type.element), (type.length,)
@@ -30,7 +36,7 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
     if isinstance(type, Arithmetic):
         if type is types.BOOL:
             raise error("kernel-signature", span, "a kernel's parameter cannot be bool", "use int or uchar")
-        return ir.Parameter(name, ir.argument(type.ir, name), str(type), dtype_of(type.lane), type.ir.lanes)
+        return ir.Parameter(name, ir.argument(type.ir, name), str(type), _lane_dtype(type), type.ir.lanes)
     if type is types.SAMPLER:
         return ir.Parameter(name, ir.argument(ir.U32, name), str(type), "u4")
     if isinstance(type, ImageType):
@@ -49,5 +55,5 @@ def kernel_parameter(name: str, type: CType, span: Span) -> ir.Parameter:
     buffer = ir.Buffer(name, type.space, None, element.size or 1)
     buffer.read_only |= type.const
     if isinstance(element, Arithmetic):
-        return ir.Parameter(name, buffer.ref, str(type), dtype_of(element.lane), element.ir.lanes)
+        return ir.Parameter(name, buffer.ref, str(type), _lane_dtype(element), element.ir.lanes)
     return ir.Parameter(name, buffer.ref, str(type), dtype_of(element) if element.is_complete else None)

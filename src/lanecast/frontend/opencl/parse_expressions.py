@@ -24,7 +24,7 @@ _MEASURES = {
     "__builtin_vec_step": "vec_step",
 }
 _NOT_CALLS = ("asm", "__asm", "__asm__", "_Generic", "__builtin_convertvector", "__builtin_types_compatible_p")
-_CONVERT = re.compile(rf"convert_([a-z]+[0-9]*)(_sat)?(?:_({'|'.join(MODES)}))?")
+_CONVERT = re.compile(rf"convert_(\w+?)(_sat)?(?:_({'|'.join(MODES)}))?")
 
 
 class ExpressionParser(Cursor, ABC):
@@ -235,6 +235,7 @@ class ExpressionParser(Cursor, ABC):
         arguments = self.arguments()
         convert = _CONVERT.fullmatch(name)
         target = convert[1] if convert else name[3:] if name.startswith("as_") else ""
+        target = target if target in NAMED else f"__{target}"  # As in `convert_bf16`.
         if target not in NAMED or self.meaning(name) is not None:
             return s.Call(name, arguments, self.contract, span=span)
         if len(arguments) != 1:

@@ -5,7 +5,7 @@ from ...diagnostics import Span, error, limits
 from . import fixed_types, types
 from . import syntax as s
 from .features import ATTRIBUTES, REFUSED_ATTRIBUTES
-from .fixed_point import FixedPoint
+from .narrow_formats import NarrowFormats
 from .types import ArrayType, CType, Field, FunctionType, ImageType, Number, Opaque, PointerType, Qualified, StructType
 from .unsupported import refuse_if_unsupported
 from .values import of
@@ -26,7 +26,7 @@ def _check_limits(type: CType, span: Span) -> None:
         raise error("limit", span, f"this type has more than {limits.TYPE_MEMBERS:,} members, counting nested ones")
 
 
-class TypeResolver(FixedPoint):
+class TypeResolver(NarrowFormats):
     @property
     def default_space(self) -> str:
         """What a pointer points into, if its type does not say."""
@@ -56,7 +56,12 @@ class TypeResolver(FixedPoint):
         for name, arguments, span, _ in attributes:
             if name == "ext_vector_type":
                 lanes = self.integer_constant(arguments[0], "a lane count") if arguments else 0
-                if not isinstance(base.type, Number) or f"{base.type}2" not in types.NAMED or lanes not in _LANE_COUNTS:
+                if (
+                    not isinstance(base.type, Number)
+                    or base.type is types.BOOL
+                    or base.type.ir.is_vector
+                    or lanes not in _LANE_COUNTS
+                ):
                     message = "a vector must have 3 lanes of a scalar type, or a power of two from 2 to 256"
                     raise error("unsupported", span, message)
                 return base._replace(type=types.number(base.type.ir.vector(lanes)))

@@ -10,11 +10,12 @@ from ... import ir
 from ...builtins import LANE_COUNTS
 from ...builtins.images import KINDS
 from ...ir.layouts import stored_lanes
+from ...ir.narrow_formats import NARROW_FORMATS, NarrowFormat
 from ...lazy import cached_property
 from ..lanes import OPENCL_NAMES
 
 ACCESSES = ("read_only", "write_only", "read_write")
-LANE_NAMES = {ir.BOOL: "bool"} | {lane: name for name, lane in OPENCL_NAMES.items()}
+LANE_NAMES = {ir.BOOL: "bool", ir.BF16: "__bf16"} | {lane: name for name, lane in OPENCL_NAMES.items()}
 
 
 class CType:
@@ -52,7 +53,7 @@ class Void(CType):
 
 @dataclass(frozen=True, eq=False)
 class Arithmetic(CType):
-    """A type that one IR value carries: a `Number`, or a fixed-point type."""
+    """A type that one IR value carries: a `Number`, a narrow format or a fixed-point type."""
 
     ir: ir.Type
 
@@ -73,7 +74,18 @@ class Number(Arithmetic):
     """A scalar or a vector of integers or floats. Interned by `number`."""
 
     def __str__(self) -> str:
-        return LANE_NAMES[self.ir.lane] + (str(self.ir.lanes) if self.ir.is_vector else "")
+        name = LANE_NAMES[self.ir.lane]
+        return f"{name}{'x' * name[-1].isdigit()}{self.ir.lanes}" if self.ir.is_vector else name
+
+
+@dataclass(frozen=True)
+class Narrow(Arithmetic):
+    """A byte that holds a code of a narrow format."""
+
+    format: NarrowFormat
+
+    def __str__(self) -> str:
+        return f"__{self.format}"
 
 
 @cache
@@ -242,9 +254,11 @@ class FunctionType(CType):
 VOID, SAMPLER = Void(), SamplerType()
 BOOL, CHAR, INT, UINT, LONG, ULONG, FLOAT = map(number, (ir.BOOL, ir.I8, ir.I32, ir.U32, ir.I64, ir.U64, ir.F32))
 
+_VECTORS = [number(lane.vector(lanes)) for lane in LANE_NAMES if lane is not ir.BOOL for lanes in LANE_COUNTS]
 NAMED: dict[str, CType] = {
     **{name: number(lane) for lane, name in LANE_NAMES.items()},
-    **{f"{name}{lanes}": number(lane.vector(lanes)) for name, lane in OPENCL_NAMES.items() for lanes in LANE_COUNTS},
+    **{str(type): type for type in _VECTORS},
+    **{f"__{format}": Narrow(ir.U8, format) for format in NARROW_FORMATS.values()},
     "void": VOID,
     "size_t": ULONG,
     "uintptr_t": ULONG,

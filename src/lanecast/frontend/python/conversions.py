@@ -252,7 +252,7 @@ def cast(b: Emitter, to: NumberType, values: Sequence[Value]) -> Number:
         values = values[0]
 
     def converted(value: Value, type: NumberType) -> Number:
-        is_clamped = type.narrow and type.is_integer and is_float(operand(b, value))  # As for every other integer.
+        is_clamped = type.narrow and narrow_formats.cast_clamps(type.narrow, type_of(operand(b, value)).lane)
         return convert(b, value, type, saturate=bool(is_clamped or (type.format and type.format.saturate)))
 
     if len(values) == 1:

@@ -23,6 +23,7 @@ from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
 FARTHEST_POINT = 128  # The binary point of a fixed-point type may lie this many bits to either side.
+_ML_DTYPES_BY_OUR_NAMES = {str(format): name for name, format in NARROW_FORMATS.items()} | {"bfloat16": "bfloat16"}
 
 
 class Format(NamedTuple):
@@ -49,7 +50,7 @@ class NumberType(NamedTuple):
         if self.lanes:
             return f"vec({self.scalar}, {self.lanes})"
         if self.narrow:
-            return self.narrow.name if self.lane.is_float else f"{self.lane.kind}{self.narrow.bits}"
+            return str(self.narrow)
         if not self.format:
             return str(self.lane)
         bits, frac, rounding, saturate = self.format
@@ -175,8 +176,8 @@ def _of_name(name: str) -> NumberType | None:
         return NumberType(ir.parse_type(name))
     if name in ("q7", "q15", "q31"):
         return fixed_point(Format(int(name[1:]) + 1, int(name[1:])), signed=True)
-    if name in ("i4", "u4", "bfloat16", *FLOAT_FORMATS):
-        return _of_ml_dtypes({"i4": "int4", "u4": "uint4"}.get(name, name))
+    if name in _ML_DTYPES_BY_OUR_NAMES:
+        return _of_ml_dtypes(_ML_DTYPES_BY_OUR_NAMES[name])
     # ml_dtypes adds its `int4` to NumPy's names, but as a name that stays OpenCL's vector.
     if name in np.sctypeDict and (type := _of_dtype(np.dtype(name))) and not type.narrow:
         return type

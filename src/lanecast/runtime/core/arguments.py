@@ -12,7 +12,7 @@ import numpy as np
 from ...diagnostics import ArgumentTypeError, ArgumentValueError, limits
 from ...ir.layouts import Layout, stored_lanes
 from .definition import Parameter, Signature
-from .dtypes import conversion_advice, is_vector, means_the_same, misplaced_field
+from .dtypes import bits_for, conversion_advice, is_number, is_vector, means_the_same, misplaced_field, numpy_dtype
 from .float_mode import exact_floats
 from .layouts import AnyArray, as_elements, carried, layout_of
 from .sharing import as_array
@@ -51,7 +51,7 @@ def raw(source: Any) -> Raw:
 class Binder:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self.dtypes = [None if p.dtype is None else np.dtype(p.dtype) for p in signature.parameters]
+        self.dtypes = [None if p.dtype is None else numpy_dtype(p.dtype) for p in signature.parameters]
         self.declared = [
             pair for pair in zip(signature.parameters, self.dtypes, strict=True) if not pair[0].is_companion
         ]
@@ -119,13 +119,13 @@ def _plain(parameter: Parameter, dtype: Any, argument: Any) -> Plain:
         data = _value_bytes(parameter, dtype, argument)
         return np.frombuffer(bytearray(data), np.uint8) if parameter.by_value else data
     if parameter.lanes == 1:
-        return _number(dtype, argument)
+        return _number(parameter, dtype, argument)
     argument = lanes_of(argument, dtype, parameter.lanes)
     if isinstance(argument, str | bytes) or not hasattr(argument, "__len__"):
         raise TypeError(f"needs a sequence of {parameter.lanes} numbers, not {type(argument).__name__}")
     if len(argument) != parameter.lanes:
         raise ValueError(f"needs {parameter.lanes} lanes, not {len(argument)}")
-    return b"".join([_number(dtype, lane) for lane in argument])
+    return b"".join([_number(parameter, dtype, lane) for lane in argument])
 
 
 def lanes_of(value: Any, lane: Any, lanes: int) -> Any:
@@ -141,13 +141,15 @@ def lanes_of(value: Any, lane: Any, lanes: int) -> Any:
     return value
 
 
-def _number(dtype: Any, value: Any) -> bytes:
+def _number(parameter: Parameter, dtype: Any, value: Any) -> bytes:
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if isinstance(value, np.bool_):
         value = bool(value)
-    if not isinstance(value, numbers.Real):
+    if not is_number(value):
         raise TypeError(f"needs a number, not {type(value).__name__}")
+    if parameter.other_dtype:
+        return bits_for(parameter.other_dtype, value).tobytes()
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             result = dtype.type(value)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ... import ir
 from ...ir.layouts import Layout
+from ...ir.narrow_formats import OTHER_DTYPES
 from .grid import make_grid
 
 
@@ -39,7 +40,9 @@ class Parameter(NamedTuple):
     def of(p: ir.Parameter) -> Parameter:
         space, size = (p.buffer.space, p.buffer.stride) if p.buffer else (None, p.value.type.size)
         read_only = not p.buffer or p.buffer.read_only
-        return Parameter(p.name, p.spelling, space, p.dtype, p.lanes, size, p.by_value, read_only)
+        other = p.dtype if isinstance(p.dtype, str) and p.dtype in OTHER_DTYPES else ""
+        dtype = OTHER_DTYPES[other] if other else p.dtype
+        return Parameter(p.name, p.spelling, space, dtype, p.lanes, size, p.by_value, read_only, other_dtype=other)
 
 
 class Signature(NamedTuple):

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...lazy import ml_dtype
 from .arguments import Raw
-from .sharing import as_bfloat16
 
 Extent = tuple[int, int]
 _STEP = 256
@@ -104,7 +104,7 @@ class StandIns:
             interface |= {"version": 3, "data": (base + (moved(address, self.runs, starts) or 0), is_read_only)}
             array = np.asarray(SimpleNamespace(__array_interface__=interface, pages=pages))
             if description["typestr"] == _BFLOAT16 and not array.dtype.names:
-                array = as_bfloat16(array.view(np.uint16))
+                array = array.view(ml_dtype("bfloat16"))
             self.arguments[index] = Raw(array) if isinstance(arguments[index], Raw) else array
 
     def address(self, array: np.ndarray[Any, Any]) -> int | None:

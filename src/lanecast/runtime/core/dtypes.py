@@ -1,13 +1,62 @@
 """Which dtypes mean the same as a parameter's type, and what to advise when one does not."""
 
+import math
+import numbers
 from typing import Any
 
 import numpy as np
 
+from ... import ir
 from ...ir.layouts import stored_lanes
+from ...ir.narrow_formats import NARROW_FORMATS, OTHER_DTYPES, IntegerFormat
+from ...lazy import ml_dtype
 from .layouts import AnyArray
 
 _ELEMENTS_TRIED = 1 << 16
+
+
+def numpy_dtype(description: Any) -> np.dtype[Any]:
+    """NumPy knows the names of ml_dtypes, which a struct's fields may have, only once that is loaded."""
+    if any(name in str(description) for name in OTHER_DTYPES):
+        ml_dtype("bfloat16")
+    dtype: np.dtype[Any] = np.dtype(description)
+    return dtype
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) or (isinstance(value, np.generic) and value.dtype.name in OTHER_DTYPES)
+
+
+def bits_for(name: str, value: Any) -> np.integer[Any]:
+    """Return a number as the bits of a dtype of ml_dtypes. A NumPy integer of their own type is such bits already."""
+    dtype, format = np.dtype(OTHER_DTYPES[name]), NARROW_FORMATS.get(name)
+    if isinstance(value, np.generic) and (value.dtype.name == name or value.dtype == dtype):
+        return value.view(dtype)  # type: ignore[no-any-return]
+    if isinstance(value, np.integer):
+        raise ambiguous_integer(value, dtype)
+    real = float(value)
+    if isinstance(format, IntegerFormat):
+        is_held = real.is_integer() and format.range[0] <= real <= format.range[1]
+        bits = int(real) % (1 << format.bits) if is_held else 0
+    elif format:
+        bits = format.encode(ir.F64, ir.const(ir.F64, real).attr[0], format.rounding, saturate=False)
+        is_held = _is_kept(real, ir.numbers.to_float(ir.F32, format.decode(bits)), format.size_of(format.largest + 1))
+    else:
+        bits = ir.numbers.from_float(ir.BF16, real)
+        is_held = _is_kept(real, ir.numbers.to_float(ir.BF16, bits), math.inf)
+    if not is_held:
+        raise ValueError(f"cannot hold {value}")
+    return dtype.type(bits)  # type: ignore[no-any-return]
+
+
+def _is_kept(real: float, rounded: float, limit: float) -> bool:
+    """A number may be rounded, but may not overflow. Infinity and NaN must stay what they are."""
+    return math.isfinite(rounded) and abs(real) < limit if math.isfinite(real) else str(rounded) == str(real)
+
+
+def ambiguous_integer(value: np.integer[Any], bits: np.dtype[Any]) -> ValueError:
+    ways = f"pass int(x) for the value, or np.{bits}(x) for the raw bits"
+    return ValueError(f"holds its bits as {bits}, so np.{value.dtype}({value}) is ambiguous: {ways}")
 
 
 def is_vector(given: Any, lane: Any, lanes: int) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...lazy import optional_module
+from ...ir.narrow_formats import OTHER_DTYPES
+from ...lazy import ml_dtype
 from .float_mode import exact_floats
 from .layouts import AnyArray
 
@@ -55,22 +56,16 @@ def _from_dlpack(tensor: Any) -> AnyArray:
     if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch exports such a view without its sign.
         raise ValueError("is negated lazily: pass x.resolve_neg(), and copy an output back")
     library, _, name = str(getattr(tensor, "dtype", "")).partition(".")
-    if library == "torch" and name.startswith(("bfloat", "float8")):  # NumPy imports these only as their bits.
+    if name.endswith("_x2"):
+        raise TypeError("is packed: pass x.view(torch.uint8), and take a view of that in the kernel")
+    if library == "torch" and name in OTHER_DTYPES:  # NumPy imports these only as their bits.
         bits = _from_dlpack(tensor.detach().view(getattr(sys.modules["torch"], f"uint{8 * tensor.itemsize}")))
-        return as_named_float(_with_access(bits, is_writable=False) if tensor.requires_grad else bits, name)
+        array: AnyArray = bits.view(ml_dtype(name))
+        array.flags.writeable &= not tensor.requires_grad
+        return array
     if getattr(tensor, "requires_grad", False):  # Autograd would not know of a write.
         return _with_access(_in_place_or_read_only(tensor.detach()), is_writable=False)
     return _in_place_or_read_only(tensor)
-
-
-def as_named_float(bits: AnyArray, name: str) -> AnyArray:
-    """Without `ml_dtypes` there is no such dtype, and the bits stand for it."""
-    ml_dtypes = optional_module("ml_dtypes")
-    return bits.view(getattr(ml_dtypes, name)) if ml_dtypes else bits
-
-
-def as_bfloat16(bits: AnyArray) -> AnyArray:
-    return as_named_float(bits, "bfloat16")
 
 
 def _in_place_or_read_only(tensor: Any) -> AnyArray:

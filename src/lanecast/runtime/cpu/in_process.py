@@ -45,6 +45,8 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
     if parameter.space:
         slot.kind, slot.item_bytes, slot.lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes
         slot.formats = sum(1 << ord(letter) - launcher.FIRST_FORMAT for letter in _FORMATS[dtype.kind])
+    elif parameter.other_dtype:
+        return  # Python turns the number into bits.
     elif parameter.lanes == 1 and dtype.kind != "f":
         slot.kind, slot.low, slot.high = launcher.INTEGER, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
     elif parameter.lanes == 1 and dtype.itemsize > 2:
@@ -93,7 +95,8 @@ class InProcess(Runner):
         known_objects.learn_tensors()
         for (index, slot), argument in zip(self.usual_slots.items(), arguments, strict=True):
             parameter = self.definition.signature.parameters[index]
-            if parameter.other_dtype and str(dtype := getattr(argument, "dtype", "")).endswith(parameter.other_dtype):
+            dtype = getattr(argument, "dtype", "")
+            if parameter.space and parameter.other_dtype and str(dtype).endswith(parameter.other_dtype):
                 slot.other_dtype = id(self.other_dtypes.setdefault(id(dtype), dtype))
             if isinstance(argument, np.ndarray) and argument.dtype.names and argument.ndim:
                 self._admit_records(slot, parameter, argument)
