@@ -9,9 +9,11 @@ from . import lower
 from .diagnostics import error, limits
 from .ir import Kernel, walk
 from .llvm import cpu_kernel, gpu_kernel
+from .lower import small_launches
+from .lower.across import prepare_sums
 from .lower.per_thread import per_thread
 from .lower.streams import mark_streams
-from .passes.inline import Assumptions, inline
+from .passes.inline import Assumptions, Shape, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
 from .passes.split_sums import split_sums
@@ -29,19 +31,21 @@ class Recipe(NamedTuple):
     """All that decides the code, besides the kernel and the target. `wishes` override the vectoriser's choice.
 
     On a GPU, the address of every buffer is a multiple of `alignment`. On a CPU, see `abi.promised_alignment`.
+    On a microcontroller, the caller may walk the rows itself, so that each slice is `in_one_row`.
     """
 
     checks: str = "bounds"
     assumptions: Assumptions = Assumptions()
     wishes: Wishes = Wishes()
     alignment: int = gpu_kernel.WIDEST_ACCESS
+    in_one_row: bool = False
 
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
     """Yield the kernel after each pass, by the pass's name. The interpreter can run every one."""
     checks_all = recipe.checks == "all"
     largest_group = gpu_kernel.MOST_THREADS if target.gpu else limits.GROUP_ITEMS
-    inlined = partial(inline, kernel, recipe.assumptions, recipe.checks, checks_all, largest_group)
+    inlined = partial(_inlined, kernel, target, recipe, largest_group)
     kernel = inlined(keeps_sub_groups=not (checks_all or target.gpu) and any(type.is_vector for type in target.legal))
     if checks_all:
         kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
@@ -55,8 +59,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
         kernel = per_thread(kernel, target)
         yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
     else:
-        kernel = replace(kernel, function=split_sums(kernel.function))
-        yield "vectorise", (kernel := vectorise(kernel, target, recipe.assumptions.shape, recipe.wishes))
+        yield "vectorise", (kernel := _vectorised(kernel, target, recipe))
         yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
         yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
@@ -64,6 +67,23 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     if recipe.assumptions.row_at_least:
         mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target.cache_bytes)
     yield "legalise", kernel
+
+
+def _inlined(
+    kernel: Kernel, target: Target, recipe: Recipe, largest_group: int, keeps_sub_groups: bool = False
+) -> Kernel:
+    kernel = inline(kernel, recipe.assumptions, recipe.checks, recipe.checks == "all", largest_group, keeps_sub_groups)
+    return small_launches.in_small_memory(kernel) if target.is_microcontroller else kernel
+
+
+def _vectorised(kernel: Kernel, target: Target, recipe: Recipe) -> Kernel:
+    is_alone = recipe.in_one_row and not small_launches.queries(kernel)
+    function = prepare_sums(kernel.function, target) if target.rows_across else split_sums(kernel.function)
+    shape = Shape.of((1, 1, 1)) if is_alone else recipe.assumptions.shape
+    kernel = vectorise(replace(kernel, function=function), target, shape, recipe.wishes)
+    if target.is_microcontroller and recipe.assumptions.small:
+        return small_launches.with_short_slices(kernel, recipe.in_one_row, is_alone)
+    return kernel
 
 
 def _with_declared_intrinsics(kernel: Kernel, target: Target) -> Kernel:

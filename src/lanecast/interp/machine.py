@@ -218,6 +218,15 @@ class Machine:
         type = op.args[2].type.vector(op.attr)
         self._bytes(op, buffer, offset[0], type)[:] = numbers.to_bytes(type, value[: op.attr])
 
+    def _load_up_to(self, op: Op, buffer: Lanes, offset: Lanes, count: Lanes) -> Lanes:
+        lanes = min(count[0], op.type.lanes)
+        first = self._load_first(Op("load", op.type, attr=lanes, span=op.span), buffer, offset) if lanes > 0 else ()
+        return (*first[:lanes], *[0] * op.type.lanes)[: op.type.lanes]
+
+    def _store_up_to(self, op: Op, buffer: Lanes, offset: Lanes, value: Lanes, count: Lanes) -> None:
+        if (lanes := min(count[0], len(value))) > 0:
+            self._store_first(Op("store", op.type, op.args, lanes, op.span), buffer, offset, value)
+
     def _masked_store(self, op: Op, buffer: Lanes, offset: Lanes, value: Lanes, mask: Lanes) -> None:
         lane = op.args[2].type.lane
         for index, bits in enumerate(value):

@@ -36,6 +36,8 @@ EFFECTS = {
     "store": "buffer, offset, value",
     "load_first": "buffer, offset: only the first attr lanes, and the others repeat them; never checked",
     "store_first": "buffer, offset, value: only its first attr lanes; never checked",
+    "load_up_to": "buffer, offset, count: only so many first lanes, and the others are zero; never checked",
+    "store_up_to": "buffer, offset, value, count: only so many first lanes; never checked",
     "masked_store": "buffer, offset, value, mask: never checked",
     "gather": "buffer, offset, indices: lane i is at offset + indices[i] * attr; never checked",
     "atomic": "buffer, offset, value, and for cmpxchg the expected value; attr is (operation, checked)",
@@ -56,8 +58,8 @@ EFFECTS = {
     "get": "none; attr is a Variable",
     "set": "value; attr is a Variable",
 }
-ACCESSES = frozenset({"load", "store", "load_first", "store_first", "masked_store", "gather", "atomic", "clear"})
-WRITES = frozenset({"store", "store_first", "masked_store", "atomic", "clear"})
+WRITES = frozenset({"store", "store_first", "store_up_to", "masked_store", "atomic", "clear"})
+ACCESSES = WRITES | {"load", "load_first", "load_up_to", "gather"}
 COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 MODULAR = frozenset(
     {"add", "sub", "mul", "and", "or", "xor"}
@@ -413,8 +415,16 @@ def _shr_narrow(t: Type, how: Rounding, a: int, n: int) -> int:
     return _fit(t, divide(a, 1 << n, how.mode), how)
 
 
+def _extend_half(t: Type, half: int, a: int) -> int:
+    return t.with_bits(t.bits // 2).wrap(a >> half * t.bits // 2)
+
+
 # These exist only as instructions, whose operands may also be narrower or wider than their results.
-FUSED: dict[str, Callable[..., int]] = {"two_products": _two_products, "shr_narrow": _shr_narrow}
+FUSED: dict[str, Callable[..., int]] = {
+    "two_products": _two_products,
+    "shr_narrow": _shr_narrow,
+    "extend_half": _extend_half,
+}
 
 
 @op("variadic", whole=True)
@@ -425,6 +435,8 @@ def native(t: Type, s: Type, instruction: Instruction, *operands: Lanes) -> Lane
     total = args.pop(0) if adds else (0,) * t.lanes
     if name in FUSED:
         result = tuple([FUSED[name](t.lane, attr, *lanes) for lanes in zip(*args, strict=True)])
+    elif name == "distance":
+        result = (sum([abs(a - b) for a, b in zip(*args, strict=True)]),)
     else:
         result = evaluate(name, t, s, attr, args)
     if s.bits > t.bits:

@@ -5,7 +5,7 @@ from .narrow_formats import FLOAT_FORMATS
 from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable, receivers
 from .numbers import MODES
 from .ops import EFFECTS, PURE
-from .types import BOOL, I64, U8, U16, U32, VOID, Type
+from .types import BOOL, I32, I64, U8, U16, U32, VOID, Type
 
 _ROUNDED = frozenset(
     {"convert", "convert_in_range", "convert_or_min", "round", "mul_fix", "div_fix", "shr_round", "average"}
@@ -123,6 +123,10 @@ def _is_effect_well_typed(op: Op) -> bool:
             return args == [U32, I64] and op.type.bits >= 8
         case "store" | "store_first":
             return args[:2] == [U32, I64] and len(args) == 3 and args[2].bits >= 8
+        case "load_up_to":
+            return args == [U32, I64, I32] and op.type.is_vector and op.type.bits >= 8
+        case "store_up_to":
+            return args[:2] == [U32, I64] and args[3:] == [I32] and args[2].is_vector and args[2].bits >= 8
         case "masked_store":
             return args[:2] == [U32, I64] and len(args) == 4 and args[2].lanes == args[3].lanes
         case "gather":

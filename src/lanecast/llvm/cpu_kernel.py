@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
+from ..ir import BOOL, I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
 from ..targets import Target
 from ..targets.hosts import HOSTS
 from . import abi
@@ -200,6 +200,23 @@ class _CpuWriter(FunctionWriter):
         self.line(f"br label %{done}")
         self.begin(done)
         self.has_streamed = True
+
+    def _first_lanes(self, count: Op, type: Type) -> Value:
+        name = f"{self.target.first_lanes}{self.target.register_bits // type.lanes}"
+        return self.call(type.with_lane(BOOL), name, self.value(count))
+
+    def _aligned_address(self, op: Op) -> str:
+        return self.address(op).replace(" ", f" align {self._alignment(op)} ")
+
+    def write_load_up_to(self, op: Op) -> Value:
+        mask = self._first_lanes(op.args[2], op.type)
+        return self.call(op.type, "llvm.masked.load", self._aligned_address(op), mask, constant(op.type, 0))
+
+    def write_store_up_to(self, op: Op) -> None:
+        value = self.value(op.args[2])
+        self.call(
+            VOID, "llvm.masked.store", value, self._aligned_address(op), self._first_lanes(op.args[3], value.type)
+        )
 
     def _plain_store(self, op: Op) -> None:
         scope = f", !noalias {_FROZEN}" * (self.target.runs_in_order)

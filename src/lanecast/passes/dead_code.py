@@ -2,7 +2,7 @@
 
 from ..ir import PURE, Construct, Op, Region, receivers
 
-_REMOVABLE = frozenset({*PURE, "load", "load_first", "gather", "get", "identity", "exit", "block", "if"})
+_REMOVABLE = frozenset({*PURE, "load", "load_first", "load_up_to", "gather", "get", "identity", "exit", "block", "if"})
 
 
 def remove_dead_code(function: Construct) -> Construct:

@@ -54,7 +54,8 @@ def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> P
     planner, by_groups = Planner(target, wishes), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
     function = keep_histograms(function, math.prod(kernel.local_size or ()) if by_groups else 1)
-    function = with_polls(simplify(promote_variables(function), restructure=False), kernel.function)
+    function = simplify(promote_variables(function), restructure=False)
+    function = function if target.is_microcontroller else with_polls(function, kernel.function)
     function = clear_only_what_is_written(function, math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1)
     lanes = max((x.chosen.plan.lanes for x in planner.decisions if x.chosen.plan.along != TRIPS), default=1)
     unit, remarks = "groups" if by_groups else "items", [*kernel.remarks, *planner.remarks]

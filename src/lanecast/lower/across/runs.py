@@ -39,10 +39,10 @@ class _Joiner(Simplifier):
         self.target, self.uses, self.forms = target, count_uses(ops), dict[Op, Linear]()
         sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_int and not op.type.is_vector}
         self.roots = sums - {arg for op in sums for arg in op.args if self.uses[arg] == 1}
-        self.stretches: dict[Op, Op] = {}
+        self.stretches: dict[Op, object] = {}
 
     def copy_region(self, region: Region) -> None:
-        stretch = region[0]
+        stretch = object()
         for op in region:
             stretch = stretch if op.name in PURE or op.name in ("load", "require") else op
             self.stretches[op] = stretch

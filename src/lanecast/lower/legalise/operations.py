@@ -15,6 +15,7 @@ from ...targets import Target
 from ..layout.block_shuffles import shuffle_by_blocks
 from ..layout.interleaves import interleaved_accesses
 from ..layout.pack_pairs import pack_registers
+from ..layout.resized_accesses import resized_in_memory
 from .address_width import use_32_bit_addresses
 from .in_words import keep_in_words
 from .promote_lanes import promote_lanes
@@ -45,6 +46,7 @@ class _Legaliser(Registers):
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(function, target)
         self.interleaved = interleaved_accesses(function, target)
+        self.pieces = resized_in_memory(function, target)
 
     def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
         return tuple([part for value in old for part in self.fetch(value, self.register_of(value.type))])
@@ -99,7 +101,7 @@ class _Legaliser(Registers):
         return [*parts[:-1], self.shuffle([parts[-1], const(type, value)], indices)]
 
     def _legal_convert(self, op: Op) -> list[Op]:
-        parts, register = self.held(op.args[0]), self.register_of(op.type)
+        parts, register = self.held(op.args[0]), self.pieces.get(op) or self.register_of(op.type)
         if not (parts[0].type.is_vector and register.is_vector):
             scalars = self.fetch(op.args[0], op.args[0].type.lane)
             converted = [self.emit(op.name, op.type.lane, (scalar,), op.attr) for scalar in scalars]
@@ -177,7 +179,7 @@ class _Legaliser(Registers):
         return is_uneven and not self.target.loads_part_of_register
 
     def _legal_load(self, op: Op) -> list[Op]:
-        register = self.register_of(op.type)
+        register = self.pieces.get(op) or self.register_of(op.type)
         if count := self.interleaved.get(op):
             register = register.vector(count * self.register_of(op.type.vector(op.type.lanes // count)).lanes)
         if self._ends_by_overlap(op.type, register):
@@ -208,6 +210,30 @@ class _Legaliser(Registers):
         for part, (place, count) in zip(parts, self._places(op, op.args[2].type, parts[0].type), strict=True):
             is_whole = count == part.type.lanes
             self.emit("store" if is_whole else "store_first", VOID, (*place, part), False if is_whole else count)
+        return []
+
+    def _counted_places(self, op: Op, type: Type, register: Type) -> list[tuple[tuple[Op, Op], Op]]:
+        """Return the address of each register of an access, and how many of the first lanes are left for it."""
+        count, places = self.value(op.args[-1]), self._places(op, type, register)
+        left = [
+            self.max(self.sub(count, first), 0) if first else count for first in range(0, type.lanes, register.lanes)
+        ]
+        return [(place, each) for (place, _), each in zip(places, left, strict=True)]
+
+    def _legal_load_up_to(self, op: Op) -> list[Op]:
+        register = self.pieces.get(op, op.type)
+        return [
+            self.emit(op.name, register, (*place, count))
+            for place, count in self._counted_places(op, op.type, register)
+        ]
+
+    def _legal_store_up_to(self, op: Op) -> list[Op]:
+        value = op.args[2]
+        register = self.pieces.get(value, value.type)
+        for part, (place, count) in zip(
+            self.fetch(value, register), self._counted_places(op, value.type, register), strict=True
+        ):
+            self.emit(op.name, VOID, (*place, part, count))
         return []
 
     def _legal_masked_store(self, op: Op) -> list[Op]:

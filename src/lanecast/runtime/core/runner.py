@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...diagnostics import ArgumentTypeError
+from ...diagnostics import ArgumentTypeError, limits
 from ...ir import Grid
 from ...lazy import cached_property
 from ...llvm import abi
@@ -98,9 +98,11 @@ class Runner(ABC):
 
     def assume(self, grid: Grid, disjoint: bool, promises: tuple[Promise, ...], is_large: bool) -> Assumptions:
         """Return what the code for a launch may assume on this target."""
-        is_small = all(
-            size + offset < SMALL_RANGE for size, offset in zip(grid.global_size, grid.global_offset, strict=True)
-        )
+        ends = [size + offset for size, offset in zip(grid.global_size, grid.global_offset, strict=True)]
+        if self.target.is_microcontroller:
+            is_small = max(*ends, grid.count("items")) < limits.MICROCONTROLLER_ITEMS
+        else:
+            is_small = max(ends) < SMALL_RANGE
         assumptions = Assumptions(disjoint, is_small, grid.local_size if self._uses_groups else None)
         if self.target.gpu:
             return assumptions

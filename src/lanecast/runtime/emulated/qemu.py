@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...diagnostics import TargetError
+from ...diagnostics import TargetError, limits
 from ...ir import Grid
 from ...llvm import abi, backend, board, helpers, linker, start
 from ...targets import Target
@@ -157,7 +157,8 @@ def run(
     architecture = architecture_of(target)
     assert architecture
     bare = architecture if isinstance(architecture, Board) else None
-    if arena.size >= (bare.code - bare.memory if bare else 1 << target.pointer_bits - 1):
+    most = bare.code - bare.memory if bare else 1 << target.pointer_bits - 1
+    if arena.size >= (limits.MICROCONTROLLER_BYTES if target.is_microcontroller else most):
         raise too_large(arena, target)
     try:
         with tempfile.TemporaryDirectory(prefix="lanecast-") as folder:

@@ -76,6 +76,9 @@ class _Scalariser(Rewriter):
         if op.name in LANE_WISE:
             columns = zip(*map(self.components, op.args), strict=True)
             return [self.emit(op.name, op.type.lane, args, op.attr) for args in columns]
+        if op.name == "dot":
+            factors = ([self.convert(lane, op.type) for lane in self.components(arg)] for arg in op.args)
+            return [reduce(self.add, map(self.mul, *factors))]
         lanes = list(self.values(op.args))
         if op.name == "shuffle":
             return [lanes[index] for index in op.attr]
