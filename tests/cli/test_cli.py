@@ -1,6 +1,7 @@
 """The command line. `test_cli_files.py` covers the formats that it reads and writes."""
 
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -144,3 +145,21 @@ def test_compile_check_and_targets(lanecast):
     assert lanecast("compile gain.cl --target avx2 -o gain.s") == (0, "") and "vpmulhrsw" in Path("gain.s").read_text()
     assert lanecast("check gain.cl") == (0, "")
     assert "runs" in next(line for line in lanecast("targets")[1].splitlines() if line.startswith("host"))
+
+
+def test_random_inputs_and_times(lanecast):
+    status, output = lanecast("run add.cl --global 900 x=random:30,30 k=0 out=zeros:900 --save out=a.npy --time")
+    assert status == 0 and re.fullmatch(
+        r"host: [0-9.]+ .?s at best, and [0-9.]+ .?s at the median, of \d+ launches\n", output
+    )
+    lanecast("run add.cl --global 900 x=random:900 k=0 out=zeros:900 --save out=b.npy")
+    first = np.load("a.npy")
+    assert np.array_equal(first, np.load("b.npy")) and first.min() < -(2**30) and first.max() > 2**30
+    lanecast("run copy.cl -DT=float --global 900 src=random:900 dst=zeros:900 --save dst=c.npy --target interp")
+    assert -1 <= np.load("c.npy").min() < -0.9 and 0.9 < np.load("c.npy").max() <= 1
+
+
+def test_a_race_is_an_error(lanecast):
+    Path("sum.cl").write_text("kernel void k(global int *total) {\n    total[0] += get_global_id(0);\n}")
+    status, output = lanecast("run sum.cl --global 4 total=0 --checks all")
+    assert status == 1 and "sum.cl:2: data race on index 0 of 'total': work-item (1)" in output

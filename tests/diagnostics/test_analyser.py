@@ -16,7 +16,7 @@ MASKED = "kernel void k(global int *out) {\n  out[0] <<= 32;\n}"
 
 def test_each_mistake_has_its_warning():
     lines = enumerate((FOLDER / "wrong.cl").read_text().split("\n"), 1)
-    wanted = {number: found.groups() for number, line in lines if (found := re.search(r"// ([a-z-]+): (.*)", line))}
+    wanted = {number: found.groups() for number, line in lines if (found := re.search(r"// ([a-z-]+): ([^\\]*)", line))}
     warnings = lc.load(FOLDER / "wrong.cl").warnings
     assert sorted((w.line, w.code) for w in warnings) == [(line, code) for line, (code, _) in wanted.items()]
     assert [w for w in warnings if wanted[w.line][1] not in w.message] == []

@@ -44,6 +44,9 @@ RACES = {
     "a reader that another hides": ("b[i] = a[0]; | if (i == 95) a[0] = 1;", ("a", 0, 4, 0, 5, 95)),
     "a local fence": (f"a[i] = 1; {LOCAL} | b[i] = a[i ^ 1];", ("a", 1, 4, 1, 5, 0)),
     "a global fence": (f"t[l] = 1; {GLOBAL} | b[i] = t[l ^ 1];", ("t", 1, 4, 1, 5, 0)),
+    "within a sub-group": ("t[l] = 1; | b[i] = sub_group_reduce_add(i) + t[l ^ 1];", ("t", 1, 4, 1, 5, 0)),
+    "beyond a sub-group": (f"t[l] = 1; {SUB_GROUP} | b[i] = t[l ^ 1] + t[l & 15];", ("t", 0, 4, 0, 5, 16)),
+    "a sub-group's fence": (f"a[i] = 1; {SUB_GROUP} | b[i] = a[i ^ 1];", ("a", 1, 4, 1, 5, 0)),
     "one byte": ("if (i == 0) a[1] = 7; | if (i == 9) ((global char *)a)[6] = 1;", ("a", 1, 4, 0, 5, 9)),
     "misaligned": ("*(global int *)((global char *)a + 3 * i) = i + 1;", ("a", 0, 4, 0, 4, 1)),
     "a vector's last lane": ("vstore3((int3)(1, 2, 3), 0, a + 2 * l * !g);", ("a", 2, 4, 0, 4, 1)),
@@ -58,6 +61,7 @@ RACES = {
 SOUND = {
     "barriers": f"t[l] = i; {LOCAL} a[i] = t[31 - l]; {GLOBAL} b[i] = a[i ^ 1];",
     "flags that are computed": "t[l] = a[i] = i; barrier(3 - b[127]); b[i] = t[l ^ 1] + a[i ^ 1];",
+    "sub-groups": f"t[l] = i; {SUB_GROUP} if (l < 16) {{ a[i] = t[l ^ 1]; {SUB_GROUP} t[l] = 0; }} b[i] = t[l];",
     "the same value": "a[0] = 7; ((global char *)a)[i & 3] = i & 3 ? 0 : 7; vstore2((int2)(5), 0, b + i);",
     "atomics": "b[atomic_inc(a)] = i; atomic_max(a + 1, i);",
     "a lock": f"{LOCK} a[0] += i; {UNLOCK}",

@@ -4,21 +4,25 @@ One place in the source may be compiled many times: once for each call, and for 
 warning that says "always" holds for every copy that can be reached.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..diagnostics import Diagnostic
-from ..ir import Kernel, Region
+from ..ir import Construct, Kernel, Region
 from .constants import check_constant
 from .observer import Sighting, observe
+from .paths import check_paths
 
 
-def analyse(kernels: Iterable[Kernel], initialisers: Region | None = None) -> list[Diagnostic]:
-    """`initialisers` holds the watches of constants that stand outside any kernel's code."""
+def analyse(
+    kernels: Collection[Kernel], initialisers: Region | None = None, functions: Iterable[Construct] = ()
+) -> list[Diagnostic]:
+    """`initialisers` has the watches of constants outside any kernel's code. No kernel need call the `functions`."""
     places: dict[object, list[Sighting]] = {}
     for kernel in kernels:
         for sighting in observe(kernel):
             places.setdefault(sighting.place, []).append(sighting)
     found = [check_constant(watch, watch.args[0]) for watch in initialisers or ()]
+    found += check_paths(functions)
     for sightings in places.values():
         is_always = all(sighting.problem for sighting in sightings)
         found.append(next((x.problem for x in sightings if x.problem and (is_always or x.is_enough)), None))

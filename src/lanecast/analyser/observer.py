@@ -10,6 +10,7 @@ from ..ir import NULL, Construct, Kernel, Op, Range, Region, Rewriter, Rounding,
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..passes.simplify import Simplifier
+from .barriers import check_barriers
 from .constants import CONVERSIONS, check_constant
 from .products import check_products
 from .wording import values, warning
@@ -30,7 +31,10 @@ class Sighting(NamedTuple):
 def observe(kernel: Kernel) -> Iterator[Sighting]:
     inlined = inline(kernel, Assumptions(small=True), keep_watches=True)
     observer = _Observer()
-    function = observer.run(clean_up(_Watcher(_written_by_user(kernel.function)).run_kernel(inlined)).function)
+    cleaned = clean_up(_Watcher(_written_by_user(kernel.function)).run_kernel(inlined))
+    function = observer.run(cleaned.function)
+    for barrier, problem in check_barriers(cleaned):
+        yield Sighting((barrier.span, "barrier"), problem)
     yield from observer.sightings
     for watch, problem in check_products(function.body, observer.products):
         yield Sighting((watch.span, "product"), problem)
@@ -183,7 +187,7 @@ def _wrapped(watch: Op, wrapped: Range, clamped: Range) -> Diagnostic | None:
     if max(wrapped[0], clamped[0]) <= min(wrapped[1], clamped[1]):
         return None
     message = f"this never fits '{watch.attr.subject}', and wraps"
-    return warning("constant-overflow", watch, message, "use a wider type, or _Sat")
+    return warning("constant-overflow", watch, message, "use a wider type, or one that saturates")
 
 
 def _clamped(watch: Op, exact: Range | None, limits: Range) -> Diagnostic | None:

@@ -114,7 +114,9 @@ class Program:
         with compiling():
             from ..analyser import analyse
 
-            return self._unit.warnings + analyse(self._unit.kernels.values(), self._unit.constant_watches)
+            unit = self._unit
+            functions = [function.code for function in unit.functions]
+            return unit.warnings + analyse(unit.kernels.values(), unit.constant_watches, functions)
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """Return the NumPy dtype of a struct, a union or any other named type."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import numbers
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import ir
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, limits
-from ..frontend.python.interface import PROOF, VALUE, Formal, Translation
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic, limits
+from ..frontend.python.interface import ITS_RANGE, PROOF, VALUE, Formal, Translation
 from ..frontend.python.types import NumberType, Typed, as_type
 from ..lazy import cached_property
 from ..passes.inline import Assumptions, inline
@@ -63,12 +64,16 @@ def _described(kernel: ir.Kernel) -> Iterator[object]:
             yield [plain(value) for value in (*op.params, *op.results)], list(map(len, op.regions))
 
 
+def _with_range(problem: Diagnostic, value: ir.Op) -> Diagnostic:
+    return replace(problem, message=problem.message.replace(ITS_RANGE, "{} to {}".format(*value.range)))
+
+
 def _prove(translation: Translation, key: str) -> None:
     """Refuse each narrowing store that the optimiser's ranges cannot show to be safe."""
     if translation.unproved and not cache.read(("proved", key)):
         cleaned = clean_up(inline(translation.kernel, Assumptions()))
-        left = (op.attr for op in ir.walk(cleaned.function.body) if op.name == "require" and op.attr.kind == PROOF)
-        if diagnostics := [translation.unproved[check] for check in dict.fromkeys(left)]:
+        left = {op.attr: op for op in ir.walk(cleaned.function.body) if op.name == "require" and op.attr.kind == PROOF}
+        if diagnostics := [_with_range(translation.unproved[check], op.args[1]) for check, op in left.items()]:
             raise CompileError(diagnostics[: limits.ERRORS])
         cache.write(("proved", key), True)
 

@@ -149,10 +149,10 @@ def enqueued_local_size(b: Builder, wanted: Op) -> Op:
 
 @special("sub_group_barrier", "work_group_barrier")
 def barrier(call: Call) -> None:
-    """Either orders all memory, whatever the flags and the scope."""
+    """Either orders all memory, whatever the flags and the scope. The search for races heeds the flags."""
     call.expect_count(2 if len(call.arguments) > 1 else 1)
-    for index in range(len(call.arguments)):
-        call.scalar(index, U32)
+    flags, *_ = [call.scalar(index, U32) for index in range(len(call.arguments))]
+    call.b.watch("fences", flags)
     if call.name == "work_group_barrier":
         call.b.emit("barrier", VOID)
     else:

@@ -12,10 +12,12 @@ import numpy as np
 from ..api.images import sampler
 from ..api.kernel import Kernel
 from ..builtins.images import FILTERS
+from ..ir import Range
 from ..runtime.core.arguments import local
 from ..runtime.core.definition import Parameter
 from ..runtime.core.dtypes import bits_for, is_vector, numpy_dtype
 from .files import Array, Files
+from .random_arrays import random_array
 from .sources import SourceFile
 
 NEEDS_RANGE = "a launch needs its range, as in --global 640,480"
@@ -37,7 +39,8 @@ class Launch(NamedTuple):
 
     def arguments(self, kernel: Kernel, files: Files) -> dict[str, Any]:
         texts = self.texts(kernel)
-        return {parameter.name: _argument(parameter, texts[parameter.name], files) for parameter in kernel._parameters}
+        ranges = {formal.name: formal.type.range for formal in getattr(kernel, "_formals", ()) if formal.type.format}
+        return {p.name: _argument(p, texts[p.name], files, ranges.get(p.name)) for p in kernel._parameters}
 
     def listed(self, source: SourceFile, target: str, name: str | None) -> Kernel:
         """Return the kernel whose listings are those of this launch."""
@@ -129,7 +132,8 @@ def _read(parameter: Parameter, text: str, files: Files) -> Array:
     return array
 
 
-def _argument(parameter: Parameter, text: str, files: Files) -> Any:
+def _argument(parameter: Parameter, text: str, files: Files, values: Range | None) -> Any:
+    """`values` is the range of the integers that an element may hold, if that is not the range of its dtype."""
     name, numbers, (kind, _, rest) = parameter.name, _numbers(text), text.partition(":")
     if parameter.space == "local":
         return local(_integers(rest if kind == "local" else text, f"{name}=local:BYTES")[0])
@@ -144,13 +148,16 @@ def _argument(parameter: Parameter, text: str, files: Files) -> Any:
         return numbers[0] if len(numbers) == parameter.lanes == 1 else numbers
     if text == "null":
         return None
-    if kind != "zeros" and numbers is None:
+    if kind not in ("zeros", "random") and numbers is None:
         return _read(parameter, text, files)
     shape, _, dtype_name = rest.partition(":")
     try:
         dtype = numpy_dtype(dtype_name or parameter.dtype or np.uint8)
         if kind == "zeros":
             return np.zeros(_integers(shape, f"{name}=zeros:SHAPE"), dtype)
+        if kind == "random":
+            dtype = numpy_dtype(dtype_name or parameter.other_dtype or dtype)
+            return random_array(name, _integers(shape, f"{name}=random:SHAPE"), dtype, None if dtype_name else values)
         if dtype.names:
             raise ValueError("give structs in a .npy file, with the dtype that prog.dtype(...) makes")
         if parameter.other_dtype and not dtype_name:

@@ -1,4 +1,8 @@
+import io
 import os
+import statistics
+import time
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -9,8 +13,10 @@ from ..api.kernel import Kernel
 from .files import Array, Files
 from .launches import NEEDS_RANGE, Launch, copied, pairs, refuse_repeats, takes_launch
 from .outputs import check_writable, replace_files
-from .progress import for_each
+from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source
+
+_SECONDS_TIMED, _FEWEST_TIMED, _MOST_TIMED = 0.5, 3, 1000
 
 
 @click.command()
@@ -19,8 +25,14 @@ from .sources import SourceFile, kernel_option, takes_source
 @takes_launch
 @click.option("--save", "saves", multiple=True, metavar="NAME=PATH", help="Write an array as .npy, sound or a picture.")
 @click.option("--target", "targets", default="host", show_default=True, help="Several, with commas, are compared.")
+@click.option("--time", "is_timed", is_flag=True, help="Launch it again several times, and print the best time.")
 def run(
-    source: SourceFile, kernel_name: str | None, launch: Launch | None, saves: tuple[str, ...], targets: str
+    source: SourceFile,
+    kernel_name: str | None,
+    launch: Launch | None,
+    saves: tuple[str, ...],
+    targets: str,
+    is_timed: bool,
 ) -> None:
     """Run a kernel. Arrays that it changes are printed, unless they are saved.
 
@@ -30,6 +42,7 @@ def run(
       1,2,3            a vector, or a small array
       photo.png        a picture, a sound, a .npy file, or one array of several, as in all.npz:x
       zeros:480,640    a new array in NumPy's order, of the parameter's type (or zeros:480,640:uint8)
+      random:480,640   the same with random values, which are alike in every run
       local:1024       that many bytes of local memory
       null             a null pointer
       linear,repeat    a sampler: any of a filter, an addressing mode and "normalized"
@@ -60,6 +73,8 @@ def run(
     verdicts = [
         _compare(kernels[0], first, kernel, result, arrays) for kernel, result in zip(kernels[1:], others, strict=True)
     ]
+    for kernel in kernels if is_timed else ():
+        click.echo(f"{kernel.target}: {_timing(launch, inputs, kernel)}")
     if not all(verdicts):
         raise click.ClickException("the targets disagree, so nothing was saved; does the kernel have a data race?")
     replace_files({path: files.encode(path, first[name]) for name, path in outputs})
@@ -69,6 +84,28 @@ def _run(launch: Launch, inputs: dict[str, Any], kernel: Kernel) -> dict[str, An
     arguments = copied(inputs)
     kernel[launch.range](*arguments.values(), **launch.keywords)
     return arguments
+
+
+def _timing(launch: Launch, inputs: dict[str, Any], kernel: Kernel) -> str:
+    """The kernel is compiled already. Each launch gets the same inputs, since its time may depend on them."""
+    arguments, start, times = copied(inputs), kernel[launch.range], list[float]()
+    keywords = {name: value for name, value in launch.keywords.items() if value}
+    end = time.perf_counter() + _SECONDS_TIMED
+    with working(lambda: "timing"), redirect_stdout(io.StringIO()):  # The kernel has printed once already.
+        while len(times) < _FEWEST_TIMED or (time.perf_counter() < end and len(times) < _MOST_TIMED):
+            for name, array in inputs.items():
+                if isinstance(array, np.ndarray):
+                    np.copyto(arguments[name], array)
+            before = time.perf_counter()
+            start(*arguments.values(), **keywords)
+            times.append(time.perf_counter() - before)
+    best, median = map(_duration, (min(times), statistics.median(times)))
+    return f"{best} at best, and {median} at the median, of {len(times)} launches"
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.2f} {unit}"
 
 
 def _differences(a: Array, b: Array) -> Array:

@@ -172,6 +172,15 @@ class Builder:
             self.watch(name, a, b, subject=attr)
         return self.binary(name, a, b, attr)
 
+    def written_fixed(self, compute: Callable[[bool], Op], saturates: bool, type_name: str) -> Op:
+        """For a fixed-point result. `compute` is told whether to saturate; if that matters, a wrap is a mistake."""
+        result = compute(saturates)
+        if not saturates:
+            span, self.span = self.span, NOWHERE  # The user did not write this saturation, so it draws no warning.
+            clamped, self.span = compute(True), span
+            self.watch("fixed", result, clamped, subject=type_name)
+        return result
+
     def written_conversion(self, what: str, a: Op, lane: Type, mode: str | None = None) -> Op:
         """Like `convert`, for a conversion in the source. `Watch` lists its kinds."""
         if not (a.type.is_int and lane.is_int and lane.holds(a.range)) and a.type.lane is not lane.lane:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from fractions import Fraction
 
 from .types import BF16, F16, F32, F64, Type
 
@@ -26,6 +27,12 @@ def divide(numerator: int, denominator: int, mode: str) -> int:
     if 2 * rest != denominator:
         return floor + (2 * rest > denominator)
     return floor + {"rte": floor & 1, "rhu": 1, "rna": floor >= 0}[mode]
+
+
+def real_value(raw: int, frac: int) -> float | Fraction:
+    """Return `raw / 2**frac` exactly: as a float, if one can be that."""
+    exact = raw / Fraction(2) ** frac
+    return float(exact) if float(exact) == exact else exact
 
 
 def infinity(lane: Type) -> int:

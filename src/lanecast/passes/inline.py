@@ -60,17 +60,19 @@ def inline(
     keep_watches: bool = False,
     largest_group: int = limits.GROUP_ITEMS,
     keeps_sub_groups: bool = False,
+    builds_collectives: bool = True,
 ) -> Kernel:
     """Return a copy with buffers of its own, which later passes may change.
 
     If it `keeps_sub_groups`, and whole ones fill the rows of a group, their functions stay `collective` operations.
+    Unless it `builds_collectives`, all stay as they are, and the result must be inlined again.
     """
     if _inlined_size(kernel.function, {}) > limits.INLINED_OPERATIONS:
         message = f"'{kernel.name}' has more than {limits.INLINED_OPERATIONS:,} operations once calls are inlined"
         raise error("limit", kernel.function.span, message)
     assumptions = assumptions._replace(local_size=assumptions.local_size or kernel.local_size)
     collectives = partial(Collectives, width=kernel.sub_group_size, largest_group=largest_group, keeps=keeps_sub_groups)
-    inliner = _Inliner(assumptions, collectives, checks != "none", keep_watches)
+    inliner = _Inliner(assumptions, collectives if builds_collectives else None, checks != "none", keep_watches)
     parameters = [replace(parameter, value=inliner.value(parameter.value)) for parameter in kernel.parameters]
     for index, low, high in assumptions.promises:
         inliner.promise(kernel.parameters[index].value, parameters[index], low, high)
@@ -91,14 +93,18 @@ def _inlined_size(function: Construct, sizes: dict[Construct, int]) -> int:
 
 class _Inliner(Rewriter):
     def __init__(
-        self, assumptions: Assumptions, collectives: Callable[..., Collectives], checked: bool, keep_watches: bool
+        self,
+        assumptions: Assumptions,
+        collectives: Callable[..., Collectives] | None,
+        checked: bool,
+        keep_watches: bool,
     ) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.checked = checked
         self.keep_watches = keep_watches
         self.needs_addresses = False
-        self.collectives = collectives(self, self._query)
+        self.collectives = collectives(self, self._query) if collectives else None
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 
@@ -142,7 +148,7 @@ class _Inliner(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         self.needs_addresses |= op.name in NEEDS_ADDRESSES
-        if op.name == "collective":
+        if op.name == "collective" and self.collectives:
             return self.collectives.build(op.attr, args)
         if not self.checked and op.name == "require" and op.attr.kind == "index":
             return op

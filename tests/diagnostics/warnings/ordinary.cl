@@ -56,3 +56,42 @@ kernel void guarded(global int *out, int n)
     global int *optional = 0;
     if (optional) *optional = 1;
 }
+
+int first_set(global int *flags)
+{
+    for (int k = 0; 1; k++) if (flags[k]) return k;
+}
+
+kernel void set_in_time(global int *out, int n)
+{
+    int both, again, last, chosen, tested, once;  // This is a comment, \
+    // and so is this.
+    float4 v;
+    if (n) both = 1; else both = 2;
+    if (n > 1) again = 3;
+    if (n > 1) out[0] = again;
+    for (int k = 0; k < n; k++) { if (k) out[k] = last; last = out[k + 1]; }
+    switch (n & 1) { case 0: chosen = 4; break; case 1: chosen = 5; }
+    if (n && (tested = out[1])) out[2] = tested;
+    if ((n = out[3])) n = first_set(out);
+    do { once = 6; } while (0);
+    v.xy = 0.0f;
+    v[n & 3] = 1;
+    out[4] = both + chosen + once + last + v.x;
+}
+
+kernel void together(global int *out, int n)
+{
+    local int count;
+    int l = get_local_id(0);
+    if (get_group_id(0) >= n) return;
+    for (int k = l; k < n; k += 64) { if (out[k]) break; count = k; }
+    for (int s = 32; s > 0; s /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (l >= s) continue;
+        out[l] += out[l + s];
+    }
+    if (count > 3) barrier(CLK_LOCAL_MEM_FENCE);
+    if (l) return;
+    out[0] = 1;
+}

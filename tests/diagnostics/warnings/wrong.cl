@@ -69,3 +69,42 @@ kernel void bounds(global int *out, int n)
     out[5] = table[3];                  // out-of-bounds: index 3 is outside 'table'
     out[6] = v[4];                      // out-of-bounds: index 4 is outside 'v'
 }
+
+int sign_of(int x)
+{
+    if (x < 0) return -1;
+    else if (x > 0) return 1;
+}                                       // missing-return: 'sign_of'
+
+kernel void unset(global int *out, int n)
+{
+    int never, sum, one_arm;
+    global int *p;
+    float4 v;
+    out[0] = never;                     // uninitialised: 'never' is read before it is set
+    for (int k = 0; k < n; k++)
+        sum += out[k];                  // uninitialised: 'sum'
+    if (n > 2) one_arm = 1;
+    out[1] = one_arm + sum;             // uninitialised: 'one_arm' is read before it is set, if the test on line
+    *p = 1;                             // uninitialised: 'p'
+    out[2] = v.x;                       // uninitialised: 'v'
+    if (n = 3) out[3] = 0;              // assignment-condition: assignment
+    while (n |= out[4]) n = 0;          // assignment-condition: assignment
+    out[5] = 1;                         // comment: next line\
+    out[6] = 2;
+}
+
+kernel void parted(global int *out, int n)
+{
+    int l = get_local_id(0);
+    if (l < 4) {
+        barrier(CLK_LOCAL_MEM_FENCE);   // divergent-barrier: only part
+    }
+    for (int k = l; k < n; k += 7) {
+        barrier(CLK_LOCAL_MEM_FENCE);   // divergent-barrier: only part
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (out[l] == 0) return;
+    barrier(CLK_LOCAL_MEM_FENCE);       // divergent-barrier: only part
+    out[l] = 1;
+}

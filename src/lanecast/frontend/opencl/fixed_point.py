@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ... import ir
-from ...diagnostics import NOWHERE, Span
+from ...diagnostics import Span
 from ...ir import Builder, Op, Range, Rounding, const
 from . import syntax as s
 from . import types
@@ -87,13 +87,7 @@ def _is_scalar(type: CType) -> bool:
 
 class FixedPoint(Operators):
     def _settled(self, type: Fixed, compute: Callable[[bool], Op]) -> Value:
-        """`compute` is told whether to saturate. Where that would make a difference, a plain type has overflowed."""
-        b, result = self.b, compute(type.saturates)
-        if not type.saturates:
-            span, b.span = b.span, NOWHERE  # The user did not write this saturation, so it draws no warning.
-            clamped, b.span = compute(True), span
-            b.watch("fixed", result, clamped, subject=str(type))
-        return Value(type, (result,))
+        return Value(type, (self.b.written_fixed(compute, type.saturates, str(type)),))
 
     def truth(self, value: Value, span: Span) -> Op:
         return self.b.ne(value.op, 0) if isinstance(value.type, Fixed) else super().truth(value, span)

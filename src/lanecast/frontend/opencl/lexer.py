@@ -1,10 +1,10 @@
 """Source text to preprocessing tokens, each with its place in the file as saved."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
-from ...diagnostics import Source, Span, error, limits
+from ...diagnostics import Diagnostic, Source, Span, error, limits
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[^\S\n]+|//[^\n]*|/\*.*?\*/)*+)
@@ -24,6 +24,7 @@ _DIGRAPHS = {"%:%:": "##", "%:": "#", "<:": "[", ":>": "]", "<%": "{", "%>": "}"
 _TRIGRAPH = re.compile(r"\?\?([=/'()!<>-])")
 _TRIGRAPHS = dict(zip("=/'()!<>-", "#\\^[]|{}~", strict=True))
 _SPLICE = re.compile(r"\\[ \t]*\n")
+_COMMENT = re.compile(r"/\*.*?\*/|(//).*", re.DOTALL)
 _NO_MACROS: frozenset[str] = frozenset()
 
 
@@ -56,7 +57,20 @@ def make_source(name: str, text: str) -> Source:
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def tokenise(source: Source, bytes_read: int = 0, tokens_read: int = 0) -> list[Token]:
+def _swallowing(blank: re.Match[str], joins: list[int]) -> int | None:
+    """Return the number of the first join by which a `//` comment in some blank text takes in a line of code."""
+    text, (start, end) = blank.string, blank.span("blank")
+    for comment in _COMMENT.finditer(text, start, end):
+        for number in range(bisect_right(joins, comment.start() + 1), bisect_right(joins, end)) if comment[1] else ():
+            line = text[joins[number] : min([end, *joins[number + 1 : number + 2]])].strip()
+            if line and not line.startswith("//"):
+                return number
+    return None
+
+
+def tokenise(
+    source: Source, bytes_read: int = 0, tokens_read: int = 0, warnings: list[Diagnostic] | None = None
+) -> list[Token]:
     """Return the tokens, the last of kind `end`. What was read before counts towards the limits."""
     if bytes_read + len(source.text) > limits.SOURCE_BYTES:
         raise error("limit", Span(source, 0, 0), f"the source is over {limits.SOURCE_BYTES >> 20} MiB long")
@@ -68,6 +82,11 @@ def tokenise(source: Source, bytes_read: int = 0, tokens_read: int = 0) -> list[
     tokens, starts_line = [], True
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup or ""
+        if joins and warnings is not None and (swallowing := _swallowing(match, joins)) is not None:
+            line = bisect_left(line_starts, joins[swallowing])
+            span = Span(source, line, joins[swallowing] - line_starts[line - 1] + 1)
+            message = "this backslash makes the next line part of the // comment"
+            warnings.append(Diagnostic("warning", "comment", span, message, "remove the backslash, or use /* */"))
         if kind == "newline":
             starts_line = True
             continue

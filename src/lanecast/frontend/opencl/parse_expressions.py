@@ -184,6 +184,8 @@ class ExpressionParser(Cursor, ABC):
         if self.accept("("):
             node = self._block() if self.token.text == "{" else self.expression()
             self.expect(")")
+            if isinstance(node, s.Assign):
+                node.is_bracketed = True
             if isinstance(node, s.Name) and self.token.text == "(":
                 return self._call(node.name, node.span)
             return node

@@ -78,14 +78,14 @@ class Parser(DeclarationParser):
             return self.declaration(specifiers, declarator)
         self.addressed, self.labels, self.gotos, self.has_cases = set(), {}, [], False
         self.scopes.append({parameter.declarator.name or "": "value" for parameter in signature.parameters})
-        body = self.compound()
+        body, end = self.compound(), self.tokens[self.position - 1].span
         self.scopes.pop()
         for jump in self.gotos:
             if jump.label not in self.labels:
                 self.report(error("undeclared", jump.span, f"there is no label '{jump.label}' in this function"))
         if self.gotos or self.has_cases:
             rewrite_inward_jumps(body)
-        return s.FunctionDefinition(specifiers, declarator, body, self.addressed, span=declarator.span)
+        return s.FunctionDefinition(specifiers, declarator, body, self.addressed, end, span=declarator.span)
 
     def compound(self) -> s.Compound:
         span, contract, statements = self.expect("{").span, self.contract, []

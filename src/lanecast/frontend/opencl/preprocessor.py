@@ -94,7 +94,7 @@ class Preprocessor:
         return [*self.output, end]
 
     def _file(self, source: Source) -> Token:
-        pending = tokenise(source, self.bytes_read, self.tokens_read)[::-1]
+        pending = tokenise(source, self.bytes_read, self.tokens_read, self.warnings)[::-1]
         self.bytes_read += len(source.text)
         self.tokens_read += len(pending)
         self.reading.append(_Reading(source))

@@ -75,6 +75,9 @@ class Statements(Declarations):
     def _tested(self, node: s.Expression) -> ir.Op:
         """Evaluate a condition. After an error in it, the statement's body is still checked."""
         condition = ir.const(ir.BOOL, 0)
+        if isinstance(node, s.Assign) and node.link.operator in ("", "|") and not node.is_bracketed:
+            hint = f"write '{'!=' if node.link.operator else '=='}' to compare, or add brackets if it is meant"
+            self.warn("assignment-condition", node.span, "this condition is an assignment", hint)
         with self.recovering():
             condition = self.condition(node)
         self.b.span = node.span
@@ -138,6 +141,8 @@ class Statements(Declarations):
             for case, (low, high) in cases.items():
                 matches = b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high))
                 b.exit_if(matches, blocks[case])
+            if not defaults:
+                b.watch("no case")
             b.exit(blocks[defaults[0]] if defaults else end)
 
         with b.block() as end, self.scope():

@@ -108,6 +108,7 @@ class FunctionDefinition(Statement):
     declarator: Declarator
     body: Compound
     addressed: set[str]
+    closing_brace: Span
 
 
 # Expressions
@@ -162,6 +163,7 @@ class Assign(Expression):
 
     target: Expression
     link: Link
+    is_bracketed: bool = False
 
 
 @dataclass(eq=False)

@@ -141,6 +141,9 @@ class Unit(Statements):
             with b.inside(code):
                 self._bind_parameters(function)
                 self.sequence(definition.body.statements)
+                if function.type.result is not types.VOID:
+                    b.span = definition.closing_brace
+                    b.watch("no result", subject=function.name)
                 b.exit(code, zero(function.type.result).ops if code.results else ())
         finally:
             self.function, self.addressed, self.scopes, self.jumps, self.prelude, self.unevaluated, b.reachable = saved

@@ -162,7 +162,7 @@ def _divide_floats(b: Emitter, x: Op, y: Op) -> tuple[Op, Op]:
 def unary(b: Emitter, symbol: str, x: Number) -> Number:
     """`symbol` is `+`, `-`, `~` or `abs`."""
     type, kind = x.type, x.kind
-    if type.format and symbol != "+":
+    if type.format and symbol != "+" and (type.lane.signed or symbol != "abs"):
         negated = fixed_point.arithmetic(b, "sub", type, const(type.register, 0), x.op)
         return Number(negated if symbol == "-" else b.select(b.lt(x.op, 0), negated, x.op), type)
     if type.lane is ir.BOOL and kind is not bool and symbol in ("~", "abs"):
@@ -171,7 +171,9 @@ def unary(b: Emitter, symbol: str, x: Number) -> Number:
         b.warn("bool-invert", "~ makes -1 or -2 of Python's bool, and both are true", "write 'not'")
     emitters: dict[str, Callable[[Op], Op]] = {"-": b.neg, "~": b.not_, "abs": partial(b.unary, "abs")}
     emit = emitters.get(symbol, lambda op: op)
-    if type.lanes or type.format:
+    if type.format:
+        return x
+    if type.lanes:
         return lanewise(b, [x], I32.times(type.lanes) if type.lane is ir.BOOL else type, emit)
     kind = int if kind in (bool, BOOL) else kind
     return of_kind(emit(*in_kind(b, kind, [x])), kind, [x])

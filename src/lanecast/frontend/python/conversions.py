@@ -13,7 +13,7 @@ from .. import narrow_formats
 from ..lanes import reinterpret_bits
 from . import fixed_point
 from .integers import DOUBLE_WHOLES, INT, contains
-from .interface import PROOF
+from .interface import ITS_RANGE, PROOF
 from .kinds import (
     as_number,
     common_type,
@@ -205,11 +205,13 @@ def _check_integer(b: Emitter, value: Operand, type: NumberType) -> None:
         low, high = (0, 0) if lane is ir.I64 else (low, high)
     tests = [b.le(least, op) for _ in range(low < least)] + [b.le(op, most) for _ in range(high > most)]
     # Loops are not yet unrolled and branches have told nothing, so the optimiser has the last word.
-    message = f"this {value.type} may not fit {type}: {remedies}"
-    check = ir.Check(PROOF, f"{b.span}: {message}")
+    is_detail = not op.type.is_vector and ir.I64.holds((low, high))
+    values = ITS_RANGE if is_detail else f"{low} to {high}"
+    message = f"this {value.type} may not fit {type}, as its range is {values}: {remedies}"
+    check = ir.Check(PROOF, f"{b.span}: this {value.type} may not fit {type}")
     for test in tests:
         b.unproved[check] = Diagnostic("error", "narrowing", b.span, message)
-        b.require(b.all(test), check)
+        b.require(b.all(test), check, b.clamp(b.convert(op, ir.I64, saturate=True), low, high) if is_detail else None)
 
 
 def convert(b: Emitter, value: Value, to: NumberType, mode: str | None = None, saturate: bool = True) -> Number:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 from ... import ir
 from ...ir import Builder, Op, Rounding, const, numbers
@@ -27,7 +28,11 @@ def fit(b: Builder, raw: Op, type: NumberType, saturate: bool) -> Op:
 
 def arithmetic(b: Builder, name: str, type: NumberType, x: Op, y: Op) -> Op:
     """`name` is `add`, `sub`, `mul` or `div`."""
-    _, frac, mode, saturate = _format(type)
+    return b.written_fixed(partial(_arithmetic, b, name, type, x, y), _format(type).saturate, str(type.scalar))
+
+
+def _arithmetic(b: Builder, name: str, type: NumberType, x: Op, y: Op, saturate: bool) -> Op:
+    _, frac, mode, _ = _format(type)
     if name in ("add", "sub"):
         result = b.binary(f"{name}_sat" if saturate else name, x, y)
     elif 0 <= frac <= type.lane.bits:
@@ -80,6 +85,15 @@ def shift_left(b: Builder, raw: Op, count: Op, saturate: bool) -> Op:
     return b.binary(name, b.binary(name, raw, first), b.sub(whole, first))
 
 
+def scaled_up(b: Builder, raw: Op, count: Op, type: NumberType) -> Op:
+    """`<<` on a fixed-point number."""
+
+    def compute(saturate: bool) -> Op:
+        return fit(b, shift_left(b, raw, count, saturate), type, saturate)
+
+    return b.written_fixed(compute, _format(type).saturate, str(type.scalar))
+
+
 def shift_right(b: Builder, raw: Op, count: Op, mode: str = "rtn") -> Op:
     """Exact for any count."""
 
@@ -129,7 +143,11 @@ def convert(b: Builder, op: Op, source: NumberType, to: NumberType, mode: str | 
     if source.lane.is_float:
         return fit(b, b.convert(_scaled(b, op, frac), to.lane, mode), to, saturate=True)
     op = b.convert(op, ir.U8) if op.type.lane is ir.BOOL else op
-    gain = frac - _format(source).frac
+    rescale = partial(_rescale, b, op, frac - _format(source).frac, to, mode)
+    return b.written_fixed(rescale, saturate, str(to.scalar)) if to.format else rescale(saturate)
+
+
+def _rescale(b: Builder, op: Op, gain: int, to: NumberType, mode: str, saturate: bool) -> Op:
     if op.type is INT:
         exact = _rounded_quotient(b, op, const(INT, 1 << -gain), mode) if gain < 0 else b.shl(op, gain)
         return fit(b, b.convert(exact, to.lane, saturate=saturate), to, saturate)

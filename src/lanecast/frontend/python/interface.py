@@ -10,6 +10,7 @@ from .types import NumberType
 
 ARRAY, LOCAL, VALUE = "array", "local", "value"
 PROOF = "proof"  # The kind of a check that the optimiser must be able to remove, or else the kernel is refused.
+ITS_RANGE = "{range}"  # In the error for such a check, this stands for the range of the check's detail.
 TOO_LARGE = "a size is past the limit that this code was made for"  # The text of the check that `sizing` adds.
 
 

@@ -70,11 +70,21 @@ def _integer_for_both(x: NumberType, y: NumberType) -> NumberType | None:
     return _integer_holding((min(x.lane.min, y.lane.min), max(x.lane.max, y.lane.max)), 8)
 
 
+def _how_to_mix(x: NumberType, y: NumberType) -> str:
+    """Converting one format to the other may clamp it, so the hint names one that holds both."""
+    if not (x.format and y.format):
+        return "bring one to the other's type with lc.convert"
+    frac, signed = max(x.format.frac, y.format.frac), x.lane.signed or y.lane.signed
+    bits = frac + signed + max(type.format.bits - type.format.frac - type.lane.signed for type in (x, y) if type.format)
+    example = f", such as lc.fixed({bits}, {frac}{', signed=False' * (not signed)})" * (bits <= 64)
+    return f"lc.widening_mul(a, b) is their exact product; else lc.convert them to a format that holds both{example}"
+
+
 def _both(b: Emitter, x: NumberType, y: NumberType) -> NumberType:
     if x == y:
         return x
     if x.format or y.format:
-        raise b.error("type", f"{x} and {y} do not mix", "bring one to the other's format with lc.convert")
+        raise b.error("type", f"{x} and {y} do not mix", _how_to_mix(x, y))
     if x.lane.is_float and y.lane.is_float:
         return F32 if x.lane.bits == y.lane.bits else max(x, y, key=lambda type: type.lane.bits)
     if x.lane.is_float or y.lane.is_float:

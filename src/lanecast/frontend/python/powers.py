@@ -54,9 +54,12 @@ def shift(b: Emitter, name: str, x: Operand, count: Operand) -> Number | None:
         type = common_type(b, [x, count] if is_weak(x) else [x]).times(lane_count(b, [x, count]))
         type = I32.times(type.lanes) if type.lane is ir.BOOL else type
         op = adopt(b, x, type)
-    (_, _, mode, saturate), by = type.format or (0, 0, "rtn", False), shift_count(b, count)
-    op = fixed_point.shift_right(b, op, by, mode) if name == "shr" else fixed_point.shift_left(b, op, by, saturate)
-    result = Number(fixed_point.fit(b, op, type, saturate), type)
+    by = shift_count(b, count)
+    if name == "shr":
+        op = fixed_point.shift_right(b, op, by, type.format.rounding if type.format else "rtn")
+    else:
+        op = fixed_point.scaled_up(b, op, by, type) if type.format else fixed_point.shift_left(b, op, by, False)
+    result = Number(op, type)
     if type == I64 and type_of(x).lane.bits < 64 and not is_weak(x):
         return of_kind(whole(b, result), I64, [x])  # A store goes by the type of `x`, and not by the count's.
     return result

@@ -229,6 +229,12 @@ class TypeObject(type):
     """The class of `lc.u8` and its like. They are classes so that editors take them as annotations."""
 
     number_type: NumberType
+    # These are of one lane. A float has no `frac` or `resolution`.
+    bits: int
+    frac: int
+    min: Any
+    max: Any
+    resolution: Any
 
     @property
     def dtype(cls) -> np.dtype[Any]:
@@ -293,9 +299,24 @@ def _ratio(value: Any) -> tuple[int, int]:
 _type_objects: dict[NumberType, TypeObject] = {}
 
 
+def _facts(type: NumberType) -> dict[str, Any]:
+    """A fixed-point limit is a float where that is exact, and else a `Fraction`."""
+    if isinstance(narrow := type.narrow, FloatFormat):
+        largest = narrow.size_of(narrow.largest)
+        return {"bits": narrow.bits, "min": -largest if narrow.signed else narrow.size_of(0), "max": largest}
+    if type.lane.is_float:
+        largest = ir.numbers.to_float(type.lane, ir.numbers.infinity(type.lane) - 1)
+        return {"bits": type.lane.bits, "min": -largest, "max": largest}
+    (low, high), frac = type.range, type.format.frac if type.format else 0
+    values = (ir.numbers.real_value(raw, frac) if type.format else raw for raw in (low, high, 1))
+    return {"bits": (high - low).bit_length(), "frac": frac} | dict(
+        zip(("min", "max", "resolution"), values, strict=True)
+    )
+
+
 def type_object(type: NumberType) -> Any:
     if type not in _type_objects:
-        _type_objects.setdefault(type, TypeObject(str(type), (Typed,), {"number_type": type}))
+        _type_objects.setdefault(type, TypeObject(str(type), (Typed,), {"number_type": type, **_facts(type)}))
     return _type_objects[type]
 
 

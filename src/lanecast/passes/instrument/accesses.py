@@ -171,5 +171,5 @@ class _Tracer(Rewriter):
 def _scope_of(op: Op) -> Op | None:
     """Return the scope of a barrier in the source."""
     if op.name == "collective" and op.attr.what == "barrier":
-        return const(I64, GROUP if op.attr.is_whole_group else SUB_GROUP)
+        return const(I64, SUB_GROUP)
     return const(I64, GROUP) if op.name == "barrier" else None

@@ -14,6 +14,6 @@ def flat(kernel: Kernel) -> Kernel:
 
     Nothing is optimised, so every operation of the source is still there. The result can be compiled as any kernel is.
     """
-    kernel = inline(kernel, Assumptions(), keep_watches=True)
+    kernel = inline(kernel, Assumptions(), keep_watches=True, builds_collectives=False)
     kernel = replace(kernel, function=promote_or_spill(kernel.function))
     return resolve_buffers(kernel, {x for x in memory.buffers(kernel.function.body) if x.space != "constant"})

@@ -66,6 +66,8 @@ def _describe_shape(slot: Any, shape: Any, parameter: Parameter) -> None:
 class InProcess(Runner):
     """There are two tables of slots: for arguments as users give them, and in their plain form."""
 
+    most_threads = 1 << 30
+
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
         parameters = definition.signature.parameters
@@ -229,7 +231,7 @@ class _Setup:
         code.entry, code.granule, code.scratch_bytes = entry, granule, compiled.scratch_bytes
         code.counted_word = abi.HEADER["num_groups" if compiled.unit == "groups" else "global_size"]
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
-        code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), 1 << 30)
+        code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), self.runner.most_threads)
 
     def _report(self, record: bytes) -> None:
         entry, site, detail, extent, *work_item = struct.unpack(f"{1 + abi.FAULT_WORDS}q", record)

@@ -29,14 +29,14 @@ from ...passes.instrument.flat import flat
 from ...pipeline import Recipe
 from ...targets import Target
 from ...vectorise.plan.plan import Wishes
-from ..core import cache
 from ..core.arguments import Plain
 from ..core.compiled import compiling, written_parameters
 from ..core.definition import Definition
 from ..core.layouts import element_at
+from . import threads
 from .derived import Derived, with_copies, word, written_runs
-from .in_process import InProcess, _Setup
-from .native import detector, translate
+from .in_process import InProcess
+from .native import detector
 from .native.detector import PLACE_BITS, Access, Detector, Item, Member, Team
 
 _ONE_AT_A_TIME = Recipe(wishes=Wishes(lanes=1))
@@ -45,28 +45,14 @@ _VERBS = {READ: "reads", WRITE: "writes", ATOMIC_READ: "atomically reads", ATOMI
 
 
 @once
-def _native_code() -> backend.Loaded:
-    target = targets.for_cpu(backend.this_cpu())
-    image = cache.read(("detector", target.fingerprint))
-    if not image:
-        with backend.lock:
-            text = translate.translate([detector], {})
-        image = backend.compile_text(text, backend.loadable(target))
-        cache.write(("detector", target.fingerprint), image)
-    return backend.Loaded(image, "tell")
-
-
-class _Alone(_Setup):
-    def _fill(self, code: Any, *others: Any) -> None:
-        super()._fill(code, *others)
-        code.threads_worth_using = 1
+def _native_code() -> Any:
+    return threads.load_native("detector", [detector], "tell")
 
 
 class _OnOneThread(InProcess):
     """Its speed is the detector's, so one variant serves launches of any size."""
 
-    def setup(self, grid: Grid) -> _Setup:
-        return _Alone(self, grid)
+    most_threads = 1
 
     def is_large(self, grid: Grid, arguments: Sequence[Plain]) -> bool:
         return False
@@ -118,7 +104,7 @@ class RaceFinder:
         runs = written_runs(arguments, buffers.keys() & written)
         return [
             *(_Shared(high - low, {buffers[i]: start for i, start in starts.items()}) for (low, high), starts in runs),
-            *(_Shared(x.byte_count or sizes.get(x, 0), {x: 0}) for x in self.written_locals if not x.is_exchange),
+            *(_Shared(x.byte_count or sizes.get(x, 0), {x: 0}) for x in self.written_locals),
         ]
 
     def _variant(self, buffers: frozenset[Buffer]) -> tuple[Traced, Derived]:

@@ -5,6 +5,7 @@ import numbers
 import os
 import sys
 from functools import cache as once
+from types import ModuleType
 from typing import Any
 
 from ... import targets
@@ -69,18 +70,26 @@ def get_threads() -> int:
     return int(POOL.threads)
 
 
-@once
-def _native_code() -> Any:
+def _host() -> Any:
+    return HOSTS[targets.architecture(backend.this_cpu().triple)]
+
+
+def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
+    """Compile modules of native code, or find them in the cache under that name, and load them for good."""
     target = targets.for_cpu(backend.this_cpu())
-    host = HOSTS[targets.architecture(target.triple)]
-    POOL.float_control, POOL.exact_floats = host.float_control, host.exact_floats
-    image = cache.read(("launcher", target.fingerprint))
+    image = cache.read((name, target.fingerprint))
     if not image:
         with backend.lock:
-            text = translate.translate(NATIVE_MODULES, host.primitives)
+            text = translate.translate(modules, _host().primitives)
         image = backend.compile_text(text, backend.loadable(target))
-        cache.write(("launcher", target.fingerprint), image)
-    return _immortal(backend.Loaded(image, "launch", "enter_exact_floats", "leave_exact_floats"))
+        cache.write((name, target.fingerprint), image)
+    return _immortal(backend.Loaded(image, *symbols))
+
+
+@once
+def _native_code() -> Any:
+    POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
+    return load_native("launcher", NATIVE_MODULES, "launch", "enter_exact_floats", "leave_exact_floats")
 
 
 def native_function(name: str) -> int:
