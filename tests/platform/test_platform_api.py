@@ -259,6 +259,16 @@ def test_a_fault_that_nobody_waits_for_fails_the_next_wait(context, queue, capfd
     assert read(queue, x) == [1, 2]
 
 
+def test_races_are_found_when_the_environment_asks(context, queue, capfd, monkeypatch):
+    monkeypatch.setenv("LANECAST_CHECKS", "all")
+    x, scale = buffer_of(context, np.int32([1, 2])), kernel_of(context, SCALE)
+    scale(queue, (2,), None, x, np.int32(3))
+    scale(queue, (2, 2), None, x, np.int32(5))
+    assert code_of(read, queue, x) == "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
+    assert "<source>:1: data race on index 0 of 'x': work-item (0, 1)" in capfd.readouterr().err
+    assert read(queue, x) == [3, 6]
+
+
 # Kernels and programs
 
 ARGUMENTS = """
