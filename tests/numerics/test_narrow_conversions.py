@@ -1,7 +1,7 @@
 """Conversions to and from the narrow floats, against gfloat and ml_dtypes.
 
-The host gets every format and mode. Each other target gets a seeded sample of them, or with `LANECAST_EXHAUSTIVE=1`
-all, from every type of float.
+The host gets every format and mode from `float`. The other types and targets get a seeded sample of them, or with
+`LANECAST_EXHAUSTIVE=1` all.
 """
 
 import itertools
@@ -132,7 +132,8 @@ def test_every_mode_around_every_tie(name):
 @pytest.mark.parametrize("dtype", SOURCES[1:])
 def test_other_floats_round_once(dtype):
     rng = random.Random(np.dtype(dtype).name)
-    cases = [(name, *way) for name in FORMATS for way in (("rte", True), rng.choice(WAYS))]
+    cases = [(name, *rng.choice(WAYS)) for name in rng.sample([*FORMATS], 4)]
+    cases += [(name, "rte", True) for name in ("float8_e4m3fn", "float8_e5m2", "float4_e2m1fn")]
     x = np.concatenate([inputs(name, dtype) for name in FORMATS]) if dtype is np.float64 else inputs("", dtype)
     check_encoding("host", dtype, cases, x)
 

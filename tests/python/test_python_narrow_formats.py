@@ -1,5 +1,9 @@
 """The narrow formats in Python: arithmetic, stores, packed views and array functions."""
 
+import importlib
+from pathlib import Path
+
+import gguf
 import numpy as np
 import pytest
 from emulators import simulated_gpu
@@ -170,3 +174,26 @@ def test_out_must_hold_the_result():
 
 def test_the_name_int4_stays_a_vector():
     assert lc.vec_step("int4") == 4 and lc.vec_step(int4) == lc.vec_step("i4") == 1
+
+
+def test_the_memory_of_a_large_result_is_reused_only_once_every_view_is_gone():
+    codes = np.full((1 << 12, 1 << 11), 0x38, np.uint8).view(float8_e4m3fn)
+    view = lc.convert(codes, lc.f32)[5:].T
+    second = lc.convert(codes.T, lc.f32)
+    assert not np.may_share_memory(view, second) and second.flags.f_contiguous and second.flags.writeable
+    address = second.ctypes.data
+    del second
+    third = lc.convert(codes.view(float8_e5m2), lc.f32)
+    assert third.ctypes.data == address and (third == 0.5).all() and (view == 1).all()
+
+
+def test_the_example_gives_the_bytes_of_gguf(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    rng = np.random.default_rng(0)
+    ties = rng.integers(-24, 25, (8, 256)) / 4
+    below_powers = np.nextafter(np.float32(2) ** rng.integers(-30, 9, (1, 8)), 0, dtype="f").repeat(32, axis=1)
+    matrix = np.concatenate([rng.normal(0, 0.02, (8, 256)), ties, below_powers, 0 * ties[:1]]).astype(np.float32)
+    for name, scheme in importlib.import_module("quantise").SCHEMES.items():
+        blocks, kind = scheme.quantise(matrix), gguf.GGMLQuantizationType[name]
+        assert blocks.tobytes() == gguf.quantize(matrix, kind).tobytes(), name
+        assert np.allclose(scheme.multiply(blocks, matrix[9]), gguf.dequantize(blocks, kind) @ matrix[9], atol=1e-3)

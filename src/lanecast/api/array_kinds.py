@@ -13,6 +13,7 @@ import numpy as np
 
 from ..diagnostics import ArgumentValueError
 from ..runtime.core.layouts import AnyArray
+from .recycling import recycled
 from .variants import Variant
 
 
@@ -21,7 +22,7 @@ class ArrayKind:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], like: AnyArray | None = None) -> AnyArray:
         """Return memory for a result. With `like`, the axes lie in memory as that array's do."""
-        return np.empty(shape, dtype) if like is None else np.empty_like(like, dtype)
+        return recycled(np.empty(shape, dtype) if like is None else np.empty_like(like, dtype))
 
     def run(self, variant: Variant, range_: tuple[int, ...], arguments: Sequence[Any]) -> None:
         """Launch on views of operands and results."""

@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from ..runtime.core.layouts import AnyArray
 from .arrangement import short_row
+from .recycling import is_recycled
 from .variants import Shortcut, Variant
 
 
@@ -42,6 +43,8 @@ def _launch_on_views(launch: Shortcut, changes: list[tuple[int, Any, Any]], *arg
 
 def repeat_of(launched: Launched, arguments: Sequence[Any], has_out: bool) -> Repeat | None:
     """The last argument is the result. Return None unless the views are easy to make again."""
+    if not has_out and is_recycled(arguments[-1]):
+        return None  # A quick call would not use the kept memory, which saves far more.
     variant, range_, views = launched
     launch, result, changes = variant.shortcut_for(range_), arguments[-1], []
     is_flat = len(range_) == 1 and range_[0] == result.size
@@ -78,6 +81,6 @@ class AnyShapes:
         for index, view in zip(self.places, iterator.itviews, strict=True):
             views[index] = view
         range_ = view.shape[::-1]
-        if short_row(view.shape) or self.variant.shortcut_for(range_)(*views, range_):
+        if short_row(view.shape) or is_recycled(view) or self.variant.shortcut_for(range_)(*views, range_):
             return None
         return iterator.operands[-1], Launched(self.variant, range_, views)

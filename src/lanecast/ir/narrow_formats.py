@@ -73,19 +73,17 @@ class FloatFormat:
         return math.ldexp(fraction + (1 << self.fraction_bits), exponent - self.bias - self.fraction_bits)
 
     def nan(self, is_negative: bool, saturate: bool) -> int:
-        """Return the code that a NaN becomes.
+        """Return the code that a NaN becomes. Without `saturate`, it is the one that ml_dtypes gives.
 
-        Targets disagree on the sign of a NaN that they compute, so a saturating conversion ignores that sign. The
-        other gives what ml_dtypes does.
+        Targets disagree on the sign of a NaN that they compute, so with `saturate` that sign never reaches a number.
         """
         if self.specials == "minus zero":
             return self.sign_bit
         if self.specials == "none":
             return self.sign_bit * (not saturate and not is_negative)
-        if saturate:
-            return self.all_ones
-        quiet = self.largest + 1 | 1 << self.fraction_bits >> 1 if self.specials == "ieee" else self.all_ones
-        return quiet | self.sign_bit * is_negative
+        if self.specials == "ieee" and not saturate:
+            return self.largest + 1 | 1 << self.fraction_bits - 1 | self.sign_bit * is_negative
+        return self.all_ones | self.sign_bit * is_negative
 
     def encode(self, source: Type, bits: int, mode: str, saturate: bool) -> int:
         """Return the code for the bits of a wider float, rounded once."""

@@ -2,10 +2,10 @@
 
 import math
 
-from ...ir import F16, F32, F64, I16, I32, U8, U16, Op, Rounding, const, numbers
+from ...ir import F16, F32, F64, I8, I16, I32, U8, U16, Op, Rounding, const, numbers
 from ...ir.narrow_formats import FLOAT_FORMATS, FloatFormat
 from .expander import Expander, expands
-from .float_bits import as_bits, sign_mask
+from .float_bits import as_bits, at_most
 from .float_formats import narrow_then_step
 
 _FRACTION, _BIAS, _INFINITY = 23, 127, numbers.infinity(F32)
@@ -32,31 +32,40 @@ def encode_in_pairs(b: Expander, op: Op, x: Op) -> Op | None:
 
 @expands("encode")
 def encode_in_words(b: Expander, op: Op, x: Op) -> Op:
-    """Round the number's size to a magnitude, and then see to the sign and the special values."""
+    """Round the number's size to a magnitude in 32-bit lanes, and then see to its sign in bytes."""
     format, (mode, saturate, _) = FLOAT_FORMATS[op.attr[0]], op.attr[1]
     bits = as_bits(b, narrow_then_step(b, x, F32, "odd") if x.type.lane is F64 else b.convert(x, F32))
-    # The sign is the operand's own, as some chips lose that of a NaN when they convert it.
-    negative = b.convert(sign_mask(b, x), I32)
-    size = b.and_(bits, I32.max)
+    size, negative = b.and_(bits, I32.max), b.shr(bits, 31)
     overflows = not saturate and format.specials != "none"
-    # Whatever is past the limit, NaN included, gets the limit's magnitude in every mode.
-    limited = b.min(size, _bits_of(format.size_of(format.largest + overflows)))
+    limited = _limited(b, format, size, format.largest + overflows, format.nan(False, saturate))
     if mode == "rte" and format.fraction_bits and _has_float_lanes(b, x):
         magnitude = _round_by_adding(b, format, limited)
     else:
         magnitude = _round_by_shifting(b, format, limited, negative, mode)
-    if overflows and mode in ("rtz", "rtp", "rtn"):
+    if overflows and mode in ("rtz", "rtp", "rtn"):  # A finite number that is rounded inward stays finite.
         inward = {"rtz": const(bits.type, -1), "rtp": negative, "rtn": b.not_(negative)}[mode]
         magnitude = b.select(b.lt(size, _INFINITY), b.min(magnitude, b.add(inward, format.largest + 1)), magnitude)
-    code = _with_sign(b, format, magnitude, negative, size, saturate)
-    if not (overflows and format.specials in ("top", "minus zero")):  # There, NaN is what overflow gives.
-        plus, minus = (format.nan(is_negative, saturate) for is_negative in (False, True))
-        code = b.select(b.lt(_INFINITY, size), b.xor(b.and_(negative, plus ^ minus), plus), code)
-    return b.convert(code, U8, saturate=True)
+    if format.signed:
+        return _with_sign(b, format, b.convert(magnitude, U8, saturate=True), x, b.lt(_INFINITY, size), saturate)
+    # The negative numbers are below the format's range, and so is zero if it has none.
+    is_below = b.and_(
+        b.lt(b.sub(b.xor(size, negative), negative), int(not format.fraction_bits)), b.le(size, _INFINITY)
+    )
+    return b.convert(b.select(is_below, 0 if saturate else format.all_ones, magnitude), U8, saturate=True)
 
 
 def _has_float_lanes(b: Expander, x: Op) -> bool:
     return not x.type.is_vector or any(type.is_vector and type.lane is F32 for type in b.target.legal)
+
+
+def _limited(b: Expander, format: FloatFormat, size: Op, limit: int, nan: int) -> Op:
+    """Replace what is too large, and NaN, by the numbers that would have the magnitudes which they are to get."""
+    top, for_nan = _bits_of(format.size_of(limit)), 0 if format.specials == "none" else _bits_of(format.size_of(nan))
+    if for_nan == top:
+        return b.min(size, top)
+    if for_nan > top and _has_float_lanes(b, size):
+        return b.min(as_bits(b, at_most(b, b.astype(size, size.type.with_lane(F32)), format.size_of(limit))), for_nan)
+    return b.select(b.lt(_INFINITY, size), for_nan, b.min(size, top))
 
 
 def _round_by_adding(b: Expander, format: FloatFormat, size: Op) -> Op:
@@ -64,13 +73,9 @@ def _round_by_adding(b: Expander, format: FloatFormat, size: Op) -> Op:
 
     The low bits of the sum are then the magnitude, rounded to nearest.
     """
-    gap, smallest, floats = (
-        _FRACTION - format.fraction_bits,
-        _bits_of(2.0**format.least_exponent),
-        size.type.with_lane(F32),
-    )
-    exponent = b.max(b.and_(size, _INFINITY), smallest)
-    rounder = b.add(b.add(exponent, b.shr(exponent, gap)), (gap << _FRACTION) - (smallest >> gap))
+    gap, least, floats = _FRACTION - format.fraction_bits, format.least_exponent + _BIAS, size.type.with_lane(F32)
+    in_both_places = b.mul(b.max(b.shr(size, _FRACTION), least), 1 << _FRACTION | 1 << format.fraction_bits)
+    rounder = b.add(in_both_places, (gap << _FRACTION) - (least << format.fraction_bits))
     return b.and_(as_bits(b, b.add(b.astype(size, floats), b.astype(rounder, floats))), U8.max)
 
 
@@ -96,13 +101,15 @@ def _round_by_shifting(b: Expander, format: FloatFormat, size: Op, negative: Op,
     )
 
 
-def _with_sign(b: Expander, format: FloatFormat, magnitude: Op, negative: Op, size: Op, saturate: bool) -> Op:
-    if format.signed:
-        code = b.or_(magnitude, b.and_(negative, format.sign_bit))
-        return b.select(b.eq(magnitude, 0), 0, code) if format.specials == "minus zero" else code
-    # What is below the format's range: the negative numbers, and zero if it has none.
-    signed = b.sub(b.xor(size, negative), negative)
-    return b.select(b.lt(signed, int(not format.fraction_bits)), 0 if saturate else format.all_ones, magnitude)
+def _with_sign(b: Expander, format: FloatFormat, magnitude: Op, x: Op, is_nan: Op, saturate: bool) -> Op:
+    """The sign is read from the operand itself, as some chips lose that of a NaN when they convert it."""
+    bits = as_bits(b, x)
+    if format.specials == "none":
+        bits = b.select(is_nan, 0 if saturate else b.not_(bits), bits)
+    byte = b.convert(bits, I8, saturate=True)
+    sign = b.convert(b.and_(byte if format.bits == 8 else b.shr(byte, 7), format.sign_bit), U8)
+    code = b.or_(magnitude, sign)
+    return b.select(b.eq(magnitude, 0), 0, code) if format.specials == "minus zero" else code
 
 
 @expands("decode")
