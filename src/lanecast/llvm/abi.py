@@ -21,7 +21,8 @@ SCRATCH_ALIGNMENT = 128
 # The words of a status: a fault's site, detail, extent and three ids, then `int64 poll(Status *)`, or null.
 FAULT_WORDS = 6
 POLL_WORD = 6
-DONE, FAULTED, STOPPED = range(3)
+# Code that declines has done nothing, and other code must take the slice.
+DONE, FAULTED, STOPPED, DECLINED = range(4)
 
 
 def header(grid: Grid) -> list[int]:

@@ -7,15 +7,17 @@ from typing import NamedTuple
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
 from ..ir import BOOL, I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
+from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
 from . import abi
 from .function import FunctionWriter
-from .text import Value, constant, quoted, spell
+from .text import Value, constant, own_section, quoted, spell
 
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
+_FIRMWARE_ALIGNMENT = 8
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 _POLL = """define internal {0}(ptr %status) nounwind noinline {{
   %place = getelementptr i8, ptr %status, i64 {1}
@@ -55,11 +57,12 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
     writer.construct(function, "block")
     areas, fixed_bytes = writer.scratch_areas()
     frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
+    effort, section = _effort(writer), own_section("text", symbol, target)
     lines = [
         f"target triple = {quoted(target.triple.encode())}",
         *writer.globals,
         f"define i32 @{symbol}(ptr noalias %block, i64 %begin, i64 %end, "
-        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{frame}{_effort(writer)} {{",
+        f"ptr align {abi.SCRATCH_ALIGNMENT} %scratch, ptr %status) nounwind{frame}{effort}{section} {{",
         "start:",
         *areas,
         *writer.prologue,
@@ -78,12 +81,14 @@ def _poll_function(target: Target, symbol: str) -> str:
     return "preserve_mostcc " * (target.triple.partition("-")[0] in HOSTS) + f"i64 @{symbol}.poll"
 
 
-def _effort(writer: FunctionWriter) -> str:
+def _effort(writer: "_CpuWriter") -> str:
     """Several passes of LLVM's back end take quadratic time, so a huge function goes without them."""
     blocks = pairwise([0, *(number for number, line in enumerate(writer.lines) if line[0] != " "), len(writer.lines)])
     is_huge = len(writer.lines) + len(writer.epilogue) > _MOST_LINES_OPTIMISED
     is_huge |= writer.most_open_loops > _DEEPEST_LOOP_OPTIMISED
-    return " noinline optnone" * (is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks))
+    if is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks):
+        return " noinline optnone"
+    return " optsize" * writer.target.is_microcontroller
 
 
 class _CpuWriter(FunctionWriter):
@@ -96,6 +101,9 @@ class _CpuWriter(FunctionWriter):
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed = False
+        self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
+        section = own_section("rodata", symbol, target)
+        self.table_place = f"align {self.own_alignment}" + f",{section}" * bool(section)
         words = abi.first_words(None if p.buffer else p.value.type.size for p in kernel.parameters)
         self.slots = {parameter.value: word for parameter, word in zip(kernel.parameters, words, strict=False)}
 
@@ -172,7 +180,7 @@ class _CpuWriter(FunctionWriter):
         if not self.target.needs_alignment:
             return 1
         is_given = buffer.byte_count is None and buffer.space != "local"
-        start = abi.promised_alignment(buffer.stride, self.promise) if is_given else abi.SCRATCH_ALIGNMENT
+        start = abi.promised_alignment(buffer.stride, self.promise) if is_given else self.own_alignment
         return min(start, known_factor(access.args[1]))
 
     def write_load(self, op: Op) -> Value:
@@ -221,6 +229,12 @@ class _CpuWriter(FunctionWriter):
     def _plain_store(self, op: Op) -> None:
         scope = f", !noalias {_FROZEN}" * (self.target.runs_in_order)
         self.line(f"store {self.value(op.args[2])}, {self.address(op)}, align {self._alignment(op)}{scope}")
+
+    def write_require(self, op: Op) -> None:
+        if op.attr is not DECLINE:
+            return super().write_require(op)
+        self.line(f"ret i32 {abi.DECLINED}")
+        self.begin(self.fresh("declined"))
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
         for index, word in enumerate([constant(I64, site), *details]):

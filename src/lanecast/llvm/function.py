@@ -31,6 +31,7 @@ class FunctionWriter(Arithmetic, ABC):
         self.uses = Counter[Op]()
         self.arms: dict[Op, tuple[str, str]] = {}
         self.leads_to: dict[Op, Construct] = {}  # The exits of such a construct go straight to the arms of an `if`.
+        self.table_place = "align 128"
         self.open_loops = self.most_open_loops = 0
 
     @abstractmethod
@@ -64,7 +65,9 @@ class FunctionWriter(Arithmetic, ABC):
 
     def _table(self, data: bytes) -> str:
         name = self.fresh("@table")
-        self.globals.append(f"{name} = private unnamed_addr constant [{len(data)} x i8] c{quoted(data)}, align 128")
+        self.globals.append(
+            f"{name} = private unnamed_addr constant [{len(data)} x i8] c{quoted(data)}, {self.table_place}"
+        )
         return f"ptr {name}"
 
     def offset(self, pointer: str, bytes: Value | int) -> str:

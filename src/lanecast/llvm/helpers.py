@@ -9,7 +9,7 @@ from ..lower.expand.runtime_helpers import HELPERS, eabi
 from ..targets import Target
 from . import backend
 from .function import FunctionWriter
-from .text import Value, quoted, spell
+from .text import Value, own_section, quoted, spell
 
 MEMSET = "memset"
 _CLEARS = tuple(f"{eabi.PREFIX}memclr{alignment}" for alignment in ("", 4, 8))
@@ -99,22 +99,30 @@ def called(image: bytes, target: Target) -> set[str]:
 
 
 def _definitions(symbols: Iterable[str], target: Target, linkage: str) -> str:
-    return "".join(f"\ndefine {linkage} {_definition(symbol, target)}\n" for symbol in sorted(symbols))
+    texts = (_definition(x, target).replace(" {", own_section("text", x, target) + " {", 1) for x in sorted(symbols))
+    return "".join(f"\ndefine {linkage} {text}\n" for text in texts)
 
 
-def _compile_with(text: str, symbols: set[str], target: Target, linkage: str, left_out: Collection[str] = ()) -> bytes:
-    """A helper may call others in its turn."""
+def _compile_with(
+    text: str, symbols: set[str], target: Target, linkage: str, left_out: Collection[str] = ()
+) -> tuple[str, bytes]:
+    """Return the text with its helpers, and the object. A helper may call others in its turn."""
     symbols = symbols | {MEMSET} if symbols.intersection(_CLEARS) else symbols
-    image = backend.compile_text(text + _definitions(symbols, target, linkage), target)
+    image = backend.compile_text(whole := text + _definitions(symbols, target, linkage), target)
     more = called(image, target).difference(symbols, left_out)
-    return _compile_with(text, symbols | more, target, linkage, left_out) if more else image
+    return _compile_with(text, symbols | more, target, linkage, left_out) if more else (whole, image)
 
 
 def library(symbols: set[str], target: Target) -> bytes:
     """Return an object that defines some helpers, and calls no others."""
-    return _compile_with(f"target triple = {quoted(target.triple.encode())}\n", symbols, target, "hidden")
+    return _compile_with(f"target triple = {quoted(target.triple.encode())}\n", symbols, target, "hidden")[1]
 
 
 def compile_whole(text: str, target: Target, left_out: Collection[str] = ()) -> bytes:
     """Return an object with its own private copies of the helpers that it calls."""
-    return _compile_with(text, set(), target, "internal", left_out)
+    return _compile_with(text, set(), target, "internal", left_out)[1]
+
+
+def whole_text(text: str, target: Target) -> str:
+    """Return the text of that object."""
+    return _compile_with(text, set(), target, "internal")[0]

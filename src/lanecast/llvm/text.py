@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..ir import F16, F32, F64, I32, VOID, Type, numbers
+from ..targets import Target
 
 UNCHECKED = "; an intrinsic that the user named"  # Marks text that the back end may refuse.
 # A bfloat travels as an integer: its operations are all expanded, and LLVM would call a library just to move one.
@@ -66,6 +67,11 @@ _ESCAPES = [chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c 
 def quoted(data: bytes) -> str:
     """Return any bytes as an LLVM string."""
     return '"' + data.decode("latin-1").translate(_ESCAPES) + '"'
+
+
+def own_section(kind: str, symbol: str, target: Target) -> str:
+    """Firmware gets a section for each symbol, so that its linker can drop the unused ones and place the others."""
+    return f' section ".{kind}.{symbol}"' * target.is_microcontroller
 
 
 class Writer:

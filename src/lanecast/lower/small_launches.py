@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from ..diagnostics import limits
-from ..ir import I64, Construct, Kernel, Op, Rewriter, const, item, walk
+from ..ir import BOOL, COLD, I64, VOID, WRITES, Check, Construct, Kernel, Op, Rewriter, const, item, walk
 from ..ir.nodes import Query
 from ..passes.inline import SMALL_RANGE
 from ..passes.simplify import simplify
+
+DECLINE = Check("declined")  # It fails where code leaves a whole slice to other code.
 
 
 def in_small_memory(kernel: Kernel) -> Kernel:
@@ -43,8 +45,19 @@ def with_short_slices(kernel: Kernel, in_one_row: bool, is_alone: bool) -> Kerne
             length = 1 if op.attr.axis else 2 * limits.MICROCONTROLLER_ITEMS
             b.map[op] = const(I64, length * (op.attr.what == "global_size"))
     b.span = old.span
-    function: Construct
     with b.function(old.attr) as function:
         ends = [function.add_param(I64, (0, limits.MICROCONTROLLER_ITEMS)) for _ in old.params]
         b.inline(old, [const(I64, 0), const(I64, 1)] if is_alone else ends)
     return replace(kernel, function=simplify(function, restructure=False))
+
+
+def declining(kernel: Kernel) -> Kernel:
+    """Where one test sends a whole slice to code with all its checks, leave that code out, and decline the slice."""
+    for op in walk(kernel.function.body):
+        if op.name in WRITES or op.name == "loop":
+            break
+        if isinstance(op, Construct) and op.attr == COLD and any(inner.name == "require" for inner in walk(op.body)):
+            failure = Op("require", VOID, (const(BOOL, 0), const(I64, 0), const(I64, 0)), DECLINE, op.span)
+            op.body[:] = failure, Op("exit", VOID, (), kernel.function, op.span)
+            return replace(kernel, function=simplify(kernel.function, restructure=False))
+    return kernel
