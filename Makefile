@@ -22,7 +22,8 @@ bench: .venv-peers/installed
 # The peers are large, so they have an environment of their own. PoCL comes from conda-forge.
 .venv-peers/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install -q -e . pyopencl intel-opencl-rt intel-cmplr-lib-rt halide numba apytypes matplotlib
+	.venv-peers/bin/pip install -q -e . pyopencl intel-opencl-rt intel-cmplr-lib-rt halide numba apytypes matplotlib \
+		opencv-python-headless threadpoolctl torch
 	micromamba create -q -y -p $(CURDIR)/.venv-peers/pocl -c conda-forge pocl
 	mkdir -p .venv-peers/icd
 	echo $(CURDIR)/.venv-peers/lib/libintelocl.so > .venv-peers/icd/intel.icd
