@@ -68,6 +68,8 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
             pending += [(op.args[1], weight if op.name == "add" else -weight), (op.args[0], weight)]
         elif op.name in ("mul", "shl") and factor is not None and (is_own or _is_offset_input(op.args[0])):
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
+        elif op.resizes and op.args[0].type.bits == op.type.bits and not op.attr.saturate and is_own:
+            pending.append((op.args[0], weight))  # The sum wraps, so a change of sign makes no difference.
         elif op.name == "mul" and is_own:
             first, second = sorted(map(unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
             terms.append(Term(weight, first, second))

@@ -11,6 +11,29 @@ def _largest(b: Expander, a: Op) -> int:
     return max(-low, high)
 
 
+@expands("div")
+def divide_by_multiplying(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
+    """Where all lanes have one divisor, scalar code finds its reciprocal, and a loop around can do that just once.
+
+    This is Granlund and Montgomery's method. The reciprocal has 33 bits, of which the top one is added separately.
+    """
+    type = op.type
+    if not type.is_int or type.bits != 32 or y.name != "splat" or _largest(b, x) < 1 << numbers.FRACTION_BITS[F32]:
+        return None
+    size, divisor = (b.convert(b.unary("abs", v), U32) for v in (x, y.args[0]))
+    bits = b.convert(b.sub(32, b.unary("clz", b.sub(b.max(divisor, 1), 1))), U64)
+    wide = b.convert(divisor, U64)
+    reciprocal = b.convert(b.add(b.div(b.shl(b.sub(b.shl(const(U64, 1), bits), wide), 32), wide), 1), U32)
+    first = b.convert(b.min(bits, 1), U32)
+    factor, early, late = (b.splat(v, type) for v in (reciprocal, first, b.sub(b.convert(bits, U32), first)))
+    high = b.binary("mul_fix", size, factor, Rounding("rtn", frac=32))
+    quotient = b.convert(b.shr(b.add(high, b.shr(b.sub(size, high), early)), late), type)
+    if type.signed:
+        flip = b.shr(b.xor(x, y), 31)
+        quotient = b.sub(b.xor(quotient, flip), flip)
+    return b.select(b.eq(y, 0), 0, quotient)
+
+
 @expands("div", "rem", "div_fix")
 def divide_as_floats(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     """Divide integers as floats, because vector units have no integer division.

@@ -68,11 +68,27 @@ def field_of_word(b: Expander, op: Op, field: Op) -> Op | None:
     if not (field.type.is_int and bits >= 8 and run * bits <= op.type.bits):
         return None
     words = b.astype(whole, field.type.with_bits(run * bits))
-    if field.type.signed:
+    pair = const(U8.vector(whole.type.lanes), [1, 0] * (whole.type.lanes // 2)), whole
+    if field.type.signed and (run, phase) == (2, 0) and b.has("dot", words.type, pair):
+        value = b.emit("dot", words.type, pair)  # One instruction in place of two shifts.
+    elif field.type.signed:
         value = b.shr(b.shl(words, (run - 1 - phase) * bits), (run - 1) * bits)
     else:
         value = b.and_(b.shr(words, phase * bits), field.type.max)
     return b.emit("convert", op.type, (value,), op.attr)
+
+
+@expands("convert")
+def field_left_in_place(b: Expander, op: Op, field: Op) -> Op | None:
+    """A vector that is cut to narrow lanes and then extended again need not move: a mask or two shifts do."""
+    if not (field.narrows and field.type.is_vector and not field.attr.saturate and field.type.bits >= 8):
+        return None
+    words, spare = field.args[0], field.args[0].type.bits - field.type.bits
+    if not words.type.bits == op.type.bits <= 32:
+        return None
+    words = b.convert(words, field.type.with_bits(op.type.bits))
+    value = b.shr(b.shl(words, spare), spare) if field.type.signed else b.and_(words, field.type.max)
+    return value if value.type is op.type else b.emit("convert", op.type, (value,), op.attr)
 
 
 @expands("shuffle")

@@ -80,7 +80,11 @@ class AccessWidener(LaneBuilder):
         self.period = max(self.period, spread.period)
         if self.mask or overshoots or any(op.attr for op in accesses):
             size = count * memory.accessed_type(first).size
-            is_safe = self.and_(is_safe, is_inside(self, first.args[0].attr.size, start, size))
+            fits = is_inside(self, first.args[0].attr.size, start, size)
+            # Where the spread holds and every byte is wanted, only a fault can be outside.
+            is_exact = not (self.mask or overshoots)
+            if not (is_exact and self.gives_up_unless(self.or_(fits, self.not_(is_safe)), accesses)):
+                is_safe = self.and_(is_safe, fits)
         return start, is_safe
 
     def holds(self, spread: Spread, at: Scalar) -> Op:

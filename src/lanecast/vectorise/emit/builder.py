@@ -6,24 +6,43 @@ from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
 from ...diagnostics import Span
-from ...ir import BOOL, I64, U8, U32, Buffer, Builder, Construct, Op, Type, const, pointers
+from ...ir import BOOL, I64, PURE, U8, U32, Buffer, Builder, Construct, Op, Region, Type, const, pointers, walk
 from ...targets import Target
+from ..prepare.nests import Nest
 from ..prepare.runs import WorkItem
 from .spreads import Scalar, Spreads
 
+_WITHOUT_EFFECT = frozenset({"load", "require", "if", "block", "loop", "exit", "continue"})
+
 
 class Setting(NamedTuple):
-    """`work_item` gives the ids, for a fault, of the work-item at an index. Lanes are `step` indices apart."""
+    """`work_item` gives the ids, for a fault, of the work-item at an index. Lanes are `step` indices apart.
+
+    The `nests` are not widened: `run_nest` runs one, and returns what it joins to its totals.
+    Where a check fails, the code may jump to `way_out`, after which scalar code runs the same indices and finds the
+    fault. Unless the body `may_repeat`, it does so only before it has changed anything.
+    """
 
     target: Target
     lanes: int
     work_item: WorkItem
     remarks: list[tuple[Span, str]]
     step: int = 1
+    nests: Sequence[Nest] = ()
+    run_nest: Callable[["LaneBuilder", Nest], list[Op]] | None = None
+    way_out: Op | None = None
+    may_repeat: bool = False
 
 
 def _acts_per_lane(op: Op) -> bool:
     return op.name == "atomic"
+
+
+def _up_to_an_effect(region: Region) -> Region:
+    for position, op in enumerate(region):
+        if any(inner.name not in PURE and inner.name not in _WITHOUT_EFFECT for inner in walk([op])):
+            return region[: position + (not isinstance(op, Construct))]
+    return region
 
 
 class LaneBuilder(Builder):
@@ -43,6 +62,18 @@ class LaneBuilder(Builder):
         self.mask_type = BOOL.vector(self.lanes)
         self.first = pointers.ZERO
         self.period = 1
+        start = body.body if setting.may_repeat else _up_to_an_effect(body.body)
+        self._may_give_up = set(walk(start)) if setting.way_out else set()
+
+    def gives_up_unless(self, is_safe: Op, ops: Sequence[Op]) -> bool:
+        """Leave these indices to scalar code if the test for some operations fails. Return whether that can be."""
+        if not self._may_give_up.issuperset(ops):
+            return False
+        assert self.setting.way_out
+        if is_safe.constant != 1:
+            with self.when(self.not_(is_safe), cold=True):
+                self.exit(self.setting.way_out)
+        return True
 
     def scalar(self, old: Op) -> Op:
         return self.map.get(old, old)
@@ -84,15 +115,23 @@ class LaneBuilder(Builder):
 
         return at
 
+    def park_uneven(self, values: Sequence[Op]) -> dict[Op, Op]:
+        """Put in memory the values whose lanes scalar code cannot step through."""
+        return {old: self.park(self.vector(old)) for old in values if not self.spreads.is_even(old)}
+
+    def from_lane(self, lane: Op, parked: dict[Op, Op]) -> Scalar:
+        at, taken = self.in_lane(lane), {old: self.lane_of(ref, old.type, lane) for old, ref in parked.items()}
+        return lambda old: taken.get(old) or at(old)
+
     def each_lane(
         self, operands: Sequence[Op], results: Sequence[Type], run: Callable[[Scalar, Sequence[Op]], Sequence[Op]]
     ) -> list[Op]:
         """The last resort: loop over the lanes that are on. `run` gets the operands' lanes and the work-item."""
-        parked = {old: self.park(self.vector(old)) for old in operands if not self.spreads.is_even(old)}
+        parked = self.park_uneven(operands)
         outputs = [self.park(const(type.vector(self.lanes), 0)) for type in results]
         with self._lanes_on() as lane:
-            at, taken = self.in_lane(lane), {old: self.lane_of(ref, old.type, lane) for old, ref in parked.items()}
-            made = run(lambda old: taken.get(old) or at(old), self.setting.work_item(self, at(self.body.params[0])))
+            at = self.from_lane(lane, parked)
+            made = run(at, self.setting.work_item(self, at(self.body.params[0])))
             for output, value in zip(outputs, made, strict=True):
                 self.store(output, self.mul(lane, value.type.size), value, checked=False)
         return [

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from ...analysis import memory
 from ...analysis.linear import Linear, linear
 from ...ir import I64, PURE, Op, Region
+from .likely import likely_form
 from .spreads import Spreads
 
 WIDEST_STRIDE = 8  # In lanes. Beyond it, most of a wide access is wasted.
 _WIDEST_RECORD = 32  # Bytes.
+_WIDEST_WINDOW = 8  # Bytes.
 _LARGEST_ELEMENT = 1 << 16
 
 
@@ -17,7 +19,8 @@ class Cluster:
     """`members` maps each access to its constant offset. Loads happen at the first member, stores at the last.
 
     Where the lanes are `scattered`, each reads a record of its own, and the members are its fields. `early` is
-    what the later loads' addresses are computed from, which must move up with them.
+    what the later loads' addresses are computed from, which must move up with them. If the cluster `is_loose`,
+    the offsets are only likely: a border may clamp or mirror each member by itself.
     """
 
     stride: int
@@ -26,6 +29,12 @@ class Cluster:
     scattered: bool
     early: list[Op] = field(default_factory=list)
     crossed: list[Op] = field(default_factory=list)
+    is_loose: bool = False
+
+    @property
+    def length(self) -> int:
+        """The bytes from the first member to the end of the last."""
+        return max(self.members.values()) - min(self.members.values()) + memory.accessed_type(self.anchor).size
 
     @property
     def slack(self) -> tuple[int, int]:
@@ -49,6 +58,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
     clusters: dict[Op, Cluster] = {}
     growing: dict[object, list[Cluster]] = {}
     forms: dict[Op, Linear] = {}
+    keys: dict[Op, object] = {}  # Two accesses with one key are sure to be a constant apart, if nothing wraps.
     positions = {op: position for position, op in enumerate(region)}
 
     def conflict(a: Op, b: Op) -> bool:
@@ -74,15 +84,24 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
         reach = _WIDEST_RECORD if scattered else stride
         is_irregular = op.name == "load" and not spreads.is_even(op.args[1])
         form = _as_if_unwrapped(form, spreads.varying) if is_irregular else form
-        group = growing.setdefault((op.name, op.args[0], type, form.key, reach, is_irregular), []) if reach else []
+        keys[op], fixed = form.key, None
+        if is_irregular and fits_a_window(op, spreads.varying):
+            fixed = frozenset(
+                item for item in linear(op.args[1], forms).terms.items() if item[0] not in spreads.varying
+            )
+            form = likely_form(op.args[1], spreads.varying)
+        key = op.name, op.args[0], type, form.key, reach, is_irregular, fixed
+        group = growing.setdefault(key, []) if reach else []
         for cluster in group:
             offsets = [form.constant, *cluster.members.values()]
-            fits = max(offsets) - min(offsets) < reach and not (offsets[0] - offsets[1]) % type.size
+            is_loose = cluster.is_loose or keys[op] != keys[cluster.anchor]
+            room = _WIDEST_WINDOW if is_loose else reach
+            fits = max(offsets) - min(offsets) < room and not (offsets[0] - offsets[1]) % type.size
             is_new = (stride and op.name == "load") or form.constant not in offsets[1:]
             if fits and is_new and not any(conflict(op, store) for store in cluster.crossed):
                 early = _since(op.args[1], positions[cluster.anchor], positions) if op.name == "load" else []
                 if all(value.name in PURE for value in early):
-                    cluster.early += early
+                    cluster.early, cluster.is_loose = cluster.early + early, is_loose
                     break
         else:
             cluster = Cluster(stride, {}, group, scattered)
@@ -108,6 +127,14 @@ def is_scattered(access: Op, spreads: Spreads) -> bool:
     if not spread or any(offset % size for offset in spread.offsets):
         return True
     return max(spread.offsets) - min(spread.offsets) >= WIDEST_STRIDE * spreads.lanes * size
+
+
+def fits_a_window(load: Op, varying: set[Op]) -> bool:
+    """Return whether a load's address is a fixed one plus a count of elements, and a word holds one of those."""
+    size, form = load.type.size, linear(load.args[1])
+    factors = [factor for term, factor in form.terms.items() if term in varying]
+    is_whole = not any(number % size or abs(number) >= _LARGEST_ELEMENT for number in (*factors, form.constant))
+    return size <= 4 and is_whole
 
 
 def _as_if_unwrapped(form: Linear, varying: set[Op]) -> Linear:

@@ -1,6 +1,7 @@
 """Sends each cluster of accesses its cheapest way, and widens the loads whose addresses are computed from data."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ...analysis import memory
@@ -10,8 +11,9 @@ from ...passes.checks import is_inside
 from ..folds import FOLDS, neutral
 from . import tables
 from .clusters import Cluster, sole_index
-from .records import RecordWidener, Word, record_length
+from .records import Word, record_length
 from .ways import Way, choose_way
+from .windows import WindowWidener
 
 _NEAR = 1 << 60
 _UNEVEN = "the lanes' addresses are not evenly spaced; one that is a sum of the ids times fixed strides would be"
@@ -30,7 +32,7 @@ class _Places(NamedTuple):
     followers: list[tuple[Op, int]] | None
 
 
-class GatherWidener(RecordWidener):
+class GatherWidener(WindowWidener):
     def widen_cluster(self, cluster: Cluster) -> None:
         way, _ = choose_way(cluster, self.spreads, self.setting.target, is_masked=bool(self.mask))
         accesses = cluster.in_order
@@ -44,12 +46,26 @@ class GatherWidener(RecordWidener):
         elif way == Way.SCATTER:
             self.remark(f"scatter: {_UNEVEN}")
             self._scatter(accesses, self.words(cluster), self._scattered(cluster))
+        elif way in (Way.WINDOWS, Way.NEAR):
+            self.remark(f"gather: {_UNEVEN}" if way == Way.WINDOWS else "one load for four lanes, where they are close")
+            apart = partial(self._apart, cluster)
+            values = self.from_windows(cluster, True, apart) if way == Way.NEAR else apart()
+            self.map.update(zip(accesses, map(self.from_word, values, accesses), strict=True))
         else:
             words, places = self.words(cluster), self._scattered(cluster)
             if not (way == Way.TABLE and (vectors := self._from_table(accesses, words, places))):
                 self.remark(f"gather: {_UNEVEN}")
                 vectors = self._gather(accesses, words, places)
             self.take_apart(self.wholes(words), vectors)
+
+    def _apart(self, cluster: Cluster) -> Sequence[Op]:
+        """Return words that start with the values of some loads, for lanes that may be far from one another."""
+        loads = cluster.in_order
+        if cluster.is_loose:
+            return self.from_windows(cluster, False, lambda: list(map(self.as_word, self.lane_by_lane(loads))))
+        words = self.words(cluster)
+        self.take_apart(self.wholes(words), self._gather(loads, words, self._scattered(cluster)))
+        return [self.as_word(self.map[load]) for load in loads]
 
     def _scattered(self, cluster: Cluster) -> _Places:
         form = linear(cluster.in_order[0].args[1])
@@ -103,7 +119,8 @@ class GatherWidener(RecordWidener):
             allowed = indices.type.min - min(steps), indices.type.max - max(steps)
             last = self.sub(accesses[0].args[0].attr.size, record_length(words))
             indices, are_inside = self._checked_indices(places, allowed, last)
-            is_safe = self.and_(is_safe, are_inside)
+            if followers != [] or not self.gives_up_unless(are_inside, accesses):
+                is_safe = self.and_(is_safe, are_inside)
         return indices, is_safe
 
     def _scatter(self, stores: list[Op], words: list[Word], places: _Places) -> None:

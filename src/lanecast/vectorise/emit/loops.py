@@ -5,32 +5,35 @@ The scalar loop is the body as it stands, with all its checks. So a fault is alw
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ...ir import BOOL, I32, I64, U8, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
+from ...lazy import cached_property
 from ...passes.simplify import simplify
-from ..folds import fold_lanes, neutral
+from ..folds import as_parts, neutral, parts_type
 from ..grid.private_memory import with_lane_copies
-from ..plan.legality import spans_in_place
+from ..plan.legality import may_repeat, spans_in_place
 from ..plan.plan import Tail
-from ..plan.search import Choice, Planner
+from ..plan.search import Choice, Planner, run_of_trips
 from ..prepare.coarsen import coarsen
 from ..prepare.inner_loops import InnerLoop
-from ..prepare.runs import Run
+from ..prepare.nests import nests_around
+from ..prepare.runs import Run, WorkItem
 from ..prepare.solver import covers, solve
 from ..prepare.split_guards import split_guards
 from ..prepare.version_loops import version_loops
 from .builder import Setting
 from .masks import widen
+from .nests import LoopReplacer, nest_in_lanes
 from .spreads import Spreads
 
 _LONGEST_FAST_LOOP = 1 << 32  # Cycles.
 
 
 def emit_run(planner: Planner, choice: Choice) -> Construct:
-    """Return a block that runs a body for all its indices, and gives the totals of its results."""
+    """Return a block that runs a body for all its indices, and gives the parts of the totals of its results."""
     return _Emitter(planner, choice).block()
 
 
@@ -57,7 +60,9 @@ class _Emitter:
         self.b.span = run.body.span
         # Each variable has the name of its operation.
         folds = zip(run.folds, run.body.results, strict=True)
-        self.totals = [self.b.variable(fold, neutral(fold, result.type)) for fold, result in folds]
+        self.position = self.b.variable("position", run.start)  # The first index that is left to scalar code.
+        self.way_out = Construct("block")
+        self.totals = [self.b.variable(x, neutral(x, parts_type(result.type, planner.target))) for x, result in folds]
 
     def block(self) -> Construct:
         run, plan = self.run, self.plan
@@ -74,14 +79,19 @@ class _Emitter:
 
     def _add(self, totals: Sequence[Variable], values: Sequence[Op]) -> None:
         for total, value in zip(totals, values, strict=True):
-            self.b.set(total, self.b.binary(total.name, self.b.get(total), value))
+            self.b.set(
+                total, self.b.binary(total.name, self.b.get(total), as_parts(self.b, total.name, value, total.type))
+            )
 
     def _one_by_one(self, body: Construct, start: Op, stop: Op, step: Op | int = 1) -> None:
-        reach = step if isinstance(step, int) else step.range[1]
-        with self.b.counting(start, stop, step, (self.indices[0], self.indices[1] + reach)) as index:
-            self._add(self.totals, self.b.run_one(body, index, self.run.work_item))
-        if self.run.is_loop and body is self.run.body:
-            self.b.ops[-1].attr = None  # It may run for long, and must then look out for Ctrl-C.
+        b, reach = self.b, step if isinstance(step, int) else step.range[1]
+        with b.when(b.lt(start, stop)) if self.totals else nullcontext():
+            sums = [b.variable(total.name, neutral(total.name, total.type.lane)) for total in self.totals]
+            with b.counting(start, stop, step, (self.indices[0], self.indices[1] + reach)) as index:
+                self._add(sums, b.run_one(body, index, self.run.work_item))
+            if self.run.is_loop and body is self.run.body:
+                b.ops[-1].attr = None  # It may run for long, and must then look out for Ctrl-C.
+            self._add(self.totals, [b.get(each) for each in sums])
 
     # Where the fast code runs
 
@@ -101,10 +111,12 @@ class _Emitter:
         tests = [covers(b, interior, run.start, run.stop) for interior in self.form.interiors]
         is_usual = reduce(b.and_, [self._may_run_fast(), *tests], is_suited)
         with b.block() as done:
-            with b.when(b.not_(is_usual), cold=True):
-                self._one_by_one(run.body, run.start, run.stop)
+            with b.block() as b.map[self.way_out]:
+                with b.when(b.not_(is_usual), cold=True):
+                    b.exit(b.map[self.way_out])
+                fast()
                 b.exit(done)
-            fast()
+            self._one_by_one(run.body, b.get(self.position), run.stop)
 
     def _between_edges(self, period: int, least: int, fast: Callable[[Op, Op], Op]) -> None:
         """`fast` gets at least `least` indices of the interior, and returns the first that it leaves."""
@@ -114,23 +126,27 @@ class _Emitter:
             low, high = solve(b, interior, low, high)
         low = b.and_(b.add(low, period - 1), -period)
         is_worth_it = b.and_(self._may_run_fast(), b.le(least, b.sub(high, low)))
-        position, limit = b.variable("position", run.start), b.variable("limit", b.select(is_worth_it, low, run.stop))
+        position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop))
         with b.loop(bounded=True) as loop:
             self._one_by_one(run.body, b.get(position), b.get(limit))
             b.exit_if(b.eq(b.get(limit), run.stop), loop)
-            b.set(position, fast(low, high))
-            b.set(limit, run.stop)
+            with b.block() as b.map[self.way_out]:
+                b.set(position, fast(b.get(limit), high))
+                b.set(limit, run.stop)
+                b.continue_(loop)
+            # A vector has given up. The next may do better, if there is room for it.
+            following = b.add(b.get(position), max(self.plan.lanes, period))
+            b.set(limit, b.select(b.le(least, b.sub(high, following)), following, run.stop))
 
     # Scalar code
 
     def _in_scalars(self) -> None:
         body, run = self.form.body, self.run
         if self.choice.loops:
-            blocks = {
-                inner.loop: (inner, emit_run(self.planner, self.planner.decide(choices)))
-                for inner, choices in self.choice.loops
+            blocks: dict[Op, Construct] = {
+                inner.loop: emit_run(self.planner, self.planner.decide(choices)) for inner, choices in self.choice.loops
             }
-            body = _LoopReplacer(blocks).run(body)
+            body = LoopReplacer(self.planner.target, blocks).run(body)
         body = version_loops(body)
         if not self._has_borders:
             return self._all_or_nothing(const(BOOL, 1), lambda: self._one_by_one(body, run.start, run.stop))
@@ -143,11 +159,27 @@ class _Emitter:
 
     # Vector code
 
+    @cached_property
+    def _may_repeat(self) -> bool:
+        return may_repeat(self.run, self.form)
+
+    def _run_vector(self, vector: _Vector, index: Op) -> list[Op]:
+        self.b.set(self.position, index)
+        return self.b.inline(vector.code, [index])
+
     def _widened(self, body: Construct, lanes: int) -> _Vector:
         plan, period = self.plan, 1
         setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
         if plan.splits > 1:
             return self._side_by_side(body, setting)
+        if not self.totals:
+            setting = setting._replace(way_out=self.way_out, may_repeat=self._may_repeat)
+        if plan.inner_loops:
+            spans = {inner.loop.span for inner, _ in self.choice.loops}
+            nests = nests_around(body.body, {op for op in walk(body.body) if op.name == "loop" and op.span in spans})
+            run_nest = partial(nest_in_lanes, block_of=self._block_of)
+            code, period = widen(body, setting._replace(nests=list(nests), run_nest=run_nest))
+            return _Vector(code, lanes, period)
         if plan.neighbours > 1:
             spreads = Spreads.of_body(body, 4)
             halves = (spreads.of(op) for op in walk(body.body) if op.name in ("and", "shr") and op in spreads.varying)
@@ -155,6 +187,12 @@ class _Emitter:
             body, setting = coarsen(body, plan.neighbours, period > 1), setting._replace(step=plan.neighbours)
         code, own = widen(split_guards(body if self.run.is_loop else with_lane_copies(body, lanes)), setting)
         return _Vector(code, lanes, max(period, own))
+
+    def _block_of(self, inner: InnerLoop, work_item: WorkItem) -> Construct:
+        guesses = (
+            choices[0].candidates.run.lengths for x, choices in self.choice.loops if x.loop.span == inner.loop.span
+        )
+        return emit_run(self.planner, self.planner.choose(run_of_trips(inner, work_item, next(guesses, ()))))
 
     def _side_by_side(self, body: Construct, setting: Setting) -> _Vector:
         """The body's index counts the elements of the work-items' own vectors."""
@@ -216,7 +254,7 @@ class _Emitter:
         vector = self._widened(simplify(guarded, restructure=False), self.plan.lanes)
         is_aligned = b.eq(b.and_(first, vector.period - 1), 0) if vector.period > period else const(BOOL, 1)
         with b.when(b.and_(is_aligned, b.lt(first, high))):
-            b.inline(vector.code, [first])
+            self._run_vector(vector, first)
         return b.select(is_aligned, high, first)
 
     def _save(self, first: Op, lanes: int) -> list[tuple[Op, Op, Op]]:
@@ -235,8 +273,7 @@ class _Emitter:
         if length > vector.lanes:
             self._vector_loop(vector, ZERO, const(I64, length - vector.lanes))
         else:
-            parts = zip(self.totals, self.b.inline(vector.code, [ZERO]), strict=True)
-            self._add(self.totals, [fold_lanes(self.b, total.name, part) for total, part in parts])
+            self._add(self.totals, self._run_vector(vector, ZERO))
 
     def _vector_loop(
         self,
@@ -258,14 +295,14 @@ class _Emitter:
             first = b.min(first, last)
         position = b.variable("first", first, (low, max(high + 1 - lanes, low)))
         reached = b.variable("reached", first)  # Only the next index leaves the loop, which saves a copy in it.
-        partial = [b.variable(x.name, neutral(x.name, y.type)) for x, y in zip(self.totals, code.results, strict=True)]
+        parts = [b.variable(x.name, neutral(x.name, y.type)) for x, y in zip(self.totals, code.results, strict=True)]
         # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
         repeated = b.variable("repeated", const(I32, 0))
         earlier = [b.variable("earlier", const(result.type, 0)) for result in code.results]
         with b.loop(bounded=True) as twice:
             with b.loop(bounded=True) as loop:
                 index = b.get(position)
-                self._add(partial, b.inline(code, [index]))
+                self._add(parts, self._run_vector(vector, index))
                 b.set(reached, b.add(index, lanes))
                 with b.when(b.lt(last, b.get(reached)), cold=True):
                     b.exit(loop)
@@ -274,34 +311,14 @@ class _Emitter:
             b.exit_if(b.eq(overlap, lanes) if overlaps else const(BOOL, 1), twice)
             self._restore(saved)
             b.set(repeated, overlap)
-            for before, sums in zip(earlier, partial, strict=True):
+            for before, sums in zip(earlier, parts, strict=True):
                 b.set(before, b.get(sums))
             b.set(position, last)
-        for total, before, sums in zip(self.totals, earlier, partial, strict=True):
+        for total, before, sums in zip(self.totals, earlier, parts, strict=True):
             offsets = const(sums.type.with_lane(I32), range(0, lanes, lanes // sums.type.lanes))
             is_repeated = b.lt(offsets, b.splat(b.get(repeated), sums.type))
-            self._add([total], [fold_lanes(b, total.name, b.select(is_repeated, b.get(before), b.get(sums)))])
+            self._add([total], [b.select(is_repeated, b.get(before), b.get(sums))])
 
     def _restore(self, saved: Sequence[tuple[Op, Op, Op]]) -> None:
         for store in saved:
             self.b.store(*store, checked=False)
-
-
-class _LoopReplacer(Rewriter):
-    """Puts in place of each loop the block that runs its trips."""
-
-    def __init__(self, blocks: dict[Construct, tuple[InnerLoop, Construct]]) -> None:
-        super().__init__()
-        self.blocks = blocks
-
-    def copy_construct(self, op: Construct) -> None:
-        if op not in self.blocks:
-            return super().copy_construct(op)
-        (_, counted, folds, _), block = self.blocks[op]
-        starts = dict(zip(op.params, self.values(op.args), strict=True))
-        super().copy_construct(block)
-        self.map[counted.counter] = self.value(counted.trips)
-        for (param, fold), total in zip(folds.items(), self.values(block.results), strict=True):
-            self.map[param] = self.binary(fold, starts[param], total)
-        self.copy_region(counted.guard.body[:-1])
-        self.bind(op.results, self.values(counted.guard.body[-1].args))

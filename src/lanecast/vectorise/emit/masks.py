@@ -27,6 +27,7 @@ from ...ir import (
 from ...lazy import cached_property
 from ...passes.checks import emit_checked, is_inside
 from ..folds import FOLDS, fold_lanes, is_update, neutral
+from ..prepare.nests import Nest
 from .builder import Setting
 from .clusters import find_clusters
 from .collectives import across_lanes
@@ -65,6 +66,7 @@ class _Widener(GatherWidener):
     def __init__(self, body: Construct, setting: Setting) -> None:
         super().__init__(body, setting)
         self.meetings: dict[tuple[str, Op], _Meeting] = {}
+        self.nests: dict[Op, Nest] = {nest.loop: nest for nest in setting.nests}
         self.skips: list[Op] = []  # Where to go when no lane is left in a divergent region.
 
     def run(self) -> Construct:
@@ -94,7 +96,9 @@ class _Widener(GatherWidener):
             if not self.reachable:
                 return
             self.span = op.span
-            if isinstance(op, Construct):
+            if op in self.nests and not self.mask:
+                self._nest(self.nests[op])
+            elif isinstance(op, Construct):
                 self._construct_of(op, op.name)
                 is_narrower = op in self.divergence.divergent and op in self.divergence.leaky
                 if is_narrower and not _is_cheap(region[position + 1 : position + _CHEAPER_THAN_A_TEST + 3]):
@@ -107,6 +111,18 @@ class _Widener(GatherWidener):
                 for early in clusters[op].early:
                     self._operation(early)
                 self.widen_cluster(clusters[op])
+
+    def _nest(self, nest: Nest) -> None:
+        assert self.setting.run_nest
+        (loop, counted, totals), joined = nest, self.setting.run_nest(self, nest)
+        starts = dict(zip(loop.params, loop.args, strict=True))
+        for (param, (fold, _)), vector in zip(totals.items(), joined, strict=True):
+            total = self.binary(fold, self.vector(starts[param]), vector)
+            self.map[param] = total if param in self.varying else self.extract(total, 0)
+        self.map[counted.counter] = self.scalar(counted.trips)
+        *last, way_out = counted.guard.body
+        self._region(last)
+        self.map.update(zip(loop.results, map(self.like, loop.results, way_out.args), strict=True))
 
     def _operation(self, op: Op) -> None:
         if op.name == "collective":
@@ -173,8 +189,10 @@ class _Widener(GatherWidener):
 
     def _require(self, op: Op) -> None:
         if not (spread := assuring_tests(self.spreads, op.args[0])):
-            with self.when(self.any(self.active(self.not_(self.vector(op.args[0])))), cold=True):
-                self.lane_by_lane([op])
+            fails = self.any(self.active(self.not_(self.vector(op.args[0]))))
+            if not self.gives_up_unless(self.not_(fails), [op]):
+                with self.when(fails, cold=True):
+                    self.lane_by_lane([op])
             return
 
         def check(at: Scalar, work_item: Sequence[Op]) -> list[Op]:
@@ -182,8 +200,10 @@ class _Widener(GatherWidener):
             return []
 
         self.period, first = max(self.period, spread.period), self.in_lane(const(I64, 0))
-        with self.when(self.not_(self.holds(spread, first)), cold=True):
-            self.each_lane(op.args[1:], [], check)
+        holds = self.holds(spread, first)
+        if self.mask or spread.tests[1:] or not self.gives_up_unless(holds, [op]):
+            with self.when(self.not_(holds), cold=True):
+                self.each_lane(op.args[1:], [], check)
 
     def _uniform_effect(self, op: Op, args: tuple[Op, ...]) -> Op:
         """Do it once for all lanes. Under a mask, a failed check is repeated lane by lane to name a work-item."""
@@ -194,8 +214,9 @@ class _Widener(GatherWidener):
             holds = args[0]
         else:
             holds = is_inside(self, args[0].attr.size, args[1], memory.accessed_type(op).size)
-        with self.when(self.not_(holds), cold=True):
-            self.lane_by_lane([op])
+        if not self.gives_up_unless(holds, [op]):
+            with self.when(self.not_(holds), cold=True):
+                self.lane_by_lane([op])
         return op if op.name == "require" else self.emit(op.name, op.type, args, memory.without_check(op))
 
     def _construct_of(self, op: Construct, name: str) -> None:

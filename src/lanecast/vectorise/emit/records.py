@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type
 from ...passes.checks import is_inside
 from ..folds import fold_lanes
+from ..transposes import BLOCK_BYTES, transpose
 from .accesses import AccessWidener, Whole
 from .clusters import Cluster
-from .ways import BLOCK_BYTES, has_blocks
+from .ways import has_blocks
 
 _BLOCK = U8.vector(BLOCK_BYTES)
 Places = Callable[[int], Op]  # Gives the offset of a lane's record.
@@ -40,23 +41,6 @@ class Piece(NamedTuple):
 
     def of(self, b: Builder, lane: int) -> Op:
         return b.shuffle([self.data], range(lane * self.type.lanes, (lane + 1) * self.type.lanes))
-
-
-def transpose(b: Builder, rows: Sequence[Op]) -> list[Op]:
-    """Transpose each block of four vectors of 32-bit lanes, or of two of 64-bit lanes."""
-    if len(rows) == 4:
-        upper, lower = _interleaved(b, *rows[:2]), _interleaved(b, *rows[2:])
-        wide = U64.vector(rows[0].type.lanes // 2)
-        halves = [_interleaved(b, b.astype(x, wide), b.astype(y, wide)) for x, y in zip(upper, lower, strict=True)]
-        return [b.astype(part, rows[0].type) for pair in halves for part in pair]
-    return _interleaved(b, *rows)
-
-
-def _interleaved(b: Builder, first: Op, second: Op) -> list[Op]:
-    """Interleave the lower halves of each block, and then the upper halves."""
-    lanes, each = first.type.lanes, BLOCK_BYTES // first.type.lane.size
-    lower = [lane - lane % each + lane % each // 2 + lanes * (lane % 2) for lane in range(lanes)]
-    return [b.shuffle([first, second], [index + half for index in lower]) for half in (0, each // 2)]
 
 
 class RecordWidener(AccessWidener):
@@ -176,6 +160,8 @@ class RecordWidener(AccessWidener):
             # The second lane shows that the stride is too small to wrap, so the first and last speak for the rest.
             for place in (*places[:2], places[-1]):
                 is_safe = self.and_(is_safe, is_inside(self, accesses[0].args[0].attr.size, place, length))
+            if not self.mask and self.gives_up_unless(is_safe, accesses):
+                is_safe = const(BOOL, 1)
         return places.__getitem__, is_safe
 
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from ...analysis import memory
 from ...analysis.linear import linear
 from ...targets import Target
+from ..transposes import BLOCK_BYTES, LANES_IN_A_BLOCK
 from . import tables
-from .clusters import Cluster, sole_index
+from .clusters import Cluster, fits_a_window, sole_index
+from .likely import creeps, likely_form
 from .spreads import Spreads
 
-BLOCK_BYTES = 16  # Records of this size are loaded whole, and then transposed.
 FAR_LANES, PER_LANE, ONCE = -2, -1, 0
 SCALAR, VECTOR, MEMORY = "scalar", "vector", "memory"  # The units of a chip, which work at the same time.
 _NEAR_LANES = 8  # So many addresses stay in registers, and their cache lines in the first cache.
@@ -22,6 +23,8 @@ class Way(StrEnum):
     RECORDS = "records"  # One access for each lane, at addresses that scalar code steps through.
     TABLE = "table"  # A look-up in registers.
     GATHER = "gather"  # One load for each lane, at addresses that come out of a vector.
+    WINDOWS = "windows"  # One load for each lane, which holds several values that are likely to be neighbours.
+    NEAR = "near"  # One load for four lanes, whose addresses are likely to be close, and look-ups in it.
     SCATTER = "scatter"  # The same for stores.
     LANE_BY_LANE = "lane by lane"  # A loop over the lanes that are on.
 
@@ -83,6 +86,13 @@ class _Offers:
                 return found
         if self.is_even:
             return found | {Way.RECORDS: [self.tests, *self._records(prices.lane_load, prices.load)]}
+        if self._is_near():
+            blocks = Charge(PER_LANE, (prices.lane_address + prices.lane_load) / LANES_IN_A_BLOCK, 1, MEMORY)
+            found[Way.NEAR] = [self.tests, blocks, *self._out_of_windows(prices.shuffle)]
+        if self.cluster.is_loose:
+            each = prices.vector * (2 if self.cluster.length <= 4 else 5)
+            lanes = Charge(PER_LANE, prices.lane_address + prices.lane_load, 2)
+            return found | {Way.WINDOWS: [self.tests, lanes, *self._out_of_windows(each)]}
         index = sole_index(linear(self.first.args[1]), self.spreads.varying)
         entries = index.range[1] - index.range[0] + 1 if index and self.count == 1 else 0
         if entries and (row := tables.look_up_row(self.target, self.type, entries, 1 << 10)):
@@ -94,6 +104,20 @@ class _Offers:
         if self.tests.cycles:
             found[Way.GATHER] += [self.tests, Charge(32, 4 * prices.vector, 4)]
         return found
+
+    def _is_near(self) -> bool:
+        varying, cluster = self.spreads.varying, self.cluster
+        can_look_up = any(row.op == "look_up" and row.attr == BLOCK_BYTES for row in self.target.rows)
+        if not can_look_up or self.spreads.lanes % LANES_IN_A_BLOCK or not fits_a_window(self.first, varying):
+            return False
+        form = likely_form(self.first.args[1], varying)
+        step = max((factor for term, factor in form.terms.items() if term in varying), default=0)
+        return 0 < step * LANES_IN_A_BLOCK <= BLOCK_BYTES >= 2 * cluster.length and creeps(form, varying)
+
+    def _out_of_windows(self, each: float) -> list[Charge]:
+        """Return what it costs to place and test the windows, and to take each value out of them."""
+        count, vector = len(self.cluster.members), self.prices.vector
+        return [Charge(32, 5 * vector + count * (2 * vector + each), 5 + 3 * count)]
 
     def for_stores(self) -> dict[Way, list[Charge]]:
         prices, found = self.prices, {}

@@ -15,7 +15,7 @@ from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
 from . import legality
 from .cost import Profile
-from .gains import TRIPS_AT_ONCE, Gain, gain_from_neighbours, gains_from_trips
+from .gains import TRIPS_AT_ONCE, Gain, gains_from_neighbours, gains_from_trips
 from .plan import Offer, Plan, Price, Tail
 
 # A form of the body is made only if the cost that it could save is at least this share of the best price so far.
@@ -45,8 +45,9 @@ class Candidates:
         self.is_too_long = legality.is_too_long(run)
         self._to_beat = math.inf
         self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
-        self._unrolled: dict[tuple[Construct, int], Form | None] = {}
+        self._unrolled: dict[tuple[Construct, int, bool], Form | None] = {}
         self._setups: dict[Form, float] = {}
+        self.along_trips: set[Span] = set()  # The loops that a plan with `inner_loops` does not widen.
 
     def profile(self, body: Construct, lanes: int = _SAMPLE_LANES, is_tail: bool = False) -> Profile:
         """One profile serves all numbers of lanes but one, unless an address has a period."""
@@ -88,11 +89,13 @@ class Candidates:
         run = self.run
         if plan.splits > 1 and run.elements:
             return run.scalar_form._replace(body=run.elements.body)
+        if plan.inner_loops:
+            return (plan.trips > 1 and self.with_trips(run.looping_form, plan.trips, True)) or run.looping_form
         if plan.lanes == 1:
-            return run.looping_form if plan.inner_loops else run.scalar_form if plan.interior else Form(run.body)
+            return run.scalar_form if plan.interior else Form(run.body)
         form = run.blended_form if plan.blends_borders else run.vector_form if plan.interior else run.plain_form
         assert form
-        return form if plan.trips == 1 else self._with_trips(form, plan.trips) or form
+        return form if plan.trips == 1 else self.with_trips(form, plan.trips) or form
 
     def _each(self, cycles: float) -> float:
         return cycles * self._runs_per_index
@@ -155,23 +158,22 @@ class Candidates:
         has_loops = len(profile.stretches) > 1
         could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
         for trips in TRIPS_AT_ONCE if could_win else ():
-            if unrolled := self._with_trips(form, trips):
+            if unrolled := self.with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)
         # A blend needs each tap by itself.
         may_share = Tail.OVERLAP in tails and not plan.blends_borders
-        gain = gain_from_neighbours(profile, bool(self.run.folds)) if may_share else None
-        if gain and legality.may_share_lanes(self.run, form, profile.spreads):
+        gains = gains_from_neighbours(profile, bool(self.run.folds)) if may_share else []
+        for gain in gains if gains and legality.may_share_lanes(self.run, form, profile.spreads) else ():
             shared = plan._replace(neighbours=gain.neighbours)
             yield from self._with_lanes(shared, form, profile, [Tail.SCALAR, Tail.OVERLAP], gain)
 
-    def _with_trips(self, form: Form, trips: int) -> Form | None:
-        if (form.body, trips) not in self._unrolled:
+    def with_trips(self, form: Form, trips: int, has_nests: bool = False) -> Form | None:
+        if (key := (form.body, trips, has_nests)) not in self._unrolled:
             profile = self.profile(form.body)
-            chosen = {loop for loop in profile.stretches if gains_from_trips(loop, profile, trips)}
-            self._unrolled[form.body, trips] = (
-                form._replace(body=unroll_loops(form.body, chosen, trips)) if chosen else None
-            )
-        return self._unrolled[form.body, trips]
+            widened = (loop for loop in profile.stretches if not (has_nests and loop.span in self.along_trips))
+            chosen = {loop for loop in widened if gains_from_trips(loop, profile, trips)}
+            self._unrolled[key] = form._replace(body=unroll_loops(form.body, chosen, trips)) if chosen else None
+        return self._unrolled[key]
 
     def _lane_counts(self, profile: Profile, least: int, splits: int) -> list[int]:
         widths = [bits for op, bits in profile.charger.widths.items() if op in profile.varying]
@@ -188,30 +190,32 @@ class Candidates:
         counts = self._lane_counts(profile, 2 * plan.neighbours, plan.splits)
         cycles = {n: self.profile(profile.body, n * plan.splits).cycles(n * plan.splits) for n in counts}
         cycles.update({n: cycles[n] * (1 - gain.share) for n in counts if n >= gain.least_lanes})
-        margin, setup, shortest = self._margin(form), self.setup(form), min(self.run.lengths)
-        longest = max(*self.run.lengths, self.forced_lanes or 0)
-        setup += self.prices.shuffle * 6 * len(self.run.folds)
+        shortest, longest = min(self.run.lengths) - self._margin(form), max(*self.run.lengths, self.forced_lanes or 0)
         for lanes in counts[-1:] if self.forced_lanes else sorted(counts, key=lambda n: cycles[n] / n):
             if not self._may_win(cycles[lanes] / lanes):
                 break
-            is_long = shortest - margin >= 8 * lanes and not self.lists_all
+            is_long = shortest >= 8 * lanes and not self.lists_all
             narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and not is_long and not self.run.folds)]
             for second, tail in product(narrower, tails):
                 if (tail == Tail.MASKED and (second or is_long)) or (lanes > longest and tail != Tail.MASKED):
                     continue
-                shaped = plan._replace(lanes=lanes, narrower=second, tail=tail)
-                parts = [self._for_length(shaped, length, margin, cycles, profile) for length in self.run.lengths]
-                work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
-                price = with_size(Price(work, borders, rest, self._each(setup)), size)
-                self._to_beat = min(self._to_beat, price.total)
-                yield Offer(shaped, price)
+                offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
+                self._to_beat = min(self._to_beat, offer.price.total)
+                yield offer
+
+    def vector_offer(self, plan: Plan, form: Form, cycles: dict[int, float], size: float) -> Offer:
+        """`cycles` has those of one vector for each number of lanes that the plan uses."""
+        margin, setup = self._margin(form), self.setup(form) + self.prices.shuffle * 6 * len(self.run.folds)
+        parts = [self._for_length(plan, length, margin, cycles) for length in self.run.lengths]
+        work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
+        return Offer(plan, with_size(Price(work, borders, rest, self._each(setup)), size))
 
     def _may_win(self, least_cycles: float) -> bool:
         return self.lists_all or bool(self.forced_lanes) or least_cycles < self._to_beat
 
     def _for_length(
-        self, plan: Plan, length: int, margin: float, cycles: dict[int, float], profile: Profile
+        self, plan: Plan, length: int, margin: float, cycles: dict[int, float]
     ) -> tuple[float, float, float]:
         """Return what a run's whole vectors, its borders and its tail cost for each index."""
         inside = max(length - int(margin), 0)
@@ -220,11 +224,8 @@ class Candidates:
         if plan.narrower:
             tail, left = left // last * cycles[last] + 2 * self.prices.branch, left % last
         if plan.tail == Tail.MASKED:
-            tail += (
-                self.profile(profile.body, last, is_tail=True).cycles(last) * _MASKED + self.prices.mispredict
-                if left
-                else 0
-            )
+            masked = self.profile(self.form(plan).body, last, is_tail=True).cycles(last) if left else 0
+            tail += masked * _MASKED + self.prices.mispredict * bool(left)
         elif plan.tail == Tail.SCALAR or inside < last:
             tail += left * self.one_index
         else:

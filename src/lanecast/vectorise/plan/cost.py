@@ -7,6 +7,7 @@ its longest path, as far as the chip cannot overlap it with the next pass.
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import mul
 
@@ -18,8 +19,9 @@ from ...ir import COLD, Construct, Op, Region, walk
 from ...targets import Target
 from ..emit.clusters import Cluster, find_clusters
 from ..emit.spreads import Spreads
-from ..emit.ways import BLOCK_BYTES, MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
+from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
+from ..transposes import BLOCK_BYTES
 from .charges import LANES_ON, Charger, before_widening
 from .trips import guess_trips
 
@@ -28,6 +30,7 @@ SPILLS_AT_MOST = 0.3  # For each instruction, if next to nothing fits in registe
 SPARE_REGISTERS = 2
 PART_OF_A_REGISTER = 0.1  # What each halving of the narrowest vector adds, in conversions and partial accesses.
 IDLE_FROM_DATA, IDLE_FROM_IDS = 1 / 3, 1 / 16  # What each doubling of the lanes adds to the trips of an uneven loop.
+_FROM_VECTORS = (Way.GATHER, Way.WINDOWS, Way.NEAR)
 _MOST_CHAINS = 24
 _FIRST_CACHE_BYTES = 1 << 15
 Amounts = defaultdict[int, float]  # By the `bits` of a `Charge`.
@@ -44,6 +47,7 @@ class Stretch:
     times: float
     trips: float = 1
     idle: float = 0
+    is_masked: bool = False
     straight: Region = field(default_factory=list)  # Its operations, without those of inner loops.
     charges: list[tuple[Span, int, float]] = field(default_factory=list)
     cycles: defaultdict[str, Amounts] = field(default_factory=lambda: defaultdict(_amounts))
@@ -81,6 +85,8 @@ class Profile:
         self._narrowest = target.register_bits  # The fewest bits that a wide access moves for each lane.
         self._narrowest_word = 8 * BLOCK_BYTES  # The same for one that loads each lane by itself.
         self._read_stretch(body, Stretch(1.0), is_tail)
+        # The parts of a total take at least as much room as the data that one vector adds to it.
+        self.stretches[body].live[min(self._narrowest, 32)] += len(body.results)
 
     def _acts_per_lane(self, op: Op) -> bool:
         return op.name == "atomic" or (op.name in ("load", "store", "clear") and op.args[0].attr in self.private)
@@ -89,16 +95,17 @@ class Profile:
 
     def cycles(self, lanes: int, only: Op | None = None) -> float:
         """Return the cycles of one pass through the body with so many lanes, or of those spent in one loop."""
-        total = sum(
-            [self._cycles(each, lanes) for each in ([self.stretches[only]] if only else self.stretches.values())]
-        )
+        total = sum([self._cycles(each, lanes) for each in self._selected(only)])
         private_bytes = lanes * sum(buffer.byte_count or 0 for buffer in self.private)
         total *= 1 + math.log2(max(private_bytes / _FIRST_CACHE_BYTES, 1)) / 4
         return total * (1 + PART_OF_A_REGISTER * math.log2(max(self.target.register_bits / self._narrowest / lanes, 1)))
 
-    def size(self, lanes: int) -> float:
-        """Return the number of instructions in the code."""
-        return sum([self._summed(stretch.instructions, lanes) for stretch in self.stretches.values()])
+    def size(self, lanes: int, only: Op | None = None) -> float:
+        """Return the number of instructions in the code, or in one loop."""
+        return sum([self._summed(stretch.instructions, lanes) for stretch in self._selected(only)])
+
+    def _selected(self, only: Op | None) -> Iterable[Stretch]:
+        return [self.stretches[only]] if only else self.stretches.values()
 
     def shares(self, lanes: int) -> dict[Span, float]:
         """Return the part of the cycles that each place in the source causes."""
@@ -133,7 +140,7 @@ class Profile:
     # Reading the body
 
     def _read_stretch(self, construct: Construct, stretch: Stretch, is_masked: bool) -> None:
-        self.stretches[construct] = stretch
+        self.stretches[construct], stretch.is_masked = stretch, is_masked
         stretch.add(construct, Charge(ONCE, self.prices.branch + 2 * self.prices.scalar, 3, SCALAR), 1)
         self._read(construct.body, stretch, 1.0, is_masked)
         edge = loops.back_edge(construct) if construct.name == "loop" else None
@@ -207,7 +214,9 @@ class Profile:
     def _latency(self, op: Op) -> float:
         way = self.ways.get(op)
         return (
-            self.prices.gather_latency if way == Way.GATHER else self.charger.latency(op) * (1 + (way == Way.RECORDS))
+            self.prices.gather_latency
+            if way in _FROM_VECTORS
+            else self.charger.latency(op) * (1 + (way == Way.RECORDS))
         )
 
     def _time_chains(self, stretch: Stretch, carried: dict[Op, Op]) -> None:

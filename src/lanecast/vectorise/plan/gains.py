@@ -6,12 +6,13 @@ from ...analysis import uses
 from ...analysis.affine import Steps
 from ...analysis.linear import linear
 from ...ir import Construct, Op, walk
-from ..emit.ways import BLOCK_BYTES, Way
+from ..emit.ways import Way
 from ..prepare.counted_loops import as_counted
+from ..transposes import BLOCK_BYTES
 from .cost import Profile
 
 TRIPS_AT_ONCE = (4, BLOCK_BYTES)  # So many words, or bytes, fill a block.
-_GAIN_FROM_DOTS, _MOST_GAIN = 0.4, 0.5
+_GAIN_FROM_DOTS, _GAIN_FROM_PAIRS, _MOST_GAIN = 0.4, 0.3, 0.5
 
 
 class Gain(NamedTuple):
@@ -36,7 +37,7 @@ def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
     return is_fewest and any(map(profile.charger.pairs_up, counted.region))
 
 
-def gain_from_neighbours(profile: Profile, has_totals: bool) -> Gain | None:
+def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
     spreads, work = profile.spreads, len(profile.varying.intersection(profile.charger.widths)) or 1
     halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
     if shared := set(halves):
@@ -44,19 +45,22 @@ def gain_from_neighbours(profile: Profile, has_totals: bool) -> Gain | None:
         for op in profile.ops:
             moving = profile.varying.intersection(op.args)
             shared.update([op] * bool(moving and moving <= shared))
-        return Gain(2, min((len(shared) + 2) / work, _MOST_GAIN))
+        return [Gain(2, min((len(shared) + 2) / work, _MOST_GAIN))]
     is_plain = not any(isinstance(op, Construct) or op.type.is_float for op in profile.ops)
     if not (is_plain and profile.target.shifts_beat_shuffles):
-        return None
+        return []
     loads = [op for op in profile.varying if op.name == "load" and op.type.size < 4]
     narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
     if has_totals:
         # Narrow data is summed by dot products, with no widening.
-        return Gain(4 // min(op.type.size for op in narrow), _GAIN_FROM_DOTS) if narrow else None
+        bits = min((op.type.bits for op in narrow), default=0)
+        whole = [Gain(32 // bits, _GAIN_FROM_DOTS, profile.target.register_bits // bits)] if bits == 8 else []
+        # Half a register of bytes is widened as it is loaded, and then summed in pairs.
+        return whole + [Gain(2, _GAIN_FROM_PAIRS)] * bool(bits)
     # The taps of a filter then share their loads, and are widened by masks and shifts.
     taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
     has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))
     if not (taps and has_sums):
-        return None
+        return []
     # A load of less than a register can widen its lanes for nothing.
-    return Gain(2, min(taps / work, _MOST_GAIN), profile.target.register_bits // min(op.type.bits for op in narrow))
+    return [Gain(2, min(taps / work, _MOST_GAIN), profile.target.register_bits // min(op.type.bits for op in narrow))]

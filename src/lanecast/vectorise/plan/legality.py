@@ -10,8 +10,10 @@ from ...ir import PURE, Construct, Op, Region, walk
 from ...targets import Target
 from ..emit.spreads import Spreads
 from ..prepare.counted_loops import defined_in, fixed_in
-from ..prepare.inner_loops import trips_may_meet
+from ..prepare.inner_loops import is_plain, trips_may_meet
+from ..prepare.nests import Nest
 from ..prepare.runs import Form, Run
+from .cost import Profile
 from .plan import Tail
 
 # Past these, vector code would take too long to compile or too much scratch memory.
@@ -68,6 +70,19 @@ def tails(run: Run, form: Form) -> list[Tail]:
     if (spans := spans_in_place(form.body, run.is_loop)) is not None:
         found.append(Tail.RESTORE if spans else Tail.OVERLAP)
     return found
+
+
+def may_repeat(run: Run, form: Form) -> bool:
+    """Return whether running an index twice does no harm."""
+    return spans_in_place(form.body, run.is_loop) == []
+
+
+def may_run_together(nest: Nest, profile: Profile) -> bool:
+    """Return whether all the lanes reach a nest, and take the same way through its loops."""
+    stretch, inside = profile.stretches.get(nest.loop), profile.divergent.intersection(walk([nest.loop]))
+    if not stretch or stretch.is_masked or not is_plain([nest.loop], loops=True):
+        return False
+    return not any(op.name == "loop" or op in profile.leaky for op in inside)
 
 
 class InPlace(NamedTuple):

@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
     trips: int = 1  # The trips of an inner loop that run at once.
     joins: int = 0  # The length of the short rows that are joined, so that each lane does a whole one.
-    inner_loops: bool = False  # Whether the indices run one at a time, and their loops get plans of their own.
+    inner_loops: bool = False  # Whether its loops get plans of their own, with lanes along their trips.
     skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
 
     def __str__(self) -> str:

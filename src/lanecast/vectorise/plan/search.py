@@ -8,13 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 from ...diagnostics import Span
-from ...ir import I64, const
+from ...ir import I64, Op, const
 from ...targets import Target
 from ..prepare.inner_loops import InnerLoop
-from ..prepare.runs import Run
+from ..prepare.runs import Run, WorkItem
 from ..prepare.trim import Extent
 from .candidates import WORTH_A_LOOK, Candidates
-from .plan import AXES, TRIPS, Decision, Offer, Plan, Wishes
+from .nests import NestPricer
+from .plan import AXES, TRIPS, Decision, Offer, Plan, Price, Wishes
+from .trips import guess_trips
 
 _ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
 
@@ -37,6 +39,13 @@ class Rival(NamedTuple):
 
     make: Callable[[], Run]
     saves: Callable[[Choice], float]
+
+
+def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] = ()) -> Run:
+    trips = max(round(guess_trips(inner.loop)[0]), 1)
+    lengths = lengths or ([trips] if inner.counted.trips.constant is not None else [trips, 3 * trips + 1])
+    extent = Extent(const(I64, 0), inner.counted.trips)
+    return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=list(inner.folds.values()))
 
 
 class Planner:
@@ -72,32 +81,18 @@ class Planner:
         run = candidates.run
         if candidates.is_too_long or not run.inner_loops or self.wishes.lanes == 1:
             return
-        profile = candidates.profile(run.looping_form.body, 1)
-        cycles, size, loops, index = profile.cycles(1), profile.size(1), [], run.looping_form.body.params[0]
-        for inner in run.inner_loops:
-            if not (stretch := profile.stretches.get(inner.loop)):
-                continue
-            trips, is_known = max(round(stretch.trips), 1), inner.counted.trips.constant is not None
-            lengths = [trips] if is_known else [trips, 3 * trips + 1]
-            own = Run(
-                inner.body,
-                Extent(const(I64, 0), inner.counted.trips),
-                lambda b, _trip: run.work_item(b, index),
-                TRIPS,
-                lengths,
-                is_loop=True,
-                folds=list(inner.folds.values()),
-            )
-            choices = self._choices(own)
+        profile, index = candidates.profile(run.looping_form.body, 1), run.looping_form.body.params[0]
+        loops, prices = [], dict[Op, Price]()
+        for inner in (inner for inner in run.inner_loops if inner.loop in profile.stretches):
+            choices = self._choices(run_of_trips(inner, lambda b, _trip: run.work_item(b, index)))
             best = min(choices, key=lambda choice: choice.total)
             if best.offer.plan.lanes > 1 or (self.lists_all and len(choices) > 2):
                 loops.append((inner, choices))
-                cycles += stretch.times * best.total - profile.cycles(1, only=inner.loop)
+                prices[inner.loop] = best.offer.price
             else:
                 candidates.refusals += best.candidates.refusals
         if loops:
-            plan = Plan(run.along, interior=True, joins=run.joins, inner_loops=True)
-            yield Choice(candidates.scalar_offer(plan, run.looping_form, cycles, size), candidates, loops)
+            yield from (Choice(offer, candidates, loops) for offer in NestPricer(candidates, prices).offers())
 
     def decide(self, found: list[Choice]) -> Choice:
         found = sorted(found, key=lambda choice: choice.total)

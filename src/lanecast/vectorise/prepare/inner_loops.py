@@ -3,15 +3,15 @@
 That suits a work-item that walks its own row, as in a dot product.
 """
 
-from collections import Counter
 from typing import NamedTuple
 
 from ...analysis import memory
 from ...analysis.linear import linear
-from ...analysis.uses import count_uses
-from ...ir import I64, PURE, Construct, Op, Rewriter, walk
-from ..folds import FOLDS, neutral
-from .counted_loops import Counted, as_counted, defined_in, fixed_in
+from ...ir import I64, PURE, Construct, Op, Region, Rewriter, walk
+from ..folds import neutral
+from .counted_loops import Counted, defined_in, fixed_in
+from .interior import Interior
+from .nests import Nest, as_nest
 
 _IN_A_TRIP = frozenset({"load", "store", "require", "if", "block", "exit"})
 
@@ -27,21 +27,12 @@ class InnerLoop(NamedTuple):
 
 def as_inner_loop(loop: Op) -> InnerLoop | None:
     """The loop may carry only integer totals, such as sums, since the order of those makes no difference."""
-    if not isinstance(loop, Construct) or not (counted := as_counted(loop)):
+    if not isinstance(loop, Construct) or loop.name != "loop" or not is_plain(loop.body[:-1], loops=False):
         return None
-    ops = list(walk(counted.region))
-    if any(op.name not in PURE and op.name not in _IN_A_TRIP for op in ops):
+    if not (nest := as_nest(loop)):
         return None
-    uses, folds, following = (
-        count_uses([*ops, loop.body[-1]]),
-        {},
-        dict(zip(loop.params, loop.body[-1].args, strict=True)),
-    )
-    for param in loop.params:
-        if param is not counted.counter:
-            if not (param.type.is_int and uses[param] == 1 and (fold := _fold_of(following[param], param, uses))):
-                return None
-            folds[param] = fold
+    counted, folds = nest.counted, {param: total.fold for param, total in nest.totals.items()}
+    following = dict(zip(loop.params, loop.body[-1].args, strict=True))
     maker = Rewriter()
     maker.span = loop.span
     with maker.function("trip") as body:
@@ -54,17 +45,24 @@ def as_inner_loop(loop: Op) -> InnerLoop | None:
     return InnerLoop(loop, counted, folds, body)
 
 
-def _fold_of(total: Op, param: Op, uses: Counter[Op]) -> str | None:
-    """Return the one operation by which other values join a parameter."""
-    pending: list[tuple[Op, str | None]] = [(total, None)]
-    while pending:
-        op, fold = pending.pop()
-        name = FOLDS.get(op.name)
-        if op is param:
-            return fold
-        if uses[op] == 1 and name and fold in (None, name):
-            pending += [(arg, name) for arg in op.args[: 1 if op.name == "sub" else 2]]
-    return None
+def is_plain(region: Region, loops: bool) -> bool:
+    """Return whether code only computes, branches and makes ordinary accesses."""
+    allowed = _IN_A_TRIP | {"loop", "continue"} if loops else _IN_A_TRIP
+    return all(op.name in PURE or op.name in allowed for op in walk(region))
+
+
+def interior_for_all(nest: Nest) -> Interior | None:
+    """Return the interior in which several work-items can run a nest together, if there is one.
+
+    No check may be left in it, since a fault must name one work-item. Nor may it store, since nothing would show that
+    the trips of different work-items do not meet.
+    """
+    ops = list(walk(nest.counted.region))
+    if any(op.name == "store" for op in ops):
+        return None
+    interior = Interior(nest.loop, nest.counted.counter, branches=False, region=nest.counted.region)
+    is_settled = interior.settles_loads() and all(op in interior.decided for op in ops if op.name == "require")
+    return interior if is_settled else None
 
 
 def trips_may_meet(body: Construct) -> bool:
