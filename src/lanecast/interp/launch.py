@@ -5,6 +5,7 @@ from itertools import product
 
 from ..diagnostics import deep_recursion
 from ..ir import NULL, Fault, Grid, Kernel, numbers, pointers, walk
+from ..ir.launch import threads_for
 from .machine import Code, Faulted, Machine, Memory, Progress, Shared
 
 
@@ -25,8 +26,9 @@ def run(kernel: Kernel, grid: Grid, arguments: Sequence[Memory]) -> Fault | None
     queries: dict[str, Sequence[int]] = {**grid._asdict(), "num_groups": grid.num_groups, "work_dim": [grid.work_dim]}
     try:
         if kernel.unit == "item":
-            for group in _indices(grid.num_groups):
-                _run_group(kernel, shared, grid, queries | {"group_id": group})
+            threads = threads_for(grid, kernel.tile) if kernel.tile else grid
+            for group in _indices(threads.num_groups):
+                _run_group(kernel, shared, threads, queries | {"group_id": group})
         elif count := grid.count(kernel.unit):
             _finish([Machine(shared, queries).run(kernel.function, (0, count))])
     except Faulted as faulted:

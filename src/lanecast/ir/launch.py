@@ -6,10 +6,11 @@ import math
 from typing import NamedTuple
 
 from ..diagnostics import BoundsError, CheckError, Error, Span
-from .nodes import Check
+from .nodes import Check, Tile
 
 Triple = tuple[int, int, int]
 MEMBER_BITS = 16
+STRIP = 8  # The threads along x that share out their tiles' work-items, where they cannot each run their own.
 
 
 class Grid(NamedTuple):
@@ -31,6 +32,13 @@ class Grid(NamedTuple):
     def count(self, unit: str) -> int:
         """Return how many `items` or `groups` there are."""
         return math.prod(self.num_groups if unit == "groups" else self.global_size)
+
+
+def threads_for(grid: Grid, tile: Tile) -> Grid:
+    """Return the range of the threads that run a range of work-items. Its groups are the strips, or the teams."""
+    (width, height, depth), together = grid.global_size, max(tile.threads, STRIP)
+    across = -(-width * tile.threads // (tile.width * together)) * together
+    return Grid((across, -(-height // tile.height), depth), (together, 1, 1))
 
 
 class Site(NamedTuple):

@@ -268,12 +268,21 @@ class Parameter:
         return self.value.attr if self.value.name == "buffer" else None
 
 
+class Tile(NamedTuple):
+    """On a GPU, each thread runs `width` by `height` work-items, or so many `threads` run each one together."""
+
+    width: int
+    height: int
+    threads: int
+
+
 @dataclass(eq=False)
 class Kernel:
     """A function and how to launch it.
 
     `unit` says what one run of the function does: one work-`item`, or, once vectorised, the slice from its first
-    to its second parameter of the range's `items` (x fastest) or `groups`.
+    to its second parameter of the range's `items` (x fastest) or `groups`. With a `tile`, it is one thread of a GPU,
+    and `global_id` counts the threads.
     """
 
     name: str
@@ -285,6 +294,7 @@ class Kernel:
     remarks: list[tuple[Span, str]] = field(default_factory=list)
     sub_group_size: int = field(default=USUAL_SUB_GROUP, kw_only=True)
     allows_uneven_groups: bool = field(default=False, kw_only=True)
+    tile: Tile | None = field(default=None, kw_only=True)
 
 
 _constants: WeakValueDictionary[tuple[Type, tuple[int, ...]], Op] = WeakValueDictionary()

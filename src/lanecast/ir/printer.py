@@ -113,6 +113,7 @@ class _Printer:
         function = kernel.function
         parameters = [self.operand(p.value) + ("" if p.buffer else f": {p.value.type}") for p in kernel.parameters]
         head = f"kernel {json.dumps(kernel.name)}({', '.join(parameters)}) {kernel.unit}"
+        head += " tile {} {} {}".format(*kernel.tile) if kernel.tile else ""
         head += f" {self.name(function, '^kernel')}({self.declared(function.params)}) {{"
         self.region(function.body, "  ")
         return "\n".join([*map(self.buffer_line, self.buffers), head, *self.lines, "}\n"])

@@ -18,6 +18,7 @@ from .nodes import (
     Parameter,
     Region,
     Rounding,
+    Tile,
     Variable,
     argument,
     const,
@@ -116,12 +117,15 @@ class _Reader:
         self.take("kernel")
         name, parameters = self.string(), self.bracketed(self.parameter)
         unit = self.take("item", "items", "groups")
+        tile = Tile(*(int(self.take()) for _ in Tile._fields)) if self.accept("tile") else None
+        if tile and min(tile) < 1:
+            raise self.problem("a tile has at least one work-item and one thread")
         function = Construct("function", (), name, self.span)
         self.label(function)
         self.regions(function, 0)
         if self.next:
             raise self.problem("text follows the kernel")
-        return Kernel(name, parameters, function, unit=unit)
+        return Kernel(name, parameters, function, unit=unit, tile=tile)
 
     def parameter(self) -> Parameter:
         if self.next.startswith("@"):

@@ -3,7 +3,7 @@
 Lane 0 leads each reduction or scan that the whole of its sub-group or group is sure to reach.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..analysis.divergence import Divergence
@@ -28,13 +28,22 @@ def _needless_elections(kernel: Kernel, ops: list[Op], name: str) -> set[Buffer]
     if not (elections := _elections(ops, name)):
         return elections
     fills_rows = name == LEADERS[0] and kernel.local_size and kernel.local_size[0] % kernel.sub_group_size == 0
-    divergence, has_split = _within_teams(kernel, ops, bool(fills_rows)), False
+    return elections - _elections(_for_some_lanes(kernel, ops, bool(fills_rows)), name)
+
+
+def splits_sub_groups(kernel: Kernel) -> bool:
+    """Return whether only some lanes of a sub-group may come to one of its `collective` operations."""
+    ops = list(walk(kernel.function.body))
+    has_any = any(op.name == "collective" for op in ops)
+    return has_any and any(op.name == "collective" for op in _for_some_lanes(kernel, ops, fills_rows=True))
+
+
+def _for_some_lanes(kernel: Kernel, ops: list[Op], fills_rows: bool) -> Iterator[Op]:
+    divergence, has_split = _within_teams(kernel, ops, fills_rows), False
     returns = {path[1] for path in divergence.paths.values() if _is_partial_return(path, kernel, divergence)}
     for op in kernel.function.body:
-        partial = [op] if has_split else [inner for inner in walk([op]) if inner in divergence.divergent]
-        elections -= _elections(walk(partial), name)
+        yield from walk([op] if has_split else [inner for inner in walk([op]) if inner in divergence.divergent])
         has_split |= op in returns
-    return elections
 
 
 def _is_partial_return(path: list[Op], kernel: Kernel, divergence: Divergence) -> bool:

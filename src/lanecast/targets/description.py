@@ -51,6 +51,19 @@ class Row:
         return Instruction(self.op, self.attr, self.result.lanes, self.asm, *call, ALTERNATES * self.alternates)
 
 
+class Warps(NamedTuple):
+    """How LLVM spells what the threads of a warp do together.
+
+    `lane` are calls that lead to a thread's place in its warp, each of which is given the one before as `{}`. `shuffle`
+    gives the `value` of the lane `source`, which is `offset` bytes into the warp's words. The threads that take part
+    are the bits of `members`.
+    """
+
+    lane: tuple[str, ...]
+    shuffle: str
+    barrier: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Gpu:
     """How LLVM spells what a GPU kernel needs. `{}` stands for an axis (x, y or z) or a number of work-items.
@@ -72,6 +85,7 @@ class Gpu:
     driver: str = ""
     usage: tuple[tuple[str, str], ...] = ()
     amend: Callable[[str], str] | None = None
+    warps: Warps | None = None
 
 
 class BlockPrices(NamedTuple):

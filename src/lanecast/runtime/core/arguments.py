@@ -80,6 +80,13 @@ class Binder:
                 raise self._complaint(parameter, problem) from None
         return plain
 
+    @exact_floats()
+    def value(self, index: int, argument: Any) -> bytes:
+        """Return the plain form of one argument that is not a buffer, by its parameter's index."""
+        plain = _plain(self.signature.parameters[index], self.dtypes[index], argument)
+        assert isinstance(plain, bytes)
+        return plain
+
     def layouts(self, arguments: Sequence[Any]) -> dict[int, Layout]:
         """Return the layout of each argument whose parameter has one, by the argument's index."""
         layouts = {}

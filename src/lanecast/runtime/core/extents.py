@@ -1,24 +1,31 @@
 """Which bytes to set aside when arguments are copied to another machine's memory."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 Array = np.ndarray[Any, Any]
+_FARTHEST_KIN = 1 << 28  # Bytes.
 
 
 def extents_of(arrays: dict[int, Array], keep_distances: bool) -> dict[int, tuple[int, int]]:
     """Return the first address of each array, and the one after its last.
 
     With `keep_distances`, views of one array all get the stretch that covers them, and so stay equally far apart.
+    DLPack and buffers do not say what they are views of, so such an array goes with any that is near it.
     """
-    keys = {index: id(_owner(array)) if keep_distances else index for index, array in arrays.items()}
-    stretches: dict[int, tuple[int, int]] = {}
-    for index, array in arrays.items():
-        ends = *byte_bounds(array), *stretches.get(keys[index], ())
-        stretches[keys[index]] = min(ends), max(ends)
-    return {index: stretches[key] for index, key in keys.items()}
+    extents = {index: byte_bounds(array) for index, array in arrays.items()}
+    owners = {index: _owner(array) for index, array in arrays.items()}
+    families = {index: {index} for index in arrays}
+    for one, other in combinations(arrays, 2) if keep_distances else ():
+        gap = max(extents[one][0], extents[other][0]) - min(extents[one][1], extents[other][1])
+        is_known = owners[one].flags.owndata and owners[other].flags.owndata
+        if owners[one] is owners[other] or (not is_known and gap <= _FARTHEST_KIN):
+            families.update(dict.fromkeys(family := families[one] | families[other], family))
+    ends = {index: [end for member in family for end in extents[member]] for index, family in families.items()}
+    return {index: (min(each), max(each)) for index, each in ends.items()}
 
 
 def _owner(array: Array) -> Array:
