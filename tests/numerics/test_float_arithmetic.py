@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from support import engines, exact, samples
-from support.common import X86
+from support.common import X86, need_target, with_lanes
 from support.engines import ENGINES, EXHAUSTIVE, Case
 from support.exact import BFLOAT, DOUBLE, FLOAT, FLOATS, HALF, INT, INTEGERS, MODES
 
@@ -108,6 +108,45 @@ def test_arithmetic(format, engine):
     engines.check(engine, [format] * 3, triples(format), cases)
     if engine != "folder":
         engines.check_lane_counts(engine, [format] * 3, triples(format), cases, FLOATS.index(format))
+
+
+def near_ties(format, count):
+    """Return triples whose sums a second rounding often gets wrong, at both ends of the range and in its middle."""
+    rng, digits = np.random.default_rng(format.bits), format.digits
+    top = 2 ** (format.bits - digits - 1)
+    step = np.ldexp(1.0, -rng.integers(digits // 2, digits, count))
+    are_paired = rng.random(count) < 0.3  # Then the product is just below a power of two.
+
+    def sparse(exponents, paired):
+        one, other = (np.ldexp(rng.integers(-1, 2, count), -rng.integers(1, digits, count)) for _ in range(2))
+        size = np.where(rng.random(count) < 0.2, 1 + rng.random(count), 1 + one + other / 2)
+        size = np.where(are_paired, paired, size)
+        return np.ldexp(size * rng.choice((-1, 1), count), exponents).astype(f"f{format.bits // 8}")
+
+    total = rng.choice((0, 0, top - 1, 2 - top, 2 - top - digits // 2, 170 - top), count) + rng.integers(-3, 2, count)
+    gap = rng.choice((0, 1, digits, digits, digits + 1, -digits, -2 * digits), count) + rng.integers(-1, 2, count)
+    product, split = total - np.maximum(gap, 0), rng.choice((0, 0, digits // 2 + top, top), count)
+    with np.errstate(over="ignore"):
+        x, y = sparse(-split, 1 + step), sparse(product + split, 1 - step)
+        z = sparse(total + np.minimum(gap, 0), 1 + rng.random(count))
+    is_swapped = rng.random(count) < 0.5
+    return np.where(is_swapped, x, y), np.where(is_swapped, y, x), z
+
+
+@pytest.mark.parametrize("format", [FLOAT, DOUBLE], ids=lambda format: format.name)
+def test_the_quick_fma_knows_when_it_may_be_wrong(format):
+    """With one lane, no other lane's doubt can send a case the long way. The oracle is the chip's instruction."""
+    need_target("avx2")
+    source = f"""kernel void k(global const T *x, global const T *y, global const T *z, global T *out) {{
+        size_t i = get_global_id(0);
+        out[2 * i] = fma(x[i], y[i], z[i]);
+        out[2 * i + 1] = fma(x[i], y[i], ({format.name})1);
+    }}""".replace("T", format.name)
+    x, y, z = near_ties(format, 3_000_000 if EXHAUSTIVE else 200_000)
+    fused, emulated = np.empty((2, 2 * len(x)), x.dtype)
+    lc.Program(source, target="avx2").k[len(x)](x, y, z, fused)
+    with_lanes(lc.Program(source, target="sse4").k, 1)[len(x)](x, y, z, emulated)
+    assert ((fused.view(format.dtype) == emulated.view(format.dtype)) | (np.isnan(fused) & np.isnan(emulated))).all()
 
 
 @cache
