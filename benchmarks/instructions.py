@@ -35,7 +35,7 @@ CLANG_FLAGS = {
     "neon": [],
     "hvx": ["-mv66", "-mhvx", "-mhvx-length=128b", "-G0", "-fvectorize"],
     "armv7": ["-mcpu=cortex-a7", "-mfpu=neon-vfpv4"],
-    "rvv": ["-march=rv64gcv"],
+    "rvv": ["-march=rv64gcv", "-fno-math-errno"],
     "wasm": ["-msimd128"],
 }
 HALIDE_TARGETS = {"neon": "arm-64-linux", "hvx": "hexagon-32-noos-hvx_128-hvx_v66"}

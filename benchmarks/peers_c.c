@@ -7,6 +7,10 @@ static inline uint8_t nearest_byte(float x)
 {
 #ifdef __hexagon__ /* There the three functions are calls. */
     return (x > 0 ? x < 255 ? x : 255 : 0) + 0x1p23f - 0x1p23f;
+#elif defined(__wasm__) /* There two of them are. */
+    return __builtin_rintf(x > 0 ? x < 255 ? x : 255 : 0);
+#elif defined(__riscv) /* A cast would be `vfncvt.rtz`, which qemu 7.2 cannot run. */
+    return __builtin_lrintf(__builtin_fminf(__builtin_fmaxf(x, 0), 255));
 #else
     return __builtin_rintf(__builtin_fminf(__builtin_fmaxf(x, 0), 255));
 #endif

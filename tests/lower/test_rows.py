@@ -30,7 +30,7 @@ from lanecast.targets import BUILT_IN
 
 pytestmark = pytest.mark.usefixtures("emulated_x86")
 
-TARGETS = [*X86, "neon", "hvx"]
+TARGETS = [*X86, "neon", "hvx", "rvv", "wasm"]
 FORMATS = {
     **{ir.int_type(format.bits, format.signed): format for format in exact.INTEGERS},
     **{ir.F16: exact.HALF, ir.F32: exact.FLOAT, ir.F64: exact.DOUBLE},

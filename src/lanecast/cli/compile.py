@@ -17,6 +17,8 @@ from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source, target_option
 
 _BY_ENDING = {".ir": "ir", ".ll": "llvm", ".o": "obj", ".obj": "obj", ".hsaco": "obj", ".h": "header"}
+_BY_ENDING |= {".wasm": "wasm", ".js": "js", ".mjs": "js"}
+_EXPORTS = {"obj": Export.object, "header": Export.header, "wasm": Export.webassembly, "js": Export.loader}
 
 
 @click.command("compile")
@@ -26,7 +28,7 @@ _BY_ENDING = {".ir": "ir", ".ll": "llvm", ".o": "obj", ".obj": "obj", ".hsaco": 
 @target_option
 @click.option(
     "--emit",
-    type=click.Choice(["ir", "llvm", "asm", "obj", "header"]),
+    type=click.Choice(["ir", "llvm", "asm", *_EXPORTS]),
     help="By default, what the ending of -o stands for, or else asm.",
 )
 @click.option("-o", "output", type=click.Path(dir_okay=False), help="Write here, and not to standard output.")
@@ -47,10 +49,14 @@ def compile_(
       lanecast compile blur.cl --target avx2 --emit asm
       lanecast compile blur.cl --target hvx --emit obj -o blur.o
       lanecast compile blur.cl --target hvx --emit header -o blur.h
+      lanecast compile blur.cl --target wasm -o blur.wasm
+      lanecast compile blur.cl --target wasm -o blur.mjs
       lanecast compile gray.py --global 640,480 rgb=photo.png out=zeros:480,640 -o gray.o
     """
     emit = emit or _BY_ENDING.get(Path(output or "").suffix, "asm")
-    if emit == "obj" and not output:
+    if emit in ("wasm", "js") and not find_target(target).is_webassembly:
+        raise click.UsageError(f"a .wasm file and its loader are not for '{target}': give --target wasm")
+    if emit in ("obj", "wasm") and not output:
         raise click.UsageError("an object is not text: name its file with -o")
     if launch:
         kernels = [launch.listed(source, target, kernel_name)]
@@ -61,10 +67,11 @@ def compile_(
         texts = for_each("compiling", kernels, _gpu_module)
         with working(lambda: "making machine code"):
             data = export_for_gpu(texts, chosen, emit)
-    elif emit in ("obj", "header"):
+    elif emit in _EXPORTS:
         export = Export(for_each("compiling", kernels, _exported), find_target(target))
         with working(lambda: "making machine code"):
-            data = export.object() if emit == "obj" else export.header().encode()
+            made = _EXPORTS[emit](export)
+        data = made if isinstance(made, bytes) else str(made).encode()
     else:
         data = "\n".join(for_each("compiling", kernels, methodcaller(emit))).encode()
     if output:

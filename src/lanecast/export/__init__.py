@@ -1,12 +1,16 @@
-"""Ahead-of-time output: an object that needs no library, and a C header that launches the kernels in it."""
+"""Ahead-of-time output: an object that needs no library, and a C header that launches the kernels in it.
+
+For WebAssembly, the object can also be linked into a module, which has a loader in JavaScript.
+"""
 
 from collections.abc import Sequence
 
 from ..diagnostics import ArgumentValueError
-from ..llvm import helpers
+from ..llvm import helpers, linker
 from ..llvm.text import joined
 from ..targets import Target
 from .header import write_header
+from .javascript import write_loader
 from .variants import Exported, identifier
 
 
@@ -21,6 +25,13 @@ class Export:
 
     def header(self) -> str:
         return write_header(self.kernels)
+
+    def webassembly(self) -> bytes:
+        symbols = [variant.symbol for kernel in self.kernels for variant in kernel.variants]
+        return linker.link_wasm([self.object()], symbols)
+
+    def loader(self) -> str:
+        return write_loader(self.kernels)
 
 
 def _require_distinct(names: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from .rules import both_signs
 
 _GROUP, _REGISTER_BITS, _MOST_LANES = 8, 128, 32
 _FIXED_POINT_MODES = {"rhu": 0, "rte": 1, "rtn": 2}  # The values of `vxrm`.
-_FLOAT_MODES = {"rte": 0, "rtz": 1, "rtn": 2, "rtp": 3, "rna": 4}  # The values of `frm`.
+_FLOAT_MODES = {"rte": 0, "rtn": 2, "rtp": 3, "rna": 4}  # The values of `frm`.
 _KEEPS_NO_TAIL = 3
 
 
@@ -53,7 +53,7 @@ def _fixed_point() -> Iterator[Row]:
 
 
 def _float_conversions() -> Iterator[Row]:
-    """None is `vfcvt.rtz`, which qemu 7.2 cannot run. They saturate, but take NaN to the largest integer."""
+    """None rounds toward zero, as qemu 7.2 cannot run `vfcvt.rtz`. They take NaN to the largest integer."""
     for source, bits, stem in ((F32, 32, "vfcvt"), (F64, 64, "vfcvt"), (F32, 64, "vfwcvt"), (F64, 32, "vfncvt")):
         for result in both_signs(I32.with_bits(bits)):
             name = f"{stem}.{'x' if result.signed else 'xu'}.f.{'w' if bits < source.bits else 'v'}"

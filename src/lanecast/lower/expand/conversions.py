@@ -106,6 +106,16 @@ def cut_in_two_halves(b: Expander, op: Op, x: Op) -> Op | None:
 
 
 @expands("convert_in_range")
+def floor_of_size(b: Expander, op: Op, x: Op) -> Op | None:
+    """Round toward zero with an instruction that rounds down."""
+    unsigned, down = op.type.as_int(signed=False), Rounding("rtn", True)
+    if op.attr.mode != "rtz" or not b.has(op.name, unsigned, (x,), down):
+        return None
+    size = b.convert(b.emit(op.name, unsigned, (b.unary("abs", x),), down), op.type)
+    return b.select(b.lt(x, 0), b.neg(size), size) if op.type.signed else size
+
+
+@expands("convert_in_range")
 def round_first(b: Expander, op: Op, x: Op) -> Op | None:
     if op.attr.mode == "rtz":
         return None
