@@ -80,7 +80,9 @@ def build(chosen):
 
 def legalised(chosen, target):
     kernel = build(chosen)
-    function = lower.legalise(order_lanes(promote_variables(kernel.function), target), target)
+    function = lower.legalise(
+        order_lanes(promote_variables(kernel.function), replace(target, fused_rows=tuple)), target
+    )
     return replace(kernel, function=function)
 
 

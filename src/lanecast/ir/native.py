@@ -23,9 +23,9 @@ class Instruction(NamedTuple):
 
     `packing` has a word for each of the intrinsic's operands, made of the letters of ours: `ac` joins the first and
     the third, and `a0` and `a1` are the first one's halves. If an intrinsic comes `before`, its words come first,
-    then a comma, and `r` is its result. `z` is zero, `-b` is negated, and a number is itself.
-    `order` is `ALTERNATES` if the instruction
-    needs its wider lanes dealt, and `DEALT` once they are.
+    then a comma, and `r` is its result. `z` is zero, `-b` is negated, and a number is itself. A `|` parts the words of
+    several calls, whose results are joined by `or`. Of an intrinsic that gives two registers for one, the upper counts.
+    `order` is `ALTERNATES` if the instruction needs its wider lanes dealt, and `DEALT` once they are.
 
     `n` is the number of lanes. An intrinsic that takes it is for registers of any length, and serves any number of
     lanes up to `lanes`. Its word `p` is a vector whose value does not matter. Where it

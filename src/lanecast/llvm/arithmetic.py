@@ -52,13 +52,18 @@ class Arithmetic(Writer, ABC):
 
     def _instruction(self, instruction: Instruction, type: Type, args: Sequence[Value]) -> Value:
         assert instruction.intrinsic
+        call, calls = instruction.intrinsic, [args]
         if instruction.packing:
             named, (first, _, last) = dict(zip("abcde", args, strict=False)), instruction.packing.rpartition(",")
-            named["z"] = constant(instruction.intrinsic.result, 0)
+            named["z"] = constant(call.result, 0)
             if before := instruction.before:
                 named["r"] = self.intrinsic(before, before.result, self._operands(before, first, named))
-            args = self._operands(instruction.intrinsic, last, named)
-        return self.intrinsic(instruction.intrinsic, type, args, instruction.immediates)
+            calls = [self._operands(call, words, named) for words in last.split("|")]
+        made = type.vector(2 * type.lanes) if type.is_vector and call.result.size == 2 * type.size else type
+        result = reduce(
+            partial(self.binary, "or"), [self.intrinsic(call, made, x, instruction.immediates) for x in calls]
+        )
+        return result if made is type else self.shuffle(result, None, range(type.lanes, made.lanes))
 
     def _scalable(self, op: Op, args: Sequence[Value]) -> Value:
         """Call an intrinsic on LLVM's scalable vectors. Ours fill their first lanes."""

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import BOOL, I64, VOID, Buffer, Kernel, Op, Site, Type, numbers
+from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Kernel, Op, Site, Type, const, numbers
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
 from . import abi
 from .function import FunctionWriter
-from .text import Value, constant, own_section, quoted, spell
+from .text import Value, constant, own_section, quoted, spell, suffix
 
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
@@ -101,6 +101,7 @@ class _CpuWriter(FunctionWriter):
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed = False
+        self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
         self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
         section = own_section("rodata", symbol, target)
         self.table_place = f"align {self.own_alignment}" + f",{section}" * bool(section)
@@ -183,6 +184,55 @@ class _CpuWriter(FunctionWriter):
         start = abi.promised_alignment(buffer.stride, self.promise) if is_given else self.own_alignment
         return min(start, known_factor(access.args[1]))
 
+    def address(self, op: Op) -> str:
+        """WebAssembly adds a displacement only if that cannot wrap, so it must count up from an earlier access.
+
+        That address goes through an integer, where LLVM's rewriting of loops cannot lose the promise.
+        """
+        if not self.target.is_webassembly:
+            return super().address(op)
+        offset = op.args[1]
+        step = offset.args[1].constant or 0 if offset.name == "add" else 0
+        key = self.block, op.args[0], offset.args[0] if step else offset
+        if key not in self.anchors or not 0 <= step - self.anchors[key][1] <= I32.max:
+            word = self.make(I32, f"ptrtoint {super().address(op)} to i32")
+            self.anchors[key] = f"ptr {self.named(f'inttoptr {word} to ptr')}", step
+        pointer, start = self.anchors[key]
+        return f"ptr {self.named(f'getelementptr nuw i8, {pointer}, i32 {step - start}')}"
+
+    def _aligned_ends(self, op: Op, register: Type) -> tuple[Value, list[Value]]:
+        """Return the address of part of a register, and of the aligned registers that hold its last and first byte.
+
+        Each of those lies in one page, so an access to it cannot fault.
+        """
+        first = self.make(I32, f"ptrtoint {self.address(op)} to i32")
+        last = self.binary("add", first, op.attr * register.lane.size - 1)
+        return first, [self.binary("and", end, -register.size) for end in (last, first)]
+
+    def write_load_first(self, op: Op) -> Value:
+        if not self.target.aligned_window:
+            return super().write_load_first(op)
+        (first, ends), rest = self._aligned_ends(op, op.type), f"align {op.type.size}{self._scope(op)}"
+        places = [self.named(f"inttoptr {end} to ptr") for end in ends]
+        both = [self.make(op.type, f"load {spell(op.type)}, ptr {place}, {rest}") for place in places]
+        return self.intrinsic(self.target.aligned_window, op.type, [*both, first])
+
+    def write_store_first(self, op: Op) -> None:
+        if not self.target.aligned_window:
+            return super().write_store_first(op)
+        value = self.value(op.args[2])
+        (first, ends), type = self._aligned_ends(op, value.type), U8.vector(value.type.size)
+        turned = self.intrinsic(self.target.aligned_window, type, [value, value, self.binary("mul", first, -1)])
+        numbers, count = self.value(const(type, range(type.lanes))), constant(type, op.attr * value.type.lane.size)
+        for end in ends:
+            gap = self.rearrange([self.cast("trunc", self.binary("sub", first, end), U8)], [0] * type.lanes, type)
+            mask = self._compare("icmp ult", self.binary("sub", numbers, gap), count)
+            place = f"ptr align {type.size} {self.named(f'inttoptr {end} to ptr')}"
+            self.call(VOID, f"llvm.masked.store.{suffix(type)}.p0", turned, place, mask)
+
+    def _scope(self, load: Op) -> str:
+        return f", !alias.scope {_FROZEN}" * (load.args[0].attr.frozen and self.target.runs_in_order)
+
     def write_load(self, op: Op) -> Value:
         offset = op.args[1]
         constant_part = offset.args[1].constant or 0 if offset.name == "add" else 0
@@ -190,8 +240,9 @@ class _CpuWriter(FunctionWriter):
             self.call(
                 VOID, "llvm.prefetch.p0", self.offset(self.address(op), _READ_AHEAD_BYTES), "i32 0", "i32 3", "i32 1"
             )
-        scope = f", !alias.scope {_FROZEN}" * (op.args[0].attr.frozen and self.target.runs_in_order)
-        return self.make(op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{scope}")
+        return self.make(
+            op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{self._scope(op)}"
+        )
 
     def write_store(self, op: Op) -> None:
         if not op.args[0].attr.is_streamed or op.args[2].type.size % _STREAM_ALIGNMENT:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
+from ..analysis.loops import is_guard
 from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
 from ..ir.host_calls import HOST_CALL
 from ..ir.nodes import VOLATILE
@@ -96,6 +97,8 @@ class FunctionWriter(Arithmetic, ABC):
                 self.leads_to[op] = branch
             if op.name in PURE:
                 self.values[op] = self.pure(op, [self.value(arg) for arg in op.args])
+            elif isinstance(op, Construct) and position == len(region) - 2 and self._ends_trip(op, region[-1]):
+                return self._latch(op, region[-1])
             elif isinstance(op, Construct):
                 self.construct(op, op.name)
             elif op.name in ("exit", "continue"):
@@ -118,6 +121,19 @@ class FunctionWriter(Arithmetic, ABC):
             )
         else:
             self.line(f"br label %{then if condition.constant else otherwise}")
+
+    def _ends_trip(self, op: Construct, last: Op) -> bool:
+        is_test = op.name == "if" and op not in self.arms and op.args[0].constant is None
+        return last.name == "continue" and is_test and is_guard(op)
+
+    def _latch(self, guard: Construct, edge: Op) -> None:
+        """Go back to the loop's head from the test itself. Else LLVM moves the counters on in a block of their own."""
+        leaves, key = self.fresh("then"), ("continue", edge.attr)
+        self.incoming[key].append((self.block, [self.value(arg) for arg in edge.args]))
+        self.arms[guard] = leaves, self.labels[key]
+        self._branch(guard, guard.args[0])
+        self.begin(leaves)
+        self.region(guard.body)
 
     def _jump(self, kind: str, label: Op, args: Sequence[Op]) -> None:
         if label in self.leads_to:

@@ -148,6 +148,9 @@ class Target:
     gathers_through_memory: bool = False  # If so, a loop of scalar loads fills a vector in private memory.
     masked_store_bits: frozenset[int] = frozenset()
     loads_part_of_register: bool = True  # If not, a vector's last register is loaded whole, over the one before.
+    # Takes a register's worth from two aligned ones, the upper first, starting where an address's low bits say.
+    # With it, the other lanes of a `load_first` hold anything, and the pass `whole_registers` reads none of them.
+    aligned_window: Intrinsic | None = None
     resizes_in_memory: bool = False  # If so, lanes are best widened by their load, and narrowed by their store.
     # The intrinsic that turns on so many first lanes, without the bits of a lane that end its name.
     first_lanes: str = ""

@@ -1,4 +1,4 @@
-"""Hexagon v66 with 128-byte HVX vectors. Floats, 64-bit lanes and short vectors are left to the scalar unit.
+"""Hexagon v66 with 128-byte HVX vectors. They have no floats and no 64-bit lanes, and short ones are kept as scalars.
 
 An instruction that changes the width of lanes has a register pair on its wide side, with the even lanes in one
 register and the odd lanes in the other.
@@ -6,10 +6,11 @@ register and the odd lanes in the other.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..analysis import ranges
-from ..ir import F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, WRAP, Intrinsic, Rounding, Type
+from ..ir import F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, WRAP, Intrinsic, Op, Rounding, Type
 from .common import registers
 from .costs import HVX_PRICES
 from .description import SHIFT_COUNTS, Row, Target
@@ -26,6 +27,10 @@ def _row(op: str, result: Type, operands: tuple[Type, ...], name: str, asm: str,
     return Row(op, result, operands, asm, intrinsic(name, result, *operands), **more)
 
 
+def _is_below(entries: int, look_up: Op) -> bool:
+    return entries == BYTES or look_up.args[1].range[1] < entries
+
+
 def _rows() -> Iterator[Row]:
     for type, code in ((B, "b"), (UB, "ub"), (H, "h"), (UH, "uh"), (W, "w"), (UW, "uw")):
         yield _row("average", type, (type, type), f"vavg{code}", "vavg", attr=Rounding("rtn"))
@@ -40,6 +45,13 @@ def _rows() -> Iterator[Row]:
         # The product with the even halves comes first, and the one with the odd halves is added to it.
         call, before = intrinsic(name, W, W, W, W), intrinsic("vmpyewuh", W, W, W)
         yield Row("mul_fix", W, (W, W), asm, call, Rounding(mode, True, 31), packing="a b, r a b", before=before)
+    call, before = intrinsic("vmpyowh.64.acc", _PAIR, _PAIR, W, W), intrinsic("vmpyewuh.64", _PAIR, W, W)
+    yield Row("mul_fix", W, (W, W), "+= vmpyo", call, Rounding("rtn", frac=32), packing="a b, r a b", before=before)
+    # Each instruction finds 32 of the entries, in a table whose two halves are interleaved.
+    call, before = intrinsic("vlutvvb", UB, UB, UB, I32), intrinsic("vshuffb", UB, UB)
+    for parts in (1, 2, 4):
+        packing, fits = "a, " + " | ".join(f"b r {part}" for part in range(parts)), partial(_is_below, 32 * parts)
+        yield Row("look_up", UB, (UB, UB), "vlut32", call, BYTES, fits, packing=packing, before=before)
     for first, second, name in ((UB, UB, "vrmpyubv"), (B, B, "vrmpybv"), (UB, B, "vrmpybusv")):
         yield _row("dot", W, (first, second), name, "vrmpy")
     yield _row("dot", W, (H, H), "vdmpyhvsat", "vdmpy", guard=ranges.cannot_wrap)
@@ -100,11 +112,14 @@ def _products() -> Iterator[Row]:
 
 
 def _conversions() -> Iterator[Row]:
+    """A pack keeps the order of lanes. It follows the row that alternates, and replaces it where that suits."""
     for narrow, name, asm in ((UB, "vzb", "vzxt"), (B, "vsb", "vsxt"), (UH, "vzh", "vzxt"), (H, "vsh", "vsxt")):
         wide = narrow.with_bits(2 * narrow.bits)
         yield _packed("convert", wide, (narrow,), name, asm, "a", attr=WRAP)
         low, high = ("vshuffeb", "vshuffob") if narrow.bits == 8 else ("vshufeh", "vshufoh")
         yield _packed("convert", narrow, (wide,), low, "vshuffe", "a1 a0", attr=WRAP)
+        pack = _packed("convert", narrow, (wide,), f"vpacke{'b' if narrow.bits == 8 else 'h'}", "vpacke", "a1 a0")
+        yield replace(pack, attr=WRAP, alternates=False)
         upper = _packed("shr_narrow", narrow, (wide, I32), high, "vshuffo", "a1 a0", attr=Rounding("rtn"))
         yield replace(upper, counts=range(narrow.bits, narrow.bits + 1))
     codes = {I8: "b", U8: "ub", I16: "h", U16: "uh", I32: "w", U32: "uw"}
@@ -112,6 +127,12 @@ def _conversions() -> Iterator[Row]:
         wide, code, bits = narrow.with_lane(source), codes[source] + codes[narrow.lane], narrow.bits
         if code in ("hub", "wh", "uwuh"):
             yield _packed("convert", narrow, (wide,), f"vsat{code}", "vsat", "a1 a0", attr=SATURATE)
+        else:
+            shift = intrinsic(f"vasr{code}sat", narrow, narrow, narrow, I32)
+            yield Row("convert", narrow, (wide,), "vasr", shift, SATURATE, packing="a1 a0 0", alternates=True)
+        if source.signed:
+            pack = _packed("convert", narrow, (wide,), f"vpack{code}.sat", "vpack", "a1 a0", attr=SATURATE)
+            yield replace(pack, alternates=False)
         for mode, name, asm, counts in (
             ("rtn", f"vasr{code}sat", "vasr", range(bits)),
             ("rhu", f"vasr{code}rndsat", ":rnd:sat", range(1, bits)),
@@ -141,6 +162,8 @@ HVX = Target(
     prices=HVX_PRICES,
     gathers_through_memory=True,
     loads_part_of_register=False,
+    aligned_window=intrinsic("valignb", UB, UB, UB, I32),
+    has_cheap_windows=True,
     layout_passes=("even_odd",),
     register_passes=("whole_registers",),
     permute=permute,

@@ -37,9 +37,10 @@ def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
     """Return one register with the chosen bytes, by the cheapest way that fits. Every source must be used."""
     if len(sources) == 1:
         return _permute_one(b, sources[0], tuple(indices))
-    if len(sources) == 2 and tuple(indices) == tuple(range(indices[0], indices[0] + BYTES)):
-        low, high = sources
-        return _emit(b, "valignb", "valign", (high, low, const(I32, indices[0])), [i ^ BYTES for i in indices])
+    window, turn = range(indices[0], indices[0] + BYTES), indices[-indices[0] % BYTES] - BYTES
+    if len(sources) == 2 and list(indices) == [i + turn * (i >= BYTES) for i in window]:
+        low, high = sources[0], _permute_one(b, sources[1], tuple([(i + turn) % BYTES for i in range(BYTES)]))
+        return _emit(b, "valignb", "valign", (high, low, const(I32, indices[0])), [i ^ BYTES for i in window])
     bits = _moved_bits(indices)
     if bits and None not in bits and len(sources) == 1 << sum(bit >= _BITS for bit in filter(None, bits)):
         return _transpose(b, sources, [bit or 0 for bit in bits], indices[0])

@@ -39,9 +39,9 @@ WASM = Target(
     registers(8 * _BYTES, lanes=(*INTEGERS, F32, F64)),
     tuple(_rows()),
     summary="WebAssembly with 128-bit SIMD",
-    lacks=frozenset(
-        {("add_sat", I32), ("add_sat", I64), ("convert", I64), ("convert", F16), ("fma", F32), ("fma", F64)}
-    ),
+    # LLVM shifts narrow lanes by counts of their own one at a time, and may shift stray bits into them.
+    lacks=frozenset({("shr", I8), ("shr", I16), ("add_sat", I32), ("add_sat", I64), ("convert", I64), ("convert", F16)})
+    | {("fma", F32), ("fma", F64)},
     pointer_bits=32,
     block_bytes=_BYTES,
     shifts_beat_shuffles=True,

@@ -56,8 +56,8 @@ class _Products(Simplifier):
         if op in self.sums:
             terms, constant = self.sums[op]
             terms = [Term(weight, self.value(value), other and self.value(other)) for weight, value, other in terms]
-            if self.target.has_cheap_windows and (total := split_filter(self, terms, constant, op.type)):
-                return total
-            if total := Regrouper(self, self.target, op, self.demanded.get(op, 0)).total(terms, constant):
+            split = split_filter(self, self.target, terms, op.type) if self.target.has_cheap_windows else terms
+            regrouper = Regrouper(self, self.target, op, self.demanded.get(op, 0))
+            if total := regrouper.total(split, constant, is_new=split is not terms):
                 return total
         return super().rewrite(op, args)

@@ -101,13 +101,13 @@ class Regrouper:
         self.is_wide = bits_used > 16 and not (I16.holds(total.range) or U16.holds(total.range))
         self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
 
-    def total(self, terms: list[Term], constant: int) -> Op | None:
-        """Return the rebuilt sum, or None if it would be no better than the original."""
+    def total(self, terms: list[Term], constant: int, is_new: bool = False) -> Op | None:
+        """Return the rebuilt sum. Unless the terms are new, it is None if it would be no better than the original."""
         merged: Counter[tuple[Op, Op | None]] = Counter()
         for weight, value, other in terms:
             merged[value, other] += weight
         left = dict.fromkeys(Term(weight, *factors) for factors, weight in merged.items() if weight)
-        count = len(left)
+        count = None if is_new else len(left)
         parts = [*self._adjacent_terms(left), *self._interleaved_terms(left)]
         by_weight: dict[int, list[Term]] = {}
         for term in left:

@@ -58,6 +58,17 @@ def reduce_count_once(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
     return b.binary(op.name, a, b.and_(count, bits - 1))
 
 
+@expands("shl", "shr")
+def shift_in_steps(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
+    """Give each lane a count of its own, with instructions that shift all lanes alike: one for each bit of a count."""
+    is_uniform = count.name == "splat" or count.constant is not None
+    if is_uniform or not op.type.is_vector or ("shr", op.type.lane.as_int(signed=True)) not in b.target.lacks:
+        return None
+    for step in (1 << bit for bit in range(op.type.bits.bit_length() - 1)):
+        a = b.select(b.eq(b.and_(count, step), 0), a, b.binary(op.name, a, step))
+    return a
+
+
 @expands("shr_round")
 def shift_by_instruction(b: Expander, op: Op, a: Op, count: Op) -> Op | None:
     """Use an instruction whose ties round up. For ties away from zero, first take one from negative lanes."""
@@ -82,6 +93,8 @@ def shift_by_constant(b: Expander, op: Op, a: Op, counts: Op) -> Op | None:
         return b.binary("mul_fix", a, factor, scaling)
     if mode == "rtz" or b.range_of(a)[1] + (1 << count - (mode != "rtp")) <= type.max:
         return b.shr(_biased(b, a, mode, count), count)
+    if mode == "rna" and type.is_vector and ("add_sat", type.lane) not in b.target.lacks:
+        return b.binary(op.name, b.binary("add_sat", a, _sign(b, a)), counts, Rounding("rhu"))
     if mode != "rhu":
         return None
     doubled = b.shr(a, count - 1)
@@ -158,6 +171,12 @@ def saturate_then_wrap(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     saturating = Op(op.name, op.type, op.args, op.attr._replace(saturate=True))
     if op.attr.saturate or not _is_fraction(saturating) or not b.has(op.name, op.type, op.args, saturating.attr):
         return None
+    x, y = (y, x) if x.name == "splat" else (x, y)
+    if y.name == "splat":
+        # A product with MIN is the other factor, negated. Which of the two terms is zero is known before the loop.
+        is_least = b.eq(y.args[0], op.type.min)
+        usual, minus = b.select(is_least, 0, y.args[0]), b.neg(b.convert(is_least, op.type))
+        return b.add(b.binary("mul_fix", x, b.splat(usual, x.type), saturating.attr), b.mul(x, b.splat(minus, x.type)))
     both_least = b.select(b.eq(b.max(x, y), op.type.min), const(op.type, -1), 0)
     return b.sub(b.binary("mul_fix", x, y, saturating.attr), both_least)
 

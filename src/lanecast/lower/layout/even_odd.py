@@ -12,7 +12,7 @@ from ...ir import ALTERNATES, DEALT, LANE_WISE, PURE, Construct, Op, dealt, rece
 from ...passes.dead_code import remove_dead_code
 from ...passes.numbering import Numbering
 from ...passes.shuffles import SHUFFLES
-from ...targets import Target
+from ...targets import Row, Target
 
 Order = tuple[int, ...]  # The lane that sits at each position. It is empty for the natural order.
 
@@ -20,8 +20,8 @@ Order = tuple[int, ...]  # The lane that sits at each position. It is empty for 
 def order_lanes(function: Construct, target: Target) -> Construct:
     if not any(_alternates(op) for op in walk(function.body)):
         return function
-    ordered = (first := _Orderer({})).run(function)
-    return remove_dead_code(_Orderer(first.wishes).run(function) if first.wishes else ordered)
+    ordered = (first := _Orderer(target, {})).run(function)
+    return remove_dead_code(_Orderer(target, first.wishes).run(function) if first.wishes else ordered)
 
 
 def _alternates(op: Op) -> bool:
@@ -44,9 +44,9 @@ class _Orderer(Numbering):
     second run can give them that order from the start.
     """
 
-    def __init__(self, orders: dict[Op, Order]) -> None:
+    def __init__(self, target: Target, orders: dict[Op, Order]) -> None:
         super().__init__(SHUFFLES)
-        self.orders = orders
+        self.target, self.orders = target, orders
         self.wishes: dict[Op, Order] = {}
 
     def _places(self, old: Op) -> Sequence[int]:
@@ -58,6 +58,8 @@ class _Orderer(Numbering):
         new = self.value(old)
         if not old.type.is_vector or order == self.orders.get(old, ()):
             return new
+        if _is_lane_wise(old) and all(arg.name in ("const", "splat") for arg in old.args):
+            return self.emit(old.name, old.type, tuple([self._arranged(arg, order) for arg in old.args]), old.attr)
         places = self._places(old)
         return self.shuffle([new], [places[lane] for lane in order] if order else places, old.type)
 
@@ -79,8 +81,14 @@ class _Orderer(Numbering):
         self.jump(op.name, self.value(op.attr), values)
 
     def copy(self, op: Op) -> None:
-        if _alternates(op):
+        if _alternates(op) and not self.orders.get(op.args[0]) and (row := self._in_order(op)):
+            self.map[op] = self.emit(op.name, op.type, self.values(op.args), row.instruction)
+        elif _alternates(op):
             self._alternating(op)
+        elif _is_window(op) and (order := self.orders.get(op.args[0], ())):
+            places = [n * op.args[0].type.lanes + at for n, arg in enumerate(op.args) for at in self._places(arg)]
+            self.map[op] = self.shuffle(list(map(self.value, op.args)), [places[op.attr[lane]] for lane in order])
+            self.orders[op] = order
         elif op.name in ("sum", "any"):
             self.map[op] = self.rewrite(op, (self.value(op.args[0]),))
         elif _is_lane_wise(op) and (order := self._first_order(op.args)):
@@ -88,6 +96,12 @@ class _Orderer(Numbering):
             self.orders[op] = order
         else:
             super().copy(op)
+
+    def _in_order(self, op: Op) -> Row | None:
+        """Return a row that does the same conversion, but does not alternate."""
+        wanted = op.attr.op, op.attr.attr, op.args[0].type.lane
+        rows = self.target.fused_rows_by_result.get(("convert", op.type.lane), ())
+        return next((x for x in rows if not x.alternates and (x.op, x.attr, x.operands[0].lane) == wanted), None)
 
     def _first_order(self, values: Sequence[Op]) -> Order:
         return next(filter(None, map(self.orders.get, values)), ())
@@ -106,6 +120,18 @@ class _Orderer(Numbering):
         args = tuple([self._arranged(arg, orders[arg.type.bits == bits]) for arg in op.args])
         self.map[op] = self.emit(op.name, op.type, args, op.attr._replace(order=DEALT))
         self.orders[op] = orders[op.type.bits == bits]
+
+
+def _is_window(op: Op) -> bool:
+    """Return whether it starts with a run of lanes from within a vector of its own length, as a filter's tap does."""
+    if (
+        op.name != "shuffle"
+        or op.args[0].type is not op.type
+        or len(op.args) != 2
+        or not 0 < op.attr[0] < op.type.lanes
+    ):
+        return False
+    return tuple(op.attr[: op.type.lanes - op.attr[0]]) == tuple(range(op.attr[0], op.type.lanes))
 
 
 def _is_lane_wise(op: Op) -> bool:

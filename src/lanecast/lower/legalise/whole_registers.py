@@ -13,6 +13,7 @@ from ...passes.numbering import Numbering
 from ...passes.shuffles import Pick, flatten, picks
 from ...targets import Target
 
+_MOST_LANES_MOVED = 4  # A load or store of more lanes than this is made as part of a register.
 _MOST_SPLATS = 2  # A register that needs more scalars than this is built in memory.
 
 
@@ -24,7 +25,7 @@ class _WholeRegisters(Numbering):
     def __init__(self, target: Target) -> None:
         super().__init__()
         assert target.permute
-        self.permute, self.size = target.permute, target.register_bits // 8
+        self.target, self.permute, self.size = target, target.permute, target.register_bits // 8
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         new = Op(op.name, op.type, args, op.attr)
@@ -40,12 +41,15 @@ class _WholeRegisters(Numbering):
                 return self.ne(self._fold("or", signs), 0)
             case "gather":
                 return self._gather(op, *args)
+            case "load_first" if self.target.aligned_window and op.attr > _MOST_LANES_MOVED:
+                whole = super().rewrite(op, args)
+                return self._pick([(whole, lane % op.attr) for lane in range(op.type.lanes)], op.type)
             case "load_first":
                 lanes = [
                     self.load(op.type.lane, args[0], at, checked=False) for at in self._run(args[1], op.type, op.attr)
                 ]
                 return self._pick([(lanes[i % op.attr], 0) for i in range(op.type.lanes)], op.type)
-            case "store_first":
+            case "store_first" if not (self.target.aligned_window and op.attr > _MOST_LANES_MOVED):
                 for lane, at in enumerate(self._run(args[1], args[2].type, op.attr)):
                     self.store(args[0], at, self._scalar(args[2], lane), checked=False)
                 return op

@@ -10,6 +10,7 @@ from ...targets import Target
 from ..expand import Expander
 from ..layout.by_blocks import lay_out_by_blocks
 from ..layout.even_odd import order_lanes
+from ..words import Emulated, carry_as_words, emulated_in, in_words
 from .fused_rows import fuse
 from .target_rules import apply_target_rule
 
@@ -17,7 +18,8 @@ _LAYOUT_PASSES = {"by_blocks": lay_out_by_blocks, "even_odd": order_lanes}
 
 
 def select(function: Construct, target: Target) -> Construct:
-    selected = remove_dead_code(_Selector(target).run(function))
+    emulated = emulated_in(function, target)
+    selected = remove_dead_code(_Selector(target, emulated).run(carry_as_words(function, emulated)))
     if target.fused_rows_by_result:
         selected = fuse(selected, target)
     for name in target.layout_passes:
@@ -26,8 +28,14 @@ def select(function: Construct, target: Target) -> Construct:
 
 
 class _Selector(Expander):
+    def __init__(self, target: Target, emulated: Emulated) -> None:
+        super().__init__(target)
+        self.emulated = emulated
+
     def improve(self, op: Op) -> Op | None:
-        return super().improve(op) or apply_target_rule(self, op) or self._instruction(op) or self.expand(op)
+        if better := super().improve(op) or (in_words(self, self.emulated, op) if self.emulated.lanes else None):
+            return better
+        return apply_target_rule(self, op) or self._instruction(op) or self.expand(op)
 
     def _instruction(self, op: Op) -> Op | None:
         """Use the narrowest row that covers the whole vector, or else the widest. `legalise` repeats it as needed."""

@@ -1,0 +1,6 @@
+// On WebAssembly, LLVM shifted each of these lanes as a word, whose upper bits then came back down.
+// targets: interp wasm
+kernel void saturating(global const uchar *counts, global uchar *out, int value) {
+    out[get_global_id(0)] = shl_sat(convert_uchar_sat(value), counts[get_global_id(0)]);
+}
+// each: counts=[0, 1, 6, 7] value=3 -> out=[3, 6, 192, 255]
