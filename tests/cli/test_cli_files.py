@@ -98,6 +98,7 @@ def test_npz(lanecast):
 
 
 _TAGS = b"LIST" + struct.pack("<I", 16) + b"INFOINAM" + struct.pack("<I", 4) + b"abc\0"
+_PCX = written(Image.fromarray(noise((40, 40, 3))).quantize(200).save, "PCX")
 _MANY_TAGS = b"LIST" + struct.pack("<I", 4 + 40 * 108) + b"INFO" + (b"ICMT" + struct.pack("<I", 100) + b"x" * 100) * 40
 _SHORTS, _WORDS = np.int16([5, -6, 300, 0]), np.int32([1, -2, 3, 8_388_607, -8_388_608, 6])
 _QUIET = np.concatenate([np.zeros(3000, np.int32), _WORDS])
@@ -224,6 +225,10 @@ def test_pictures_are_upright(lanecast, format, dtype, orientation):
         cut_wav_with_tags=("a.wav", wav(1, 16, bytes(4), length=8, before=_MANY_TAGS), "4 of its 8 bytes"),
         cut_pgm=("a.pgm", b"P5 2 2 1023\n\0\1", "2 of its 8 bytes"),
         cut_png=("a.png", png(noise((9, 9, 3), "u2"), 16, 2)[:200], "cannot read"),
+        cut_pcx=("a.pcx", _PCX[:-1], "palette is missing"),
+        cut_pcx_with_no_palette_left=("a.pcx", _PCX[:-769], "palette is missing"),
+        cut_pcx_whose_pixel_looks_like_a_palette=("a.pcx", _PCX[: _PCX.rindex(12, 0, -769) + 769], "truncated"),
+        cut_png_that_may_have_had_an_orientation=("a.png", png(noise((9, 9, 3)), 8, 2)[:-12], "truncated"),
         cut_tiff=("a.tif", tiff(noise((9, 9), "f8"))[:-9], "cannot read"),
         odd_frames=("a.wav", wav(1, 16, bytes(8), frame=4), "4 bytes to a frame of 16 bits"),
         empty=("a.wav", b"", "it is empty"),
@@ -301,3 +306,9 @@ def test_the_command_starts_without_the_libraries_for_files():
     code = "import sys, lanecast.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "click" in loaded and {"PIL", "soundfile", "tifffile", "imagecodecs", "netpbmfile"}.isdisjoint(loaded)
+
+
+def test_a_grey_pcx_needs_no_palette(lanecast):
+    data = bytearray(written(Image.fromarray(grey := noise((40, 40)) | 16).save, "PCX")[:-769])
+    data[68] = 2
+    assert_same(read(lanecast, "a.pcx", data), grey)

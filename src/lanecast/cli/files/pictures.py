@@ -18,6 +18,8 @@ _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
 _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF")
 _UNREADABLE_FORMATS = ("PDF", "EPS", "PALM")
 _MOST_PIXELS = 178_956_970  # Pillow's own limit, which guards against small files that expand without bound.
+_PCX_PALETTE_BYTES, _PCX_PALETTE_MARK = 769, 12
+_PCX_GREY, _PCX_GREY_FROM_PIXELS = 2, 60  # A grey picture says so this far before its pixels, and needs no palette.
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of colour profiles, which are not used.
 
@@ -31,6 +33,7 @@ def read_picture(file: BinaryIO) -> Array:
         _require_one_picture(getattr(image, "n_frames", 1))
     if image.format == "PPM" and image.mode in ("L", "I", "RGB"):
         return _read_netpbm(image, file)
+    _require_the_end(image, file)
     samples = _exact_samples(image, file)
     return _shown(image) if samples is None else _upright(samples, _orientation(image))
 
@@ -45,6 +48,20 @@ def _identify(file: BinaryIO) -> ImageFile.ImageFile:
 def _require_one_picture(count: int) -> None:
     if count != 1:
         raise ValueError(f"it holds {count} pictures; save one of them, or all as .npy")
+
+
+def _require_the_end(image: ImageFile.ImageFile, file: BinaryIO) -> None:
+    """Pillow notices missing pixels, but not the loss of what follows them: a palette, or a PNG's orientation."""
+    has_late_palette = image.format in ("PCX", "DCX") and image.tile[0].args[0] in ("L", "P")  # type: ignore[index]
+    if image.format == "PNG":
+        Image.open(io.BytesIO(_contents(file))).verify()
+    elif has_late_palette:
+        data = _contents(file)
+        pixels, palette = data[:-_PCX_PALETTE_BYTES], data[-_PCX_PALETTE_BYTES:]
+        if palette[0] == _PCX_PALETTE_MARK:
+            Image.open(io.BytesIO(pixels)).load()  # In a cut file, a pixel may look like the mark.
+        elif data[image.tile[0].offset - _PCX_GREY_FROM_PIXELS] != _PCX_GREY:
+            raise ValueError("its palette is missing, so it may end too soon")
 
 
 def _contents(file: BinaryIO) -> bytes:
