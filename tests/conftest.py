@@ -1,9 +1,17 @@
+import compileall
 import os
 
 import pytest
 from emulators import bochs
 
+import lanecast
 from lanecast.cli import main
+
+
+def pytest_configure(config):
+    """Many tests start Python. Where it may not write bytecode, each would compile all of lanecast again."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(lanecast.__path__[0], quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
