@@ -38,11 +38,21 @@ class Plan(NamedTuple):
     joins: int = 0  # The length of the short rows that are joined, so that each lane does a whole one.
     inner_loops: bool = False  # Whether its loops get plans of their own, with lanes along their trips.
     skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
+    rows: int = 1  # The rows of the range that run together, as a tile.
+    threads: int = 1  # On a GPU, the threads that run each work-item together.
+
+    @property
+    def work_items(self) -> int:
+        """How many each index stands for."""
+        return self.joins or self.rows
 
     def __str__(self) -> str:
+        if self.threads > 1:
+            return f"{self.threads} threads for each work-item, which share the trips of its loops"
         what = "trip" if self.along == TRIPS else "row" if self.joins else "work-item"
         parts = [f"{self.lanes} {what}{'s' * (self.lanes > 1)} at a time" + f" along {self.along}" * (what != "trip")]
         parts += [f"each row of {self.joins} in one lane"] * bool(self.joins)
+        parts += [f"in {self.rows} rows at once"] * (self.rows > 1)
         parts += ["with vectors along its loops"] * self.inner_loops
         parts += ["only those that pass the test"] * self.skips
         parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)

@@ -96,7 +96,8 @@ class Planner:
 
     def decide(self, found: list[Choice]) -> Choice:
         found = sorted(found, key=lambda choice: choice.total)
-        chosen = self._wished(found)
+        plans = [choice.offer.plan for choice in found]
+        chosen = found[plans.index(self.wished(plans))]
         plan, candidates = chosen.offer.plan, chosen.candidates
         offers = [choice.offer for choice in found]
         refusals = list(dict.fromkeys(why for choice in found for why in choice.candidates.refusals))
@@ -106,19 +107,18 @@ class Planner:
         self.decisions.append(Decision(candidates.run.body.span, chosen.offer, offers, refusals, shares, weight))
         return chosen
 
-    def _wished(self, found: list[Choice]) -> Choice:
-        plans, lanes, seed, _ = self.wishes
-        if len(self.decisions) < len(plans):
-            wished = plans[len(self.decisions)]
-            if chosen := next((choice for choice in found if choice.offer.plan == wished), None):
-                return chosen
+    def wished(self, plans: list[Plan]) -> Plan:
+        """Return the plan for the next decision: the first, unless the wishes say otherwise."""
+        given, lanes, seed, _ = self.wishes
+        if len(self.decisions) < len(given) and (plan := given[len(self.decisions)]) and plan in plans:
+            return plan
         if lanes and lanes > 1:
-            found = [choice for choice in found if choice.offer.plan.lanes > 1 or choice.loops] or found
+            plans = [plan for plan in plans if plan.lanes > 1 or plan.inner_loops] or plans
         elif lanes:
-            found = [choice for choice in found if choice.offer.plan.lanes == 1]
+            plans = [plan for plan in plans if plan.lanes == 1]
         if seed is not None:
             # Each field is drawn by itself, so that a rare kind of plan is not lost among the many lane counts.
             for field in self.random.sample(range(len(Plan._fields)), len(Plan._fields)):
-                value = self.random.choice(sorted({choice.offer.plan[field] for choice in found}))
-                found = [choice for choice in found if choice.offer.plan[field] == value]
-        return found[0]
+                value = self.random.choice(sorted({plan[field] for plan in plans}))
+                plans = [plan for plan in plans if plan[field] == value]
+        return plans[0]
