@@ -33,6 +33,10 @@ def _as_number(condition: Op, truth: bool) -> Linear:
     return Linear({condition: 1}) if truth else Linear({condition: -1}, 1)
 
 
+def _is_offset(term: Op) -> bool:
+    return term.name == "item" and term.attr.what == "global_offset"
+
+
 class Affine:
     """Writes integers as `Linear` sums. A value that is not `changing` is fixed, and may be a term by itself.
 
@@ -133,7 +137,9 @@ class Affine:
         (self.at_least_zero if is_required else self._inside_border)(bound)
 
     def _typical(self, form: Linear) -> int:
-        weights = {term: factor for term, factor in form.terms.items() if term is not self.index}
+        weights = {
+            term: factor for term, factor in form.terms.items() if term is not self.index and not _is_offset(term)
+        }
         slope = form.terms.get(self.index, 0)
         # In `x < width - radius` the sizes must not cancel: the one that opposes the index is the large one.
         opposes = any(factor * slope < 0 for factor in weights.values())
@@ -213,6 +219,12 @@ class Affine:
             if op.name == "mul":
                 return self._times(self._modular(moving, depth - 1), fixed)
             return self._unclamped(op.name, self.exact(moving, depth - 1), self.exact(fixed, depth - 1))
+        if op.name == "min":
+            # As in `min(x, 2 * n - x)`, which reflects an index at the far end.
+            sides = [self.exact(arg, depth - 1) for arg in op.args]
+            falling, rising = sorted(sides, key=lambda side: side.terms.get(self.index, 0))
+            if falling.terms.get(self.index, 0) < 0 < rising.terms.get(self.index, 0):
+                return self._unclamped(op.name, rising, falling)
         if op.name == "shr" and (shift := op.args[1].constant):
             return self._floor(op, self.exact(first, depth - 1), shift)
         if op.name == "and" and (mask := op.type.as_int(signed=True).wrap(op.args[1].constant or 0)):
@@ -231,6 +243,9 @@ class Affine:
             for truth in (True, False):
                 if self.attempt(self.assume, first, truth, True, depth // 2):
                     return self._modular(op.args[2 - truth], depth // 2)
+            if op.args[2].constant == 0 and first.name == "and":
+                self.assume(first, True, False, depth // 2)  # An address that is made harmless outside its array.
+                return self._modular(op.args[1], depth // 2)
         raise NotAffine
 
     def _fixed(self, op: Op) -> Linear:
@@ -253,12 +268,17 @@ class Affine:
             raise NotAffine  # A clamp of the row would make the assumptions fail for whole rows.
         return value
 
-    def _floor(self, op: Op, value: Linear, shift: int) -> Linear:
-        """Return a term that stands for `value >> shift`."""
+    def _floor(self, op: Op | None, value: Linear, shift: int) -> Linear:
+        """Return a form for `value >> shift`. `op` computes that, unless the value is only a part of its operand."""
         if not 0 < shift <= _LONGEST_SHIFT or any(term in self.floors or term in self.products for term in value.terms):
             raise NotAffine
+        if whole := {term: factor >> shift for term, factor in value.terms.items() if not factor % (1 << shift)}:
+            return self._floor(None, value.plus(Linear(whole), -1 << shift), shift).plus(Linear(whole))
+        if not value.terms:
+            return Linear({}, value.constant >> shift)
         term = next((term for term, known in self.floors.items() if known == (value, shift)), None) or Op("shr", I64)
-        term.range = op.type.clamp(value.range[0]) >> shift, op.type.clamp(value.range[1]) >> shift
+        low, high = map((op.type if op else I64).clamp, value.range)
+        term.range = low >> shift, high >> shift
         self.floors[term] = value, shift
         return Linear({term: 1})
 

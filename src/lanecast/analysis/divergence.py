@@ -2,7 +2,14 @@
 
 from collections.abc import Callable, Container, Iterable
 
-from ..ir import Construct, Op, Region, receivers
+from ..ir import Construct, Op, Region, receivers, walk
+
+
+def differing_ids(function: Construct, local_size: tuple[int, int, int] | None = None) -> set[Op]:
+    """Return the ids that the function uses, and that may differ within a group."""
+    queries = {arg for op in walk(function.body) for arg in op.args if arg.name == "item"}
+    ids = (query for query in queries if query.attr.what in ("local_id", "global_id"))
+    return {query for query in ids if not local_size or local_size[query.attr.axis] > 1}
 
 
 class Divergence:

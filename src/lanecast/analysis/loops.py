@@ -1,9 +1,9 @@
 """Guards, induction variables and trip counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..ir import PURE, Construct, Op, evaluate, walk
+from ..ir import PURE, Construct, Op, Region, evaluate, walk
 from ..ir.ops import Lanes
 
 
@@ -15,6 +15,12 @@ def is_guard(op: Op) -> bool:
     if len(staying) != 1 or staying[0].attr is not op:
         return False
     return not any(inner.attr is op for inner in walk(leaving))
+
+
+def leaks(construct: Construct, regions: Sequence[Region] = ()) -> bool:
+    """Return whether a construct, or these regions of it, may jump to a label outside it."""
+    inside = {construct, *(op for region in regions or construct.regions for op in walk(region))}
+    return any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)
 
 
 def back_edge(loop: Construct) -> Op | None:

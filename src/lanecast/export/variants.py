@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -140,7 +141,8 @@ def _code(variant: Variant) -> str:
 def _compile(kind: str, case: Case, target: Target) -> Variant:
     recipe, assumptions = case.recipe, _promising(case, case.given).recipe.assumptions
     with compiling():
-        stages = dict(pipeline.stages(case.definition.build(), target, recipe))
+        # Only some variants could do without their groups, and a slice must mean the same to all.
+        stages = dict(pipeline.stages(replace(case.definition.build(), keeps_groups=True), target, recipe))
         legal = stages["legalise"]
         # A header links only with the object that was made from the same code, for the same launches.
         text = pipeline.write_module(legal, target, recipe).text

@@ -294,6 +294,7 @@ class Kernel:
     remarks: list[tuple[Span, str]] = field(default_factory=list)
     sub_group_size: int = field(default=USUAL_SUB_GROUP, kw_only=True)
     allows_uneven_groups: bool = field(default=False, kw_only=True)
+    keeps_groups: bool = field(default=False, kw_only=True)  # Even where a CPU could run it without them.
     tile: Tile | None = field(default=None, kw_only=True)
 
 

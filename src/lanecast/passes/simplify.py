@@ -209,7 +209,7 @@ class Simplifier(Numbering):
         growth = (trips - 1) * len(names)
         is_small = growth * self.copies <= UNROLLED_OPERATIONS and growth <= self.room
         nest = (op for op in walk([loop]) if isinstance(op, Construct) and op.name == "loop")
-        waits = "barrier" in names or ("collective" in names and "loop" in names)
+        waits = trips > 2 and ("barrier" in names or ("collective" in names and "loop" in names))
         if not is_small or waits or any(map(walks_own_row, nest)):
             return None
         self.room -= growth

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from ..analysis import memory
-from ..ir import Kernel, walk
+from ..ir import Kernel
 from ..passes.inline import Shape
 from ..passes.promote import promote_variables
 from ..passes.simplify import simplify
@@ -14,21 +13,13 @@ from .grid.groups import over_groups
 from .grid.histograms import keep_histograms
 from .grid.polls import with_polls
 from .grid.rows import over_rows
+from .grid.spare_bins import with_spare_bins
+from .grid.ungroup import needs_groups as needs_groups
+from .grid.ungroup import without_groups
 from .plan.plan import TRIPS, Decision, Tail, Wishes
 from .plan.search import Planner
 
-_GROUP_QUERIES = ("local_id", "group_id")
 _USUAL_GROUP = 256
-
-
-def needs_groups(kernel: Kernel) -> bool:
-    """Without barriers, local memory or group ids, the groups make no difference and are ignored."""
-    body = kernel.function.body
-    return any(buffer.space == "local" for buffer in memory.buffers(body)) or any(
-        op.name in ("barrier", "collective")
-        or any(arg.name == "item" and arg.attr.what in _GROUP_QUERIES for arg in op.args)
-        for op in walk(body)
-    )
 
 
 @dataclass(eq=False)
@@ -51,11 +42,15 @@ class Planned(Kernel):
 
 
 def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:
+    kernel = without_groups(kernel)
     planner, by_groups = Planner(target, wishes), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
-    function = keep_histograms(function, math.prod(kernel.local_size or ()) if by_groups else 1)
+    function, histograms = keep_histograms(
+        function, kernel.function, math.prod(kernel.local_size or ()) if by_groups else 1
+    )
     function = simplify(promote_variables(function), restructure=False)
     function = function if target.is_microcontroller else with_polls(function, kernel.function)
+    function = with_spare_bins(function, histograms)
     function = clear_only_what_is_written(function, math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1)
     lanes = max((x.chosen.plan.lanes for x in planner.decisions if x.chosen.plan.along != TRIPS), default=1)
     unit, remarks = "groups" if by_groups else "items", [*kernel.remarks, *planner.remarks]

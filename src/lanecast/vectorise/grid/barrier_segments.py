@@ -5,17 +5,41 @@ A segment is the code between its barriers and constructs, and runs for each wor
 """
 
 from collections import Counter
+from itertools import takewhile
 
 from ...analysis import loops, memory
 from ...analysis.barriers import barrier_holders
-from ...analysis.divergence import Divergence
+from ...analysis.divergence import Divergence, differing_ids
 from ...ir import LEAVES, PURE, Buffer, Construct, Op, Region, jumps_by_label, walk
 
 _RECOMPUTED_OPERATIONS = 12
 
 
-def _is_id(op: Op) -> bool:
-    return op.name == "item" and op.attr.what in ("local_id", "global_id")
+def _done_once(function: Construct, ids: set[Op], skeleton: set[Op]) -> set[Op]:
+    """Return the loads, and the calculations with branches, that all make alike before any may leave."""
+    found, differing = set[Op](), {*ids, *(x for op in skeleton if isinstance(op, Construct) for x in op.params)}
+    for op in (each for outer in function.body for each in (*_start_of(outer, skeleton), outer)):
+        inner = list(walk([op]))
+        is_alike = all(_has_no_effect(each) and differing.isdisjoint(each.args) for each in inner)
+        leaves = isinstance(op, Construct) and loops.leaks(op)
+        if op.name == "require" or (leaves and not (is_alike and loops.is_guard(op))):
+            break
+        if not is_alike:
+            differing.update(op.results if isinstance(op, Construct) else [op])
+        elif not leaves and (op.name == "load" or isinstance(op, Construct)):
+            found.update(inner)
+    return found
+
+
+def _start_of(op: Op, skeleton: set[Op]) -> Region:
+    """Return the code before the first test of a loop in the skeleton."""
+    body = op.body if isinstance(op, Construct) and op.name == "loop" and op in skeleton else []
+    return list(takewhile(lambda inner: not isinstance(inner, Construct), body))
+
+
+def _has_no_effect(op: Op) -> bool:
+    is_reading = op.name == "load" and op.args[0].attr.frozen
+    return is_reading or op.name in PURE or op.name in ("exit", "continue") or isinstance(op, Construct)
 
 
 class Segments:
@@ -24,9 +48,9 @@ class Segments:
     `kept_buffers` is the private buffers that may be in use across a barrier.
     """
 
-    def __init__(self, function: Construct) -> None:
+    def __init__(self, function: Construct, local_size: tuple[int, int, int] | None) -> None:
         self.skeleton = {function, *(op for op in barrier_holders(function) if op.name != "barrier")}
-        ids = {arg for op in walk(function.body) for arg in op.args if _is_id(arg)}
+        self.ids = ids = differing_ids(function, local_size)
         # Any construct outside the skeleton counts as divergent: work-items run it one after another.
         guards = {
             op
@@ -36,7 +60,8 @@ class Segments:
             and all(x.name in PURE for x in op.body[:-1])
             and op.body[-1].name in ("exit", "continue")
         }
-        in_step = self.skeleton | guards
+        self.once = _done_once(function, ids, self.skeleton)
+        in_step = self.skeleton | guards | self.once
         self.divergence = Divergence(function, ids, lambda op: op.name not in PURE and op not in in_step)
         self.skeleton |= guards - self.divergence.divergent
         self.divergent = self.divergence.divergent & self.skeleton
@@ -65,13 +90,14 @@ class Segments:
 
     def is_shared(self, op: Op) -> bool:
         """Return whether a value of the skeleton's regions is computed once for the group."""
-        return op not in self.varying and (op.name in PURE or op.name in LEAVES or op.name in ("param", "result"))
+        is_plain = op.name in PURE or op.name in LEAVES or op.name in ("param", "result")
+        return op in self.once or (is_plain and op not in self.varying)
 
     def is_recomputed(self, op: Op) -> bool:
         return self._cost(op, _RECOMPUTED_OPERATIONS) <= _RECOMPUTED_OPERATIONS
 
     def _cost(self, op: Op, depth: int) -> int:
-        if _is_id(op) or self.is_shared(op):
+        if op in self.ids or self.is_shared(op):
             return 0
         if op.name not in PURE or not depth:
             return _RECOMPUTED_OPERATIONS + 1

@@ -6,6 +6,7 @@ barrier, those that wait elsewhere have nothing left to do: `passes.converge` ha
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from ...analysis import memory, uses
 from ...analysis.early_reads import MOST_BYTES, early_reads
@@ -32,6 +33,7 @@ from ...ir import (
     walk,
 )
 from ...ir.pointers import ZERO
+from ...passes.checks import emit_checked
 from ...passes.promote import promote_variables
 from ...passes.simplify import simplify
 from ..plan.plan import AXES
@@ -40,6 +42,8 @@ from ..prepare.runs import Run
 from ..prepare.trim import Extent, trim
 from .axes import rivals
 from .barrier_segments import Segments
+from .columns import column_reads
+from .inductions import with_shared_inductions
 from .items import run_items
 from .private_memory import Copies
 from .rows import id_limit
@@ -51,6 +55,7 @@ _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
 
 def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     b = Builder(kernel.function.span)
+    kernel = replace(kernel, function=with_shared_inductions(set_loops_apart(kernel.function), kernel.local_size))
     with b.function(kernel.name) as function:
         begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
         limit, places = id_limit(kernel.function), []
@@ -81,18 +86,19 @@ class _Group:
         self.b, self.planner, self.width = b, planner, kernel.sub_group_size
         limit, fixed = id_limit(kernel.function), kernel.local_size
         self.sizes = [const(I64, fixed[axis]) if fixed else item("local_size", axis) for axis in range(3)]
+        self.fixed = fixed
         self.items = b.mul(b.mul(self.sizes[0], self.sizes[1]), self.sizes[2])
         self.items = b.min(self.items, limits.GROUP_ITEMS)  # It changes nothing, but gives the product its range.
         self.ids, self.origin = ids, []
         for axis in range(3):
             first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
             self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
-        self.function, self.box = self._trimmed(whole := set_loops_apart(kernel.function))
-        self.segments = Segments(self.function)
-        if self.function is not whole and self.segments.divergent:
+        self.function, self.box = self._trimmed(kernel.function)
+        self.segments = Segments(self.function, fixed)
+        if self.function is not kernel.function and self.segments.divergent:
             # Those that return at once must have a state like all others.
-            self.function, self.box = whole, [(ZERO, size) for size in self.sizes]
-            self.segments = Segments(self.function)
+            self.function, self.box = kernel.function, [(ZERO, size) for size in self.sizes]
+            self.segments = Segments(self.function, fixed)
         self.divergent = self.segments.divergent
         local = [x for x in memory.buffers(kernel.function.body) if x.space == "local"]
         small = [x for x in local if x.size.range[1] <= MOST_BYTES]
@@ -104,7 +110,7 @@ class _Group:
         self.shared: dict[Op, Op] = {}
         self.pending: Region = []
         self.skips: list[Op] = []
-        self.some_wait = False
+        self.some_wait = self.is_last = False
 
     def _trimmed(self, function: Construct) -> tuple[Construct, list[tuple[Op, Op]]]:
         """Turn a first `if (x >= n) return` into the box of local ids that go on."""
@@ -133,10 +139,11 @@ class _Group:
             self._run()
 
     def _run(self) -> None:
-        for buffer in [*memory.buffers(self.function.body), *[self.states] * bool(self.divergent)]:
-            if buffer.space == "local" and buffer not in self.written_first:
-                self.b.emit("clear", VOID, (buffer.ref,))
+        b, start = self.b, len(self.b.ops)
         self._construct(self.function)
+        used = [*memory.buffers(self.function.body), *{self.states}.intersection(memory.buffers(b.ops))]
+        cleared = (buffer for buffer in used if buffer.space == "local" and buffer not in self.written_first)
+        b.ops[start:start] = [Op("clear", VOID, (buffer.ref,), None, self.function.span) for buffer in cleared]
 
     def array(self, value: Op, lane: int) -> Op:
         key = self.segments.slot[value], lane
@@ -148,9 +155,10 @@ class _Group:
         return self.codes.setdefault((kind, label), len(self.codes) + 1)
 
     def value(self, old: Op) -> Op:
-        return (
-            self.ids[old.attr.axis] if old.name == "item" and old.attr.what == "group_id" else self.shared.get(old, old)
-        )
+        """Return a value that the whole group shares. That includes its global id along an axis of one work-item."""
+        if old.name == "item" and old.attr.what in ("group_id", "global_id"):
+            return (self.ids if old.attr.what == "group_id" else self.origin)[int(old.attr.axis)]
+        return self.shared.get(old, old)
 
     def _hand_over(self, targets: Sequence[Op], values: Sequence[Op]) -> list[Op]:
         """End the segment by keeping the varying values. Return the others."""
@@ -172,7 +180,7 @@ class _Group:
             elif op.name in ("exit", "continue"):
                 self._jump(op)
             elif self.segments.is_shared(op):
-                self.shared[op] = b.emit(op.name, op.type, tuple([self.value(arg) for arg in op.args]), op.attr)
+                _ForAll(self).copy_region([op])
             elif op.name == "clear" and self._clears_for_all(op.args[0].attr):
                 self.copies[op.args[0].attr].clear_all(b)
             else:
@@ -192,7 +200,8 @@ class _Group:
         if label not in self.divergent:
             b.jump(op.name, self.shared[label], self._hand_over(targets, op.args))
         elif label is self.function and len(self.skips) == 1:
-            self._flush()
+            self.is_last = op is self.function.body[-1]
+            self._flush(test=not self.is_last)
         elif op.name == "continue" and not self.segments.ends_trips_early(label):
             b.continue_(self.shared[label], self._hand_over(targets, op.args))
         else:
@@ -278,6 +287,9 @@ class _Group:
         if not ops or not b.reachable:
             return
         local = [Variable(name, I64, (0, size.range[1] - 1)) for name, size in zip(AXES, self.sizes, strict=True)]
+        self.columns = column_reads(ops, self.fixed, self.planner.target) if self.fixed else {}
+        for columns in dict.fromkeys(columns for columns, _ in self.columns.values()):
+            columns.fill(b, self.planner.target)
         if has_collectives(ops):
             first = self._by_sub_groups(local, ops)
         elif run := self._run_along(first := _Segment(self, local, 0), ops):
@@ -321,7 +333,10 @@ class _Group:
         if len(body.body) == 1:
             return None
         length = self.sizes[axis].constant or _USUAL_WIDTH
-        run = Run(body, Extent(*self.box[axis]), maker.work_item, AXES[axis], [length], maker.setup.ops)
+        origins = [*self.origin, *self.ids, *(x for x in self.shared.values() if x.name in ("load", "result"))]
+        run = Run(
+            body, Extent(*self.box[axis]), maker.work_item, AXES[axis], [length], maker.setup.ops, origins=origins
+        )
         if any(value.name == "param" for value in uses.sources([run.stop])) and length > 1:
             run.lengths = tuple([length >> level for level in range(1, length.bit_length())])  # As in a tree of sums.
         return run
@@ -332,6 +347,21 @@ def _id_along(ops: Region, axis: int) -> Op | None:
     values = uses.sources(arg for op in walk(ops) for arg in op.args)
     ids = (x for x in values if x.name == "item" and x.attr.what in ("local_id", "global_id") and x.attr.axis == axis)
     return min(ids, key=lambda op: op.attr.what, default=None)
+
+
+class _ForAll(Rewriter):
+    """Copies code that runs once for the group. A fault in it names the first work-item."""
+
+    def __init__(self, group: _Group) -> None:
+        super().__init__()
+        self.group, self.map, self.ops, self.reachable = group, group.shared, group.b.ops, group.b.reachable
+
+    def value(self, old: Op) -> Op:
+        return self.group.value(old)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        corner = zip(self.group.origin, self.group.box, strict=True) if op.name == "load" else ()
+        return emit_checked(self, op, args, [self.add(origin, start) for origin, (start, _) in corner])
 
 
 class _Segment(Rewriter):
@@ -399,6 +429,10 @@ class _Segment(Rewriter):
         else:
             self._recompute(old)
 
+    def _fetched(self, old: Op) -> Op:
+        self._fetch(old)
+        return self.value(old)
+
     def _recompute(self, old: Op) -> None:
         for arg in old.args:
             self._fetch(arg)
@@ -417,6 +451,8 @@ class _Segment(Rewriter):
     def copy_jump(self, op: Op) -> None:
         if op.attr in self.inner:
             return super().copy_jump(op)
+        if self.group.is_last:
+            return self.exit(self.body)
         for target, value in zip(receivers(op), op.args, strict=True):
             self._keep(target, self.value(value))
         self.may_leave = True
@@ -428,6 +464,9 @@ class _Segment(Rewriter):
         elif op.name == "wait_unless":
             with self.when(self.not_(args[0])):
                 self._wait(op.attr)
+        elif op in self.group.columns:
+            columns, in_row = self.group.columns[op]
+            return columns.load(self, op, self.local[0], in_row.build(self, value=self._fetched))
         elif op.name in ACCESSES and args[0].attr in self.group.copies:
             return self.group.copies[args[0].attr].access(self, op, args, self.owner)
         else:

@@ -3,30 +3,54 @@
 An atomic costs tens of cycles, and far more when threads share its line. Here only the totals go through atomics.
 """
 
+from collections import Counter
+
 from ...analysis.uses import count_uses
-from ...ir import ACCESSES, I64, Buffer, Construct, Op, Rewriter, Type, const, walk
+from ...ir import ACCESSES, BOOL, Buffer, Construct, Op, Region, Rewriter, Type, const, walk
 from ...ir.pointers import ZERO
-from ..folds import FOLDS, neutral
+from ..folds import FOLDS, is_update, neutral
 
 # The room for a buffer whose length the launch has not promised, and the most for one whose length it has.
 USUAL_BYTES, MOST_BYTES = 1 << 14, 1 << 22
 _MOST_BUFFERS = 4
+_SMALL_BYTES = 1 << 12  # Such a histogram is always kept, and several copies of it fit in the first cache.
 
 
-def keep_histograms(function: Construct, items_per_unit: int) -> Construct:
-    """The function runs a slice, and its checks are explicit."""
-    ops = list(walk(function.body))
-    if not any(op.name == "atomic" for op in ops):
-        return function
-    uses, kinds = count_uses(ops), dict[Buffer, set[tuple[str, Type] | None]]()
-    for op in ops:
-        if op.name in ACCESSES and op.args[0].attr.space == "global" and op.args[0].attr.apart:
-            fold = FOLDS.get(op.attr[0]) if op.name == "atomic" and not uses[op] else None
-            kinds.setdefault(op.args[0].attr, set()).add((fold, op.type) if fold else None)
-    tallies = {buffer: kind for buffer, (kind, *others) in kinds.items() if kind and not others}
+def tallies_in(region: Region, uses: Counter[Op]) -> dict[Buffer, tuple[str, Type]]:
+    """Return the buffers that the code only updates, all in one way."""
+    kinds: dict[Buffer, set[tuple[str, Type] | None]] = {}
+    for op in walk(region):
+        if op.name in ACCESSES:
+            kinds.setdefault(op.args[0].attr, set()).add((FOLDS[op.attr[0]], op.type) if is_update(op, uses) else None)
+    return {buffer: kind for buffer, (kind, *others) in kinds.items() if kind and not others}
+
+
+def keep_histograms(function: Construct, scalar: Construct, items_per_unit: int) -> tuple[Construct, dict[Buffer, int]]:
+    """The function runs a slice of the `scalar` one, and its checks are explicit.
+
+    Also return the small histograms of the thread that get many updates, each with the bytes that those may reach.
+    """
+    if not (reaches := _reaches(scalar.body)):
+        return function, {}
+    repeated = _reaches([op for op in walk(scalar.body) if op.name == "loop"])
+    small = {x: reaches[x] for x in repeated if x.space == "local" and reaches[x] <= min(x.size.range[0], _SMALL_BYTES)}
+    found = tallies_in(function.body, count_uses(walk(function.body)))
+    tallies = {buffer: kind for buffer, kind in found.items() if buffer.space == "global" and buffer.apart}
     if not 0 < len(tallies) <= _MOST_BUFFERS:
-        return function
-    return _Keeper(tallies).around(function, items_per_unit)
+        return function, small
+    keeper = _Keeper(tallies, {x: reaches[x] for x in tallies if reaches[x] <= _SMALL_BYTES})
+    small |= {keeper.copies[buffer].attr: reach for buffer, reach in keeper.small.items()}
+    return keeper.around(function, items_per_unit), small
+
+
+def _reaches(region: Region) -> dict[Buffer, int]:
+    """Return how far into each buffer the atomics may go without a fault."""
+    found: dict[Buffer, int] = {}
+    for op in walk(region):
+        if op.name == "atomic":
+            buffer, end = op.args[0].attr, op.args[1].range[1] + op.type.size
+            found[buffer] = min(max(found.get(buffer, 0), end), buffer.size.range[1])
+    return found
 
 
 def _room_for(buffer: Buffer) -> int:
@@ -34,10 +58,10 @@ def _room_for(buffer: Buffer) -> int:
 
 
 class _Keeper(Rewriter):
-    def __init__(self, tallies: dict[Buffer, tuple[str, Type]]) -> None:
+    def __init__(self, tallies: dict[Buffer, tuple[str, Type]], small: dict[Buffer, int]) -> None:
         super().__init__()
-        self.tallies = tallies
-        self.copies = {buffer: Buffer(buffer.name, "local", _room_for(buffer)).ref for buffer in tallies}
+        self.tallies, self.small = tallies, small
+        self.copies = {x: Buffer(x.name, "local", small.get(x) or _room_for(x)).ref for x in tallies}
         self.lengths: dict[Buffer, Op] = {}  # The bytes that are kept: all, or none.
 
     def around(self, body: Construct, items_per_unit: int) -> Construct:
@@ -47,7 +71,10 @@ class _Keeper(Rewriter):
             items = self.mul(self.sub(end, begin), items_per_unit)
             for buffer, (fold, type) in self.tallies.items():
                 is_worth_it = self.le(buffer.size, self.min(self.mul(items, type.size), _room_for(buffer)))
-                self.lengths[buffer] = self.select(is_worth_it, self.and_(buffer.size, -type.size), const(I64, 0))
+                kept = self.select(is_worth_it, buffer.size, ZERO)
+                self.lengths[buffer] = self.and_(
+                    self.min(buffer.size, self.small[buffer]) if buffer in self.small else kept, -type.size
+                )
                 with self.counting(ZERO, self.lengths[buffer], type.size) as offset:
                     self.store(self.copies[buffer], offset, neutral(fold, type), checked=False)
             self.inline(body, [begin, end])
@@ -62,7 +89,8 @@ class _Keeper(Rewriter):
         if op.name != "atomic" or args[0].attr not in self.tallies:
             return super().rewrite(op, args)
         with self.block() as done:
-            with self.when(self.eq(self.lengths[args[0].attr], 0), cold=True):
+            is_direct = const(BOOL, 0) if args[0].attr in self.small else self.eq(self.lengths[args[0].attr], 0)
+            with self.when(is_direct, cold=True):
                 super().rewrite(op, args)
                 self.exit(done)
             super().rewrite(op, (self.copies[args[0].attr], *args[1:]))

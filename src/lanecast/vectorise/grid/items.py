@@ -49,8 +49,11 @@ class _Sharer(Rewriter):
             for value in (strided.step, strided.bound)
         )
         first, width = self.convert(self.value(op.args[0]), I64, saturate=True), self.sub(run.stop, run.start)
-        room = min(op.params[0].type.max, _LONGEST)
-        is_small = self.and_(self.le(self.max(self.max(first, bound), step), room), self.le(width, step))
+        room, factor = min(op.params[0].type.max, _LONGEST), strided.factor
+        is_small = self.and_(
+            self.le(self.max(self.max(first, bound), step), room), self.le(self.mul(width, factor), step)
+        )
+        is_small = self.and_(is_small, self.eq(self.rem(step, factor), 0))
         never_wraps = self.lt(self.add(self.max(bound, first), step), room)
         with self.block() as done:
             with self.when(self.not_(self.and_(self.and_(is_small, never_wraps), self.le(0, first))), cold=True):
@@ -58,10 +61,11 @@ class _Sharer(Rewriter):
                     self._alone(
                         op,
                         self.add(run.start, number),
-                        self.add(self.value(op.args[0]), self.convert(number, op.args[0].type)),
+                        self.add(self.value(op.args[0]), self.convert(self.mul(number, factor), op.args[0].type)),
                     )
                 self.exit(done)
             length = self.sub(self.add(self.max(bound, -1), int(strided.inclusive)), first)
+            length, step = self.div(self.add(length, factor - 1), factor), self.div(step, factor)
             # If the run is all of those that take turns, their trips together are one unbroken run.
             is_unbroken, whole = self.eq(width, step), const(I64, _PIECE)
             piece, pace = (self.select(is_unbroken, whole, value) for value in (width, step))
@@ -80,8 +84,8 @@ class _Sharer(Rewriter):
         run, maker, counter = self.whole, Rewriter(), loop.params[0]
         maker.map, maker.span = dict(self.map), loop.span
         with maker.function("trip") as body:
-            distance = body.add_param(I64, (0, min(counter.type.max, _LONGEST)))
-            maker.map[counter] = maker.convert(maker.add(first, distance), counter.type)
+            distance = body.add_param(I64, (0, min(counter.type.max, _LONGEST) // strided.factor))
+            maker.map[counter] = maker.convert(maker.add(first, maker.mul(distance, strided.factor)), counter.type)
             maker.copy_region(strided.region)
 
         def work_item(b: Builder, index: Op) -> Sequence[Op]:

@@ -5,7 +5,7 @@ Its lanes must go in step. So the only plans are those with one whole vector, an
 
 from collections.abc import Sequence
 
-from ...analysis.divergence import Divergence
+from ...analysis.divergence import Divergence, differing_ids
 from ...analysis.linear import Linear, linear
 from ...analysis.waiting import may_wait
 from ...ir import I64, PURE, VOID, Builder, Construct, Op, Region, Rewriter, const, walk
@@ -42,10 +42,8 @@ def set_loops_apart(function: Construct) -> Construct:
 class _Separator(Rewriter):
     def __init__(self, function: Construct) -> None:
         super().__init__()
-        queries = (arg for op in walk(function.body) for arg in op.args if arg.name == "item")
-        ids = [query for query in queries if query.attr.what in ("local_id", "global_id")]
         self.divergent = Divergence(
-            function, ids, lambda op: not isinstance(op, Construct) and op.name not in PURE
+            function, differing_ids(function), lambda op: not isinstance(op, Construct) and op.name not in PURE
         ).divergent
         self.is_whole_group = True
 

@@ -4,6 +4,8 @@ After `if (row < rows) at += step;`, or in a loop that does `i += stride`, all l
 code says so, their accesses are still seen to be side by side.
 """
 
+from collections.abc import Iterable
+
 from ...analysis import uses
 from ...analysis.divergence import Divergence
 from ...ir import PURE, Construct, Op, Rewriter, const, incoming, jumps_by_label, receivers, walk
@@ -12,18 +14,19 @@ from .counted_loops import defined_in
 _DEEPEST_CHOICE = 4
 
 
-def split_distances(body: Construct) -> Construct:
+def split_distances(body: Construct, ids: Iterable[Op] = ()) -> Construct:
+    """The lanes differ in the body's parameters, and in the `ids`."""
     if not any(isinstance(op, Construct) and (op.params or op.results) for op in walk(body.body)):
         return body
-    bases = _Bases(body).of
+    bases = _Bases(body, ids).of
     return _Splitter(bases).run(body) if any(value.name in ("param", "result") for value in bases) else body
 
 
 class _Bases:
     """`of` maps a value to the varying one from which it is a shared distance away."""
 
-    def __init__(self, body: Construct) -> None:
-        self.divergence, self.jumps = Divergence(body, body.params), jumps_by_label(body.body)
+    def __init__(self, body: Construct, ids: Iterable[Op]) -> None:
+        self.divergence, self.jumps = Divergence(body, [*body.params, *ids]), jumps_by_label(body.body)
         self.wanted = {op for op in uses.addressing(body.body) & self.divergence.varying if op.type.is_int}
         self.refused: set[Op] = set()
         while True:

@@ -4,10 +4,13 @@ In the interior no index wraps, no clamp at a border is active, `if (i < n)` hol
 Each of these is an inequality in the index, so they are all solved once, before the loop.
 """
 
-from ...analysis import loops, memory
+from collections.abc import Sequence
+
+from ...analysis import loops, memory, uses
 from ...analysis.affine import LARGEST, Affine, NotAffine
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, I64, PURE, Construct, Op, Region, Rewriter, const, walk
+from .border_arms import comparisons_in, handles_border
 from .counted_loops import difference_in
 
 
@@ -16,10 +19,16 @@ class Interior:
 
     With `branches` off, only addresses lead to assumptions. `offsets` has the form of each affine address, and
     whether the access must still be checked. `replaced` has other values that are simpler in the interior.
+
+    The run of a group has the `origins` of that group in the range. Only tests that depend on them are decided, since
+    a test of the local id alone would fail in every group.
     """
 
-    def __init__(self, body: Construct, index: Op, branches: bool, region: Region | None = None) -> None:
-        self.body, self.branches, self.is_loop = body, branches, region is not None
+    def __init__(
+        self, body: Construct, index: Op, branches: bool, region: Region | None = None, origins: Sequence[Op] = ()
+    ) -> None:
+        self.body, self.branches, self.is_loop, self.origins = body, branches, region is not None, origins
+        self.skips_borders = False  # If so, what the usual path computes may now be affine.
         self.changing: set[Op] = set(body.params)
         required, self._has_switches = set(), False
         for op in walk(body.body):
@@ -63,6 +72,9 @@ class Interior:
             elif always_runs and (counter := _only_counter(op)):
                 is_known = affine.attempt(self._assume_counter, op, counter)
                 self._scan(op.body[op.body.index(counter.guard) + 1 :], is_known)
+            elif always_runs and (taken := self._avoid_border(op, region[position + 1 :])) is not None:
+                if not self._scan(op.regions[taken], True) or op.regions[taken][-1].attr is not op:
+                    return False
             elif always_runs and op.name == "if" and op.args[0] not in self.changing and affine.can_suppose:
                 for truth, arm in zip((True, False), op.regions, strict=True):
                     with affine.supposing(op.args[0], truth):
@@ -71,7 +83,7 @@ class Interior:
                     with affine.supposing(op.args[0], False):
                         self._scan(region[position + 1 :], True)
                     return False
-                always_runs = not _leaks(op, op.regions)
+                always_runs = not loops.leaks(op)
             elif always_runs and op.name == "if" and self._is_on_own_data(op.args[0]):
                 # Data seldom is what keeps an access in bounds. Where it is, those indices run with their checks.
                 for arm in op.regions:
@@ -82,7 +94,7 @@ class Interior:
                 is_straight = always_runs and (op.name == "block" or taken is not None)
                 stays = [self._scan(inner, is_straight) for inner in regions]
                 always_runs = always_runs and (
-                    (all(stays) and is_straight and regions[0][-1].attr is op) or not _leaks(op, regions)
+                    (all(stays) and is_straight and regions[0][-1].attr is op) or not loops.leaks(op, regions)
                 )
         return always_runs
 
@@ -101,9 +113,27 @@ class Interior:
                 seen |= fresh
         return condition in self.changing and not self.is_loop
 
+    def _may_decide(self, condition: Op) -> bool:
+        tests = (test for test in comparisons_in(condition) if test in self.changing and self.origins)
+        return self.branches and not any(uses.sources([test]).isdisjoint(self.origins) for test in tests)
+
+    def _avoid_border(self, branch: Construct, rest: Region) -> int | None:
+        """Assume the arm that the other only stands in for at a border. A size is then taken not to be 1."""
+        if branch.name != "if" or not self._may_decide(condition := branch.args[0]):
+            return None
+        for arm, other in enumerate(branch.regions[::-1]):
+            is_size = condition.name == "eq" and condition.args[1].constant == 1 and arm and len(other) == 1
+            instead = [*other, *(rest if branch.regions[arm][-1].attr is not branch else ())]
+            if condition in self.changing or is_size:
+                is_usual = handles_border(condition, instead if condition in self.changing else branch.regions[arm])
+                if is_usual and self.affine.attempt(self.affine.assume, condition, not arm, True):
+                    self.decided[branch], self.skips_borders = not arm, True
+                    return arm
+        return None
+
     def _decide(self, branch: Construct, rest: Region) -> int | None:
         """Assume the dearer arm, if the other is a border case or leaves next to nothing to do."""
-        if not self.branches or branch.args[0] not in self.changing:
+        if branch.args[0] not in self.changing or not self._may_decide(branch.args[0]):
             return None
         costs = [_cost(arm) + _cost(rest) * (arm[-1].attr is branch) for arm in branch.regions]
         arm = int(costs[1] > costs[0])
@@ -207,7 +237,7 @@ def _comparisons(condition: Op) -> list[Op]:
 def _only_counter(loop: Construct) -> loops.Counter | None:
     """Return the counter of a loop that runs just as many times as it says."""
     found = loops.counters(loop) if loop.name == "loop" else []
-    if len(found) != 1 or found[0].step < 0 or _leaks(loop, loop.regions):
+    if len(found) != 1 or found[0].step < 0 or loops.leaks(loop):
         return None
     exits = [op for op in walk(loop.body) if op.name == "exit" and op.attr is loop]
     before = loop.body[: loop.body.index(found[0].guard)]
@@ -218,8 +248,3 @@ def _only_counter(loop: Construct) -> loops.Counter | None:
 def _cost(region: Region) -> int:
     weights = {"load": 3, "store": 3, "loop": 100, "exit": 0, "convert": 0}
     return sum(weights.get(op.name, 1) for op in walk(region))
-
-
-def _leaks(construct: Construct, regions: list[Region]) -> bool:
-    inside = {construct, *(op for region in regions for op in walk(region))}
-    return any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)

@@ -8,6 +8,7 @@ from ...ir import Builder, Construct, Op, Rewriter, walk
 from ...lazy import cached_property
 from ...passes.checks import emit_checked
 from ...passes.simplify import UNROLLED_TRIPS, simplify
+from .border_arms import peel_wrapping_loops
 from .borders import blend_borders
 from .counted_loops import count_loops
 from .distances import split_distances
@@ -62,7 +63,7 @@ class Run:
     `work_item` gives the ids, for a fault, of the work-item at an index. `lengths` are examples of how long the run
     may be, which only steer the choice of a plan. Each result of the body is combined over the run by its operation
     in `folds`. If the indices are trips of one work-item's loop, they share its private arrays and `is_loop` is set.
-    The code of the run starts with `setup`.
+    The code of the run starts with `setup`. The run of a group has that group's `origins` in the range.
     """
 
     def __init__(
@@ -78,9 +79,11 @@ class Run:
         is_loop: bool = False,
         folds: Sequence[str] = (),
         joins: int = 0,
+        origins: Sequence[Op] = (),
     ) -> None:
         self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
-        self.is_row, self.is_loop = is_row, is_loop
+        self.is_row, self.is_loop, self.origins = is_row, is_loop, origins
+        self._meets_borders = is_row or bool(origins)
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
@@ -92,7 +95,7 @@ class Run:
 
     @cached_property
     def _counted(self) -> tuple[Construct, Op]:
-        return count_loops(self.b, self.body)
+        return count_loops(self.b, peel_wrapping_loops(self.body))
 
     @property
     def forms_hold(self) -> Op:
@@ -101,13 +104,17 @@ class Run:
 
     def _in_interior(self, body: Construct, branches: bool) -> Form:
         if (body, branches) not in self._forms:
-            interior = Interior(body, body.params[0], branches)
-            self._forms[body, branches] = Form(simplify(Specialiser(interior).run(body), unroll=False), (interior,))
+            interior = Interior(body, body.params[0], branches, origins=self.origins)
+            form = Form(simplify(Specialiser(interior).run(body), unroll=False), (interior,))
+            if interior.skips_borders:
+                usual = self._in_interior(form.body, branches)
+                form = Form(usual.body, (interior, *usual.interiors))
+            self._forms[body, branches] = form
         return self._forms[body, branches]
 
     @cached_property
     def scalar_form(self) -> Form:
-        body, interiors = _unrolled(self._in_interior(self._counted[0], self.is_row))
+        body, interiors = _unrolled(self._in_interior(self._counted[0], self._meets_borders))
         return Form(drop_idle_stores(split_picked_loads(body)), interiors)
 
     @cached_property
@@ -124,7 +131,7 @@ class Run:
     @cached_property
     def looping_form(self) -> Form:
         """This keeps the short loops, which may get plans of their own."""
-        return self._in_interior(self._split, self.is_row)
+        return self._in_interior(self._split, self._meets_borders)
 
     @cached_property
     def vector_form(self) -> Form:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...ir import LANE_WISE, Construct, Op, Pointer, Rewriter, Type, const_lanes, pointers, walk
+from ...ir import LANE_WISE, Construct, Op, Pointer, Rewriter, Type, const_lanes, int_type, pointers, walk
 from ...passes.shuffles import regroup
 from ...passes.simplify import simplify
 
@@ -24,6 +24,10 @@ class _Scalariser(Rewriter):
         for op in walk(function.body):
             if op.name == "astype" and op.args[0].name == "load" and op.type.lanes > op.args[0].type.lanes:
                 self.views.setdefault(op.args[0], []).append(op)
+        # A pixel that is only moved stays one word.
+        ops = list(walk(function.body))
+        used = {arg for op in ops for arg in op.args[: 2 if op.name == "store" else None]}
+        self.words = {op for op in ops if op.name == "load" and op.type.size in (2, 4) and op not in used}
 
     def components(self, old: Op) -> list[Op]:
         if not old.type.is_vector:
@@ -56,6 +60,10 @@ class _Scalariser(Rewriter):
         is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
         if isinstance(op, Construct) or op.name in ("exit", "continue") or is_scalar:
             super().copy(op)
+        elif op in self.words:
+            self.map[op] = self.emit("load", int_type(8 * op.type.size, signed=False), self.values(op.args), op.attr)
+        elif op.name == "store" and op.args[2] in self.words:
+            self.emit("store", op.type, tuple(map(self.value, op.args)), op.attr)
         elif op.name == "store":
             for lane, part in enumerate(self.components(op.args[2])):
                 self.store(*self._address(op, lane, part.type), part, op.attr)

@@ -14,6 +14,17 @@ Ends = tuple[Op, Op]
 
 def solve(b: Builder, interior: Interior, start: Op, stop: Op) -> tuple[Op, Op]:
     """Return the first index of the interior and the one past its last. Indices are never negative."""
+    if not interior.origins:
+        return _solve(b, interior, start, stop)
+    # The run of a group is short, and seldom meets a border.
+    ends = b.variable("low", start), b.variable("high", stop)
+    with b.when(b.not_(covers(b, interior, start, stop)), cold=True):
+        for end, value in zip(ends, _solve(b, interior, start, stop), strict=True):
+            b.set(end, value)
+    return b.get(ends[0]), b.get(ends[1])
+
+
+def _solve(b: Builder, interior: Interior, start: Op, stop: Op) -> Ends:
     solver, affine = _Solver(b, interior), interior.affine
     whole: list[Linear] = []
     for bound in essential_bounds(interior):
@@ -90,11 +101,16 @@ class _Solver:
 
     def _in_steps(self, bound: Linear) -> tuple[Linear, Op]:
         """Split a bound into the terms that may move and the value of the rest, without their common power of two."""
-        fixed = {term: factor for term, factor in bound.terms.items() if term.name in LEAVES}
+        fixed = {term: factor for term, factor in bound.terms.items() if self._outlasts_run(term)}
         moving = {term: factor for term, factor in bound.terms.items() if term not in fixed}
         step = gcd(*moving.values(), _LARGEST_FACTOR) if moving else 1
         room = self.b.shr(self.extreme(Linear(fixed, bound.constant), greatest=False), step.bit_length() - 1)
         return Linear({term: factor // step for term, factor in moving.items()}), room
+
+    def _outlasts_run(self, term: Op) -> bool:
+        """Return whether a term is likely to be the same for the next run, so that a loop can hoist its tests."""
+        is_outer = term not in self.inside and term.name not in ("get", "param") and not self.affine.moves(term)
+        return term.name in LEAVES or (is_outer and term not in self.affine.products)
 
     def extreme(self, form: Linear, greatest: bool) -> Op:
         """The oldest terms are summed first, so that a loop around this code can hoist the early sums."""

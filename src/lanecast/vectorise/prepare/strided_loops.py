@@ -13,14 +13,17 @@ from ...ir import PURE, Construct, Op, Region, walk
 from .counted_loops import defined_in, fixed_in, steps_of
 from .fixed_loads import is_unchanged
 
+_WIDEST_ITEM = 64  # The elements that a work-item takes in one trip.
+
 
 class Strided(NamedTuple):
-    """The counter starts at the index plus a shared value, and goes up by `step` while it is below `bound`."""
+    """The counter starts at `factor` times the index plus a shared value. It goes up by `step` until `bound`."""
 
     step: Op
     bound: Op
     inclusive: bool
     region: Region
+    factor: int
 
 
 def strided_loops(body: Construct) -> dict[Op, Strided]:
@@ -59,14 +62,16 @@ def _recognise(loop: Construct, index: Op, varying: set[Op]) -> Strided | None:
     bound, region = test.args[0], [op for op in loop.body[:-1] if op is not guard]
     if not varying.isdisjoint((step, bound)) or bound in changing:
         return None
-    base = start.plus(Linear({index: -1}))
+    if not 0 < (factor := start.terms.get(index, 0)) <= _WIDEST_ITEM:
+        return None
+    base = start.plus(Linear({index: -factor}))
     inside = set(walk(region))
     outer = {arg for op in inside for arg in op.args} - own
     is_closed = all(op.attr in inside for op in inside if op.name in ("exit", "continue"))
     has_private = any(arg.name == "buffer" and arg.attr.space == "private" for arg in outer)
     if not is_closed or has_private or not varying.isdisjoint([*base.terms, *outer]):
         return None
-    return Strided(step, bound, test.name == "lt", region)
+    return Strided(step, bound, test.name == "lt", region, factor)
 
 
 def _is_counter(value: Op, counter: Op) -> bool:

@@ -67,7 +67,7 @@ def thin_out(b: Builder, body: Construct, start: Op) -> Thinned | None:
 
 def _leading_condition(body: Construct) -> tuple[Op, bool] | None:
     """Return a condition, and the truth that it must have for the body to do anything."""
-    first = next(op for op in body.body if op.name not in PURE)
+    first = next(op for op in body.body if op.name not in PURE and (op.name != "load" or op.attr))
     if body.results or not isinstance(first, Construct) or first.name != "if" or first.results:
         return None
     for arm, region in enumerate(first.regions):
@@ -88,7 +88,7 @@ class _Trimmer(Rewriter):
         self.own = set(walk(body.body))
         self.changing = {*runs, *(arg for op in body.body for arg in op.args if _is_per_item(arg))}
         for op in body.body:
-            self.changing.update([op] * (not self.changing.isdisjoint(op.args)))
+            self.changing.update([op] * (op.name == "load" or not self.changing.isdisjoint(op.args)))
         self.settled: dict[Op, bool] = {}
         self.hoisted: dict[Op, Op] = {}
 

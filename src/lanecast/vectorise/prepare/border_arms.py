@@ -1,0 +1,57 @@
+"""Finds the code that only indices at a border run, although it is dearer than the usual path.
+
+Such code compares with the same size again, as a loop that reflects an index does, or the tail of a `vload4` kernel.
+"""
+
+from ...analysis import loops
+from ...ir import PURE, Construct, Op, Region, Rewriter, walk
+from ...passes.simplify import simplify
+
+
+def comparisons_in(condition: Op) -> list[Op]:
+    """Return the tests that logic combines into a condition."""
+    found, pending = dict[Op, None](), [condition]
+    while pending:
+        if (op := pending.pop()) not in found:
+            found[op] = None
+            pending += op.args if op.name in ("and", "or", "xor") else ()
+    return [op for op in found if op.name not in ("and", "or", "xor", "const")]
+
+
+def handles_border(condition: Op, arm: Region) -> bool:
+    sizes = {arg for test in comparisons_in(condition) for arg in test.args if arg.name == "argument"}
+    return any(op.name in ("lt", "le") and not sizes.isdisjoint(op.args) for op in walk(arm))
+
+
+def peel_wrapping_loops(body: Construct) -> Construct:
+    """Make the first test of `while (x < 0 || x >= n) x = ...` a branch, which an interior can decide."""
+    chosen = {op: guard for op in walk(body.body) if isinstance(op, Construct) and (guard := _range_test(op))}
+    return simplify(_Peeler(chosen).run(body), restructure=False) if chosen else body
+
+
+def _range_test(loop: Construct) -> Construct | None:
+    if loop.name != "loop" or len(loop.params) != 1 or not loop.params[0].type.is_int:
+        return None
+    guard, *others = (op for op in loop.body if op.name not in PURE)
+    if not (isinstance(guard, Construct) and loops.is_guard(guard) and len(others) == 1):
+        return None
+    tests = comparisons_in(guard.args[0])
+    is_two_sided = len(tests) == 2 and all(test.name in ("lt", "le") and loop.params[0] in test.args for test in tests)
+    return guard if is_two_sided and len(guard.body) == 1 and guard.body[0].attr is loop else None
+
+
+class _Peeler(Rewriter):
+    def __init__(self, chosen: dict[Construct, Construct]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def copy_construct(self, op: Construct) -> None:
+        if op not in self.chosen:
+            return super().copy_construct(op)
+        with self.block() as done:
+            self.map[op] = done
+            self.bind(op.params, self.values(op.args))
+            self.copy_region(op.body[: op.body.index(self.chosen[op]) + 1])
+            super().copy_construct(op)
+            self.exit(done, self.values(op.results))
+        self.bind(op.results, [done.add_result(result.type) for result in op.results])

@@ -1,0 +1,165 @@
+"""What a CPU makes of local memory: tiles read from their source or transposed, histograms, and borders."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import lanecast as lc
+
+HEIGHT, WIDTH, GROUP = 21, 75, (16, 4)
+GRID = 80, 24
+PICTURE = np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH)).astype(np.uint8)
+WEIGHTS = np.arange(1, 10).reshape(3, 3)
+HEAD = """kernel void k(global const uchar *in, global int *out, int w, int h) {
+    int lx = get_local_id(0), ly = get_local_id(1), x0 = get_group_id(0) * 16, y0 = get_group_id(1) * 4;
+    int me = ly * 16 + lx, x = x0 + lx, y = y0 + ly;
+    #define CLAMPED(i, j) in[clamp(y0 + (j) - 1, 0, h - 1) * w + clamp(x0 + (i) - 1, 0, w - 1)]
+    #define INSIDE(i, j) (x0 + (i) >= 1 && x0 + (i) <= w && y0 + (j) >= 1 && y0 + (j) <= h)
+"""
+FILTER = (
+    HEAD
+    + """local int tile[6][18]; %s;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (x >= w || y >= h) return;
+    int sum = 0;
+    for (int j = 0; j < 3; j++) for (int i = 0; i < 3; i++) sum += (3 * j + i + 1) * tile[ly + j][lx + i];
+    out[y * w + x] = sum;
+}"""
+)
+EACH = "for (int j = ly; j < 6; j += 4) for (int i = lx; i < 18; i += 16)"
+FILLS = {
+    "loops": (f"{EACH} tile[j][i] = CLAMPED(i, j)", "edge", True),
+    "flat": ("for (int n = me; n < 108; n += 64) tile[0][n] = CLAMPED(n % 18, n / 18)", "edge", True),
+    "two halves": (
+        "int n = min(lx * 4 + ly, 53), i = n % 18, j = n / 18; tile[j][i] = CLAMPED(i, j);"
+        "tile[j + 3][i] = CLAMPED(i, j + 3)",
+        "edge",
+        True,
+    ),
+    "zeros": (f"{EACH} tile[j][i] = INSIDE(i, j) ? in[(y0 + j - 1) * w + x0 + i - 1] : 0", "constant", True),
+    "left alone": (f"{EACH} if (INSIDE(i, j)) tile[j][i] = in[(y0 + j - 1) * w + x0 + i - 1]", "constant", True),
+    "stored twice": (f"{EACH} {{ tile[j][i] = 0; if (INSIDE(i, j)) tile[j][i] = CLAMPED(i, j); }}", "constant", False),
+    "halves that differ": (
+        "int n = min(me, 53), i = n % 18, j = n / 18; tile[j][i] = CLAMPED(i, j);"
+        "tile[j + 3][i] = in[min(y0 + j + 2, h - 1) * w + clamp(x0 + i - 1, 0, w - 1)]",
+        "edge",
+        False,
+    ),
+}
+
+
+def launch(source, grid, group, *arguments, **keywords):
+    """Run a kernel, and return whether its code walks by groups."""
+    kernel = lc.Program(source).k
+    kernel[grid](*arguments, local_size=group, **keywords)
+    return ") groups ^" in kernel.for_launch(grid, *arguments, local_size=group).ir("vectorise")
+
+
+def filtered(mode):
+    return (sliding_window_view(np.pad(PICTURE, 1, mode), (3, 3)) * WEIGHTS).sum((2, 3)).tolist()
+
+
+@pytest.mark.parametrize(("fill", "mode", "is_forwarded"), FILLS.values(), ids=FILLS)
+def test_a_tile_that_only_copies_is_read_from_its_source(fill, mode, is_forwarded):
+    out = np.zeros(PICTURE.shape, np.int32)
+    assert launch(FILTER % fill, GRID, GROUP, PICTURE, out, WIDTH, HEIGHT, global_offset=(3, 5)) != is_forwarded
+    assert out.tolist() == filtered(mode)
+
+
+SHIFT = """kernel void k(global const int *in, global int *out, local int *tile) {
+    int me = get_local_id(0), i = get_global_id(0);
+    for (int n = me; n < 33; n += 32) tile[n] = in[i - me + n];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[i] = tile[me + 1];
+}"""
+
+
+def test_a_tile_still_guards_a_kernel_that_works_in_place():
+    x = np.arange(33, dtype=np.int32)
+    assert launch(SHIFT, 32, 32, x, x, lc.local(132))
+    assert x.tolist() == [*range(1, 33), 32]
+
+
+@pytest.mark.parametrize(("length", "local_bytes", "array", "index"), [(64, 132, "in", 64), (65, 128, "tile", 32)])
+def test_a_tile_that_is_read_from_its_source_still_faults(length, local_bytes, array, index):
+    with pytest.raises(lc.BoundsError) as fault:
+        launch(SHIFT, 64, 32, np.zeros(length, np.int32), np.zeros(64, np.int32), lc.local(local_bytes))
+    assert (fault.value.line, fault.value.array, fault.value.index) == (3, array, index)
+
+
+def test_ids_that_add_up_to_the_global_one_need_no_groups():
+    out = np.zeros(PICTURE.shape, np.int32)
+    source = HEAD + "if (x < w && y < h) out[y * w + x] = in[y * w + x] + get_global_id(0); }"
+    assert not launch(source, GRID, GROUP, PICTURE, out, WIDTH, HEIGHT, global_offset=(7, 0))
+    assert out.tolist() == (PICTURE + np.arange(7, WIDTH + 7)).tolist()
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("uchar", "u1"), ("short", "i2"), ("uchar4", "u4"), ("double", "f8")])
+def test_a_tile_is_transposed(type, dtype):
+    source = f"""kernel void k(global const {type} *in, global {type} *out, int w, int h) {{
+        local {type} tile[32][35];
+        int lx = get_local_id(0), x0 = get_group_id(0) * 32, y0 = get_group_id(1) * 32;
+        for (int j = 0; j < 32; j += 8) {{
+            int ly = get_local_id(1) + j;
+            if (x0 + lx < w && y0 + ly < h) tile[ly][lx + 1] = in[(y0 + ly) * w + x0 + lx];
+        }}
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int j = 0; j < 32; j += 8) {{
+            int ly = get_local_id(1) + j;
+            if (y0 + lx < h && x0 + ly < w) out[(x0 + ly) * h + y0 + lx] = tile[lx][ly + 1];
+        }}
+    }}"""
+    x = np.random.default_rng(0).integers(0, 1 << 31, (37, 70)).astype(dtype)
+    out = np.zeros((70, 37), dtype)
+    lc.Program(source).k[96, 16](lc.raw(x), lc.raw(out), 70, 37, local_size=(32, 8))
+    assert out.tolist() == x.T.tolist()
+
+
+@pytest.mark.parametrize(("operation", "model"), [("sub", np.subtract), ("max", np.maximum)])
+@pytest.mark.parametrize("space", ["local", "global"])
+def test_copies_of_a_histogram_are_folded(space, operation, model):
+    source = f"""kernel void k(global const uchar *in, global int *out, int n) {{
+        local int own[256];
+        {space} int *bins = {"own" if space == "local" else "out"};
+        for (int i = 2 * get_global_id(0); i < n; i += 2 * get_global_size(0)) atomic_{operation}(bins + in[i], i);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        {"for (int i = get_local_id(0); i < 256; i += 32) out[i] = own[i];" * (space == "local")}
+    }}"""
+    x, out, expected = PICTURE.ravel() // 8 * 8, np.zeros(256, np.int32), np.zeros(256, np.int32)
+    lc.Program(source).k[32](x, out, x.size, local_size=32)
+    model.at(expected, x[::2], np.arange(0, x.size, 2))
+    assert out.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("width", [1, 2, 200])
+def test_an_index_that_a_loop_reflects(width):
+    source = """kernel void k(global const int *in, global int *out, int n) {
+        int x = (int)get_global_id(0) - 3;
+        if (n == 1) x = 0;
+        else while (x < 0 || x >= n) x = x < 0 ? -x : 2 * n - 2 - x;
+        out[get_global_id(0)] = in[x];
+    }"""
+    x, out = np.arange(width, dtype=np.int32) * 3, np.zeros(width + 6, np.int32)
+    kernel = lc.Program(source).k
+    kernel[out.size](x, out, width)
+    assert out.tolist() == np.pad(x, 3, "reflect").tolist()
+
+
+def test_a_group_loads_its_bounds_once():
+    source = """kernel void k(global const int *ends, global int *out) {
+        local int ring[8];
+        int2 at = (int2)(get_local_id(0), 0);
+        for (int trip = ends[get_group_id(0)]; trip < ends[get_group_id(0) + 1]; trip++, at.y += 2) {
+            ring[at.x] = at.x + at.y;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[trip * 8 + at.x] = ring[7 - at.x];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+    }"""
+    kernel, ends, out = lc.Program(source).k, np.int32([0, 2, 2, 5]), np.zeros((5, 8), np.int32)
+    kernel[24](ends, out, local_size=8)
+    assert out.tolist() == (np.arange(7, -1, -1) + np.c_[[0, 2, 0, 2, 4]]).tolist()
+    assert '"states"' not in kernel.for_launch(24, ends, out, local_size=8).ir("vectorise")
+    with pytest.raises(lc.BoundsError) as fault:
+        kernel[32](ends, out, local_size=8)
+    assert (fault.value.array, fault.value.work_item[0]) == ("ends", 24)
