@@ -1,4 +1,8 @@
-"""The functions that we supply where LLVM would call a library, against NumPy and exact fractions."""
+"""The functions that we supply where LLVM would call a library, against NumPy and exact fractions.
+
+HVX does floats one lane at a time, and LLVM takes a minute over the 32 lanes that the vectoriser chooses for `FLOATS`.
+So they get 8, unless `LANECAST_EXHAUSTIVE=1`.
+"""
 
 import math
 import random
@@ -9,11 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import exact, samples
-from support.common import need_target
+from support.common import need_target, with_lanes
+from support.engines import EXHAUSTIVE
 
 import lanecast as lc
 
-COUNT = 3000
+COUNT = 3003
 FLOATS = """
 kernel void k(global const T *xs, global const T *ys, global const T *zs, global T *out, global int *truths) {
     size_t i = get_global_id(0), n = get_global_size(0);
@@ -59,9 +64,8 @@ def test_floats(target, format):
     wanted.append(np.array([fused(format, *triple) for triple in triples], format.dtype).view(real))
     out, truths = np.zeros((len(wanted), COUNT), real), np.zeros((3, COUNT), np.int32)
     names = f"-DT={format.name} -DOTHER={'float' if other is np.float32 else 'double'}"
-    lc.Program(FLOATS, f"{names} -Das_BITS=as_{'uint' if format.bits == 32 else 'ulong'}", target).k[COUNT](
-        x, y, z, out, truths
-    )
+    kernel = lc.Program(FLOATS, f"{names} -Das_BITS=as_{'uint' if format.bits == 32 else 'ulong'}", target).k
+    (with_lanes(kernel, 8) if target == "hvx" and not EXHAUSTIVE else kernel)[COUNT](x, y, z, out, truths)
     for row, (found, values) in enumerate(zip(out, wanted, strict=True)):
         wrong = (found.view(format.dtype) != values.view(format.dtype)) & ~(np.isnan(found) & np.isnan(values))
         assert not wrong.any(), (row, x[wrong][0], y[wrong][0], found[wrong][0])
