@@ -39,6 +39,8 @@ class Prices(NamedTuple):
     window: int = 96  # The instructions among which the chip finds independent work while one waits.
     longest_loop: int = 1200  # The instructions that stay decoded. A longer loop runs slower.
     registers: int = 16
+    longest_vector: int = 4  # The most registers that a plan fills with its narrowest data.
+    parts_at_once: int = 16  # So many of those are taken to be in use at a time.
 
 
 # Fewer ports take the widest registers, but masks are cheap.
@@ -83,7 +85,7 @@ HVX_PRICES = Prices(
 )
 # The prices are for 128 bits. An instruction on a group of registers takes as long as one for each of them.
 RVV_PRICES = NEON_PRICES._replace(
-    shuffle=1.0, masked_store=1.0, lane_load=2.0, lane_address=2.0, lane_store=2.0, lane_gathered=0.75, registers=28
+    shuffle=1.0, masked_store=1.0, lane_load=2.0, lane_address=2.0, lane_store=2.0, lane_gathered=0.75, registers=32
 )
 # An engine maps it to SSE or NEON, and keeps some of the registers for itself.
 WASM_PRICES = Prices(scalar=0.35, address=0.35, registers=16)

@@ -55,6 +55,9 @@ def split_filter(b: Builder, target: Target, terms: list[Term], type: Type) -> l
         pattern = tuple((distance, tap.term.weight // scale, tap.mask) for distance, tap in row)
         alike.setdefault(pattern, []).append((scale, [tap for _, tap in row]))
     for pattern, rows in alike.items():
+        if all(scale < 0 for scale, _ in rows):
+            pattern = tuple((distance, -weight, mask) for distance, weight, mask in pattern)
+            rows = [(-scale, row) for scale, row in rows]
         # A tap from memory takes about three half instructions, and one from the column sums takes four.
         if 3 * len(rows) * len(pattern) >= 3 * len(rows) + 4 * len(pattern):
             taken = {id(tap.term) for _, row in rows for tap in row}

@@ -144,7 +144,7 @@ class Regrouper:
             pattern = [(phase, lane) for lane in range(self.lanes) for phase in range(run)]
             phases = [members.get(phase) for phase in range(run)]
             dot = self._dot(phases, pattern, min(run, 4))
-            if dot := dot or (self._dot(phases, pattern, 2) if len(members) > 3 else None):
+            if dot := dot or (self._in_pairs(phases, pattern) if len(members) > 3 else None):
                 lanes = dot.type.lanes
                 by_lanes[lanes] = self.b.add(by_lanes[lanes], dot) if lanes in by_lanes else dot
                 for term in members.values():
@@ -152,6 +152,14 @@ class Regrouper:
         for lanes, dot in by_lanes.items():
             run = lanes // self.lanes
             yield reduce(self.b.add, (self.b.shuffle([dot], range(phase, lanes, run)) for phase in range(run)))
+
+    def _in_pairs(self, phases: list[Term | None], pattern: list[tuple[int, int]]) -> Op | None:
+        """Use dots of two. If a load can part even and odd lanes, a dot for each leaves no neighbours to add."""
+        if len(phases) != 4 or 2 not in self.target.interleaves:
+            return self._dot(phases, pattern, 2)
+        pairs = [(phase, lane) for lane in range(self.lanes) for phase in range(2)]
+        even, odd = (self._dot(phases[first::2], pairs, 2) for first in range(2))
+        return even and odd and self.b.add(even, odd)
 
     def _interleaved_terms(self, left: dict[Term, None]) -> Iterator[Op]:
         """Yield dots for pairs of terms that a shuffle must first interleave, and remove those terms from `left`."""

@@ -21,12 +21,14 @@ from .in_words import keep_in_words
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
 from .schedule import schedule
+from .shared_registers import share_registers
 from .whole_registers import use_whole_registers
 
 _REGISTER_PASSES = {
     "whole_registers": use_whole_registers,
     "block_shuffles": shuffle_by_blocks,
     "in_words": keep_in_words,
+    "shared_registers": share_registers,
 }
 
 

@@ -7,6 +7,7 @@ The other shifts, rounds, saturates and narrows, like NEON's `sqrshrn`.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...analysis.linear import linear
 from ...analysis.uses import count_uses
 from ...ir import I32, Construct, Op, Range, Type, const, walk
 from ...passes.dead_code import remove_dead_code
@@ -18,6 +19,7 @@ from ..combine.sums_of_products import Term, terms_of
 _SUMS = ("add", "sub", "mul", "shl")
 _DIFFERENCE = (1, -1, None, None)  # The weights and the `other` factors of the two terms of `a - b`.
 _PARTNERS_TRIED = 4
+_MANY_TAPS = 8
 
 
 class _Operand(NamedTuple):
@@ -54,7 +56,7 @@ def _as_shift(op: Op) -> tuple[str, Op, int]:
 class _Fuser(Simplifier):
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(restructure=False)
-        self.target = target
+        self.target, self.taps = target, set[Op]()
         ops = list(walk(function.body))
         self.uses = count_uses(ops)
         self.inner = {arg for op in ops if _is_within_sum(op) for arg in op.args if self.uses[arg] == 1}
@@ -76,6 +78,8 @@ class _Fuser(Simplifier):
         return any((name, type.lane) in self.target.fused_rows_by_result for name in ("mul", "+dot"))
 
     def _operand(self, old: Op) -> _Operand:
+        if old in self.taps:  # It is loaded where it is used.
+            return _Operand(self.append(Op("load", old.type, self.values(old.args), False, old.span)), old.range)
         return _Operand(self.value(old), old.range)
 
     # Rows
@@ -199,9 +203,25 @@ class _Fuser(Simplifier):
                 others.append(term)
         total = self._in_pairs("add", units, type, total)
         total = self._in_pairs("two_products", scaled := [*units, *scaled], type, total)
+        if len(scaled) > _MANY_TAPS and all(map(self._is_tap, scaled)):
+            # Taps that are a register apart share their loads, which stay alive briefly if those taps are adjacent.
+            scaled.sort(key=lambda term: linear(term.value.args[1]).constant % (self.target.register_bits // 8))
+            self.taps.update(term.value for term in scaled)
+        by_weight: dict[int, Op] = {}
         for term in sorted([*scaled, *others], key=lambda term: term.weight < 0):
-            total = self._single(term, type, total) or self._plus(total, term, type)
+            if fused := self._single(term, type, total):
+                total = fused
+            elif term.other or abs(term.weight) == 1:
+                total = self._plus(total, term, type)
+            else:
+                by_weight[term.weight] = self._plus(by_weight.get(term.weight), term._replace(weight=1), type)
+        for weight, alike in by_weight.items():
+            total = self._scaled(total, alike, weight)
         return total
+
+    def _is_tap(self, term: Term) -> bool:
+        load = term.value
+        return load.name == "load" and load.args[0].attr.frozen and not load.attr and self.uses[load] == 1
 
     def _is_dot(self, op: Op) -> bool:
         return op.name == "native" and op.attr.op == "dot" and self.uses[op] == 1

@@ -23,7 +23,6 @@ WORTH_A_LOOK = 0.15
 _INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed against run time.
 _SAMPLE_LANES = 8
 _MASKED = 1.4  # Each test of a masked access splits the code, and ends the sharing of loads.
-_MOST_REGISTERS = 4  # For the narrowest data.
 _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
@@ -178,7 +177,7 @@ class Candidates:
     def _lane_counts(self, profile: Profile, least: int, splits: int) -> list[int]:
         widths = [bits for op, bits in profile.charger.widths.items() if op in profile.varying]
         widths += [op.args[2].type.bits for op in profile.varying if op.name == "store"]
-        most = _MOST_REGISTERS * self.target.register_bits // min(widths, default=32) // splits
+        most = self.prices.longest_vector * self.target.register_bits // min(widths, default=32) // splits
         most = min(most, 2 * max(self.run.lengths) - 1)
         if self.forced_lanes:
             most = min(self.forced_lanes, self.run.body.params[0].range[1] + 1)
