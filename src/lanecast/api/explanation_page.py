@@ -1,41 +1,24 @@
 """Explanations as one HTML page that needs no other file: source, IR and assembly side by side."""
 
-import base64
-import hashlib
 from collections.abc import Iterator, Sequence
-from html import escape
-from importlib import resources
 
-from .explanation import Explanation, Line, Listing, printable, source_line
+from .explanation import Explanation, Line, Listing, source_line
+from .pages import as_text, page, resource
 
 _CONTEXT = 3  # Lines of source shown around each that has code.
 
 
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
 def write_page(explanations: Sequence[Explanation]) -> str:
-    style, script = (resources.files(__package__).joinpath(f"explanation.{kind}").read_text() for kind in ("css", "js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    parts = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{_text(', '.join(each.title.partition(':')[0] for each in explanations))}</title>",
-        f"<style>{style}</style></head><body>",
-        *(part for index, explanation in enumerate(explanations) for part in _section(index, explanation)),
-        f"<script>{script}</script></body></html>\n",
-    ]
-    return "\n".join(parts)
+    title = ", ".join(each.title.partition(":")[0] for each in explanations)
+    body = (part for index, explanation in enumerate(explanations) for part in _section(index, explanation))
+    return page(title, resource("explanation.css"), body, resource("explanation.js"))
 
 
 def _section(index: int, explanation: Explanation) -> Iterator[str]:
     numbers = {line: number for number, line in enumerate(explanation.lines)}
     *stages, (last, assembly) = explanation.listings.items()
-    yield f"<section><header><h1>{_text(explanation.title)}</h1>"
-    yield from (f"<p>{_text(text)}</p>" for text in explanation.summary)
+    yield f"<section><header><h1>{as_text(explanation.title)}</h1>"
+    yield from (f"<p>{as_text(text)}</p>" for text in explanation.summary)
     yield '</header><div class="columns"><div class="column"><h2>Source <small>Click a line to follow it</small></h2>'
     yield from ('<div class="pane source">', *_source(numbers), '</div></div><div class="column"><h2>')
     for position, (name, _) in enumerate(stages):
@@ -52,7 +35,7 @@ def _section(index: int, explanation: Explanation) -> Iterator[str]:
 def _row(text: str, gutter: object = "", number: int | None = None, more: str = "") -> str:
     """Rows that come from one line share its number, and a colour."""
     linked = "" if number is None else f' data-line="{number}" style="--hue:{(210 + 137 * number) % 360}"'
-    return f'<div class="row"{linked}{more}><i>{gutter}</i><code>{_text(text)}</code></div>'
+    return f'<div class="row"{linked}{more}><i>{gutter}</i><code>{as_text(text)}</code></div>'
 
 
 def _rows(listing: Listing, numbers: dict[Line, int]) -> Iterator[str]:
@@ -65,7 +48,7 @@ def _source(numbers: dict[Line, int]) -> Iterator[str]:
         own = {line.number: line for line in numbers if line.source.name == name}
         near = {number + step: line.source for number, line in own.items() for step in range(-_CONTEXT, _CONTEXT + 1)}
         shown = {n: source for n, source in near.items() if 0 <= n - source.first_line < len(source.lines) or n in own}
-        yield f"<h3>{_text(name)}</h3>"
+        yield f"<h3>{as_text(name)}</h3>"
         for number, source in sorted(shown.items()):
             if number - 1 not in shown and number > source.first_line:
                 yield _row("...")
@@ -75,5 +58,5 @@ def _source(numbers: dict[Line, int]) -> Iterator[str]:
             yield _row(source_line(line.source, number), number, numbers[line], ' tabindex="0"')
             yield "<dl>"
             for heading, texts in line.facts.items():
-                yield f'<dt class="{heading}">{heading}</dt><dd>{"<br>".join(map(_text, texts))}</dd>'
+                yield f'<dt class="{heading}">{heading}</dt><dd>{"<br>".join(map(as_text, texts))}</dd>'
             yield "</dl>"

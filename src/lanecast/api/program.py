@@ -23,6 +23,7 @@ from ..diagnostics import (
     error,
 )
 from ..frontend import opencl
+from ..frontend.noting import is_taking_notes
 from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime.core import cache
@@ -89,8 +90,17 @@ class Program:
                 else Kernel(definition, self.target, Recipe(self.checks))
             )
 
-    @cached_property
+    @property
     def _unit(self) -> opencl.Unit:
+        if not is_taking_notes():
+            return self._plain_unit
+        with compiling():
+            from ..frontend.opencl.noting import NotingUnit
+
+            return NotingUnit(self._source, self._options, self._files)
+
+    @cached_property
+    def _plain_unit(self) -> opencl.Unit:
         with compiling():
             return opencl.Unit(self._source, self._options, self._files)
 
@@ -141,7 +151,7 @@ class Program:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the text of the source and of all that it includes, so it needs no files."""
-        return {name: value for name, value in vars(self).items() if name not in ("_unit", "warnings")}
+        return {name: value for name, value in vars(self).items() if name not in ("_plain_unit", "warnings")}
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *self.kernels})

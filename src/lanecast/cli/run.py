@@ -2,6 +2,7 @@ import io
 import os
 import statistics
 import time
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
@@ -17,13 +18,16 @@ from .progress import for_each, working
 from .sources import SourceFile, kernel_option, takes_source
 
 _SECONDS_TIMED, _FEWEST_TIMED, _MOST_TIMED = 0.5, 3, 1000
+save_option = click.option(
+    "--save", "saves", multiple=True, metavar="NAME=PATH", help="Write an array as .npy, sound or a picture."
+)
 
 
 @click.command()
 @takes_source
 @kernel_option
 @takes_launch
-@click.option("--save", "saves", multiple=True, metavar="NAME=PATH", help="Write an array as .npy, sound or a picture.")
+@save_option
 @click.option("--target", "targets", default="host", show_default=True, help="Several, with commas, are compared.")
 @click.option("--time", "is_timed", is_flag=True, help="Launch it again several times, and print the best time.")
 def run(
@@ -59,11 +63,7 @@ def run(
     files, given = Files(), launch.texts(kernels[0])
     inputs = launch.arguments(kernels[0], files)
     arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
-    outputs = pairs(saves, arrays, "--save NAME=PATH")
-    refuse_repeats([os.path.realpath(path) for _, path in outputs], "would be saved twice")
-    for name, path in outputs:
-        files.check_format(path, inputs[name])
-        check_writable(path)
+    outputs = checked_saves(saves, inputs, files)
     first, *others = for_each("running", kernels, partial(_run, launch, inputs))
     for name in arrays:
         if name not in dict(outputs) and (
@@ -78,6 +78,20 @@ def run(
     if not all(verdicts):
         raise click.ClickException("the targets disagree, so nothing was saved; does the kernel have a data race?")
     replace_files({path: files.encode(path, first[name]) for name, path in outputs})
+
+
+def checked_saves(
+    saves: tuple[str, ...], inputs: dict[str, Any], files: Files, also: Sequence[str] = ()
+) -> list[tuple[str, str]]:
+    """Return the name and the path of each array to save, once it is known that they and `also` can be written."""
+    outputs = pairs(saves, [name for name, x in inputs.items() if isinstance(x, np.ndarray)], "--save NAME=PATH")
+    paths = [*(path for _, path in outputs), *also]
+    refuse_repeats(list(map(os.path.realpath, paths)), "would be saved twice")
+    for name, path in outputs:
+        files.check_format(path, inputs[name])
+    for path in paths:
+        check_writable(path)
+    return outputs
 
 
 def _run(launch: Launch, inputs: dict[str, Any], kernel: Kernel) -> dict[str, Any]:

@@ -55,6 +55,7 @@ EFFECTS = {
     "intrinsic": "any; attr is an Intrinsic",
     "call": "arguments; attr is the function",
     "watch": "any; attr is a Watch. Inlining drops it, unless asked for all checks",
+    "ideal": "a float: what it would be with no rounding. Only a profile's notes have it",
     "get": "none; attr is a Variable",
     "set": "value; attr is a Variable",
 }

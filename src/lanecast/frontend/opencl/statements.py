@@ -213,12 +213,18 @@ class Statements(Declarations):
 
     def _return(self, node: s.Return) -> None:
         assert self.function
-        name, result, code = self.function.name, self.function.type.result, self.function.code
+        name, result = self.function.name, self.function.type.result
         value = self.value(node.value) if node.value else NOTHING
         if (value.type is types.VOID) != (result is types.VOID):
             raise error("return", node.span, f"'{name}' returns '{result}', not '{value.type}'")
         value = self.coerce(value, result, node.span)
         self.b.span = node.span
+        self.leave(value)
+
+    def leave(self, value: Value) -> None:
+        """Return a value that has the function's own type."""
+        assert self.function
+        result, code = value.type, self.function.code
         if isinstance(result, StructType):
             Memory(result, False, ir.Pointer(*code.params[-2:]), "private").write(self.b, value)
         self.b.exit(code, value.ops if code.results else ())

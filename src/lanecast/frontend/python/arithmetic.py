@@ -7,7 +7,7 @@ from functools import partial
 from ... import ir
 from ...builtins import floats
 from ...ir import Op, const
-from . import fixed_point, integers
+from . import fixed_point, integers, noting
 from .conversions import adopt, require_fit, whole
 from .integers import DOUBLE_WHOLES, INT, contains, overlap
 from .kinds import (
@@ -70,6 +70,18 @@ def kind_for(b: Emitter, operands: Sequence[Operand]) -> Kind:
 
 def binary(b: Emitter, name: str, x: Operand, y: Operand) -> Value:
     """Return None if the operator does not take such operands."""
+    made, what = _binary(b, name, x, y), name.removeprefix("floor_")
+    if isinstance(made, Number) and what in ("add", "sub", "mul", "div"):
+        # Beside a fixed-point number, a literal has been rounded to its format.
+        operands = [
+            z if isinstance(z, Number) or not made.type.format else Number(adopt(b, z, made.type), made.type)
+            for z in (x, y)
+        ]
+        noting.step(b, what, made, operands)
+    return made
+
+
+def _binary(b: Emitter, name: str, x: Operand, y: Operand) -> Value:
     if name in BITWISE and (is_float(x) or is_float(y)):
         return None
     if name == "and":
@@ -161,6 +173,13 @@ def _divide_floats(b: Emitter, x: Op, y: Op) -> tuple[Op, Op]:
 
 def unary(b: Emitter, symbol: str, x: Number) -> Number:
     """`symbol` is `+`, `-`, `~` or `abs`."""
+    made = _unary(b, symbol, x)
+    if symbol == "abs" and made is not x:
+        noting.step(b, "abs", made, [x])
+    return noting.step(b, "sub", made, [0, x]) if symbol == "-" else made
+
+
+def _unary(b: Emitter, symbol: str, x: Number) -> Number:
     type, kind = x.type, x.kind
     if type.format and symbol != "+" and (type.lane.signed or symbol != "abs"):
         negated = fixed_point.arithmetic(b, "sub", type, const(type.register, 0), x.op)

@@ -11,7 +11,7 @@ from ...ir import Op, const, numbers
 from ...ir.narrow_formats import FloatFormat
 from .. import narrow_formats
 from ..lanes import reinterpret_bits
-from . import fixed_point
+from . import fixed_point, noting
 from .integers import DOUBLE_WHOLES, INT, contains
 from .interface import ITS_RANGE, PROOF
 from .kinds import (
@@ -235,7 +235,9 @@ def convert(b: Emitter, value: Value, to: NumberType, mode: str | None = None, s
         op = b.written_conversion("cast", op, to.lane, mode)
     else:
         op = b.convert(op, to.lane, mode, saturate and op.type.lane is not ir.BOOL)
-    return Number(b.splat(op, to.register), to.times(to.lanes or source.lanes))
+    made, is_from_float = Number(b.splat(op, to.register), to.times(to.lanes or source.lanes)), source.lane.is_float
+    mode = mode or (None if to.format else "rtz")
+    return made if made.op is value.op else noting.step(b, "convert", made, [value], mode, saturate or is_from_float)
 
 
 def _narrow_code(b: Emitter, value: Number, to: NumberType, mode: str | None, saturate: bool) -> Op:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ... import builtins, ir
 from ...ir import Op, pointers
+from ..noting import is_taking_notes, note_function
 from ..opencl import find_builtin
 from .values import Emitter
 
@@ -26,4 +27,7 @@ def math_function(b: Emitter, name: str, operands: Sequence[Op], spelling: str =
         room = ir.Pointer(ir.Buffer("result", "private", type.size).ref, pointers.ZERO)
         first = call_builtin(b, name, [*operands, builtins.TypedPointer(room, type, "private", False)], spelling)
         return [first, b.load(type, *room)]
-    return [call_builtin(b, name, operands, spelling)]
+    result = call_builtin(b, name, operands, spelling)
+    if is_taking_notes():
+        note_function(b, result, operands, lambda ideals: call_builtin(b, name, ideals, spelling))
+    return [result]

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from ... import ir
 from ...ir import Op, const
-from . import fixed_point
+from . import fixed_point, noting
 from .arithmetic import binary, in_kind, is_unbounded, kind_for, lanewise, of_kind, wrapped
 from .conversions import adopt, as_double, whole
 from .integers import INT, MOST_BITS, contains
@@ -47,7 +47,8 @@ def shift(b: Emitter, name: str, x: Operand, count: Operand) -> Number | None:
     if is_plain(x) and is_plain(count):
         if is_unbounded(kind := _kind_of_shift(b, x, count), [x, count]):
             op = _shift_unbounded(b, name, whole(b, x), whole(b, count))
-            return wrapped(b, name, of_kind(op, kind, [x, count] if is_weak(x) else [x]))
+            made = wrapped(b, name, of_kind(op, kind, [x, count] if is_weak(x) else [x]))
+            return noting.step(b, name, made, [x, count])
         assert isinstance(kind, NumberType)
         type, op = kind, adopt(b, x, I64) if kind == I64 else in_kind(b, kind, [x])[0]
     else:
@@ -59,7 +60,7 @@ def shift(b: Emitter, name: str, x: Operand, count: Operand) -> Number | None:
         op = fixed_point.shift_right(b, op, by, type.format.rounding if type.format else "rtn")
     else:
         op = fixed_point.scaled_up(b, op, by, type) if type.format else fixed_point.shift_left(b, op, by, False)
-    result = Number(op, type)
+    result = noting.step(b, name, Number(op, type), [x, count])
     if type == I64 and type_of(x).lane.bits < 64 and not is_weak(x):
         return of_kind(whole(b, result), I64, [x])  # A store goes by the type of `x`, and not by the count's.
     return result

@@ -7,10 +7,11 @@ is checked when it is read. A vector or a struct may be moved about half written
 from dataclasses import replace
 
 from ...analysis import memory
-from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, Variable, const, receivers, walk
+from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Type, const, walk
 from ..cells import promote_or_spill
 from ..resolve_buffers import resolve_buffers
 from .arithmetic import require
+from .companions import Companions, targets_of
 
 _MOVES = frozenset({"shuffle", "splat", "select"})
 
@@ -57,13 +58,6 @@ class _Marker(Rewriter):
         return value
 
 
-def _targets(op: Op) -> list[Op]:
-    """Return the values that a jump, or the start of a loop, gives its operands to."""
-    if isinstance(op, Construct):
-        return op.params
-    return receivers(op) if op.name in ("exit", "continue") else []
-
-
 def _origins(function: Construct, shadows: dict[Buffer, Buffer]) -> dict[Op, str]:
     """Return the values that need a shadow, each with the name of a variable or an array that it may come from."""
     moves: dict[Op, list[Op]] = {}
@@ -71,7 +65,7 @@ def _origins(function: Construct, shadows: dict[Buffer, Buffer]) -> dict[Op, str
     for op in walk(function.body):
         if op.name == "unwritten" or (op.name == "load" and op.args[0].attr in shadows):
             found[op] = op.args[0].attr.name if op.args else op.attr
-        for arg, target in zip(op.args, [op] * len(op.args) if op.name in _MOVES else _targets(op), strict=False):
+        for arg, target in zip(op.args, [op] * len(op.args) if op.name in _MOVES else targets_of(op), strict=False):
             moves.setdefault(arg, []).append(target)
     pending = list(found)
     for value in pending:
@@ -82,18 +76,16 @@ def _origins(function: Construct, shadows: dict[Buffer, Buffer]) -> dict[Op, str
     return found
 
 
-class _Shadower(Rewriter):
-    """`known` maps old values to their shadows. Those of parameters and results travel in `carriers`."""
-
+class _Shadower(Companions):
     def __init__(self, shadows: dict[Buffer, Buffer], origins: dict[Op, str]) -> None:
-        super().__init__()
+        super().__init__(origins)
         self.shadows, self.origins = shadows, origins
-        self.known: dict[Op, Op] = {}
-        self.carriers: dict[Op, Variable] = {}
         self.copied: set[Op] = set()
-        self.starting: list[Op] = []
 
-    def _shadow(self, old: Op) -> Op:
+    def companion_type(self, type: Type) -> Type:
+        return _bits(type)
+
+    def companion(self, old: Op) -> Op:
         return self.known.get(old) or const(_bits(old.type), -1)
 
     def _use(self, *values: Op) -> None:
@@ -103,32 +95,9 @@ class _Shadower(Rewriter):
                 text = f"read of unwritten memory: {what} has no value yet"
                 require(self, self.eq(self.known[old], -1), "unwritten", text)
 
-    def _hand_over(self, op: Op) -> None:
-        for arg, target in zip(op.args, _targets(op), strict=False):
-            if target in self.carriers:
-                self.set(self.carriers[target], self._shadow(arg))
-
-    def _receive(self, values: list[Op]) -> None:
-        self.known.update({value: self.get(self.carriers[value]) for value in values if value in self.carriers})
-
     def copy_construct(self, op: Construct) -> None:
-        for value in op.params + op.results:
-            if value in self.origins:
-                self.carriers[value] = self.variable("written", const(_bits(value.type), -1))
-        self._hand_over(op)
         self._use(*op.args * (op.name == "if"))
-        self.starting = op.params
         super().copy_construct(op)
-        self._receive(op.results)
-
-    def copy_region(self, region: Region) -> None:
-        self._receive(self.starting)
-        self.starting = []
-        super().copy_region(region)
-
-    def copy_jump(self, op: Op) -> None:
-        self._hand_over(op)
-        super().copy_jump(op)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "unwritten":
@@ -140,7 +109,7 @@ class _Shadower(Rewriter):
         if op.name in _MOVES and op in self.origins:
             first = op.name == "select"
             self._use(*op.args[:first])
-            operands = (*args[:first], *map(self._shadow, op.args[first:]))
+            operands = (*args[:first], *map(self.companion, op.args[first:]))
             self.known[op] = self.emit(op.name, _bits(op.type), operands, op.attr)
             return super().rewrite(op, args)
         is_shadowed = op.name in ("load", "store", "atomic") and args[0].attr in self.shadows
@@ -159,7 +128,7 @@ class _Shadower(Rewriter):
             if op.name != "store":
                 self.set(found, self.load(type, shadow.ref, offset, checked=False))
             if op.name != "load":
-                stored = self._shadow(op.args[2]) if op.name == "store" else const(type, -1)
+                stored = self.companion(op.args[2]) if op.name == "store" else const(type, -1)
                 self.store(shadow.ref, offset, stored, checked=False)
         if op.name == "load":
             self.known[op] = self.get(found)

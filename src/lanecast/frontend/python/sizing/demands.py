@@ -1,6 +1,7 @@
 """How much of each integer its users need. A sum that is only stored in 32 bits needs no more than those."""
 
 from ....ir import COMPARISONS, I64, MODULAR, PURE, Construct, Op, Range, incoming, walk
+from ....ir.notes import NOTES
 from ..integers import INT, contains
 from .bounds import Bounds
 
@@ -34,7 +35,10 @@ def demands(function: Construct, bounds: Bounds, with_watches: bool) -> dict[Op,
 
     for op in walk(function.body):
         is_value = op.name in PURE or op.type is INT or op.name == "ratio"
-        if not is_value and op.name not in ("exit", "continue", "loop"):
+        if op.name == "watch" and op.attr.what in NOTES:
+            for arg in op.args:
+                need(arg, 64)
+        elif not is_value and op.name not in ("exit", "continue", "loop"):
             for arg in op.args if with_watches or op.name != "watch" or op.args[0].type is not INT else ():
                 need(arg, EXACT)
     while pending:

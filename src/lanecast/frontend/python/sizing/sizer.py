@@ -16,6 +16,7 @@ from functools import reduce
 from .... import ir
 from ....analysis.ranges import union
 from ....ir import BOOL, COMPARISONS, F32, F64, I32, I64, MODULAR, U64, Construct, Op, Range, Type, const
+from ....ir.notes import NOTES
 from .. import fixed_point, integers
 from ..integers import DOUBLE_WHOLES, INT, LONGEST_SHIFT, contains, is_bounded
 from . import limbs
@@ -177,6 +178,8 @@ class Sizer(SingleFloats):
             return op
         if op.type is not INT and all(arg.type is not INT for arg in op.args):
             return (op in self.demands and self.with_singles(op)) or self.emit(op.name, op.type, args, op.attr)
+        if op.name == "watch" and op.attr.what in NOTES:
+            return self.emit(op.name, op.type, tuple(map(self._in_register, op.args)), op.attr)
         if op.name == "watch":
             return self._watch(op)
         if op not in self.demands:

@@ -1,0 +1,333 @@
+"""`kernel.profile`: what each line's arithmetic did, and how much noise it left in the outputs."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..diagnostics import ArgumentValueError, Source
+from ..frontend.noting import taking_notes
+from ..frontend.python import types
+from ..ir.notes import Scale
+from ..ir.numbers import real_value
+from ..lazy import cached_property, lock
+from ..passes.profile.notes import Line
+from ..runtime.core.compiled import compiling
+from ..runtime.cpu.profiler import Array, Ends, Output, Profiler, Recording, Tally
+from .explanation import printable, source_line
+from .kernel import Kernel
+from .powers import powers_of
+
+_PROFILERS = WeakKeyDictionary[Kernel, Profiler]()  # Each kernel's latest.
+_BITS_FOR_A_FLOAT = 16
+_POINTS_PLOTTED = 600
+
+
+class Trace(NamedTuple):
+    """The least and the greatest error in each run of an output's elements, in steps of its last bit."""
+
+    lows: Array
+    highs: Array
+    elements: int
+
+    @staticmethod
+    def of(lows: Array, highs: Array, elements: int) -> Trace:
+        lows, highs = Trace(lows, highs, elements)._resampled(min(len(lows), _POINTS_PLOTTED))
+        return Trace(lows, highs, elements)
+
+    def __add__(self, other: Any) -> Trace:
+        """Each keeps its share of the width."""
+        total = self.elements + other.elements
+        ends = [each._resampled(-(-4 * _POINTS_PLOTTED * each.elements // total)) for each in (self, other)]
+        lows, highs = np.concatenate(ends, axis=1)
+        return Trace.of(lows, highs, total)
+
+    def _resampled(self, count: int) -> Array:
+        starts = np.arange(count) * len(self.lows) // count
+        return np.array([np.fmin.reduceat(self.lows, starts), np.fmax.reduceat(self.highs, starts)])
+
+
+class _Details:
+    """What takes more runs to find out. Each part is measured when it is first asked for."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+
+    @cached_property
+    def powers(self) -> dict[str, Array]:
+        """Of each output's signal, and of its noise."""
+        noisy = {name: powers_of(output) for name, output in self.recording.outputs().items()}
+        return {name: np.zeros(2) for name in self.recording.exact_outputs} | noisy
+
+    @cached_property
+    def noises(self) -> dict[tuple[Line, str], float]:
+        """The power of what one line adds to one output."""
+        lines, found = self.recording.noisy_lines, {}
+        if len(lines) < 2:
+            return {(line, name): noise for line in lines for name, (_, noise) in self.powers.items()}
+        whole = self.recording.outputs()
+        for line in lines:
+            for name, (values, errors) in self.recording.outputs(only=line).items():
+                found[line, name] = powers_of(Output(values, whole[name].errors - errors))[1]
+        return found
+
+    @cached_property
+    def histograms(self) -> dict[Line, Counter[int]]:
+        return self.recording.histograms()
+
+    @cached_property
+    def traces(self) -> dict[str, Trace]:
+        errors = {name: -output.errors for name, output in self.recording.outputs().items() if len(output.errors)}
+        return {name: Trace.of(each, each, len(each)) for name, each in errors.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("powers", "noises", "histograms", "traces")}
+
+    def __add__(self, other: _Details) -> _Details:
+        """The sum keeps no recording, so its memory does not grow with the number of inputs."""
+        total = object.__new__(_Details)
+        vars(total).update({name: _added(own, getattr(other, name)) for name, own in self.__getstate__().items()})
+        return total
+
+
+def _added(one: dict[Any, Any], other: dict[Any, Any]) -> dict[Any, Any]:
+    return one | other | {key: one[key] + other[key] for key in one.keys() & other.keys()}
+
+
+def _bits_needed(ends: tuple[float, float], signed: bool) -> int:
+    """Return the bits of the shortest integer that holds two values. For fractions it may be 0 or less."""
+    low, high = ends
+    above = (high.bit_length() if isinstance(high, int) else math.frexp(high)[1]) if high > 0 else None
+    below = (
+        ((~low).bit_length() if isinstance(low, int) else math.frexp(math.nextafter(low, 0))[1]) if low < 0 else None
+    )
+    return max([bits for bits in (above, below) if bits is not None], default=0) + (signed or low < 0)
+
+
+def _headroom(scale: Scale, ends: tuple[float, float]) -> int:
+    """No number of bits lets an unsigned format hold a negative value."""
+    spare = scale.bits - _bits_needed(ends, scale.signed)
+    return min(spare, -1) if ends[0] < 0 and not scale.signed else spare
+
+
+@dataclass(repr=False)
+class LineProfile:
+    """What one line did. docs/profile.md describes each attribute."""
+
+    _report: Profile = field(compare=False)
+    _line: Line
+    _tally: Tally
+
+    file = property(lambda self: self._line.file)
+    number = property(lambda self: self._line.number)
+    count = property(lambda self: self._tally.count)
+    saturations = property(lambda self: self._tally.saturations)
+    overflows = property(lambda self: self._tally.overflows)
+    low = property(lambda self: min(self._values(0), default=None))
+    high = property(lambda self: max(self._values(1), default=None))
+
+    def _values(self, end: int) -> Iterator[Any]:
+        for scale, ends in self._tally.results.items():
+            raw = ends[end]
+            if scale.is_float or not math.isfinite(raw):
+                yield raw
+            else:
+                yield real_value(int(raw), scale.frac) if scale.is_fixed else int(raw)
+
+    @property
+    def source(self) -> Source:
+        return self._report._sources[self._line]
+
+    @property
+    def text(self) -> str:
+        return source_line(self.source, self.number)
+
+    @property
+    def _finite(self) -> list[tuple[Scale, tuple[float, float]]]:
+        both: list[Ends] = [self._tally.results, self._tally.clipped]
+        return [(scale, ends) for each in both for scale, ends in each.items() if all(map(math.isfinite, ends))]
+
+    @property
+    def _tightest(self) -> tuple[Scale, tuple[float, float]] | None:
+        bounded = [pair for pair in self._finite if pair[0].range]
+        widest = max(self._finite, key=lambda pair: _bits_needed(pair[1], True), default=None)
+        return min(bounded, key=lambda pair: _headroom(*pair), default=widest)
+
+    @property
+    def headroom(self) -> int | None:
+        return _headroom(*self._tightest) if self._tightest and self._tightest[0].range else None
+
+    @property
+    def format(self) -> Any:
+        if not self._tightest:
+            return None
+        scale, ends = self._tightest
+        signed = scale.signed or ends[0] < 0
+        needed = _bits_needed(ends, signed)
+        if not (scale.is_fixed or scale.is_float):
+            bits, frac = max(needed, 2), 0
+        else:
+            bits = _BITS_FOR_A_FLOAT if scale.is_float else scale.bits
+            frac = scale.frac + bits - needed
+        return types.fixed(bits, frac, signed) if bits <= 64 and abs(frac) <= types.FARTHEST_POINT else None
+
+    @property
+    def histogram(self) -> dict[int, int]:
+        return dict(sorted(self._report._details.histograms.get(self._line, {}).items()))
+
+    @property
+    def noise(self) -> float:
+        return self._report._shares.get(self._line, 0.0)
+
+    def __repr__(self) -> str:
+        names = ("count", "saturations", "overflows", "low", "high", "headroom", "format")
+        return f"<line {self.number}: {', '.join(f'{name}={getattr(self, name)!r}' for name in names)}>"
+
+
+class Profile:
+    """`lines` has the lines of the kernel's own file by their numbers, and `files` those of every file."""
+
+    def __init__(
+        self,
+        name: str,
+        file: str,
+        sources: dict[Line, Source],
+        tallies: dict[Line, Tally],
+        details: _Details,
+    ) -> None:
+        self.name, self.file = name, file
+        self._sources, self._tallies, self._details = sources, tallies, details
+
+    @property
+    def files(self) -> dict[str, dict[int, LineProfile]]:
+        found: dict[str, dict[int, LineProfile]] = {self.file: {}}
+        for line, tally in sorted(self._tallies.items()):
+            found.setdefault(line.file, {})[line.number] = LineProfile(self, line, tally)
+        return found
+
+    @property
+    def lines(self) -> dict[int, LineProfile]:
+        return self.files[self.file]
+
+    @property
+    def snr(self) -> dict[str, float]:
+        return {name: _decibels(signal, noise) for name, (signal, noise) in self._details.powers.items()}
+
+    @property
+    def _shares(self) -> dict[Line, float]:
+        """An output's noise counts in proportion to its signal, so that its scale does not matter."""
+        weights = Counter[Line]()
+        for (line, name), noise in self._details.noises.items():
+            weights[line] += noise / (self._details.powers[name][0] or 1)  # type: ignore[assignment]
+        return {line: float(weight / weights.total()) for line, weight in weights.items() if weight}
+
+    @property
+    def noisiest(self) -> list[LineProfile]:
+        """The lines that add noise to the outputs, the worst first."""
+        shares = self._shares
+        return [LineProfile(self, line, self._tallies[line]) for line in sorted(shares, key=lambda x: -shares[x])]
+
+    def __add__(self, other: Profile) -> Profile:
+        if not isinstance(other, Profile):
+            return NotImplemented
+        shared = self._sources.keys() & other._sources.keys()
+        is_edited = any(self._sources[line].text != other._sources[line].text for line in shared)
+        if (self.name, self.file) != (other.name, other.file) or is_edited:
+            raise ArgumentValueError(f"the profiles of '{self.name}' and '{other.name}' are of different kernels")
+        tallies = _added(self._tallies, other._tallies)
+        return Profile(self.name, self.file, self._sources | other._sources, tallies, self._details + other._details)
+
+    def __radd__(self, other: int) -> Profile:
+        """Lets `sum` start from its 0."""
+        return self if isinstance(other, int) and not other else NotImplemented
+
+    def __str__(self) -> str:
+        rows = [HEADINGS]
+        for file, lines in self.files.items():
+            rows += [(printable(file),)] * (len(self.files) > 1)
+            rows += [(*cells_of(line), printable(line.text.strip())) for line in lines.values()]
+        widths = [max(len(row[column]) for row in rows if row[1:]) for column in range(len(HEADINGS) - 1)]
+        table = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows]
+        return "\n".join([*table, *self.summary()])
+
+    __repr__ = __str__
+
+    def summary(self) -> Iterator[str]:
+        for name, ratio in self.snr.items():
+            yield f"{name}: " + ("no noise" if ratio == math.inf else f"signal to noise {ratio:.1f} dB")
+        if worst := [line for line in self.noisiest[:3] if line.noise >= 0.005]:
+            places = ("line " if line.file == self.file else f"{printable(line.file)}:" for line in worst)
+            yield "most noise: " + ", ".join(
+                f"{at}{x.number} ({x.noise:.0%})" for at, x in zip(places, worst, strict=True)
+            )
+
+    def html(self) -> str:
+        """Return a page that needs no other file."""
+        with lock:
+            from .profile_page import write_page
+
+        return write_page(self)
+
+    def _repr_html_(self) -> str:
+        with lock:
+            from .profile_page import write_fragment
+
+        return write_fragment(self)
+
+
+def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Profile:
+    """The launch itself is an ordinary one, so its results and its errors are too."""
+    definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
+    profiler = _PROFILERS.get(kernel)
+    if not profiler or profiler.definition.key != definition.key:
+        with compiling(), taking_notes():
+            noted = kernel._with(kernel.target, kernel._recipe)._definition_of(kernel._form_for(arguments)[0]).build()
+        profiler = _PROFILERS[kernel] = Profiler(definition, noted)
+    recording = Recording(profiler, grid, plain)
+    kernel[range_](*arguments, **keywords)
+    file = profiler.kernel.function.span.source.name
+    return Profile(kernel.name, file, profiler.sources, recording.tallies, _Details(recording))
+
+
+HEADINGS: tuple[str, ...] = (
+    "line",
+    "count",
+    "saturations",
+    "overflows",
+    "low",
+    "high",
+    "headroom",
+    "fits",
+    "noise",
+    "source",
+)
+
+
+def cells_of(line: LineProfile) -> list[str]:
+    """Return a row of the table, up to the source."""
+    counts = [f"{count:,}" if count else "" for count in (line.saturations, line.overflows)]
+    ends = ["" if x is None else f"{x:,}" if isinstance(x, int) else f"{float(x):.6g}" for x in (line.low, line.high)]
+    headroom, fits = "" if line.headroom is None else str(line.headroom), line.format
+    is_plain = fits and line._tightest and not (line._tightest[0].is_fixed or line._tightest[0].is_float)
+    format = f"{fits.bits} bits" if is_plain else str(fits.number_type) if fits else ""
+    return [
+        str(line.number),
+        f"{line.count:,}",
+        *counts,
+        *ends,
+        headroom,
+        format,
+        f"{line.noise:.0%}" * bool(line.noise),
+    ]
+
+
+def _decibels(signal: float, noise: float) -> float:
+    if not noise:
+        return math.inf
+    return 10 * (math.log10(signal) - math.log10(noise)) if signal else -math.inf

@@ -1,0 +1,178 @@
+"""What a step computes before it is clamped or wrapped: its range, its exact value, and its value in real numbers."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import product
+
+from ...ir import F32, F64, I32, I64, U32, U64, Builder, Op, Range, Rounding, Type, const, numbers
+from ...ir.notes import Step
+
+_FARTHEST_SHIFT = 1000  # A double has every power of two up to this one.
+
+
+def as_double(b: Builder, op: Op) -> Op:
+    return b.convert(b.convert(op, I32) if op.type.is_int and op.type.bits < 32 else op, F64)
+
+
+def _times(values: Sequence[Fraction | int], factors: Sequence[Fraction | int]) -> list[Fraction | int]:
+    return [value * factor for value, factor in product(values, factors)]
+
+
+def _whole(values: Sequence[Fraction | int]) -> Range:
+    return math.floor(min(values)), math.ceil(max(values))
+
+
+class Formula:
+    """For the watch of one step, whose operands know their ranges. All values count steps of the result's last bit."""
+
+    def __init__(self, watch: Op) -> None:
+        self.span, self.step = watch.span, Step._make(watch.attr.subject)
+        self.result, self.when, *self.operands = watch.args
+        what, result, scales = self.step[:3]
+        self.limits = self.step.limits or result.range
+        self.is_from_floats = any(scale.is_float for scale in scales)
+        self.ranges = [_within(op.range, scale.range) for op, scale in zip(self.operands, scales, strict=True)]
+        # The power of two by which each term of a sum is multiplied; or else one, for the whole.
+        self.gains = [result.frac - scale.frac for scale in scales[: 2 if what in ("add", "sub") else 1]]
+        self.gains[0] += {"mul": -1, "div": 1}.get(what, 0) * scales[-1].frac
+
+    @property
+    def range(self) -> Range:
+        """For integer operands."""
+        what, (x, *others) = self.step.what, self.ranges
+        first = _times(x, [Fraction(2) ** self.gains[0]])
+        if what in ("add", "sub"):
+            second = _times(others[0], [Fraction(2) ** self.gains[1] * (1 if what == "add" else -1)])
+            return _whole([p + q for p, q in product(first, second)])
+        if what in ("mul", "mad"):
+            addends = others[1] if what == "mad" else [0]
+            return _whole([p + q for p, q in product(_times(first, others[0]), addends)])
+        if what == "div":
+            low, high = others[0]
+            divisors = [d for d in (low, high, -1, 1) if d and low <= d <= high]
+            return _whole([0, *_times(first, [Fraction(1, d) for d in divisors])])
+        if what in ("shl", "shr"):
+            counts = [min(max(n, 0), _FARTHEST_SHIFT) * (1 if what == "shl" else -1) for n in others[0]]
+            return _whole(_times(first, [Fraction(2) ** n for n in counts]))
+        return _whole([0, *(max(x, -x) for x in first)] if what == "abs" else first)
+
+    @property
+    def may_clip(self) -> bool:
+        """Whether it may saturate or wrap."""
+        return bool(self.limits and (self.is_from_floats or _within(self.range, self.limits) != self.range))
+
+    @property
+    def may_round(self) -> bool:
+        """The rounding of floats is not looked at."""
+        drops_bits = self.is_from_floats or self.step.what in ("div", "shr") or min(self.gains) < 0
+        return drops_bits and not self.step.result.is_float
+
+    def real(self, b: Builder, operands: Sequence[Op], offset: int = 0) -> Op:
+        """The operands are doubles, but for the count of a shift. `offset` is first taken from the first of them."""
+        what, (x, *others) = self.step.what, operands
+        x = _scaled(b, b.sub(x, offset) if offset else x, self.gains[0])
+        if what in ("add", "sub"):
+            return b.binary(what, x, _scaled(b, others[0], self.gains[1]))
+        if what in ("shl", "shr"):
+            count = b.convert(b.clamp(b.convert(others[0], I32, saturate=True), 0, _FARTHEST_SHIFT), I64)
+            exponent = b.add(1023, count) if what == "shl" else b.sub(1023, count)
+            return b.mul(x, b.astype(b.shl(exponent, numbers.FRACTION_BITS[F64]), x.type))
+        if what == "div":
+            quotient = b.div(x, others[0])
+            return quotient if self.step.result.is_float else b.select(b.eq(others[0], 0), 0, quotient)
+        if what in ("mul", "mad"):
+            return b.add(b.mul(x, others[0]), others[1]) if what == "mad" else b.mul(x, others[0])
+        return b.unary("abs", x) if what == "abs" else x
+
+    def as_doubles(self, b: Builder, operands: Sequence[Op]) -> list[Op]:
+        is_shift = self.step.what in ("shl", "shr")
+        return [op if is_shift and index else as_double(b, op) for index, op in enumerate(operands)]
+
+    def tested(self, b: Builder, operands: Sequence[Op]) -> tuple[Op, Op]:
+        """For a step that may clip, return its rounded result, and which lanes of that are outside the limits.
+
+        This is for every execution, so it uses the narrowest type that it can. A result beyond that has no meaning.
+        """
+        assert self.limits
+        if self.is_from_floats:
+            value = self._rounded_float(b, operands[0])
+            low, high = (
+                const(value.type, [numbers.from_ratio(value.type.lane, x, 1, "rtz")] * value.type.lanes)
+                for x in self.limits
+            )
+            return value, b.not_(b.and_(b.le(low, value), b.le(value, high)))
+        needed = [self.limits, *self._inner_ranges()]
+        lane = next((type for type in (I32, U32, I64, U64) if all(map(type.holds, needed))), I64)
+        if self.step.what == "add" and not any(self.gains) and lane.signed and lane.range == self.limits:
+            # This is the usual accumulator, and the signs are the quickest way to tell.
+            x, y = (b.convert(op, lane) for op in operands)
+            return (total := b.add(x, y)), b.lt(b.and_(b.xor(total, x), b.xor(total, y)), 0)
+        value = self._in_type(b, operands, lane, saturate=True)
+        clipped = b.ne(value, b.clamp(value, *map(lane.clamp, self.limits)))
+        if not lane.holds(self.range) and (lane.min == self.limits[0] or lane.max == self.limits[1]):
+            clipped = b.or_(clipped, b.ne(value, self._in_type(b, operands, lane, saturate=False)))
+        return value, clipped
+
+    def exact(self, b: Builder, operands: Sequence[Op]) -> Op:
+        """Return the rounded result; as a double, if it may need more than 64 bits."""
+        if self.is_from_floats:
+            return self._rounded_float(b, operands[0])
+        lane = next((x for x in (I32, I64, U64) if all(map(x.holds, [self.range, *self._inner_ranges()]))), None)
+        if lane:
+            return self._in_type(b, operands, lane, saturate=True)
+        return b.unary("round", self.real(b, self.as_doubles(b, operands)), Rounding(self.step.mode))
+
+    def _rounded_float(self, b: Builder, x: Op) -> Op:
+        x = b.convert(x, F32 if x.type.bits <= 32 and 0 <= self.gains[0] <= 64 else F64)
+        return b.unary("round", _scaled(b, x, self.gains[0]), Rounding(self.step.mode))
+
+    def _inner_ranges(self) -> list[Range]:
+        """Return the ranges of the values that `_in_type` must hold whole on its way."""
+        if self.step.what not in ("add", "sub"):
+            return self.ranges[:1] if self.step.what in ("shl", "shr") else self.ranges
+        least = min(*self.gains, 0)
+        terms = [
+            _whole(_times(values, [1 << gain - least])) for values, gain in zip(self.ranges, self.gains, strict=True)
+        ]
+        return [*terms, *[_whole(_times(self.range, [1 << -least]))] * (least < 0)]
+
+    def _in_type(self, b: Builder, operands: Sequence[Op], lane: Type, saturate: bool) -> Op:
+        what, mode, gain = self.step.what, self.step.mode, self.gains[0]
+        x, *others = (b.convert(op, lane, saturate=True) for op in operands)
+
+        def shifted(value: Op, gain: int) -> Op:
+            count = min(abs(gain), lane.bits - 1)
+            if gain < 0:
+                return b.binary("shr_round", value, count, Rounding(mode))
+            return b.binary("shl_sat" if saturate else "shl", value, count) if gain else value
+
+        if what in ("add", "sub"):
+            least = min(*self.gains, 0)
+            terms = shifted(x, gain - least), shifted(others[0], self.gains[1] - least)
+            return shifted(b.binary(f"{what}_sat" if saturate else what, *terms), least)
+        if what in ("mul", "div"):
+            sign = -1 if what == "mul" else 1
+            frac = min(max(sign * gain, 0), lane.bits)
+            return shifted(b.binary(f"{what}_fix", x, others[0], Rounding(mode, saturate, frac)), gain - sign * frac)
+        if what == "mad":
+            return b.emit("mad_sat", x.type, (x, *others)) if saturate else b.add(b.mul(x, others[0]), others[1])
+        if what == "abs":
+            return b.max(x, b.binary("sub_sat" if saturate else "sub", 0, x))
+        if what in ("shl", "shr"):
+            count = b.clamp(others[0], 0, lane.bits - 1)
+            return (
+                b.binary("shl_sat" if saturate else "shl", x, count)
+                if what == "shl"
+                else b.binary("shr_round", x, count, Rounding(mode))
+            )
+        return shifted(x, gain)
+
+
+def _within(values: Range, limits: Range | None) -> Range:
+    low, high = limits or values
+    return min(max(values[0], low), high), max(min(values[1], high), low)
+
+
+def _scaled(b: Builder, x: Op, gain: int) -> Op:
+    return b.mul(x, 2.0**gain) if gain else x

@@ -1,0 +1,157 @@
+"""Reads a flat kernel's notes: which steps matter, and which value is the result of each line."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ...analysis import ranges, uses
+from ...diagnostics import Span
+from ...ir import BOOL, PURE, VOID, Buffer, Construct, Op, Range, const, walk
+from ...ir.nodes import Watch
+from ...ir.notes import Scale, Step
+from ..instrument.companions import targets_of
+from .formulas import Formula
+
+_FEWEST_BITS_OF_A_LIMIT = 7
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    @staticmethod
+    def of(span: Span) -> "Line":
+        return Line(span.source.name, span.line)
+
+
+def is_note(op: Op, what: str) -> bool:
+    return op.name == "watch" and op.attr.what == what
+
+
+def reached(ops: list[Op], seeds: Iterable[Op], sources: Callable[[Op], Iterable[Op]]) -> set[Op | Buffer]:
+    """Return the values and buffers that the seeds flow into, by jumps, through memory, and as `sources` of others."""
+    flows: dict[Op | Buffer, list[Op | Buffer]] = {}
+    for op in ops:
+        pairs: list[tuple[Op | Buffer, Op | Buffer]] = [*zip(op.args, targets_of(op), strict=False)]
+        pairs += [(source, op.args[0] if op.name == "watch" else op) for source in sources(op)]
+        pairs += (
+            [(op.args[0], result) for result in op.results] if isinstance(op, Construct) and op.name == "if" else []
+        )
+        pairs += [(op.args[2], op.args[0].attr)] if op.name in ("store", "atomic") else []
+        pairs += [(op.args[0].attr, op)] if op.name in ("load", "atomic") else []
+        for source, target in pairs:
+            flows.setdefault(source, []).append(target)
+    pending: list[Op | Buffer] = list(seeds)
+    found = set(pending)
+    for value in pending:
+        fresh = [target for target in dict.fromkeys(flows.get(value, ())) if target not in found]
+        found.update(fresh)
+        pending += fresh
+    return found
+
+
+def operands_of_pure(op: Op) -> Iterable[Op]:
+    return op.args if op.name in PURE or op.name == "collective" else ()
+
+
+class Notes:
+    """`formulas` is by watch, and `makers` by result. Arithmetic that only makes addresses from ids is left out.
+
+    `results` has the scale in which to report each formula, or each `result` note, that gives a line its result.
+    """
+
+    def __init__(self, function: Construct) -> None:
+        self.ops = list(walk(function.body))
+        for op in self.ops:
+            if op.name in PURE and op.type.is_int:
+                op.range = ranges.infer(op, [arg.range for arg in op.args])
+        self.data = reached(self.ops, [op for op in self.ops if op.name == "load"], operands_of_pure)
+        self.ignored = {op for op in uses.addressing(function.body) if op not in self.data and op.name != "const"}
+        watches = [op for op in self.ops if is_note(op, "step") and op.args[0] not in self.ignored]
+        self.formulas = {watch: Formula(watch) for watch in watches}
+        self.makers = {
+            x.result: x for x in self.formulas.values() if x.result.name != "const" and x.result not in x.operands
+        }
+        self.results = self._results()
+
+    def maker(self, value: Op) -> Formula | None:
+        """Return the step that made a value, perhaps before the compiler's own widening of it."""
+        while value not in self.makers and (value.resizes or value.name == "splat"):
+            value = value.args[0]
+        return self.makers.get(value)
+
+    def before_conversions(self, formula: Formula) -> Formula:
+        """In `(short)add_sat(a, b)` the result before clamping is the sum's."""
+        while formula.step.what == "convert" and not (
+            formula.gains[0] or formula.is_from_floats or formula.step.result.is_float
+        ):
+            inner = self.maker(formula.operands[0])
+            if not inner or Line.of(inner.span) != Line.of(formula.span):
+                break
+            formula = inner
+        return formula
+
+    def _results(self) -> dict[Formula | Op, Scale]:
+        """A line's results are what it assigns, or else its last steps. Data goes before a loop's counter."""
+        assigned: dict[Line, list[tuple[Op, Formula | Op, Scale]]] = {}
+        for op in self.ops:
+            if is_note(op, "result") and (value := op.args[0]) not in self.ignored:
+                maker = self.maker(value)
+                source = maker if maker and Line.of(maker.span) == Line.of(op.span) else op
+                assigned.setdefault(Line.of(op.span), []).append((value, source, op.attr.subject))
+        inner = {
+            (self.maker(op), Line.of(x.span)) for x in self.formulas.values() for op in x.operands if op is not x.result
+        }
+        last: dict[Line, list[tuple[Op, Formula | Op, Scale]]] = {}
+        for formula in self.formulas.values():
+            if (formula, line := Line.of(formula.span)) not in inner and formula.result.name != "const":
+                last.setdefault(line, []).append((formula.result, formula, formula.step.result))
+        return {
+            self.before_conversions(source) if isinstance(source, Formula) else source: scale
+            for found in (last | assigned).values()
+            for _, source, scale in [entry for entry in found if entry[0] in self.data] or found
+        }
+
+
+def note_hidden_steps(function: Construct) -> None:
+    """Add, in place, the steps that are plainer in the IR than in the source. Each makes a value that a note uses.
+
+    They are clamps that are written with `min` and `max`, and Python's many ways to make an integer of a float.
+    """
+    ops = list(walk(function.body))
+    made = {op.args[0] for op in ops if is_note(op, "step") and op.args[0] not in op.args[2:]}
+    used = [(op.args[0], op.attr.subject) for op in ops if is_note(op, "result")]
+    used += [
+        pair for op in ops if is_note(op, "step") for pair in zip(op.args[2:], op.attr.subject.operands, strict=True)
+    ]
+    watches: dict[Op, Op] = {}
+    for value, scale in used:
+        while value not in made and (value.resizes or value.name == "splat"):
+            value = value.args[0]
+        if value in made or not value.type.is_int:
+            continue
+        own = Scale.of(value.type)._replace(frac=scale.frac, is_fixed=scale.is_fixed)
+        if clamp := _as_clamp(value):
+            operand, step = clamp[0], Step("convert", own, (own,), saturates=True, limits=clamp[1])
+        elif value.name == "convert":
+            last = value.args[0] if value.args[0].name == "round" else value
+            operand, step = last.args[0], Step("convert", own, (Scale.of(last.args[0].type),), last.attr.mode, True)
+        else:
+            continue
+        watches[value] = Op("watch", VOID, (value, const(BOOL, 1), operand), Watch("step", step), value.span)
+    for construct in [function, *(op for op in ops if isinstance(op, Construct))]:
+        for region in construct.regions:
+            region[:] = [each for op in region for each in ([op, watches[op]] if op in watches else [op])]
+
+
+def _as_clamp(op: Op) -> tuple[Op, Range] | None:
+    """Return what is clamped, and its limits: two constants, or one that is the limit of some type of integer."""
+    limits, type = dict[str, int](), op.type
+    while op.name in ("min", "max") and op.name not in limits:
+        value, limit = sorted(op.args, key=lambda arg: arg.name == "const")
+        if limit.constant is None:
+            break
+        limits[op.name], op = limit.constant, value
+    sizes = [limit + 1 if name == "min" else -limit for name, limit in limits.items()]
+    is_a_types_limit = any(size.bit_count() == 1 and size >= 1 << _FEWEST_BITS_OF_A_LIMIT for size in sizes)
+    low, high = limits.get("max", type.min), limits.get("min", type.max)
+    return (op, (low, high)) if (len(limits) == 2 or is_a_types_limit) and low < high else None
