@@ -24,7 +24,8 @@ class Shapes(Claims):
         if "shapes" not in self.features:
             return super().ending(depth)
         shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
-        return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat, self.fields, self.matrices])()
+        more = [self.turned, self.neighbours, self.neighbours]
+        return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat, self.fields, self.matrices, *more])()
 
     def statement_makers(self, nests):
         has = self.features.__contains__ if self.in_kernel else lambda _: False
@@ -115,6 +116,43 @@ class Shapes(Claims):
         terms = [f"({type}){table.name}[{place}] * {self.between(1, 9)}" for place in places]
         last = self.put(Node(type, f"({type})({' + '.join(terms)})"))
         return [first, statement("if ($) {\n$}", self.condition(0), [last]) if self.chance(0.3) else last]
+
+    def turned(self):
+        """A transposed read."""
+        rows = self.h * self.d
+        samples = self.samples(self.w * rows)
+        return [
+            self.put(self.converted(self.total_type(samples), Node(samples.type, f"{samples.name}[x * h * d + r]")))
+        ]
+
+    def neighbours(self):
+        """Neighbouring samples at a place that data or a scale gives. A border may move each by itself."""
+        count, channels, at = self.pick([2, 5, 17, 40, 300]), self.pick([1, 1, 1, 2, 3]), self.name("at")
+        samples, last = (
+            self.samples(2 * count * channels),
+            self.pick([count - 1, self.argument("n", INT, value=count - 1).name]),
+        )
+        places = [
+            f"(int)(x * {self.pick(['0.3f', '1.5f', '3.0f', '7.0f'])}) - 1",
+            f"(int)x * {self.between(1, 40)} >> 3",
+        ]
+        place = (
+            Node(INT, "(int)$ - 2", self.scattered(count + 4).node)
+            if self.chance(0.5)
+            else Node(INT, self.pick(places))
+        )
+        borders = [f"clamp(@, 0, {last})"] * 2 + [f"min((int)abs(@), {last})", f"(@ < 0 || @ > {last} ? 0 : @)"]
+        border, row = self.pick(borders), self.pick(["0", f"{count * channels}", f"({at} & 1) * {count * channels}"])
+        type, form = self.total_type(samples), self.pick(["{}[{} + {}]", "({} + {})[{}]"])
+        terms = [
+            form.format(samples.name, row, f"{border.replace('@', f'({at} + {tap})')} * {channels} + {channel}")
+            for tap in range(self.pick([1, 2, 2, 3, 4]))
+            for channel in range(self.between(1, channels))
+        ]
+        if self.chance(0.25):
+            terms = [f"({at} >= {-n} && {at} <= {last} - {n} ? {samples.name}[{at} + {n}] : 7)" for n in range(2)]
+        total = " + ".join(f"({type}){term} * {self.between(1, 9)}" for term in terms)
+        return [statement(f"int {at} = $;", place), self.put(Node(type, f"({type})({total})"))]
 
     def colour(self):
         """Each output channel is a weighted sum of a pixel's channels."""
@@ -254,8 +292,16 @@ class Shapes(Claims):
             body.append(statement(f"{output.name}[{start} + i] {self.pick(['=', '=', '^='])} $;", value))
         elif self.chance(0.35):
             body.append(self.along_row(length, cast(UINT, Node(first.type, a))))
+        if self.chance(0.2):
+            output, name = self.argument("out", FLOAT, "global", count=rows * length, written=True), self.name("level")
+            made.append(statement(f"float {name} = 1;"))
+            body.append(statement(f"{name} = {name} * 0.5f + ({output.name}[{start} + i] = (uchar){a} * 0.1f);"))
+            totals.append(self.put(Node(FLOAT, name), FLOAT))
         counter, begin = self.pick(["int", "int", "uint", "size_t"]), self.pick(["0", "0", "1", "x"])
         head = f"for ({counter} i = {begin}; i < {bound}; {self.pick(['i++'] * 6 + ['i += 2'])})"
+        if "walker" not in a and self.chance(0.3):
+            times = self.pick([2, 3, self.argument("n", INT, value=2).name])
+            head = f"for (int again = 0; again < {times}; again++) {head}"
         return [*made, statement(f"{head} {{\n$}}", body), *totals]
 
     def along_row(self, length, value):

@@ -31,6 +31,10 @@ def numbers(shape, dtype):
     return rng.integers(0, 256, shape).astype(dtype)
 
 
+def in_nests(plan):
+    return plan.inner_loops and plan.lanes > 1
+
+
 def columns():
     a = numbers((W, H), np.int32)
     return Case((W, H), [a, 0 * a, H], 1, a * 3 + np.arange(W)[:, None], [lambda p: p.along == "y" and p.lanes > 1])
@@ -96,7 +100,7 @@ def structs():
 
 def own_row():
     a = numbers((H, 75), np.int16)
-    kinds = [lambda p: p.inner_loops, lambda p: p.trips > 1]
+    kinds = [lambda p: p.inner_loops and p.lanes == 1, in_nests, lambda p: p.trips > 1]
     return Case((H,), [a, np.zeros(H, np.int32), 75], 1, a.astype(int) @ a[0].astype(int), kinds)
 
 
@@ -148,8 +152,55 @@ def puts_back():
     return Case((W,), [a, offsets], 0, expected, [lambda p: p.lanes == 1 and p.interior])
 
 
+def blocks():
+    a = numbers((21, H * 21), np.uint8)
+    cut, rows = a.reshape(21, H, 21).astype(int), np.arange(21)[:, None, None]
+    expected = np.int32([5 - rows.sum() + (cut * cut[0, 0]).sum((0, 2)), (cut + rows).min((0, 2))]).T.copy()
+    return Case((H,), [a, 0 * expected, H * 21, 21], 1, expected, [lambda p: p.inner_loops and p.lanes == 1, in_nests])
+
+
+def phases():
+    a, starts = numbers(99, np.int16), rng.integers(0, 60, W, np.int32)
+    starts[20] = 99 - 32
+    expected = np.int32([a[at : at + 32].astype(int) @ a[:32] for at in starts])
+    return Case((W,), [a, starts, 0 * expected], 2, expected, [in_nests])
+
+
+def normalised():
+    a = numbers((H, 75), np.float32)
+    squares = a * a * np.float32(0.1)
+    return Case((H,), [a, 0 * a, 75], 1, squares / squares.cumsum(1)[:, -1:], [in_nests])
+
+
+def smooth():
+    a = numbers((H, W), np.uint8)
+    padded = np.pad(np.pad(a.astype(int), ((1, 0), (1, 1)), "edge"), ((0, 1), (0, 0)))
+    expected = sum((2 + j) * (3 - i) * padded[j : j + H, i : i + W] for j in range(3) for i in range(3))
+    return Case((W, H), [a, np.zeros((H, W), np.uint16), W, H], 1, expected, [lambda p: p.rows > 1])
+
+
+def turned():
+    a = numbers((W, H), np.uint8)
+    return Case((W, H), [a, np.zeros((H, W), np.uint8), W, H], 1, a.T, [lambda p: p.rows == 16])
+
+
+def taps():
+    a, places = rng.integers(0, 65536, (3, 7), np.uint16), rng.integers((-2, 0), (9, 3), (W, 2), np.int32)
+    places[:2] = (-1, 0), (7, 2)
+    (x, y), wide = places.T, a.astype(int)
+    expected = np.int32(wide[y, x.clip(0, 6)] - 3 * wide[y, (x + 1).clip(0, 6)] + wide[y, abs(x - 1) % 7])
+    return Case((W,), [a, places, 0 * expected, 7], 2, expected, [lambda p: p.lanes > 1])
+
+
+def resampled(step=1.5):
+    a, at = numbers(int(step * (W - 3)) + 1, np.uint8), np.int32(np.arange(W) * step)
+    expected = np.int32(a.take(at, mode="clip")) * 256 + a.take(at + 1, mode="clip")
+    return Case((W,), [a, 0 * expected, len(a), step], 1, expected, [lambda p: p.lanes >= 8])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
+CASES += [blocks, phases, normalised, smooth, turned, taps, resampled]
 
 
 @pytest.fixture(autouse=True)
@@ -197,6 +248,21 @@ def test_a_fault_in_joined_rows_names_the_place_in_the_row():
     with pytest.raises(lc.BoundsError) as caught:
         result(kernel.with_plans(chosen_plans(kernel, case, others=0)[0]), case, shortened=0)
     assert (caught.value.work_item, caught.value.index) == ((1, W - 1), 3 * W - 2)
+
+
+@pytest.mark.parametrize(("make", "work_item"), [(phases, (20,)), (turned, (W - 1, H - 2)), (taps, None)])
+def test_a_fault_in_shared_code_names_a_work_item_that_faults(make, work_item):
+    kernel, case = lc.Program(SOURCE)[make.__name__], make()
+    with pytest.raises(lc.BoundsError) as caught:
+        result(kernel.with_plans(chosen_plans(kernel, case, others=0)[0]), case, shortened=0)
+    assert caught.value.work_item == (work_item or (1,))
+
+
+@pytest.mark.parametrize("step", [0.25, 4.5, 19.0])
+def test_resampling_is_right_whether_or_not_the_lanes_are_close(step):
+    kernel, case = lc.Program(SOURCE).resampled, resampled(step)
+    assert "one load for four lanes" in kernel.on("avx2").explain()
+    assert np.array_equal(result(kernel, case), case.expected)
 
 
 def test_plans_are_listed_cheapest_first_and_can_be_forced():

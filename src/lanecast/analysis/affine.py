@@ -239,7 +239,11 @@ class Affine:
         if op.name == "select" and first.name == "lt" and first.args == (op.args[2], const(op.type, 0)):
             self._inside_border(value := self.exact(op.args[2], depth - 1))  # An index that counts from the end.
             return value
-        if op.name == "select" and first in self.changing:
+        if op.name == "select" and first not in self.changing:
+            chosen, usual = (self._modular(arg, depth // 2) for arg in op.args[1:])
+            if not any(map(self.moves, (gap := chosen.plus(usual, -1)).terms)):
+                return usual.plus(self._times(gap, first))  # A row that wraps round is a fixed distance away.
+        elif op.name == "select":
             for truth in (True, False):
                 if self.attempt(self.assume, first, truth, True, depth // 2):
                     return self._modular(op.args[2 - truth], depth // 2)

@@ -14,6 +14,7 @@ class Prices(NamedTuple):
     multiply: float = 0.5
     shuffle: float = 0.5
     load: float = 0.4
+    straddling: float = 0.0  # What a load adds if it does not start where a register's worth of memory does.
     store: float = 0.8
     address: float = 0.0  # What a wide access pays once, however many registers it moves.
     masked_store: float = 8.0
@@ -43,8 +44,11 @@ class Prices(NamedTuple):
     parts_at_once: int = 16  # So many of those are taken to be in use at a time.
 
 
+AVX2_PRICES = Prices(straddling=0.6)
 # Fewer ports take the widest registers, but masks are cheap.
-AVX512_PRICES = Prices(vector=0.45, shuffle=0.8, load=0.5, store=1.0, masked_store=1.5, root=7.0, registers=32)
+AVX512_PRICES = Prices(
+    vector=0.45, shuffle=0.8, load=0.5, straddling=0.5, store=1.0, masked_store=1.5, root=7.0, registers=32
+)
 # NEON chips range from two-wide and in order to eight-wide, so every instruction is priced nearly alike.
 NEON_PRICES = Prices(
     scalar=0.5,

@@ -7,7 +7,7 @@ from ..analysis import ranges
 from ..ir import BOOL, F32, I8, I16, I32, U8, U16, U32, Intrinsic, Rounding, Type
 from . import x86_numerics
 from .common import registers
-from .costs import AVX512_PRICES
+from .costs import AVX2_PRICES, AVX512_PRICES
 from .description import PACKED_WORDS, BlockPrices, Row, Target
 
 TRIPLE = "x86_64-unknown-linux-gnu"
@@ -81,6 +81,7 @@ AVX2 = replace(
     rows=(*SSE4.rows, *_rows(256)),
     summary="x86-64 with AVX2 and FMA, 256-bit vectors",
     cpu_features=frozenset(_AVX2),
+    prices=AVX2_PRICES,
     spill_alignment=32,
     layout_passes=("by_blocks",),
     register_passes=("block_shuffles",),

@@ -35,6 +35,11 @@ class Planned(Kernel):
         return sum(decision.weight * decision.chosen.price.cycles for decision in self.decisions)
 
     @property
+    def rows(self) -> int:
+        """The rows that run together. A slice does best if it has a multiple of them."""
+        return max((decision.chosen.plan.rows for decision in self.decisions), default=1)
+
+    @property
     def shortest_run(self) -> int:
         """The fewest work-items that vectors can take. A shorter slice runs them one at a time."""
         plans = (decision.chosen.plan for decision in self.decisions if decision.chosen.plan.along != TRIPS)

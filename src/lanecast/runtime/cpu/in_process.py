@@ -28,6 +28,7 @@ from .native.shapes import ANY_CHANNELS, ANY_STEP, Shape
 
 SETUPS_KEPT = 256
 _CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
+_FEW_ITEMS = 128
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
@@ -61,6 +62,19 @@ def _describe_shape(slot: Any, shape: Any, parameter: Parameter) -> None:
     shape.step, shape.row_multiple = ANY_STEP if step is None else step, parameter.row_multiple
     shape.lanes = parameter.size // slot.item_bytes * parameter.is_vector
     slot.kind, slot.shape = launcher.ARRAY if shape.rank else launcher.UNUSUAL, ctypes.addressof(shape)
+
+
+def _even_share(grid: Grid) -> int:
+    """Return each thread's work-items, if they are all in one row and so few that every vector counts."""
+    share = -(-grid.global_size[0] // threads.get_threads())
+    return share if grid.count("items") == grid.global_size[0] and share < _FEW_ITEMS else 0
+
+
+def _small_granule(count: int, granule: int, compiled: Compiled) -> int:
+    """Lengthen a granule until the last chunk is long enough for vectors. Else it could outlast all the others."""
+    while granule < count and 0 < count % granule < compiled.shortest_run:
+        granule += compiled.lanes
+    return granule
 
 
 class InProcess(Runner):
@@ -124,6 +138,9 @@ class InProcess(Runner):
 
     def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
         return self.setup(self.definition.signature.grid(range_, {})).builtin(2, otherwise)
+
+    def usual_sizes(self, grid: Grid) -> tuple[int, int, int]:
+        return (share, 1, 1) if (share := _even_share(grid)) else grid.global_size
 
     def setup(self, grid: Grid) -> "_Setup":
         if len(self.setups) > SETUPS_KEPT:
@@ -224,6 +241,10 @@ class _Setup:
             granule = 1
         elif rows >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
             granule = width
+        elif share := _even_share(self.grid):
+            granule = share
+            while granule < count and (count % granule or granule) < compiled.shortest_run:
+                granule += 1
         elif count < _FEW_VECTORS * compiled.lanes:
             # A last chunk that is too short for vectors could take longer than all the others.
             while granule < count and 0 < count % granule < compiled.shortest_run:

@@ -52,7 +52,7 @@ class GatherWidener(WindowWidener):
             values = self.from_windows(cluster, True, apart) if way == Way.NEAR else apart()
             self.map.update(zip(accesses, map(self.from_word, values, accesses), strict=True))
         else:
-            words, places = self.words(cluster), self._scattered(cluster)
+            words, places = self.words(cluster, may_overhang=True), self._scattered(cluster)
             if not (way == Way.TABLE and (vectors := self._from_table(accesses, words, places))):
                 self.remark(f"gather: {_UNEVEN}")
                 vectors = self._gather(accesses, words, places)
@@ -115,7 +115,8 @@ class GatherWidener(WindowWidener):
         is_safe, steps = const(BOOL, followers is not None), [0, *(step for _, step in followers or ())]
         for own, step in followers or ():
             is_safe = self.and_(is_safe, self.not_(self.any(self.active(self.ne(own, self.add(indices, step))))))
-        if self.mask or followers or any(map(memory.is_checked, accesses)):
+        overhangs = record_length(words) > max(x.start + (max(x.fields.values()) + 1) * x.field.size for x in words)
+        if self.mask or followers or overhangs or any(map(memory.is_checked, accesses)):
             allowed = indices.type.min - min(steps), indices.type.max - max(steps)
             last = self.sub(accesses[0].args[0].attr.size, record_length(words))
             indices, are_inside = self._checked_indices(places, allowed, last)

@@ -60,7 +60,8 @@ class _Emitter:
         self.b.span = run.body.span
         # Each variable has the name of its operation.
         folds = zip(run.folds, run.body.results, strict=True)
-        self.position = self.b.variable("position", run.start)  # The first index that is left to scalar code.
+        # The first index that the fast code has left.
+        self.position = run.tile.high if run.tile else self.b.variable("position", run.start)
         self.way_out = Construct("block")
         self.totals = [self.b.variable(x, neutral(x, parts_type(result.type, planner.target))) for x, result in folds]
 
@@ -126,6 +127,11 @@ class _Emitter:
             low, high = solve(b, interior, low, high)
         low = b.and_(b.add(low, period - 1), -period)
         is_worth_it = b.and_(self._may_run_fast(), b.le(least, b.sub(high, low)))
+        if run.tile:
+            b.exit_if(b.not_(is_worth_it), b.label)
+            b.set(run.tile.low, low)
+            b.map[self.way_out] = b.label
+            return b.set(self.position, fast(low, high))
         position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop))
         with b.loop(bounded=True) as loop:
             self._one_by_one(run.body, b.get(position), b.get(limit))

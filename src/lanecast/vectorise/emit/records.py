@@ -6,7 +6,9 @@ Fields that lie together move as one word, or as a block of 16 bytes that is tra
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type
+from ...analysis import memory
+from ...analysis.linear import known_factor
+from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type, walk
 from ...passes.checks import is_inside
 from ..folds import fold_lanes
 from ..transposes import BLOCK_BYTES, transpose
@@ -44,15 +46,25 @@ class Piece(NamedTuple):
 
 
 class RecordWidener(AccessWidener):
-    def words(self, cluster: Cluster) -> list[Word]:
-        """Cover the fields with words. A load's words never reach past the last field, and a store's cover no gap."""
+    def words(self, cluster: Cluster, may_overhang: bool = False) -> list[Word]:
+        """Cover the fields with words. A store's cover no gap. A load's reach past the last only if they may."""
         first, target = cluster.in_order[0], self.setting.target
         field, origin = Word(0, U32, {first: 0}).field, cluster.members[first]
         places = {op: (cluster.members[op] - origin) // field.size for op in cluster.in_order}
         widest = 8 if any(type.is_vector and type.lane is U64 for type in target.legal) else 4
-        unit = U64 if field.size == 8 else U32
+        unit = int_type(field.bits, signed=False) if field.size == 8 or self._stays_narrow(cluster) else U32
         has_block = has_blocks(target) and not self.lanes % (BLOCK_BYTES // unit.size) and unit.size <= widest
-        return list(_cover(places, field, widest, unit if has_block else None))
+        whole = 1 << (cluster.length - 1).bit_length()
+        # A word that is aligned is almost sure to be inside the array, as the rest of a pixel is.
+        is_padded = may_overhang and whole <= BLOCK_BYTES and known_factor(first.args[1]) >= whole
+        last = (whole if is_padded else cluster.length) // field.size - 1
+        return list(_cover(places, field, widest, unit if has_block else None, last))
+
+    def _stays_narrow(self, cluster: Cluster) -> bool:
+        """Fields that will be widened are best transposed as words, from which a shift takes each."""
+        size, members = memory.accessed_type(cluster.anchor).size, cluster.members
+        is_widened = any(op.name == "convert" and op.args[0] in members for op in walk(self.body.body))
+        return size * len(members) >= BLOCK_BYTES <= size * self.lanes and not is_widened
 
     def wholes(self, words: list[Word]) -> list[Whole]:
         counts = [word.type.size // word.field.size for word in words]
@@ -125,8 +137,8 @@ class RecordWidener(AccessWidener):
         for number in range(self.lanes):
             lane = self.convert(self.lane_of(listed, U32, const(I64, number)), I64) if self.mask else const(I64, number)
             offset = self.add(base, self.mul(self.convert(self.lane_of(places, indices.type.lane, lane), I64), scale))
-            for piece, memory in zip(pieces, parked, strict=True):
-                self.store(buffer, self.add(offset, piece.start), self.lane_of(memory, piece.type, lane), checked=False)
+            for piece, held in zip(pieces, parked, strict=True):
+                self.store(buffer, self.add(offset, piece.start), self.lane_of(held, piece.type, lane), checked=False)
 
     def pieces(self, words: list[Word]) -> list[Piece]:
         vectors, pieces = [self._joined(word) for word in words], []
@@ -169,9 +181,9 @@ def record_length(words: list[Word]) -> int:
     return max(word.start + word.type.size if word.block is None else word.block + BLOCK_BYTES for word in words)
 
 
-def _cover(places: dict[Op, int], field: Type, widest: int, unit: Type | None) -> Iterator[Word]:
-    """`places` has each access's place in the record, counted in fields, in order."""
-    is_store, last = next(iter(places)).name == "store", max(places.values())
+def _cover(places: dict[Op, int], field: Type, widest: int, unit: Type | None, last: int) -> Iterator[Word]:
+    """`places` has each access's place in the record, counted in fields, in order. No word reaches past `last`."""
+    is_store = next(iter(places)).name == "store"
 
     def within(first: int, count: int) -> dict[Op, int]:
         return {op: place - first for op, place in places.items() if first <= place < first + count}

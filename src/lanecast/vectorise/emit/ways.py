@@ -15,6 +15,7 @@ from .spreads import Spreads
 FAR_LANES, PER_LANE, ONCE = -2, -1, 0
 SCALAR, VECTOR, MEMORY = "scalar", "vector", "memory"  # The units of a chip, which work at the same time.
 _NEAR_LANES = 8  # So many addresses stay in registers, and their cache lines in the first cache.
+_FAR_LOADS = 3  # Any other lane loads its address, and rows a power of two apart drive one another out of the cache.
 _PACKED_STRIDE = 4  # Elements. Later passes can often do without the shuffles of such an access.
 
 
@@ -39,8 +40,8 @@ class Charge(NamedTuple):
 
 
 def registers(target: Target, bits: int, lanes: int) -> int:
-    if bits == FAR_LANES:  # Each lane that is added makes the others dearer.
-        return max(lanes - _NEAR_LANES, 0) * lanes // (4 * _NEAR_LANES)
+    if bits == FAR_LANES:
+        return max(lanes - _NEAR_LANES, 0)
     return 1 if bits == ONCE else lanes if bits == PER_LANE else -(-bits * lanes // target.register_bits)
 
 
@@ -81,7 +82,10 @@ class _Offers:
     def for_loads(self) -> dict[Way, list[Charge]]:
         prices, found = self.prices, {}
         if not self.cluster.scattered:
-            found[Way.WIDE] = [self.before_wide, Charge(8 * self.stride, prices.load, 1, MEMORY), *self._shuffles()]
+            # A row is taken to start well, and so the taps beside it cannot.
+            is_tap = linear(self.first.args[1]).constant % (self.target.register_bits // 8) != 0
+            load = prices.load + prices.straddling * is_tap
+            found[Way.WIDE] = [self.before_wide, Charge(8 * self.stride, load, 1, MEMORY), *self._shuffles()]
             if self.stride <= _PACKED_STRIDE * self.type.size or self.type.size < 4:
                 return found
         if self.is_even:
@@ -175,7 +179,7 @@ class _Offers:
         words = rest // 8 + (rest % 8).bit_count()
         charges = [Charge(PER_LANE, blocks * for_block, blocks, MEMORY), Charge(PER_LANE, words * for_word, words)]
         if self.is_even and not self.spread:
-            charges += [Charge(FAR_LANES, self.prices.load * (blocks + words), 0)]
+            charges += [Charge(FAR_LANES, _FAR_LOADS * self.prices.load * max(blocks, 1), 0)]
         charges += [Charge(32, 10 * blocks * self.prices.shuffle, 10 * blocks)]
         if self.count > 1 and (size < 4 or rest):
             charges += [Charge(32, self.count * self.prices.vector, self.count)]

@@ -8,15 +8,17 @@ from ...ir import I64, Builder, Construct, Kernel, Op, Rewriter, Variable, const
 from ...passes.checks import emit_checked
 from ...passes.inline import Shape
 from ...passes.simplify import simplify
-from ..emit.loops import as_it_stands
+from ..emit.loops import as_it_stands, emit_run
 from ..plan.plan import AXES
 from ..plan.search import Planner, Rival
-from ..prepare.runs import Run
+from ..prepare.runs import Covered, Run
 from ..prepare.trim import Extent
 from .axes import rivals
 from .items import run_items
+from .row_tiles import Tile, Tiler
 
 _LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
+_Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
 
 
 def id_limit(function: Construct) -> int:
@@ -67,6 +69,9 @@ class _Rows:
             begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
             if run.joins:
                 self._joined(b, block, run.joins, begin, end)
+            elif run.tile:
+                one_row = emit_run(self.planner, self.planner.beside_tile())
+                self._walk(b, one_row, [0, 1, 2], begin, end, (run.tile, block))
             else:
                 self._walk(b, block, [axis, *(other for other in range(3) if other != axis)], begin, end)
         return function, axis
@@ -78,13 +83,19 @@ class _Rows:
         found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
+        if ids.get(1) in used:
+            setup, row, body = self._body(0)
+            tiler = Tiler(body, row[1])
+            found.append(Rival(lambda: self._tile(tiler.tile(), setup), tiler.saves))
         return found
 
-    def _run(self, axis: int, joins: int = 0) -> Run:
-        """With `joins`, each index does a whole row of that length."""
+    def _body(self, axis: int, joins: int = 0) -> tuple[Builder, list[Op], Construct]:
+        """Return the code that gets the row's ids, those ids, and the kernel as a function of the index along an axis.
+
+        With `joins`, each index does a whole row of that length.
+        """
         function, setup, maker = self.kernel.function, Builder(self.kernel.function.span), _WithIds()
         ids, maker.span = [setup.get(variable) for variable in self.row.ids], function.span
-        extent = Extent(setup.get(self.row.start), setup.get(self.row.stop))
         with maker.function(self.kernel.name) as body:
             index = body.add_param(I64, (0, self.limit - 1))
             maker.ids = [index if other == axis else value for other, value in enumerate(ids)]
@@ -97,14 +108,29 @@ class _Rows:
             else:
                 maker.map[function] = body
                 maker.copy_region(function.body)
+        return setup, ids, simplify(body, unroll=False) if joins else body
+
+    def _run(self, axis: int, joins: int = 0) -> Run:
+        setup, ids, body = self._body(axis, joins)
+        extent = Extent(setup.get(self.row.start), setup.get(self.row.stop))
 
         def work_item(_b: Builder, at: Op) -> Sequence[Op]:
             return [at if other == axis else value for other, value in enumerate(ids)]
 
-        least, most, _ = self.shape
-        lengths = _OTHER_AXES if axis else _examples(least, most) if most else _LONG_ROWS
-        body = simplify(body, unroll=False) if joins else body
-        return Run(body, extent, work_item, AXES[axis], lengths, setup.ops, is_row=True, joins=joins)
+        return Run(body, extent, work_item, AXES[axis], self._lengths(axis), setup.ops, is_row=True, joins=joins)
+
+    def _tile(self, tile: Tile, setup: Builder) -> Run:
+        start = setup.get(self.row.start)
+        extent = Extent(start, setup.select(tile.is_right(setup), setup.get(self.row.stop), start))
+        extent.stop.range = 0, self.limit
+        covered = Covered(tile.rows, *(Variable(name, I64, (0, self.limit)) for name in ("low", "high")))
+        return Run(
+            tile.body, extent, lambda _b, _at: (), AXES[0], self._lengths(0), setup.ops, is_row=True, tile=covered
+        )
+
+    def _lengths(self, axis: int) -> Sequence[int]:
+        least, most, *_ = self.shape
+        return _OTHER_AXES if axis else _examples(least, most) if most else _LONG_ROWS
 
     def _joined(self, b: Builder, block: Construct, width: int, begin: Op, end: Op) -> None:
         """The shape only steers choices, so a slice that is not made of such rows must still be run."""
@@ -115,7 +141,9 @@ class _Rows:
                 b.exit(done)
             self._walk(b, block, [1, 2, 0], b.div(begin, width), b.div(end, width))
 
-    def _walk(self, b: Builder, block: Construct, order: list[int], begin: Op, end: Op) -> None:
+    def _walk(
+        self, b: Builder, block: Construct, order: list[int], begin: Op, end: Op, tile: _Tiled | None = None
+    ) -> None:
         """Run a block for each row of a slice. The axes are in `order` from the fastest."""
         (width, height, _), (left, top, front) = ([each[axis] for axis in order] for each in (self.sizes, self.offsets))
         x, y, z = (self.row.ids[axis] for axis in order)
@@ -128,7 +156,12 @@ class _Rows:
             count = b.min(b.sub(width, b.get(column)), b.get(remaining))
             b.set(self.row.start, start := b.add(left, b.get(column)))
             b.set(self.row.stop, b.add(start, count))
-            b.append(block)
+            if tile:
+                is_whole = b.and_(b.eq(count, width), b.le(b.mul(width, tile[0].rows), b.get(remaining)))
+                has_room = b.and_(is_whole, b.le(b.add(b.get(y), tile[0].rows), b.add(top, height)))
+                count = b.mul(count, self._with_tile(b, block, tile, has_room))
+            else:
+                b.append(block)
             b.exit_if(b.eq(b.get(remaining), count), loop)
             b.set(remaining, b.sub(b.get(remaining), count))
             b.set(column, const(I64, 0))
@@ -136,6 +169,26 @@ class _Rows:
             is_last = b.eq(following, b.add(top, height))
             b.set(y, b.select(is_last, top, following))
             b.set(z, b.add(b.get(z), b.convert(is_last, I64)))
+
+    def _with_tile(self, b: Builder, one_row: Construct, tile: _Tiled, has_room: Op) -> Op:
+        """Run a tile if it has room, and then what it leaves of each row. Return the rows, and stay at the last."""
+        (rows, low, high), block = tile
+        y, start, stop = self.row.ids[1], b.get(self.row.start), b.get(self.row.stop)
+        first, count = b.get(y), b.select(has_room, const(I64, rows), 1)
+        b.set(low, stop)
+        b.set(high, stop)
+        with b.when(has_room):
+            b.append(block)
+        is_done = b.and_(b.le(b.get(low), start), b.le(stop, b.get(high)))
+        with b.counting(const(I64, 0), b.select(is_done, 0, b.mul(count, 2)), 1, (0, 2 * rows)) as piece:
+            is_first = b.eq(b.and_(piece, 1), 0)
+            b.set(y, b.add(first, b.shr(piece, 1)))
+            b.set(self.row.start, since := b.select(is_first, start, b.get(high)))
+            b.set(self.row.stop, until := b.select(is_first, b.get(low), stop))
+            with b.when(b.lt(since, until)):
+                b.append(one_row)
+        b.set(y, b.add(first, b.sub(count, 1)))
+        return count
 
 
 def _examples(least: int, most: int) -> list[int]:

@@ -36,7 +36,7 @@ class Candidates:
     def __init__(self, run: Run, target: Target, lists_all: bool = False, lanes: int | None = None) -> None:
         self.run, self.target, self.prices = run, target, target.prices
         self.lists_all, self.forced_lanes = lists_all, lanes
-        self.plan = Plan(run.along, joins=run.joins)
+        self.plan = Plan(run.along, joins=run.joins, rows=run.rows)
         self.refusals: list[str] = []
         # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
         self._weights = [1 if run.is_row else length for length in run.lengths]
@@ -67,6 +67,9 @@ class Candidates:
     def offers(self, to_beat: float) -> list[Offer]:
         """Plans that are sure to cost more than `to_beat` may be left out."""
         self._to_beat = to_beat
+        if self.run.tile:
+            found = [] if legality.objection_to_vectors(self.run, self.target) else self._vector_offers()
+            return [x for x in found if x.plan.lanes > 1 and legality.suits_a_tile(self.run, self.form(x.plan))]
         found = [Offer(self.plan, Price(self.one_index))]
         if self.is_too_long:
             self.refusals.append("no vectors: the code is too long to be compiled in more than one form")
@@ -89,7 +92,7 @@ class Candidates:
         if plan.splits > 1 and run.elements:
             return run.scalar_form._replace(body=run.elements.body)
         if plan.inner_loops:
-            return (plan.trips > 1 and self.with_trips(run.looping_form, plan.trips, True)) or run.looping_form
+            return (plan.trips > 1 and self.with_trips(run.nested_form, plan.trips, True)) or run.nested_form
         if plan.lanes == 1:
             return run.scalar_form if plan.interior else Form(run.body)
         form = run.blended_form if plan.blends_borders else run.vector_form if plan.interior else run.plain_form

@@ -5,14 +5,15 @@ from typing import NamedTuple
 from ...analysis import uses
 from ...analysis.affine import Steps
 from ...analysis.linear import linear
-from ...ir import Construct, Op, walk
+from ...ir import I8, Construct, Op, Type, walk
+from ...targets import Target
 from ..emit.ways import Way
 from ..prepare.counted_loops import as_counted
 from ..transposes import BLOCK_BYTES
 from .cost import Profile
 
 TRIPS_AT_ONCE = (4, BLOCK_BYTES)  # So many words, or bytes, fill a block.
-_GAIN_FROM_DOTS, _GAIN_FROM_PAIRS, _MOST_GAIN = 0.4, 0.3, 0.5
+_GAIN_FROM_DOTS, _LESSER_GAIN, _MOST_GAIN = 0.4, 0.3, 0.5
 
 
 class Gain(NamedTuple):
@@ -37,6 +38,16 @@ def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
     return is_fewest and any(map(profile.charger.pairs_up, counted.region))
 
 
+def _gains_from_dots(target: Target, types: set[Type]) -> list[Gain]:
+    if not types or min(type.bits for type in types) > 8:
+        return [Gain(2, _GAIN_FROM_DOTS)] * bool(types)
+    # Signed bytes are cheaper to widen as they are loaded than to take apart, unless an instruction takes them whole.
+    rows = (row for row in target.rows if row.op == "dot" and target.allows(row))
+    are_fours_best = I8 not in types or any(row.result.bits == 4 * row.operands[0].bits for row in rows)
+    fours, pairs = (_GAIN_FROM_DOTS, _LESSER_GAIN)[:: 1 if are_fours_best else -1]
+    return [Gain(4, fours, target.register_bits // 8), Gain(2, pairs)]
+
+
 def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
     spreads, work = profile.spreads, len(profile.varying.intersection(profile.charger.widths)) or 1
     halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
@@ -53,10 +64,7 @@ def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
     narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
     if has_totals:
         # Narrow data is summed by dot products, with no widening.
-        bits = min((op.type.bits for op in narrow), default=0)
-        whole = [Gain(32 // bits, _GAIN_FROM_DOTS, profile.target.register_bits // bits)] if bits == 8 else []
-        # Half a register of bytes is widened as it is loaded, and then summed in pairs.
-        return whole + [Gain(2, _GAIN_FROM_PAIRS)] * bool(bits)
+        return _gains_from_dots(profile.target, {op.type for op in narrow})
     # The taps of a filter then share their loads, and are widened by masks and shifts.
     taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
     has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))

@@ -77,6 +77,14 @@ def may_repeat(run: Run, form: Form) -> bool:
     return spans_in_place(form.body, run.is_loop) == []
 
 
+def suits_a_tile(run: Run, form: Form) -> bool:
+    """A tile stops where a check fails, and the rows then run those indices again, one by one."""
+    ops = walk(form.body.body)
+    return may_repeat(run, form) or not any(
+        x.name == "require" or (x.name in ("load", "store") and x.attr) for x in ops
+    )
+
+
 def may_run_together(nest: Nest, profile: Profile) -> bool:
     """Return whether all the lanes reach a nest, and take the same way through its loops."""
     stretch, inside = profile.stretches.get(nest.loop), profile.divergent.intersection(walk([nest.loop]))

@@ -21,7 +21,7 @@ class NestPricer:
 
     def __init__(self, candidates: Candidates, inner: Mapping[Op, Price]) -> None:
         self.candidates, self.run, self.prices = candidates, candidates.run, candidates.prices
-        self.form = self.run.looping_form
+        self.form = self.run.nested_form
         self.alone = candidates.profile(self.form.body, 1)
         self.inner, self.plan = inner, Plan(self.run.along, interior=True, joins=self.run.joins, inner_loops=True)
         self.nests = list(nests_around(self.form.body.body, inner))

@@ -19,6 +19,7 @@ from .plan import AXES, TRIPS, Decision, Offer, Plan, Price, Wishes
 from .trips import guess_trips
 
 _ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
+_WITH_A_SECOND_PLAN = 1.1  # A tile needs the code for one row too.
 
 
 class Choice(NamedTuple):
@@ -31,11 +32,16 @@ class Choice(NamedTuple):
     @property
     def total(self) -> float:
         plan, price = self.offer
-        return price.total / plan.joins if plan.joins else price.total * (_ACROSS_ROWS if plan.along in AXES[1:] else 1)
+        if plan.joins or plan.rows > 1:
+            return price.total / plan.work_items * (1 if plan.joins else _WITH_A_SECOND_PLAN)
+        return price.total * (_ACROSS_ROWS if plan.along in AXES[1:] else 1)
 
 
 class Rival(NamedTuple):
-    """Another run over the same work-items. It is made only if it `saves` enough, given the best choice so far."""
+    """Another run over the same work-items. It is made only if it `saves` enough, given the best choice so far.
+
+    What cannot be made at all saves less than nothing.
+    """
 
     make: Callable[[], Run]
     saves: Callable[[Choice], float]
@@ -55,6 +61,7 @@ class Planner:
         self.decisions: list[Decision] = []
         self.remarks: list[tuple[Span, str]] = []
         self.repeats = 1.0
+        self._rows_alone: list[Choice] = []
         self.random = random.Random(wishes.seed)
 
     @contextmanager
@@ -67,9 +74,16 @@ class Planner:
     def choose(self, run: Run, rivals: Sequence[Rival] = ()) -> Choice:
         found = self._choices(run)
         for rival in rivals:
-            if self.lists_all or rival.saves(min(found, key=lambda choice: choice.total)) > WORTH_A_LOOK:
+            saved = rival.saves(min(found, key=lambda choice: choice.total))
+            if saved > WORTH_A_LOOK or (self.lists_all and saved >= 0):
                 found += self._choices(rival.make())
+        self._rows_alone = [choice for choice in found if choice.candidates.run is run]
         return self.decide(found)
+
+    def beside_tile(self) -> Choice:
+        """Choose the plan for what the tile that was just chosen leaves."""
+        with self.repeating(0):
+            return self.decide(self._rows_alone)
 
     def _choices(self, run: Run) -> list[Choice]:
         candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes)
@@ -81,7 +95,7 @@ class Planner:
         run = candidates.run
         if candidates.is_too_long or not run.inner_loops or self.wishes.lanes == 1:
             return
-        profile, index = candidates.profile(run.looping_form.body, 1), run.looping_form.body.params[0]
+        profile, index = candidates.profile(run.nested_form.body, 1), run.nested_form.body.params[0]
         loops, prices = [], dict[Op, Price]()
         for inner in (inner for inner in run.inner_loops if inner.loop in profile.stretches):
             choices = self._choices(run_of_trips(inner, lambda b, _trip: run.work_item(b, index)))
@@ -102,7 +116,7 @@ class Planner:
         offers = [choice.offer for choice in found]
         refusals = list(dict.fromkeys(why for choice in found for why in choice.candidates.refusals))
         # The price of a plan with inner loops includes theirs.
-        weight = 0 if plan.along == TRIPS else self.repeats / max(plan.joins, 1)
+        weight = 0 if plan.along == TRIPS else self.repeats / plan.work_items
         shares = partial(candidates.shares, plan)
         self.decisions.append(Decision(candidates.run.body.span, chosen.offer, offers, refusals, shares, weight))
         return chosen

@@ -43,7 +43,7 @@ def _follow(param: Op, users: dict[Op, list[Op]], inner: dict[Op, Nest]) -> Tota
     while len(found := users.get(value, [])) == 1 and (user := found[0]) is not loop.body[-1]:
         if user in inner:
             carrier = inner[user].loop.params[list(user.args).index(value)]
-            if not (result := _result_of(inner[user], carrier)):
+            if not (result := result_of(inner[user], carrier)):
                 return None
             value, fold = result, inner[user].totals[carrier].fold
         elif user.name in FOLDS and (user.name != "sub" or value in user.args[:1]):
@@ -56,7 +56,7 @@ def _follow(param: Op, users: dict[Op, list[Op]], inner: dict[Op, Nest]) -> Tota
     return Total(folds.pop(), path) if is_whole else None
 
 
-def _result_of(nest: Nest, total: Op) -> Op | None:
+def result_of(nest: Nest, total: Op) -> Op | None:
     """Return the result that a total ends as, if the loop's way out does nothing else with it."""
     way_out = nest.counted.guard.body
     if total not in way_out[-1].args or sum(op.args.count(total) for op in way_out) != 1:

@@ -1,10 +1,10 @@
 """A run: a body, the indices to run it for, and the forms of that body which different plans start from."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...analysis import loops
-from ...ir import Builder, Construct, Op, Rewriter, walk
+from ...ir import Builder, Construct, Op, Rewriter, Type, Variable, walk
 from ...lazy import cached_property
 from ...passes.checks import emit_checked
 from ...passes.simplify import UNROLLED_TRIPS, simplify
@@ -13,12 +13,15 @@ from .borders import blend_borders
 from .counted_loops import count_loops
 from .distances import split_distances
 from .elements import Elements, by_elements
+from .fission import split_off_stores
 from .fixed_loads import fixed_loads, hoist
 from .flatten import flatten
 from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
 from .interior import Interior, Specialiser
+from .reroll import roll_up
 from .scalarise import scalarise, split_picked_loads
+from .shared_terms import share_terms
 from .struct_words import move_structs_as_words
 from .trim import Extent, Thinned, thin_out, trim
 
@@ -41,6 +44,14 @@ class RunBuilder(Rewriter):
         self.label = Construct("block", span=body.span)
         self.ops = self.label.body
         self.work_item: Sequence[Op] = ()
+        self.reports_faults = True  # If not, the block ends where a check fails.
+
+    def emit(self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None) -> Op:
+        if name != "require" or self.reports_faults:
+            return super().emit(name, type, args, attr)
+        with self.when(self.not_(args[0]), cold=True):
+            self.exit(self.label)
+        return args[0]
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         return emit_checked(self, op, args, self.work_item)
@@ -55,6 +66,14 @@ class RunBuilder(Rewriter):
         for result in results:
             self.label.add_result(result.type)
         return self.label
+
+
+class Covered(NamedTuple):
+    """A tile of so many `rows` sets the variables to the ends of the indices that it has done in all of them."""
+
+    rows: int
+    low: Variable
+    high: Variable
 
 
 class Run:
@@ -79,6 +98,7 @@ class Run:
         is_loop: bool = False,
         folds: Sequence[str] = (),
         joins: int = 0,
+        tile: Covered | None = None,
         origins: Sequence[Op] = (),
     ) -> None:
         self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
@@ -86,6 +106,7 @@ class Run:
         self._meets_borders = is_row or bool(origins)
         self.b = b = RunBuilder(body)
         b.ops += setup
+        self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
         self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
         self.lengths = (1,) if is_one_index else tuple(lengths)
         if not folds and (loads := fixed_loads(self.body)):
@@ -121,7 +142,8 @@ class Run:
     def elements(self) -> Elements | None:
         """The scalar form for one lane of the body's own vectors, if they are all treated alike."""
         stores = (op for op in walk(self.body.body) if op.name == "store")
-        return by_elements(self.scalar_form.body) if any(op.args[2].type.is_vector for op in stores) else None
+        found = by_elements(self.scalar_form.body) if any(op.args[2].type.is_vector for op in stores) else None
+        return found._replace(body=share_terms(found.body)) if found and self.tile else found
 
     @cached_property
     def _split(self) -> Construct:
@@ -134,8 +156,14 @@ class Run:
         return self._in_interior(self._split, self._meets_borders)
 
     @cached_property
+    def nested_form(self) -> Form:
+        """The form whose loops get plans of their own."""
+        return self.looping_form._replace(body=split_off_stores(roll_up(self.looping_form.body)))
+
+    @cached_property
     def vector_form(self) -> Form:
-        return _in_words(_flattened(_unrolled(self.looping_form)))
+        form = _in_words(_flattened(_unrolled(self.looping_form)))
+        return form._replace(body=share_terms(form.body)) if self.tile else form
 
     @cached_property
     def plain_form(self) -> Form:
@@ -157,9 +185,9 @@ class Run:
 
     @cached_property
     def inner_loops(self) -> list[InnerLoop]:
-        if self.is_loop or not any(op.name == "loop" for op in walk(self.body.body)):
+        if self.is_loop or self.tile or not any(op.name == "loop" for op in walk(self.body.body)):
             return []
-        return list(filter(None, map(as_inner_loop, walk(self.looping_form.body.body))))
+        return list(filter(None, map(as_inner_loop, walk(self.nested_form.body.body))))
 
 
 def _unrolled(form: Form) -> Form:
