@@ -1,7 +1,7 @@
 """The functions that we supply where LLVM would call a library, against NumPy and exact fractions.
 
-HVX does floats one lane at a time, and LLVM takes a minute over the 32 lanes that the vectoriser chooses for `FLOATS`.
-So they get 8, unless `LANECAST_EXHAUSTIVE=1`.
+On HVX, `FLOATS` gets 8 lanes, which are kept as scalars and so call the helpers. `LANECAST_EXHAUSTIVE=1` takes the
+vectoriser's own plan instead, which is slow to compile.
 """
 
 import math

@@ -13,7 +13,7 @@ from .narrow_formats import FLOAT_FORMATS
 from .native import DEALT, Instruction, dealt
 from .nodes import Rounding
 from .numbers import divide, from_float, from_ratio, to_float
-from .types import F32, Type
+from .types import F16, F32, Type
 
 Lanes = tuple[int, ...]
 
@@ -285,15 +285,21 @@ def astype(t: Type, s: Type, _: None, a: Lanes) -> Lanes:
 
 
 @op("encode")
-def encode(_t: Type, s: Type, attr: tuple[str, Rounding], a: int) -> int:
-    """Round a float once, to a code of the named format."""
-    return FLOAT_FORMATS[attr[0]].encode(s, a, attr[1].mode, attr[1].saturate)
+def encode(t: Type, s: Type, attr: tuple[str, Rounding], a: int) -> int:
+    """Round a float once, to a code of the named format. Some instructions give 16 bits, with the code in each byte."""
+    return FLOAT_FORMATS[attr[0]].encode(s, a, attr[1].mode, attr[1].saturate) * (t.max // 255)
 
 
 @op("decode")
-def decode(t: Type, _s: Type, format: str, code: int) -> int:
-    bits = FLOAT_FORMATS[format].decode(code & 255)
-    return bits if t is F32 else from_float(t, to_float(F32, bits))
+def decode(_t: Type, _s: Type, format: str, code: int) -> int:
+    return FLOAT_FORMATS[format].decode(code)
+
+
+@op("decode_pair")
+def decode_pair(_t: Type, _s: Type, format: str, codes: int) -> int:
+    """Two codes in 16 bits become two halves in 32, as some instructions do it."""
+    low, high = (from_float(F16, to_float(F32, FLOAT_FORMATS[format].decode(codes >> at & 255))) for at in (0, 8))
+    return high << 16 | low
 
 
 @op("encode")

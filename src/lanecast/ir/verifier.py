@@ -83,7 +83,9 @@ def _is_pure_well_typed(op: Op) -> bool:
         case "encode":
             return same_shape and first.is_float and type.lane in (U8, U16) and _names_a_format(op)
         case "decode":
-            return same_shape and first.lane is U8 and type.is_float and _names_a_format(op)
+            return same_shape and (first.lane, type.lane) == (U8, F32) and _names_a_format(op)
+        case "decode_pair":
+            return (first, type) == (U16, U32) and _names_a_format(op)
         case "astype":
             return first.bits * first.lanes == type.bits * type.lanes and type.bits % 8 == first.bits % 8 == 0
         case "splat":
@@ -111,7 +113,7 @@ def _names_a_format(op: Op) -> bool:
     match op.name, op.attr:
         case "encode", (str(name), Rounding(mode)):
             return name in FLOAT_FORMATS and mode in MODES
-        case "decode" | "code_of", str(name):
+        case "decode" | "decode_pair" | "code_of", str(name):
             return name in FLOAT_FORMATS
     return False
 

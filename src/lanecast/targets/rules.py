@@ -11,7 +11,7 @@ from ..ir import COMPARISONS, LANE_WISE, PURE, Type
 ACTIONS = ("split", "widen", "promote", "scalarize", "bitcast", "expand")
 CONVERSIONS = frozenset({"convert", "convert_in_range"})
 _ONLY_FOR_ROWS = ("convert_or_min", "mul_halves")  # Made only for a target that has the instruction.
-_FOR_NARROW_FORMATS = ("encode", "decode", "code_of", "halve")  # Always built from others, unless there is a row.
+_FOR_NARROW_FORMATS = ("encode", "decode", "decode_pair", "code_of", "halve")  # Each has a row, or is built.
 # What a rule may name.
 RULED = tuple(name for name in PURE if name in LANE_WISE and name not in (*_ONLY_FOR_ROWS, *_FOR_NARROW_FORMATS))
 BITWISE = ("and", "or", "xor")

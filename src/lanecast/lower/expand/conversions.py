@@ -49,6 +49,8 @@ def float_to_integer(b: Expander, op: Op, x: Op) -> Op | None:
         return None
     if x.type.bits < 32:
         return b.convert(b.convert(x, F32), type, how.mode)
+    if x.name == "round" and x.attr.mode == "rtz":  # As the expansion of `rna` ends. The conversion can do that too.
+        return b.convert(x.args[0], type)
     carrier = type.with_lane(I32) if type.bits < 32 else type
     unsigned = carrier.as_int(signed=False)
     has_signed, has_unsigned = (b.has("convert", each, (x,), how) for each in (carrier, unsigned))

@@ -2,7 +2,7 @@
 
 import math
 
-from ...ir import F16, F32, F64, I8, I16, I32, U8, U16, Op, Rounding, const, numbers
+from ...ir import F16, F32, F64, I8, I16, I32, U8, U16, U32, Op, Rounding, const, numbers
 from ...ir.narrow_formats import FLOAT_FORMATS, FloatFormat
 from .expander import Expander, expands
 from .float_bits import as_bits, at_most
@@ -23,7 +23,7 @@ def encode_without_rounding(b: Expander, op: Op, x: Op) -> Op:
 
 @expands("encode")
 def encode_in_pairs(b: Expander, op: Op, x: Op) -> Op | None:
-    """Use an instruction that gives 16 bits, with the code in the low byte."""
+    """Use an instruction that gives 16 bits, with the code in each byte."""
     pair = op.type.with_lane(U16)
     if x.type.lane is F64 or not b.has("encode", pair, (wide := b.convert(x, F32),), op.attr):
         return None
@@ -113,6 +113,14 @@ def _with_sign(b: Expander, format: FloatFormat, magnitude: Op, x: Op, is_nan: O
 
 
 @expands("decode")
+def decode_in_pairs(b: Expander, op: Op, code: Op) -> Op | None:
+    """Use an instruction that makes halves of two codes."""
+    if code.type.is_vector or not b.has("decode_pair", U32, (pair := b.convert(code, U16),), op.attr):
+        return None
+    return b.convert(b.astype(b.convert(b.emit("decode_pair", U32, (pair,), op.attr), U16), F16), F32)
+
+
+@expands("decode")
 def decode_through_half(b: Expander, op: Op, code: Op) -> Op | None:
     """Put the code's fields in those of a `half`, whose conversion sees to denormals, and mend the bias."""
     format = FLOAT_FORMATS[op.attr]
@@ -137,13 +145,18 @@ def decode_in_words(b: Expander, op: Op, code: Op) -> Op:
     format, word = FLOAT_FORMATS[op.attr], b.convert(code, I32)
     fields = b.shl(b.and_(word, format.all_ones), _FRACTION - format.fraction_bits)
     bits = b.add(fields, _BIAS - format.bias << _FRACTION)
-    if format.fraction_bits:
+    if not format.fraction_bits:
+        bits = b.max(bits, _bits_of(format.size_of(0)))
+    elif _has_float_lanes(b, code):
         # That reads a denormal with a leading 1, which `denormal` takes away. For a normal number it is too large.
         normal = b.astype(bits, op.type)
         denormal = b.sub(b.add(normal, normal), 2.0**format.least_exponent)
         bits = b.min(bits, as_bits(b, denormal))
     else:
-        bits = b.max(bits, _bits_of(format.size_of(0)))
+        # Move a denormal's first digit to the place of a leading 1, and lower the exponent as much.
+        count = b.max(b.sub(b.unary("clz", fields), 31 - _FRACTION), 0)
+        moved = b.add(b.shl(fields, count), b.shl(b.sub(_BIAS - format.bias, count), _FRACTION))
+        bits = b.select(b.eq(fields, 0), 0, moved)
     if format.specials != "none":
         special = _INFINITY if format.specials == "ieee" else _bits_of(math.nan)
         bits = b.or_(bits, b.select(_is_special(b, format, word), const(bits.type, special), 0))

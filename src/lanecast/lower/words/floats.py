@@ -13,6 +13,7 @@ _INFINITY, _QUIET, _SIGN = numbers.infinity(F32), 1 << _FRACTION - 1, 1 << 31
 _UNIT = 149  # The least float is two to minus this.
 _TOP = 29  # The highest digit before rounding. Below 2**30, a shift by 31 rounds any digits to zero.
 _ON_FLOATS = frozenset({"add", "sub", "mul", "div", "neg", "abs", "select", "round", *COMPARISONS})
+_EXPANDED_TO_INTEGERS = frozenset({"encode", "decode", "code_of"})
 
 
 class _Number(NamedTuple):
@@ -24,13 +25,13 @@ class _Number(NamedTuple):
 
 def can_compute(op: Op) -> bool:
     if op.name != "convert":
-        return op.name in _ON_FLOATS
+        return op.name in _ON_FLOATS or op.name in _EXPANDED_TO_INTEGERS
     other = op.args[0].type if op.type.lane is F32 else op.type
     return other.is_int and 1 < other.bits <= 32 and (op.type.is_int or op.attr.mode == "rte")
 
 
 def compute(b: Expander, op: Op) -> Op | None:
-    if not can_compute(op):
+    if not can_compute(op) or op.name in _EXPANDED_TO_INTEGERS:
         return None
     bits = [_bits(b, arg) if arg.type.is_float else arg for arg in op.args]
     match op.name, bits:
