@@ -286,7 +286,11 @@ def astype(t: Type, s: Type, _: None, a: Lanes) -> Lanes:
 
 @op("encode")
 def encode(t: Type, s: Type, attr: tuple[str, Rounding], a: int) -> int:
-    """Round a float once, to a code of the named format. Some instructions give 16 bits, with the code in each byte."""
+    """Round a float once, to a code of the named format.
+
+    Some instructions give 16 bits, with the code in each byte. Those drop the sign of a NaN.
+    """
+    a = a & s.max >> 1 if t.bits > 8 and math.isnan(to_float(s, a)) else a
     return FLOAT_FORMATS[attr[0]].encode(s, a, attr[1].mode, attr[1].saturate) * (t.max // 255)
 
 
@@ -297,8 +301,9 @@ def decode(_t: Type, _s: Type, format: str, code: int) -> int:
 
 @op("decode_pair")
 def decode_pair(_t: Type, _s: Type, format: str, codes: int) -> int:
-    """Two codes in 16 bits become two halves in 32, as some instructions do it."""
-    low, high = (from_float(F16, to_float(F32, FLOAT_FORMATS[format].decode(codes >> at & 255))) for at in (0, 8))
+    """Two codes in 16 bits become two halves in 32, as some instructions do it. Their NaN is all ones."""
+    values = (to_float(F32, FLOAT_FORMATS[format].decode(codes >> at & 255)) for at in (0, 8))
+    low, high = (0x7FFF if math.isnan(value) else from_float(F16, value) for value in values)
     return high << 16 | low
 
 

@@ -5,7 +5,7 @@ from .narrow_formats import FLOAT_FORMATS
 from .nodes import LEAVES, Check, Construct, Kernel, Op, Region, Rounding, Variable, receivers
 from .numbers import MODES
 from .ops import EFFECTS, PURE
-from .types import BOOL, I32, I64, U8, U16, U32, VOID, Type
+from .types import BOOL, F32, I32, I64, U8, U16, U32, VOID, Type
 
 _ROUNDED = frozenset(
     {"convert", "convert_in_range", "convert_or_min", "round", "mul_fix", "div_fix", "shr_round", "average"}

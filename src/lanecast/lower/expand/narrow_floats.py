@@ -27,7 +27,8 @@ def encode_in_pairs(b: Expander, op: Op, x: Op) -> Op | None:
     pair = op.type.with_lane(U16)
     if x.type.lane is F64 or not b.has("encode", pair, (wide := b.convert(x, F32),), op.attr):
         return None
-    return b.convert(b.emit("encode", pair, (wide,), op.attr), U8)
+    code = b.convert(b.emit("encode", pair, (wide,), op.attr), U8)
+    return b.or_(code, b.convert(b.and_(b.shr(as_bits(b, x), x.type.bits - 8), 0x80), U8))  # For the sign of a NaN.
 
 
 @expands("encode")
@@ -125,7 +126,8 @@ def decode_through_half(b: Expander, op: Op, code: Op) -> Op | None:
     """Put the code's fields in those of a `half`, whose conversion sees to denormals, and mend the bias."""
     format = FLOAT_FORMATS[op.attr]
     is_like_half = format.exponent_bits == 5 and format.specials == "ieee"
-    if ("convert", F16) in b.target.lacks or not format.signed or not (is_like_half or format.exponent_bits < 5):
+    fits_half = format.signed and (is_like_half or format.exponent_bits < 5)
+    if not fits_half or ("convert", F16) in b.target.lacks or not _has_float_lanes(b, code):
         return None
     at_top = b.shl(b.convert(code, I16), 16 - format.bits)
     bits = at_top
