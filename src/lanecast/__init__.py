@@ -50,6 +50,7 @@ from .frontend.python.types import (
     vec,
     vec_step,
 )
+from .runtime.choice import synchronize
 from .runtime.core.arguments import local, raw
 from .runtime.cpu.threads import get_threads, set_threads
 
@@ -102,6 +103,7 @@ __all__ = [
     "shl_sat",
     "shr",
     "sub_sat",
+    "synchronize",
     "u4",
     "u8",
     "u16",

@@ -12,16 +12,19 @@ from .llvm import cpu_kernel, gpu_kernel
 from .lower import small_launches
 from .lower.across import prepare_sums
 from .lower.per_thread import per_thread
+from .lower.select.scalar_fusions import fuse_scalars
 from .lower.streams import mark_streams
 from .passes.inline import Assumptions, Shape, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
 from .passes.split_sums import split_sums
-from .passes.whole_sub_groups import streamline_collectives
+from .passes.whole_sub_groups import splits_sub_groups, streamline_collectives
 from .targets import Target
 from .vectorise import needs_groups, vectorise
 from .vectorise.grid.sub_groups import hinders_lanes
 from .vectorise.plan.plan import Wishes
+from .vectorise.threads import over_threads
+from .vectorise.threads.survey import Findings
 
 STAGES = ("inline", "clean up", "optimise", "vectorise", "regroup", "narrow", "select", "legalise")
 _SHADOWED_ON_A_GPU = 4096  # Bytes. Shadows come out of the same small local memory.
@@ -39,6 +42,7 @@ class Recipe(NamedTuple):
     wishes: Wishes = Wishes()
     alignment: int = gpu_kernel.WIDEST_ACCESS
     in_one_row: bool = False
+    findings: Findings = Findings()  # For a GPU.
 
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
@@ -46,27 +50,41 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     checks_all = recipe.checks == "all"
     largest_group = gpu_kernel.MOST_THREADS if target.gpu else limits.GROUP_ITEMS
     inlined = partial(_inlined, kernel, target, recipe, largest_group)
-    kernel = inlined(keeps_sub_groups=not (checks_all or target.gpu) and any(type.is_vector for type in target.legal))
+    kernel = inlined(keeps_sub_groups=not checks_all and _has_lanes_for(kernel.sub_group_size, target))
     if checks_all:
         kernel = instrument(kernel, _SHADOWED_ON_A_GPU) if target.gpu else instrument(kernel)
     yield "inline", kernel
-    if hinders_lanes((kernel := clean_up(kernel)).function):
+    if hinders_lanes((kernel := clean_up(kernel)).function) or (target.gpu and splits_sub_groups(kernel)):
         kernel = clean_up(inlined())
     yield "clean up", (kernel := _with_declared_intrinsics(kernel, target))
     yield "optimise", (kernel := optimise(streamline_collectives(kernel), recipe.assumptions.disjoint))
-    scalar = kernel
     if target.gpu:
-        kernel = per_thread(kernel, target)
-        yield from ((name, kernel) for name in STAGES[STAGES.index("vectorise") : STAGES.index("select")])
-    else:
-        yield "vectorise", (kernel := _vectorised(kernel, target, recipe))
-        yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
-        yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
+        yield "vectorise", (kernel := over_threads(kernel, target, recipe.findings, recipe.wishes, recipe.alignment))
+        yield from stages_of_a_thread(kernel, target)
+        return
+    scalar = kernel
+    yield "vectorise", (kernel := _vectorised(kernel, target, recipe))
+    yield "regroup", (kernel := replace(kernel, function=lower.regroup(kernel.function, target)))
+    yield "narrow", (kernel := replace(kernel, function=lower.narrow(kernel.function)))
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     kernel = replace(kernel, function=lower.legalise(kernel.function, target))
     if recipe.assumptions.row_at_least:
         mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target.cache_bytes)
     yield "legalise", kernel
+
+
+def stages_of_a_thread(kernel: Kernel, target: Target) -> Iterator[tuple[str, Kernel]]:
+    """The passes after `vectorise`, on a GPU. There is nothing to narrow, as its arithmetic has 32 bits."""
+    kernel = per_thread(kernel, target)
+    yield from (("regroup", kernel), ("narrow", kernel))
+    yield "select", (kernel := replace(kernel, function=fuse_scalars(lower.select(kernel.function, target))))
+    yield "legalise", replace(kernel, function=lower.legalise(kernel.function, target))
+
+
+def _has_lanes_for(sub_group_size: int, target: Target) -> bool:
+    if target.gpu:
+        return bool(target.gpu.warps) and sub_group_size <= gpu_kernel.WARP
+    return any(type.is_vector for type in target.legal)
 
 
 def _inlined(
@@ -100,7 +118,7 @@ def run(kernel: Kernel, target: Target, recipe: Recipe, until: str = "legalise")
 
 def write_module(legal: Kernel, target: Target, recipe: Recipe) -> cpu_kernel.Module:
     if target.gpu:
-        return gpu_kernel.write_module(legal, target, needs_groups(legal), recipe.alignment)
+        return gpu_kernel.write_module(legal, target, not legal.tile and needs_groups(legal), recipe.alignment)
     module = cpu_kernel.write_module(legal, target, recipe.alignment)
     if (least := module.scratch_for(1)) > limits.SCRATCH_BYTES:
         message = f"'{legal.name}' needs {least:,} bytes of private and local memory"

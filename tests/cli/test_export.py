@@ -312,7 +312,7 @@ def test_a_gpus_module_for_one_launch_checks_it(tmp_path, monkeypatch):
         site = Site("assert", "the module refused", 1, "", 0, "", None)
         return compile_kernel(*arguments)._replace(image=images[-1], sites=[site] * 99)
 
-    monkeypatch.setattr("lanecast.runtime.core.runner.compile_kernel", with_exported_code)
+    monkeypatch.setattr("lanecast.runtime.cuda.launches.compile_kernel", with_exported_code)
     with simulated_gpu.standing_in(GPU):
         exported("k.cl", REVERSE, *GROUPS_OF_16)
         launch, x, out = lc.Program(REVERSE, target=GPU).k[64], np.arange(64, dtype="i4"), np.zeros(64, "i4")
@@ -321,7 +321,7 @@ def test_a_gpus_module_for_one_launch_checks_it(tmp_path, monkeypatch):
         with pytest.raises(lc.CheckError, match="refused"):
             launch(x, out, local_size=8)
         exported("k.cl", "kernel void k(global int *x, global int *out) { out[get_local_id(0)] = x[0] + 1; }")
-        launch = lc.Program(REVERSE, target=GPU).k[16]
+        launch = lc.Program(REVERSE, target=GPU, checks="none").k[16]
         launch(x[:16], x[16:], local_size=16)
         assert (x[16:32] == 1).all()
         with pytest.raises(lc.CheckError, match="refused"):
@@ -329,7 +329,7 @@ def test_a_gpus_module_for_one_launch_checks_it(tmp_path, monkeypatch):
         with pytest.raises(lc.CheckError, match="refused"):
             launch(x, out, local_size=16, global_offset=1 << 32)
         exported("k.py", PACKED["py"], "--global", "4,2", "image=zeros:2,4,3", "out=zeros:2,4,3", "gain=32")
-        launch, image = module(PACKED["py"])["k"].on(GPU)[4, 2], np.ones((2, 4, 3), np.uint8)
+        launch, image = module(PACKED["py"])["k"].on(GPU, "none")[4, 2], np.ones((2, 4, 3), np.uint8)
         launch(image, out := image.copy(), 32)
         assert (out == 2).all()
         with pytest.raises(lc.CheckError, match="refused"):

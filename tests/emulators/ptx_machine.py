@@ -18,6 +18,7 @@ from support import exact
 
 RUBBISH = 0xA5
 _THREADS_AT_ONCE = 1 << 13
+_WARP = 32
 _MOST_ROUNDS = 1 << 20
 _TYPE = re.compile(r"[bsuf](8|16|32|64)|pred")
 _VARIABLE = re.compile(
@@ -237,11 +238,14 @@ class Memory:
 
 
 class Kernel:
-    """The one entry of a module. `code` has a guard, a name and operands for each instruction."""
+    """An entry of a module, by default its first. `code` has a guard, a name and operands for each instruction."""
 
-    def __init__(self, text):
+    def __init__(self, text, entry=r"\w+"):
         text = re.sub(r"//.*", "", text)
-        self.variables, self.labels, self.code = _VARIABLE.findall(text), {}, []
+        self.capability = divmod(int(re.search(r"\.target sm_(\d+)", text)[1]), 10)
+        outside = re.sub(r"(?s)\n\{\n.*?\n\}", "", text)
+        text = re.search(rf"(?s)\.entry {entry}\(.*?\n\}}", text)[0]
+        self.variables, self.labels, self.code = _VARIABLE.findall(outside + text), {}, []
         self.parameters = re.findall(r"\.param .* (\w+)", text)
         self.most_threads = int(re.search(r"\.maxntid (\d+)", text)[1])
         self.may_wait = bool(re.search(r"atom\.(?!.*cas\.b64)|ld\.(volatile|relaxed)", text))
@@ -279,6 +283,7 @@ class _Threads:
         for name, flat, shape in (("tid", threads % each, block), ("ctaid", threads // each + numbers[0], groups)):
             for axis, ids in zip("xyz", np.unravel_index(flat, shape, order="F"), strict=True):
                 self.write(f"%{name}.{axis}", ids)
+        self.write("%laneid", threads % each % _WARP)
         for space, bits, name, count, values in kernel.variables:
             size = dynamic_bytes if "dynamic" in name else int(count or 1) * int(bits) // 8
             stride, owners = size + -size % 16, {"shared": threads // each, "local": threads}.get(space, threads * 0)
@@ -290,10 +295,34 @@ class _Threads:
 
     def run(self):
         """Unless a thread may wait for another, some run to each barrier before the rest, so a race can show."""
-        arrived = [(0, self.who)]
+        arrived, held = [(0, self.who)], []
         while arrived:
             parts = [arrived] if self.kernel.may_wait else [[(at, w[w % 2 == n]) for at, w in arrived] for n in (0, 1)]
-            arrived = [paused for part in parts for paused in self._run_to_barriers(part)]
+            arrived = [*held, *(paused for part in parts for paused in self._run_to_barriers(part))]
+            in_warps = defaultdict(list)
+            for at, who in arrived:
+                if self.kernel.code[at - 1][1][0] != "barrier":
+                    in_warps[at].append(who)
+            held = [place for place in arrived if place[0] not in in_warps] if in_warps else []
+            arrived = [self._meet(at, np.concatenate(each), held) for at, each in in_warps.items()] or arrived
+
+    def _meet(self, at, who, held):
+        """Each member of a shuffle must be at it, unless it has left the kernel. Then its value is rubbish."""
+        (_, name, operands), count = self.kernel.code[at - 1], len(self.registers["%laneid"])
+        self.who, is_held = who, np.zeros(count + _WARP, bool)
+        for _, others in held:
+            is_held[others] = True
+        lanes, members = self.read("%laneid", "b32").astype(int), self.read(operands[-1], "b32")
+        is_member = members[:, None] >> np.arange(_WARP) & 1
+        assert is_member[np.arange(len(who)), lanes].all(), "a thread is not among the members that it names"
+        assert not (is_member & is_held[(who - lanes)[:, None] + np.arange(_WARP)]).any(), "a member never comes"
+        if name[0] == "shfl":
+            assert name == ["shfl", "sync", "idx", "b32"] and operands[3] == "31"
+            wanted, values = self.read(operands[2], "b32") % _WARP, np.full(count + _WARP, RUBBISH, np.uint32)
+            assert (members >> wanted & 1).all(), "a shuffle reads a lane that is not a member"
+            values[who] = self.read(operands[1], "b32")
+            self.write(operands[0], values[who - lanes + wanted])
+        return at, who
 
     def _run_to_barriers(self, places):
         """Each round takes the places in order, and a jump back waits for the next, so no thread is starved."""
@@ -319,8 +348,8 @@ class _Threads:
                 taken = self.read(guard.lstrip("@!") or "1", "pred") != ("!" in guard)
                 return [(self.kernel.labels[operands[0]], self.who[taken]), (at, self.who[~taken])]
             assert not guard
-            if name[0] in ("ret", "barrier"):
-                yield from [(at, self.who)] * (name[0] == "barrier")
+            if name[0] in ("ret", "barrier", "shfl") or name[:2] == ["bar", "warp"]:
+                yield from [(at, self.who)] * (name[0] != "ret")
                 return []
             self._execute(name, *operands)
             if at in self.kernel.starts:

@@ -18,12 +18,12 @@ from lanecast import ir
 from lanecast.api.kernel import Kernel
 from lanecast.ir import numbers
 from lanecast.pipeline import Recipe
-from lanecast.runtime.choice import find_target, obstacle
+from lanecast.runtime.choice import find_target
 from lanecast.runtime.core import device_arrays
 from lanecast.runtime.core.definition import Definition, Signature
 from lanecast.targets.probe import probe
 
-IS_REAL = not obstacle(support.GPU)
+IS_REAL = simulated_gpu.is_real()
 GPU = support.GPU
 needs_gpu = pytest.mark.skipif(not IS_REAL, reason="this needs a real GPU")
 SCALE = """kernel void k(global const int *x, global int *y, int factor) {
@@ -36,6 +36,7 @@ SCALE = """kernel void k(global const int *x, global int *y, int factor) {
 def driver():
     with simulated_gpu.standing_in(GPU):
         yield
+        lc.synchronize()
 
 
 def kernel(source, **settings):
@@ -46,7 +47,7 @@ def kernel(source, **settings):
 def library(request):
     """Return functions to and from a library's arrays."""
     if request.param == "simulated":
-        return lambda x: simulated_gpu.Array(x.copy()), lambda x: x.array
+        return lambda x: simulated_gpu.Array(simulated_gpu.copied(x)), lambda x: x.get()
     module = pytest.importorskip(request.param)
     if request.param == "torch":
         return lambda x: module.from_numpy(x).cuda(), lambda x: x.cpu().numpy()
@@ -426,9 +427,9 @@ def test_a_private_array_is_zero_again_in_each_trip():
 
 def described(array, **more):
     """Return the array on the GPU with more in its interface, and a function that fetches it."""
-    there = pytest.importorskip("cupy").array(array) if IS_REAL else simulated_gpu.Array(array.copy())
+    there = pytest.importorskip("cupy").array(array) if IS_REAL else simulated_gpu.Array(simulated_gpu.copied(array))
     interface = there.__cuda_array_interface__ | more
-    return SimpleNamespace(__cuda_array_interface__=interface, owner=there), there.get if IS_REAL else there.array.copy
+    return SimpleNamespace(__cuda_array_interface__=interface, owner=there), there.get
 
 
 def test_a_mask_is_refused():
@@ -437,17 +438,6 @@ def test_a_mask_is_refused():
         kernel(SCALE)[2](described(np.int32([1, 2]), mask=mask)[0], y, 3)
     kernel(SCALE)[2](described(np.int32([1, 2]), mask=None)[0], y, 3)
     assert y.tolist() == [3, 6]
-
-
-@pytest.mark.skipif(IS_REAL, reason="the stand-in plays the producer")
-@pytest.mark.parametrize("stream", [1, 2, 0x7F001234])
-def test_the_producers_stream_is_waited_for(stream, monkeypatch):
-    x, y = simulated_gpu.Array(np.zeros(2, np.int32), stream=stream), np.zeros(2, np.int32)
-    pending = {stream: lambda: x.array.fill(5)}
-    monkeypatch.setattr(simulated_gpu.DRIVER, "cuCtxGetCurrent", lambda: (0, 0xC0))
-    monkeypatch.setattr(simulated_gpu.DRIVER, "cuStreamSynchronize", lambda given: (0, pending.pop(given)()))
-    kernel(SCALE)[2](x, y, 3)
-    assert y.tolist() == [15, 15]
 
 
 def test_bfloat16_tensors():

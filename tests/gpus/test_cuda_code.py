@@ -18,7 +18,6 @@ from test_gpus import AMD, assemble
 
 import lanecast as lc
 from lanecast.llvm import child
-from lanecast.runtime.choice import obstacle
 from lanecast.targets.ptx import avoid_faults_of_ptxas
 
 RISKY = "|".join(
@@ -186,7 +185,7 @@ def test_a_constant_stays_inside_an_index_that_wraps(access, target):
     assert not re.search(r"\+211\]|offset:211", wrapping(access, "(uchar)(x + 211)", target).asm())
 
 
-@pytest.mark.skipif(not obstacle(GPU), reason="a stray store would spoil a real GPU's context")
+@pytest.mark.skipif(simulated_gpu.is_real(), reason="a stray store would spoil a real GPU's context")
 def test_the_stand_in_sees_a_fault_of_the_back_end(monkeypatch, tmp_path):
     monkeypatch.setenv("LANECAST_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(child, "_OPTIONS", ())

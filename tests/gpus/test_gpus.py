@@ -1,17 +1,17 @@
 """The GPU targets without a GPU: their legal IR in the interpreter, their assembly, and the vendors' tools."""
 
 import re
-import shutil
 import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import nvidia_tools
 import pytest
 import workloads
 from click.testing import CliRunner
 from support.cases import CASES, argument
-from support.common import need_target
+from support.common import need_target, need_tool
 
 import lanecast as lc
 from lanecast import interp, ir, pipeline
@@ -23,9 +23,10 @@ from lanecast.runtime.choice import find_target, obstacle
 from lanecast.runtime.core.arguments import Binder, overlaps
 from lanecast.runtime.core.device_arrays import StandIns
 from lanecast.runtime.core.grid import make_grid
-from lanecast.runtime.cuda import launches as cuda
+from lanecast.runtime.cuda import geometry
 from lanecast.runtime.emulated.interpreted import memories
 from lanecast.targets.probe import instruction_probe
+from lanecast.vectorise.plan.plan import Plan
 
 AMD, NVIDIA = ["gfx600", "gfx900", "gfx942", "gfx1100"], ["sm_80", "sm_90"]
 
@@ -39,7 +40,7 @@ def interpret(kernel, size, *arguments, local_size=None):
 
 
 def assemble(assembly, target, folder):
-    ptxas = shutil.which("ptxas") or pytest.skip("ptxas, from the CUDA toolkit, is not installed")
+    ptxas = nvidia_tools.find("ptxas") or need_tool("ptxas")
     (folder / "k.ptx").write_text(assembly)
     subprocess.run([ptxas, f"-arch={target}", "-Werror", "k.ptx"], cwd=folder, check=True)
 
@@ -63,7 +64,7 @@ def test_workloads_give_the_hosts_bits_and_compile(index, name, tmp_path):
     program[name][size](*arguments, local_size=host.local_size)
     for target, own in zip((AMD[index % 4], NVIDIA[index % 2]), copies, strict=True):
         kernel = program[name].on(target)
-        interpret(kernel, size, *own, local_size=host.local_size)
+        interpret(kernel.for_launch(size, *own, local_size=host.local_size), size, *own, local_size=host.local_size)
         assert [x.tobytes() for x in own] == [x.tobytes() for x in arguments]
         assembly = kernel.asm()
         assert f"lanecast_{name}" in assembly
@@ -146,7 +147,7 @@ def test_sums_of_byte_products_are_one_instruction(target, a, b, expression, ref
     x, y = (lanes.view(np.int8 if type == "char" else np.uint8) for lanes, type in zip(raw, (a, b), strict=True))
     interpret(kernel, 40, x, y, out)
     assert out.tolist() == reference(x.astype(int), y.astype(int)).tolist()
-    assert len(re.findall(r"dp4a|v_dot4", kernel.asm())) == 1
+    assert len(re.findall(r"dp4a|v_dot4", kernel.for_launch(40, x, y, out).asm())) == 1
 
 
 def elementwise(type, expression, target, result=None, options=""):
@@ -154,7 +155,7 @@ def elementwise(type, expression, target, result=None, options=""):
     source = (
         f"kernel void k({parameters}) {{ int i = get_global_id(0); {type} a = x[i], b = y[i]; out[i] = {expression}; }}"
     )
-    return lc.Program(source, options, target).k
+    return lc.Program(source, options, target).k.with_plans(Plan())
 
 
 @pytest.mark.parametrize(
@@ -205,7 +206,7 @@ def test_one_test_for_neighbouring_accesses_still_finds_the_first_fault(length, 
         assert y[0] == 4 + 5 + 8 + 11
         return
     with pytest.raises(lc.BoundsError) as caught:
-        interpret(kernel, 2, x, y)
+        interpret(kernel.for_launch(2, x, y), 2, x, y)
     assert (caught.value.line, caught.value.index) == (line, index)
 
 
@@ -244,11 +245,11 @@ def test_a_launch_that_cannot_happen_says_why(target):
 @pytest.mark.parametrize("size", [(1, 1, 1), (1009, 1, 1), (5, 21, 4), (300, 7, 5)])
 def test_the_slices_of_a_launch_cover_the_range_once(size):
     grid, seen = make_grid(size, None, (3, 2, 1), None), []
-    block = cuda._block(grid)
-    for groups, words in cuda._slices(grid, block, most_groups=(2, 2, 3)):
-        geometry = dict(zip(GEOMETRY, words, strict=True))
-        first, extent = [geometry[f"first_id.{axis}"] for axis in "xyz"], np.multiply(groups, block)
-        seen += [tuple(np.add(first, place)) for place in np.ndindex(*extent) if place[0] < geometry["width"]]
+    block = geometry.block_for(grid, None)
+    for groups, words in geometry.slices(grid, None, block, most_groups=(2, 2, 3)):
+        named = dict(zip(GEOMETRY, words, strict=True))
+        first, extent = [named[f"first_id.{axis}"] for axis in "xyz"], np.multiply(groups, block)
+        seen += [tuple(np.add(first, place)) for place in np.ndindex(*extent) if place[0] < named["width"]]
     assert sorted(seen) == [(x + 3, y + 2, z + 1) for x, y, z in np.ndindex(*size)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from sys import modules
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import ir, pipeline
@@ -15,15 +16,18 @@ from ..llvm import backend
 from ..passes import uneven_groups
 from ..passes.inline import Assumptions
 from ..pipeline import Recipe
-from ..runtime.choice import find_target, is_file, make_runner
+from ..runtime.choice import find_target, is_file, make_runner, target_for_arrays
 from ..runtime.core import cache
 from ..runtime.core.arguments import Binder, Plain
-from ..runtime.core.compiled import compiling
+from ..runtime.core.compiled import compiling, surveyed
 from ..runtime.core.definition import Definition, Parameter, Signature
+from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch, Runner
 from ..runtime.core.samples import Sample, describe, take_sample
 from ..vectorise import Planned
 from ..vectorise.plan.plan import Decision, Plan, Wishes
+from ..vectorise.threads.survey import Findings
+from .tracing import torch_graphs
 
 if TYPE_CHECKING:
     from ..runtime.cpu.races import RaceFinder
@@ -32,7 +36,7 @@ if TYPE_CHECKING:
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
 _RANGES_KEPT, _FINDERS_KEPT = 256, 16
-_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders")
+_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders", "_on_gpus")
 
 
 def check_settings(target: TargetName, checks: str) -> str:
@@ -69,6 +73,8 @@ class Kernel:
         return make_runner(self._definition, self.target, self._recipe)
 
     def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
+        if "torch" in modules and (graphs := torch_graphs()):
+            return graphs.launcher(self, range_)  # type: ignore[no-any-return]
         try:
             launch = self._launchers[range_]
             # 4.0 equals 4, but is not a range.
@@ -85,6 +91,13 @@ class Kernel:
             self._launchers[range_] = launch
         return launch
 
+    def _written_places(self) -> list[int]:
+        """Return the places of the arguments that a launch may write."""
+        definition = self._definition
+        written = surveyed(definition, find_target(self.target), Recipe())[1]
+        names = {definition.signature.parameters[index].name for index in written}
+        return [place for place, parameter in enumerate(self._parameters) if parameter.name in names]
+
     @property
     def _finds_races(self) -> bool:
         return self._recipe.checks == "all"
@@ -94,6 +107,8 @@ class Kernel:
         return {}
 
     def _launch_unless_it_races(self, launch: Launch, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+        if on_gpu := self._for_arrays(arguments):
+            return on_gpu[range_](*arguments, **keywords)
         with lock:
             from ..runtime.cpu.races import RaceFinder
 
@@ -120,10 +135,23 @@ class Kernel:
         return definition, grid, fetched(binder, given)
 
     def _launcher(self, range_: Any) -> Launch:
-        if not self._definition.signature.allows_uneven_groups:
-            return self._runner.launcher(range_)
-        self._definition.signature.grid(range_, {})
-        return self._runner.shortcut(range_, partial(self._launch_whole_or_in_parts, range_))
+        if self._definition.signature.allows_uneven_groups:
+            self._definition.signature.grid(range_, {})
+            general = partial(self._launch_whole_or_in_parts, range_)
+        else:
+            make_grid(range_, None, None, None)
+            general = partial(self._runner.launch, range_)
+        return self._runner.shortcut(range_, FollowingArrays(self, range_, general).launch)
+
+    @cached_property
+    def _on_gpus(self) -> dict[str, Kernel]:
+        return {}
+
+    def _for_arrays(self, arguments: Sequence[Any]) -> Kernel | None:
+        """Return the same kernel for the GPU that some arrays are on, unless it has been given a target of its own."""
+        if not (target := target_for_arrays(self.target, arguments)):
+            return None
+        return self._on_gpus.get(target) or self._on_gpus.setdefault(target, self._with(target, self._recipe))
 
     def _launch_whole_or_in_parts(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         signature = self._definition.signature
@@ -167,6 +195,8 @@ class Kernel:
 
     def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
         """Return a kernel whose listings are those of `self[range_](*arguments, **keywords)`. Nothing is run."""
+        if on_gpu := self._for_arrays(arguments):
+            return on_gpu.for_launch(range_, *arguments, **keywords)
         form, plain = self._form_for(arguments)
         definition, target = self._definition_of(form), find_target(self.target)
         sample = take_sample(definition, target, self._recipe, range_, plain, keywords)
@@ -184,8 +214,8 @@ class Kernel:
 
     @property
     def _listed_recipe(self) -> Recipe:
-        """Listings show the usual launch: buffers that do not overlap, and ids below 2**30."""
-        return self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True))
+        """Listings show the usual launch: buffers that do not overlap, ids below 2**30, and on a GPU no fault."""
+        return self._recipe._replace(assumptions=Assumptions(disjoint=True, small=True), findings=Findings(None))
 
     def _stage(self, name: str) -> ir.Kernel:
         return pipeline.run(self._definition.build(), find_target(self.target), self._listed_recipe, until=name)
@@ -239,6 +269,21 @@ class Kernel:
 
             recipe = self._listed_recipe._replace(wishes=self._wishes_to_list_all())
             return explain(self._definition.build(), find_target(self.target), recipe)
+
+
+class FollowingArrays:
+    """A kernel on one range, which goes to a GPU if its arrays are there, and else to `general`.
+
+    The launcher for CPUs comes first and takes no array of a GPU, so this costs an ordinary launch nothing.
+    """
+
+    def __init__(self, kernel: Kernel, range_: Any, general: Launch) -> None:
+        self.kernel, self.range, self.general = kernel, range_, general
+        self.launch = self._launch if kernel.target == "host" else general
+
+    def _launch(self, *arguments: Any, **keywords: Any) -> None:
+        on_gpu = self.kernel._for_arrays(arguments)
+        return (on_gpu[self.range] if on_gpu else self.general)(*arguments, **keywords)
 
 
 class _PartOfALaunch(Kernel):

@@ -18,7 +18,7 @@ from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition
 from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch
-from .kernel import Kernel, TargetName, check_settings
+from .kernel import FollowingArrays, Kernel, TargetName, check_settings
 from .variants import Variant
 
 _LAYOUTS_CHAINED = 4
@@ -146,7 +146,7 @@ class _Launches:
     def __init__(self, kernel: PythonKernel, range_: Any) -> None:
         self.kernel, self.range = kernel, range_
         self.chained: list[Variant] = []
-        self.quick: Launch = self.general
+        self.quick = self.general = FollowingArrays(kernel, range_, self._general).launch
 
     def launch(self, *arguments: Any, **keywords: Any) -> None:
         try:
@@ -157,7 +157,7 @@ class _Launches:
         self.chained = []
         self.general(*arguments, **keywords)
 
-    def general(self, *arguments: Any, **keywords: Any) -> None:
+    def _general(self, *arguments: Any, **keywords: Any) -> None:
         variant = self.kernel._run(self.range, arguments, keywords)
         # Code that takes an array to be None must not be offered one.
         if variant not in self.chained and not any(argument is None for argument in arguments):

@@ -7,12 +7,15 @@ from itertools import combinations
 from .. import pipeline
 from ..diagnostics import TargetError
 from ..ir import BOOL, Kernel, Op, Region, Rewriter, const, item
-from ..llvm import backend, linker
+from ..llvm import backend, gpu_kernel, linker
 from ..llvm.text import joined
 from ..passes.inline import SMALL_RANGE, UNASSUMED
 from ..passes.instrument.arithmetic import require
 from ..runtime.core.compiled import compiling, written_parameters
 from ..targets import Target
+from ..vectorise import needs_groups
+from ..vectorise.plan.plan import Plan, Wishes
+from ..vectorise.threads import over_threads
 from .variants import UNLIKE_THE_LAUNCH, Case
 
 
@@ -31,12 +34,27 @@ def export_for_gpu(modules: Sequence[str], target: Target, form: str) -> bytes:
 
 
 def checked_module(launch: Case, target: Target) -> str:
-    """Return the LLVM text of a kernel. No header tests what the code assumes, so the kernel does."""
+    """Return the LLVM text of a kernel: an entry with a thread for each work-item, and one for a better plan, if any.
+
+    Nothing tests a launch beforehand, so each entry keeps its checks, and first tests what its code assumes.
+    """
+    recipe = launch.recipe
+    findings = recipe.findings._replace(settled=())
     with compiling():
-        written = written_parameters(pipeline.run(launch.definition.build(), target, launch.recipe, until="optimise"))
-        kernel = launch.definition.build()
-        legal = pipeline.run(_Checker(kernel, launch, written).run_kernel(kernel), target, launch.recipe)
-        return pipeline.write_module(legal, target, launch.recipe).text
+        kernel = pipeline.run(launch.definition.build(), target, recipe, until="optimise")
+
+        def entry(planned: Kernel, symbol: str = "") -> str:
+            checked = _Checker(planned, launch, written_parameters(kernel)).run_kernel(planned)
+            legal = dict(pipeline.stages_of_a_thread(checked, target))["legalise"]
+            return gpu_kernel.write_module(legal, target, needs_groups(kernel), recipe.alignment, symbol).text
+
+        best = over_threads(kernel, target, findings, recipe.wishes, recipe.alignment)
+        if not best.tile:
+            return entry(best)
+        plain = over_threads(kernel, target, findings._replace(items=0), Wishes((Plan(),)), recipe.alignment)
+        symbol, shape = gpu_kernel.tiled_names(kernel.name)
+        numbers = ", ".join(f"i32 {number}" for number in best.tile)
+        return joined([entry(plain), f"{entry(best, symbol)}@{shape} = addrspace(1) constant [3 x i32] [{numbers}]\n"])
 
 
 class _Checker(Rewriter):

@@ -3,6 +3,9 @@
 The entry takes 64-bit words: first the kernel's parameters as `abi` lays them out, where the address of local memory
 is an offset into the launch's dynamic part; then the address of the status; then `GEOMETRY`. The status is
 `abi.FAULT_WORDS` words that start as zero. The first thread to fault fills them, with its site counted from 1.
+
+The upper half of the last word is a tag. If that is not zero, it goes into the upper half of the site, and the thread
+then sets the word whose address is the status's `ALARM_WORD`.
 """
 
 import math
@@ -13,6 +16,8 @@ from ..analysis.linear import known_factor
 from ..diagnostics import error
 from ..ir import BOOL, F32, F64, I32, I64, Buffer, Intrinsic, Kernel, Op, Type, item, walk
 from ..ir.nodes import VOLATILE
+from ..passes.wide_accesses import WIDEST_ACCESS as WIDEST_ACCESS
+from ..passes.wide_accesses import alignment_of
 from ..targets import Target
 from ..targets.description import Gpu
 from . import abi
@@ -27,22 +32,29 @@ GEOMETRY = (
     *(f"{what}.{axis}" for what in ("block", "first_id", "first_group") for axis in "xyz"),
     "width",
 )
-WIDEST_ACCESS = 16
+ALARM_WORD = abi.FAULT_WORDS
+WARP = 32  # Threads. AMD's larger ones serve as two.
 MOST_THREADS = 1024
 USUAL_THREADS = 256
 _MOST_WORDS = 512
+_FACTOR_DEPTH = 14
 _GLOBAL, _LOCAL = "ptr addrspace(1)", "ptr addrspace(3)"
+
+
+def tiled_names(name: str) -> tuple[str, str]:
+    """Return the symbols of a kernel's second entry in an exported module, and of the three numbers of its `Tile`."""
+    return f"tiled_{entry_name(name)}", f"tile_of_{entry_name(name)}"
 
 
 def entry_name(name: str) -> str:
     return "lanecast_" + re.sub(r"[^A-Za-z0-9_]", lambda match: f"_u{ord(match[0]):x}_", name)
 
 
-def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int) -> Module:
+def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int, symbol: str = "") -> Module:
     """Every buffer's address is a multiple of `alignment`. Unless `by_groups`, the launch chooses the block."""
     assert target.gpu
-    gpu, function = target.gpu, kernel.function
-    writer = _GpuWriter(kernel, gpu, alignment)
+    gpu, function, symbol = target.gpu, kernel.function, symbol or entry_name(kernel.name)
+    writer = _GpuWriter(kernel, gpu, alignment, symbol)
     threads = math.prod(kernel.local_size or [MOST_THREADS if by_groups else USUAL_THREADS])
     if not by_groups:
         threads = min(max(threads, USUAL_THREADS), MOST_THREADS)
@@ -60,7 +72,7 @@ def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int
     lines = [
         f"target triple = {quoted(target.triple.encode())}",
         *writer.globals,
-        f"define {gpu.convention} void @{entry_name(kernel.name)}({', '.join(writer.words)}) "
+        f"define {gpu.convention} void @{symbol}({', '.join(writer.words)}) "
         f"convergent nounwind {gpu.attributes.format(threads)} {{",
         "start:",
         *writer.prologue,
@@ -74,11 +86,11 @@ def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int
 
 
 class _GpuWriter(FunctionWriter):
-    def __init__(self, kernel: Kernel, gpu: Gpu, alignment: int) -> None:
+    def __init__(self, kernel: Kernel, gpu: Gpu, alignment: int, symbol: str) -> None:
         super().__init__()
         self.gpu, self.alignment = gpu, alignment
         self.is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
-        self.stem = f"@{entry_name(kernel.name)}$"  # Keeps the globals of joined modules apart.
+        self.stem = f"@{symbol}$"  # Keeps the globals of joined modules apart.
         self.local_bytes = 0
         self.faults: list[tuple[str, list[Value]]] = []
         self.slots = {parameter.value: f"p{index}" for index, parameter in enumerate(kernel.parameters)}
@@ -167,7 +179,8 @@ class _GpuWriter(FunctionWriter):
         self.begin(go_on)
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
-        self.faults.append((self.block, [constant(I64, site + 1), *details[:2]]))
+        ids = details[2:] or [self._query(item("global_id", axis)) for axis in range(3)]
+        self.faults.append((self.block, [constant(I64, site + 1), *details[:2], *ids]))
         self.line("br label %fault")
 
     def report_faults(self) -> None:
@@ -176,12 +189,17 @@ class _GpuWriter(FunctionWriter):
         self.begin("fault")
         site, *details = (
             self.make(I64, "phi i64 " + ", ".join(f"[{words[index].name}, %{block}]" for block, words in self.faults))
-            for index in range(3)
+            for index in range(abi.FAULT_WORDS)
         )
+        tag = self.binary("and", self.word("width"), -1 << 32)
+        site = self.binary("or", site, tag)
         pair = self.named(f"cmpxchg {_GLOBAL} %status, i64 0, {site} {self._relaxed} monotonic")
         self.leave_if(self.binary("xor", self.make(BOOL, f"extractvalue {{i64, i1}} {pair}, 1"), 1))
-        for index, word in enumerate([*details, *(self._query(item("global_id", axis)) for axis in range(3))], 1):
+        for index, word in enumerate(details, 1):
             self.line(f"store volatile {word}, {self.offset(f'{_GLOBAL} %status', 8 * index)}, align 8")
+        self.leave_if(self.make(BOOL, f"icmp eq {tag}, 0"))
+        alarm = self.named(f"load {_GLOBAL}, {self.offset(f'{_GLOBAL} %status', 8 * ALARM_WORD)}, align 8")
+        self.line(f"store volatile i64 1, {_GLOBAL} {alarm}, align 8")
         self.line("br label %leave")
 
     def write_poll(self, _op: Op) -> None:
@@ -195,9 +213,7 @@ class _GpuWriter(FunctionWriter):
         return f'syncscope("{self.gpu.device_scope}") monotonic'
 
     def _proved_alignment(self, op: Op) -> int:
-        buffer = op.args[0].attr
-        is_given = buffer.byte_count is None and buffer.space != "local"
-        return min(self.alignment if is_given else WIDEST_ACCESS, known_factor(op.args[1]))
+        return min(alignment_of(op.args[0].attr, self.alignment), known_factor(op.args[1], _FACTOR_DEPTH))
 
     def _branch_on_alignment(self, address: str, wanted: int) -> tuple[str, str]:
         """Return the labels for an address that lacks the alignment, and for one that has it."""
@@ -257,6 +273,24 @@ class _GpuWriter(FunctionWriter):
     def write_barrier(self, _op: Op) -> None:
         for instruction in self.gpu.barrier:
             self.line(instruction)
+
+    def write_collective(self, op: Op) -> Value | None:
+        """All the lanes of a sub-group are here, and they are neighbours in one warp."""
+        assert self.gpu.warps
+        how, warps, lane = op.attr, self.gpu.warps, constant(I32, 0)
+        for call in warps.lane:
+            lane = self.make(I32, call.format(lane))
+        first = self.binary("and", lane, -how.width)
+        members = self.binary("shl", constant(I32, I32.wrap((1 << how.width) - 1)), self.binary("and", first, WARP - 1))
+        if how.what == "barrier":
+            for instruction in warps.barrier:
+                self.line(instruction.format(members=members))
+            return None
+        value, number = map(self.value, op.args)
+        number = self.binary(how.operation, lane, number) if how.operation else number
+        source = self.binary("or", first, self.binary("and", number, how.width - 1))
+        offset = self.binary("shl", source, 2)
+        return self.make(op.type, warps.shuffle.format(members=members, value=value, source=source, offset=offset))
 
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()

@@ -1,4 +1,4 @@
-"""Prepares a kernel for a GPU, in place of the vectoriser. Each work-item stays scalar code, and is one thread."""
+"""Prepares the code of one thread for a GPU. Narrow values are packed into words, where a CPU would narrow vectors."""
 
 from dataclasses import replace
 
@@ -7,17 +7,17 @@ from ..analysis.divergence import Divergence
 from ..ir import VOID, Construct, Kernel, Op, walk
 from ..passes.merge_checks import merge_checks
 from ..passes.simplify import simplify
-from ..passes.zero_memory import zero_memory
 from ..targets import Target
 from .combine.byte_dots import pack_dots
+from .combine.packed_words import pack_words
+from .warps import in_warps
 
 
 def per_thread(kernel: Kernel, target: Target) -> Kernel:
-    kernel = zero_memory(kernel)
-    function = pack_dots(simplify(merge_checks(kernel.function), restructure=False), target)
+    function = simplify(merge_checks(in_warps(kernel.function)), restructure=False)
+    function = pack_dots(pack_words(function, target), target)
     _watch_for_faults(function)
-    remark = function.span, "1 at a time: each work-item is a thread"
-    return replace(kernel, function=function, remarks=[*kernel.remarks, remark])
+    return replace(kernel, function=function)
 
 
 def _watch_for_faults(function: Construct) -> None:

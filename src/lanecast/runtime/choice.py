@@ -1,6 +1,8 @@
 """From a target's name to the target, and to the way that this machine can run it."""
 
+from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from .. import targets
 from ..diagnostics import TargetError
@@ -10,8 +12,10 @@ from ..pipeline import Recipe
 from ..targets import Target
 from ..targets.architectures import architecture_of
 from .core.definition import Definition
+from .core.gpu_arrays import first_gpu
 from .core.runner import Runner
 from .cpu.in_process import InProcess
+from .cuda import driver as cuda_driver
 from .emulated.interpreted import Interpreted
 
 INTERPRETER = "interp"
@@ -44,10 +48,7 @@ def obstacle(name: str) -> str | None:
     if target.gpu and not target.gpu.driver:
         return "lanecast has no launcher for this GPU; `lanecast compile --emit obj` gives a code object to load"
     if target.gpu:
-        with lock:
-            from .cuda import driver as cuda_driver
-
-            return cuda_driver.obstacle(target)
+        return cuda_driver.obstacle(target)
     if architecture_of(target) or target.is_webassembly:
         with lock:
             from .emulated import qemu, wasm
@@ -55,6 +56,20 @@ def obstacle(name: str) -> str | None:
         return wasm.obstacle() if target.is_webassembly else qemu.obstacle(target)
     missing = ", ".join(targets.missing_features(target, cpu)) or target.triple
     return f"this CPU ({cpu.name}) lacks {missing}; use target='host', or run on a machine that has it"
+
+
+def target_for_arrays(name: str, arguments: Iterable[Any]) -> str | None:
+    """The default target follows the arrays: return that of their GPU, if they are on one."""
+    gpu = first_gpu(arguments, cuda_driver.ordinal_of) if name == "host" else None
+    return None if gpu is None else cuda_driver.target_for(gpu)
+
+
+def synchronize() -> None:
+    """Wait for all work on the GPUs that lanecast has used, and raise a fault that a launch there has found."""
+    with lock:
+        from .cuda import devices
+
+    devices.synchronize()
 
 
 def make_runner(definition: Definition, name: str, recipe: Recipe) -> Runner:

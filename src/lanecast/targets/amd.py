@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..ir import BOOL, F16, F32, I8, I16, I32, U8, Intrinsic
-from .description import Gpu, Row, Target
+from .description import Gpu, Row, Target, Warps
 from .packed import PREDICATES, legal_types, packed_rules
 
 _GPU = Gpu(
@@ -27,6 +27,15 @@ _GPU = Gpu(
         ("spilled vector registers", r"\.vgpr_spill_count: +(\d+)"),
         ("bytes of scratch memory", r"\.private_segment_fixed_size: +(\d+)"),
         ("bytes of local memory", r"\.group_segment_fixed_size: +(\d+)"),
+    ),
+    warps=Warps(
+        lane=("call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)", "call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, {})"),
+        shuffle="call i32 @llvm.amdgcn.ds.bpermute({offset}, {value})",
+        barrier=(
+            'fence syncscope("wavefront") release',
+            "call void @llvm.amdgcn.wave.barrier()",
+            'fence syncscope("wavefront") acquire',
+        ),
     ),
 )
 _ON_HALVES = ("add", "sub", "mul", "min", "max", "shl", "shr", "add_sat", "sub_sat")
@@ -57,7 +66,7 @@ GFX600 = Target(
     lacks=frozenset({("select", F32)}),  # LLVM would make a minimum or a maximum, which may pick the other zero.
     type_rules=PREDICATES,
     op_rules=packed_rules(),
-    gpu=replace(_GPU, local_bytes=32 << 10),
+    gpu=replace(_GPU, local_bytes=32 << 10, warps=None),
     llvm_options=("-amdhsa-code-object-version=5",),  # ROCm before 6.3 refuses LLVM's default, which is 6.
 )
 GFX900 = replace(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from ..ir import F16, F32, F64, I8, I16, I32, I64, SATURATE, U8, U16, U32, U64, Intrinsic, Rounding, Type
-from .description import Gpu, Row, Target
+from .description import Gpu, Row, Target, Warps
 from .packed import PREDICATES, legal_types, packed_rules
 from .ptx import avoid_faults_of_ptxas
 
@@ -30,6 +30,10 @@ def _rows() -> Iterator[Row]:
                 yield _cvt("convert", to, source, Rounding(mode), letters)
     for to in (I8, U8, I16, U16):
         yield _cvt("convert", to, I32, SATURATE, "sat")
+    for type in (I32, U32):
+        name = f"sad.{'s' if type.signed else 'u'}32"
+        intrinsic = Intrinsic(f"llvm.nvvm.sad.{'i' if type.signed else 'ui'}", I32, (I32, I32, I32))
+        yield Row("abs_diff", U32, (type, type), name, intrinsic, immediates=(0,))
     # `add.sat` and `sub.sat` have no rows: ptxas merges their constants with those of an addition that wraps.
     for a, b in product((I8, U8), repeat=2):
         x, y = ("s" if lane.signed else "u" for lane in (a, b))
@@ -60,6 +64,11 @@ SM_80 = Target(
         image="assembly",
         driver="cuda",
         amend=avoid_faults_of_ptxas,
+        warps=Warps(
+            lane=("call i32 @llvm.nvvm.read.ptx.sreg.laneid()",),
+            shuffle="call i32 @llvm.nvvm.shfl.sync.idx.i32({members}, {value}, {source}, i32 31)",
+            barrier=("call void @llvm.nvvm.bar.warp.sync({members})",),
+        ),
     ),
 )
 # Hopper's `add`, `min` and `max` on two 16-bit lanes are not used, as ptxas gets them wrong.

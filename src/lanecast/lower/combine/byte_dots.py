@@ -1,11 +1,15 @@
-"""Finds four products of bytes in one work-item's sum, and makes them one `dot` of two words.
+"""Finds the bytes of one word in a thread's sum, and adds them or their products with one `dot`.
 
-This is for GPUs, where a work-item is a thread, and instructions such as `dp4a` treat a 32-bit register as four bytes.
+This is for GPUs, where instructions such as `dp4a` treat a 32-bit register as four bytes. The taps of a stencil need
+no shuffles: a word that holds some of them gets a zero weight for its other bytes.
 """
 
-from functools import reduce
+from collections import Counter
+from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
+from ...analysis.linear import ring_parts
 from ...analysis.uses import count_uses
 from ...ir import I8, I32, U8, Construct, Op, const, walk
 from ...passes.dead_code import remove_dead_code
@@ -23,8 +27,13 @@ def pack_dots(function: Construct, target: Target) -> Construct:
     return remove_dead_code(_Packer(function, target).run(function))
 
 
-def _origin(op: Op, lane: int) -> Pick:
-    """Follow a lane back through shuffles, and through conversions that keep its value."""
+def _byte(op: Op, lane: int = 0) -> Pick | None:
+    """Return the lane of a vector of bytes that a value is, looking through shuffles and exact conversions."""
+    source, lane = origin(op, lane)
+    return (source, lane) if not source.type.lanes % _RUN and source.type.bits == 8 and source.name != "const" else None
+
+
+def origin(op: Op, lane: int) -> Pick:
     while True:
         if op.name in ("shuffle", "splat"):
             op, lane = picks(op)[lane]
@@ -34,58 +43,91 @@ def _origin(op: Op, lane: int) -> Pick:
             return op, lane
 
 
-def _factors(term: Op) -> tuple[Pick, Pick] | None:
-    """Return a product's factors, if one is a lane of a vector of bytes and the other is too, or is a constant."""
-    made, lane = _origin(term, 0)
-    if made.name != "mul" or made.type.bits != term.type.bits:
-        return None
-    first, second = sorted((_origin(arg, lane) for arg in made.args), key=lambda x: (x[0].name == "const", x[0].serial))
-    is_packed = [source.type.is_vector and source.type.bits == 8 for source, _ in (first, second)]
-    return (first, second) if is_packed[0] and (is_packed[1] or second[0].name == "const") else None
+class _Term(NamedTuple):
+    """`weight` times `value`. That may be a `byte`, a constant `scale` times one, or one's product with an `other`."""
+
+    weight: int
+    value: Op
+    byte: Pick | None = None
+    other: Pick | None = None
+    scale: int = 1
+
+
+def _term(weight: int, value: Op) -> _Term:
+    made, lane = origin(value, 0)
+    if made.name != "mul" or made.type.bits != value.type.bits:
+        return _Term(weight, value, _byte(value))
+    first, second = sorted(
+        made.args, key=lambda arg: (origin(arg, lane)[0].name == "const", origin(arg, lane)[0].serial)
+    )
+    factor, place = origin(second, lane)
+    if factor.name == "const":
+        return _Term(weight, value, _byte(first, lane), scale=factor.attr[place])
+    pair = _byte(first, lane), _byte(second, lane)
+    return _Term(weight, value, *pair) if all(pair) else _Term(weight, value)
+
+
+def _is_sum(op: Op) -> bool:
+    return op.type.is_int and op.type.as_int(signed=True) is I32 and bool(ring_parts(op))
 
 
 class _Packer(Expander):
     def __init__(self, function: Construct, target: Target) -> None:
         super().__init__(target)
         ops = list(walk(function.body))
-        uses = count_uses(ops)
-        self.partial = {
-            arg for op in ops if op.name == "add" for arg in op.args if arg.name == "add" and uses[arg] == 1
-        }
+        self.uses = count_uses(ops)
+        self.partial = {arg for op in ops if _is_sum(op) for arg in op.args if self.uses[arg] == 1 and _is_sum(arg)}
+
+    def _terms(self, total: Op) -> Iterator[_Term]:
+        """A partial sum that has other uses stays one term."""
+        weights, pending = Counter[Op](), [(total, 1)]
+        while pending:
+            op, weight = pending.pop()
+            if op is total or op in self.partial or (_is_sum(op) and op.name in ("mul", "shl") and _byte(op.args[0])):
+                pending += [(part, I32.wrap(weight * factor)) for part, factor in reversed(ring_parts(op) or ())]
+            else:
+                weights[op] += weight
+        return (_term(weight, value) for value, weight in weights.items())
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name != "add" or op in self.partial or op.type.as_int(signed=True) is not I32 or op.type.is_float:
+        if not _is_sum(op) or op in self.partial:
             return super().rewrite(op, args)
-        terms, pending = [], list(op.args)
-        while pending:
-            term = pending.pop()
-            if term in self.partial:
-                pending += term.args
-            else:
-                terms.append(term)
-        groups: dict[object, list[tuple[int, Pick, Pick]]] = {}
-        for index, term in enumerate(terms):
-            if found := _factors(term):
-                (a, _), (b, _) = found
-                groups.setdefault((a, b.name == "const" or b), []).append((index, *found))
-        dots, taken = [], set[int]()
+        groups: dict[object, list[_Term]] = {}
+        for term in self._terms(op):
+            words = [(source, lane // _RUN) for source, lane in filter(None, (term.byte, term.other))]
+            groups.setdefault((*words, bool(term.other) and term.weight), []).append(term)
+        if not any(len(group) > 1 and group[0].byte for group in groups.values()):
+            return super().rewrite(op, args)
+        total, dots = const(op.type, 0), []
         for group in groups.values():
-            group.sort(key=lambda member: member[1][1])
-            for first in range(0, len(group) - _RUN + 1, _RUN):
-                indices, left, right = zip(*group[first : first + _RUN], strict=True)
-                if dot := self._dot(left, right):
-                    dots.append(self.convert(dot, op.type))
-                    taken.update(indices)
-        others = [self.value(term) for index, term in enumerate(terms) if index not in taken]
-        return reduce(self.add, others + dots) if dots else super().rewrite(op, args)
+            if dot := self._products(group) if group[0].other else self._weighted(group) if group[0].byte else None:
+                dots.append(self.convert(dot, op.type))
+                continue
+            for term in group:
+                total = self.add(total, self.mul(self.value(term.value), term.weight))
+        for dot in dots:
+            total = self.add(total, dot)
+        return total if dots else super().rewrite(op, args)
 
-    def _dot(self, left: tuple[Pick, ...], right: tuple[Pick, ...]) -> Op | None:
-        pairs = product(self._words(left), self._words(right))
-        return next((self.emit("dot", I32, pair) for pair in pairs if self.has("dot", I32, pair)), None)
+    def _word(self, lanes: list[Pick]) -> Op:
+        return self.shuffle([self.value(lanes[0][0])], [lane for _, lane in lanes])
 
-    def _words(self, lanes: tuple[Pick, ...]) -> list[Op]:
-        """Return the ways to give four lanes as one vector of bytes. Constants may fit either sign, or neither."""
-        if lanes[0][0].name != "const":
-            return [self.shuffle([self.value(lanes[0][0])], [lane for _, lane in lanes])]
-        values = [source.attr[lane] for source, lane in lanes]
-        return [const(byte.vector(_RUN), values) for byte in (I8, U8) if byte.holds((min(values), max(values)))]
+    def _products(self, terms: list[_Term]) -> Op | None:
+        if len(terms) != _RUN:
+            return None
+        pairs = sorted(((term.byte, term.other) for term in terms if term.byte and term.other), key=lambda x: x[0][1])
+        dot = self._dot([self._word([a for a, _ in pairs])], [self._word([b for _, b in pairs])])
+        return dot and self.mul(dot, terms[0].weight)
+
+    def _weighted(self, terms: list[_Term]) -> Op | None:
+        """Constants may fit either sign, or neither."""
+        places, weights = [term.byte for term in terms if term.byte], [0] * _RUN
+        for term, (_, lane) in zip(terms, places, strict=True):
+            weights[lane % _RUN] += term.weight * term.scale
+        source, first = places[0][0], places[0][1] & -_RUN
+        word = self._word([(source, first + lane) for lane in range(_RUN)])
+        fitting = [byte for byte in (U8, I8) if byte.holds((min(weights), max(weights)))]
+        return self._dot([word], [const(byte.vector(_RUN), weights) for byte in fitting])
+
+    def _dot(self, left: list[Op], right: list[Op]) -> Op | None:
+        return next((self.emit("dot", I32, pair) for pair in product(left, right) if self.has("dot", I32, pair)), None)

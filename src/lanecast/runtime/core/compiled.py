@@ -17,13 +17,17 @@ from ...passes.inline import Assumptions, inline
 from ...pipeline import Recipe
 from ...targets import Target, runs_natively
 from ...vectorise import Planned, needs_groups
+from ...vectorise.threads.survey import Survey, survey
 from . import cache
 from .definition import Definition
 from .float_mode import exact_floats
 
 
 class Compiled(NamedTuple):
-    """`written` holds the indices of parameters. `cycles` estimates one work-item. Slices run along `axis` first."""
+    """`written` holds the indices of parameters. `cycles` estimates one work-item. Slices run along `axis` first.
+
+    `tile` is the plain form of the kernel's own, on a GPU.
+    """
 
     image: bytes
     sites: list[Site]
@@ -34,6 +38,7 @@ class Compiled(NamedTuple):
     cycles: float
     axis: int
     shortest_run: int = 1
+    tile: tuple[int, int, int] | None = None
 
 
 @contextmanager
@@ -90,6 +95,19 @@ def steering(definition: Definition) -> dict[int, str]:
     return dict(answer)
 
 
+def surveyed(definition: Definition, target: Target, recipe: Recipe) -> tuple[Survey, tuple[int, ...]]:
+    """Return what a launch on a GPU can decide beforehand, and the parameters that the kernel writes."""
+    recipe = Recipe(recipe.checks, recipe.assumptions)
+    key = "survey", definition.key, definition.signature.name, target.fingerprint, recipe
+    answer = cache.read(key)
+    if answer is None:
+        with compiling():
+            kernel = pipeline.run(definition.build(), target, recipe, until="optimise")
+            answer = survey(kernel).plain(), written_parameters(kernel)
+        cache.write(key, answer)
+    return Survey.from_plain(answer[0]), answer[1]
+
+
 def _object(text: str, target: Target) -> bytes:
     """Code for another CPU gets its helpers when it is linked. Here, the C library has a faster `memset`."""
     if runs_natively(target, backend.this_cpu()):
@@ -112,6 +130,8 @@ def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled
     stages = dict(pipeline.stages(definition.build(), target, recipe))
     written, legal = written_parameters(stages["optimise"]), stages["legalise"]
     module = pipeline.write_module(legal, target, recipe)
-    planned = (legal.cycles, legal.axis, legal.shortest_run) if isinstance(legal, Planned) else (1, 0, 1)
-    image = _object(module.text, target)
-    return Compiled(image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, *planned)
+    cycles, axis, shortest = (legal.cycles, legal.axis, legal.shortest_run) if isinstance(legal, Planned) else (1, 0, 1)
+    image, tile = _object(module.text, target), legal.tile and legal.tile[:]
+    return Compiled(
+        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis, shortest, tile
+    )

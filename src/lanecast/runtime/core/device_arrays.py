@@ -13,13 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...diagnostics import ArgumentTypeError, ArgumentValueError
-from ...lazy import ml_dtype
 from .arguments import Raw
+from .gpu_arrays import View, view_of
 
 Extent = tuple[int, int]
 _STEP = 256
-_BFLOAT16 = "<V2"  # As PyTorch and ml_dtypes spell it. Plain bytes have no order, and are `|V2`.
 
 
 def merged(extents: Iterable[Extent]) -> list[Extent]:
@@ -59,53 +57,37 @@ def _blank_pages(bits: int) -> np.ndarray[Any, Any]:
     return np.frombuffer(mmap.mmap(-1, 1 << bits, **private or {"access": mmap.ACCESS_READ}), np.uint8)
 
 
-def _described(argument: Any) -> dict[str, Any] | None:
-    source = argument.source if isinstance(argument, Raw) else argument
-    try:
-        description = getattr(source, "__cuda_array_interface__", None)
-    except (RuntimeError, TypeError, KeyError, BufferError) as problem:
-        raise ArgumentTypeError(f"this {type(source).__name__} cannot be passed to a kernel: {problem}") from None
-    if description and description.get("mask") is not None:
-        message = "has a mask, which a kernel would ignore: pass the data and the mask as two arrays"
-        raise ArgumentValueError(f"this {type(source).__name__} {message}")
-    return description
-
-
-def _extent(description: dict[str, Any]) -> Extent:
-    low = high = description["data"][0]
-    size = int(description["typestr"][2:])
-    for index in reversed(range(len(description["shape"]))):
-        count = description["shape"][index]
-        reach = (count - 1) * (description["strides"][index] if description.get("strides") else high - low + size)
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    return (low, high + size) if all(description["shape"]) else (0, 0)
+def _extent(view: View) -> Extent:
+    reaches = [(count - 1) * stride for count, stride in zip(view.shape, view.strides, strict=True)]
+    low, high = (view.address + sum(end(reach, 0) for reach in reaches) for end in (min, max))
+    return (low, high + view.dtype.itemsize) if all(view.shape) else (0, 0)
 
 
 class StandIns:
-    """`arguments` has a stand-in in place of each array on a GPU.
+    """`arguments` has a stand-in in place of each array on a GPU, and `views` has those arrays by their places.
 
-    `runs` are the bytes that those arrays cover, and `streams` are where their owners may still be working on them.
+    `runs` are the bytes that they cover. Stand-ins that were made apart overlap, unless they have their own pages.
     """
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        described = {index: found for index, x in enumerate(arguments) if (found := _described(x))}
-        self.indices, self.arguments = set(described), list(arguments)
-        self.streams: set[int] = {x["stream"] for x in described.values() if x.get("stream") is not None}
-        self.runs = [run for run in merged(map(_extent, described.values())) if run[0] < run[1]]
+    def __init__(self, arguments: Sequence[Any], has_own_pages: bool = False) -> None:
+        self.views = {place: view for place, argument in enumerate(arguments) if (view := view_of(argument))}
+        self.arguments = list(arguments)
+        self.runs = [run for run in merged(map(_extent, self.views.values())) if run[0] < run[1]]
         starts, size = packed(self.runs)
-        pages = _blank_pages(max(size.bit_length(), 20))
+        pages = (_blank_pages.__wrapped__ if has_own_pages else _blank_pages)(max(size.bit_length(), 20))
         base = pages.ctypes.data
         self._shadows = [(base + at, base + at + high - low) for at, (low, high) in zip(starts, self.runs, strict=True)]
-        for index, description in described.items():
-            address, is_read_only = description["data"]
-            interface: dict[str, Any] = {
-                key: description[key] for key in ("shape", "typestr", "strides", "descr") if key in description
+        for place, (address, shape, strides, dtype, is_read_only, *_) in self.views.items():
+            data = base + (moved(address, self.runs, starts) or 0), is_read_only
+            interface = {
+                "version": 3,
+                "shape": shape,
+                "strides": strides,
+                "typestr": f"|V{dtype.itemsize}",
+                "data": data,
             }
-            interface |= {"version": 3, "data": (base + (moved(address, self.runs, starts) or 0), is_read_only)}
-            array = np.asarray(SimpleNamespace(__array_interface__=interface, pages=pages))
-            if description["typestr"] == _BFLOAT16 and not array.dtype.names:
-                array = array.view(ml_dtype("bfloat16"))
-            self.arguments[index] = Raw(array) if isinstance(arguments[index], Raw) else array
+            array = np.asarray(SimpleNamespace(__array_interface__=interface, pages=pages)).view(dtype)
+            self.arguments[place] = Raw(array) if isinstance(arguments[place], Raw) else array
 
     def address(self, array: np.ndarray[Any, Any]) -> int | None:
         """Return the address on the GPU that a view of a stand-in means, or None for any other array."""

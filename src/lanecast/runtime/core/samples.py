@@ -14,10 +14,12 @@ from ...llvm.gpu_kernel import WIDEST_ACCESS
 from ...passes.inline import Assumptions, Promise
 from ...pipeline import Recipe
 from ...targets import Target, runs_natively
+from ...vectorise.threads.survey import Findings
 from .arguments import Plain, overlaps
-from .compiled import compiling, written_parameters
+from .compiled import compiling, surveyed, written_parameters
 from .definition import Definition, Signature
 from .runner import Runner
+from .settling import Settler, Value, values_of
 
 
 class _Rehearsal(Runner):
@@ -28,7 +30,7 @@ class _Rehearsal(Runner):
 
 
 class Sample(NamedTuple):
-    """All that a launch tells the compiler. It keeps none of the arguments, and is the same for every target."""
+    """All that a launch tells the compiler. It keeps none of the arrays, and is the same for every target."""
 
     grid: Grid
     disjoint: bool
@@ -37,6 +39,7 @@ class Sample(NamedTuple):
     empty_arrays: tuple[int, ...]
     is_aligned: bool
     alignment_on_a_gpu: int
+    values: tuple[Value, ...]
 
     def recipe(self, definition: Definition, target: Target, general: Recipe) -> Recipe:
         """Return what this launch would be compiled with, if it were the kernel's first."""
@@ -44,7 +47,10 @@ class Sample(NamedTuple):
             self.grid, self.disjoint, self.promises, self.is_large
         )
         if target.gpu:
-            return general._replace(assumptions=assumptions, alignment=self.alignment_on_a_gpu)
+            recipe = general._replace(assumptions=assumptions, alignment=self.alignment_on_a_gpu)
+            settler, by_groups = Settler(surveyed(definition, target, recipe)[0]), bool(assumptions.local_size)
+            findings = all(self.grid.global_size) and settler.findings(self.grid, self.values, by_groups, recipe.wishes)
+            return recipe._replace(findings=findings) if isinstance(findings, Findings) else recipe
         takes_any_address = not self.is_aligned and not runs_natively(target, backend.this_cpu())
         return general._replace(assumptions=assumptions, alignment=1 if takes_any_address else general.alignment)
 
@@ -77,9 +83,8 @@ def take_sample(
     runs = merged((x.ctypes.data, x.ctypes.data + x.nbytes) for x in arrays if not stand_ins.address(x))
     addresses = [stand_ins.address(x) or moved(x.ctypes.data, runs, packed(runs)[0]) or 0 for x in arrays]
     empty = tuple([index for index, x in enumerate(plain) if isinstance(x, np.ndarray) and not x.size])
-    return Sample(
-        grid, disjoint, promises, is_large, empty, runner.is_aligned(plain), math.gcd(WIDEST_ACCESS, *addresses)
-    )
+    alignments = runner.is_aligned(plain), math.gcd(WIDEST_ACCESS, *addresses)
+    return Sample(grid, disjoint, promises, is_large, empty, *alignments, tuple(values_of(plain)))
 
 
 def describe(assumptions: Assumptions, signature: Signature) -> Iterator[str]:

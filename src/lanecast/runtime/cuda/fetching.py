@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arguments import Binder, Plain
 from ..core.device_arrays import StandIns, moved, packed
-from . import driver
+from . import devices, driver
 
 
 def fetched(binder: Binder, arguments: Sequence[Any]) -> list[Plain]:
@@ -15,10 +15,11 @@ def fetched(binder: Binder, arguments: Sequence[Any]) -> list[Plain]:
     stand_ins = StandIns(arguments)
     starts, size = packed(stand_ins.runs)
     room = np.empty(size, np.uint8)
-    driver.wait_for(stand_ins.streams)
+    gpus = [devices.device(driver.ordinal_of(view)) for view in stand_ins.views.values()]
+    for gpu in dict.fromkeys(gpus):
+        gpu.synchronize()
     for (low, high), start in zip(stand_ins.runs, starts, strict=True):
-        with driver.device(driver.ordinal_of(low)).held():
-            driver.call("cuCtxSynchronize")
+        with gpus[0].current():
             driver.call("cuMemcpyDtoH", room.ctypes.data + start, low, high - low)
 
     def here(plain: Plain) -> Plain:

@@ -1,145 +1,256 @@
-"""Launches on an NVIDIA GPU. Arrays that are there already are used in place; others are copied there and back."""
+"""Launches on an NVIDIA GPU.
+
+A launch on arrays that are there already is put on their stream, and nothing waits for it. Other arrays are copied
+there and back, and then the launch waits.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from ...diagnostics import ArgumentTypeError, ArgumentValueError
+from ...diagnostics import ArgumentTypeError, ArgumentValueError, TargetError
 from ...ir import Fault, Grid
+from ...ir.nodes import Tile
 from ...lazy import cached_property
-from ...llvm import abi
-from ...llvm.gpu_kernel import MOST_THREADS, USUAL_THREADS, WIDEST_ACCESS, entry_name
+from ...llvm.gpu_kernel import MOST_THREADS, WIDEST_ACCESS
+from ...passes.inline import Assumptions
 from ...pipeline import Recipe
 from ...targets import Target
-from ..core.arguments import Plain
-from ..core.compiled import Compiled, measures_distances
+from ..core.arguments import Plain, overlaps
+from ..core.compiled import Compiled, compile_kernel, measures_distances, surveyed
 from ..core.definition import Definition
 from ..core.device_arrays import StandIns, merged, moved, packed
 from ..core.extents import extents_of
-from ..core.runner import Runner
-from . import driver
-from .driver import Device, Function, call
+from ..core.gpu_arrays import DEFAULT_STREAM, Stream, glance
+from ..core.grid import make_grid
+from ..core.layouts import AnyArray
+from ..core.runner import Launch, Runner
+from ..core.settling import Settler, Value, values_of
+from . import devices, driver, geometry
+from .devices import STATUS_BYTES, Device
+from .driver import call
+from .prepared import Code, Prepared, Scalar
 
-_WIDEST_SLICE = 1 << 30
-_WARP = 32
+_LAUNCHES_KEPT = 1024
 
 
 class Cuda(Runner):
+    """`prepared` has the launches that can be repeated, by their ranges and by what a glance at their arrays shows."""
+
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
-        self.functions: dict[tuple[Device, bytes], Function] = {}
-        self.by_alignment = {recipe.alignment: self}
+        self.prepared: dict[tuple[Any, ...], Prepared] = {}
+        self.settlers: dict[Assumptions, Settler] = {}
+        self.compiled: dict[Recipe, Compiled] = {}
+        parameters = definition.signature.parameters
+        self.declared = [index for index, parameter in enumerate(parameters) if not parameter.is_companion]
+        self.buffers = [place for place, index in enumerate(self.declared) if parameters[index].space]
+
+    def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
+        return partial(self._repeat, _sizes(range_), otherwise)
+
+    def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
+        return lambda *arguments: self._repeat(arguments[-1], otherwise, *arguments[:-1])
+
+    def _repeat(self, sizes: tuple[int, ...], otherwise: Launch, /, *arguments: Any, **keywords: Any) -> None:
+        try:
+            key, addresses, owners = _glance(arguments, self.buffers, sizes, keywords)
+            known = self.prepared.get(key) if len(arguments) == len(self.declared) else None
+        except Exception:  # The full check says what is wrong.
+            known = None
+        if not (known and known.repeat(arguments, addresses, owners)):
+            return otherwise(*arguments, **keywords)
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         stand_ins, signature = StandIns(arguments), self.definition.signature
-        for index, parameter in enumerate(signature.declared):
-            if index in stand_ins.indices and (not parameter.space or parameter.by_value):
+        for place, parameter in enumerate(signature.declared):
+            if place in stand_ins.views and (not parameter.space or parameter.by_value):
                 message = "takes a value, not an array on the GPU: fetch it with .item()"
                 raise ArgumentTypeError(
                     f"{signature.name}: parameter '{parameter.name}' ({parameter.spelling}) {message}"
                 )
         grid, plain = self.check(range_, *stand_ins.arguments, **keywords)
-        if all(grid.global_size):
-            self.run(grid, plain, stand_ins)
+        if all(grid.global_size) and (prepared := self._run(grid, plain, stand_ins)):
+            self._remember(prepared, plain, stand_ins, arguments, _sizes(range_), keywords)
+
+    def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
+        self._run(grid, arguments, StandIns(()))
+
+    def _run(self, grid: Grid, arguments: Sequence[Plain], stand_ins: StandIns) -> Prepared | None:
+        """Return the launch, if it had nothing to copy."""
+        parameters, views = self.definition.signature.parameters, list(stand_ins.views.values())
+        arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
+        there = {index: address for index, x in arrays.items() if (address := stand_ins.address(x))}
+        here = {index: array for index, array in arrays.items() if index not in there}
+        device, assumptions = self._device(stand_ins), self._assumptions(grid, arguments)
+        runs = merged(extents_of(here, bool(here) and self._measures_distances).values())
+        starts, size = packed(runs)
+        offsets = {index: moved(array.ctypes.data, runs, starts) or 0 for index, array in here.items()}
+        alignment = math.gcd(WIDEST_ACCESS, *there.values(), *offsets.values())
+        recipe = self.recipe._replace(assumptions=assumptions, alignment=alignment)
+        local = [index for index, parameter in enumerate(parameters) if parameter.space == "local"]
+        choose = partial(self._code, device, grid, recipe, local)
+        prepared = Prepared(device, values_of(arguments), local, grid.work_dim, choose)
+        # A library's current stream is the caller's, and comes before one that an array happens to name.
+        named: list[Stream] = list(dict.fromkeys(view.stream for view in views if view.stream is not None))
+        prepared.streams = sorted(named, key=callable, reverse=True) or [DEFAULT_STREAM]
+        for index, address in there.items():
+            prepared.words[prepared.firsts[index]] = address
+        owners = [view.owner for view in views if view.owner is not None]
+        if views and not here:
+            prepared.launch(owners)
+            return prepared
+        waits = not views or not all(parameters[index].by_value for index in here)
+        with self._copies(prepared, here, runs, size, waits) as base:
+            for index, offset in offsets.items():
+                prepared.words[prepared.firsts[index]] = base + offset
+            if waits:
+                self._run_and_wait(prepared, here, base, offsets, status=base + size)
+            else:
+                prepared.launch([*owners, *here.values()])
+        return None
 
     @cached_property
     def _measures_distances(self) -> bool:
         return measures_distances(self.definition)
 
-    def run(self, grid: Grid, arguments: Sequence[Plain], stand_ins: StandIns | None = None) -> None:
-        arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
-        there = {i: address for i, x in arrays.items() if stand_ins and (address := stand_ins.address(x))}
-        here = {index: array for index, array in arrays.items() if index not in there}
-        ordinals = set(map(driver.ordinal_of, there.values())) or {driver.current_ordinal()}
+    def _device(self, stand_ins: StandIns) -> Device:
+        views = [view for view in stand_ins.views.values() if view.address or view.gpu is not None]
+        ordinals = set(map(driver.ordinal_of, views)) or {driver.current_ordinal()}
         if len(ordinals) > 1:
             raise ArgumentValueError(f"the arrays are on GPUs {sorted(ordinals)}: move them all to one")
-        device, name = driver.device(ordinals.pop()), self.definition.signature.name
-        driver.wait_for(stand_ins.streams if stand_ins else ())
-        with device.held(), _copied(here, self._measures_distances) as copies:
-            addresses = there | copies
-            block = grid.local_size if self._uses_groups else _block(grid)
-            if math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads)):
-                limits = f"{MOST_THREADS} work-items in a group, and {tuple(device.most_threads)} along the axes"
-                raise ArgumentValueError(f"{name}: local_size is {block}, but this GPU allows {limits}")
-            runner = self._aligned_to(math.gcd(WIDEST_ACCESS, *addresses.values()))
-            _, compiled = runner.specialise(grid, arguments)
-            words, local_bytes = _parameter_words(arguments, addresses)
-            if (needed := local_bytes + compiled.scratch_bytes) > device.local_bytes:
-                message = f"needs {needed:,} bytes of local memory, but this GPU has {device.local_bytes:,}"
-                raise ArgumentValueError(f"{name} {message}")
-            function = self._function(device, compiled)
-            call("cuCtxSynchronize")  # PyTorch does not name the stream that may still be making an input.
-            for groups, geometry in _slices(grid, block, device.most_groups):
-                function.start(groups, block, local_bytes, [*words, device.status, *geometry])
-            site, detail, extent, *work_item = device.read_status()
-            if site:
-                device.clear_status()
-            for index in set(compiled.written).intersection(here):
-                call("cuMemcpyDtoH", here[index].ctypes.data, copies[index], here[index].nbytes)
-        if site:
-            raise Fault(compiled.sites[site - 1], detail, extent, tuple(work_item)).error(grid.work_dim)
+        if reason := driver.obstacle(self.target, ordinal := ordinals.pop()):
+            raise TargetError(f"cannot run target '{self.target.name}': {reason}")
+        return devices.device(ordinal)
 
-    def _aligned_to(self, alignment: int) -> "Cuda":
-        if alignment not in self.by_alignment:
-            self.by_alignment[alignment] = Cuda(self.definition, self.target, self.recipe._replace(alignment=alignment))
-        return self.by_alignment[alignment]
+    def _assumptions(self, grid: Grid, arguments: Sequence[Plain]) -> Assumptions:
+        """Only the kernel's code tells which buffers it writes, and so whether an overlap matters."""
+        while True:
+            written = set(self.written)
+            assumptions = self.assume(grid, not overlaps(arguments, written), (), False)
+            if assumptions not in self.settlers:
+                survey, found = surveyed(self.definition, self.target, self.recipe._replace(assumptions=assumptions))
+                self.written.update(found)
+                self.settlers[assumptions] = Settler(survey)
+            if written == self.written:
+                self.binder.check_writable(arguments, written)
+                return assumptions
 
-    def _function(self, device: Device, compiled: Compiled) -> Function:
-        key = device, compiled.image
-        if key not in self.functions:
-            name = entry_name(self.definition.signature.name)
-            self.functions[key] = Function(device, compiled.image, name, compiled.scratch_bytes)
-        return self.functions[key]
+    def _code(
+        self, device: Device, grid: Grid, recipe: Recipe, local: list[int], values: Sequence[Value], stream: int
+    ) -> Code:
+        name, settler = self.definition.signature.name, self.settlers[recipe.assumptions]
+        block = grid.local_size
+        if self._uses_groups and (math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads))):
+            limits = f"{MOST_THREADS} work-items in a group, and {tuple(device.most_threads)} along the axes"
+            raise ArgumentValueError(f"{name}: local_size is {block}, but this GPU allows {limits}")
+        findings = settler.findings(grid, values, self._uses_groups, recipe.wishes)
+        if isinstance(findings, Fault):
+            raise findings.error(grid.work_dim)
+        if (recipe := recipe._replace(findings=findings)) not in self.compiled:
+            self.compiled[recipe] = compile_kernel(self.definition, self.target, recipe)
+        compiled = self.compiled[recipe]
+        sizes = (size for index, size in enumerate(values) if index in local and isinstance(size, int))
+        if (
+            needed := compiled.scratch_bytes + sum(size + -size % WIDEST_ACCESS for size in sizes)
+        ) > device.local_bytes:
+            message = f"needs {needed:,} bytes of local memory, but this GPU has {device.local_bytes:,}"
+            raise ArgumentValueError(f"{name} {message}")
+        tile = Tile(*compiled.tile) if compiled.tile else None
+        block = block if self._uses_groups else geometry.block_for(grid, tile)
+        launches = [
+            ((*groups, *block), words) for groups, words in geometry.slices(grid, tile, block, device.most_groups)
+        ]
+        return Code(device.function(compiled, name, stream), launches, compiled.sites)
+
+    @contextmanager
+    def _copies(
+        self, prepared: Prepared, arrays: dict[int, AnyArray], runs: Sequence[tuple[int, int]], size: int, waits: bool
+    ) -> Iterator[int]:
+        """Copy arrays to the GPU, where they overlap as they do here, and yield where they start. A status follows."""
+        stream, starts = prepared.stream(), packed(runs)[0]
+        with prepared.device.current():
+            if waits and prepared.device.is_capturing(stream):
+                message = "a launch that waits cannot be captured in a CUDA graph: pass only arrays that are on the GPU"
+                raise ArgumentValueError(f"{self.definition.signature.name}: {message}")
+            prepared.code(stream)  # If it cannot run, nothing need be copied.
+            base = int(call("cuMemAllocAsync", size + STATUS_BYTES, stream))
+            try:
+                for low, high in merged(extents_of(arrays, keep_distances=False).values()):
+                    call("cuMemcpyHtoDAsync", base + (moved(low, runs, starts) or 0), low, high - low, stream)
+                yield base
+            finally:
+                call("cuMemFreeAsync", base, stream)
+
+    def _run_and_wait(
+        self, prepared: Prepared, arrays: dict[int, AnyArray], base: int, offsets: dict[int, int], status: int
+    ) -> None:
+        stream, words = prepared.stream(), np.zeros(STATUS_BYTES // 8, np.int64)
+        call("cuMemsetD8Async", status, 0, STATUS_BYTES, stream)
+        prepared.launch((), status)
+        call("cuMemcpyDtoHAsync", words.ctypes.data, status, STATUS_BYTES, stream)
+        for index in self.written.intersection(arrays):
+            call("cuMemcpyDtoHAsync", arrays[index].ctypes.data, base + offsets[index], arrays[index].nbytes, stream)
+        call("cuStreamSynchronize", stream)
+        if words[0]:
+            raise devices.error_in(words, prepared.code(stream).sites, prepared.work_dim)
+        if prepared.device.alarm.value:
+            prepared.device.synchronize()
+
+    def _remember(
+        self,
+        prepared: Prepared,
+        plain: Sequence[Plain],
+        stand_ins: StandIns,
+        arguments: Sequence[Any],
+        sizes: tuple[int, ...],
+        keywords: dict[str, Any],
+    ) -> None:
+        try:
+            key, addresses, _ = _glance(arguments, self.buffers, sizes, keywords)
+            hash(key)
+        except (LookupError, TypeError):
+            return
+        spans = []
+        for number, place in enumerate(self.buffers):
+            index = self.declared[place]
+            if isinstance(array := plain[index], np.ndarray) and (address := stand_ins.address(array)) and array.size:
+                prepared.arrays.append((number, prepared.firsts[index], shift := address - addresses[number]))
+                spans.append((number, shift, shift + array.nbytes, index in self.written))
+        for (one, start, end, writes), (other, first, last, also_writes) in combinations(spans, 2):
+            low, high, apart = start - last, end - first, addresses[other] - addresses[one]
+            if writes or also_writes:
+                prepared.pairs.append((one, other, low, high, apart if low < apart < high else None))
+        inputs = {index for settler in self.settlers.values() for index in settler.inputs}
+        for place, index in enumerate(self.declared):
+            if place not in self.buffers:
+                prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index), index in inputs))
+                prepared.latest[place] = prepared
+        if len(self.prepared) >= _LAUNCHES_KEPT:
+            self.prepared.clear()
+        self.prepared[key] = prepared
 
 
-@contextmanager
-def _copied(arrays: dict[int, np.ndarray[Any, Any]], keep_distances: bool) -> Iterator[dict[int, int]]:
-    """Copy arrays to the GPU, where they overlap as they do here, and yield their addresses."""
-    if not arrays:
-        yield {}
-        return
-    runs = merged(extents_of(arrays, keep_distances).values())
-    starts, size = packed(runs)
-    base = int(call("cuMemAlloc", size))
-    try:
-        for low, high in merged(extents_of(arrays, keep_distances=False).values()):
-            call("cuMemcpyHtoD", base + (moved(low, runs, starts) or 0), low, high - low)
-        yield {index: base + (moved(array.ctypes.data, runs, starts) or 0) for index, array in arrays.items()}
-    finally:
-        call("cuMemFree", base)
+def _sizes(range_: Any) -> tuple[int, ...]:
+    grid = make_grid(range_, None, None, None)
+    return grid.global_size[: grid.work_dim]
 
 
-def _parameter_words(arguments: Sequence[Plain], addresses: dict[int, int]) -> tuple[list[int], int]:
-    """Also return the bytes of local memory that the arguments ask for."""
-    words, local_bytes = [], 0
-    for index, argument in enumerate(arguments):
-        if isinstance(argument, bytes):
-            words += [int.from_bytes(argument[at : at + 8], "little") for at in range(0, len(argument), 8)]
-        elif isinstance(argument, int):
-            words += [local_bytes, argument]
-            local_bytes += -(-argument // WIDEST_ACCESS) * WIDEST_ACCESS
-        else:
-            words += [addresses.get(index, 0), argument.nbytes]
-    return words, local_bytes
-
-
-def _block(grid: Grid) -> tuple[int, int, int]:
-    """Choose the threads of a group for a kernel that cannot tell. Only x may reach past the range."""
-    width, height, _ = grid.global_size
-    x = min(USUAL_THREADS, width if width < _WARP else -(-width // _WARP) * _WARP)
-    return x, next(y for y in range(USUAL_THREADS // x, 0, -1) if not height % y), 1
-
-
-def _slices(grid: Grid, block: Sequence[int], most_groups: Sequence[int]) -> Iterator[tuple[list[int], list[int]]]:
-    """Yield the groups and the `GEOMETRY` of each launch that it takes to cover a range."""
-    counts = [-(-size // threads) for size, threads in zip(grid.global_size, block, strict=True)]
-    steps = [min(most, _WIDEST_SLICE // threads) for most, threads in zip(most_groups, block, strict=True)]
-    for firsts in product(*(range(0, count, step) for count, step in zip(counts, steps, strict=True))):
-        groups = [min(step, count - first) for first, count, step in zip(firsts, counts, steps, strict=True)]
-        ids = [start + first * n for start, first, n in zip(grid.global_offset, firsts, block, strict=True)]
-        width = min(groups[0] * block[0], grid.global_size[0] - firsts[0] * block[0])
-        yield groups, [*abi.header(grid), *block, *ids, *firsts, width]
+def _glance(
+    arguments: Sequence[Any], buffers: Sequence[int], sizes: tuple[int, ...], keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], list[int], list[Any]]:
+    """Return the key of a launch, the addresses of its buffers, and the owners that it must keep alive."""
+    key: tuple[Any, ...] = (sizes, *keywords.items())
+    addresses, owners = [], []
+    for place in buffers:
+        address, owner, form = glance(arguments[place])
+        key += (form, address % WIDEST_ACCESS)
+        addresses.append(address)
+        if owner is not None:
+            owners.append(owner)
+    return key, addresses, owners

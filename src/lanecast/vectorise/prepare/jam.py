@@ -25,7 +25,7 @@ class Jammer(Rewriter):
         """Straight code is made one copy after another, which keeps few values alive."""
         for is_shared, group in groupby(region, self._is_shared_control):
             if not is_shared:
-                self._one_after_another(list(group))
+                self.copy_for_each(list(group))
                 continue
             for op in group:
                 self.span = op.span
@@ -37,7 +37,7 @@ class Jammer(Rewriter):
     def _is_shared_control(self, op: Op) -> bool:
         return op.name in ("exit", "continue") or (isinstance(op, Construct) and op not in self.divergent)
 
-    def _one_after_another(self, ops: Region) -> None:
+    def copy_for_each(self, ops: Region) -> None:
         first, *others = self.maps
         self.copy_region(ops)
         for own in others:

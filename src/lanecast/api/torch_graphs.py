@@ -1,0 +1,129 @@
+"""Makes kernels and array functions into operations that `torch.compile` can put in a graph.
+
+This module is imported only while PyTorch traces a function. It sees three kinds of code here: the first two functions
+it traces, the `_registered` ones it runs once for a constant, and the `_in_graph` ones it runs on tensors with no data.
+Those tell it what a launch writes, so that it keeps the order of reads and writes.
+"""
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+
+from ..diagnostics import ArgumentTypeError
+from ..runtime.core.arguments import Local, local
+
+_callees: dict[int, Any] = {}  # A graph may be run at any time, so these are never let go.
+_READ, _WRITTEN, _INTEGER, _FLOAT = "read", "written", "integer", "float"
+
+
+def launcher(kernel: Any, range_: Any) -> Callable[..., None]:
+    """Asking for an id makes PyTorch trace again if it meets another kernel."""
+    _registered(kernel)
+    return partial(_launch, id(kernel), range_)
+
+
+def _launch(number: int, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
+    local = [index for index, argument in enumerate(arguments) if isinstance(argument, Local)]
+    plain = [argument.size if isinstance(argument, Local) else argument for argument in arguments]
+    _launch_in_graph(number, list(range_) if isinstance(range_, tuple) else [range_], plain, local, keywords)
+
+
+def applied(operation: Any, operands: Sequence[Any], out: Any) -> Any:
+    _registered(operation)
+    return _apply_in_graph(id(operation), list(operands), out)
+
+
+def applied_with_constants(find: Callable[..., Any], key: tuple[Any, ...], operands: Sequence[Any], out: Any) -> Any:
+    return _apply_in_graph(_registered_by_key(find, key), list(operands), out)
+
+
+@torch.compiler.assume_constant_result
+def _registered(callee: Any) -> int:
+    _callees[id(callee)] = callee
+    return id(callee)
+
+
+@torch.compiler.assume_constant_result
+def _registered_by_key(find: Callable[..., Any], key: tuple[Any, ...]) -> int:
+    return int(_registered(find(*key)))
+
+
+@torch.compiler.allow_in_graph
+def _launch_in_graph(
+    number: int, sizes: list[int], arguments: list[Any], local: list[int], keywords: dict[str, Any]
+) -> None:
+    _call(number, arguments, _callees[number]._written_places(), (local, keywords), sizes)
+
+
+@torch.compiler.allow_in_graph
+def _apply_in_graph(number: int, operands: list[Any], out: Any) -> Any:
+    """A call on no elements gives the types of the results."""
+    outputs = [] if out is None else list(out) if isinstance(out, tuple) else [out]
+    tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+    if not outputs:
+        if not tensors:
+            raise ArgumentTypeError(f"{_callees[number].name} needs a tensor among its operands in a compiled function")
+        with (
+            torch._subclasses.fake_tensor.unset_fake_temporarily(),
+            torch.utils._python_dispatch._disable_current_modes(),
+        ):
+            found = _callees[number].apply(tuple(map(_without_elements, operands)), None)
+        shape, device = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)), tensors[0].device
+        results = found if isinstance(found, tuple) else [found]
+        outputs = [torch.empty((*shape, *x.shape[1:]), dtype=x.dtype, device=device) for x in results]
+    _call(number, [*operands, *outputs], range(len(operands), len(operands) + len(outputs)), len(operands), [])
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _without_elements(operand: Any) -> Any:
+    if isinstance(operand, torch.Tensor):
+        return torch.empty(0, dtype=operand.dtype)
+    return (
+        int(operand)
+        if isinstance(operand, torch.SymInt)
+        else float(operand)
+        if isinstance(operand, torch.SymFloat)
+        else operand
+    )
+
+
+def _call(number: int, arguments: Sequence[Any], written: Sequence[int], how: object, sizes: list[int]) -> None:
+    """An operator takes lists of one type each. The text says how to deal them out again, and holds the constants."""
+    lists: dict[str, list[Any]] = {_READ: [], _WRITTEN: [], _INTEGER: [], _FLOAT: []}
+    pattern: list[Any] = []
+    for place, argument in enumerate(arguments):
+        if isinstance(argument, torch.Tensor):
+            role = _WRITTEN if place in written else _READ
+        else:
+            role = {int: _INTEGER, torch.SymInt: _INTEGER, float: _FLOAT, torch.SymFloat: _FLOAT}.get(
+                type(argument), ""
+            )
+        lists.get(role, []).append(argument)
+        pattern.append(role or [argument])
+    _operator(repr((number, pattern, how)), sizes, *lists.values())
+
+
+@torch.library.custom_op("lanecast::call", mutates_args=["written"])
+def _operator(
+    text: str,
+    sizes: list[int],
+    read: list[torch.Tensor],
+    written: list[torch.Tensor],
+    integers: list[int],
+    floats: list[float],
+) -> None:
+    number, pattern, how = _parsed(text)
+    lists = dict(zip((_READ, _WRITTEN, _INTEGER, _FLOAT), map(iter, (read, written, integers, floats)), strict=True))
+    arguments = [next(lists[role]) if isinstance(role, str) else role[0] for role in pattern]
+    if isinstance(how, int):
+        _callees[number].apply(tuple(arguments[:how]), tuple(arguments[how:]))
+        return
+    for place in how[0]:
+        arguments[place] = local(arguments[place])
+    _callees[number][tuple(sizes)](*arguments, **how[1])
+
+
+_parsed = lru_cache(maxsize=1024)(ast.literal_eval)

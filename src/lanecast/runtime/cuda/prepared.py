@@ -1,0 +1,161 @@
+"""A launch whose arguments have been checked, and that can be made again on other arrays of the same kind."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...llvm import abi
+from ...llvm.gpu_kernel import GEOMETRY, WIDEST_ACCESS
+from ..core.gpu_arrays import DEFAULT_STREAM, Stream
+from ..core.settling import Value
+from . import driver
+from .devices import Device, Function
+
+_CODES_KEPT = 64
+_UNCHANGING = int, float, np.number
+
+
+class Code(NamedTuple):
+    """A function, and for each of its launches the groups, the block and the words of the `GEOMETRY`."""
+
+    function: Function
+    launches: list[tuple[tuple[int, ...], list[int]]]
+    sites: Sequence[Any]
+
+
+class Scalar(NamedTuple):
+    """A value parameter, by its `place` among the arguments and its `position` among the parameters."""
+
+    place: int
+    position: int
+    convert: Callable[[Any], bytes]
+    steers: bool
+
+
+class Prepared:
+    """Owns the words that the kernel is given. `choose` gives the code for some values, or raises their fault.
+
+    `arrays` has the word of each array's address, with how far that is from the address of the argument. `pairs` says
+    how far apart two arguments may be: outside the range, or just as far as they were if they overlapped.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        values: list[Value],
+        local: Sequence[int],
+        work_dim: int,
+        choose: Callable[[Sequence[Value], int], Code],
+    ) -> None:
+        self.device, self.values, self.work_dim, self.choose = device, values, work_dim, choose
+        firsts = abi.first_words(None if isinstance(value, int) else len(value) for value in values)
+        *self.firsts, self.status_word = (first - abi.HEADER_WORDS for first in firsts)
+        self.words: Any = (ctypes.c_uint64 * (self.status_word + 1 + len(GEOMETRY)))()
+        start = ctypes.addressof(self.words)
+        self._places = (ctypes.c_uint64 * len(self.words))(*range(start, start + ctypes.sizeof(self.words), 8))
+        self.local_bytes = 0
+        for index, (first, value) in enumerate(zip(self.firsts, values, strict=True)):
+            self._set(index, value)
+            if index in local and isinstance(value, int):
+                self.words[first] = self.local_bytes
+                self.local_bytes += -(-value // WIDEST_ACCESS) * WIDEST_ACCESS
+        self.arrays: list[tuple[int, int, int]] = []
+        self.pairs: list[tuple[int, int, int, int, int | None]] = []
+        self.scalars: list[Scalar] = []
+        self.streams: list[Stream] = []
+        self.latest: dict[int, Any] = {}
+        self._codes: dict[tuple[Value, ...], Code] = {}
+        self._code: Code | None = None
+        self._lock, self._context, self._pointer = threading.Lock(), int(device.context), ctypes.addressof(self._places)
+
+    def _set(self, index: int, value: Value) -> None:
+        self.values[index], first = value, self.firsts[index]
+        if isinstance(value, int):
+            self.words[first + 1] = value
+        else:
+            ctypes.memmove(ctypes.addressof(self.words) + 8 * first, value, len(value))
+
+    def repeat(self, arguments: Sequence[Any], addresses: Sequence[int], owners: Sequence[Any]) -> bool:
+        """Launch again. Return False if the arguments need a closer look, and nothing was done."""
+        for one, other, low, high, distance in self.pairs:
+            apart = addresses[other] - addresses[one]
+            if (low < apart < high) if distance is None else apart != distance:
+                return False
+        with self._lock:
+            words, latest = self.words, self.latest
+            for place, index, convert, steers in self.scalars:
+                if (argument := arguments[place]) is not latest[place]:
+                    try:
+                        value = convert(argument)
+                    except Exception:
+                        return False
+                    latest[place] = argument if isinstance(argument, _UNCHANGING) else self
+                    if value != self.values[index]:
+                        self._set(index, value)
+                        self._code = None if steers else self._code
+            for number, word, shift in self.arrays:
+                words[word] = addresses[number] + shift
+            self.launch(owners)
+        return True
+
+    def stream(self, position: int = 0) -> int:
+        source = self.streams[position]
+        return (source() if callable(source) else source) or DEFAULT_STREAM
+
+    def launch(self, owners: Sequence[Any], status: int = 0) -> None:
+        """Launch on the first of the streams, after what is on the others and before what comes next on them.
+
+        With a `status` of its own, the launch does not raise the alarm.
+        """
+        stream, device = self.stream(), self.device
+        if device.alarm.value:
+            self._raise_earlier_fault(stream)
+        code = self._code or self.code(stream)
+        if len(self.streams) > 1 or owners or int(device.api.cuCtxGetCurrent()[1]) != self._context:
+            with device.current():
+                rest = set(map(self.stream, range(1, len(self.streams)))) - {stream}
+                # A graph can depend on nothing outside it. Whoever replays it must see to the order.
+                rest = set() if rest and device.is_capturing(stream) else rest
+                for other in rest:
+                    device.order(other, stream)
+                self._start(code, stream, status)
+                for other in rest:
+                    device.order(stream, other)
+                device.keep(owners, stream)
+        else:
+            self._start(code, stream, status)
+
+    def _raise_earlier_fault(self, stream: int) -> None:
+        """That takes a wait, which would spoil a graph that is being captured."""
+        with self.device.current():
+            if not self.device.is_capturing(stream):
+                self.device.synchronize()
+
+    def code(self, stream: int) -> Code:
+        key = tuple([self.values[scalar.position] for scalar in self.scalars if scalar.steers])
+        if key not in self._codes:
+            if len(self._codes) >= _CODES_KEPT:
+                self._codes = {}
+            self._codes[key] = self.choose(self.values, stream)
+        self._code = code = self._codes[key]
+        self.words[self.status_word + 1 :] = code.launches[0][1]
+        return code
+
+    def _start(self, code: Code, stream: int, status: int) -> None:
+        (function, launches, sites), words, device, tag = code, self.words, self.device, 0
+        if sites:
+            words[self.status_word] = status or next(device.slots)
+            if not status:
+                tag, device.may_have_faults = function.tag(self.work_dim) << 32, True
+        if stream != DEFAULT_STREAM and not function.is_captured and device.is_capturing(stream):
+            function.is_captured, device.captured[id(function)] = True, function
+        for shape, geometry in launches:
+            if len(launches) > 1:
+                words[self.status_word + 1 :] = geometry
+            words[-1] = geometry[-1] | tag
+            (result,) = device.api.cuLaunchKernel(function.handle, *shape, self.local_bytes, stream, self._pointer, 0)
+            if result:
+                raise driver.failure("cuLaunchKernel", result)

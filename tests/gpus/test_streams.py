@@ -1,0 +1,255 @@
+"""When a launch on a GPU runs, where it runs, and how its faults come back. The stand-in plays the other libraries.
+
+It runs nothing until the host waits, so a missing order shows as a wrong result.
+"""
+
+import gc
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from emulators import gpu_libraries, simulated_gpu
+from emulators.simulated_gpu import DRIVER, Array, copied
+
+import lanecast as lc
+
+pytestmark = pytest.mark.skipif(simulated_gpu.is_real(), reason="tools/gpu_uses.py tries these on a real GPU")
+WAITS = "cuCtxSynchronize", "cuStreamSynchronize", "cuMemcpyDtoHAsync", "cuMemAlloc", "cuModuleUnload"
+PROGRAM = lc.Program("""
+kernel void scale(global const int *x, global int *y, int factor) { size_t i = get_global_id(0); y[i] = x[i] * factor; }
+kernel void shift(global const int *x, global int *y, int by) { int i = get_global_id(0); y[i] = x[i + by]; }
+kernel void scatter(global const int *at, global int *y) { y[at[get_global_id(0)]] = 1; }
+typedef struct { int gain, bias; } Line;
+kernel void line(global int *y, Line line) { y[get_global_id(0)] = y[get_global_id(0)] * line.gain + line.bias; }
+""")
+SCALE, SHIFT, SCATTER = PROGRAM.scale, PROGRAM.shift, PROGRAM.scatter
+
+
+@pytest.fixture(autouse=True)
+def driver():
+    with simulated_gpu.standing_in("sm_90"):
+        yield
+        lc.synchronize()
+
+
+@pytest.fixture
+def cupy():
+    with gpu_libraries.cupy() as library:
+        yield library
+
+
+@pytest.fixture(params=["cupy", "torch"])
+def library(request):
+    with getattr(gpu_libraries, request.param)() as library:
+        yield library
+
+
+def numbers(*values):
+    return np.array(values, np.int32)
+
+
+def waits():
+    return sum(DRIVER.calls[name] for name in WAITS)
+
+
+def test_a_launch_goes_to_the_current_stream_and_does_not_wait(library):
+    x, y = library.put(numbers(1, 2)), library.put(numbers(0, 0))
+    SCALE[2](x, y, 0)
+    lc.synchronize()
+    for factor in (3, 4):
+        before = waits()
+        with library.on_stream(DRIVER.new_stream()) as stream:
+            DRIVER.enqueue(stream, lambda: library.view(x).fill(5))
+            SCALE[2](x, y, factor)
+            assert waits() == before and library.view(y).tolist() != [5 * factor] * 2
+            assert library.get(y).tolist() == [5 * factor] * 2
+
+
+def test_a_repeated_launch_notices_each_change(cupy):
+    x, launch = cupy.put(np.arange(64, dtype=np.int32)), SHIFT[8]
+    for by, start, size in [(0, 0, 8), (0, 0, 8), (5, 0, 8), (5, 1, 8), (56, 0, 8), (0, 4, 9)]:
+        y = cupy.put(np.zeros(size, np.int32))
+        launch(x[start:], y, by)
+        assert cupy.get(y)[:8].tolist() == list(range(start + by, start + by + 8))
+    y = cupy.put(np.zeros(8, np.int32))
+    for arguments, error in [((x, y, 57), IndexError), ((x, y, 1.5), TypeError), ((x, y, 1 << 31), ValueError)]:
+        with pytest.raises(error):
+            launch(*arguments)
+    with pytest.raises(TypeError, match="takes 3 arguments"):
+        launch(x, y, 0, 0)
+
+
+def test_code_for_arrays_that_are_apart_is_not_given_ones_that_overlap(cupy):
+    source = "kernel void k(global int *a, global int *b) { b[0] = a[1] + 1; b[0] += a[1]; }"
+    launch, memory = lc.Program(source).k[1], cupy.put(np.ones(16, np.int32))
+    launch(memory[0:2], memory[5:7])
+    launch(memory[8:10], memory[9:11])
+    assert cupy.get(memory)[[5, 9]].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("named", [1, 2, 0x7F001234])
+def test_other_arrays_streams_come_before_and_after(cupy, named):
+    x, y = Array(copied(numbers(0, 0)), stream=named), cupy.put(numbers(0, 0))
+    with cupy.on_stream(DRIVER.new_stream()):
+        for value in (5, 6):
+            DRIVER.enqueue(named, lambda value=value: x.array.fill(value))
+            SCALE[2](x, y, 3)
+            DRIVER.enqueue(named, lambda: x.array.fill(-1))
+            DRIVER.run(named) if value == 5 else None
+            assert cupy.get(y).tolist() == [3 * value] * 2
+
+
+def test_an_array_with_only_dlpack_is_waited_for_and_kept_alive(cupy):
+    memory, y = copied(numbers(0, 0)).view(), cupy.put(numbers(0, 0))
+    x, is_alive = gpu_libraries.OnlyDLPack(memory, DRIVER.new_stream()), weakref.ref(memory)
+    DRIVER.enqueue(x.stream, lambda: is_alive().fill(7))
+    with cupy.on_stream(DRIVER.new_stream()):
+        SCALE[2](x, y, 2)
+        del x, memory
+        gc.collect()
+        assert is_alive() is not None and cupy.get(y).tolist() == [14, 14]
+    lc.synchronize()
+    assert is_alive() is None
+
+
+def test_a_launch_with_a_numpy_array_waits_for_its_stream(cupy):
+    x, y = cupy.put(numbers(1, 2)), numbers(0, 0)
+    with cupy.on_stream(DRIVER.new_stream()) as stream:
+        DRIVER.enqueue(stream, lambda: x.array.fill(4))
+        SCALE[2](x, y, 2)
+    assert y.tolist() == [8, 8]
+
+
+def test_a_struct_does_not_make_a_launch_wait(cupy):
+    y, line = cupy.put(numbers(1, 2)), np.array((3, 1), PROGRAM.dtype("Line"))
+    PROGRAM.line[2](y, line)
+    before = waits()
+    PROGRAM.line[2](y, line)
+    line["gain"] = 0
+    assert waits() == before and cupy.get(y).tolist() == [13, 22]
+
+
+def test_the_arrays_choose_the_gpu_and_its_target(cupy):
+    @lc.kernel
+    def double(x: lc.Array[lc.i32]):
+        x[lc.global_id(0)] *= 2
+
+    arrays = [cupy.put(numbers(1, 2), gpu) for gpu in (0, 1)]
+    for array in (*arrays, here := numbers(1, 2)) * 2:
+        double[2](array)
+    assert [cupy.get(array).tolist() for array in arrays] + [here.tolist()] == [[4, 8]] * 3
+    assert [double.for_launch(2, array).target for array in (*arrays, here)] == ["sm_90", "sm_80", "host"]
+    with pytest.raises(ValueError, match=r"on GPUs \[0, 1\]"):
+        SCALE[2](*arrays, 1)
+    with pytest.raises(lc.TargetError, match=r"GPU 1 has compute capability 8\.6"):
+        double.on("sm_90")[2](arrays[1])
+
+
+def test_a_kernel_may_be_dropped_before_it_has_run(cupy):
+    x = cupy.put(numbers(1, 2))
+    lc.Program("kernel void k(global int *x) { x[get_global_id(0)] += 40; }").k[2](x)
+    gc.collect()
+    assert cupy.get(x).tolist() == [41, 42]
+
+
+def test_code_that_nothing_uses_is_unloaded_but_not_that_of_a_graph(cupy, monkeypatch):
+    monkeypatch.setattr("lanecast.runtime.cuda.devices._FUNCTIONS_KEPT", 0)
+    x, source = cupy.put(numbers(0)), "kernel void k(global int *x) { x[0] += N; }"
+    with cupy.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream) as replay:
+        lc.Program(source, "-DN=100").k[1](x)
+    lc.Program(source, "-DN=7").k[1](x)
+    gc.collect()
+    before = DRIVER.calls["cuModuleUnload"]
+    lc.synchronize()
+    replay()
+    assert DRIVER.calls["cuModuleUnload"] > before and cupy.get(x).tolist() == [107]
+
+
+# Graphs
+
+
+def test_launches_are_captured_and_replayed(library):
+    x, y, line = library.put(numbers(1, 2)), library.put(numbers(0, 0)), np.array((1, 5), PROGRAM.dtype("Line"))
+    with library.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream) as replay:
+        SCALE[2](x, y, 10)
+        PROGRAM.line[2](y, line)
+        SCALE[2](y, x, 2)
+        with pytest.raises(ValueError, match="cannot be captured"):
+            SCALE[2](x, numbers(0, 0), 1)
+    assert library.get(x).tolist() == [1, 2]
+    replay()
+    replay()
+    assert library.get(x).tolist() == [610, 1010]
+
+
+def test_each_replay_that_faults_is_reported(cupy):
+    at, y = cupy.put(numbers(9)), cupy.put(numbers(0))
+    with cupy.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream) as replay:
+        SCATTER[1](at, y)
+    for index in (9, 8):
+        at.array[0] = index
+        replay()
+        with pytest.raises(lc.BoundsError, match=f"index {index} "):
+            lc.synchronize()
+
+
+# Faults
+
+
+def test_a_fault_in_an_affine_address_is_raised_at_once(cupy):
+    x, before = cupy.put(np.ones(100, np.int32)), DRIVER.calls["cuLaunchKernel"]
+    with pytest.raises(lc.BoundsError) as caught:
+        SHIFT[100](x, cupy.put(np.zeros(100, np.int32)), 30)
+    assert (caught.value.index, caught.value.work_item, DRIVER.calls["cuLaunchKernel"]) == (100, (70,), before)
+
+
+@pytest.mark.parametrize("later", ["launch", "launch that waits", "synchronize"])
+def test_a_fault_on_the_gpu_is_raised_later_and_once(cupy, later):
+    y = cupy.put(numbers(0, 0))
+    SCATTER[3](cupy.put(numbers(0, 1, 5)), y)
+    SCATTER[1](cupy.put(numbers(-4)), y)
+    DRIVER.run_all() if later == "launch" else None
+    with pytest.raises(lc.BoundsError, match="index 5 is outside 'y'") as caught:
+        lc.synchronize() if later == "synchronize" else SCALE[2](y, y if later == "launch" else numbers(0, 0), 1)
+    assert caught.value.work_item == (2,)
+    assert "'scatter'" in caught.value.__notes__[0] and "index -4" in caught.value.__notes__[1]
+    lc.synchronize()
+    SCALE[2](y, y, 9)
+    assert cupy.get(y).tolist() == [9, 9]
+
+
+def test_a_fault_waits_while_a_graph_is_captured(cupy):
+    y = cupy.put(numbers(0))
+    SCATTER[1](cupy.put(numbers(3)), y)
+    DRIVER.run_all()
+    with cupy.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream):
+        SCALE[1](y, y, 1)
+    with pytest.raises(lc.BoundsError):
+        SCALE[1](y, y, 1)
+
+
+def test_a_fault_that_nothing_raised_is_reported_at_exit():
+    program = """if True:
+        import numpy as np, lanecast as lc
+        from emulators import simulated_gpu as gpu
+        with gpu.standing_in("sm_90"):
+            lc.Program("kernel void k(global int *y) { y[y[0]] = 1; }").k[1](gpu.Array(gpu.copied(np.int32([7]))))
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[1], capture_output=True, text=True
+    )
+    assert "a fault on the GPU was never raised: <source>:1: index 7 is outside 'y'" in done.stderr
+
+
+def test_sizes_past_a_python_kernels_limit_change_its_code_before_it_runs(cupy):
+    @lc.kernel
+    def power(y: lc.Array[lc.i64], n: lc.i64):
+        y[lc.global_id(0)] = int(n) * int(n) * int(n) % 1000003
+
+    y = cupy.put(np.zeros(1, np.int64))
+    for n in (5, 1 << 40, 6):
+        power[1](y, n)
+        assert cupy.get(y).tolist() == [n**3 % 1000003]
