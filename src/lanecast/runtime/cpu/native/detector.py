@@ -141,39 +141,22 @@ def distance(d: Detector, access: Access, record: int) -> int:
     return _IN_SUB_GROUP
 
 
-def unordered(d: Detector, access: Access, cell: int, kinds: int) -> int:
-    """Return who made an access of one of those kinds that is not ordered before the present one, or 0."""
-    records = access.records
-    while kinds:
-        if kinds & 1:
-            latest = peek(records) + cell
-            if peek(latest):
-                if distance(d, access, latest):
-                    return peek(latest)
-                if distance(d, access, latest + access.plane):
-                    return peek(latest + access.plane)
-        kinds >>= 1
-        records += 8
-    return 0
+def keep_as_rival(d: Detector, access: Access, latest: int) -> None:
+    """The latest access is about to be replaced."""
+    rival = latest + access.plane
+    apart = distance(d, access, latest)
+    if apart and apart > distance(d, access, rival):
+        poke(rival, peek(latest))
+        if d.keeps_time:
+            poke(rival + 2 * access.plane, peek(latest + 2 * access.plane))
 
 
-def remember(d: Detector, access: Access, latest: int) -> None:
-    plane = access.plane
-    rival = latest + plane
-    if peek(latest):
-        apart = distance(d, access, latest)
-        if apart and apart > distance(d, access, rival):
-            poke(rival, peek(latest))
-            if d.keeps_time:
-                poke(rival + 2 * plane, peek(latest + 2 * plane))
-    poke(latest, d.who)
-    if not d.keeps_time:
-        return
-    if d.touched and not access.is_local and peek(latest + 2 * plane) >> 1 < d.group_start:
+def note_time(d: Detector, access: Access, latest: int) -> None:
+    if d.touched and not access.is_local and peek(latest + 2 * access.plane) >> 1 < d.group_start:
         poke(d.touched + 16 * d.touched_count, latest)
-        poke(d.touched + 16 * d.touched_count + 8, plane)
+        poke(d.touched + 16 * d.touched_count + 8, access.plane)
         d.touched_count += 1
-    poke(latest + 2 * plane, 2 * d.now)
+    poke(latest + 2 * access.plane, 2 * d.now)
 
 
 def acquire(d: Detector, access: Access, cell: int) -> None:
@@ -193,26 +176,51 @@ def publish(d: Detector) -> None:
     d.now += 1
 
 
-def visit(d: Detector, access: Access, offset: int, changed: int) -> None:
+def search(d: Detector, access: Access, kind: int, first: int, changed: int) -> None:
+    """Look for an access of one kind that is not ordered before the present one, where some bit is `changed`."""
     shift = access.shift
-    at = access.start + offset
-    if at & (1 << shift) - 1:
+    latest = peek(access.records + 8 * kind) + 8 * first
+    for step in range(access.size >> shift):
+        # Most cells are new, or this work-item's own.
+        who = peek(latest)
+        if who and (who >> PLACE_BITS != d.item or peek(latest + access.plane)):
+            own_bits = changed >> (4 * step << shift & 63) << 64 - (4 << shift)
+            for slot in range(2):
+                record = latest + slot * access.plane
+                if own_bits and peek(record) and distance(d, access, record):
+                    d.verdict = RACE
+                    d.other = peek(record)
+                    d.offset = (first + step << shift) - access.start
+                    return
+        latest += 8
+
+
+def remember(d: Detector, access: Access, first: int) -> None:
+    latest = peek(access.records + 8 * access.kind) + 8 * first
+    for _ in range(access.size >> access.shift):
+        who = peek(latest)
+        if who and who >> PLACE_BITS != d.item:
+            keep_as_rival(d, access, latest)
+        poke(latest, d.who)
+        if d.keeps_time:
+            note_time(d, access, latest)
+        latest += 8
+
+
+def visit(d: Detector, access: Access, offset: int, changed: int) -> None:
+    first = access.start + offset >> access.shift
+    if first << access.shift != access.start + offset:
         d.verdict = TOO_COARSE
         return
-    own = peek(access.records + 8 * access.kind)
-    for step in range(access.size >> shift):
-        cell = 8 * ((at >> shift) + step)
-        kinds = access.conflicts
-        if access.kind == WRITE and not changed >> (4 * step << shift) << 64 - (4 << shift):
-            kinds -= 1 << WRITE
-        d.other = unordered(d, access, cell, kinds)
-        if d.other:
-            d.verdict = RACE
-            d.offset = offset + (step << shift)
-            return
-        if access.acquires:
-            acquire(d, access, cell)
-        remember(d, access, own + cell)
+    for kind in range(ATOMIC_WRITE + 1):
+        if access.conflicts >> kind & 1 and not d.verdict:
+            if kind == WRITE and access.kind == WRITE:
+                search(d, access, kind, first, changed)
+            else:
+                search(d, access, kind, first, -1)
+    if access.acquires:
+        acquire(d, access, 8 * first)
+    remember(d, access, first)
     if access.publishes:
         publish(d)
 
