@@ -163,3 +163,16 @@ def test_a_race_is_an_error(lanecast):
     Path("sum.cl").write_text("kernel void k(global int *total) {\n    total[0] += get_global_id(0);\n}")
     status, output = lanecast("run sum.cl --global 4 total=0 --checks all")
     assert status == 1 and "sum.cl:2: data race on index 0 of 'total': work-item (1)" in output
+
+
+def test_profile_prints_a_table_and_writes_a_page_in_which_text_stays_text(lanecast):
+    Path("<b>.cl").write_text(
+        ADD.replace("SUM(x[i], k);", "SUM(x[i], k) >> 1; // </td><script>alert(1)</script>"), "utf-8"
+    )
+    arguments = "<b>.cl --global 3 x=1,2,2147483647 k=1 out=zeros:3"
+    status, output = lanecast(f"profile {arguments} --html page.html --save out=out.npy")
+    assert status == 0 and re.search(r"\n +6 +3 +1 +-1,073,741,824 +1 +-1 +33 bits +100% +out\[i\] =", output)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "<b>" not in page and "&lt;script&gt;" in page and "<polygon" in page
+    assert np.load("out.npy").tolist() == [1, 1, -(2**30)]
+    assert "overwrite the source" in lanecast(f"profile {arguments} --html <b>.cl")[1]

@@ -32,6 +32,7 @@ from .tracing import torch_graphs
 if TYPE_CHECKING:
     from ..runtime.cpu.races import RaceFinder
     from .explanation import Explanation
+    from .profile import Profile
 
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
@@ -193,6 +194,15 @@ class Kernel:
     def _with(self, target: str, recipe: Recipe) -> Self:
         return type(self)(self._definition, target, recipe)
 
+    def profile(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Profile:
+        """Launch the kernel, and return each line's range, saturations and overflows, and each output's noise."""
+        if on_gpu := self._for_arrays(arguments):
+            return on_gpu.profile(range_, *arguments, **keywords)
+        with lock:
+            from .profile import take_profile
+
+        return take_profile(self, range_, arguments, keywords)
+
     def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
         """Return a kernel whose listings are those of `self[range_](*arguments, **keywords)`. Nothing is run."""
         if on_gpu := self._for_arrays(arguments):
@@ -311,6 +321,9 @@ class KernelForLaunch(Kernel):
 
     def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
         return self._general.for_launch(range_, *arguments, **keywords)
+
+    def profile(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Profile:
+        return self._general.profile(range_, *arguments, **keywords)
 
     @property
     def _definition(self) -> Definition:  # type: ignore[override]

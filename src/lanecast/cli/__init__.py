@@ -11,12 +11,13 @@ from .compile import compile_
 from .explain import explain
 from .legalize import legalize
 from .opencl import opencl
+from .profile import profile
 from .run import run
 from .targets import targets
 
 
 @click.group(
-    commands=[run, compile_, check, explain, legalize, targets, opencl],
+    commands=[run, compile_, check, explain, profile, legalize, targets, opencl],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lanecast")
