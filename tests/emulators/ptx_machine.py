@@ -13,6 +13,7 @@ from collections import defaultdict
 from fractions import Fraction
 from functools import cache
 
+import ml_dtypes
 import numpy as np
 from support import exact
 
@@ -90,6 +91,14 @@ def _field(type, a, start, length):
 def _insert(_type, field, into, start, length):
     mask = (np.ones_like(into) << length) - 1 << start
     return into & ~mask | field << start & mask
+
+
+_FP8 = {"e4m3x2": ml_dtypes.float8_e4m3fn, "e5m2x2": ml_dtypes.float8_e5m2}
+
+
+def _to_fp8(pair, x):
+    largest = float(ml_dtypes.finfo(_FP8[pair]).max)
+    return np.where(np.isnan(x), np.uint8(0x7F), x.clip(-largest, largest).astype(_FP8[pair]).view(np.uint8))
 
 
 def _convert(to, source, modifiers, a):
@@ -382,6 +391,12 @@ class _Threads:
         elif name == ["cvt", "rn", "f16x2", "f32"]:
             high, low = (_words(_convert("f16", "f32", ["rn"], self.read(x, "f32"))) for x in operands)
             self.write(result, high << 16 | low)
+        elif name[:3] == ["cvt", "rn", "satfinite"]:
+            high, low = (_words(_to_fp8(name[3], self.read(x, "f32"))) for x in operands)
+            self.write(result, (high << 8 | low).astype(np.uint16))
+        elif name == ["cvt", "rn", "f16x2", "e4m3x2"]:
+            halves = self.read(operands[0], "b16").view(_FP8[name[3]]).astype(np.float16)
+            self.write(result, np.where(np.isnan(halves), np.uint16(0x7FFF), halves.view(np.uint16)).view(np.uint32))
         elif "cc" in name or first in ("addc", "subc"):
             self._carry(first, "cc" in name, f"u{types[0][1:]}", result, *operands)
         elif first not in ("fence", "membar"):

@@ -160,6 +160,11 @@ def test_every_code_is_read(target):
         assert_same(row.astype(np.float64), wanted, x, f"{name} on {target}")
 
 
+def test_hopper_uses_its_instructions():
+    made = kernel("x: lc.Array[lc.f32]", "x[i] = lc.convert(lc.convert(x[i], 'float8_e4m3fn'), 'float8_e5m2')", "sm_90")
+    assert all(name in made.asm() for name in ("satfinite.e4m3x2.f32", "f16x2.e4m3x2", "satfinite.e5m2x2.f32"))
+
+
 @pytest.mark.parametrize("target", ["host", "interp"])
 def test_without_saturation_the_bytes_are_those_of_ml_dtypes(target):
     x = np.concatenate([around_ties(name, np.float32) for name in FORMATS])

@@ -1,5 +1,7 @@
 """`__bf16` and the narrow formats in OpenCL C."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn, float8_e8m0fnu, int4
@@ -72,3 +74,9 @@ def test_a_struct_has_their_dtypes():
 def test_refusals(code, message):
     with pytest.raises(lc.CompileError, match=message):
         lc.Program(f"kernel void k(global __float8_e5m2 *p) {{ {code}; }}")
+
+
+def test_the_command_line_reads_and_prints_their_values(command_line):
+    Path("k.cl").write_text("kernel void k(global __float8_e4m3fn *a, global __i4 *n, __bf16 s) { *a *= *n * s; }")
+    np.save("n.npy", np.array([-3], int4))
+    assert command_line("run k.cl --global 1 a=1.5,3 n=n.npy s=2") == (0, "a = [-9.,  3.]\n")

@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from ..api.kernel import Kernel
+from ..lazy import ml_dtype
 from .files import Array, Files
 from .launches import NEEDS_RANGE, Launch, copied, pairs, refuse_repeats, takes_launch
 from .outputs import check_writable, replace_files
@@ -65,11 +66,13 @@ def run(
     arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
     outputs = checked_saves(saves, inputs, files)
     first, *others = for_each("running", kernels, partial(_run, launch, inputs))
+    other_dtypes = {parameter.name: parameter.other_dtype for parameter in kernels[0]._parameters}
     for name in arrays:
         if name not in dict(outputs) and (
             given[name].startswith("zeros:") or _differences(first[name], inputs[name]).any()
         ):
-            click.echo(f"{name} = {np.array2string(first[name], separator=', ', prefix=f'{name} = ')}")
+            shown = first[name].view(ml_dtype(other_dtypes[name])).astype("f4") if other_dtypes[name] else first[name]
+            click.echo(f"{name} = {np.array2string(shown, separator=', ', prefix=f'{name} = ')}")
     verdicts = [
         _compare(kernels[0], first, kernel, result, arrays) for kernel, result in zip(kernels[1:], others, strict=True)
     ]

@@ -41,6 +41,15 @@ def _rows() -> Iterator[Row]:
         yield Row("dot", I32, (a.vector(4), b.vector(4)), f"dp4a.{x}32.{y}32", intrinsic, immediates=(0,))
 
 
+def _fp8_rows() -> Iterator[Row]:
+    """Each of these converts two numbers at once. A NaN loses its sign."""
+    for format, name in (("float8_e4m3fn", "e4m3x2"), ("float8_e5m2", "e5m2x2")):
+        call, how = Intrinsic(f"llvm.nvvm.ff.to.{name}.rn", I16, (F32, F32)), Rounding("rte", saturate=True)
+        yield Row("encode", U16, (F32,), f"cvt.rn.satfinite.{name}.f32", call, (format, how), packing="a a")
+    call = Intrinsic("llvm.nvvm.e4m3x2.to.f16x2.rn", F16.vector(2), (I16,))
+    yield Row("decode_pair", U32, (U16,), "cvt.rn.f16x2.e4m3x2", call, "float8_e4m3fn")
+
+
 SM_80 = Target(
     "sm_80",
     "nvptx64-nvidia-cuda",
@@ -72,4 +81,11 @@ SM_80 = Target(
     ),
 )
 # Hopper's `add`, `min` and `max` on two 16-bit lanes are not used, as ptxas gets them wrong.
-SM_90 = replace(SM_80, name="sm_90", cpu="sm_90", features="+ptx80", summary="NVIDIA Hopper and later, as PTX")
+SM_90 = replace(
+    SM_80,
+    name="sm_90",
+    cpu="sm_90",
+    features="+ptx80",
+    rows=(*SM_80.rows, *_fp8_rows()),
+    summary="NVIDIA Hopper and later, as PTX",
+)
