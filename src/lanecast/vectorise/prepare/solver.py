@@ -1,6 +1,7 @@
 """Emits the code that works out, at run time, which indices of a run are in an interior."""
 
 from collections.abc import Iterable
+from functools import reduce
 from math import gcd
 
 from ...analysis.affine import LARGEST
@@ -27,13 +28,19 @@ def solve(b: Builder, interior: Interior, start: Op, stop: Op) -> tuple[Op, Op]:
 def _solve(b: Builder, interior: Interior, start: Op, stop: Op) -> Ends:
     solver, affine = _Solver(b, interior), interior.affine
     whole: list[Linear] = []
+    rests: dict[int, list[Linear]] = {}
     for bound in essential_bounds(interior):
         slope = bound.terms.get(affine.index, 0)
-        if not slope or any(term in affine.products and affine.follows_index(term) for term in bound.terms):
+        followers = [term for term in bound.terms if term is not affine.index and affine.follows_index(term)]
+        if any(term in affine.products or not slope for term in followers):
             whole.append(bound)
-            continue
-        rest = solver.extreme(bound.plus(Linear({affine.index: -slope})), greatest=False)
-        if slope > 0:
+        else:
+            rests.setdefault(slope, []).append(bound.plus(Linear({affine.index: -slope})))
+    for slope, forms in rests.items():
+        rest = solver.least_of(forms)
+        if not slope:
+            stop = b.select(b.le(0, rest), stop, 0)
+        elif slope > 0:
             start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
         else:
             stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
@@ -111,6 +118,24 @@ class _Solver:
         """Return whether a term is likely to be the same for the next run, so that a loop can hoist its tests."""
         is_outer = term not in self.inside and term.name not in ("get", "param") and not self.affine.moves(term)
         return term.name in LEAVES or (is_outer and term not in self.affine.products)
+
+    def least_of(self, forms: list[Linear]) -> Op:
+        """Forms that differ only in their leaves, or only in the rest, are compared before they are summed."""
+        b, rooms = self.b, dict[object, tuple[Linear, list[Linear]]]()
+        for form in forms:
+            moving = Linear({term: factor for term, factor in form.terms.items() if term.name not in LEAVES})
+            rooms.setdefault(moving.key, (moving, []))[1].append(form.plus(moving, -1))
+        alike: dict[object, tuple[list[Linear], list[Linear]]] = {}
+        for moving, fixed in rooms.values():
+            alike.setdefault(frozenset((each.key, each.constant) for each in fixed), (fixed, []))[1].append(moving)
+        return reduce(b.min, [b.add(*map(self._least, parts)) for parts in alike.values()])
+
+    def _least(self, forms: list[Linear]) -> Op:
+        """The rows of a stencil are compared as they are, which may take only 32 bits, and are negated afterwards."""
+        b = self.b
+        if all(list(form.terms.values()) == [-1] and not form.constant for form in forms):
+            return b.neg(reduce(b.max, [self.extreme(form.times(-1), greatest=True) for form in forms]))
+        return reduce(b.min, [self.extreme(form, greatest=False) for form in forms])
 
     def extreme(self, form: Linear, greatest: bool) -> Op:
         """The oldest terms are summed first, so that a loop around this code can hoist the early sums."""
