@@ -49,10 +49,13 @@ def encode_in_words(b: Expander, op: Op, x: Op) -> Op:
     if format.signed:
         return _with_sign(b, format, b.convert(magnitude, U8, saturate=True), x, b.lt(_INFINITY, size), saturate)
     # The negative numbers are below the format's range, and so is zero if it has none.
-    is_below = b.and_(
-        b.lt(b.sub(b.xor(size, negative), negative), int(not format.fraction_bits)), b.le(size, _INFINITY)
-    )
+    is_below = b.and_(b.lt(_signed(b, size, negative), int(not format.fraction_bits)), b.le(size, _INFINITY))
     return b.convert(b.select(is_below, 0 if saturate else format.all_ones, magnitude), U8, saturate=True)
+
+
+def _signed(b: Expander, size: Op, negative: Op) -> Op:
+    """Negate the lanes in which `negative` is -1."""
+    return b.sub(b.xor(size, negative), negative)
 
 
 def _has_float_lanes(b: Expander, x: Op) -> bool:
@@ -96,7 +99,7 @@ def _round_by_shifting(b: Expander, format: FloatFormat, size: Op, negative: Op,
         return b.shr(digits, count)
     if mode in ("rte", "rna"):
         return b.binary("shr_round", digits, count, Rounding(mode))
-    signed = b.sub(b.xor(digits, negative), negative)
+    signed = _signed(b, digits, negative)
     return b.unary(
         "abs", b.shr(signed, count) if mode == "rtn" else b.binary("shr_round", signed, count, Rounding(mode))
     )
