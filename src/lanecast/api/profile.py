@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,28 +29,31 @@ _BITS_FOR_A_FLOAT = 16
 _POINTS_PLOTTED = 600
 
 
-class Trace(NamedTuple):
-    """The least and the greatest error in each run of an output's elements, in steps of its last bit."""
+@dataclass(frozen=True)
+class Trace:
+    """The least and the greatest error in each run of an output's elements, as two rows."""
 
-    lows: Array
-    highs: Array
+    ends: Array
     elements: int
+    is_of_floats: bool
 
     @staticmethod
-    def of(lows: Array, highs: Array, elements: int) -> Trace:
-        lows, highs = Trace(lows, highs, elements)._resampled(min(len(lows), _POINTS_PLOTTED))
-        return Trace(lows, highs, elements)
+    def of(output: Output) -> Trace:
+        ends = _resampled(
+            np.broadcast_to(-output.errors, (2, count := len(output.errors))), min(count, _POINTS_PLOTTED)
+        )
+        return Trace(ends, count, output.values.dtype.kind == "f")
 
-    def __add__(self, other: Any) -> Trace:
+    def __add__(self, other: Trace) -> Trace:
         """Each keeps its share of the width."""
         total = self.elements + other.elements
-        ends = [each._resampled(-(-4 * _POINTS_PLOTTED * each.elements // total)) for each in (self, other)]
-        lows, highs = np.concatenate(ends, axis=1)
-        return Trace.of(lows, highs, total)
+        parts = [_resampled(each.ends, -(-4 * _POINTS_PLOTTED * each.elements // total)) for each in (self, other)]
+        return Trace(_resampled(np.hstack(parts), _POINTS_PLOTTED), total, self.is_of_floats)
 
-    def _resampled(self, count: int) -> Array:
-        starts = np.arange(count) * len(self.lows) // count
-        return np.array([np.fmin.reduceat(self.lows, starts), np.fmax.reduceat(self.highs, starts)])
+
+def _resampled(ends: Array, count: int) -> Array:
+    starts = np.arange(count) * ends.shape[1] // count
+    return np.array([np.fmin.reduceat(ends[0], starts), np.fmax.reduceat(ends[1], starts)])
 
 
 class _Details:
@@ -83,8 +86,7 @@ class _Details:
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
-        errors = {name: -output.errors for name, output in self.recording.outputs().items() if len(output.errors)}
-        return {name: Trace.of(each, each, len(each)) for name, each in errors.items()}
+        return {name: Trace.of(output) for name, output in self.recording.outputs().items() if len(output.errors)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("powers", "noises", "histograms", "traces")}

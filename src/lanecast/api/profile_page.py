@@ -35,7 +35,8 @@ def _body(profile: Profile) -> Iterator[str]:
         yield from (f'<h2>{as_text(file)}</h2><div class="wide"><table>', *_rows(lines), "</table></div>")
     yield f'<p class="key">{_KEY}</p>'
     for name, trace in profile._details.traces.items():
-        yield from (f"<h2>The error of {as_text(name)}, in steps of its last bit</h2>", *_plot(trace))
+        unit = "" if trace.is_of_floats else ", in steps of its last bit"
+        yield from (f"<h2>The error of {as_text(name)}{unit}</h2>", *_plot(trace))
     yield "</div>"
 
 
@@ -60,24 +61,26 @@ def _histogram(line: LineProfile) -> str:
         return ""
     limit = min((scale.bits for scale in line._tally.results if scale.range), default=None)
     last = max(*counts, limit or 0)
-    first, bars = last - _BARS + 1 if limit is None else max(last - _BARS + 1, 0), Counter[int]()
+    is_float = any(scale.is_float for scale in line._tally.results)
+    first, bars = last - _BARS + 1 if is_float else 0, Counter[int]()
+    width = min(_BAR_WIDTH, _BARS * _BAR_WIDTH / (last - first + 2))
     for bits, count in counts.items():
         bars[max(bits, first)] += count
     parts = []
     for bits, count in bars.items():
         height = max(_BAR_HEIGHT * (count / max(bars.values())) ** 0.5, 1.5)
         over = ' class="over"' * (limit is not None and bits > limit)
-        corner = f'x="{(bits - first) * _BAR_WIDTH}" y="{_BAR_HEIGHT - height:.1f}"'
-        box = f'{corner} width="{_BAR_WIDTH - 1}" height="{height:.1f}"'
+        corner = f'x="{(bits - first) * width:.1f}" y="{_BAR_HEIGHT - height:.1f}"'
+        box = f'{corner} width="{0.75 * width:.1f}" height="{height:.1f}"'
         parts.append(f"<rect {box}{over}><title>{bits} bits: {count:,}</title></rect>")
     if limit is not None:
-        x = (limit + 1 - first) * _BAR_WIDTH - 0.5
+        x = round((limit + 0.875 - first) * width, 1)
         parts.append(f'<line x1="{x}" x2="{x}" y1="0" y2="{_BAR_HEIGHT}"></line>')
     return f'<svg width="{_BARS * _BAR_WIDTH}" height="{_BAR_HEIGHT}">{"".join(parts)}</svg>'
 
 
 def _plot(trace: Trace) -> Iterator[str]:
-    ends = np.nan_to_num(np.array([trace.highs, trace.lows], float), posinf=0, neginf=0)
+    ends = np.nan_to_num(trace.ends[::-1].astype(float), posinf=0, neginf=0)
     reach, right, bottom = np.abs(ends).max() or 1, _PLOT_LEFT + _PLOT_WIDTH, _PLOT_TOP + _PLOT_HEIGHT
     xs = np.linspace(_PLOT_LEFT, right, ends.shape[1] + 1).repeat(2)[1:-1]
     tops, bottoms = _PLOT_TOP + _PLOT_HEIGHT * (1 - ends.repeat(2, axis=1) / reach) / 2

@@ -93,8 +93,13 @@ class Notes:
     def _results(self) -> dict[Formula | Op, Scale]:
         """A line's results are what it assigns, or else its last steps. Data goes before a loop's counter."""
         assigned: dict[Line, list[tuple[Op, Formula | Op, Scale]]] = {}
-        for op in self.ops:
-            if is_note(op, "result") and (value := op.args[0]) not in self.ignored:
+        results = [op for op in self.ops if is_note(op, "result")]
+        counting = {Line.of(op.span) for op in results if op.args[0] in self.ignored}
+        for op in results:
+            # The start of a loop's counter would be a poor account of it.
+            if (value := op.args[0]) not in self.ignored and not (
+                value.name == "const" and Line.of(op.span) in counting
+            ):
                 maker = self.maker(value)
                 source = maker if maker and Line.of(maker.span) == Line.of(op.span) else op
                 assigned.setdefault(Line.of(op.span), []).append((value, source, op.attr.subject))
