@@ -1,7 +1,7 @@
 """Finds data races, as a traced kernel tells of its accesses. Native code: see `words`.
 
 One thread runs the groups, one after another. Each *cell* of shared memory remembers, for each kind of access, the
-latest and one *rival*: an earlier one that nothing orders before the latest. Of several rivals it keeps the most
+latest and one *witness*: an earlier one that nothing orders before the latest. Of several witnesses it keeps the most
 distant, since whatever is ordered after both that and the latest is ordered after the others too.
 
 A clock ticks at each new group, barrier and atomic. An atomic *publishes* all that is ordered before it. A work-item
@@ -23,7 +23,7 @@ class Access(Record):
     """A `Place` of the kernel. Its buffer begins `start` halves into the shared memory, whose cells have `2**shift`.
 
     `records` points to an address for each kind of access. At each are planes of `plane` bytes, with a word for each
-    cell: who made the latest access, who made its rival, and then, if the detector keeps time, when each was made.
+    cell: who made the latest access, who made its witness, and then, if the detector keeps time, when each was made.
     Who is an item's number and a place's, plus one. When is twice the clock, plus one once it is known to be published.
     `conflicts` has a bit for each kind that is to be searched.
     """
@@ -141,14 +141,14 @@ def distance(d: Detector, access: Access, record: int) -> int:
     return _IN_SUB_GROUP
 
 
-def keep_as_rival(d: Detector, access: Access, latest: int) -> None:
+def keep_as_witness(d: Detector, access: Access, latest: int) -> None:
     """The latest access is about to be replaced."""
-    rival = latest + access.plane
+    witness = latest + access.plane
     apart = distance(d, access, latest)
-    if apart and apart > distance(d, access, rival):
-        poke(rival, peek(latest))
+    if apart and apart > distance(d, access, witness):
+        poke(witness, peek(latest))
         if d.keeps_time:
-            poke(rival + 2 * access.plane, peek(latest + 2 * access.plane))
+            poke(witness + 2 * access.plane, peek(latest + 2 * access.plane))
 
 
 def note_time(d: Detector, access: Access, latest: int) -> None:
@@ -200,7 +200,7 @@ def remember(d: Detector, access: Access, first: int) -> None:
     for _ in range(access.size >> access.shift):
         who = peek(latest)
         if who and who >> PLACE_BITS != d.item:
-            keep_as_rival(d, access, latest)
+            keep_as_witness(d, access, latest)
         poke(latest, d.who)
         if d.keeps_time:
             note_time(d, access, latest)
