@@ -99,6 +99,17 @@ def test_the_launch_steers_the_plan():
     assert [threads(columns) for columns in (64, 512, 4096)] == [1, 8, 32]
 
 
+def test_a_small_count_is_built_in_until_it_changes():
+    source = """kernel void k(global const short *x, global short *y, int taps) {
+        int i = get_global_id(0), total = 0; for (int t = 0; t < taps; t++) total += x[i + t]; y[i] = total;
+    }"""
+    k, x, y = kernel(source), random(4104, np.int16), np.zeros(4096, np.int16)
+    assert re.search(WIDE, k.for_launch(4096, x, y, 3).asm())
+    for taps in (3, 5):
+        k[4096](x, y, taps)
+        assert np.array_equal(y, sum(x[t : t + 4096] for t in range(taps)))
+
+
 BODIES = {
     "guard": (
         "if (x >= n || y >= 3) return; out[at] = in[at] + 1;",
@@ -146,6 +157,12 @@ def test_bytes_that_go_through_the_same_operations_stay_packed():
     source = "kernel void k(global uchar *a, global uchar *b) { int i = get_global_id(0); a[i] = (a[i] ^ b[i]) + 3; }"
     assert "prmt" not in kernel(source).asm()
     assert kernel(source.replace("uchar", "short"), "gfx942").asm().count("v_pk_add_u16") == 4
+
+
+def test_a_load_does_not_move_above_a_store_that_moves_down():
+    source = "kernel void k(global uchar *a) { a[2] = 1; a[1] += 5; a[2] ^= 3; }"
+    kernel(source)[1](a := np.uint8([9, 9, 9, 9]))
+    assert a.tolist() == [9, 14, 2, 9]
 
 
 def test_a_fault_in_a_tile_names_its_own_work_item():

@@ -38,7 +38,7 @@ def checked_module(launch: Case, target: Target) -> str:
 
     Nothing tests a launch beforehand, so each entry keeps its checks, and first tests what its code assumes.
     """
-    recipe = launch.recipe
+    recipe = launch.recipe._replace(assumptions=launch.recipe.assumptions._replace(promises=()))
     findings = recipe.findings._replace(settled=())
     with compiling():
         kernel = pipeline.run(launch.definition.build(), target, recipe, until="optimise")

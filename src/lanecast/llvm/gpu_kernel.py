@@ -58,6 +58,7 @@ def write_module(kernel: Kernel, target: Target, by_groups: bool, alignment: int
     threads = math.prod(kernel.local_size or [MOST_THREADS if by_groups else USUAL_THREADS])
     if not by_groups:
         threads = min(max(threads, USUAL_THREADS), MOST_THREADS)
+    if not (by_groups or kernel.tile):  # The code of a tile knows where the range ends.
         writer.leave_if(writer.make(BOOL, f"icmp uge {writer.index(0)}, {writer.word('width', I32).name}"))
     writer.construct(function, "block")
     writer.line("ret void")

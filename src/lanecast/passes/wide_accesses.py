@@ -75,7 +75,7 @@ class _Group:
     alignment: int
     members: dict[Op, int] = field(default_factory=dict)
     places: set[int] = field(default_factory=set)  # Those of all the members' lanes.
-    overwritten: set[int] = field(default_factory=set)  # For loads: what has been stored to since the first.
+    overwritten: set[int] = field(default_factory=set)  # For loads: what may be stored to after the first.
 
     def pieces(self, may_have_gaps: bool) -> Iterator[range]:
         """Yield the places of the lanes of each aligned access."""
@@ -121,7 +121,8 @@ def _groups(region: Region, alignment: int) -> Iterator[_Group]:
                 loads[key].overwritten.update(places)
             own = loads if op.name == "load" else stores
             if key not in own or not own[key].overwritten.isdisjoint(places):
-                own[key] = _Group(buffer, parts, lane, aligned)
+                unsettled = set(stores[key].places) if own is loads and key in stores else set()  # They may move down.
+                own[key] = _Group(buffer, parts, lane, aligned, overwritten=unsettled)
             own[key].members[op] = first
             own[key].places.update(places)
             if len(own[key].members) == 2:

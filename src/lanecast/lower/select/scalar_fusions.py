@@ -39,4 +39,6 @@ class _Fuser(Rewriter):
         is_saturated = _is(narrow, "convert") and narrow.type.is_int and narrow.attr.attr.saturate
         if not is_saturated or extension.type is not narrow.args[0].type or not extension.type.holds(narrow.type.range):
             return None
-        return self.clamp(self.value(narrow.args[0]), narrow.type.min, narrow.type.max)
+        value, (low, high) = self.value(narrow.args[0]), narrow.args[0].range
+        value = self.max(value, narrow.type.min) if low < narrow.type.min else value
+        return self.min(value, narrow.type.max) if high > narrow.type.max else value

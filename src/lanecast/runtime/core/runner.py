@@ -109,7 +109,10 @@ class Runner(ABC):
             is_small = max(ends) < SMALL_RANGE
         assumptions = Assumptions(disjoint, is_small, grid.local_size if self._uses_groups else None)
         if self.target.gpu:
-            return assumptions
+            # Its arithmetic is as fast for any range, but a small count unrolls a loop, whose accesses can then merge.
+            parameters = self.definition.signature.parameters
+            counts = [(index, low, high) for index, low, high in promises if low == high and not parameters[index].space]
+            return assumptions._replace(promises=tuple(counts))
         row_at_least, shape = self.hints(grid, is_large)
         return assumptions._replace(row_at_least=row_at_least, shape=shape, promises=promises)
 
@@ -123,8 +126,7 @@ class Runner(ABC):
 
     def specialise(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Assumptions, Compiled]:
         """Return the code for a launch, once the arguments are known to suit it."""
-        promises = () if self.target.gpu else self.promises_for(grid, arguments)
-        assumptions = self.assume(grid, True, promises, self.is_large(grid, arguments))
+        assumptions = self.assume(grid, True, self.promises_for(grid, arguments), self.is_large(grid, arguments))
         if not self.variants:
             # Only compiling tells which buffers are written. A good guess saves compiling twice.
             suspects = [index for index, p in enumerate(self.definition.signature.parameters) if not p.read_only]

@@ -14,14 +14,17 @@ _SQUARE = 16
 
 
 def block_for(grid: Grid, tile: Tile | None) -> Triple:
-    """Choose the threads of a block for a kernel that cannot tell. Without tiles, only x may reach past the range."""
+    """Choose the threads of a block for a kernel that cannot tell. They may reach past the range only along x.
+
+    Tiles of several rows may do so along y too. Blocks of tiles are squarish, so that the rows that a stencil's tiles
+    share stay in the first cache, and few warps meet a border.
+    """
     width, height, _ = (threads_for(grid, tile) if tile else grid).global_size
     x = min(USUAL_THREADS, width if width < WARP else -(-width // WARP) * WARP)
-    if not tile:
-        return x, next(y for y in range(USUAL_THREADS // x, 0, -1) if not height % y), 1
-    # The rows that a stencil's tiles share then stay in the first cache, and few warps meet a border.
-    x = min(x, max(_SQUARE, tile.threads)) if height >= _SQUARE else x
-    return x, min(USUAL_THREADS // x, height), 1
+    narrowest = min(x, max(_SQUARE, tile.threads)) if tile else x
+    may_reach_past = tile and tile.height > 1
+    y = next(y for y in range(min(USUAL_THREADS // narrowest, height), 0, -1) if may_reach_past or not height % y)
+    return min(x, max(USUAL_THREADS // y // WARP * WARP, narrowest)), y, 1
 
 
 def slices(

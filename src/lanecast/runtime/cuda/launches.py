@@ -93,9 +93,8 @@ class Cuda(Runner):
         offsets = {index: moved(array.ctypes.data, runs, starts) or 0 for index, array in here.items()}
         alignment = math.gcd(WIDEST_ACCESS, *there.values(), *offsets.values())
         recipe = self.recipe._replace(assumptions=assumptions, alignment=alignment)
-        local = [index for index, parameter in enumerate(parameters) if parameter.space == "local"]
-        choose = partial(self._code, device, grid, recipe, local)
-        prepared = Prepared(device, values_of(arguments), local, grid.work_dim, choose)
+        choose = partial(self._code, device, grid, recipe, self.is_large(grid, arguments))
+        prepared = Prepared(device, values_of(arguments), self._local, grid.work_dim, choose)
         # A library's current stream is the caller's, and comes before one that an array happens to name.
         named: list[Stream] = list(dict.fromkeys(view.stream for view in views if view.stream is not None))
         prepared.streams = sorted(named, key=callable, reverse=True) or [DEFAULT_STREAM]
@@ -133,29 +132,38 @@ class Cuda(Runner):
         while True:
             written = set(self.written)
             assumptions = self.assume(grid, not overlaps(arguments, written), (), False)
-            if assumptions not in self.settlers:
-                survey, found = surveyed(self.definition, self.target, self.recipe._replace(assumptions=assumptions))
-                self.written.update(found)
-                self.settlers[assumptions] = Settler(survey)
+            self._settler(assumptions)
             if written == self.written:
                 self.binder.check_writable(arguments, written)
                 return assumptions
 
+    def _settler(self, assumptions: Assumptions) -> Settler:
+        if assumptions not in self.settlers:
+            survey, written = surveyed(self.definition, self.target, self.recipe._replace(assumptions=assumptions))
+            self.written.update(written)
+            self.settlers[assumptions] = Settler(survey)
+        return self.settlers[assumptions]
+
+    @cached_property
+    def _local(self) -> list[int]:
+        return [index for index, p in enumerate(self.definition.signature.parameters) if p.space == "local"]
+
     def _code(
-        self, device: Device, grid: Grid, recipe: Recipe, local: list[int], values: Sequence[Value], stream: int
+        self, device: Device, grid: Grid, recipe: Recipe, is_large: bool, values: Sequence[Value], stream: int
     ) -> Code:
-        name, settler = self.definition.signature.name, self.settlers[recipe.assumptions]
-        block = grid.local_size
+        promises = self._promises.kept_by(values) if is_large else ()
+        assumptions = self.assume(grid, recipe.assumptions.disjoint, promises, is_large)
+        name, settler, block = self.definition.signature.name, self._settler(assumptions), grid.local_size
         if self._uses_groups and (math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads))):
             limits = f"{MOST_THREADS} work-items in a group, and {tuple(device.most_threads)} along the axes"
             raise ArgumentValueError(f"{name}: local_size is {block}, but this GPU allows {limits}")
         findings = settler.findings(grid, values, self._uses_groups, recipe.wishes)
         if isinstance(findings, Fault):
             raise findings.error(grid.work_dim)
-        if (recipe := recipe._replace(findings=findings)) not in self.compiled:
+        if (recipe := recipe._replace(assumptions=assumptions, findings=findings)) not in self.compiled:
             self.compiled[recipe] = compile_kernel(self.definition, self.target, recipe)
         compiled = self.compiled[recipe]
-        sizes = (size for index, size in enumerate(values) if index in local and isinstance(size, int))
+        sizes = (size for index, size in enumerate(values) if index in self._local and isinstance(size, int))
         if (
             needed := compiled.scratch_bytes + sum(size + -size % WIDEST_ACCESS for size in sizes)
         ) > device.local_bytes:
@@ -166,7 +174,8 @@ class Cuda(Runner):
         launches = [
             ((*groups, *block), words) for groups, words in geometry.slices(grid, tile, block, device.most_groups)
         ]
-        return Code(device.function(compiled, name, stream), launches, compiled.sites)
+        inputs = {*settler.inputs, *(index for index, _, _ in assumptions.promises)}
+        return Code(device.function(compiled, name, stream), launches, compiled.sites, inputs)
 
     @contextmanager
     def _copies(
@@ -226,10 +235,9 @@ class Cuda(Runner):
             low, high, apart = start - last, end - first, addresses[other] - addresses[one]
             if writes or also_writes:
                 prepared.pairs.append((one, other, low, high, apart if low < apart < high else None))
-        inputs = {index for settler in self.settlers.values() for index in settler.inputs}
         for place, index in enumerate(self.declared):
             if place not in self.buffers:
-                prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index), index in inputs))
+                prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index)))
                 prepared.latest[place] = prepared
         if len(self.prepared) >= _LAUNCHES_KEPT:
             self.prepared.clear()

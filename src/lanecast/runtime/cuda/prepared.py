@@ -19,11 +19,15 @@ _UNCHANGING = int, float, np.number
 
 
 class Code(NamedTuple):
-    """A function, and for each of its launches the groups, the block and the words of the `GEOMETRY`."""
+    """A function, and for each of its launches the groups, the block and the words of the `GEOMETRY`.
+
+    It may be launched only while the parameters in `inputs` have the values that it was chosen for.
+    """
 
     function: Function
     launches: list[tuple[tuple[int, ...], list[int]]]
     sites: Sequence[Any]
+    inputs: set[int]
 
 
 class Scalar(NamedTuple):
@@ -32,7 +36,6 @@ class Scalar(NamedTuple):
     place: int
     position: int
     convert: Callable[[Any], bytes]
-    steers: bool
 
 
 class Prepared:
@@ -68,6 +71,7 @@ class Prepared:
         self.streams: list[Stream] = []
         self.latest: dict[int, Any] = {}
         self._codes: dict[tuple[Value, ...], Code] = {}
+        self._inputs: list[int] = []
         self._code: Code | None = None
         self._lock, self._context, self._pointer = threading.Lock(), int(device.context), ctypes.addressof(self._places)
 
@@ -86,7 +90,7 @@ class Prepared:
                 return False
         with self._lock:
             words, latest = self.words, self.latest
-            for place, index, convert, steers in self.scalars:
+            for place, index, convert in self.scalars:
                 if (argument := arguments[place]) is not latest[place]:
                     try:
                         value = convert(argument)
@@ -95,7 +99,7 @@ class Prepared:
                     latest[place] = argument if isinstance(argument, _UNCHANGING) else self
                     if value != self.values[index]:
                         self._set(index, value)
-                        self._code = None if steers else self._code
+                        self._code = None if index in self._inputs else self._code
             for number, word, shift in self.arrays:
                 words[word] = addresses[number] + shift
             self.launch(owners)
@@ -135,17 +139,20 @@ class Prepared:
                 self.device.synchronize()
 
     def code(self, stream: int) -> Code:
-        key = tuple([self.values[scalar.position] for scalar in self.scalars if scalar.steers])
-        if key not in self._codes:
-            if len(self._codes) >= _CODES_KEPT:
-                self._codes = {}
-            self._codes[key] = self.choose(self.values, stream)
-        self._code = code = self._codes[key]
+        if not (code := self._codes.get(self._key())):
+            code = self.choose(self.values, stream)
+            if len(self._codes) >= _CODES_KEPT or not code.inputs.issubset(self._inputs):
+                self._codes, self._inputs = {}, sorted(code.inputs.union(self._inputs))
+            self._codes[self._key()] = code
+        self._code = code
         self.words[self.status_word + 1 :] = code.launches[0][1]
         return code
 
+    def _key(self) -> tuple[Value, ...]:
+        return tuple([self.values[index] for index in self._inputs])
+
     def _start(self, code: Code, stream: int, status: int) -> None:
-        (function, launches, sites), words, device, tag = code, self.words, self.device, 0
+        (function, launches, sites, _), words, device, tag = code, self.words, self.device, 0
         if sites:
             words[self.status_word] = status or next(device.slots)
             if not status:

@@ -65,8 +65,8 @@ class Teams:
         with b.function(body.function.attr) as function:
             thread, (left, right) = item("global_id", 0), body.ends(b, 0)  # There may be more of these than work-items.
             member, x = b.convert(b.and_(thread, size - 1), I32), b.add(left, b.convert(b.div(thread, size), body.type))
-            b.exit_if(b.or_(b.le(right, x), b.le(body.ends(b, 1)[1], y := body.id_of(b, 1))), function)
-            x, y, z = (b.convert(body.as_id(b, each), I64) for each in (x, y, body.id_of(b, 2)))
+            b.exit_if(b.le(right, x), function)
+            x, y, z = (b.convert(body.as_id(b, each), I64) for each in (x, body.id_of(b, 1), body.id_of(b, 2)))
             b.map = body.at(y, z)
             b.copy_region(self.setup.ops)
             with b.when(b.not_(b.and_(b.value(self.holds), body.is_aligned(b))), cold=True):

@@ -5,6 +5,7 @@ at the end of a range that does not fill a tile, the eight threads share out the
 even then, neighbouring threads access neighbouring bytes.
 """
 
+from contextlib import nullcontext
 from functools import reduce
 
 from ...analysis.affine import NotAffine
@@ -81,10 +82,11 @@ class Tiles:
             start = b.add(left, b.mul(b.and_(thread, -STRIP), lanes))
             stop = b.min(b.add(start, STRIP * lanes), right)
             is_whole = b.and_(b.eq(b.and_(b.or_(left, stop), lanes - 1), 0), b.eq(b.and_(top, rows - 1), 0))
-            tests = [is_whole, b.le(b.add(y, rows), bottom), body.is_aligned(b), *self._tests(b, start, stop, y, z)]
+            end = b.min(b.add(y, rows), bottom) if rows > 1 else b.add(y, 1)  # No thread is past the last row otherwise.
+            tests = [is_whole, b.eq(b.add(y, rows), end), body.is_aligned(b), *self._tests(b, start, stop, y, z)]
             with b.when(b.not_(reduce(b.and_, tests)), cold=True):
                 with (
-                    b.counting(y, b.min(b.add(y, rows), bottom)) as row,
+                    b.counting(y, end) if rows > 1 else nullcontext(y) as row,
                     b.counting(b.add(start, b.and_(thread, STRIP - 1)), stop, STRIP) as column,
                 ):
                     column, row, layer = (body.as_id(b, each) for each in (column, row, z))
