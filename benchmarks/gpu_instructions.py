@@ -50,7 +50,9 @@ class Code:
                 self.labels[label] = len(self.instructions)
             elif name != "NOP":
                 target = re.search(r"\.L\w+", operands) if name.startswith("BRA") else None
-                self.instructions.append(Instruction(name, bool(guard or re.search(r"P\d", operands)), target and target[0]))
+                self.instructions.append(
+                    Instruction(name, bool(guard or re.search(r"P\d", operands)), target and target[0])
+                )
 
     def _following(self, place):
         name, is_conditional, target = self.instructions[place]

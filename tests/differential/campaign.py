@@ -29,11 +29,19 @@ def trials(case, targets, stages=False):
     for target in targets:
         seed = chooser.choice([None, *[chooser.randrange(1 << 30)] * 2])
         lanes = chooser.choice([None, None, 1, *chooser.choices(fitting, k=9)] if seed else [None] * 5 + fitting[-1:])
+        if seed and target.startswith(("sm_", "gfx")):
+            lanes = _widest_tile(case) if lanes != 1 else lanes
         checks = chooser.choice(["bounds"] * 13 + ["none", "all"])
         hints = chooser.choice([0] * 11 + [ROW_CLASSES[-1]]), chooser.choice([shape] * 9 + [Shape()])
         size = chooser.random()
         made.append(Trial(target, lanes, checks, stages, hints, size < 0.3, size < 0.03, seed))
     return made
+
+
+def _widest_tile(case):
+    """A GPU's tiles run only in strips of eight that are whole, or that end with the row at the end of a tile."""
+    width, (offset, *_) = case.size[0], case.keywords.get("global_offset") or [0]
+    return max(lanes for lanes in (1, 2, 4, 8, 16) if not offset % lanes and (not width % lanes or width > 8 * lanes))
 
 
 def _serve(connection, cache):

@@ -111,7 +111,9 @@ class Runner(ABC):
         if self.target.gpu:
             # Its arithmetic is as fast for any range, but a small count unrolls a loop, whose accesses can then merge.
             parameters = self.definition.signature.parameters
-            counts = [(index, low, high) for index, low, high in promises if low == high and not parameters[index].space]
+            counts = [
+                (index, low, high) for index, low, high in promises if low == high and not parameters[index].space
+            ]
             return assumptions._replace(promises=tuple(counts))
         row_at_least, shape = self.hints(grid, is_large)
         return assumptions._replace(row_at_least=row_at_least, shape=shape, promises=promises)

@@ -60,12 +60,14 @@ class Settler:
         if uses_groups:
             return found
         found = found._replace(trips=tuple([(name, _trips(whole, self.ops[step])) for step, name in self.survey.rows]))
-        if not (items or wishes != Wishes() or any(trips for _, trips in found.trips)):
+        is_forced = wishes != Wishes()
+        if not (items or is_forced or any(trips for _, trips in found.trips)):
             return found
         strides = ((name, whole.of(self.ops[step])[0] | most) for step, name, most in self.survey.strides)
         found = found._replace(factors=tuple([(name, value & -value) for name, value in strides]))
         rows = grid.global_size[1] | grid.global_offset[1] | TALLEST_TILE
-        return found._replace(wide=_widest_tile(grid), tall=rows & -rows if items == ITEM_CLASSES[-1] else 1)
+        tall = rows & -rows if is_forced or items == ITEM_CLASSES[-1] else 1
+        return found._replace(wide=_widest_tile(grid), tall=tall)
 
 
 def _class_of(number: int, classes: Sequence[int]) -> int:

@@ -49,8 +49,8 @@ def over_threads(kernel: Kernel, target: Target, findings: Findings, wishes: Wis
     kernel = zero_memory(replace(kernel, function=without_checks(kernel.function, set(settled))))
     plans, planner = _Plans(kernel, target, findings, alignment), Planner(target, wishes)
     if wishes.seed is not None:
-        drawn = [plan for plan in plans.legal(with_any_rows=True) if plan.lanes <= (wishes.lanes or WIDEST_TILE)]
-        priced = [planner.wished(drawn)]
+        legal, widest = plans.legal(with_any_rows=True), wishes.lanes or WIDEST_TILE
+        priced = [planner.wished([plan for plan in legal if plan.lanes <= widest and plan.rows <= findings.tall])]
     elif wishes.lists_all:
         priced = plans.legal()
     else:

@@ -82,7 +82,9 @@ class Tiles:
             start = b.add(left, b.mul(b.and_(thread, -STRIP), lanes))
             stop = b.min(b.add(start, STRIP * lanes), right)
             is_whole = b.and_(b.eq(b.and_(b.or_(left, stop), lanes - 1), 0), b.eq(b.and_(top, rows - 1), 0))
-            end = b.min(b.add(y, rows), bottom) if rows > 1 else b.add(y, 1)  # No thread is past the last row otherwise.
+            end = (
+                b.min(b.add(y, rows), bottom) if rows > 1 else b.add(y, 1)
+            )  # No thread is past the last row otherwise.
             tests = [is_whole, b.eq(b.add(y, rows), end), body.is_aligned(b), *self._tests(b, start, stop, y, z)]
             with b.when(b.not_(reduce(b.and_, tests)), cold=True):
                 with (
