@@ -18,6 +18,8 @@ def neutral(fold: str, type: Type) -> Op:
 
 def parts_type(type: Type, target: Target) -> Type:
     """Return the type in which a loop keeps the parts of a total: one register, if there is one for such lanes."""
+    if target.rows_across:
+        return type
     return max((each for each in target.legal if each.lane is type), key=lambda each: each.lanes, default=type)
 
 

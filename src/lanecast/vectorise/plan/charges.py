@@ -10,6 +10,7 @@ from ...targets import Target
 from ..emit.spreads import Spreads
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, VECTOR, Charge, registers
 from ..folds import is_update
+from .joined_terms import summed_across
 
 LANES_ON = 0.2  # A guess at the share of work-items that a rare branch or an early exit takes.
 _FREE_IN_SCALARS = frozenset({"convert", "astype", "lt", "le", "eq", "ne"})
@@ -33,6 +34,8 @@ class Charger:
         self.ops, self.spreads, self.varying = ops, spreads, spreads.varying
         self.target, self.prices = target, target.prices
         self.in_vectors = {type.lane for type in target.legal if type.is_vector}
+        rules = target.op_rules.items() if "in_words" in target.register_passes else ()
+        self._lane_by_lane = {(name, type.lane) for (name, type), step in rules if step.action == "scalarize"}
         # What is the same for the whole run is computed before it.
         self.repeated = set(body.params)
         for op in ops:
@@ -41,6 +44,8 @@ class Charger:
             elif op.name not in PURE or not self.repeated.isdisjoint(op.args):
                 self.repeated.add(op)
         self.widths = lane_widths(ops, self._is_stepped_through)
+        self._summed = summed_across(body, ops, target) if target.rows_across and self.varying else {}
+        self.widths.update({op: bits for op, bits in self._summed.items() if op in self.widths})
         self._resized: set[tuple[Op, int]] = set()
 
     def _is_stepped_through(self, address: Op) -> bool:
@@ -118,7 +123,7 @@ class Charger:
     def _once(self, op: Op) -> list[Charge]:
         prices, is_float = self.prices, op.type.is_float or op.args[-1].type.is_float
         if (lanes := max(op.type.lanes, op.args[0].type.lanes)) > 1:
-            count = registers(self.target, max(self.widths[op], 8), lanes)
+            count = registers(self.target, op.args[0].type.bits if op.name == "dot" else max(self.widths[op], 8), lanes)
             price = prices.shuffle if op.name in ("shuffle", "splat", "convert") else self._price(op, prices.vector)
             return [Charge(ONCE, price * count, count)]
         if is_float:
@@ -130,7 +135,10 @@ class Charger:
     def _in_lanes(self, op: Op) -> list[Charge]:
         prices, bits = self.prices, self.widths[op]
         type = next((value.type for value in (op, *op.args) if value.type.is_float), None)
-        if (type or op.args[-1].type.with_bits(bits)) not in self.in_vectors and op.args[-1].type.bits > 1:
+        if op in self._summed:
+            return [Charge(bits, prices.multiply)] * (op.name == "mul")
+        lane = type or op.args[-1].type.with_bits(bits)
+        if (lane not in self.in_vectors or (op.name, lane) in self._lane_by_lane) and op.args[-1].type.bits > 1:
             return [Charge(PER_LANE, self._price(op, prices.scalar) + prices.scalar / 4, 1, SCALAR)]
         if op.resizes and not op.attr.saturate:
             return []
@@ -144,5 +152,7 @@ class Charger:
             held = self.widths.get(arg, arg.type.bits)
             if arg in self.varying and held != bits and (arg, bits) not in self._resized:
                 self._resized.add((arg, bits))
-                charges.append(Charge(max(held, bits), prices.shuffle * (1 if held < bits else 0.75)))
+                is_in_load = self.target.resizes_in_memory and arg.name == "load"
+                price = prices.load * (1 - held / bits) if is_in_load and held < bits else prices.shuffle
+                charges.append(Charge(max(held, bits), price * (1 if held < bits else 0.75)))
         return charges

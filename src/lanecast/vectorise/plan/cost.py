@@ -23,6 +23,7 @@ from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way,
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 from ..transposes import BLOCK_BYTES
 from .charges import LANES_ON, Charger, before_widening
+from .joined_terms import shares_of_terms
 from .trips import guess_trips
 
 MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
@@ -31,6 +32,7 @@ SPARE_REGISTERS = 2
 PART_OF_A_REGISTER = 0.1  # What each halving of the narrowest vector adds, in conversions and partial accesses.
 IDLE_FROM_DATA, IDLE_FROM_IDS = 1 / 3, 1 / 16  # What each doubling of the lanes adds to the trips of an uneven loop.
 _FROM_VECTORS = (Way.GATHER, Way.WINDOWS, Way.NEAR)
+_WEIGHT_IN_FLASH = 8
 _MOST_CHAINS = 24
 _FIRST_CACHE_BYTES = 1 << 15
 Amounts = defaultdict[int, float]  # By the `bits` of a `Charge`.
@@ -78,6 +80,7 @@ class Profile:
         self.leaky = divergence.leaky if divergence else set()
         self.spreads = Spreads(body.params, self.varying, max(lanes, 2))
         self.charger = Charger(body, self.ops, self.spreads, target)
+        self._joined = shares_of_terms(self.ops, target) if target.rows_across and lanes == 1 else {}
         self.ways: dict[Op, Way] = {}
         self.stretches: dict[Op, Stretch] = {}
         self._from_data: set[Op] = set()
@@ -101,8 +104,9 @@ class Profile:
         return total * (1 + PART_OF_A_REGISTER * math.log2(max(self.target.register_bits / self._narrowest / lanes, 1)))
 
     def size(self, lanes: int, only: Op | None = None) -> float:
-        """Return the number of instructions in the code, or in one loop."""
-        return sum([self._summed(stretch.instructions, lanes) for stretch in self._selected(only)])
+        """Return the number of instructions in the code, or in one loop. In flash, each counts several times."""
+        weight = _WEIGHT_IN_FLASH if self.target.is_microcontroller else 1
+        return weight * sum([self._summed(stretch.instructions, lanes) for stretch in self._selected(only)])
 
     def _selected(self, only: Op | None) -> Iterable[Stretch]:
         return [self.stretches[only]] if only else self.stretches.values()
@@ -169,7 +173,8 @@ class Profile:
                 charges = self._read_cluster(clusters[op], is_masked)
             stretch.straight.append(op)
             for charge in charges:
-                stretch.add(op, charge, weight)
+                share = self._joined.get(op, 1)
+                stretch.add(op, charge._replace(instructions=charge.instructions * share), weight * share)
 
     def _read_cluster(self, cluster: Cluster, is_masked: bool) -> list[Charge]:
         (way, charges), first = choose_way(cluster, self.spreads, self.target, is_masked), cluster.anchor
@@ -243,7 +248,8 @@ class Profile:
             bits -= alive.pop(op, 0)
             for arg in map(before_widening, op.args) if op in widths or op.name == "store" else ():
                 is_in_memory = arg in self._operands
-                is_value = arg in widths or arg.name == "param"
+                is_stepped = self.target.rows_across and op.name == "load"
+                is_value = (arg in widths or arg.name == "param") and not is_stepped
                 if is_value and arg in self.varying and arg not in alive and not is_in_memory:
                     alive[arg] = widths.get(arg, max(arg.type.bits, 8))
                     bits += alive[arg]
