@@ -198,9 +198,23 @@ def resampled(step=1.5):
     return Case((W,), [a, 0 * expected, len(a), step], 1, expected, [lambda p: p.lanes >= 8])
 
 
+def unrolled():
+    a = numbers((H, 76), np.uint8)
+    d = a.astype(int) - a[0]
+    expected = (((d * d).sum(1) + 4) ^ -d.sum(1)).astype(np.uint32)
+    return Case((H,), [a, 0 * expected, 76], 1, expected, [lambda p: p.inner_loops and p.lanes == 1, in_nests])
+
+
+def differences():
+    a = numbers(W + 4, np.uint8)
+    wide = a.astype(int)
+    expected = sum((wide[k : k + W] - wide[k]) * (wide[k : k + W] - wide[k + 1]) for k in range(5)).astype(np.uint32)
+    return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.lanes == 16])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
-CASES += [blocks, phases, normalised, smooth, turned, taps, resampled]
+CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences]
 
 
 @pytest.fixture(autouse=True)
@@ -263,6 +277,19 @@ def test_resampling_is_right_whether_or_not_the_lanes_are_close(step):
     kernel, case = lc.Program(SOURCE).resampled, resampled(step)
     assert "one load for four lanes" in kernel.on("avx2").explain()
     assert np.array_equal(result(kernel, case), case.expected)
+
+
+def test_lanes_that_share_a_divisor_divide_exactly(monkeypatch):
+    monkeypatch.setattr(runner, "_ITEMS_WORTH_A_VARIANT", 1 << 30)
+    kernel, edges = lc.Program(SOURCE).quotients, [1, 2, 3, 7, 641, 65537, 2**30, 2**30 + 1, 2**31 - 1]
+    divisors = [*edges, *(-edge for edge in edges), -(2**31)]
+    a = np.int32([0, *divisors, *rng.integers(-(2**31), 2**31, 44)])
+    for by in (0, *divisors):
+        out, wide, unsigned = np.ones((len(a), 4), np.int32), a.astype(int), a.view(np.uint32).astype(int)
+        kernel[len(a)](a, out, by)
+        rest = np.fmod(wide, by or 1)
+        exact = [(wide - rest) // by, rest, *divmod(unsigned, by % 2**32)] if by else [0 * wide] * 4
+        assert np.array_equal(out, np.stack(exact, 1).astype(np.int32)), by
 
 
 def test_plans_are_listed_cheapest_first_and_can_be_forced():

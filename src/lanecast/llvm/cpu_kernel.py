@@ -1,12 +1,12 @@
 """A vectorised, legal kernel as an LLVM module with the entry that `abi` describes."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Kernel, Op, Site, Type, const, numbers
+from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Kernel, Op, Site, Type, const, numbers, walk
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
@@ -19,6 +19,7 @@ _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
 _FIRMWARE_ALIGNMENT = 8
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
+_ALIGNED_LOOP = '!9 = distinct !{{!9, !{{!"llvm.loop.align", i32 {}}}}}'
 _POLL = """define internal {0}(ptr %status) nounwind noinline {{
   %place = getelementptr i8, ptr %status, i64 {1}
   %poll = load ptr, ptr %place, align 8
@@ -107,6 +108,14 @@ class _CpuWriter(FunctionWriter):
         self.table_place = f"align {self.own_alignment}" + f",{section}" * bool(section)
         words = abi.first_words(None if p.buffer else p.value.type.size for p in kernel.parameters)
         self.slots = {parameter.value: word for parameter, word in zip(kernel.parameters, words, strict=False)}
+
+    def back_edge_note(self, loop: Op) -> str:
+        """A short loop that straddles two lines of the instruction cache can take twice as long."""
+        if not (line := self.target.code_line) or any(op.name == "loop" for op in islice(walk([loop]), 1, None)):
+            return ""
+        note = _ALIGNED_LOOP.format(line)
+        self.globals += [note] * (note not in self.globals)
+        return ", !llvm.loop !9"
 
     def fresh(self, stem: str) -> str:
         """Several kernels may share a module, so a global is named after its own."""

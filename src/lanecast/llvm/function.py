@@ -139,7 +139,11 @@ class FunctionWriter(Arithmetic, ABC):
         if label in self.leads_to:
             return self._branch(self.leads_to[label], args[0])
         self.incoming[kind, label].append((self.block, [self.value(arg) for arg in args]))
-        self.line(f"br label %{self.labels[kind, label]}")
+        self.line(f"br label %{self.labels[kind, label]}" + self.back_edge_note(label) * (kind == "continue"))
+
+    def back_edge_note(self, loop: Op) -> str:
+        """Return the metadata of the jumps to the top of a loop."""
+        return ""
 
     def _target(self, kind: str, construct: Construct, values: list[Op]) -> None:
         self.labels[kind, construct], self.incoming[kind, construct] = self.fresh(kind), []

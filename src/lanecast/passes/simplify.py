@@ -212,8 +212,17 @@ class Simplifier(Numbering):
         waits = trips > 2 and ("barrier" in names or ("collective" in names and "loop" in names))
         if not is_small or waits or any(map(walks_own_row, nest)):
             return None
+        if "loop" in names and self._unrolled_length([loop]) * self.copies > UNROLLED_OPERATIONS:
+            return None  # There is room only for the inner loops, and they gain more.
         self.room -= growth
         return trips
+
+    def _unrolled_length(self, region: Region) -> int:
+        total = len(region)
+        for op in (op for op in region if isinstance(op, Construct)):
+            trips = loops.trip_count(op, self.value, UNROLLED_TRIPS) if op.name == "loop" else None
+            total += (trips or 1) * sum(map(self._unrolled_length, op.regions))
+        return total
 
     def _unroll(self, loop: Construct, trips: int) -> None:
         outer, self.copies = self.copies, self.copies * max(trips - 1, 1)

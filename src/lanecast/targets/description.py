@@ -178,6 +178,7 @@ class Target:
     # What LLVM must be told, or not be told.
     llvm_options: tuple[str, ...] = ()
     runs_in_order: bool = False  # If so, its scheduler is told which buffers no store can reach.
+    code_line: int = 0  # The bytes that the chip fetches at once, if innermost loops should start on such a boundary.
     spill_alignment: int = 0  # Without it, spilled registers may straddle cache lines.
     pins_vector_constants: bool = False  # If so, they are loaded once: LLVM would load them in every trip of a loop.
     hidden_from_llvm: str | None = None  # `PACKED_WORDS` or `SHIFT_COUNTS`.

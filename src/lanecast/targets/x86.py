@@ -66,6 +66,7 @@ SSE4 = Target(
     cpu_features=frozenset(_SSE4),
     lacks=x86_numerics.LACKS_SSE4,
     streams=True,
+    code_line=64,
     block_bytes=x86_numerics.BLOCK_BYTES,
     shifts_beat_shuffles=True,
     pairs_products=True,

@@ -70,6 +70,8 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.resizes and op.args[0].type.bits == op.type.bits and not op.attr.saturate and is_own:
             pending.append((op.args[0], weight))  # The sum wraps, so a change of sign makes no difference.
+        elif is_own and (product := unextended(op)).name == "mul" and product is not op and ranges.cannot_wrap(product):
+            pending.append((product, weight))
         elif op.name == "mul" and is_own:
             first, second = sorted(map(unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
             terms.append(Term(weight, first, second))
@@ -174,6 +176,24 @@ class Regrouper:
                 if dot := self._dot(pair, pattern, 2):
                     del left[pair[0]], left[pair[1]]
                     yield dot
+        yield from self._products_of_differences(left)
+
+    def _products_of_differences(self, left: dict[Term, None]) -> Iterator[Op]:
+        """Pair up products whose factors are computed, such as `(a - b) * (a - b)`, once those are in 16 bits."""
+        is_worth_it = self.has_word_dots and self.is_wide and self.type.bits == 32
+        wide = [t for t in left if is_worth_it and t.weight == 1 and t.value.type.bits > t.lane.bits]
+        found = [(t, t.other) for t in wide if t.other and I16.holds(t.other.range)]
+        # Interleaving is cheap within blocks, which takes their lower halves first. The sum is put in order once.
+        b, half, dots = self.b, (self.target.block_bytes or I32.size * self.lanes) // I32.size, []
+        lanes = sorted(range(self.lanes), key=lambda lane: lane // half % 2)
+        order = [source * self.lanes + lane for lane in lanes for source in range(2)]
+        for (first, factor), (second, other) in zip(found[::2], found[1::2], strict=False):
+            pairs = (first.value, second.value), (factor, other)
+            operands = tuple([b.shuffle([b.convert(value, I16) for value in pair], order) for pair in pairs])
+            del left[first], left[second]
+            dots.append(b.emit("dot", I32.vector(self.lanes), operands))
+        if dots:
+            yield b.convert(b.shuffle([reduce(b.add, dots)], list(map(lanes.index, range(self.lanes)))), self.type)
 
     def _dot(self, terms: Sequence[Term | None], pattern: list[tuple[int, int]], run: int) -> Op | None:
         """Return a `dot` of these terms, if the target has one that is exact for them. None stands for a zero term."""

@@ -38,6 +38,7 @@ class Compiled(NamedTuple):
     cycles: float
     axis: int
     shortest_run: int = 1
+    rows: int = 1
     tile: tuple[int, int, int] | None = None
 
 
@@ -130,8 +131,10 @@ def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled
     stages = dict(pipeline.stages(definition.build(), target, recipe))
     written, legal = written_parameters(stages["optimise"]), stages["legalise"]
     module = pipeline.write_module(legal, target, recipe)
-    cycles, axis, shortest = (legal.cycles, legal.axis, legal.shortest_run) if isinstance(legal, Planned) else (1, 0, 1)
+    cycles, axis, shortest, rows = (
+        (legal.cycles, legal.axis, legal.shortest_run, legal.rows) if isinstance(legal, Planned) else (1, 0, 1, 1)
+    )
     image, tile = _object(module.text, target), legal.tile and legal.tile[:]
     return Compiled(
-        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis, shortest, tile
+        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis, shortest, rows, tile
     )

@@ -5,7 +5,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from ...analysis import memory
-from ...ir import BOOL, COLD, I64, U32, VOID, Buffer, Op, const
+from ...ir import BOOL, COLD, I64, U32, VOID, Buffer, Op, const, walk
+from ...lazy import cached_property
 from ...passes.checks import emit_checked, is_inside
 from .builder import LaneBuilder
 from .clusters import Cluster
@@ -71,7 +72,26 @@ class AccessWidener(LaneBuilder):
     def take_apart(self, wholes: Sequence[Whole], vectors: Sequence[Op]) -> None:
         """This follows the branch, where later passes can see it."""
         for whole, vector in zip(wholes, vectors, strict=True):
-            self.map.update({load: self.shuffle([vector], indices) for load, indices in whole.places.items()})
+            for load, indices in whole.places.items():
+                self.map[load] = (
+                    self._field(vector, indices) if load in self.widened else self.shuffle([vector], indices)
+                )
+
+    @cached_property
+    def widened(self) -> set[Op]:
+        """The values that the body converts."""
+        return {op.args[0] for op in walk(self.body.body) if op.name == "convert"}
+
+    def _field(self, vector: Op, indices: Sequence[int]) -> Op:
+        """Narrow fields that lie far apart move as words, which their neighbours share, and then come out by shifts."""
+        each, stride = max(U32.size // vector.type.lane.size, 1), vector.type.lanes // self.lanes
+        is_regular = list(indices) == list(range(indices[0], vector.type.lanes, stride or 1))
+        if not (self.setting.target.shifts_beat_shuffles and is_regular and 1 < each < stride and not stride % each):
+            return self.shuffle([vector], indices)
+        words = self.astype(vector, U32.vector(vector.type.lanes // each))
+        words = self.shuffle([words], [index // each for index in indices])
+        fields = self.astype(words, vector.type.vector(each * self.lanes))
+        return self.shuffle([fields], range(indices[0] % each, each * self.lanes, each))
 
     def start(self, accesses: list[Op], spread: Spread, count: int, overshoots: bool) -> tuple[Op, Op]:
         """Return where the wide access starts, and whether it is right and safe to make it."""

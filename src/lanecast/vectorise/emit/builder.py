@@ -115,23 +115,15 @@ class LaneBuilder(Builder):
 
         return at
 
-    def park_uneven(self, values: Sequence[Op]) -> dict[Op, Op]:
-        """Put in memory the values whose lanes scalar code cannot step through."""
-        return {old: self.park(self.vector(old)) for old in values if not self.spreads.is_even(old)}
-
-    def from_lane(self, lane: Op, parked: dict[Op, Op]) -> Scalar:
-        at, taken = self.in_lane(lane), {old: self.lane_of(ref, old.type, lane) for old, ref in parked.items()}
-        return lambda old: taken.get(old) or at(old)
-
     def each_lane(
         self, operands: Sequence[Op], results: Sequence[Type], run: Callable[[Scalar, Sequence[Op]], Sequence[Op]]
     ) -> list[Op]:
         """The last resort: loop over the lanes that are on. `run` gets the operands' lanes and the work-item."""
-        parked = self.park_uneven(operands)
+        parked = {old: self.park(self.vector(old)) for old in operands if not self.spreads.is_even(old)}
         outputs = [self.park(const(type.vector(self.lanes), 0)) for type in results]
         with self._lanes_on() as lane:
-            at = self.from_lane(lane, parked)
-            made = run(at, self.setting.work_item(self, at(self.body.params[0])))
+            at, taken = self.in_lane(lane), {old: self.lane_of(ref, old.type, lane) for old, ref in parked.items()}
+            made = run(lambda old: taken.get(old) or at(old), self.setting.work_item(self, at(self.body.params[0])))
             for output, value in zip(outputs, made, strict=True):
                 self.store(output, self.mul(lane, value.type.size), value, checked=False)
         return [

@@ -215,9 +215,11 @@ class _Emitter:
     def _in_vectors(self) -> None:
         b, run, plan = self.b, self.run, self.plan
         vectors = [self._widened(self.form.body, lanes) for lanes in (plan.lanes, plan.narrower) if lanes]
-        length = run.stop.constant if run.start.constant == 0 else self.indices[1] + 1 if self.indices[0] == 0 else None
-        is_whole = length and not length % plan.lanes and (run.stop.constant or length == plan.lanes)
-        if length and is_whole and plan.tail == Tail.SCALAR and not plan.narrower and not self._has_borders:
+        is_one_vector = self.indices == (0, plan.lanes - 1)
+        length = (
+            plan.lanes if is_one_vector else run.start.constant == 0 and not self._has_borders and run.stop.constant
+        )
+        if length and not length % plan.lanes and plan.tail == Tail.SCALAR and not plan.narrower:
             is_full = b.eq(b.sub(run.stop, run.start), length)
             return self._all_or_nothing(is_full, lambda: self._whole_vectors(vectors[0], length))
         *wider, last = vectors
@@ -294,21 +296,17 @@ class _Emitter:
 
         The test is at the end, so the body is sure to run and its fixed loads can be hoisted.
         """
-        b, (code, lanes, _), (low, high) = self.b, vector, self.indices
+        b, lanes, (low, high) = self.b, vector.lanes, self.indices
         if may_be_short:
             with b.when(b.lt(last, first)):
                 self._restore(saved)
             first = b.min(first, last)
         position = b.variable("first", first, (low, max(high + 1 - lanes, low)))
         reached = b.variable("reached", first)  # Only the next index leaves the loop, which saves a copy in it.
-        parts = [b.variable(x.name, neutral(x.name, y.type)) for x, y in zip(self.totals, code.results, strict=True)]
-        # After an overlapping vector, the lanes that were counted twice get their earlier sums back.
-        repeated = b.variable("repeated", const(I32, 0))
-        earlier = [b.variable("earlier", const(result.type, 0)) for result in code.results]
         with b.loop(bounded=True) as twice:
             with b.loop(bounded=True) as loop:
                 index = b.get(position)
-                self._add(parts, self._run_vector(vector, index))
+                self._add(self.totals, self._run_vector(vector, index))
                 b.set(reached, b.add(index, lanes))
                 with b.when(b.lt(last, b.get(reached)), cold=True):
                     b.exit(loop)
@@ -316,14 +314,18 @@ class _Emitter:
             overlap = b.convert(b.sub(b.get(reached), last), I32)
             b.exit_if(b.eq(overlap, lanes) if overlaps else const(BOOL, 1), twice)
             self._restore(saved)
-            b.set(repeated, overlap)
-            for before, sums in zip(earlier, parts, strict=True):
-                b.set(before, b.get(sums))
+            if self.totals:
+                self._add_last(vector, last, overlap)
+                b.exit(twice)
             b.set(position, last)
-        for total, before, sums in zip(self.totals, earlier, parts, strict=True):
-            offsets = const(sums.type.with_lane(I32), range(0, lanes, lanes // sums.type.lanes))
-            is_repeated = b.lt(offsets, b.splat(b.get(repeated), sums.type))
-            self._add([total], [b.select(is_repeated, b.get(before), b.get(sums))])
+
+    def _add_last(self, vector: _Vector, index: Op, overlap: Op) -> None:
+        """Run a vector whose first lanes have been counted already. It has its own copy of the code, to drop those."""
+        b = self.b
+        for total, values in zip(self.totals, self._run_vector(vector, index), strict=True):
+            offsets = const(values.type.with_lane(I32), range(0, vector.lanes, vector.lanes // values.type.lanes))
+            is_repeated = b.lt(offsets, b.splat(overlap, values.type))
+            self._add([total], [b.select(is_repeated, neutral(total.name, values.type), values)])
 
     def _restore(self, saved: Sequence[tuple[Op, Op, Op]]) -> None:
         for store in saved:

@@ -93,14 +93,17 @@ def nest_in_lanes(b: LaneBuilder, nest: Nest, block_of: BlockOf) -> list[Op]:
     folds = [fold for fold, _ in nest.totals.values()]
     run = partial(_run_together, b, alone, folds, operands, block_of)
     if interior:
-        parked = b.park_uneven(operands)
-        lanes = [b.from_lane(const(I64, lane), parked) for lane in range(b.lanes)]
+        lanes = [partial(_in_lane, b, lane) for lane in range(b.lanes)]
         return [fold_each(b, fold, parts) for fold, parts in zip(folds, run(lanes, ()), strict=True)]
 
     def in_turn(at: Scalar, work_item: Sequence[Op]) -> list[Op]:
         return [fold_lanes(b, fold, parts) for fold, (parts,) in zip(folds, run([at], work_item), strict=True)]
 
     return b.each_lane(operands, [param.type for param in nest.totals], in_turn)
+
+
+def _in_lane(b: LaneBuilder, lane: int, value: Op) -> Op:
+    return b.in_lane(const(I64, lane))(value) if b.spreads.is_even(value) else b.extract(b.vector(value), lane)
 
 
 def _all_inside(b: LaneBuilder, nest: Nest, interior: Interior) -> Op:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...analysis import memory
 from ...analysis.linear import known_factor
-from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type, walk
+from ...ir import BOOL, I32, I64, U8, U32, U64, Builder, Op, Type, const, int_type
 from ...passes.checks import is_inside
 from ..folds import fold_lanes
 from ..transposes import BLOCK_BYTES, transpose
@@ -63,8 +63,7 @@ class RecordWidener(AccessWidener):
     def _stays_narrow(self, cluster: Cluster) -> bool:
         """Fields that will be widened are best transposed as words, from which a shift takes each."""
         size, members = memory.accessed_type(cluster.anchor).size, cluster.members
-        is_widened = any(op.name == "convert" and op.args[0] in members for op in walk(self.body.body))
-        return size * len(members) >= BLOCK_BYTES <= size * self.lanes and not is_widened
+        return size * len(members) >= BLOCK_BYTES <= size * self.lanes and self.widened.isdisjoint(members)
 
     def wholes(self, words: list[Word]) -> list[Whole]:
         counts = [word.type.size // word.field.size for word in words]

@@ -22,7 +22,7 @@ from ..prepare.jam import Jammer
 from ..transposes import BLOCK_BYTES
 
 _ROWS_THAT_SHARE = 4
-_MOST_OPERATIONS = 1200
+_MOST_OPERATIONS = 1400
 _WEIGHT_OF_A_LOAD, _WEIGHT_OF_A_LOOP = 3, 16
 
 
@@ -52,7 +52,7 @@ class Tiler:
 
     def __init__(self, body: Construct, row: Op) -> None:
         self.body, self.row, self.ops = body, row, list(walk(body.body))
-        self.rows = _ROWS_THAT_SHARE
+        self.rows = 2
 
     @cached_property
     def _tests_of_the_row(self) -> list[Op]:
@@ -80,8 +80,6 @@ class Tiler:
         plan, candidates = best.offer.plan, best.candidates
         if not self._is_possible():
             return -1
-        while self.rows * len(self.ops) > _MOST_OPERATIONS:
-            self.rows //= 2
         if plan.lanes == 1 or plan.inner_loops or plan.joins:
             return 0
         ways = candidates.profile(candidates.form(plan).body, plan.lanes * plan.splits).ways
@@ -89,12 +87,13 @@ class Tiler:
         if 0 < rows * len(self.ops) <= _MOST_OPERATIONS:
             self.rows = rows
             return 1
-        if not (alone := _work(self.body)):
-            return 0
-        return (1 - 1 / self.rows) * max(2 - _work(self._jammed(2)) / alone, 0)
+        pair, alone = self._jammed(2), _work(self.body)
+        if len(self.ops) + (_ROWS_THAT_SHARE - 1) * (len(list(walk(pair.body))) - len(self.ops)) <= _MOST_OPERATIONS:
+            self.rows = _ROWS_THAT_SHARE
+        return (1 - 1 / self.rows) * max(2 - _work(pair) / alone, 0) if alone else 0
 
     def _is_possible(self) -> bool:
-        if 2 * len(self.ops) > _MOST_OPERATIONS or not is_plain(self.body.body, loops=True):
+        if len(self.ops) > _MOST_OPERATIONS or not is_plain(self.body.body, loops=True):
             return False
         has_private = any(buffer.space == "private" for buffer in memory.buffers(self.body.body))
         return not has_private and self._divergence.divergent.isdisjoint(self._divergence.leaky)

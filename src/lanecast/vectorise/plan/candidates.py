@@ -201,7 +201,8 @@ class Candidates:
             for second, tail in product(narrower, tails):
                 if (tail == Tail.MASKED and (second or is_long)) or (lanes > longest and tail != Tail.MASKED):
                     continue
-                size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * (tail == Tail.MASKED)) if n)
+                has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and bool(self.run.folds))
+                size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * has_copy) if n)
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
                 self._to_beat = min(self._to_beat, offer.price.total)
                 yield offer

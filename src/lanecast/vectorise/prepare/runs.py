@@ -12,6 +12,7 @@ from .border_arms import peel_wrapping_loops
 from .borders import blend_borders
 from .counted_loops import count_loops
 from .distances import split_distances
+from .eager_order import use_loads_at_once
 from .elements import Elements, by_elements
 from .fission import split_off_stores
 from .fixed_loads import fixed_loads, hoist
@@ -143,7 +144,7 @@ class Run:
         """The scalar form for one lane of the body's own vectors, if they are all treated alike."""
         stores = (op for op in walk(self.body.body) if op.name == "store")
         found = by_elements(self.scalar_form.body) if any(op.args[2].type.is_vector for op in stores) else None
-        return found._replace(body=share_terms(found.body)) if found and self.tile else found
+        return found._replace(body=use_loads_at_once(share_terms(found.body))) if found and self.tile else found
 
     @cached_property
     def _split(self) -> Construct:
@@ -163,7 +164,7 @@ class Run:
     @cached_property
     def vector_form(self) -> Form:
         form = _in_words(_flattened(_unrolled(self.looping_form)))
-        return form._replace(body=share_terms(form.body)) if self.tile else form
+        return form._replace(body=use_loads_at_once(share_terms(form.body))) if self.tile else form
 
     @cached_property
     def plain_form(self) -> Form:
