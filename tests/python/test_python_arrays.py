@@ -2,12 +2,11 @@
 
 import array
 import random
-import sys
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support.python_sources import function, kernel, module
+from support.python_sources import function, kernel, module, python_calls
 
 import lanecast as lc
 
@@ -42,16 +41,6 @@ def test_any_strides(layout):
         LAYOUTS[layout](expected)[...] = a.astype(int) + a.shape[0] * 100 + a.shape[-1] + a.size
         COPY[a.shape[::-1]](a, LAYOUTS[layout](whole))
         assert (whole == expected).all()
-
-
-def python_calls(call):
-    events = []
-    sys.setprofile(lambda frame, event, _: events.append(frame.f_code.co_name) if event == "call" else None)
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return events
 
 
 def test_layouts_take_turns_without_python():
@@ -175,7 +164,7 @@ def test_arrays_of_vectors():
         flip[2](shaped(a := np.arange(8, dtype=np.uint8).reshape(2, 4)))
         assert a.tolist() == [[2, 1, 0, 3], [6, 5, 4, 7]]
     with pytest.raises(ValueError, match="4 lanes apart"):
-        flip[1](np.zeros((4, 3), np.uint8))
+        flip[1](np.zeros(6, np.uint8))
 
 
 # Arguments

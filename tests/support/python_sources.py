@@ -3,6 +3,7 @@
 import itertools
 import linecache
 import math
+import sys
 import textwrap
 
 import numpy as np
@@ -29,3 +30,14 @@ def kernel(parameters, body, target="interp", **names):
 
 def function(parameters, expression, target="interp", **names):
     return lc.elementwise(module(f"def f({parameters}):\n    return {expression}", **names)["f"], target=target)
+
+
+def python_calls(call):
+    """Return the names of the Python functions that a call runs."""
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(frame.f_code.co_name) if event == "call" else None)
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return events

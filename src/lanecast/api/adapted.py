@@ -5,27 +5,24 @@ Each launch becomes one of an ordinary kernel.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..builtins import printf
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, limits
+from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..frontend import opencl
-from ..ir import Grid
 from ..lazy import cached_property
 from ..pipeline import Recipe
 from ..runtime.core import cache
 from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition, Parameter, Signature
-from ..runtime.core.float_mode import exact_floats
 from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch
 from .images import Image, Sampler, image
 from .kernel import Kernel
+from .printing import new_log, printing
 
 _HIDDEN = opencl.VARIABLE_SPELLING, opencl.LOG_SPELLING
 Variables = dict[int, np.ndarray]  # The bytes of those of a program's variables that have been used, by their numbers.
@@ -74,17 +71,19 @@ class AdaptedKernel(Kernel):
         launch, signature = self._variant(settings)[range_], self._definition.signature
         if signature.parameters[-1].spelling != opencl.LOG_SPELLING:
             return launch(*plain, **keywords)
-        grid = signature.grid(range_, keywords)
-        log = np.zeros(limits.PRINTED_BYTES, np.uint8)
-        try:
+        with compiling():
+            unit = self._unit()
+        with printing(self.name, unit.log, signature.grid(range_, keywords), partial(self._has_barrier, unit)) as log:
             launch(*plain, log, **keywords)
-        finally:
-            self._print(log.data, grid)  # What was printed before a fault helps to find its cause.
+
+    def _has_barrier(self, unit: opencl.Unit) -> bool:
+        with compiling():
+            return unit.has_barrier(self.name)
 
     def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         settings, plain = self._expand(arguments)
         prints = self._definition.signature.parameters[-1].spelling == opencl.LOG_SPELLING
-        return settings, [*plain, np.empty(limits.PRINTED_BYTES, np.uint8)] if prints else plain
+        return settings, [*plain, new_log()] if prints else plain
 
     def _definition_of(self, form: Any) -> Definition:
         return self._variant(form)._definition
@@ -131,22 +130,3 @@ class AdaptedKernel(Kernel):
             )
             self._variants[key] = Kernel(definition, self.target, self._recipe)
         return self._variants[key]
-
-    def _print(self, data: memoryview, grid: Grid) -> None:
-        """Print work-item by work-item; or group by group, if barriers have put the calls within one in order."""
-        unit = self._unit()
-        with exact_floats():
-            records = list(unit.log.records(data))
-        if records:
-            with compiling():
-                cell = grid.local_size if unit.has_barrier(self.name) else (1, 1, 1)
-            width, height, _ = grid.global_size
-
-            def place(record: tuple[int, bytes]) -> tuple[int, int, int]:
-                row, x = divmod(record[0], width)
-                return row // height // cell[2], row % height // cell[1], x // cell[0]
-
-            print(b"".join(text for _, text in sorted(records, key=place)).decode(errors="replace"), end="", flush=True)
-        if (needed := printf.bytes_needed(data)) > len(data):
-            message = f"{self.name}: printf needed {needed:,} bytes, past the limit of {len(data):,} for one launch"
-            warnings.warn(f"{message}, so some output is missing", RuntimeWarning, stacklevel=3)

@@ -7,17 +7,52 @@ from functools import partial
 from typing import Any, overload
 
 from ..frontend.python.functions import Compilable, Function
+from ..lazy import cached_property, lock
 from .kernel import TargetName, check_settings
 from .operation import Operation
 from .python_kernel import python_function
+
+_OPTIONS = "(*operands, axis=None, keepdims=False, out=None)\n--\n\n"  # As Python reads a builtin's signature.
+
+
+class _Reducing(cached_property[Callable[..., Any]]):
+    """One of the reductions of an `Elementwise`. It is a builtin, so that a call on small arrays runs no Python."""
+
+    def __init__(self, doc: str) -> None:
+        self.compute, self.__doc__ = self._make, doc
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self.name = name
+
+    def _make(self, function: Elementwise) -> Any:
+        with lock:
+            from ..runtime.cpu.small_calls import SmallCalls
+            from .reductions import Reduction
+
+        def general(*operands: Any, axis: Any = None, keepdims: bool = False, out: Any = None, **named: Any) -> Any:
+            if (names := tuple(named)) not in reductions:
+                reductions[names] = Reduction(self.name, function._operation_for(names), None if names else small_calls)
+            return reductions[names].apply((*operands, *named.values()), axis, keepdims, out)
+
+        reductions: dict[tuple[str, ...], Reduction] = {}
+        small_calls = SmallCalls(function, self.name, f"{self.name}{_OPTIONS}{self.__doc__}", general)
+        return small_calls.builtin
 
 
 class Elementwise(Compilable):
     """Call it on arrays and scalars, with `out=` if you like, or inside a kernel."""
 
+    sum = _Reducing("The sum of the function's results. It is exact for integers, and has the same bits everywhere.")
+    min = _Reducing("The least of the function's results, or NaN if any is.")
+    max = _Reducing("The greatest of the function's results, or NaN if any is.")
+    argmin = _Reducing("The index of the first least result.")
+    argmax = _Reducing("The index of the first greatest result.")
+    cumsum = _Reducing("The running sums of the function's results.")
+
     def __init__(self, function: Function, target: str, checks: str) -> None:
         self.function, self.__name__ = function, function.name
         self._operation = Operation(function.name, function, (), target, checks)
+        self._by_keywords: dict[tuple[str, ...], Operation] = {(): self._operation}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Elementwise, (self.function, self._operation.target, self._operation.checks)
@@ -25,12 +60,20 @@ class Elementwise(Compilable):
     def __repr__(self) -> str:
         return f"<elementwise {self.function.name} for {self._operation.target}>"
 
-    def __call__(self, *operands: Any, out: Any = None) -> Any:
+    def __call__(self, *operands: Any, out: Any = None, **named: Any) -> Any:
+        if named:
+            return self._operation_for(tuple(named)).apply((*operands, *named.values()), out)
         return self._operation.apply(operands, out)
 
-    def on(self, target: TargetName) -> Elementwise:
-        """Return the same function for another target."""
-        checks = self._operation.checks
+    def _operation_for(self, keywords: tuple[str, ...]) -> Operation:
+        if keywords not in self._by_keywords:
+            target, checks = self._operation.target, self._operation.checks
+            self._by_keywords[keywords] = Operation(self.__name__, self.function, (), target, checks, keywords)
+        return self._by_keywords[keywords]
+
+    def on(self, target: TargetName, checks: str | None = None) -> Elementwise:
+        """Return the same function for another target, or with other checks."""
+        checks = checks or self._operation.checks
         return Elementwise(self.function, check_settings(target, checks), checks)
 
 

@@ -11,8 +11,9 @@ from ..frontend.python.types import Array, i64
 __all__ = [
     "atomic_add", "atomic_and", "atomic_cmpxchg", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
     "atomic_xchg", "atomic_xor", "barrier", "concat", "cross", "distance", "dot", "global_id", "global_offset",
-    "global_size", "group_id", "intrinsic", "length", "local_array", "local_id", "local_size", "mem_fence",
-    "normalize", "num_groups", "private_array", "shuffle", "work_dim",
+    "global_size", "group_argmax", "group_argmin", "group_cumsum", "group_id", "group_max", "group_min", "group_sum",
+    "intrinsic", "length", "local_array", "local_id", "local_size", "mem_fence", "normalize", "num_groups",
+    "private_array", "shuffle", "work_dim",
 ]  # fmt: skip
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -74,6 +75,36 @@ def barrier() -> None:
 @_in_kernels
 def mem_fence() -> None:
     """Order this work-item's accesses as others see them."""
+
+
+@_in_kernels
+def group_sum(value: Any) -> Any:
+    """The sum of the values of all the group's work-items. Each of them must call it."""
+
+
+@_in_kernels
+def group_min(value: Any) -> Any:
+    """The least of the group's values."""
+
+
+@_in_kernels
+def group_max(value: Any) -> Any:
+    """The greatest of the group's values."""
+
+
+@_in_kernels
+def group_argmin(value: Any) -> Any:
+    """The number, x first, of the first work-item in the group that has the least value."""
+
+
+@_in_kernels
+def group_argmax(value: Any) -> Any:
+    """The number, x first, of the first work-item in the group that has the greatest value."""
+
+
+@_in_kernels
+def group_cumsum(value: Any) -> Any:
+    """The sum of the group's values, up to and including this work-item's."""
 
 
 @_in_kernels

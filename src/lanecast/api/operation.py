@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache, partial
 from operator import is_
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,9 @@ from .. import ir
 from ..diagnostics import NOWHERE, ArgumentTypeError, ArgumentValueError, CompileError
 from ..frontend.python.functions import Function
 from ..frontend.python.interface import ARRAY, VALUE, Formal
-from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, find_type, type_object
+from ..frontend.python.types import BOOL, F64, NumberType, Typed, as_type, complex_of, element_dtype, find_element
 from ..ir.layouts import Layout
-from ..lazy import cached_property
+from ..lazy import cached_property, lock
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..pipeline import Recipe
@@ -31,10 +32,10 @@ from .variants import Variant
 from .wrapped_arrays import is_wrapped, map_wrapped
 
 if TYPE_CHECKING:
-    from ..frontend.python.entry import ArrayCall
+    from ..frontend.python.array_calls import ArrayCall
 
 _REPEATS_KEPT = 1024
-_NUMBERS = int, float, np.generic, Typed
+_NUMBERS = int, float, complex, np.generic, Typed
 _READ, _WRITE = ([mode, "overlap_assume_elementwise"] for mode in ("readonly", "writeonly"))
 # A Python integer is specialised only on which types can hold it. These are by its bits, without and with a sign.
 _UNSIGNED_CLASSES = [next(top for top in (7, 8, 15, 16, 31, 32, 63, 64) if top >= bits) for bits in range(65)]
@@ -64,16 +65,23 @@ class Operation:
     """A function that kernels can call, with constants for its last parameters, applied to each element."""
 
     def __init__(
-        self, name: str, callee: Any, constants: Sequence[Any] = (), target: str = "host", checks: str = "bounds"
+        self,
+        name: str,
+        callee: Any,
+        constants: Sequence[Any] = (),
+        target: str = "host",
+        checks: str = "bounds",
+        keywords: tuple[str, ...] = (),
     ) -> None:
         self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
+        self.keywords = keywords  # The names by which the last operands are passed.
         self._repeats: dict[tuple[Any, ...], Repeat] = {}
         self._for_any_shapes: dict[tuple[Any, ...], AnyShapes] = {}
         self._formals_by_kinds: dict[tuple[Any, ...], tuple[Formal, ...]] = {}
         self._variants: dict[tuple[Any, ...], tuple[Variant, list[NumberType]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Operation, (self.name, self.callee, self.constants, self.target, self.checks)
+        return Operation, (self.name, self.callee, self.constants, self.target, self.checks, self.keywords)
 
     def apply(self, operands: tuple[Any, ...], out: Any) -> Any:
         key: tuple[Any, ...] = (out is None,)
@@ -91,34 +99,42 @@ class Operation:
         if known and (done := known.attempt(operands)):
             self._remember(key, done[1], [*operands, done[0]], False)
             return done[0]
-        try:
-            return self._apply(operands, out, key)
-        except CompileError as problem:
-            raise self.as_argument_error(problem) from None
+        return self._apply(operands, out, key)
 
-    def as_argument_error(self, problem: CompileError) -> Exception:
-        """A mistake that has no place in the source is one in the call."""
-        cause = problem.diagnostics[0]
-        if cause.span is not NOWHERE:
-            return problem
-        kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
-        message = cause.message.removeprefix(f"{self.name}(): ")
-        return kind(f"{self.name}: {message}" + f": {cause.hint}" * bool(cause.hint))
+    @contextmanager
+    def mistakes_in_the_call(self) -> Iterator[None]:
+        """An error that has no place in the source is about the operands."""
+        try:
+            yield
+        except CompileError as problem:
+            cause = problem.diagnostics[0]
+            if cause.span is not NOWHERE:
+                raise
+            kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
+            message = cause.message.removeprefix(f"{self.name}(): ")
+            raise kind(f"{self.name}: {message}" + f": {cause.hint}" * bool(cause.hint)) from None
+
+    def check_wrapped(self, out: Any) -> None:
+        if out is not None:
+            raise ArgumentTypeError(f"{self.name}: out= cannot go with Dask's or xarray's arrays: assign the result")
+        if self._takes_vectors:
+            raise ArgumentTypeError(f"{self.name} takes vectors, which Dask and xarray would cut up: use map_blocks")
 
     def _apply(self, operands: tuple[Any, ...], out: Any, key: tuple[Any, ...]) -> Any:
         given = [] if out is None else list(out) if isinstance(out, tuple) else [out]
-        is_plain = all(type(x) is ndarray or isinstance(x, _NUMBERS) for x in (*operands, *given))
-        if not is_plain and is_wrapped(operands):
-            return map_wrapped(self.name, partial(self.apply, out=None), operands, out)
-        kind = NUMPY if is_plain else kind_of([*operands, *given])
-        values, outputs = list(map(self.operand, operands)), list(map(self.output, given))
+        is_ordinary = is_plain((*operands, *given))
+        if not is_ordinary and is_wrapped(operands):
+            self.check_wrapped(out)
+            return map_wrapped(partial(self.apply, out=None), operands)
+        kind = NUMPY if is_ordinary else kind_of([*operands, *given])
+        values, outputs = self.operands(operands), list(map(self.output, given))
         formals, wanted = self.formals(values), tuple(map(self.type_of, outputs))
         flat, types = self._variant(formals, wanted, {})
-        arrays = _arrays(values)
+        arrays = arrays_among(values)
         shape = self._shape(arrays, outputs, types)
         outputs = outputs or [_allocate(kind, shape, type, arrays) for type in types]
         launched = self._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
-        is_repeatable = is_plain and shape and len(outputs) == 1 and type(out) is not tuple
+        is_repeatable = is_ordinary and shape and len(outputs) == 1 and type(out) is not tuple
         if launched and is_repeatable and all(map(is_, (*operands, *given), (*values, *outputs))):
             self._remember(key, launched, [*values, *outputs], out is not None)
             if out is None and len(launched.range) == launched.views[-1].ndim and not types[0].lanes:
@@ -132,18 +148,29 @@ class Operation:
         if repeat := repeat_of(launched, arguments, has_out):
             self._repeats[key] = repeat
 
-    def operand(self, thing: Any) -> Any:
-        """Return an array with at least one axis, or a scalar."""
-        if isinstance(thing, _NUMBERS):
+    def operands(self, things: Sequence[Any]) -> list[Any]:
+        """Return each as a scalar or an array. For a parameter that is a vector, the last axis makes one element."""
+        values = list(map(self._operand, things))
+        for index, (_, hint) in enumerate(self._parameters(len(values)) if self._takes_vectors else ()):
+            array = values[index]
+            if hint and hint.lanes and type(array) is ndarray and array.shape[-1] in (hint.lanes, hint.stored_lanes):
+                if self.type_of(array) not in (hint.scalar, as_type(hint.dtype)):
+                    raise ArgumentTypeError(f"{self.name} needs the lanes of {hint}, not {array.dtype}")
+                is_packed = array.strides[-1] == array.itemsize
+                values[index] = as_elements(array if is_packed else array.copy(), array.shape[-1], -1)
+        return values
+
+    def _operand(self, thing: Any) -> Any:
+        if isinstance(thing, _NUMBERS) and not isinstance(thing, np.void):
             return thing
         try:
-            array = as_array(thing)
+            array = np.asarray(thing) if isinstance(thing, np.void) else as_array(thing)
             array = collected(thing) if array is None else array
         except (TypeError, ValueError, BufferError, RuntimeError) as problem:
             raise ArgumentTypeError(f"{self.name} cannot take this {type(thing).__name__}: {problem}") from None
         array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         self.type_of(array)
-        return array if array.ndim else array[()]
+        return array if array.ndim or array.dtype.names else array[()]
 
     def output(self, thing: Any) -> AnyArray:
         try:
@@ -157,35 +184,59 @@ class Operation:
         return array
 
     def type_of(self, value: AnyArray | np.generic) -> NumberType:
-        if type := _type_for(value.dtype):
+        """Only a user's function takes complex numbers and records."""
+        type = _type_for(value.dtype)
+        if type and (type.item is None or isinstance(self.callee, Function)):
             return type
         raise ArgumentTypeError(f"{self.name} takes integers and floats, not {value.dtype}")
 
     @cached_property
     def _declared(self) -> list[tuple[str, NumberType | None]]:
         with compiling():
-            from ..frontend.python import entry
+            from ..frontend.python import array_calls
 
-            return entry.declared_types(self.callee) if isinstance(self.callee, Function) else []
+            return array_calls.declared_types(self.callee) if isinstance(self.callee, Function) else []
+
+    @cached_property
+    def _takes_vectors(self) -> bool:
+        return any(hint and hint.lanes for _, hint in self._declared)
+
+    def _parameters(self, count: int) -> list[tuple[str, NumberType | None]]:
+        """Return the name and the annotation that go with each of so many operands."""
+        declared, count = self._declared, count - len(self.keywords)
+        positional = [declared[index] if index < len(declared) else (f"x{index}", None) for index in range(count)]
+        return positional + [(name, dict(declared).get(name)) for name in self.keywords]
+
+    def kinds(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """Return all about the operands that decides their `formals`."""
+        return tuple([(x.dtype,) if isinstance(x, ndarray) else _kind(x) for x in values])
 
     def formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
-        kinds = tuple([(x.dtype,) if isinstance(x, ndarray) else _kind(x) for x in values])
+        kinds = self.kinds(values)
         return self._formals_by_kinds.get(kinds) or self._formals_by_kinds.setdefault(kinds, self._formals(values))
+
+    def call_for(self, formals: tuple[Formal, ...]) -> ArrayCall:
+        with lock:
+            from ..frontend.python.array_calls import ArrayCall
+
+        return ArrayCall(self.name, self.callee, self.constants, formals, self.keywords)
 
     def _formals(self, values: Sequence[Any]) -> tuple[Formal, ...]:
         """Beside arrays and NumPy scalars, Python's numbers are literals. Alone they have 64 bits, as in NumPy."""
-        declared = self._declared
         are_weak = any(isinstance(value, ndarray | np.generic | Typed) for value in values)
         formals = []
-        for index, value in enumerate(values):
-            name, hint = declared[index] if index < len(declared) else (f"x{index}", None)
-            hint = hint if hint and (hint.format or hint.other_dtype) else None
-            if isinstance(value, ndarray):
+        for (name, declared), value in zip(self._parameters(len(values)), values, strict=True):
+            hint = declared if declared and (declared.format or declared.other_dtype) else None
+            if isinstance(value, ndarray) and declared and declared.lanes and value.dtype.type is np.void:
+                formal = Formal(name, ARRAY, declared if value.itemsize == declared.size else declared.unpadded)
+            elif isinstance(value, ndarray):
                 type = self.type_of(value)
                 formal = Formal(name, ARRAY, hint if hint and hint.dtype == value.dtype else type)
             elif hint or isinstance(value, Typed | np.generic):
                 type = hint or (as_type(value.__class__) if isinstance(value, Typed) else self.type_of(value))
                 formal = Formal(name, VALUE, type)
+            elif isinstance(value, complex):
+                formal = Formal(name, VALUE, complex_of(F64), are_weak, is_python=True)
             elif isinstance(value, bool | float):
                 formal = Formal(name, VALUE, BOOL if isinstance(value, bool) else F64, is_python=True)
                 formal = formal._replace(weak=are_weak and formal.type == F64)
@@ -206,10 +257,8 @@ class Operation:
             if known:
                 # A constant has changed, and all code made for it can go.
                 self._variants, self._repeats, self._for_any_shapes = {}, {}, {}
-            with compiling():
-                from ..frontend.python import entry
-
-                call = entry.ArrayCall(self.name, self.callee, self.constants, formals)
+            with compiling(), self.mistakes_in_the_call():
+                call = self.call_for(formals)
                 results = call.result_formals(wanted)
                 translation = call.translate(results, layouts, row)
                 if layouts:
@@ -245,16 +294,19 @@ class Operation:
                 message = f"out holds {output.type.scalar}, which cannot hold every {result.type.scalar} result"
                 raise ArgumentTypeError(f"{self.name}: {message}: give it the result's type")
 
+    def shape_of(self, arrays: Sequence[AnyArray]) -> tuple[int, ...]:
+        shapes = [array.shape for array in arrays]
+        try:
+            return shapes[0] if len(set(shapes)) == 1 else np.broadcast(*arrays).shape
+        except ValueError:
+            listed = " and ".join(map(str, shapes))
+            raise ArgumentValueError(f"{self.name}: the shapes {listed} cannot be broadcast together") from None
+
     def _shape(self, arrays: list[AnyArray], outputs: list[AnyArray], types: list[NumberType]) -> tuple[int, ...]:
         targets = [
             x[..., 0] if type.lanes and any(x.shape[-1:]) else x for x, type in zip(outputs, types, strict=False)
         ]
-        shapes = [array.shape for array in (*arrays, *targets)]
-        try:
-            shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast(*arrays, *targets).shape
-        except ValueError:
-            listed = " and ".join(map(str, shapes))
-            raise ArgumentValueError(f"{self.name}: the shapes {listed} cannot be broadcast together") from None
+        shape = self.shape_of([*arrays, *targets])
         for output, type in zip(outputs, types, strict=False):
             if output.shape != (needed := (*shape, type.stored_lanes) if type.lanes else shape):
                 raise ArgumentValueError(f"{self.name}: out has the shape {output.shape}, but the result has {needed}")
@@ -279,7 +331,10 @@ class Operation:
             else x.astype(x.dtype.newbyteorder("="), "C")
             for x, t in zip(outputs, types, strict=True)
         ]
-        arguments = [*values, *[as_elements(x, type.lanes, -1) for x, type in zip(direct, types, strict=True)]]
+        arguments = [
+            *values,
+            *[as_elements(x, type.lanes and type.stored_lanes, -1) for x, type in zip(direct, types, strict=True)],
+        ]
         places = [index for index, argument in enumerate(arguments) if isinstance(argument, ndarray)]
         modes: Any = [_READ if index < len(values) else _WRITE for index in places]
         steps = 0
@@ -301,7 +356,12 @@ class Operation:
         return Launched(variant, range_, arguments) if steps == 1 else None
 
 
-def _arrays(values: Sequence[Any]) -> list[AnyArray]:
+def is_plain(things: Sequence[Any]) -> bool:
+    """Return whether all are numbers or NumPy's own arrays."""
+    return all(type(x) is ndarray or isinstance(x, _NUMBERS) for x in things)
+
+
+def arrays_among(values: Sequence[Any]) -> list[AnyArray]:
     return [value for value in values if isinstance(value, ndarray)]
 
 
@@ -320,10 +380,7 @@ def _allocate(kind: ArrayKind, shape: tuple[int, ...], type: NumberType, arrays:
 
 @lru_cache(maxsize=256)
 def _type_for(dtype: np.dtype[Any]) -> NumberType | None:
-    return find_type(dtype.newbyteorder("="))
+    return find_element(dtype if dtype.isnative else dtype.newbyteorder("="))
 
 
-@cache
-def _dtype_of(type: NumberType) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = type_object(type).dtype
-    return dtype
+_dtype_of = cache(element_dtype)

@@ -5,23 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError, Diagnostic
-from ..frontend.python.functions import Function
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError, Diagnostic, Error, error
+from ..frontend.python.functions import Function, span_of, without_numba
 from ..frontend.python.interface import TOO_LARGE, Formal, Translation
 from ..ir.layouts import Layout
-from ..lazy import cached_property, lock
+from ..lazy import lock
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
 from ..runtime.core.compiled import compiling
-from ..runtime.core.definition import Definition
+from ..runtime.core.definition import Definition, Parameter
 from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch
+from .calling import formals_for, in_order
 from .kernel import FollowingArrays, Kernel, TargetName, check_settings
+from .printing import new_log
 from .variants import Variant
 
-_LAYOUTS_CHAINED = 4
+_LAYOUTS_CHAINED = 8
+
+
+class _Form(NamedTuple):
+    """What a launch decides of a translation. Arrays without a layout are in C order, and `absent` ones are None."""
+
+    formals: tuple[Formal, ...]
+    layouts: tuple[tuple[int, Layout], ...] = ()
+    absent: frozenset[int] = frozenset()
 
 
 class PythonKernel(Kernel):
@@ -35,7 +45,9 @@ class PythonKernel(Kernel):
         self._function, self._recipe = function, recipe
         self._launchers = {}
         self._size_exceeded = 0
-        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._declared: tuple[Formal, ...] | None = None
+        self._variants: dict[_Form, Variant] = {}
+        self._refused: dict[tuple[Formal, ...], Variant] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PythonKernel, (self._function, self.target, self._recipe)
@@ -48,75 +60,129 @@ class PythonKernel(Kernel):
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        """Check the kernel: raise `CompileError`, or return what is doubtful."""
-        translation = self._variant({}).translation
+        """Check the kernel: raise `CompileError`, or return what is doubtful.
+
+        If an array takes its type from the launch, only the types that have been launched can be checked.
+        """
+        is_generic = any(formal.is_generic for formal in self._formals)
+        variants = list(self._variants.values()) if is_generic else [self._variant(_Form(self._formals))]
         with compiling():
             from ..analyser import analyse
 
-            return translation.warnings + analyse([translation.kernel])
+            found = (
+                x for variant in variants for x in variant.translation.warnings + analyse([variant.translation.kernel])
+            )
+            return list(dict.fromkeys(found))
 
-    @cached_property
-    def _formals(self) -> list[Formal]:
-        with compiling():
-            from ..frontend.python import entry
+    @property
+    def _formals(self) -> tuple[Formal, ...]:
+        """A notebook may have given the function new code, with other parameters."""
+        function = self._function.latest()
+        if self._declared is None or function is not self._function:
+            with compiling():
+                from ..frontend.python import entry
 
-            return entry.formals_of(self._function)
+                self._declared, self._function = tuple(entry.formals_of(function)), function
+        return self._declared
+
+    @property
+    def _parameters(self) -> list[Parameter]:
+        """A generic array admits any dtype."""
+        parameters = self._signature_only(self._formals).definition.signature.declared
+        return [p._replace(dtype=None) if x.is_generic else p for p, x in zip(parameters, self._formals, strict=True)]
 
     @property
     def _definition(self) -> Definition:  # type: ignore[override]
-        return self._variant({}).definition
+        if formal := next((formal for formal in self._formals if formal.is_generic), None):
+            message = f"parameter '{formal.name}' takes its type from a launch, so there is no code without one"
+            hint = f"give the arguments, as in {self.name}.for_launch(n, x, out), or write lc.Array[lc.f32]"
+            raise error("kernel-signature", span_of(self._function.source, self._function.node), message, hint)
+        return self._variant(_Form(self._formals)).definition
 
-    def _variant(self, layouts: dict[int, Layout], absent: frozenset[int] = frozenset()) -> Variant:
-        key = absent, *layouts.items()
-        variant = self._variants.get(key)
+    def _signature_only(self, formals: tuple[Formal, ...]) -> Variant:
+        with compiling():
+            from ..frontend.python import entry
+
+            return Variant(entry.translate_signature(self._function, formals), formals, self.target, self._recipe)
+
+    def _variant(self, form: _Form) -> Variant:
+        variant = self._variants.get(form)
         if variant and not variant.is_current():
             # A constant has changed. All code that was made for it goes, since each variant holds its own tables.
-            variant, self._variants, self._launchers = None, {}, {}
+            variant, self._variants, self._refused, self._launchers = None, {}, {}, {}
         if not variant:
             with compiling():
                 from ..frontend.python import entry
 
-                if (function := self._function.latest()) is not self._function:
-                    self._function, self._formals = function, entry.formals_of(function)
-                translation = entry.translate_kernel(self._function, self._formals, layouts, absent)
-                if layouts and not absent and _ranks(translation) == _ranks(self._variant({}).translation):
+                translation = entry.translate_kernel(self._function, form.formals, dict(form.layouts), form.absent)
+                usual = self._variants.get(_Form(form.formals))
+                if usual and not form.absent and _ranks(translation) == _ranks(usual.translation):
                     translation = translation._replace(unproved={})  # What holds in C order holds for any strides.
-                variant = self._variants[key] = Variant(translation, self._formals, self.target, self._recipe)
+                variant = self._variants[form] = Variant(translation, form.formals, self.target, self._recipe)
         return variant
 
+    def _usual(self, formals: tuple[Formal, ...]) -> Variant:
+        """Return the variant for C order, or else one that does nothing: code may need the true shapes to compile."""
+        if formals not in self._refused:
+            try:
+                return self._variant(_Form(formals))
+            except CompileError:
+                self._refused[formals] = self._signature_only(formals)
+        return self._refused[formals]
+
+    def _in_order(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        try:
+            return in_order(self.name, self._formals, lambda: self._function.defaults, arguments, keywords)
+        except ArgumentTypeError:
+            _ = self.warnings  # A mistake in the kernel itself comes first.
+            raise
+
+    def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
+        ordered, options = self._in_order(arguments, keywords)
+        return super().for_launch(range_, *ordered, **options)
+
+    def _on_the_host(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return super()._on_the_host(range_, *self._in_order(arguments, keywords))
+
     def _variant_for(self, arguments: Sequence[Any]) -> Variant:
-        usual = self._variant({})
         if find_target(self.target).gpu:
             with lock:
                 from ..runtime.core.device_arrays import StandIns
 
             arguments = StandIns(arguments).arguments
-        layouts = usual.binder.layouts(arguments)
-        assumed = {index: needs.layout for index, needs in usual.translation.arrays.items()}
+        formals = formals_for(self.name, self._formals, arguments)
+        usual = self._usual(formals)
         try:
-            variant, absent = usual if layouts == assumed else self._variant(layouts), frozenset[int]()
-            while more := {index for index in variant.translation.optional - absent if arguments[index] is None}:
-                variant = self._variant(layouts, absent := absent | more)
+            layouts = usual.layouts_of(arguments)
+        except Error:
+            self._variant(_Form(formals))  # A mistake in the kernel itself comes first.
+            raise
+        assumed = {index: needs.layout for index, needs in usual.translation.arrays.items()}
+        form, is_refused = _Form(formals, tuple(layouts.items())), formals in self._refused
+        try:
+            variant = usual if layouts == assumed and not is_refused else self._variant(form)
+            while more := {index for index in variant.translation.optional - form.absent if arguments[index] is None}:
+                variant = self._variant(form := form._replace(absent=form.absent | more))
             return variant
         except CompileError as problem:
             cause = problem.diagnostics[0]
             wrong = [index for index in layouts if layouts[index].rank != assumed[index].rank]
             if cause.code == "layout":
                 raise ArgumentValueError(f"{self.name}: {cause.message} ({cause.span}): {cause.hint}") from None
-            if not wrong:
+            if is_refused or not wrong:
                 raise
-            formal, rank, given = self._formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
+            formal, rank, given = formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
             remedy = "pass x.reshape(-1), which is a view only if x is contiguous" if rank == 1 else "reshape it"
             message = f"is used with {rank} {'axis' if rank == 1 else 'axes'}, but the array has {given}: {remedy}"
             raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}") from None
 
     def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         variant = self._variant_for(arguments)
-        absent, *layouts = next(key for key, known in self._variants.items() if known is variant)
-        return (dict(layouts), absent), variant.stored(arguments)
+        form = next(form for form, known in self._variants.items() if known is variant)
+        return form, variant.stored(arguments) + [new_log()] * bool(variant.translation.log)
 
     def _definition_of(self, form: Any) -> Definition:
-        return self._variant(*form).definition
+        return self._variant(form).definition
 
     def _run(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Variant:
         """Return the variant that ran. Code for small sizes comes first, until a launch is too large for it."""
@@ -146,9 +212,13 @@ class _Launches:
     def __init__(self, kernel: PythonKernel, range_: Any) -> None:
         self.kernel, self.range = kernel, range_
         self.chained: list[Variant] = []
+        self.count = -1  # Of the parameters, once a launch has found it.
         self.quick = self.general = FollowingArrays(kernel, range_, self._general).launch
 
-    def launch(self, *arguments: Any, **keywords: Any) -> None:
+    def launch(self, /, *arguments: Any, **keywords: Any) -> None:
+        if keywords or len(arguments) != self.count:
+            ordered, keywords = self.kernel._in_order(arguments, keywords)
+            arguments, self.count = tuple(ordered), len(ordered)
         try:
             return self.quick(*arguments, **keywords)
         except CheckError as problem:
@@ -158,7 +228,7 @@ class _Launches:
         self.general(*arguments, **keywords)
 
     def _general(self, *arguments: Any, **keywords: Any) -> None:
-        variant = self.kernel._run(self.range, arguments, keywords)
+        variant = self.kernel._run(self.range, *self.kernel._in_order(arguments, keywords))
         # Code that takes an array to be None must not be offered one.
         if variant not in self.chained and not any(argument is None for argument in arguments):
             self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]
@@ -169,7 +239,7 @@ class _Launches:
 
 
 def python_function(thing: object, decorator: str) -> Function:
-    if not isinstance(thing, FunctionType):
+    if not isinstance(thing := without_numba(thing), FunctionType):
         message = f"{decorator} takes a Python function, not {type(thing).__name__}"
         raise ArgumentTypeError(f"{message}; give options by name, as in target='neon'")
     return Function(thing)

@@ -13,7 +13,8 @@ import numpy as np
 from .. import ir
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CompileError, Diagnostic, limits
 from ..frontend.python.interface import ITS_RANGE, PROOF, VALUE, Formal, Translation
-from ..frontend.python.types import NumberType, Typed, as_type
+from ..frontend.python.types import NumberType, Typed, as_type, element_dtype
+from ..ir.layouts import Layout
 from ..lazy import cached_property
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
@@ -26,6 +27,7 @@ from ..runtime.core.definition import Definition, Signature
 from ..runtime.core.dtypes import ambiguous_integer, bits_for, is_number
 from ..runtime.core.float_mode import exact_floats
 from ..runtime.core.runner import Runner
+from .printing import printing
 
 Shortcut = Callable[..., Any]
 
@@ -87,11 +89,17 @@ def _signature(translation: Translation, formals: Sequence[Formal], is_elementwi
             is_flat = is_elementwise and needs.layout.dense and needs.layout.rank == 1
             parameter = parameter._replace(coincides=True) if is_flat else parameter._replace(layout=needs.layout)
             parameter = parameter._replace(row_multiple=needs.row_multiple, is_vector=bool(formal.type.lanes))
+            if not formal.type.lanes and (
+                formal.type.item is not None or (formal.is_generic and parameter.other_dtype)
+            ):
+                parameter = parameter._replace(
+                    dtype=element_dtype(formal.type), other_dtype=""
+                )  # Its bits will not do.
             if is_elementwise:
                 parameter = parameter._replace(is_opaque=True, dtype=None, other_dtype="", lanes=1, is_vector=False)
         parameters.append(parameter)
         parameters += [next(given)._replace(is_companion=True) for _ in (needs.layout.companions if needs else ())]
-    return signature._replace(parameters=tuple(parameters))
+    return signature._replace(parameters=(*parameters, *given))
 
 
 @exact_floats()
@@ -125,6 +133,8 @@ def stored_value(name: str, formal: Formal, value: Any) -> Any:
                 raise TypeError(f"cannot take {value!r}")
             lanes = value.operands * (type.lanes or 1) if len(value.operands) == 1 else value.operands
             value = lanes if type.lanes else lanes[0]
+        if type.is_complex and isinstance(value, numbers.Real):
+            return complex(value)
         if type.lanes == 1 and hasattr(value, "__len__") and len(value) == 1:
             value = value[0]
         if not _needs_scaling(formal) or isinstance(value, Raw):
@@ -173,8 +183,11 @@ class Variant:
         return make_runner(self.definition, self.target, self.recipe)
 
     @cached_property
-    def binder(self) -> Binder:
+    def _binder(self) -> Binder:
         return Binder(self.definition.signature)
+
+    def layouts_of(self, arguments: Sequence[Any]) -> dict[int, Layout]:
+        return self._binder.layouts([*arguments, None] if self.translation.log else arguments)
 
     def is_current(self) -> bool:
         return all(read() is value for read, value in self.translation.watches)
@@ -184,7 +197,14 @@ class Variant:
         return [stored_value(name, formal, x) if formal.kind == VALUE else x for formal, x in pairs]
 
     def launch(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
-        self.runner.launch(range_, *self.stored(arguments), **keywords)
+        if not self.translation.log:
+            return self.runner.launch(range_, *self.stored(arguments), **keywords)
+        signature = self.definition.signature
+        with printing(signature.name, self.translation.log, signature.grid(range_, keywords), self._has_barrier) as log:
+            self.runner.launch(range_, *self.stored(arguments), log, **keywords)
+
+    def _has_barrier(self) -> bool:
+        return any(op.name == "barrier" for op in ir.walk(self.translation.kernel.function.body))
 
     def run(self, range_: tuple[int, ...], arguments: Sequence[Any]) -> None:
         """Launch on a range that is not empty. That is quick even for a new one, if one of about its size has run."""
@@ -205,6 +225,8 @@ class Variant:
         """Check the constants, and bring fixed-point values to their stored form, before each call of the launcher."""
         name, watches = self.definition.signature.name, self.translation.watches
         scaled = [(index, _Scaler(name, formal)) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]
+        if self.translation.log:
+            return otherwise
         if native is otherwise or not (watches or scaled):
             return native
 

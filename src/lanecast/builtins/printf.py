@@ -31,7 +31,7 @@ class Log:
         self.sites: list[Site] = []
 
     def emit(self, b: Builder, fields: Sequence[Field]) -> Op:
-        """The first field is the format. Returns 0, or -1 if the buffer is full."""
+        """Returns 0, or -1 if the buffer is full."""
         self.sites.append([x if isinstance(x, bytes) else x.type if isinstance(x, Op) else None for x in fields])
         copied = [field for field in fields if not isinstance(field, bytes)]
         values = [field if isinstance(field, Op) else _length(b, field) for field in copied]
@@ -60,10 +60,14 @@ class Log:
             number, size, work_item = _HEADER.unpack_from(data, start)
             if not 0 < number <= len(self.sites) or not _HEADER.size <= size <= len(data) - start:
                 return
-            format, *values = _unpack(self.sites[number - 1], data[start + _HEADER.size : start + size])
-            assert isinstance(format, bytes)
-            yield work_item, render(format, values)
+            fields = _unpack(self.sites[number - 1], data[start + _HEADER.size : start + size])
+            yield work_item, self.text_of(number - 1, list(fields))
             start += size
+
+    def text_of(self, site: int, fields: Sequence[Value]) -> bytes:
+        """For `printf`, the first field is the format."""
+        assert isinstance(fields[0], bytes)
+        return render(fields[0], fields[1:])
 
 
 def bytes_needed(data: memoryview) -> int:

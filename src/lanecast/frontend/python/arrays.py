@@ -1,7 +1,7 @@
 """Arrays: parameters, private and local arrays, tables of constants, views, and every access to them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import ir
-from ...diagnostics import limits
+from ...diagnostics import did_you_mean, limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
 from ..buffers import new_buffer
@@ -17,8 +17,21 @@ from . import half_bytes
 from .conversions import as_index, coerce, from_stored, number, stored_form
 from .integers import DOUBLE_WHOLES, contains
 from .mixed import one_of
-from .types import I32, NumberType, find_type
-from .values import Array, Case, Emitter, Mixed, Number, Table, Value, WrongGuess, describe, python_float, python_int
+from .types import I32, NumberType, find_element
+from .values import (
+    Array,
+    Case,
+    Complex,
+    Emitter,
+    Mixed,
+    Number,
+    Table,
+    Value,
+    WrongGuess,
+    describe,
+    python_float,
+    python_int,
+)
 
 _LONGEST_AXIS = 1 << 56
 _HIGHEST_RANK = 64  # NumPy's.
@@ -70,15 +83,24 @@ def private_array(b: Emitter, name: str, shape: Sequence[int], element: NumberTy
     return replace(array, buffer=chosen, loop_depth=len(b.kept))
 
 
+def from_items(b: Emitter, name: str, items: Sequence[Value], type: NumberType) -> Array:
+    array = private_array(b, name, [len(items)], type)
+    for count, item in enumerate(items):
+        store(b, array, count, item)
+    return array
+
+
 def table(b: Emitter, name: str, values: np.ndarray[Any, Any], kind: type | None = None) -> Array:
     """`kind` is for a table of Python's own numbers."""
     values = values.astype(values.dtype.newbyteorder("="))
-    if not (element := find_type(values.dtype)):
+    if not (element := find_element(values.dtype)):
         raise b.error("type", f"kernels cannot use an array of {values.dtype}")
     if values.nbytes > limits.SOURCE_BYTES:
         message = f"'{name}' takes {values.nbytes:,} bytes; the limit for a constant is {limits.SOURCE_BYTES:,}"
         raise b.error("limit", message, "pass it as an argument")
-    bounds = (int(values.min()), int(values.max())) if element.is_integer and values.size else None
+    bounds = (
+        (int(values.min()), int(values.max())) if element.is_integer and not element.fields and values.size else None
+    )
     buffer = ir.Buffer(name, "constant", values.nbytes, element.size, values.tobytes())
     array = dense_array(b, buffer, element, [const(ir.I64, extent) for extent in values.shape])
     return replace(array, table=Table(bounds, kind))
@@ -119,17 +141,24 @@ def settle_rank(b: Emitter, array: Array, rank: int, exactly: bool = True) -> No
         for usage in array.usages:
             usage.settled |= exactly
         return
+    _guess_again(array, rank - known, exactly)
+    raise b.error("rank", f"'{array.name}' has {known} {'axis' if known == 1 else 'axes'}, but here it needs {rank}")
+
+
+def _guess_again(array: Array, more_axes: int, exactly: bool) -> None:
     for usage in sorted(array.usages, key=lambda usage: usage.index):
-        if not usage.settled and rank <= _HIGHEST_RANK:
-            raise WrongGuess(usage, rank, exactly)
-    message = f"'{array.name}' has {known} {'axis' if known == 1 else 'axes'}, but here it needs {rank}"
-    raise b.error("rank", message, "give every index at once, as in a[y, x]")
+        if not usage.settled and 0 <= usage.rank + more_axes <= _HIGHEST_RANK:
+            raise WrongGuess(usage, usage.rank + more_axes, exactly)
+
+
+def expect_array(b: Emitter, value: Value) -> Value:
+    """Return the value, unless it was taken for an element of a parameter and may as well be a row."""
+    if isinstance(value, Number) and not value.type.lanes and value.op in b.elements:
+        _guess_again(b.elements[value.op], 1, exactly=False)
+    return value
 
 
 def _indices(b: Emitter, index: Value) -> list[Op]:
-    if isinstance(index, slice):
-        hint = "a.vload(i, T) and a.vstore(i, v) move several elements"
-        raise b.error("unsupported", "kernels do not support slices of arrays", hint)
     parts = index if isinstance(index, tuple) else (index,)
     return [as_index(b, part) for part in parts]
 
@@ -161,21 +190,58 @@ def from_the_end(b: Emitter, index: Op, extent: Op, is_reported: bool = False) -
     return b.convert(wrapped if index.range[1] < 0 else b.select(b.lt(index, 0), wrapped, index), ir.I64)
 
 
+def checked_index(b: Emitter, array: Array, axis: int, given: Op, more: int = 0) -> Op:
+    """Return an index that counts from the start. So many `more` elements after it must be in the array too."""
+    extent = array.shape[axis]
+    index = from_the_end(b, given, extent)
+    inside = _is_below(b, index, b.sub(extent, more) if more else extent)
+    first_outside = b.select(b.lt(index, 0), given, b.max(index, extent)) if more else given
+    b.require(inside, ir.Check("index", array.name, axis=axis if array.shape[1:] else None), first_outside, extent)
+    return index
+
+
+def _offset(b: Emitter, array: Array, indices: Iterable[Op]) -> Op:
+    offset = array.origin
+    for index, stride in zip(indices, array.strides, strict=False):
+        offset = b.mul(index, stride) if offset is pointers.ZERO else b.add(offset, b.mul(index, stride))
+    return offset
+
+
 def _locate(b: Emitter, array: Array, indices: Sequence[Op], size: int) -> Pointer:
     """Check each axis. The access covers `size` bytes from the start of the element."""
-    pointer, element = Pointer(array.buffer, array.origin), array.element.size
-    if array.whole:
-        return pointers.advance(b, pointer, from_the_end(b, indices[0], array.shape[0], is_reported=True), element)
-    for axis, (given, extent, stride) in enumerate(zip(indices, array.shape, array.strides, strict=False)):
-        more = max(size - 1, 0) // element if axis == len(array.shape) - 1 else 0
-        index = from_the_end(b, given, extent)
-        inside = _is_below(b, index, b.sub(extent, more) if more else extent)
-        first_outside = b.select(b.lt(index, 0), given, b.max(index, extent)) if more else given
-        check = ir.Check("index", array.name, axis=axis if len(indices) == len(array.shape) > 1 else None)
-        b.require(inside, check, first_outside, extent)
-        step = b.mul(index, stride)
-        pointer = Pointer(array.buffer, step if pointer.offset is pointers.ZERO else b.add(pointer.offset, step))
-    return pointer
+    element, last = array.element.size, len(array.shape) - 1
+    if array.whole and indices:
+        index = from_the_end(b, indices[0], array.shape[0], is_reported=True)
+        return pointers.advance(b, Pointer(array.buffer, array.origin), index, element)
+    more = max(size - 1, 0) // element
+    checked = (checked_index(b, array, axis, given, more * (axis == last)) for axis, given in enumerate(indices))
+    return Pointer(array.buffer, _offset(b, array, checked))
+
+
+def _part(array: Array, origin: Op, used: int) -> Array:
+    return replace(array, origin=origin, shape=array.shape[used:], strides=array.strides[used:], whole=False)
+
+
+def part_at(b: Emitter, array: Array, indices: Sequence[Op]) -> Array:
+    """Return a view of what lies at indices that are known to be inside the array."""
+    return _part(array, _offset(b, array, indices), len(indices))
+
+
+def field(b: Emitter, array: Array, name: str) -> Array:
+    """Return a view of one field of records, or of one part of complex numbers."""
+    element = array.element
+    if element.is_complex and name in ("real", "imag"):
+        dtype, offset = element.dtype, element.lane.size * (name == "imag")
+    elif element.item is not None and element.item.fields and name in element.fields:
+        dtype, offset, *_ = element.item.fields[name]
+    else:
+        raise b.error("undeclared", f"'{array.name}' has no field {name!r}", did_you_mean(name, element.fields))
+    if not (inner := find_element(dtype.base)):
+        raise b.error("type", f"kernels cannot use the field {name!r}, which holds {dtype.base}")
+    axes = [const(ir.I64, extent) for extent in dtype.shape]
+    shape, strides = (*array.shape, *axes), (*array.strides, *_dense_strides(b, axes, inner))
+    origin, table = b.add(array.origin, offset), array.table and Table()
+    return replace(array, element=inner, origin=origin, shape=shape, strides=strides, whole=False, table=table)
 
 
 def element_pointer(b: Emitter, array: Array, index: Value, size: int = 0) -> Pointer:
@@ -184,8 +250,8 @@ def element_pointer(b: Emitter, array: Array, index: Value, size: int = 0) -> Po
     return _locate(b, array, indices, size)
 
 
-def _read(b: Emitter, array: Array, pointer: Pointer, type: ir.Type) -> Op:
-    return half_bytes.load(b, pointer, type) if array.packed else b.load(type, *pointer)
+def _read(b: Emitter, array: Array, pointer: Pointer, type: ir.Type, checked: bool = True) -> Op:
+    return half_bytes.load(b, pointer, type) if array.packed else b.load(type, *pointer, checked)
 
 
 def _write(b: Emitter, array: Array, pointer: Pointer, op: Op) -> None:
@@ -198,14 +264,40 @@ def check_writable(b: Emitter, array: Array) -> None:
 
 
 def load(b: Emitter, array: Array, index: Value) -> Value:
-    """Too few indices give part of an array, unless it is a parameter, whose rank they decide."""
+    """Too few indices give part of an array."""
     indices = _indices(b, index)
-    if not array.usages and 0 < (used := len(indices)) < len(array.shape):
-        origin = _locate(b, array, indices, 0).offset
-        return replace(array, origin=origin, shape=array.shape[used:], strides=array.strides[used:])
-    settle_rank(b, array, len(indices))
-    pointer, type = _locate(b, array, indices, 0), array.element
-    op = from_stored(b, _read(b, array, pointer, type.stored), type).op
+    settle_rank(b, array, len(indices), exactly=not indices)
+    if array.element.fields:  # Not all of a record is read, so the check of an access would not do.
+        array = replace(array, whole=False)
+    value = _value_of(b, _part(array, _locate(b, array, indices, 0).offset, len(indices)), True)
+    if isinstance(value, Number):
+        b.elements[value.op] = array
+    return value
+
+
+def element_at(b: Emitter, array: Array, indices: Sequence[Op]) -> Value:
+    """Like `load`, for indices that are known to be inside the array."""
+    return _value_of(b, part_at(b, array, indices), False)
+
+
+def has_plain_rows(array: Array) -> bool:
+    """Return whether `vector_at` can read it."""
+    return _is_contiguous(array) and not (array.table and array.table.kind) and not array.packed
+
+
+def vector_at(b: Emitter, array: Array, indices: Sequence[Op], lanes: int) -> Op:
+    type = array.element.times(lanes)
+    return from_stored(b, b.load(type.stored, array.buffer, _offset(b, array, indices), checked=False), type).op
+
+
+def _value_of(b: Emitter, array: Array, checked: bool) -> Value:
+    """A view of one number gives that number. A record stays a view, as it does in NumPy."""
+    if array.shape or array.element.fields:
+        return array
+    if array.element.is_complex:
+        return Complex(*(_value_of(b, field(b, array, name), checked) for name in ("real", "imag")))
+    pointer, type = Pointer(array.buffer, array.origin), array.element.plain
+    op = from_stored(b, _read(b, array, pointer, type.stored, checked), type).op
     if not array.table:
         return Number(op, type)
     values, kind, marks = array.table
@@ -222,12 +314,23 @@ def load(b: Emitter, array: Array, index: Value) -> Value:
 
 def store(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
-    op = stored_form(b, for_element(b, array, value))
+    element = as_element(b, array, value)
+    op = b.concat([element.real.op, element.imag.op]) if isinstance(element, Complex) else stored_form(b, element)
     _write(b, array, element_pointer(b, array, index), op)
 
 
+def as_element(b: Emitter, array: Array, value: Value) -> Number | Complex:
+    if not array.element.is_complex:
+        return for_element(b, array, value)
+    parts = (value.real, value.imag) if isinstance(value, Complex) else (value, 0.0)
+    return Complex(*(for_element(b, array, part) for part in parts))
+
+
 def for_element(b: Emitter, array: Array, value: Value) -> Number:
-    stored = coerce(b, value, array.element)
+    if isinstance(value, Array) and array.element.lanes and len(value.shape) == 1:
+        row = with_length(b, value, array.element.lanes)
+        value = tuple([load(b, row, lane) for lane in range(array.element.lanes)])
+    stored = coerce(b, value, array.element.plain)
     if stored.type.lane.bits == 64 or stored.type.lane.is_float:
         b.wide_stores.append(stored.op)
     return stored
@@ -244,6 +347,25 @@ def extent(array: Array, axis: int) -> Value:
     op = array.shape[axis]
     is_fixed = not array.usages and op.constant is not None
     return op.constant if is_fixed else python_int(op)
+
+
+def usual_length(b: Emitter, extent: Op) -> int | None:
+    return b.usual_lengths.get(extent, extent.constant)
+
+
+def require_length(b: Emitter, array: Array, extent: Op, wanted: Op) -> None:
+    if None not in (extent.constant, wanted.constant) and extent is not wanted and not array.usages:
+        raise b.error("type", f"'{array.name}' has {extent.constant} elements here, where {wanted.constant} are needed")
+    if extent is not wanted:
+        check = ir.Check("length", f"this part of '{array.name}' has {{0}} elements, where {{1}} are needed")
+        b.require(b.eq(extent, wanted), check, extent, wanted)
+
+
+def with_length(b: Emitter, array: Array, length: int) -> Array:
+    """Check the length of the first axis, and return a view that has it as a constant."""
+    settle_rank(b, array, 1, exactly=False)
+    require_length(b, array, array.shape[0], const(ir.I64, length))
+    return replace(array, shape=(const(ir.I64, length), *array.shape[1:]), whole=False)
 
 
 def element_count(b: Emitter, array: Array) -> Value:

@@ -7,17 +7,16 @@ from collections.abc import Hashable, Sequence
 from enum import EnumType
 from types import GenericAlias
 
-from . import arrays, hints, operators, primitives, python_builtins, types
+from . import arrays, hints, methods, operators, primitives, python_builtins, types
 from .conversions import cast, coerce
 from .expressions import RESULT, Expressions
 from .functions import PRIMITIVES, Function, local_names
 from .joins import Join, Variables
 from .sources import Definition
-from .types import NumberType, as_type, find_type
-from .values import Array, Closure, Frame, Method, Partial, Value, describe
+from .types import NumberType, find_element, find_type
+from .values import Array, Builtin, Closure, Frame, Method, Partial, Value, describe
 
 _Kind = inspect.Parameter
-_METHODS = {"view": ["type"], "vload": ["index", "type"], "vstore": ["index", "value"]}
 
 
 def parameters_of(node: Definition) -> list[tuple[ast.arg, inspect._ParameterKind]]:
@@ -59,22 +58,22 @@ class Calls(Expressions):
         if isinstance(callee, Partial):
             return self.call(name, callee.callee, [*callee.arguments, *arguments], callee.keywords | keywords)
         if isinstance(callee, Method):
-            signature = inspect.Signature([_Kind(x, _Kind.POSITIONAL_OR_KEYWORD) for x in _METHODS[callee.name]])
-            with b.reporting():
-                return self._call_method(callee, *self._bind(name, signature, arguments, keywords).values())
+            callee, arguments = Builtin(methods.OF_ARRAYS[callee.name]), [callee.array, *arguments]
         if inspect.isfunction(callee) and callee in PRIMITIVES:
             bound = self._bind(name, inspect.signature(callee), arguments, keywords)
             if bound.pop("out", None) is not None:
                 raise b.error("unsupported", "out= is for whole arrays; in a kernel, assign the result")
             with b.reporting():
                 return primitives.call(self, PRIMITIVES[callee], list(bound.values()))
-        if function := python_builtins.find(callee):
+        if function := callee.handler if isinstance(callee, Builtin) else python_builtins.find(callee):
             self._bind(name, inspect.signature(function), [self, *arguments], keywords)
             with b.reporting():
                 return function(self, *arguments, **keywords)
         if isinstance(callee, EnumType) and not keywords and operators.is_static(tuple(arguments)):
             return python_builtins.in_python(self, callee, *arguments)
         if (type := find_type(callee)) and not keywords and not isinstance(callee, str):
+            if type.lanes and len(arguments) == 1 and isinstance(arguments[0], Array):
+                arguments = self.items(arrays.with_length(b, arguments[0], type.lanes))
             return cast(b, type, arguments)
         raise b.error("unsupported", f"kernels cannot call '{name}'", hints.FOR_CALLS.get(name.rpartition(".")[2]))
 
@@ -87,14 +86,6 @@ class Calls(Expressions):
             raise self.b.error("argument-count", f"{name}(): {problem}") from None
         bound.apply_defaults()
         return bound.arguments
-
-    def _call_method(self, method: Method, first: Value, second: Value = None) -> Value:
-        if method.name == "view":
-            return arrays.view(self.b, method.array, as_type(first))
-        if method.name == "vload":
-            return arrays.vload(self.b, method.array, first, as_type(second))
-        arrays.vstore(self.b, method.array, first, second)
-        return None
 
     # Users' functions
 
@@ -120,7 +111,7 @@ class Calls(Expressions):
                 b.span = span
                 frame.variables[parameter.arg] = self.as_annotated(frame.variables[parameter.arg], annotation)
         written = getattr(node, "returns", None)
-        result = self._inline(frame, node, written and self._annotation(callee, "return", written))
+        result = self.inline(frame, node, written and self._annotation(callee, "return", written))
         b.span = span
         return self.defined(f"the result of '{name}'", result)
 
@@ -133,7 +124,7 @@ class Calls(Expressions):
         finally:
             self.frame = outer
 
-    def _inline(self, frame: Frame, node: Definition, result_annotation: Value) -> Value:
+    def inline(self, frame: Frame, node: Definition, result_annotation: Value) -> Value:
         b, outer = self.b, (getattr(self, "frame", frame), self.returns)
         join = Join(b, b.open("block"), {})
         self.frame, self.returns = frame, (join, result_annotation)
@@ -160,14 +151,21 @@ class Calls(Expressions):
             if len(notes) == len(value) and ... not in notes:
                 return tuple(map(self.as_annotated, value, notes))
         if element := array_element(annotation):
-            if value is not None and (not isinstance(value, Array) or value.element != element):
+            if value is not None and (
+                not isinstance(arrays.expect_array(b, value), Array) or not _is_of(value, element)
+            ):
                 raise b.error("type", f"expected Array[{element}], not {describe(value)}")
             return value
         type = None if any(annotation is own for own in (int, float, bool)) else find_type(annotation)
         return coerce(b, value, type) if type else value
 
 
+def _is_of(array: Array, element: NumberType) -> bool:
+    """Whether its vectors have padding makes no difference."""
+    return element == (array.element.plain if element.lanes else array.element)
+
+
 def array_element(annotation: Value) -> NumberType | None:
     """Return the `T` of `Array[T]` or `Local[T]`."""
     is_array = isinstance(annotation, GenericAlias) and annotation.__origin__ in (types.Array, types.Local)
-    return find_type(annotation.__args__[0]) if is_array else None
+    return find_element(annotation.__args__[0]) if is_array else None

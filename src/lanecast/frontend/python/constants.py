@@ -15,13 +15,16 @@ import numpy as np
 from ... import ir
 from . import arrays
 from .conversions import cast, from_stored
-from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library
+from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library, without_numba
 from .interface import Watch
+from .kinds import as_number
 from .types import Typed, as_type, find_type
-from .values import Emitter, List, Partial, Value
+from .values import Complex, Emitter, List, Partial, Value
 
 
-def _is_unchanged(array: np.ndarray[Any, Any], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+def _is_unchanged(
+    array: np.ndarray[Any, Any] | np.void, data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> bool:
     return array.tobytes() == data and array.shape == shape and array.dtype == dtype
 
 
@@ -80,6 +83,13 @@ class Constants:
             return from_stored(
                 self.b, ir.const_lanes(type.stored, ir.numbers.from_bytes(type.stored, thing.tobytes())), type
             )
+        if isinstance(thing, complex | np.complex64):
+            return Complex(*(as_number(self.b, self.value(part, name)) for part in (thing.real, thing.imag)))
+        if isinstance(thing, np.void) and thing.dtype.names:
+            self._watch(id(thing), partial(_is_unchanged, thing, thing.tobytes(), (), thing.dtype))
+            return arrays.table(self.b, name, np.asarray(thing))
+        if (plain := without_numba(thing)) is not thing:
+            return self.value(plain, name)
         if isinstance(thing, Enum | Fraction):
             return thing
         if isinstance(thing, numbers.Real) and not isinstance(thing, bool):

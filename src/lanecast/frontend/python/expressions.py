@@ -12,20 +12,22 @@ from functools import cache, partial, reduce
 
 from ...diagnostics import CompileError, did_you_mean
 from ...ir import Op
-from ..lanes import swizzle
-from . import arrays, hints, iteration, operators, totals, types, vectors
+from . import arrays, hints, iteration, methods, operators, reductions, subscripts, totals, types, vectors
 from .constants import Constants
 from .conversions import operand, truth
 from .functions import MISSING, Function, span_of, stored_names
+from .interface import REDUCTIONS
 from .joins import Join
 from .mixed import each
 from .sources import Definition
-from .types import BOOL, NumberType, type_object
+from .types import BOOL
 from .values import (
     FALSE,
     TRUE,
     Array,
+    Builtin,
     Closure,
+    Complex,
     Emitter,
     Frame,
     Lazy,
@@ -37,6 +39,7 @@ from .values import (
     Partial,
     Range,
     Shape,
+    Text,
     Unbound,
     Value,
     describe,
@@ -44,10 +47,11 @@ from .values import (
 )
 
 RESULT = "the result"  # The variable that carries an expression's or a function's value out of a construct.
+Step = Callable[[Value, Value], Value]
 _UNARY = {ast.UAdd: "+", ast.USub: "-", ast.Invert: "~", ast.Not: "not"}
-_WITHOUT_ATTRIBUTES = tuple, int, float, str, Shape, Range, Lazy, Function, Closure, Method, Partial
+_WITHOUT_ATTRIBUTES = tuple, int, float, str, Shape, Range, Lazy, Function, Closure, Method, Partial, Builtin, Text
 _PLAIN_NAMES = {
-    "JoinedStr": "f-strings", "Dict": "dictionaries", "DictComp": "dictionaries", "Set": "sets", "SetComp": "sets",
+    "Dict": "dictionaries", "DictComp": "dictionaries", "Set": "sets", "SetComp": "sets",
     "ClassDef": "classes", "ImportFrom": "import", "TryStar": "try", "Delete": "del", "YieldFrom": "yield",
     "Starred": "* here", "Slice": "slices here",
 }  # fmt: skip
@@ -74,6 +78,10 @@ class Expressions(ABC):
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    @abstractmethod
+    def fold(self, sequence: Value, start: Value, step: Step, is_done: Callable[[Value], Value] | None = None) -> Value:
+        """Go through a sequence in a loop at run time, with `state = step(state, item)`."""
 
     def at(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Emitter:
         self.b.span = span_of(self.frame.function.source, node)
@@ -115,9 +123,16 @@ class Expressions(ABC):
     # Names
 
     def constant_(self, node: ast.Constant) -> Value:
-        if isinstance(node.value, complex):
-            raise self.unsupported(node, "complex numbers")
         return self.constants.value(node.value, "bytes")
+
+    def joined_str_(self, node: ast.JoinedStr) -> Text:
+        return Text(tuple(map(self._piece_of_text, node.values)))
+
+    def _piece_of_text(self, node: ast.expr) -> tuple[Value, str, Value]:
+        if not isinstance(node, ast.FormattedValue):
+            return self.visit(node), "", ""
+        conversion = "" if node.conversion < 0 else chr(node.conversion)
+        return self.visit(node.value), conversion, self.visit(node.format_spec) if node.format_spec else ""
 
     def name_(self, node: ast.Name) -> Value:
         name, frame = node.id, self.frame.holder(node.id)
@@ -143,10 +158,12 @@ class Expressions(ABC):
             return each(b, partial(self.member, node), owner if is_enum else operand(b, owner))
         if isinstance(owner, Enum) and name in ("name", "value"):
             value = self.constants.value(getattr(owner, name), name)
-        elif isinstance(owner, Number):
-            value = self._number_attribute(owner, name)
+        elif isinstance(owner, Number | Complex):
+            value = methods.of_number(b, owner, name)
         elif isinstance(owner, Array):
-            value = self._array_attribute(owner, name)
+            value = methods.of_array(b, owner, name)
+        elif isinstance(owner, Function) and name in REDUCTIONS:
+            value = Builtin(partial(reductions.of_calls, name, owner))
         elif isinstance(owner, _WITHOUT_ATTRIBUTES) and not isinstance(owner, Enum):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:
@@ -156,22 +173,6 @@ class Expressions(ABC):
             message = f"{describe(owner)} has no attribute '{name}' in a kernel"
             raise b.error("undeclared", message, hints.FOR_CALLS.get(name))
         return value
-
-    def _number_attribute(self, number: Number, name: str) -> Value:
-        type = number.type
-        if name == "dtype":
-            return type_object(type)
-        if name == "raw" and type.format:
-            return Number(number.op, NumberType(type.lane, type.lanes))
-        lanes = swizzle(name, type.lanes) if type.lanes else None
-        return MISSING if lanes is None else vectors.pick(self.b, number, lanes, is_scalar=len(lanes) == 1)
-
-    def _array_attribute(self, array: Array, name: str) -> Value:
-        if name in ("view", "vload", "vstore"):
-            return Method(array, name)
-        if name == "size":
-            return arrays.element_count(self.b, array)
-        return {"shape": Shape(array), "ndim": len(array.shape), "dtype": type_object(array.element)}.get(name, MISSING)
 
     def lambda_(self, node: Definition) -> Closure:
         arguments = node.args
@@ -255,16 +256,18 @@ class Expressions(ABC):
 
     def _is_in(self, value: Value, sequence: Value) -> Value:
         b, equals = self.b, partial(operators.compare, self.b, operators.COMPARISONS[ast.Eq], value)
-        if isinstance(sequence, Lazy):
+        if isinstance(sequence, Lazy) or not iteration.has_constant_length(sequence):
             return self.search(sequence, equals)
         if isinstance(sequence, str | Enum) and operators.is_static(value):
             return operators.on_literals(b, operators.CONTAINS, sequence, value)
         found = reduce(partial(operators.binary, b, operators.BY_SYMBOL["|"]), map(equals, self.items(sequence)), False)
         return found if isinstance(found, Number) and found.type.lanes else python_bool(truth(b, found))
 
-    def search(self, sequence: Lazy, test: Callable[[Value], Value]) -> Value:
+    def search(self, sequence: Value, test: Callable[[Value], Value]) -> Value:
         """Return whether any item passes a test. Those after it are not computed."""
         b, frame = self.b, self.frame
+        if not iteration.has_constant_length(sequence):
+            return self.fold(sequence, False, lambda _, item: python_bool(truth(b, test(item))), lambda found: found)
         join = Join(b, b.open("block"), frame.variables)
         with b.inside(join.construct):
             for item in iteration.iterate(b, sequence):
@@ -317,7 +320,7 @@ class Expressions(ABC):
                 user, span, self.frame = self.frame, self.b.span, scope
             self.frame, self.b.span = user, span
 
-        return iteration.lazy(self.b, items)
+        return replace(iteration.lazy(self.b, items, None, [first]), loops=(node, outer))
 
     def _bind_each(self, loops: Sequence[ast.comprehension], sequence: Value) -> Iterator[None]:
         loop, *inner = loops
@@ -338,13 +341,20 @@ class Expressions(ABC):
         self.assign(target, value)
 
     def index(self, node: ast.expr) -> Value:
+        if isinstance(node, ast.Tuple) and not any(isinstance(part, ast.Starred) for part in node.elts):
+            return tuple(map(self.index, node.elts))
         if not isinstance(node, ast.Slice):
             return self.visit(node)
         parts = [part and self.visit(part) for part in (node.lower, node.upper, node.step)]
-        if not all(isinstance(part, int | None) for part in parts) or parts[2] == 0:
-            hint = "a.vload(i, T) reads several elements of an array"
-            raise self.at(node).error("not-constant", "a slice needs constant integers, and a step that is not 0", hint)
+        if parts[2] == 0:
+            raise self.at(node).error("not-constant", "the step of a slice cannot be 0")
         return slice(*parts)
+
+    def need_constant_slice(self, index: Value) -> None:
+        if isinstance(index, slice) and not all(
+            isinstance(x, int | None) for x in (index.start, index.stop, index.step)
+        ):
+            raise self.b.error("not-constant", "a slice of a tuple or a vector needs constant integers")
 
     def subscript_(self, node: ast.Subscript) -> Value:
         owner = self.visit(node.value)
@@ -352,8 +362,9 @@ class Expressions(ABC):
 
     def item(self, node: ast.Subscript, owner: Value, index: Value) -> Value:
         b, name = self.at(node), ast.unparse(node.value)
-        if isinstance(owner, Array):
-            return arrays.load(b, owner, index)
+        if isinstance(arrays.expect_array(b, owner), Array):
+            return subscripts.get(b, owner, index)
+        self.need_constant_slice(index)
         if isinstance(owner, dict) and operators.is_static(index):
             if (value := self.constants.item(owner, index)) is MISSING:
                 raise b.error("undeclared", f"'{name}' has no key {index!r}")
@@ -370,8 +381,7 @@ class Expressions(ABC):
         if isinstance(owner, Shape) and isinstance(index, int):
             arrays.settle_rank(b, owner.array, max(index + 1, -index), exactly=False)
         if not is_vector and not isinstance(owner, tuple | Shape | Range | range):
-            hint = "give every index at once, as in a[y, x]" if isinstance(node.value, ast.Subscript) else None
-            raise b.error("type", f"{describe(owner)} cannot be indexed", hint)
+            raise b.error("type", f"{describe(owner)} cannot be indexed")
         items = self.items(owner)
         if not isinstance(index, int | slice):
             return vectors.item_at(b, name, items, index)
@@ -380,5 +390,6 @@ class Expressions(ABC):
         return List(items[index]) if isinstance(items, List) and isinstance(index, slice) else items[index]
 
     def lanes_named(self, vector: Number, index: int | slice) -> list[int]:
+        self.need_constant_slice(index)
         count = vector.type.lanes
         return list(range(count)[index]) if isinstance(index, slice) else [index + count * (-count <= index < 0)]

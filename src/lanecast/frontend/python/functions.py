@@ -22,7 +22,7 @@ from .sources import Definition, FlatTree, find_definition, is_beyond_doubt, sou
 
 MISSING = object()
 # Their attributes do not change, and they are the same on every machine.
-LIBRARIES = frozenset({"lanecast", "numpy", "math", "builtins", "ml_dtypes"})
+LIBRARIES = frozenset({"lanecast", "numpy", "math", "cmath", "builtins", "ml_dtypes"})
 
 # The functions that the front end knows by name, such as `lc.convert`.
 PRIMITIVES: dict[Any, str] = {f: f.__name__ for f in (types.vec, types.fixed, types.vec_step)}
@@ -43,6 +43,19 @@ class Compilable:
 def is_library(thing: Any) -> bool:
     module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
     return isinstance(thing, ModuleType | FunctionType) and str(module).partition(".")[0] in LIBRARIES
+
+
+def without_numba(thing: Any) -> Any:
+    """Return the Python function, the `range` or the type that one of Numba's objects stands for. Leave any other."""
+    if not str(getattr(thing if isinstance(thing, type) else type(thing), "__module__", "")).startswith("numba."):
+        return thing
+    if isinstance(thing, type):
+        return range if thing.__name__ == "prange" else thing
+    function = getattr(thing, "py_func", None) or getattr(thing, "__wrapped__", None)
+    if isinstance(function, FunctionType):
+        return function
+    name = getattr(thing, "name", None)
+    return np.dtype(name).type if isinstance(name, str) and name in np.sctypeDict else thing
 
 
 def _characters(line: str, byte_count: int) -> int:
@@ -89,7 +102,7 @@ class Function:
         self.original: FunctionType | None = function
         _known[id(function)] = self
         # The frame that made a helper beside this function may be gone by the first use.
-        around = map(_read_cell, self.cells.values())
+        around = [without_numba(_read_cell(cell)) for cell in self.cells.values()]
         self.helpers = [Function.of(x) for x in around if isinstance(x, FunctionType) and not is_library(x)]
 
     @staticmethod
@@ -214,4 +227,5 @@ def _portable(value: Any, attributes: Collection[str] = (), around: tuple[Module
         return type(value)([_portable(part, attributes) for part in value])
     if type(value) is dict:
         return {key: _portable(part, attributes) for key, part in value.items()}
+    value = without_numba(value)
     return Function.of(value) if isinstance(value, FunctionType) and not is_library(value) else value

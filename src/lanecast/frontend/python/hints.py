@@ -7,10 +7,12 @@ from ...ir.nodes import QUERIES
 
 FOR_STATEMENTS = {"Raise": "a failed assert raises lc.CheckError", "Match": "use if and elif"}
 FOR_CALLS = {
-    "print": "store the value in an array, and print that after the launch",
+    "format": "print takes an f-string",
     "astype": "lc.convert(x, T) saturates, and T(x) wraps",
     **dict.fromkeys(["zeros", "empty", "array", "append"], "lc.private_array(shape, T) makes an array of zeros"),
-    **dict.fromkeys(["sum", "mean", "min", "max", "dot"], "loop over range(n), and index"),
+    "mean": "write x.sum() / x.size",
+    "dot": "call .sum(a, b) of an lc.elementwise function that multiplies",
+    "sort": "sorted(x) gives a new list",
 }
 _FROM_OPENCL = {"barrier": "barrier", **{f"get_{query}": query for query in QUERIES}}
 

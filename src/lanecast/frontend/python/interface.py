@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ... import ir
+from ...builtins.printf import Log
 from ...diagnostics import Diagnostic
 from ...ir.layouts import Layout
 from .types import NumberType
@@ -13,11 +14,16 @@ PROOF = "proof"  # The kind of a check that the optimiser must be able to remove
 ITS_RANGE = "{range}"  # In the error for such a check, this stands for the range of the check's detail.
 TOO_LARGE = "a size is past the limit that this code was made for"  # The text of the check that `sizing` adds.
 
+REDUCTIONS = ("sum", "min", "max", "argmin", "argmax", "cumsum")
+LANES, BLOCK = 16, 4096  # These fix the order in which floats are added: see `orders`.
+SUM_OVERFLOW = "overflow: this sum does not fit in 64 bits"
+
 
 class Formal(NamedTuple):
     """A kernel's parameter. A `weak` one behaves as a literal, and for an integer `values` bounds it.
 
     One that `is_python` is an `int`, a `float` or a `bool`, and not one of NumPy's scalars.
+    An array that `is_generic` takes its type from each launch.
     """
 
     name: str
@@ -26,8 +32,11 @@ class Formal(NamedTuple):
     weak: bool = False
     values: ir.Range | None = None
     is_python: bool = False
+    is_generic: bool = False
 
     def __str__(self) -> str:
+        if self.is_generic:
+            return "Array"
         return {ARRAY: f"Array[{self.type}]", LOCAL: f"Local[{self.type}]"}.get(self.kind, str(self.type))
 
 
@@ -36,6 +45,30 @@ class Needs(NamedTuple):
 
     layout: Layout
     row_multiple: int = 1
+
+
+class Stage(NamedTuple):
+    """Which arrays one launch of a reduction has. Launches hand on partial results, one for each block of terms."""
+
+    takes_operands: bool
+    has_partials: bool
+    gives_results: bool
+
+
+class Sweep(NamedTuple):
+    """How one launch of a reduction covers arrays whose first axes are `kept`.
+
+    The range's x runs over the blocks of each result, or if it `is_across` over the results. If it is `in_groups`,
+    each block has `LANES` work-items. `length` is the number of terms of each result, if they are few, and else 0.
+    A group that `has_blocks` does all the blocks of a result, one after another.
+    """
+
+    stage: Stage
+    kept: int
+    is_across: bool
+    in_groups: bool
+    length: int = 0
+    has_blocks: bool = False
 
 
 class Watch(NamedTuple):
@@ -50,6 +83,7 @@ class Translation(NamedTuple):
 
     The `optional` arrays are those that the code tests with `is None`, and here takes to be given.
     The `kernel` suits any launch, and `for_launch` may give a quicker one: see `sizing`.
+    If it prints, its last parameter is the buffer of the `log`.
     """
 
     kernel: ir.Kernel
@@ -59,3 +93,4 @@ class Translation(NamedTuple):
     warnings: list[Diagnostic]
     unproved: dict[ir.Check, Diagnostic]
     optional: frozenset[int]
+    log: Log | None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ... import ir
-from . import arrays, comparisons, operators, vectors
+from . import arrays, comparisons, operators, subscripts, vectors
 from .conversions import integer, whole
 from .mixed import each
 from .values import Array, Emitter, Lazy, Number, Positions, Range, Shape, Value, describe, python_int
@@ -22,7 +22,7 @@ def lazy(
     return Lazy(items, b.ops, len(b.kept), positions, tuple(sources))
 
 
-def _spend(b: Emitter, iterator: Lazy) -> bool:
+def spend(b: Emitter, iterator: Lazy) -> bool:
     """Return whether it is at its end already. How far an earlier use got may be known only at run time."""
     if b.spent.get(iterator):
         return True
@@ -41,15 +41,18 @@ def _constant_range(value: Value) -> range | None:
 def iterate(b: Emitter, value: Value) -> Iterator[Value]:
     """The length must be known while compiling. Each step may emit code."""
     if isinstance(value, Lazy):
-        return iter(()) if _spend(b, value) else value.items()
+        return iter(()) if spend(b, value) else value.items()
     if isinstance(value, tuple | str):
         return iter(value)
     if isinstance(value, Shape):
         return (arrays.extent(value.array, axis) for axis in range(len(value.array.shape)))
     if isinstance(value, Number) and value.type.lanes:
         return iter(vectors.lanes_of(b, value))
-    if isinstance(value, Array) and value.shape and isinstance(count := arrays.extent(value, 0), int):
-        return (arrays.load(b, value, index) for index in iterate(b, range(count)))
+    if isinstance(arrays.expect_array(b, value), Array):
+        if not value.shape and value.element.fields:
+            return (subscripts.get(b, value, name) for name in value.element.fields)
+        if value.shape and (count := arrays.usual_length(b, value.shape[0])) is not None:
+            return map(partial(arrays.load, b, arrays.with_length(b, value, count)), iterate(b, range(count)))
     if (numbers := _constant_range(value)) is None:
         hint = "use a for statement" if isinstance(value, Array | Range) else None
         raise b.error("type", f"{describe(value)} is not a sequence whose length is a constant", hint)
@@ -71,7 +74,7 @@ def has_constant_length(value: Value) -> bool:
     if isinstance(value, Lazy):
         return all(map(has_constant_length, value.sources))
     if isinstance(value, Array):
-        return bool(value.shape) and isinstance(arrays.extent(value, 0), int)
+        return isinstance(arrays.extent(value, 0), int) if value.shape else bool(value.element.fields)
     return not isinstance(value, Range) or _constant_range(value) is not None
 
 
@@ -90,7 +93,7 @@ def positions(b: Emitter, value: Value) -> Positions:
     if isinstance(value, Range | range):
         return Positions(Range(value.start, value.stop, value.step), lambda number: number)
     if isinstance(value, Lazy) and value.positions:
-        return Positions(Range(0, 0, 1), lambda number: number) if _spend(b, value) else value.positions()
+        return Positions(Range(0, 0, 1), lambda number: number) if spend(b, value) else value.positions()
     if isinstance(value, Array):
         return Positions(Range(0, length(b, value), 1), partial(arrays.load, b, value))
     if isinstance(value, Lazy):
@@ -100,7 +103,7 @@ def positions(b: Emitter, value: Value) -> Positions:
 
 
 def length(b: Emitter, value: Value) -> Value:
-    if isinstance(value, Array):
+    if isinstance(arrays.expect_array(b, value), Array) and (value.shape or not value.element.fields):
         arrays.settle_rank(b, value, 1, exactly=False)
         return arrays.extent(value, 0)
     if isinstance(value, Lazy):

@@ -13,6 +13,7 @@ from ...analysis import ranges
 from ...diagnostics import CompileError
 from ...ir import Op
 from .arrays import settle_rank
+from .complex_numbers import as_complex
 from .conversions import adopt, operand
 from .integers import INT
 from .kinds import common_type, is_plain, result_of
@@ -23,6 +24,7 @@ from .values import (
     Array,
     Case,
     Closure,
+    Complex,
     Emitter,
     Kind,
     Lazy,
@@ -172,6 +174,13 @@ class RecordForm:
         return self.make(*self.fields.build(ops))
 
 
+class ComplexForm(RecordForm):
+    """A real number may stand for a complex one, as in a total that starts from 0."""
+
+    def flatten(self, b: Emitter, value: Value) -> list[Op]:
+        return super().flatten(b, as_complex(b, value))
+
+
 Form = Same | NumberForm | MixedForm | TupleForm | ArrayForm | RecordForm
 
 
@@ -215,6 +224,10 @@ def form_of(b: Emitter, values: Sequence[Value], may_change: bool = False) -> Fo
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
         kind = first.__class__ if all(value.__class__ is first.__class__ for value in values) else tuple
         return TupleForm(tuple([form_of(b, items, may_change) for items in zip(*values, strict=True)]), kind)
+    if any(isinstance(value, Complex) for value in values):
+        with b.before([]):
+            pairs = [(z.real, z.imag) for z in (as_complex(b, value) for value in values)]
+        return ComplexForm(Complex, form_of(b, pairs, may_change))
     if all(isinstance(value, Array) and value.element == first.element for value in values):
         return _array_form(b, values)
     if isinstance(first, Range | Shape | Method) and all(isinstance(value, first.__class__) for value in values):

@@ -8,12 +8,12 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import arithmetic, comparisons, powers
-from .conversions import truth
+from . import arithmetic, comparisons, complex_numbers, powers
+from .conversions import as_op, truth
 from .kinds import type_of
 from .mixed import each
 from .types import find_type
-from .values import Emitter, List, Mixed, Number, Operand, Value, describe, python_bool
+from .values import Array, Complex, Emitter, List, Mixed, Number, Operand, Value, describe, python_bool
 
 _MOST_LITERAL_BITS = 4096
 _LONGEST_TUPLE = 1 << 16
@@ -49,6 +49,7 @@ COMPARISONS: dict[type[ast.AST], Operator] = {
     ast.Gt: Operator(">", "gt", operator.gt),
     ast.GtE: Operator(">=", "ge", operator.ge),
 }
+EQUAL, LESS = COMPARISONS[ast.Eq], COMPARISONS[ast.Lt]
 CONTAINS = Operator("in", "contains", operator.contains)
 
 
@@ -57,6 +58,8 @@ def _refuse(b: Emitter, symbol: str, *values: Value) -> Exception:
     hint = "x.raw is the integer inside a fixed-point number" if is_fixed else None
     if any(isinstance(value, Enum | Fraction) for value in values):
         hint = "use the member's .value" if any(isinstance(value, Enum) for value in values) else "use float(x)"
+    if any(isinstance(value, Array) for value in values):
+        hint = "loop over its elements; for a sum of products, call .sum(a, b) of an lc.elementwise function"
     return b.error("type", f"'{symbol}' does not take {' and '.join(map(describe, values))}", hint)
 
 
@@ -97,6 +100,10 @@ def _beside(value: Value, other: Value) -> Value:
 
 
 def binary(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
+    if isinstance(x, Complex) or isinstance(y, Complex):
+        if found := complex_numbers.binary(b, how.name, x, y):
+            return found
+        raise _refuse(b, how.symbol, x, y)
     if isinstance(x, Mixed) or isinstance(y, Mixed):
         return each(b, partial(binary, b, how), x, y)
     if isinstance(x, tuple) or isinstance(y, tuple):
@@ -113,7 +120,19 @@ def binary(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
     return result
 
 
+def _compare_tuples(b: Emitter, how: Operator, x: tuple[Value, ...], y: tuple[Value, ...]) -> Value:
+    """The first items that differ decide, or else the lengths."""
+    verdict = as_op(how.on_literals(len(x), len(y)))
+    for pair in reversed(list(zip(x, y, strict=False))):
+        is_equal, own = (as_op(truth(b, compare(b, test, *pair))) for test in (EQUAL, how))
+        verdict = b.select(is_equal, verdict, own)
+    return python_bool(verdict)
+
+
 def compare(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
+    if how.name in ("eq", "ne") and (isinstance(x, Complex) or isinstance(y, Complex)):
+        verdict = complex_numbers.is_equal(b, x, y)
+        return verdict if how is EQUAL else unary(b, "not", verdict)
     if isinstance(x, Mixed) or isinstance(y, Mixed):
         return each(b, partial(compare, b, how), x, y)
     are_strings = isinstance(x, str) and isinstance(y, str)  # Even if they are two names of one type.
@@ -121,6 +140,8 @@ def compare(b: Emitter, how: Operator, x: Value, y: Value) -> Value:
         return how.on_literals(*types)
     if is_static(x) and is_static(y):
         return on_literals(b, how, _as_in_python(x), _as_in_python(y))
+    if isinstance(x, tuple) and isinstance(y, tuple) and isinstance(x, List) == isinstance(y, List):
+        return _compare_tuples(b, how, x, y)
     if not isinstance(x, Operand) or not isinstance(y, Operand):
         raise _refuse(b, how.symbol, x, y)
     return comparisons.compare(b, how.name, x, y)
@@ -138,6 +159,8 @@ def unary(b: Emitter, symbol: str, x: Value) -> Value:
     if symbol == "not":
         verdict = truth(b, x)
         return python_bool(not verdict if isinstance(verdict, bool) else b.not_(verdict))
+    if isinstance(x, Complex) and symbol != "~":
+        return complex_numbers.unary(b, symbol, x)
     if isinstance(x, Mixed):
         return each(b, partial(unary, b, symbol), x)
     if not isinstance(x, Operand) or (symbol == "~" and not type_of(x).is_integer):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...ir import Op
 from .functions import stored_names
 from .types import NumberType
-from .values import Array, Closure, Frame, Method, Mixed, Number, Partial, Range, Shape, Unbound, Value
+from .values import Array, Closure, Complex, Frame, Method, Mixed, Number, Partial, Range, Shape, Unbound, Value
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def outline_inputs(node: ast.AST, frame: Frame) -> Hashable:
         if isinstance(value, tuple):
             tuples[id(value)] = len(tuples)
             return type(value), *map(outline, value)
-        if isinstance(value, Number | Array | Shape | Range | Method | Partial):
+        if isinstance(value, Number | Complex | Array | Shape | Range | Method | Partial):
             return type(value).__name__, *map(outline, vars(value).values())
         if isinstance(value, Closure):
             if (value.node, value.frame) not in pending:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
-from . import arithmetic, arrays, fixed_point, iteration, powers, types, vectors
+from . import arithmetic, arrays, fixed_point, iteration, powers, reductions, types, vectors
 from .conversions import (
     adopt,
     coerce,
@@ -73,6 +73,8 @@ def _call(b: Emitter, name: str, arguments: list[Value]) -> Value:
         return _TABLE[name](b, *arguments)
     if name in ir.QUERIES:
         return _query(b, name, *arguments)
+    if name.startswith("group_"):
+        return reductions.of_group(name.removeprefix("group_"), b, *arguments)
     if name.startswith("atomic_"):
         return _atomic(b, name, *arguments)
     return (_on_integers if name in _ON_INTEGERS else on_floats)(b, name, arguments)
@@ -140,13 +142,19 @@ def _new_array(b: Emitter, name: str, space: str, shape: Value, element: Value) 
     parts = shape if isinstance(shape, tuple) else (shape,)
     check_count("the number of axes", len(parts), 1, _MOST_AXES)
     extents = [check_count("the length of an axis", static(part), 1, 1 << 31) for part in parts]
+    type = types.find_element(element) or as_type(element)
     if space == "private":
-        return arrays.private_array(b, name, extents, as_type(element))
-    return arrays.allocate(b, name, space, extents, as_type(element))
+        return arrays.private_array(b, name, extents, type)
+    return arrays.allocate(b, name, space, extents, type)
 
 
 def _atomic(b: Emitter, name: str, array: Value, index: Value, *values: Value) -> Number:
-    if not isinstance(array, Array) or array.element.format or array.element.narrow or array.element.lane is ir.BOOL:
+    if (
+        not isinstance(array, Array)
+        or array.element.format
+        or array.element.widened.plain != array.element
+        or array.element.lane is ir.BOOL
+    ):
         raise _mismatch(b, name, [array], "an array of integers")
     arrays.check_writable(b, array)
     operands = [arrays.for_element(b, array, value).op for value in values]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import cmath
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -17,14 +18,41 @@ import numpy as np
 
 from ... import ir
 from ...builtins import floats
-from . import arithmetic, comparisons, decimals, iteration, operators, primitives, totals
-from .conversions import adopt, as_double, as_numpy, convert, operand, truth
+from . import (
+    arithmetic,
+    arrays,
+    comparisons,
+    complex_numbers,
+    decimals,
+    iteration,
+    methods,
+    operators,
+    primitives,
+    printing,
+    sorting,
+    totals,
+)
+from .conversions import adopt, as_double, as_numpy, as_op, convert, operand, truth
 from .integers import INT, is_bounded
+from .interface import REDUCTIONS
 from .kinds import as_number, common_kind, is_float, is_plain, kind_of
 from .mixed import each
 from .operators import BY_SYMBOL
-from .types import BOOL, F64, I32, I64, U64, NumberType, check_count
-from .values import Emitter, Lazy, List, Mixed, Number, Operand, Range, Value, describe, python_bool, python_int
+from .types import BOOL, F32, F64, I32, I64, U64, NumberType, check_count
+from .values import (
+    Complex,
+    Emitter,
+    Lazy,
+    List,
+    Mixed,
+    Number,
+    Operand,
+    Range,
+    Value,
+    describe,
+    python_bool,
+    python_int,
+)
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -99,7 +127,45 @@ def _zip(t: Calls, *sequences: Value, strict: Value = False) -> Value:
 
 
 @_builtin
+def _sorted(t: Calls, sequence: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+    items = t.items(sequence)
+    if len(items) > sorting.LONGEST and not operators.is_static(items):
+        raise t.b.error("limit", f"sorted takes up to {sorting.LONGEST} items, not {len(items)}")
+    if not isinstance(is_reversed := truth(t.b, reverse), bool):
+        raise t.b.error("not-constant", "reverse must be a constant")
+    if key is None and operators.is_static(items):
+        return in_python(t, partial(sorted, reverse=is_reversed), items)
+    keys = None if key is None else [t.call("key", key, [item], {}) for item in items]
+    return List(sorting.in_order(t.b, items, keys, is_reversed))
+
+
+@_builtin
+def _print(t: Calls, /, *values: Value, sep: Value = None, end: Value = None, flush: Value = False) -> None:
+    printing.emit_print(t.b, values, sep, end)
+
+
+def _needs_a_loop(t: Calls, sequence: Value) -> bool:
+    return not iteration.has_constant_length(arrays.expect_array(t.b, sequence))
+
+
+def _sum_in_a_loop(t: Calls, sequence: Value, start: Value) -> Value:
+    b, key = t.b, t.b.span
+
+    def step(state: Value, item: Value) -> Value:
+        total, lost = state
+        if sys.version_info >= (3, 12) and all(map(_is_pythons_own, (total, item))) and is_float(operand(b, item)):
+            return _add_with_error(b, as_double(b, total), as_double(b, lost), item)
+        return _apply(t, "+", total, totals.term(b, key, item) if isinstance(start, int) else item), lost
+
+    total, lost = t.fold(sequence, (start, 0.0), step)
+    is_exact = isinstance(lost, float) or (isinstance(lost, Number) and lost.op.name == "const")
+    return total if is_exact else each(b, lambda x: _with_errors(b, x, lost) if is_float(x) else x, total)
+
+
+@_builtin
 def _sum(t: Calls, sequence: Value, /, start: Value = 0) -> Value:
+    if _needs_a_loop(t, sequence):
+        return _sum_in_a_loop(t, sequence, start)
     key, items = t.b.span, t.items(sequence)
     if isinstance(start, int):
         items = tuple([totals.term(t.b, key, item) for item in items])
@@ -123,22 +189,30 @@ def _compensated_sum(t: Calls, values: Sequence[Value], first: int) -> Value:
     b = t.b
     if all(isinstance(value, int | float) for value in values):
         return sum(values[1:], values[0])
-    total, lost = as_double(b, reduce(partial(_apply, t, "+"), values[:first])), ir.const(ir.F64, 0)
+    total, lost = as_double(b, reduce(partial(_apply, t, "+"), values[:first])), as_double(b, 0.0)
     for value in values[first:]:
-        old, x = total.op, as_double(b, value).op
-        total = replace(total, op=b.add(old, x))
-        if is_float(operand(b, value)) or sys.version_info >= (3, 14):
-            is_larger = b.le(b.unary("abs", x), b.unary("abs", old))
-            lost = b.add(lost, b.select(is_larger, b.add(b.sub(old, total.op), x), b.add(b.sub(x, total.op), old)))
-    matters = b.and_(b.ne(lost, 0), b.lt(b.unary("abs", lost), math.inf))
-    return replace(total, op=b.select(matters, b.add(total.op, lost), total.op))
+        total, more = _add_with_error(b, total, lost, value)
+        lost = more if is_float(operand(b, value)) or sys.version_info >= (3, 14) else lost
+    return _with_errors(b, total, lost)
+
+
+def _add_with_error(b: Emitter, total: Number, lost: Number, value: Value) -> tuple[Number, Number]:
+    old, x = total.op, as_double(b, value).op
+    new, is_larger = b.add(old, x), b.le(b.unary("abs", x), b.unary("abs", old))
+    error = b.select(is_larger, b.add(b.sub(old, new), x), b.add(b.sub(x, new), old))
+    return replace(total, op=new), replace(lost, op=b.add(lost.op, error))
+
+
+def _with_errors(b: Emitter, total: Number, lost: Number) -> Number:
+    matters = b.and_(b.ne(lost.op, 0), b.lt(b.unary("abs", lost.op), math.inf))
+    return replace(total, op=b.select(matters, b.add(total.op, lost.op), total.op))
 
 
 def _quantifier(is_all: bool, t: Calls, sequence: Value, /) -> Value:
     b = t.b
-    if isinstance(sequence, Number):
+    if isinstance(arrays.expect_array(b, sequence), Number):
         return python_bool((b.all if is_all else b.any)(convert(b, sequence, BOOL).op))
-    if isinstance(sequence, Lazy):
+    if isinstance(sequence, Lazy) or _needs_a_loop(t, sequence):
         found = t.search(sequence, lambda item: operators.unary(b, "not", item) if is_all else item)
         return operators.unary(b, "not", found) if is_all else found
     return reduce(partial(_apply, t, "&" if is_all else "|"), (_bool(t, item) for item in t.items(sequence)), is_all)
@@ -150,6 +224,14 @@ def _extreme(name: str, t: Calls, first: Value, /, *others: Value) -> Value:
             return min(x, y) if name == "min" else max(x, y)
         return comparisons.extreme(t.b, name, x, operand(t.b, y))
 
+    def step(state: Value, item: Value) -> Value:
+        has_one, best = state
+        return True, t.branch(truth(t.b, has_one), lambda: each(t.b, of_two, best, item), lambda: item)
+
+    if not others and _needs_a_loop(t, first):
+        has_one, best = t.fold(first, (False, 0), step)
+        t.b.require(as_op(truth(t.b, has_one)), ir.Check("assert", f"{name}() of an empty sequence"))
+        return best
     if not (values := [first, *others] if others else t.items(first)):
         raise t.b.error("type", f"{name}() of an empty sequence")
     return reduce(partial(each, t.b, of_two), values)
@@ -238,6 +320,28 @@ def _math(name: str, t: Calls, *values: Value) -> Value:
     return primitives.on_floats(b, name, [*reals, *values[len(reals) :]])
 
 
+# Complex numbers
+
+
+@_builtin
+def _complex(t: Calls, real: Value = 0, imag: Value = None) -> Value:
+    return _complex_of(partial(as_double, t.b), real, imag)
+
+
+def _numpy_complex(type: NumberType, t: Calls, real: Value = 0, imag: Value = None, /) -> Value:
+    return _complex_of(lambda part: convert(t.b, part, type), real, imag)
+
+
+def _complex_of(converted: Callable[[Value], Value], real: Value, imag: Value) -> Complex:
+    if isinstance(real, Complex) and imag is None:
+        real, imag = real.real, real.imag
+    return Complex(converted(real), converted(0 if imag is None else imag))
+
+
+def _of_complex(function: Callable[[Emitter, Complex], Value], in_doubles: bool, t: Calls, z: Value, /) -> Value:
+    return function(t.b, _complex(t, z) if in_doubles else complex_numbers.as_complex(t.b, z))
+
+
 # NumPy's functions give its own scalars, even for Python's numbers.
 
 
@@ -252,6 +356,8 @@ def _in_numpy(b: Emitter, values: Sequence[Value], choose: Callable[..., ir.Op])
 def _numpy_math(name: str, t: Calls, *values: Value) -> Value:
     b = t.b
     _check_arity(b, name, values)
+    if name == "exp" and isinstance(values[0], Complex):
+        return complex_numbers.exp(b, values[0])
 
     def apply(*operands: Value) -> Value:
         reals = [operand(b, value) for value in operands[: 1 if name == "ldexp" else 2]]
@@ -306,6 +412,8 @@ def _numpy_where(t: Calls, condition: Value, x: Value, y: Value, /) -> Value:
 
 
 def _numpy_abs(t: Calls, x: Value, /) -> Value:
+    if isinstance(x, Complex):
+        return _abs(t, x)
     return each(t.b, lambda value: _abs(t, as_numpy(t.b, operand(t.b, value))), x)
 
 
@@ -313,6 +421,13 @@ _TABLE.update({np.minimum: partial(_numpy_extreme, "min"), np.maximum: partial(_
 _TABLE.update({all: partial(_quantifier, True), any: partial(_quantifier, False)})
 _TABLE.update({min: partial(_extreme, "min"), max: partial(_extreme, "max")})
 _TABLE.update({np.abs: _numpy_abs, np.where: _numpy_where})
+_TABLE.update({getattr(np, name): methods.OF_ARRAYS[name] for name in REDUCTIONS})
+_TABLE.update({np.complex64: partial(_numpy_complex, F32), np.complex128: partial(_numpy_complex, F64)})
+_TABLE.update({np.conj: methods.conjugate, np.angle: partial(_of_complex, complex_numbers.angle, False)})
+_TABLE.update({np.real: partial(_of_complex, lambda _, z: z.real, False)})
+_TABLE.update({np.imag: partial(_of_complex, lambda _, z: z.imag, False)})
+_TABLE.update({cmath.exp: partial(_of_complex, complex_numbers.exp, True)})
+_TABLE.update({cmath.phase: partial(_of_complex, complex_numbers.angle, True)})
 for _function, _mode in {int: "rtz", math.trunc: "rtz", math.floor: "rtn", math.ceil: "rtp"}.items():
     _TABLE[_function] = partial(_to_integer, _function, _mode)  # type: ignore[arg-type]
 for _name in f"{_ONE_FLOAT} {_TWO_FLOATS}".split():

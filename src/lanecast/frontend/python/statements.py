@@ -10,11 +10,11 @@ from ... import ir
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from ..lanes import replace_lanes, swizzle
-from . import arrays, iteration, operators, totals, vectors
+from . import arrays, fold_loops, iteration, operators, subscripts, totals, vectors
 from .calls import Calls
 from .conversions import as_index, as_op, coerce, whole
-from .expressions import RESULT
-from .functions import stored_names
+from .expressions import RESULT, Step
+from .functions import local_names, stored_names
 from .integers import contains
 from .joins import UNASSIGNED, Edge, Form, Join, Variables, form_or_unbound
 from .kinds import as_number, is_plain, kind_of, range_of
@@ -22,12 +22,16 @@ from .outlines import outline_inputs
 from .types import BOOL, I64, NumberType
 from .values import (
     Array,
+    Builtin,
     Counter,
+    Frame,
+    Lazy,
     List,
     Mixed,
     Number,
     Operand,
     Positions,
+    Scan,
     Shape,
     Unbound,
     Usage,
@@ -157,6 +161,8 @@ class Statements(Calls):
         star = next((index for index, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
         if isinstance(value, Shape):
             arrays.settle_rank(b, value.array, count - (star is not None), exactly=star is None)
+        if isinstance(arrays.expect_array(b, value), Array) and value.shape and star is None:
+            value = arrays.with_length(b, value, count)
         items = self.items(value)
         if star is not None and (end := len(items) - (count - star - 1)) >= star:
             items = (*items[:star], items[star:end], *items[end:])
@@ -179,11 +185,23 @@ class Statements(Calls):
         def read() -> Value:
             return self.item(node, owner, index) if isinstance(node, ast.Subscript) else self.member(node, owner)
 
-        if isinstance(owner, Array) and isinstance(node, ast.Subscript):
-            return _Place(read, lambda value: arrays.store(self.at(node), owner, index, value), (owner, index))
+        if isinstance(node, ast.Subscript):
+            arrays.expect_array(self.b, owner)
+        if isinstance(owner, Array):
+            element = (owner, index) if subscripts.names_an_element(owner, index) else None
+            return _Place(read, lambda value: self._store(node, owner, index, value), element)
         return _Place(read, lambda value: self._set_lanes(node, outer, owner, index, value))
 
+    def _store(self, node: ast.expr, array: Array, index: Value, value: Value) -> None:
+        b = self.at(node)
+        if isinstance(value, Scan):
+            return value.write_to(arrays.expect_array(b, subscripts.get(b, array, index)))
+        subscripts.put(b, array, index, value)
+
     def _set_variable(self, node: ast.Name, value: Value) -> None:
+        if isinstance(value, Scan):
+            hint = "assign it to a slice, as in out[row] = x[row].cumsum()"
+            raise self.at(node).error("unsupported", "a kernel has no room for running sums of any length", hint)
         if node.id not in self.frame.names:
             message = f"a function or a comprehension cannot change '{node.id}', which is defined outside it"
             raise self.at(node).error("unsupported", message)
@@ -197,8 +215,7 @@ class Statements(Calls):
     def _set_lanes(self, node: ast.expr, outer: _Place | None, vector: Value, index: Value, value: Value) -> None:
         b, name = self.at(node), ast.unparse(node).partition("[")[0]
         if not outer or not isinstance(vector, Number) or not vector.type.lanes:
-            hint = "give every index at once, as in a[y, x]" if outer and outer.element else None
-            hint = "lc.private_array makes an array that can change" if isinstance(vector, tuple) else hint
+            hint = "lc.private_array makes an array that can change" if isinstance(vector, tuple) else None
             raise b.error("type", f"cannot assign to part of {describe(vector)}", hint)
         type, lanes = vector.type, None
         if isinstance(index, int | slice):
@@ -255,6 +272,7 @@ class Statements(Calls):
     def for_(self, node: ast.For) -> None:
         sequence = self.sequence(self.visit(node.iter))
         b, frame = self.at(node.iter), self.frame
+        arrays.expect_array(b, sequence)
         if not iteration.is_unrolled(sequence):
             return self._count(node, iteration.positions(b, sequence))
         items = iteration.iterate(b, sequence)
@@ -299,6 +317,24 @@ class Statements(Calls):
 
         self._loop(node, trip, counter)
         frame.variables.pop(counter, None)
+
+    def fold(self, sequence: Value, start: Value, step: Step, is_done: Callable[[Value], Value] | None = None) -> Value:
+        """The loop is written out as statements, from the generator's own `for` and `if` if there is one."""
+        b, outer, generator = self.b, self.frame, None
+        if isinstance(sequence, Lazy) and sequence.loops:
+            if iteration.spend(b, sequence):
+                return start
+            (generator, outer), sequence = sequence.loops, sequence.sources[0]
+        node = fold_loops.written_out(generator, b.span)
+        frame = Frame(outer.function, local_names(node), outer)
+        functions = (
+            Builtin(lambda _, state, item: step(state, item)),
+            Builtin(lambda _, state: is_done(state) if is_done else False),
+        )
+        frame.variables = dict(zip([x.arg for x in node.args.args], (sequence, start, *functions), strict=True))
+        span, result = b.span, self.inline(frame, node, None)
+        b.span = span
+        return self.defined("the result", result)
 
     def _changed(self, node: ast.stmt) -> list[str]:
         """Return the variables that have a value now, and that a loop may change."""

@@ -6,6 +6,7 @@ import copyreg
 import math
 import numbers
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from types import GenericAlias
@@ -39,14 +40,19 @@ class NumberType(NamedTuple):
     """`lane` is the IR type that holds one lane. A scalar has 0 `lanes`.
 
     A number of a `narrow` format is a code only in memory. Elsewhere it is its value, in the wider `lane`.
+    Only the elements of arrays and of parameters may have an `item`. That is the dtype of a complex number, of a
+    record, or of a 3-vector with no padding.
     """
 
     lane: ir.Type
     lanes: int = 0
     format: Format | None = None
     narrow: NarrowFormat | None = None
+    item: np.dtype[Any] | None = None
 
     def __str__(self) -> str:
+        if self.fields or self.is_complex:
+            return f"record({', '.join(self.fields)})" if self.fields else str(self.item)
         if self.lanes:
             return f"vec({self.scalar}, {self.lanes})"
         if self.narrow:
@@ -65,7 +71,25 @@ class NumberType(NamedTuple):
 
     @property
     def scalar(self) -> NumberType:
-        return self._replace(lanes=0)
+        return self._replace(lanes=0, item=None)
+
+    @property
+    def plain(self) -> NumberType:
+        """The type of an element once it is loaded, or of each part of a complex one."""
+        return self if self.item is None else self._replace(item=None)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.item is not None and self.item.kind == "c"
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return () if self.item is None else self.item.names or ()
+
+    @property
+    def unpadded(self) -> NumberType:
+        """For a 3-vector, the elements of an array whose last axis has just three lanes."""
+        return self._replace(item=np.dtype(f"V{3 * self.scalar.size}"))
 
     @property
     def widened(self) -> NumberType:
@@ -91,11 +115,11 @@ class NumberType(NamedTuple):
 
     @property
     def stored_lanes(self) -> int:
-        return stored_lanes(self.lanes or 1)
+        return stored_lanes(self.lanes or 1) if self.item is None else self.lanes or 1
 
     @property
     def size(self) -> int:
-        return self.stored.lane.size * self.stored_lanes
+        return self.stored.lane.size * self.stored_lanes if self.item is None else self.item.itemsize
 
     @property
     def range(self) -> ir.Range:
@@ -201,6 +225,27 @@ def find_type(thing: Any) -> NumberType | None:
     return None
 
 
+def complex_of(part: NumberType) -> NumberType:
+    return NumberType(part.lane, item=np.dtype(f"c{2 * part.lane.size}"))
+
+
+def find_element(thing: Any) -> NumberType | None:
+    """Like `find_type`, for the elements of arrays, which may also be complex numbers or records."""
+    if isinstance(thing, np.dtype) and thing.names and not thing.hasobject:
+        return NumberType(ir.U8, item=thing)
+    name = getattr(thing, "__name__", None) if isinstance(thing, type) else str(thing).removeprefix("torch.")
+    part = {"complex64": F32, "complex128": F64, "complex": F64}.get(name or "")
+    return complex_of(part) if part else find_type(thing)
+
+
+def element_dtype(type: NumberType) -> np.dtype[Any]:
+    """Return the dtype that makes an array of such elements. For a vector, it adds an axis."""
+    if type.item is not None and not type.lanes:
+        return type.item
+    lane = np.dtype(ml_dtype(type.other_dtype)) if type.other_dtype else type.dtype
+    return np.dtype((lane, (type.stored_lanes,))) if type.lanes else lane
+
+
 def as_type(thing: Any) -> NumberType:
     if type := find_type(thing):
         return type
@@ -239,9 +284,7 @@ class TypeObject(type):
     @property
     def dtype(cls) -> np.dtype[Any]:
         """Lets NumPy take the type, as in `np.zeros(n, lc.q15)`."""
-        type = cls.number_type
-        lane = np.dtype(ml_dtype(type.other_dtype)) if type.other_dtype else type.dtype
-        return np.dtype((lane, (type.stored_lanes,))) if type.lanes else lane
+        return element_dtype(cls.number_type)
 
     def __repr__(cls) -> str:
         return f"lc.{cls.number_type}"
@@ -348,7 +391,7 @@ Element = TypeVar("Element")
 
 
 class Array(Generic[Element]):
-    """A kernel's parameter that takes an array of any rank and strides: `lc.Array[lc.f32]`."""
+    """A kernel's parameter that takes an array of any rank and strides: `lc.Array[lc.f32]`, or alone for any dtype."""
 
     shape: tuple[Any, ...]
     size: Any
@@ -358,8 +401,19 @@ class Array(Generic[Element]):
     if TYPE_CHECKING:
 
         def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Any]: ...
         def __getitem__(self, index: Any) -> Element: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
+
+        def sum(self) -> Any: ...
+        def min(self) -> Any: ...
+        def max(self) -> Any: ...
+        def argmin(self) -> Any: ...
+        def argmax(self) -> Any: ...
+        def cumsum(self, *, out: Any = None) -> Array[Any]: ...
+
+        def at(self, *indices: Any, border: Any = "clamp") -> Any:
+            """Read an element, also outside the array: `border` is "clamp", "reflect", "wrap" or a number."""
 
         def view(self, type: Any) -> Array[Any]:
             """The same memory as another type, with the last axis scaled."""

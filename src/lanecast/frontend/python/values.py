@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from ... import ir
+from ...builtins.printf import Log
 from ...diagnostics import CompileError, Diagnostic, Error, error, limits
 from ...ir import Op
 from ...ir.layouts import Layout
@@ -73,6 +75,14 @@ class Mixed:
     """A value whose kind depends on the way that the code took, such as `max(x, 0)`. Just one of its cases holds."""
 
     cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Complex:
+    """Each part is a `Number` or a `Mixed`, and a float."""
+
+    real: Value
+    imag: Value
 
 
 @dataclass(eq=False)
@@ -167,6 +177,7 @@ class Lazy:
     """A generator, or what `zip` and its like give. Each item is made when it is asked for, and only once.
 
     A `for` loop goes by its `positions` if it has them, and is not unrolled. `region` is where it was made.
+    A generator has the `loops` that it was written with, and the frame that they are in.
     """
 
     items: Callable[[], Iterator[Value]]
@@ -174,6 +185,7 @@ class Lazy:
     loop_depth: int
     positions: Callable[[], Positions] | None = None
     sources: tuple[Value, ...] = ()
+    loops: tuple[ast.GeneratorExp | ast.ListComp, Frame] | None = None
 
 
 class List(tuple[Value, ...]):
@@ -217,6 +229,27 @@ class Partial:
 
 
 @dataclass(frozen=True)
+class Builtin:
+    """A function of the front end's own. It takes the translator, and then the arguments."""
+
+    handler: Callable[..., Value]
+
+
+@dataclass(frozen=True)
+class Text:
+    """An f-string. Each piece is a value, the letter of its conversion, and its format."""
+
+    pieces: tuple[tuple[Value, str, Value], ...]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What `cumsum` gives if there is no room to keep it. It can only be assigned to a view."""
+
+    write_to: Callable[[Array], None]
+
+
+@dataclass(frozen=True)
 class Unbound:
     """A variable that cannot be read here, and why."""
 
@@ -240,10 +273,12 @@ def describe(value: Value) -> str:
     if isinstance(value, Lazy):
         return "iterator"
     if isinstance(value, Array):
-        return f"Array[{value.element}]"
-    if isinstance(value, Shape | Range):
+        return f"Array[{value.element}]" if value.shape or not value.element.fields else str(value.element)
+    if isinstance(value, Shape | Range | Complex):
         return type(value).__name__.lower()
-    if isinstance(value, Function | Closure | Method | Partial):
+    if isinstance(value, Text | Scan):
+        return "f-string" if isinstance(value, Text) else "cumsum"
+    if isinstance(value, Function | Closure | Method | Partial | Builtin):
         return "function"
     if isinstance(value, TypeObject):
         return "type"
@@ -273,6 +308,9 @@ class Emitter(ir.Builder):
         self.powers: dict[Op, Hashable] = {}
         self.wide_stores: list[Op] = []
         self.literal_tables: dict[int, tuple[Value, Array | None]] = {}  # By a tuple's `id`, so each keeps its tuple.
+        self.elements: dict[Op, Array] = {}  # Where each came from, in case that has more axes than was guessed.
+        self.usual_lengths: dict[Op, int] = {}  # Of slices, where the ends of the array do not cut them short.
+        self.log: Log | None = None
 
     def step(self) -> None:
         self.steps += 1

@@ -72,9 +72,7 @@ def item_at(b: Emitter, name: str, items: tuple[Value, ...], index: Value) -> Va
     if not items:
         raise b.error("range", f"'{name}' is empty")
     if len(items) > _MOST_CHOICES and (type := _type_for_array(items)):
-        array = arrays.private_array(b, name, [len(items)], type)
-        for count, item in enumerate(items):
-            arrays.store(b, array, count, Number(adopt(b, item, type), type))
+        array = arrays.from_items(b, name, [Number(adopt(b, item, type), type) for item in items], type)
         return Number(arrays.load(b, array, index).op, *merged_like(items), items[0].kind)
     position = checked_position(b, name, index, len(items))
     return choose(b, [b.eq(position, count) for count in range(len(items) - 1)], items)

@@ -244,7 +244,7 @@ def _elements(parameter: Parameter, dtype: Any, argument: Any) -> AnyArray:
         return np.empty((0,) * max(rank, 1), f"V{parameter.size}")
     array = _array(parameter, dtype, argument)
     if not isinstance(argument, Raw):
-        return as_elements(array, parameter.lanes * parameter.is_vector, rank)
+        return as_elements(array, parameter.size // dtype.itemsize if parameter.is_vector else 0, rank)
     array = array.reshape(-1) if rank == 1 and array.flags.c_contiguous else array
     if array.itemsize == parameter.size:
         return array

@@ -7,24 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout, stored_lanes
+from ...ir.layouts import LARGEST_STEP, MOST_CHANNELS, SMALLEST_STEP, Layout
 
 AnyArray = np.ndarray[Any, Any]
 
 
-def as_elements(array: AnyArray, lanes: int, rank: int) -> AnyArray:
-    """Return a view with one item for each vector of `lanes` lanes, with `rank` axes if the shape allows.
+def as_elements(array: AnyArray, stored: int, rank: int) -> AnyArray:
+    """Return a view with one item for each vector of `stored` lanes, with `rank` axes if the shape allows.
 
     The lanes may be a last axis of their own, or follow one another along the last axis.
     """
-    if not lanes:
+    if not stored:
         return array
-    stored = stored_lanes(lanes)
     if not array.ndim or array.shape[-1] % stored:
-        remedy = "pad the last axis to 4, or index a third axis of scalars" if lanes == 3 else "reshape it"
-        raise ValueError(
-            f"has elements that lie {stored} lanes apart, but the array's shape is {array.shape}: {remedy}"
-        )
+        message = f"has elements that lie {stored} lanes apart, but the array's shape is {array.shape}"
+        raise ValueError(f"{message}: give the lanes an axis of their own")
     if array.size and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
         raise ValueError(
             "needs each vector's lanes side by side: pass np.ascontiguousarray(x), and copy an output back"

@@ -39,8 +39,8 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
     if parameter.space == "local":
         slot.kind, slot.formats = launcher.LOCAL, 1
         return
-    if parameter.is_opaque:
-        slot.kind, slot.is_opaque, slot.item_bytes = launcher.ARRAY, True, parameter.size
+    if parameter.is_opaque or parameter.layout:
+        slot.kind, slot.is_opaque, slot.item_bytes = launcher.ARRAY, parameter.is_opaque, parameter.size
     if dtype is None or dtype.kind not in _FORMATS:
         return
     if parameter.space:
@@ -111,8 +111,9 @@ class InProcess(Runner):
         known_objects.learn_tensors()
         for (index, slot), argument in zip(self.usual_slots.items(), arguments, strict=True):
             parameter = self.definition.signature.parameters[index]
-            dtype = getattr(argument, "dtype", "")
-            if parameter.space and parameter.other_dtype and str(dtype).endswith(parameter.other_dtype):
+            dtype = getattr(argument, "dtype", None)
+            is_other = parameter.other_dtype and str(dtype).endswith(parameter.other_dtype)
+            if parameter.space and (is_other or (isinstance(parameter.dtype, np.dtype) and dtype is not None)):
                 slot.other_dtype = id(self.other_dtypes.setdefault(id(dtype), dtype))
             if isinstance(argument, np.ndarray) and argument.dtype.names and argument.ndim:
                 self._admit_records(slot, parameter, argument)

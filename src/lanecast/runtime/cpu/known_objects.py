@@ -18,7 +18,7 @@ _OBJECTS = {
     "numpy_integer_type": np.integer,
     "array_type": np.ndarray,
     "local_type": Local,
-    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad")},
+    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad", "axis")},
 }
 _EXCHANGE_NAME, _EXCHANGE_VERSION = b"dlpack_exchange_api", 1
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

@@ -14,9 +14,9 @@ from ...llvm import backend
 from ...targets.hosts import HOSTS
 from ..core import cache
 from .cpus import usable_cpus
-from .native import c_api, launcher, pool, shapes, translate, views
+from .native import c_api, launcher, pool, shapes, translate, views, whole_arrays
 
-NATIVE_MODULES = [c_api, pool, shapes, views, launcher]
+NATIVE_MODULES = [c_api, pool, shapes, views, launcher, whole_arrays]
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
 
@@ -89,7 +89,9 @@ def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
 @once
 def _native_code() -> Any:
     POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
-    return load_native("launcher", NATIVE_MODULES, "launch", "enter_exact_floats", "leave_exact_floats")
+    return load_native(
+        "launcher", NATIVE_MODULES, "launch", "call_on_arrays", "enter_exact_floats", "leave_exact_floats"
+    )
 
 
 def native_function(name: str) -> int:
@@ -98,8 +100,8 @@ def native_function(name: str) -> int:
 
 
 @once
-def _method() -> Any:
-    return _immortal(_Method(b"launch", native_function("launch"), _FAST_CALL_WITH_KEYWORDS, None))
+def _method(function: str = "launch", name: str = "launch", doc: str = "") -> Any:
+    return _immortal(_Method(name.encode(), native_function(function), _FAST_CALL_WITH_KEYWORDS, doc.encode()))
 
 
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -107,7 +109,7 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 )
 
 
-def builtin(bound: tuple[Any, ...]) -> Any:
-    """Return the native launcher, bound to the tuple that `launcher` describes."""
+def builtin(bound: tuple[Any, ...], *method: str) -> Any:
+    """Return a native function, by default the launcher, bound to the tuple that its module describes."""
     get_threads()
-    return _new_builtin(ctypes.addressof(_method()), bound, None)
+    return _new_builtin(ctypes.addressof(_method(*method)), bound, None)

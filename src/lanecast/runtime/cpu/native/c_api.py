@@ -1,7 +1,8 @@
-"""The C functions that native code calls: the C library's, and CPython's stable ABI."""
+"""The C functions that native code calls: the C library's, and CPython's."""
 
 from .words import Double, Int32, Record
 
+EQUAL = 2
 STRIDES, FORMAT, WRITABLE = 0x18, 0x04, 0x01
 
 
@@ -88,6 +89,34 @@ def PyTuple_GetItem(items: int, index: int) -> int:
 
 def PyTuple_Size(items: int) -> int:
     """The length."""
+
+
+def PyList_Size(items: int) -> int:
+    """The length."""
+
+
+def PyList_GetItem(items: int, index: int) -> int:
+    """A borrowed reference."""
+
+
+def PySequence_GetItem(items: int, index: int) -> int:
+    """A new reference, or 0 with an exception."""
+
+
+def PyFunction_GetCode(function: int) -> int:
+    """A borrowed reference."""
+
+
+def PyType_GenericAlloc(kind: int, items: int) -> int:
+    """A new object, all zeros after its head."""
+
+
+def PyLong_FromLongLong(value: int) -> int:
+    """A new integer."""
+
+
+def PyObject_RichCompareBool(one: int, other: int, how: Int32) -> Int32:
+    """1 or 0, or -1 with an exception."""
 
 
 def Py_IncRef(thing: int) -> None:

@@ -48,7 +48,7 @@ class Slot(Record):
 
     `shape` is the address of a `Shape`, or 0 for an array in C order of any shape. `record` is the address of the
     format of the last array of records that Python accepted, whose items have `record_bytes`. `other_dtype` is the
-    last dtype that it accepted of those that have no format, such as `bfloat16`.
+    last dtype that it accepted of those that `formats` cannot name, such as `bfloat16`.
     """
 
     kind: int
@@ -131,10 +131,10 @@ def suits(view: PyBuffer, slot: Slot, place: int, has_right_items: int) -> int:
         lanes = lanes_in_item(view, slot)
     if not lanes or (slot.is_written and view.readonly_and_ndim & LOW_HALF):
         return 0
-    if slot.lanes == 3 and peek(view.shape + 8 * (rank - 1)) % 4:
-        return 0
     if slot.shape:
         return take_shape(view, Shape.at(slot.shape), lanes, place)
+    if slot.lanes == 3 and peek(view.shape + 8 * (rank - 1)) % 4:
+        return 0
     return is_in_c_order(view, rank, view.itemsize)
 
 
@@ -142,7 +142,6 @@ def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int)
     has_right_items = slot.is_opaque
     if slot.other_dtype:
         has_right_items = has_dtype(known, thing, slot.other_dtype)
-        PyErr_Clear()
     flags = STRIDES | (1 - has_right_items) * FORMAT | slot.is_written * WRITABLE
     if not get_view(known, thing, view, flags, stack(MOST_AXES)):
         return 0
@@ -151,7 +150,7 @@ def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int)
         return 1
     poke(place, view.buf)
     poke(place + 8, view.len)
-    if slot.formats or slot.record or slot.is_opaque:
+    if slot.formats or slot.record or slot.is_opaque or slot.shape:
         return suits(view, slot, place, has_right_items)
     return 1
 

@@ -7,13 +7,16 @@ whose format is not needed is read from its own structure, which is quicker and 
 from typing import Any
 
 from .c_api import (
+    EQUAL,
     FORMAT,
     WRITABLE,
     Py_DecRef,
     PyBuffer,
+    PyErr_Clear,
     PyObject_GetAttr,
     PyObject_GetBuffer,
     PyObject_HasAttr,
+    PyObject_RichCompareBool,
     PyObject_Type,
     PyObject_VectorcallMethod,
     PyType_IsSubtype,
@@ -45,6 +48,7 @@ class Known(Record):
     is_neg_name: int
     is_conj_name: int
     requires_grad_name: int
+    axis_name: int
     describe_tensor: int
     tensor_type: int
     parameter_type: int
@@ -101,7 +105,13 @@ def denies(known: Known, thing: int, method_name: int) -> int:
 
 
 def has_dtype(known: Known, thing: int, dtype: int) -> int:
-    return is_same(PyObject_GetAttr(thing, known.dtype_name), dtype)
+    own = PyObject_GetAttr(thing, known.dtype_name)
+    verdict = 0
+    if own:
+        verdict = max(PyObject_RichCompareBool(own, dtype, EQUAL), 0)
+    Py_DecRef(own)
+    PyErr_Clear()
+    return verdict
 
 
 def describe_axes(view: PyBuffer, rank: int, shape: int, strides: int) -> None:

@@ -1,0 +1,252 @@
+"""`sum` and its kin for an elementwise function on whole arrays: which launches a call needs, and making them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from operator import is_
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError
+from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep
+from ..frontend.python.types import element_dtype
+from ..ir.layouts import Layout
+from ..pipeline import Recipe
+from ..runtime.choice import find_target
+from ..runtime.core.compiled import compiling
+from ..runtime.core.layouts import AnyArray, as_elements, layout_of
+from ..runtime.cpu.small_calls import SmallCalls
+from ..runtime.cpu.threads import get_threads
+from .array_kinds import NUMPY, ArrayKind, kind_of
+from .lines import Lines, lines_of, reduced_axes
+from .operation import Operation, arrays_among, is_plain
+from .python_kernel import python_function
+from .variants import Variant
+from .wrapped_arrays import is_wrapped, reduce_wrapped
+
+if TYPE_CHECKING:
+    from ..frontend.python.folds import Folds
+
+_PLANS_KEPT = 256
+_FEWEST_ACROSS = 8  # Lines side by side, for vectors to run across them.
+_SMALL = LANES * BLOCK  # So many terms are not worth a second launch, nor a second thread.
+_BLOCKS_WORTH_A_THREAD = 16  # A scan that is shared out reads its terms twice.
+_LINES_THAT_FILL_A_GPU = 1 << 14
+_WHOLE = Stage(takes_operands=True, has_partials=False, gives_results=True)
+_BLOCKS, _MERGE = Stage(True, True, False), Stage(False, True, True)
+_OFFSETS, _SCAN_BLOCKS = Stage(False, True, False), Stage(True, True, True)
+_COPY = Operation("out", python_function(lambda result: result, "out"))
+
+
+class _Launch(NamedTuple):
+    variant: Variant
+    stage: Stage
+    range: tuple[int, ...]
+
+
+class _Plan(NamedTuple):
+    """For operands of known dtypes, shapes and strides. `partials` is the shape of what the launches hand on."""
+
+    lines: Lines
+    folds: Folds
+    dtypes: list[np.dtype[Any]]
+    partials: tuple[int, int, int]
+    launches: list[_Launch]
+
+
+def _stand_in(shape: tuple[int, ...], itemsize: int) -> AnyArray:
+    """Return an array with the strides of a new one, and no memory behind it. It must never be read."""
+    strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return np.lib.stride_tricks.as_strided(np.empty(1, f"V{itemsize}"), shape, strides, writeable=False)
+
+
+class Reduction:
+    """`small_calls` learns those calls that need no Python the next time."""
+
+    def __init__(self, name: str, operation: Operation, small_calls: SmallCalls | None) -> None:
+        self.name, self.operation, self.small_calls = name, operation, small_calls
+        self.title, self.is_scan = f"{operation.name}.{name}", name == "cumsum"
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._folds: dict[tuple[Formal, ...], Folds] = {}
+        self._variants: dict[tuple[Any, ...], Variant] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reduction, (self.name, self.operation, None)
+
+    def apply(self, operands: Sequence[Any], axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
+        if keepdims and self.is_scan:
+            raise ArgumentTypeError(f"{self.title} keeps all its axes, and so takes no keepdims")
+        given = [] if out is None else list(out) if isinstance(out, tuple) else [out]
+        is_ordinary = is_plain((*operands, *given))
+        if not is_ordinary and is_wrapped(operands):
+            self.operation.check_wrapped(out)
+            return reduce_wrapped(self, operands, axis, keepdims)
+        kind = NUMPY if is_ordinary else kind_of([*operands, *given])
+        values = self.operation.operands(operands)
+        plan = self._plan_for(values, axis)
+        shape = plan.lines.result_shape(keepdims)
+        if self.is_scan:
+            shape = (plan.lines.count,) if axis is None else plan.lines.shape
+        outputs = self._outputs(kind, plan, shape, values, list(map(self.operation.output, given)))
+        try:
+            self._run(kind, plan, values, outputs)
+        except CheckError as problem:
+            if SUM_OVERFLOW not in str(problem) or shape or given or len(plan.folds.parts) > 1:
+                raise
+            return self._as_python_integer(plan, values)
+        if self.small_calls and axis is None and len(plan.launches) == 1 and all(map(is_, operands, values)):
+            self._learn(self.small_calls, plan, operands)
+        for output, wanted in zip(outputs, given, strict=False):
+            if output is not wanted:
+                _COPY.apply((output,), wanted)
+        results = given or list(map(kind.result, outputs))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def samples(self, operands: Sequence[Any]) -> tuple[AnyArray, ...]:
+        """Return empty arrays with the results' dtypes, for operands of no length."""
+        values = self.operation.operands(operands)
+        return tuple([np.empty(0, dtype) for dtype in self._dtypes(self.operation.formals(values))])
+
+    def _outputs(
+        self, kind: ArrayKind, plan: _Plan, shape: tuple[int, ...], values: Sequence[Any], given: Sequence[AnyArray]
+    ) -> list[AnyArray]:
+        """An array of `out` is written directly if it is just like a new one."""
+        if given and len(given) != len(plan.dtypes):
+            raise ArgumentTypeError(f"{self.title} has {len(plan.dtypes)} results, but out has {len(given)} arrays")
+        outputs = []
+        for index, dtype in enumerate(plan.dtypes):
+            array = given[index] if given else None
+            if array is not None and array.shape != (needed := shape + dtype.shape):
+                raise ArgumentValueError(f"{self.title}: out has the shape {array.shape}, but the result has {needed}")
+            is_direct = array is not None and array.dtype == dtype.base and array.flags.c_contiguous
+            if array is None or not is_direct or any(np.may_share_memory(array, x) for x in arrays_among(values)):
+                array = kind.empty(shape, dtype)
+            outputs.append(array)
+        return outputs
+
+    def _run(self, kind: ArrayKind, plan: _Plan, values: Sequence[Any], outputs: Sequence[AnyArray]) -> Any:
+        """Return the partial results."""
+        operands = [plan.lines.view(x) if type(x) is ndarray else x for x in values]
+        results = [self._as_written(plan, *pair) for pair in zip(outputs, plan.dtypes, strict=False)]
+        partials = [kind.empty(plan.partials, np.dtype(np.uint64))] if plan.launches[1:] or not outputs else []
+        for variant, (takes_operands, has_partials, gives_results), range_ in plan.launches:
+            kind.run(variant, range_, operands * takes_operands + partials * has_partials + results * gives_results)
+        return partials
+
+    def _as_written(self, plan: _Plan, output: AnyArray, dtype: np.dtype[Any]) -> AnyArray:
+        flat = output.reshape(-1)
+        flat = as_elements(flat, dtype.shape[0], 1) if dtype.shape else flat
+        return plan.lines.view(flat.reshape(plan.lines.shape)) if self.is_scan else flat
+
+    def _as_python_integer(self, plan: _Plan, values: Sequence[Any]) -> int:
+        """A single sum that outgrows 64 bits is still exact."""
+        sweep = Sweep(_BLOCKS, 0, False, True)
+        launch = self._launch(self.operation.formals(values), plan.lines, sweep, values)
+        [partials] = self._run(NUMPY, plan._replace(launches=[launch]), values, [])
+        *_, low, high = map(sum, partials.view(np.int64)[0].tolist())  # See `IntegerSum`.
+        return int(low + (high << 32))
+
+    def _learn(self, small_calls: SmallCalls, plan: _Plan, operands: Sequence[Any]) -> None:
+        """Let the native code make the next call, if this one was on small arrays just as they are."""
+        lines, [(variant, _, range_)], dtype = plan.lines, plan.launches, plan.dtypes[0]
+        is_flat = all(type(x) is ndarray and x.shape == lines.shape and x.flags.c_contiguous for x in operands)
+        is_simple = not (plan.dtypes[1:] or dtype.shape or variant.translation.log or plan.folds.has_loops)
+        if is_flat and is_simple and 0 < lines.count <= _SMALL:
+            sizes = range(1, BLOCK + 1) if lines.blocks == 1 else range(BLOCK + 1, _SMALL + 1)
+            dtypes = tuple([x.dtype for x in operands])
+            function = self.operation.callee.original
+            small_calls.learn(
+                variant.runner, range_, function, variant.translation.watches, dtypes, sizes, dtype, self.is_scan
+            )
+
+    # Planning
+
+    def _plan_for(self, values: Sequence[Any], axis: Any) -> _Plan:
+        if not arrays_among(values):
+            raise ArgumentTypeError(f"{self.title} needs an array, with at least one axis, among its operands")
+        formals = self.operation.formals(values)
+        geometry = [(x.shape, x.strides) for x in values if type(x) is ndarray]
+        key = self.operation.kinds(values), repr(axis), self.is_scan and get_threads(), *geometry
+        plan = self._plans.get(key)
+        if plan and plan.launches and plan.launches[0].variant.is_current():
+            return plan
+        if len(self._plans) > _PLANS_KEPT:
+            self._plans = {}
+        plan = self._plans[key] = self._new_plan(formals, values, axis)
+        return plan
+
+    def _folds_for(self, formals: tuple[Formal, ...]) -> Folds:
+        if not all(variant.is_current() for variant in list(self._variants.values())):
+            self._plans, self._folds, self._variants = {}, {}, {}  # A constant has changed.
+        if formals not in self._folds or not self._variants:
+            with compiling(), self.operation.mistakes_in_the_call():
+                from ..frontend.python import sweeps
+
+                has_fma = "fma" in find_target(self.operation.target).cpu_features
+                self._folds[formals] = sweeps.folds_of(self.name, self.operation.call_for(formals), has_fma)
+        return self._folds[formals]
+
+    def _dtypes(self, formals: tuple[Formal, ...]) -> list[np.dtype[Any]]:
+        types, call = self._folds_for(formals).types, self.operation.call_for(formals)
+        return [element_dtype(call.as_stored(type)) for type in types]
+
+    def _new_plan(self, formals: tuple[Formal, ...], values: Sequence[Any], axis: Any) -> _Plan:
+        arrays, folds = arrays_among(values), self._folds_for(formals)
+        shape = self.operation.shape_of(arrays)
+        axes = reduced_axes(self.title, self.name, axis, len(shape))
+        models = [*arrays, _stand_in(shape, 1)] if self.is_scan else arrays  # A scan's result is cut up as they are.
+        lines = lines_of(models, shape, axes, self.name in ("sum", "min", "max") and not folds.is_ordered)
+        if not lines.count and self.name != "sum" and not self.is_scan:
+            raise ArgumentValueError(f"{self.title} has no result for an axis of length 0")
+        launches = []
+        for sweep in self._sweeps(lines, values) if lines.number and (lines.count or not self.is_scan) else ():
+            launches.append(self._launch(formals, lines, sweep, values))
+        partials = lines.number, len(folds.start), lines.blocks
+        return _Plan(lines, folds, self._dtypes(formals), partials, launches)
+
+    def _sweeps(self, lines: Lines, values: Sequence[Any]) -> list[Sweep]:
+        """Vectors run along the lines or across them, whichever way the terms lie closer together in memory."""
+        if lines.kept and 0 < lines.count <= LANES and len(lines.merged) == lines.kept + 1:
+            return [Sweep(_WHOLE, lines.kept, True, False, lines.count)]
+        strides = [lines.view(array).strides for array in arrays_among(values)]
+        across, along = (sum(abs(x[axis]) for x in strides) for axis in (lines.kept - 1, -1))
+        is_across = bool(lines.kept) and lines.merged[lines.kept - 1] >= _FEWEST_ACROSS and across < along
+        on_gpu = bool(find_target(self.operation.target).gpu)
+        sweep = Sweep(_WHOLE, lines.kept, is_across, not (is_across or self.is_scan))
+        if self.is_scan:
+            workers, fewest = (
+                (_LINES_THAT_FILL_A_GPU, 2) if on_gpu else (get_threads(), get_threads() * _BLOCKS_WORTH_A_THREAD)
+            )
+            if lines.number >= workers or lines.blocks < fewest:
+                return [sweep._replace(is_across=True)]
+            return [sweep._replace(stage=_BLOCKS), Sweep(_OFFSETS, 1, True, False), sweep._replace(stage=_SCAN_BLOCKS)]
+        if lines.blocks == 1 or (sweep.in_groups and lines.count <= _SMALL and not on_gpu):
+            return [sweep._replace(has_blocks=lines.blocks > 1)]
+        return [sweep._replace(stage=_BLOCKS), Sweep(_MERGE, 1, not on_gpu, on_gpu)]
+
+    def _launch(self, formals: tuple[Formal, ...], lines: Lines, sweep: Sweep, values: Sequence[Any]) -> _Launch:
+        stage, folds = sweep.stage, self._folds[formals]
+        found = [layout_of(lines.view(x)) if type(x) is ndarray else None for x in values] * stage.takes_operands
+        found += [Layout(3)] * stage.has_partials
+        for dtype in self._dtypes(formals) * stage.gives_results:
+            found.append(layout_of(lines.view(_stand_in(lines.shape, dtype.itemsize))) if self.is_scan else Layout(1))
+        # Only for a short line is the length of the last axis part of the code.
+        layouts = {at: x if sweep.length else x._replace(channels=0) for at, x in enumerate(found) if x}
+        key = formals, sweep, *layouts.items()
+        if key not in self._variants:
+            with compiling(), self.operation.mistakes_in_the_call():
+                from ..frontend.python import sweeps
+
+                call = self.operation.call_for(formals)
+                translation, recipe = sweeps.translate(call, folds, sweep, layouts), Recipe(self.operation.checks)
+                parameters = sweeps.formals_for(call, folds, stage)
+                self._variants[key] = Variant(translation, parameters, self.operation.target, recipe, True)
+        last = lines.merged[lines.kept - 1] if lines.kept and stage.takes_operands else lines.number
+        blocks = (
+            lines.blocks - (self.is_scan and stage == _BLOCKS) if stage.takes_operands and stage.has_partials else 1
+        )
+        others, along = lines.number // last, blocks * (LANES if sweep.in_groups else 1)
+        return _Launch(self._variants[key], stage, (last, others, along) if sweep.is_across else (along, last, others))

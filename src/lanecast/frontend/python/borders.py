@@ -1,0 +1,66 @@
+"""`a.at(y, x, border=...)`, which gives a meaning to indices outside the array."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from ... import ir
+from ...ir import Op
+from . import arrays
+from .conversions import as_index
+from .values import TRUE, Array, Emitter, Value
+
+if TYPE_CHECKING:
+    from .calls import Calls
+
+
+def _clamp(b: Emitter, index: Op, extent: Op) -> Op:
+    return b.max(b.min(index, b.sub(extent, 1)), 0)
+
+
+def _wrap(b: Emitter, index: Op, extent: Op) -> Op:
+    rest = b.rem(index, b.max(extent, 1))
+    return b.select(b.lt(rest, 0), b.add(rest, extent), rest)
+
+
+def _reflect(b: Emitter, index: Op, extent: Op) -> Op:
+    """As in `np.pad`, the element at the edge is not repeated."""
+    period = b.mul(b.sub(extent, 1), 2)
+    place = _wrap(b, index, period)
+    return b.min(place, b.sub(period, place))
+
+
+_MODES = {"clamp": _clamp, "reflect": _reflect, "wrap": _wrap}
+
+
+def _is_inside(b: Emitter, index: Op, extent: Op) -> Op:
+    return b.and_(b.le(0, index), b.lt(index, extent))
+
+
+def _moved_inside(b: Emitter, mode: str, index: Op, extent: Op) -> Op:
+    """A division is slow, so it is kept out of the usual path."""
+    if mode == "clamp":
+        return _clamp(b, index, extent)
+    moved = b.variable("index", index)
+    with b.when(b.not_(_is_inside(b, index, extent)), cold=True):
+        b.set(moved, _MODES[mode](b, index, extent))
+    return b.get(moved)
+
+
+def at(t: Calls, array: Array, /, *given: Value, border: Value = "clamp") -> Value:
+    b = t.b
+    indices = [as_index(b, index, saturate=True) for index in given]
+    arrays.settle_rank(b, array, len(indices), exactly=False)
+    pairs = list(zip(indices, array.shape, strict=False))
+    if not isinstance(border, str):
+        if len(indices) < len(array.shape) or array.element.fields:
+            raise b.error("type", "a constant border is for numbers, and not for rows or records", "give every index")
+        outside = arrays.as_element(b, array, border)
+        is_inside = reduce(b.and_, [_is_inside(b, *pair) for pair in pairs], TRUE)
+        return t.branch(is_inside, lambda: arrays.element_at(b, array, indices), lambda: outside)
+    if border not in _MODES:
+        raise b.error("value", f"border must be {', '.join(map(repr, _MODES))} or a number, not {border!r}")
+    for index, extent in pairs:
+        b.require(b.lt(0, extent), ir.Check("index", array.name), index, extent)
+    return arrays.element_at(b, array, [_moved_inside(b, border, *pair) for pair in pairs])
