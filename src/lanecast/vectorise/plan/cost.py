@@ -88,8 +88,7 @@ class Profile:
         self._narrowest = target.register_bits  # The fewest bits that a wide access moves for each lane.
         self._narrowest_word = 8 * BLOCK_BYTES  # The same for one that loads each lane by itself.
         self._read_stretch(body, Stretch(1.0), is_tail)
-        # The parts of a total take at least as much room as the data that one vector adds to it.
-        self.stretches[body].live[min(self._narrowest, 32)] += len(body.results)
+        self.stretches[body].live[ONCE] += len(body.results)  # Each total has a register for its parts.
 
     def _acts_per_lane(self, op: Op) -> bool:
         return op.name == "atomic" or (op.name in ("load", "store", "clear") and op.args[0].attr in self.private)
