@@ -13,7 +13,7 @@ from ...diagnostics import did_you_mean, limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
 from ..buffers import new_buffer
-from . import half_bytes
+from . import half_bytes, noting
 from .conversions import as_index, coerce, from_stored, number, stored_form
 from .integers import DOUBLE_WHOLES, contains
 from .mixed import one_of
@@ -315,6 +315,7 @@ def _value_of(b: Emitter, array: Array, checked: bool) -> Value:
 def store(b: Emitter, array: Array, index: Value, value: Value) -> None:
     check_writable(b, array)
     element = as_element(b, array, value)
+    noting.result(b, element)
     op = b.concat([element.real.op, element.imag.op]) if isinstance(element, Complex) else stored_form(b, element)
     _write(b, array, element_pointer(b, array, index), op)
 

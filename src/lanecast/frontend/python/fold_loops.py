@@ -4,6 +4,7 @@ import ast
 
 from ...diagnostics import Span
 
+ITEMS = "__items"  # Only the function that is written here has such a variable.
 _FOLD = """
 def fold(__items, __state, __step, __is_done):
     for __item in __items:

@@ -19,15 +19,9 @@ def _scaled(b: Emitter, value: Operand, extra_frac: int = 0) -> Scaled:
     return Scaled(number.op, Scale(bits, frac + extra_frac, type.lane.signed or not bits, bool(type.format)))
 
 
-def statement(b: Emitter) -> None:
-    if is_taking_notes():
-        noting.note_statement(b)
-
-
 def result(b: Emitter, value: Value) -> None:
     """Of a number whose kind depends on the path, the last case is NumPy's, and so the one that a loop goes on with."""
-    value = value.cases[-1].value if isinstance(value, Mixed) else value
-    if is_taking_notes() and isinstance(value, Number):
+    if is_taking_notes() and isinstance(value := value.cases[-1].value if isinstance(value, Mixed) else value, Number):
         noting.note_result(b, _scaled(b, value))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
-from . import arithmetic, arrays, fixed_point, iteration, powers, reductions, types, vectors
+from . import arithmetic, arrays, fixed_point, iteration, noting, powers, reductions, types, vectors
 from .conversions import (
     adopt,
     coerce,
@@ -232,21 +232,32 @@ def _on_integers(b: Emitter, name: str, values: Sequence[Value]) -> Number:
     type, ops = _integers(b, name, values, or_fixed=name in ("add_sat", "sub_sat", "hadd", "rhadd"))
     result = call_builtin(b, name, ops, _spell(values))
     if type.format:
-        return Number(fixed_point.fit(b, result, type, saturate=True), type)
-    return Number(result, NumberType(result.type.lane, type.lanes))
+        made = Number(fixed_point.fit(b, result, type, saturate=True), type)
+    else:
+        made = Number(result, NumberType(result.type.lane, type.lanes))
+    operands = [Number(op, type) for op in ops]
+    if name.endswith("_sat"):
+        noting.step(b, name.removesuffix("_sat"), made, operands, saturates=True)
+    elif name.endswith("hadd"):
+        noting.step(b, "add", made, operands, "rtn" if name == "hadd" else "rhu", extra_fracs=(1, 1))
+    elif name == "mul_hi":
+        noting.step(b, "mul", made, operands, extra_fracs=(type.lane.bits, 0))
+    return made
 
 
 @_primitive
 def _mul_sat(b: Emitter, *values: Value) -> Number:
     type, (x, y) = _integers(b, "mul_sat", values, or_fixed=True)
     format = (type.format or Format(type.lane.bits, 0, "rtn"))._replace(saturate=True)
-    return Number(fixed_point.arithmetic(b, "mul", type._replace(format=format), x, y), type)
+    made = Number(fixed_point.arithmetic(b, "mul", type._replace(format=format), x, y), type)
+    return noting.step(b, "mul", made, [Number(x, type), Number(y, type)], saturates=True)
 
 
 def _scaled(name: str, b: Emitter, x: Value, y: Value, frac: Value, rounding: Value, saturate: Value) -> Number:
     type, (p, q) = _integers(b, name, [x, y])
     how = Rounding(check_rounding(rounding), _flag(saturate), check_count("frac", static(frac), 0, type.lane.bits))
-    return Number(b.binary(name, p, q, how), type)
+    made, fracs = Number(b.binary(name, p, q, how), type), (how.frac, 0) if name == "mul_fix" else (0, how.frac)
+    return noting.step(b, name.removesuffix("_fix"), made, [Number(p, type), Number(q, type)], *how[:2], fracs)
 
 
 _TABLE.update(mul_fix=partial(_scaled, "mul_fix"), div_fix=partial(_scaled, "div_fix"))
@@ -269,13 +280,15 @@ def _shr(b: Emitter, x: Value, count: Value, rounding: Value) -> Number:
     ):
         return found
     type, op, by = _shifted(b, "shr", x, count)
-    return Number(fixed_point.shift_right(b, op, by, check_rounding(rounding)), type)
+    made = Number(fixed_point.shift_right(b, op, by, check_rounding(rounding)), type)
+    return noting.step(b, "shr", made, [Number(op, type), operand(b, count)], rounding)
 
 
 @_primitive
 def _shl_sat(b: Emitter, x: Value, count: Value) -> Number:
     type, op, by = _shifted(b, "shl_sat", x, count)
-    return Number(fixed_point.fit(b, fixed_point.shift_left(b, op, by, saturate=True), type, saturate=True), type)
+    made = Number(fixed_point.fit(b, fixed_point.shift_left(b, op, by, saturate=True), type, saturate=True), type)
+    return noting.step(b, "shl", made, [Number(op, type), operand(b, count)], saturates=True)
 
 
 @_primitive
@@ -295,7 +308,8 @@ def _widening_mul(b: Emitter, *values: Value) -> Number:
     if type.lane.bits > 64:
         raise b.error("type", f"the product of {x.type} and {y.type} has more than 64 bits")
     type = type.times(lanes)
-    return Number(b.mul(*(b.splat(b.convert(value.op, type.lane), type.register) for value in (x, y))), type)
+    made = Number(b.mul(*(b.splat(b.convert(value.op, type.lane), type.register) for value in (x, y))), type)
+    return noting.step(b, "mul", made, [x, y])
 
 
 # Any numbers

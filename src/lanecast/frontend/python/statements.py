@@ -10,7 +10,8 @@ from ... import ir
 from ...ir import Op, const
 from ...ir.layouts import MOST_CHANNELS
 from ..lanes import replace_lanes, swizzle
-from . import arrays, fold_loops, iteration, operators, subscripts, totals, vectors
+from ..noting import is_taking_notes, note_statement
+from . import arrays, fold_loops, iteration, noting, operators, subscripts, totals, vectors
 from .calls import Calls
 from .conversions import as_index, as_op, coerce, whole
 from .expressions import RESULT, Step
@@ -71,7 +72,18 @@ class Statements(Calls):
     def run_body(self, body: Sequence[ast.stmt]) -> None:
         for node in body:
             if self.b.reachable:
-                self.visit(node)
+                (self._visit_with_notes if is_taking_notes() else self.visit)(node)
+
+    def _visit_with_notes(self, node: ast.stmt) -> None:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        is_written = not is_docstring and fold_loops.ITEMS not in self.frame.names
+        if is_written:
+            note_statement(self.at(node))
+        self.visit(node)
+        if is_written and isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                for name in sorted(stored_names(target)):
+                    noting.result(self.at(node), self.frame.variables.get(name))
 
     def pass_(self, _node: ast.Pass) -> None:
         pass
@@ -88,7 +100,8 @@ class Statements(Calls):
         assert self.returns
         (join, annotation), value = self.returns, node.value and self.visit(node.value)
         self.at(node)
-        join.leave({RESULT: self.as_annotated(value, annotation)})
+        noting.result(self.b, value := self.as_annotated(value, annotation))
+        join.leave({RESULT: value})
 
     def assert_(self, node: ast.Assert) -> None:
         whole = node.test

@@ -1,0 +1,224 @@
+"""`kernel.profile`, against a model in exact fractions. LANECAST_EXHAUSTIVE=1 draws many more filters."""
+
+import math
+import os
+import pickle
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support.profile_model import ROUND, Filter, Format, Model, snr
+from support.python_sources import kernel, module
+
+import lanecast as lc
+
+SEEDS = range(60 if os.environ.get("LANECAST_EXHAUSTIVE") else 3)
+FORMATS = [
+    Format(bits, frac, signed, rounding, saturate)
+    for bits, frac in [(8, 7), (12, 9), (16, 15), (16, 13), (24, 20), (32, 31), (40, 30), (64, 60), (16, 18)]
+    for signed in (True, True, True, False)
+    for rounding in ROUND
+    for saturate in (True, True, False)
+]
+IN_C = {
+    Format(bits, frac - signed, signed, "rtn", saturate): f"{'_Sat' * saturate} {'unsigned' * (not signed)} {name}"
+    for name, bits, frac in [
+        ("short _Fract", 8, 8),
+        ("_Fract", 16, 16),
+        ("long _Fract", 32, 32),
+        ("short _Accum", 16, 8),
+        ("_Accum", 32, 16),
+        ("long _Accum", 64, 32),
+    ]
+    for signed in (True, False)
+    for saturate in (True, False)
+}
+ROWS, SAMPLES = 19, 6
+FIRST_LINE = 5  # It reads the sample, and the filter follows.
+
+
+def in_python(filter):
+    names = range(len(filter.formats))
+    lines = [
+        f"def k(x: lc.Array[T0], y: lc.Array[T{names[-1]}]):",
+        "    i = lc.global_id(0)",
+        f"    {', '.join(f'v{n}' for n in names)} = {', '.join(f'T{n}(0)' for n in names)}",
+        "    for t in range(x.shape[1]):",
+        "        v0 = x[i, t]",
+        *(f"        v{n} = {expression}" for n, expression in enumerate(filter.expressions, 1)),
+        f"        y[i, t] = v{names[-1]}",
+    ]
+    types = {f"T{n}": lc.fixed(*format) for n, format in enumerate(filter.formats)}
+    return lc.kernel(module("\n".join(lines), **types)["k"], target="interp")
+
+
+def in_c(filter):
+    types = [IN_C[format] for format in filter.formats]
+    lines = [
+        f"kernel void k(global const {types[0]} *x, global {types[-1]} *y) {{",
+        f"    int i = get_global_id(0) * {SAMPLES};",
+        " ".join(f"{type} v{n} = 0;" for n, type in enumerate(types)),
+        f"    for (int t = 0; t < {SAMPLES}; t++) {{",
+        "        v0 = x[i + t];",
+        *(f"        v{n} = {expression};" for n, expression in enumerate(filter.expressions, 1)),
+        f"        y[i + t] = v{len(types) - 1};",
+        "}}",
+    ]
+    return lc.Program("\n".join(lines), [f"-DT{n}(x)=(({type})(x))" for n, type in enumerate(types)], "interp").k
+
+
+def is_exact(found, wanted, format):
+    """Beyond 64 bits, a value has the digits of a double."""
+    return found == wanted or (abs(wanted / format.step) >= 2**63 and math.isclose(found, wanted, rel_tol=1e-15))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("language", [in_python, in_c])
+def test_filters_agree_with_the_model(language, seed):
+    filter = Filter.drawn(seed, FORMATS if language is in_python else list(IN_C))
+    (first, *_, last), generator = filter.formats, np.random.default_rng(seed)
+    x = generator.integers(
+        first.raws.start, first.raws.stop - 1, (ROWS, SAMPLES), lc.fixed(*first).dtype, endpoint=True
+    )
+    x >>= generator.integers(0, 4, x.shape).astype(x.dtype)
+    report = language(filter).profile(ROWS, x, y := np.zeros(x.shape, lc.fixed(*last)))
+    model = Model(filter, x.tolist())
+    assert y.ravel().tolist() == [value.real / last.step for value in model.outputs]
+    for number, results in model.results.items():
+        line, format = report.lines[FIRST_LINE + number], filter.formats[number]
+        assert (line.count, line.saturations, line.overflows) == (
+            x.size,
+            model.saturations[number],
+            model.overflows[number],
+        )
+        assert is_exact(line.low, min(results), format) and is_exact(line.high, max(results), format)
+    ideals = [value.ideal for value in model.outputs]
+    expected = snr([value.real for value in model.outputs], ideals)
+    assert report.snr["y"] == pytest.approx(expected, abs=1e-3) or min(expected, report.snr["y"]) > 240
+    if seed % 3 == 0 and abs(expected) < 200:
+        alone = {n: Model(filter, x.tolist(), noisy=[n]).outputs for n in model.results}
+        noises = {
+            n: sum((value.ideal - ideal) ** 2 for value, ideal in zip(alone[n], ideals, strict=True)) for n in alone
+        }
+        shares = {FIRST_LINE + n: float(noise / sum(noises.values())) for n, noise in noises.items()}
+        assert {n: report.lines[n].noise for n in shares} == pytest.approx(shares, abs=1e-4)
+        assert report.noisiest[0].noise == pytest.approx(max(shares.values()), abs=1e-4)
+
+
+def in_both_languages(parameters, body, c_parameters, c_body):
+    """The body starts on line 3 in either."""
+    source = f"kernel void k({c_parameters}) {{\n    int i = get_global_id(0);\n{c_body}\n}}"
+    return kernel(parameters, body), lc.Program(source, "-cl-std=CL2.0", "interp").k
+
+
+SHORTS = np.random.default_rng(1).integers(-(2**15), 2**15, (2, 100), np.int16)
+Q15 = Fraction(1, 2**15)
+
+
+def clamped(value, low=-(2**15), high=2**15 - 1):
+    return min(max(value, low), high)
+
+
+def wrapped(value):
+    return (value + 2**15) % 2**16 - 2**15
+
+
+# Each in Python and in OpenCL C, then its real result, its rounding, and how it is made to fit.
+ON_INTEGERS = [
+    ("lc.sub_sat(a, b)", "sub_sat(a, b)", lambda a, b: a - b, "rtn", clamped),
+    ("lc.mul_fix(a, b, 13, 'rte', True)", "mul_fix_sat_rte(a, b, 13)", lambda a, b: 4 * a * b * Q15, "rte", clamped),
+    ("lc.div_fix(a, b, 14)", "div_fix(a, b, 14)", lambda a, b: Fraction(a << 14, b), "rtn", wrapped),
+    ("lc.rhadd(a, b)", "rhadd(a, b)", lambda a, b: Fraction(a + b, 2), "rhu", clamped),
+    ("lc.i16((a * b + 8192) >> 14)", "(a * b + 8192) >> 14", lambda a, b: 2 * a * b * Q15, "rhu", wrapped),
+    ("min(max(a + b, -32768), 32767)", "clamp(a + b, -32768, 32767)", lambda a, b: a + b, "rtn", clamped),
+    ("lc.i16(lc.f32(a) * lc.f32(1.25))", "a * 1.25f", lambda a, b: Fraction(5 * a, 4), "rtz", clamped),
+]
+
+
+@pytest.mark.parametrize(("python", "c", "real", "mode", "fit"), ON_INTEGERS, ids=[case[1] for case in ON_INTEGERS])
+def test_functions_and_idioms_on_integers(python, c, real, mode, fit):
+    ideals = list(map(real, *SHORTS.tolist()))
+    results = list(map(ROUND[mode], ideals))
+    clips = sum(fit(result) != result for result in results)
+    for k in in_both_languages(
+        "x: lc.Array[lc.i16], y: lc.Array[lc.i16], out: lc.Array[lc.i16]",
+        f"a, b = x[i], y[i]\nout[i] = {python}",
+        "global const short *x, global const short *y, global short *out",
+        f"short a = x[i], b = y[i];\nout[i] = {c};",
+    ):
+        report = k.profile(100, *SHORTS, out := np.full(120, 77, np.int16))
+        line = report.lines[4]
+        assert out[:100].tolist() == list(map(fit, results))
+        assert (line.count, line.low, line.high) == (100, min(results), max(results))
+        assert (line.saturations, line.overflows) == ((clips, 0) if fit is clamped else (0, clips))
+        assert report.snr == {"out": pytest.approx(snr(out[:100].tolist(), ideals), abs=1e-4)}
+
+
+def test_noise_is_followed_through_memory_groups_and_choices():
+    source = """kernel void k(global const short *x, global short *halves, global int *total, global int *copy) {
+        int i = get_global_id(0), l = get_local_id(0);
+        local short tile[16];
+        tile[l] = x[i] >> 3;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        short other = tile[get_local_size(0) - 1 - l];
+        halves[i] = other < 0 ? -other : other;
+        atomic_add(total, sub_group_reduce_add((int)other));
+        copy[i] = x[i] * 2;
+    }"""
+    x = np.int16([-1, -3, *SHORTS[0, :38] // 100])
+    arguments = x, (halves := np.zeros(40, np.int16)), (total := np.zeros(1, np.int32)), np.zeros(40, np.int32)
+    report = lc.Program(source, "-cl-std=CL2.0").k.profile(40, *arguments, local_size=16)
+    groups = [[Fraction(value, 8) for value in x[at : at + 16].tolist()] for at in (0, 16, 32)]
+    expected = {
+        "halves": snr(halves.tolist(), [abs(value) for group in groups for value in group[::-1]]),
+        "total": snr(total.tolist(), [sum(len(group) * sum(group) for group in groups)]),
+        "copy": math.inf,
+    }
+    assert report.snr == pytest.approx(expected, abs=1e-4)
+    assert [(line.number, line.noise) for line in report.noisiest] == [(4, 1)]
+
+
+@pytest.fixture(scope="module")
+def gain():
+    return kernel(
+        "x: lc.Array[lc.q15], out: lc.Array[lc.q15]", "half = x[i] * 0.3\nif x[i] > 0:\n    out[i] = half << 2", "host"
+    )
+
+
+def test_a_line_names_its_headroom_and_a_format(gain):
+    report = gain.profile(4, np.int16([-32768, 1000, 3000, 32767]), np.zeros(4, np.int16))
+    product, shifted = report.lines[3], report.lines[5]
+    assert (product.count, product.headroom, product.format) == (4, 1, lc.fixed(16, 16))
+    assert (shifted.count, shifted.headroom, shifted.format) == (3, -1, lc.fixed(16, 14))
+    assert shifted.histogram == Counter(value.bit_length() + 1 for value in (1200, 3600, 39320))
+    assert "-1  fixed(16, 14)   100%  out[i] = half << 2\nout: signal to noise 15.6 dB\n" in str(report)
+
+
+def test_reports_add_up_and_keep_no_reference_to_the_inputs(gain):
+    x, out = SHORTS.ravel().copy(), np.zeros(200, np.int16)
+    whole, parts = gain.profile(200, x, out), [gain.profile(len(x[part]), x[part], out) for part in np.s_[:70, 70:, :0]]
+    x[:] = 0
+    total = pickle.loads(pickle.dumps(sum(parts)))
+    assert str(total) == str(whole) and total.snr == pytest.approx(whole.snr)
+    assert total.lines[5].histogram == whole.lines[5].histogram
+    with pytest.raises(ValueError, match="different kernels"):
+        total + kernel("x: lc.Array[lc.q15]", "x[i] = 0").profile(1, x)
+
+
+def test_a_kernel_in_place_runs_once_and_faults_as_usual(gain):
+    report = gain.profile(2, x := np.int16([1000, -5]), x)
+    assert (x.tolist(), report.lines[5].high) == ([1200, -5], 1200 * Q15)
+    with pytest.raises(lc.BoundsError):
+        gain.profile(3, x, x)
+
+
+def test_floats_and_vectors():
+    source = "kernel void k(global float4 *x, global uchar4 *y) {\n*x *= 1.5f;\n*y = convert_uchar4_sat(*x);\n}"
+    report = lc.Program(source, target="interp").k.profile(
+        1, np.float32([-2, np.nan, 0.25, 200]), np.zeros(4, np.uint8)
+    )
+    floats, bytes_ = report.lines[2], report.lines[3]
+    assert (floats.low, floats.high, floats.headroom, floats.format) == (-3, 300, None, lc.fixed(16, 6))
+    assert (bytes_.count, bytes_.saturations, bytes_.low, bytes_.high, bytes_.format.bits) == (1, 3, -3, 300, 10)
+    assert list(report.snr) == ["y"]
