@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -34,18 +35,15 @@ def _reflect(b: Emitter, index: Op, extent: Op) -> Op:
 _MODES = {"clamp": _clamp, "reflect": _reflect, "wrap": _wrap}
 
 
-def _is_inside(b: Emitter, index: Op, extent: Op) -> Op:
-    return b.and_(b.le(0, index), b.lt(index, extent))
-
-
-def _moved_inside(b: Emitter, mode: str, index: Op, extent: Op) -> Op:
-    """A division is slow, so it is kept out of the usual path."""
+def _moved_inside(b: Emitter, mode: str, pairs: Sequence[tuple[Op, Op]], is_inside: Op) -> list[Op]:
+    """A division is slow, so it is in a branch. The selects then show the vectoriser the usual indices."""
     if mode == "clamp":
-        return _clamp(b, index, extent)
-    moved = b.variable("index", index)
-    with b.when(b.not_(_is_inside(b, index, extent)), cold=True):
-        b.set(moved, _MODES[mode](b, index, extent))
-    return b.get(moved)
+        return [_clamp(b, *pair) for pair in pairs]
+    moved = [b.variable("index", ir.pointers.ZERO) for _ in pairs]
+    with b.when(b.not_(is_inside), cold=True):
+        for variable, pair in zip(moved, pairs, strict=True):
+            b.set(variable, _MODES[mode](b, *pair))
+    return [b.select(is_inside, index, b.get(variable)) for variable, (index, _) in zip(moved, pairs, strict=True)]
 
 
 def at(t: Calls, array: Array, /, *given: Value, border: Value = "clamp") -> Value:
@@ -53,14 +51,14 @@ def at(t: Calls, array: Array, /, *given: Value, border: Value = "clamp") -> Val
     indices = [as_index(b, index, saturate=True) for index in given]
     arrays.settle_rank(b, array, len(indices), exactly=False)
     pairs = list(zip(indices, array.shape, strict=False))
+    is_inside = reduce(b.both, [b.and_(b.le(0, index), b.lt(index, extent)) for index, extent in pairs], TRUE)
     if not isinstance(border, str):
         if len(indices) < len(array.shape) or array.element.fields:
             raise b.error("type", "a constant border is for numbers, and not for rows or records", "give every index")
         outside = arrays.as_element(b, array, border)
-        is_inside = reduce(b.and_, [_is_inside(b, *pair) for pair in pairs], TRUE)
         return t.branch(is_inside, lambda: arrays.element_at(b, array, indices), lambda: outside)
     if border not in _MODES:
         raise b.error("value", f"border must be {', '.join(map(repr, _MODES))} or a number, not {border!r}")
     for index, extent in pairs:
         b.require(b.lt(0, extent), ir.Check("index", array.name), index, extent)
-    return arrays.element_at(b, array, [_moved_inside(b, border, *pair) for pair in pairs])
+    return arrays.element_at(b, array, _moved_inside(b, border, pairs, is_inside))

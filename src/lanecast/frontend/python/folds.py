@@ -128,6 +128,7 @@ class IntegerSum(Fold):
         lane = ir.I32 if ir.I32.holds(term.values) or ir.U32.holds(term.values) else ir.I64
         self.is_split = max(-low, high + 1) * min(most_terms, BLOCK) > min(-lane.min, 1 << 61)
         self.start = const(lane, 0), const(lane, 0), const(ir.I64, 0), const(ir.I64, 0)
+        self.never_wraps = lane.holds(self.values) and not self.is_split
         self.term_lane = lane.as_int(signed=low < 0)
 
     def add(self, b: Builder, state: State, term: Op, position: Op) -> State:
@@ -146,6 +147,8 @@ class IntegerSum(Fold):
         )
 
     def merge(self, b: Builder, state: State, later: State) -> State:
+        if self.never_wraps:
+            return b.add(state[0], later[0]), *self.start[1:]
         (low, high), (more_low, more_high) = self._settled(b, state), self._settled(b, later)
         low = b.add(low, more_low)
         return *self.start[:2], b.and_(low, _LOW_HALF), b.binary("add_sat", high, b.add(more_high, b.shr(low, 32)))

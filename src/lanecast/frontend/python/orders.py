@@ -212,10 +212,23 @@ def unrolled(b: Emitter, folds: Folds, step: Step, shape: Sequence[int]) -> Stat
     return reduce(lambda total, later: folds.merge(b, total, later), sums)
 
 
+def _row_by_row(b: Emitter, folds: Folds, terms: Terms) -> State:
+    total, inner = Running(b, folds.start), terms.shape[1:]
+    with b.counting(ZERO, terms.shape[0]) as row:
+
+        def step(state: State, indices: Sequence[Op], number: Op) -> State:
+            return terms.step(state, [row, *indices], b.add(b.mul(row, count_of(b, inner)), number))
+
+        total.set(folds.merge(b, total.get(), all_alone(b, folds, Terms(inner, step))))
+    return total.get()
+
+
 def all_alone(b: Emitter, folds: Folds, terms: Terms) -> State:
     """Reduce any number of terms in one work-item."""
+    if terms.shape[1:] and not folds.is_ordered:
+        return _row_by_row(b, folds, terms)
     count = count_of(b, terms.shape)
-    if count.range[1] <= BLOCK:
+    if count.range[1] <= BLOCK or folds.name != "sum":
         return block_alone(b, folds, terms, ZERO, count)
 
     def take_block(state: State, _indices: Sequence[Op], number: Op) -> State:

@@ -13,9 +13,9 @@ from ...ir.pointers import ZERO
 from . import arrays, vectors
 from .conversions import as_index, integer, whole
 from .integers import INT
-from .values import TRUE, Array, Emitter, Number, Value, describe
+from .values import TRUE, Array, Emitter, Number, Value, describe, python_int
 
-_COPIED_AT_ONCE = 16
+_COPIED_AT_ONCE, _WIDEST_WINDOW = 16, 1 << 16
 _OVERLAP = "the two sides of this assignment overlap in a way that needs a copy: go through lc.private_array"
 
 
@@ -53,20 +53,37 @@ def _as_sum(op: Op, depth: int = 4) -> Counter[tuple[Op, ...]]:
     return products
 
 
-def _usual_length(b: Emitter, part: slice, step: Op) -> int | None:
-    """Return the length of a slice such as `i - 1 : i + 2` where the array's ends do not cut it short."""
-    start, stop = part.start or 0, part.stop
-    if step.constant is None or (step.constant < 0 and part.start is None):
-        return None
-    if stop is None:
-        if not (isinstance(start, int) and start < 0 < step.constant):
-            return None
-        stop = 0
-    distance = _as_sum(whole(b, integer(b, stop, "the end")))
-    distance.subtract(_as_sum(whole(b, integer(b, start, "the start"))))
-    return (
-        None if any(distance[term] for term in distance if term) else len(range(0, distance[()], step.constant)) or None
-    )
+def _constant_difference(stop: Op, start: Op) -> int | None:
+    difference = _as_sum(stop)
+    difference.subtract(_as_sum(start))
+    return None if any(difference[term] for term in difference if term) else difference[()]
+
+
+def _unguarded(end: Op, guard: str) -> list[tuple[Op, Op | None]]:
+    """Return an end as it is, and each value that it may be a `min` or `max` of, with the other operand."""
+    return [(end, None), *([end.args, end.args[::-1]] if end.name == guard else [])]  # type: ignore[list-item]
+
+
+def _as_window(b: Emitter, part: slice, extent: Op) -> tuple[Op, int, Op] | None:
+    """A window is a slice such as `i - 1 : i + 2` or `max(i - 1, 0) : i + 2`, which only the array's ends cut short.
+
+    Return its usual start, the distance to its usual stop, and whether it is whole.
+    """
+    start = whole(b, integer(b, part.start or 0, "the start of a slice"))
+    if part.stop is None:
+        distance = -(start.constant or 0)
+        return (b.sub(extent, distance), distance, b.le(distance, extent)) if 0 < distance <= _WIDEST_WINDOW else None
+    stop = whole(b, integer(b, part.stop, "the end of a slice"))
+    # A stop that counts from the end could make a guarded slice longer than usual.
+    starts, stops = (_unguarded(*pair)[: None if stop.range[0] >= 0 else 1] for pair in ((start, "max"), (stop, "min")))
+    for (low, floor), (high, ceiling) in product(starts, stops):
+        if 0 < (distance := _constant_difference(high, low) or 0) <= _WIDEST_WINDOW:
+            first, end, *guards = (x and as_index(b, python_int(x), saturate=True) for x in (low, high, floor, ceiling))
+            if high.range[1] < 0:
+                first, end = b.add(first, extent), b.add(end, extent)
+            tests = [(ZERO, first), (end, extent), (guards[0], first), (end, guards[1])]
+            return first, distance, reduce(b.and_, [b.le(x, y) for x, y in tests if x and y])
+    return None
 
 
 def _cut(b: Emitter, part: slice, extent: Op) -> tuple[Op, Op, Op]:
@@ -89,8 +106,12 @@ def _cut(b: Emitter, part: slice, extent: Op) -> tuple[Op, Op, Op]:
     if step.constant not in (1, -1):
         length = b.select(b.eq(length, 0), 0, b.add(b.div(b.sub(length, 1), b.unary("abs", step)), 1))
         length = b.clamp(length, 0, extent.range[1])  # It only tells the range.
-    if length.constant is None and (usual := _usual_length(b, part, step)):
-        b.usual_lengths[length := b.min(length, usual)] = usual
+    if length.constant is None and (step.constant or 0) > 0 and (window := _as_window(b, part, extent)):
+        # The selects change no value. They show the vectoriser what is usual.
+        usual_first, distance, is_whole = window
+        usual = len(range(0, distance, step.constant or 1))
+        first, length = b.select(is_whole, usual_first, first), b.select(is_whole, usual, b.min(length, usual))
+        b.usual_lengths[length] = usual
     return first, length, step
 
 
