@@ -12,9 +12,10 @@ from .llvm import cpu_kernel, gpu_kernel
 from .lower import small_launches
 from .lower.across import prepare_sums
 from .lower.per_thread import per_thread
+from .lower.proofs import prove_accesses
 from .lower.select.scalar_fusions import fuse_scalars
 from .lower.streams import mark_streams
-from .passes.inline import Assumptions, Shape, inline
+from .passes.inline import Assumptions, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
 from .passes.split_sums import split_sums
@@ -34,15 +35,15 @@ class Recipe(NamedTuple):
     """All that decides the code, besides the kernel and the target. `wishes` override the vectoriser's choice.
 
     On a GPU, the address of every buffer is a multiple of `alignment`. On a CPU, see `abi.promised_alignment`.
-    On a microcontroller, the caller may walk the rows itself, so that each slice is `in_one_row`.
+    Code that `may_decline` is for a microcontroller, and leaves a slice that could fault to other code.
     """
 
     checks: str = "bounds"
     assumptions: Assumptions = Assumptions()
     wishes: Wishes = Wishes()
     alignment: int = gpu_kernel.WIDEST_ACCESS
-    in_one_row: bool = False
     findings: Findings = Findings()  # For a GPU.
+    may_decline: bool = False
 
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
@@ -95,13 +96,12 @@ def _inlined(
 
 
 def _vectorised(kernel: Kernel, target: Target, recipe: Recipe) -> Kernel:
-    is_alone = recipe.in_one_row and not small_launches.queries(kernel)
+    is_by_rows = recipe.may_decline and not recipe.assumptions.shape.is_one_row and not needs_groups(kernel)
+    kernel, proof = prove_accesses(kernel) if is_by_rows else (kernel, [])
     function = prepare_sums(kernel.function, target) if target.rows_across else split_sums(kernel.function)
-    shape = Shape.of((1, 1, 1)) if is_alone else recipe.assumptions.shape
-    kernel = vectorise(replace(kernel, function=function), target, shape, recipe.wishes)
-    if target.is_microcontroller and recipe.assumptions.small:
-        return small_launches.with_short_slices(kernel, recipe.in_one_row, is_alone)
-    return kernel
+    kernel = vectorise(replace(kernel, function=function), target, recipe.assumptions.shape, recipe.wishes)
+    kernel.function.body[:0] = proof
+    return small_launches.declining(kernel) if recipe.may_decline else kernel
 
 
 def _with_declared_intrinsics(kernel: Kernel, target: Target) -> Kernel:

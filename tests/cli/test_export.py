@@ -11,29 +11,18 @@ import pytest
 from click.testing import CliRunner
 from emulators import simulated_gpu
 from support.common import GPU, need_target, need_tool
+from support.exports import STRICT, export, failing_line_under_qemu
 from support.python_sources import module
 
 import lanecast as lc
 from lanecast.cli import lanecast
 from lanecast.export.channels import channel_counts
-from lanecast.ir import Grid, Site
-from lanecast.runtime.choice import find_target
+from lanecast.ir import Site
 from lanecast.runtime.core.compiled import compile_kernel, compiling
-from lanecast.runtime.emulated import qemu
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RV32 = str(Path(__file__).parents[2] / "examples/rv32.toml")
-STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
 FOREIGN = {"neon": [], "hvx": ["-mv66", "-G0"], RV32: ["-march=rv32ima", "-mabi=ilp32"]}
-
-
-def export(source, target, folder, *launch):
-    for emit, name in (("obj", "kernels.o"), ("header", "kernels.h")):
-        words = ["compile", str(source), "--target", target, "--emit", emit, "-o", str(folder / name), *launch]
-        result = CliRunner().invoke(lanecast, words, catch_exceptions=False)
-        assert not result.exit_code, result.output
-    undefined = subprocess.run([need_tool("nm"), "-u", folder / "kernels.o"], capture_output=True, check=True)
-    assert undefined.stdout == b""
 
 
 def status_on_the_host(program, folder, compiler="clang-22", language="c"):
@@ -57,17 +46,9 @@ def test_scratch_follows_the_size_of_a_group(tmp_path):
 
 @pytest.mark.parametrize("name", FOREIGN, ids=lambda name: Path(name).stem)
 def test_under_qemu(name, tmp_path):
-    """The program has no C library, so it is linked as a launch is, and writes its result to its first array."""
     need_target(name)
     export(FIXTURES / "exported.cl", name, tmp_path)
-    target = find_target(name)
-    flags = [f"--target={target.triple}", *FOREIGN[name], "-O1", "-ffreestanding", "-DFREESTANDING", *STRICT]
-    command = [need_tool("clang-22"), *flags, "-I", tmp_path, "-c", FIXTURES / "exported.c", "-o-"]
-    caller = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    program = qemu.link([caller, (tmp_path / "kernels.o").read_bytes()], target)
-    line = np.full(4, 255, np.uint8)
-    qemu.run(program, target, qemu.Arena(Grid((1, 1, 1), (1, 1, 1)), 1, [line], 0), [0])
-    assert line.tolist() == [0] * 4
+    assert failing_line_under_qemu(FIXTURES / "exported.c", name, tmp_path, *FOREIGN[name]) == 0
 
 
 def test_python_kernels_and_odd_names(tmp_path):

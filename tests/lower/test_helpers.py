@@ -31,13 +31,16 @@ kernel void k(global const T *xs, global const T *ys, global const T *zs, global
 }"""
 
 
-@pytest.fixture(params=["hvx", "bare"])
+@pytest.fixture(params=["hvx", "bare", "cortex-m3"])
 def target(request, tmp_path):
     """The bare core has no floats, and cannot even multiply."""
     name = request.param
     if name == "bare":
         example = (Path(__file__).parents[2] / "examples/rv32.toml").read_text().partition("[[")[0]
         (name := tmp_path / "bare.toml").write_text(re.sub(r"(?m)^features = .*", 'features = "+a"', example))
+    if name == "cortex-m3":  # It has no floats either, and calls the helpers by the names of Arm's ABI.
+        text = f'version = 1\ntriple = "arm-none-eabi"\ncpu = "{name}"\nlegal = ["i32"]'
+        (name := tmp_path / "m3.toml").write_text(text)
     need_target(str(name))
     return name
 

@@ -30,7 +30,7 @@ from lanecast.targets import BUILT_IN
 
 pytestmark = pytest.mark.usefixtures("emulated_x86")
 
-TARGETS = [*X86, "neon", "hvx", "rvv", "wasm"]
+TARGETS = [*X86, "neon", "hvx", "rvv", "wasm", "armv7", "cortex-m4", "cortex-m55"]
 FORMATS = {
     **{ir.int_type(format.bits, format.signed): format for format in exact.INTEGERS},
     **{ir.F16: exact.HALF, ir.F32: exact.FLOAT, ir.F64: exact.DOUBLE},
@@ -123,6 +123,12 @@ def lane_of(row, *lanes):
             return a - b
         case "mul", a, b:
             return a * b
+        case "add_sat" | "sub_sat", a, b:
+            return min(max(a + b if row.op == "add_sat" else a - b, row.result.min), row.result.max)
+        case "extend_half", a:
+            return ((a >> row.attr * half.bits) - half.min) % 2**half.bits + half.min
+        case "dot_halves", a, b:
+            return int(np.int32([a]).view(np.int16).astype(int) @ np.int32([b]).view(np.int16))
         case "two_products", a, b, c, d:
             return a * b + c * d
         case "abs_diff", a, b:
@@ -145,6 +151,8 @@ def expected(row, operands):
     total, args = (operands[0], operands[1:]) if row.op[0] == "+" else ([0] * lanes, operands)
     if row.op.endswith("dot"):
         values = np.sum(np.prod(np.array(args, object), axis=0).reshape(lanes, -1), axis=1).tolist()
+    elif row.op == "+distance":
+        values = [sum(abs(a - b) for a, b in zip(*args, strict=True))]
     elif row.op == "look_up":
         values = [args[0][lane // row.attr * row.attr + index] for lane, index in enumerate(args[1])]
     elif row.op == "pack":

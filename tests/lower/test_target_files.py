@@ -1,6 +1,8 @@
 """Users' own targets."""
 
+import json
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,13 @@ from support.cases import CASES, argument
 from support.common import need_target
 
 import lanecast as lc
+from lanecast.ir import Rounding
 from lanecast.llvm import backend
 from lanecast.runtime.choice import find_target, obstacle
+from lanecast.targets import BUILT_IN
+from lanecast.targets.files import read_target
 from lanecast.targets.legality import steps
+from lanecast.targets.rules import takes
 from lanecast.targets.spelling import read_type, write_type
 
 EXAMPLE = Path(__file__).parents[2] / "examples/rv32.toml"
@@ -92,6 +98,9 @@ def written(tmp_path, text):
         ("hexagon-unknown-linux-musl", "hexagonv66", "", 32),
         ("thumbv7em-none-eabi", "cortex-m4", "", 32),
         ("thumbv8.1m.main-none-eabihf", "cortex-m55", "+mve", 32),
+        ("arm-none-eabi", "cortex-m33", "", 32),
+        ("armv7l-linux-gnueabihf", "cortex-a9", "", 32),
+        ("riscv32imac-unknown-none-elf", "generic-rv32", "", 32),
         ("arm64-apple-macos", "generic", "", 64),
         ("i686-unknown-linux-gnu", "pentium4", "", 32),
         ("wasm32-unknown-unknown", "generic", "", 32),
@@ -138,6 +147,59 @@ def test_long_division_on_request(tmp_path):
     assert (x == expected).all() and not re.search(r"div <\d", kernel.llvm())
 
 
+@pytest.mark.parametrize("cpu", ["cortex-m7", "cortex-m33"])
+def test_another_cortex_m_takes_three_lines(tmp_path, cpu):
+    need_target("cortex-m4")
+    check_bytes(path := written(tmp_path, f'version = 1\nbase = "cortex-m4"\ncpu = "{cpu}"'))
+    assembly = lc.Program(BYTES, target=path).k.asm()
+    assert cpu in assembly and "uqadd8" in assembly
+
+
+def described(row, is_fused):
+    """Return the keys of the `[[instruction]]` that says what a row does."""
+    keys = {"op": row.op, "result": str(row.result), "operands": list(map(str, row.operands)), "asm": row.asm}
+    for key, call in (("", row.intrinsic), ("before", row.before)):
+        if call:
+            keys[key or "intrinsic"] = call.name
+            keys[f"{key}_declared".lstrip("_")] = list(map(str, (call.result, *call.operands)))
+    if isinstance(row.attr, Rounding):
+        is_between_integers = row.op == "convert" and row.result.is_int and row.operands[0].is_int
+        keys |= {
+            "rounding": not is_between_integers and row.attr.mode,
+            "saturate": row.attr.saturate,
+            "frac": row.attr.frac,
+        }
+    counts = range(row.result.bits) if row.guard else row.counts
+    keys |= {"packing": row.packing, "immediates": list(row.immediates), "counts": [*counts[:1], *counts[-1:]]}
+    return keys | {"fused": is_fused, "half": row.op == "extend_half" and ["low", "high"][row.attr]}
+
+
+@pytest.mark.parametrize("name", ["armv7", "cortex-m4", "cortex-m55"])
+def test_a_file_can_say_all_that_a_built_in_target_does(name):
+    target = BUILT_IN[name]
+    plain = ("triple", "cpu", "features", "first_lanes", "live_vectors", "has_cheap_windows", "shifts_beat_shuffles")
+    plain += ("is_microcontroller", "needs_alignment", "has_mask_registers", "resizes_in_memory")
+    lists = ("gather_bits", "masked_store_bits", "interleaves")
+    top = {key: getattr(target, key) for key in plain} | {key: list(getattr(target, key)) for key in lists}
+    top["legal"] = [str(type) for type in target.legal if type.bits > 1]
+    top["lacks"] = [f"{op} {write_type(type)}" for op, type in target.lacks]
+    top |= {"version": 1, "packs_in_words": "in_words" in target.register_passes}
+    top |= {f"prices.{key}": value for key, value in target.prices._asdict().items()}
+    tables = [("", top)]
+    for (op, type), (action, to) in target.op_rules.items():
+        if type.signed and takes(op, type):
+            tables.append(("[[rule]]", {"ops": [op], "type": str(type), "action": action, "to": str(to)}))
+    for rows, is_fused in ((target.rows, False), (target.fused_rows(), True)):
+        tables += [("[[instruction]]", {k: v for k, v in described(row, is_fused).items() if v}) for row in rows]
+    lines = (line for head, keys in tables for line in (head, *(f"{k} = {json.dumps(v)}" for k, v in keys.items())))
+    read = read_target("mine.toml", "\n".join(lines).encode(), {}, "").target
+    assert list(read.fused_rows()) == list(target.fused_rows())
+    own = ("name", "summary", "digest", "cpu_features", "fused_rows", "op_rules")
+    for field in (field.name for field in fields(target) if field.name not in own):
+        assert getattr(read, field) == getattr(target, field), field
+    assert read.op_rules == {key: step for key, step in target.op_rules.items() if takes(*key)}
+
+
 def rule(type, action, to=None, ops=None):
     lines = ["[[rule]]", f'type = "{type}"', f'action = "{action}"', to and f'to = "{to}"', ops and f'ops = ["{ops}"]']
     return "\n".join(filter(None, lines)) + "\n"
@@ -167,6 +229,14 @@ MISTAKES = [
     (BARE.replace("riscv32-", "pdp11-") + 'legal = ["i32"]', 2, "pdp11"),
     (BARE.replace("riscv32-", "amdgcn-") + 'legal = ["i32"]', 2, 'write base = "gfx600"'),
     ('version = 1\ntriple = "aarch64_be-none-elf"\ncpu = "generic"\nlegal = ["i64"]', 2, "big-endian"),
+    ('version = 1\nbase = "armv7"\nlegal = ["i32", "float4"]', 3, "flush denormals"),
+    ('version = 1\nbase = "armv7"\nfeatures = "+neonfp"', 3, "computes scalar floats in vectors"),
+    ('version = 1\nbase = "cortex-m4"\ncpu = "cortex-m3"', 3, "cortex-m3 lacks the base's instructions"),
+    (HEAD + 'triple = "arm-none-eabi"', 3, "has the instruction set of x86_64"),
+    (HEAD + "gather_bits = [12]", 3, "can list only 8, 16"),
+    (HEAD + "prices = {lod = 1}", 3, "did you mean 'load'?"),
+    (HEAD + row(op="+dot"), 6, "takes its total, then two vectors"),
+    (HEAD + row(packing="a q"), 9, "'q' is no operand"),
     (BARE, 1, "'legal' is missing"),
     (HEAD + "live_vectors = 0", 3, "must be at least 1"),
     (HEAD + "pairs_products = 1", 3, "must be true or false"),

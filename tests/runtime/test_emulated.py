@@ -70,7 +70,7 @@ def test_neon_code_leaves_the_platform_register_alone():
     assert not re.findall(r"\b[xw]18\b", kernel(workloads.source("sobel"), "neon").asm())
 
 
-@each_target
+@pytest.mark.parametrize("target", ["neon", "hvx", "armv7", "cortex-m4", "cortex-m55"])
 def test_a_bounds_error_is_the_hosts(target):
     errors = []
     for where in (target, "host"):
@@ -164,13 +164,16 @@ def test_a_crash_without_checks_is_an_error():
     assert not out.any()
 
 
-@pytest.mark.parametrize(("present", "remedy"), [((), "qemu-user"), (("qemu-hexagon",), "lld")])
-def test_a_missing_tool_is_named(present, remedy, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("target", "present", "remedy"),
+    [("hvx", (), "qemu-user"), ("hvx", ("qemu-hexagon",), "lld"), ("cortex-m55", ("qemu-arm",), "qemu-system-arm")],
+)
+def test_a_missing_tool_is_named(target, present, remedy, tmp_path, monkeypatch):
     for name in present:
         (tmp_path / name).touch(0o700)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(lc.TargetError, match=f"apt-get install {remedy}" if sys.platform == "linux" else "Linux"):
-        lc.Program(ADD, target="hvx").add[1]
+        lc.Program(ADD, target=target).add[1]
 
 
 def test_llvm_may_abort_or_be_killed():

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import TypeVar
 
 from ..ir import Op, Range, Type
 from ..ir.numbers import divide
 
-Transfer = Callable[..., Range]
-_EXACT: dict[str, Transfer] = {}
+Transfer = TypeVar("Transfer", bound=Callable[..., Range | None])
+_EXACT: dict[str, Callable[..., Range | None]] = {}
 SATURATING = frozenset({"add_sat", "sub_sat", "mad_sat", "shl_sat"})
 
 
@@ -218,6 +219,18 @@ def _same(_op: Op, *sources: Range) -> Range:
 @_transfer("sum")
 def _sum(op: Op, a: Range) -> Range:
     return a[0] * op.args[0].type.lanes, a[1] * op.args[0].type.lanes
+
+
+@_transfer("native")
+def _native(op: Op, *operands: Range) -> Range | None:
+    if op.attr.op == "+dot":
+        run, factors = op.args[1].type.lanes // op.type.lanes, operands[1:]
+    elif op.attr.op == "+dot_halves":
+        run, factors = 2, (op.args[1].type.with_bits(16).range,) * 2
+    else:
+        return None
+    (least, most), (low, high) = operands[0], _corners(int.__mul__, *factors)
+    return least + run * low, most + run * high
 
 
 @_transfer("dot")

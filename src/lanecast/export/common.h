@@ -1,5 +1,5 @@
-#ifndef LANECAST_H
-#define LANECAST_H
+#ifndef $guard
+#define $guard
 
 #include <stddef.h>
 #include <stdint.h>
@@ -41,8 +41,43 @@ static inline lc_status lc_result(lc_code code, const char *what)
     return status;
 }
 
+/* Divides numbers that are not negative. On a 32-bit chip, C's own 64-bit division would need a large library routine. */
+static inline int64_t lc_divide(int64_t a, int64_t b)
+{
+#if PTRDIFF_MAX > INT32_MAX
+    return a / b;
+#else
+    uint64_t whole = (uint64_t)a, rest = 0;
+    int bit;
+    if (!((a | b) >> 32))
+        return (uint32_t)a / (uint32_t)b;
+    for (bit = 0; bit < 64; bit++) {
+        rest = rest << 1 | whole >> 63;
+        whole <<= 1;
+        if (rest >= (uint64_t)b) {
+            rest -= (uint64_t)b;
+            whole++;
+        }
+    }
+    return (int64_t)whole;
+#endif
+}
+
+static inline int lc_is_multiple(int64_t a, int64_t b)
+{
+    return lc_divide(a, b) * b == a;
+}
+
+/* Returns whether the product of numbers that are not negative is over `most`. */
+static inline int lc_exceeds(int64_t a, int64_t b, int64_t most)
+{
+    return (a | b) >> 31 ? b && a > lc_divide(most, b) : (int64_t)(int32_t)a * (int32_t)b > most;
+}
+
+enum { LC_NO_GROUPS, LC_SEES_GROUPS, LC_BY_GROUPS }; /* Whether a kernel can tell its groups, and runs whole ones. */
+
 /* Fills the block's first words, and returns how many groups or work-items there are, or -1 for a bad range. */
-static inline int64_t lc_start(int64_t *block, const lc_range *range, const int64_t required[3], int by_groups)
+static inline int64_t lc_start(int64_t *block, const lc_range *range, const int64_t required[3], int groups)
 {
     int64_t items = 1, group = 1, count = 1;
     int axis, is_given = 0, is_empty = 0;
@@ -56,22 +91,22 @@ static inline int64_t lc_start(int64_t *block, const lc_range *range, const int6
         int is_used = axis < range->dimensions;
         int64_t size = is_used ? range->global_size[axis] : 1, offset = is_used ? range->global_offset[axis] : 0;
         int64_t local = is_given ? (is_used ? range->local_size[axis] : 1) : required[axis] ? required[axis] : 1;
-        if (size < 0 || size > $most_items / items || offset < 0 || offset > $most_items - size)
+        if (size < 0 || lc_exceeds(size, items, $most_items) || offset < 0 || offset > $most_items - size)
             return -1;
-        if (!is_given && !required[0] && !axis && size)
-            for (local = size < $default_group ? size : $default_group; size % local; local--)
+        if (groups && !is_given && !required[0] && !axis && size)
+            for (local = size < $default_group ? size : $default_group; !lc_is_multiple(size, local); local--)
                 ;
-        if (local < 1 || local > $most_group_items / group || (required[axis] && local != required[axis]))
+        if (local < 1 || lc_exceeds(local, group, $most_group_items) || (required[axis] && local != required[axis]))
             return -1;
-        if (size % local && !is_empty)
+        if (!lc_is_multiple(size, local) && !is_empty)
             return -1;
         items *= size ? size : 1;
         group *= local;
-        count *= by_groups ? size / local : size;
+        count *= groups == LC_BY_GROUPS ? lc_divide(size, local) : size;
         block[$global_size + axis] = size;
         block[$local_size + axis] = local;
         block[$global_offset + axis] = offset;
-        block[$num_groups + axis] = size / local;
+        block[$num_groups + axis] = lc_divide(size, local);
     }
     block[$work_dim] = range->dimensions;
     return count;
@@ -99,7 +134,7 @@ static inline void lc_put_value(int64_t *words, const void *value, size_t size)
 /* Returns the product, or -1 if a factor is negative or the product is more than any array has. */
 static inline int64_t lc_times(int64_t a, int64_t b)
 {
-    return a < 0 || b < 0 || (b && a > (PTRDIFF_MAX < $most_bytes ? PTRDIFF_MAX : $most_bytes) / b) ? -1 : a * b;
+    return a < 0 || b < 0 || lc_exceeds(a, b, PTRDIFF_MAX < $most_bytes ? PTRDIFF_MAX : $most_bytes) ? -1 : a * b;
 }
 
 static inline int lc_put_array(int64_t *words, const void *array, int64_t bytes)
@@ -111,7 +146,7 @@ static inline int lc_put_array(int64_t *words, const void *array, int64_t bytes)
 
 static inline int lc_are_apart(const int64_t *a, const int64_t *b)
 {
-    return a[0] + a[1] <= b[0] || b[0] + b[1] <= a[0];
+    return (uintptr_t)(b[0] - a[0]) >= (uintptr_t)a[1] && (uintptr_t)(a[0] - b[0]) >= (uintptr_t)b[1];
 }
 
 static inline int64_t lc_aligned(int64_t bytes)
@@ -172,6 +207,35 @@ static inline int32_t lc_call(lc_entry *entry, const int64_t *block, int64_t beg
     return outcome;
 }
 
+/* Most ranges on a microcontroller are one row from 0. This test is all that they need, and a constant one folds it. */
+static inline int lc_is_line(const lc_range *range)
+{
+    return range->dimensions == 1 && !(range->local_size[0] | range->global_offset[0])
+        && (uint64_t)range->global_size[0] <= (uint64_t)$most_items;
+}
+
+/* Calls code that takes ids along x, for at most `most` work-items of one row at a time. `begin` moves past those done. */
+static inline int32_t lc_call_by_rows(lc_entry *entry, const int64_t *block, const int64_t *sizes, int64_t most,
+                                      int64_t *begin, int64_t end, void *scratch, int64_t *fault)
+{
+    int64_t width = sizes[$global_size], height = sizes[$global_size + 1], count;
+    for (; *begin < end; *begin += count) {
+        int64_t row = lc_divide(*begin, width), plane = lc_divide(row, height), column = *begin - row * width;
+        int64_t x = sizes[$global_offset] + column;
+        int32_t outcome;
+        count = width - column < most ? width - column : most;
+        count = end - *begin < count ? end - *begin : count;
+        if ((outcome = lc_call(entry, block, x, x + count, scratch, fault)) != 0) {
+            if (most == 1)
+                fault[3] = x;
+            fault[4] = sizes[$global_offset + 1] + row - plane * height;
+            fault[5] = sizes[$global_offset + 2] + plane;
+            return outcome;
+        }
+    }
+    return 0;
+}
+
 static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)
 {
     const lc_site *site = &sites[words[0]];
@@ -179,8 +243,8 @@ static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)
     if (status.code == LC_OUT_OF_BOUNDS) {
         /* An access that starts inside an array is reported at its first element outside. */
         int64_t extent = words[2] >> site->spare_bits, byte = words[1] < 0 || words[1] > extent ? words[1] : extent;
-        status.index = byte / site->element_bytes - (byte % site->element_bytes < 0);
-        status.length = extent / site->element_bytes;
+        status.index = byte < 0 ? ~lc_divide(~byte, site->element_bytes) : lc_divide(byte, site->element_bytes);
+        status.length = lc_divide(extent, site->element_bytes);
     }
     return status;
 }

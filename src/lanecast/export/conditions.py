@@ -15,12 +15,12 @@ def conditions(kernel: Exported, variant: Variant, words: list[int]) -> Iterator
         yield f"{value} == {low}" if low == high else f"lc_is_within({value}, {low}, {high})"
     for axis, size in enumerate(assumptions.local_size or ()):
         yield f"block[{abi.HEADER['local_size'] + axis}] == {size}"
-    if assumptions.small:
+    if assumptions.small and not kernel.target.is_microcontroller:  # There, no other range gets this far.
         yield "lc_is_small(block)"
     arrays = [index for index, parameter in enumerate(parameters) if parameter.space not in (None, "local")]
     for index in arrays:
         if (alignment := abi.promised_alignment(parameters[index].size, variant.alignment)) > 1:
-            yield f"block[{words[index]}] % {alignment} == 0"
+            yield f"!(block[{words[index]}] & {alignment - 1})"
         for other in arrays:
             if assumptions.disjoint and other < index and not kernel.written.isdisjoint((index, other)):
                 yield f"lc_are_apart(block + {words[other]}, block + {words[index]})"

@@ -10,11 +10,13 @@ from ..diagnostics import limits
 from ..ir import Site
 from ..ir.launch import MEMBER_BITS
 from ..llvm import abi
+from ..llvm.stack import stack_bytes
 from ..passes.inline import SMALL_RANGE
 from ..runtime.core import cache
 from ..runtime.core.definition import Parameter
 from ..runtime.core.dtypes import numpy_dtype
 from ..runtime.core.grid import LARGEST_DEFAULT_GROUP
+from ..targets import architecture
 from .conditions import conditions
 from .variants import UNLIKE_THE_LAUNCH, Exported, Variant, identifier
 
@@ -27,16 +29,19 @@ _OPENING = """\
  * lc_run_KERNEL runs the units from `begin` up to, and not including, `end`. Threads may run different slices at
  * once, each with a scratch area of its own: lc_scratch_KERNEL bytes, plus those of any local arguments.
  * LC_SCRATCH_KERNEL is the most that lc_scratch_KERNEL gives for any range.
+ * LC_STACK_KERNEL, on 32-bit Arm, is the most stack that the object's code uses. The code below adds its own frame.
  * Each `len_` is the number of elements of the pointer before it, or of bytes for `void`.
  */
 """
 
 
 def write_header(kernels: Sequence[Exported]) -> str:
+    is_small = any(kernel.target.is_microcontroller for kernel in kernels)
     common = Template(resources.files(__package__).joinpath("common.h").read_text(encoding="utf-8")).substitute(
         abi.HEADER,
-        most_items=f"INT64_C({limits.RANGE_ITEMS})",
-        most_bytes=f"INT64_C({_MOST_BYTES})",
+        guard="LANECAST_FIRMWARE_H" if is_small else "LANECAST_H",  # Their limits differ, so they must not be mixed.
+        most_items=f"INT64_C({limits.MICROCONTROLLER_ITEMS - 1 if is_small else limits.RANGE_ITEMS})",
+        most_bytes=f"INT64_C({limits.MICROCONTROLLER_BYTES if is_small else _MOST_BYTES})",
         most_group_items=limits.GROUP_ITEMS,
         default_group=LARGEST_DEFAULT_GROUP,
         small_range=SMALL_RANGE,
@@ -92,7 +97,7 @@ def _argument(kernel: Exported, index: int, word: int) -> _Argument:
     else:
         declaration += f", size_t len_{name}"
         total = row = f"lc_times((int64_t)len_{name}, {size})"
-    whole_rows = f" && {row} % {parameter.row_multiple} == 0" * (parameter.row_multiple > 1)
+    whole_rows = f" && lc_is_multiple({row}, {parameter.row_multiple})" * (parameter.row_multiple > 1)
     return _Argument(declaration, f"lc_put_array({words}, arg_{name}, {total}){whole_rows}")
 
 
@@ -103,15 +108,37 @@ def _site(site: Site) -> str:
 
 
 def _call(variant: Variant) -> Iterator[str]:
-    call = f"lc_call({variant.symbol}, block, begin, end, scratch, fault)"
-    if not variant.module.sites:
-        yield f"{call};"
-        return
-    yield "static const lc_site sites[] = {"
-    yield from (f"    {_site(site)}" for site in variant.module.sites)
-    yield "};"
-    yield f"if ({call} == {abi.FAULTED})"
-    yield "    return lc_fault(sites, fault);"
+    """Yield the lines that run a variant and return, unless it declines."""
+    rest = "block, begin, end, scratch, fault"
+    call = f"lc_call({variant.symbol}, {rest})" if variant.has_floats else f"{variant.symbol}({rest})"
+    if (shape := variant.assumptions.shape).is_one_row:
+        most = 1 if shape.most_width == 1 else limits.MICROCONTROLLER_ITEMS
+        by_rows = f"lc_call_by_rows({variant.symbol}, block, sizes, {most}, &begin, end, scratch, fault)"
+        call = f"is_line\n            ? {call}\n            : {by_rows}"
+    yield f"int32_t outcome = {call};"
+    if variant.module.sites:
+        yield "static const lc_site sites[] = {"
+        yield from (f"    {_site(site)}" for site in variant.module.sites)
+        yield "};"
+        yield f"if (outcome == {abi.FAULTED})"
+        yield "    return lc_fault(sites, fault);"
+    yield f"if (outcome != {abi.DECLINED})"
+    yield '    return lc_result(LC_DONE, "");'
+
+
+def _start(kernel: Exported, sizes: str) -> str:
+    """Return the C expression that counts the units. It fills the array `sizes`, if the kernel may need that."""
+    sees_groups = any(not variant.queries.isdisjoint(("local_size", "num_groups")) for variant in kernel.variants)
+    sees_groups |= any(variant.assumptions.local_size for variant in kernel.variants)
+    groups = "BY" if kernel.variants[-1].unit == "groups" else "SEES" if sees_groups else "NO"
+    return f"lc_start({sizes}, range, required, LC_{groups}_GROUPS)"
+
+
+def _stack(kernel: Exported, name: str) -> str:
+    if architecture(kernel.target.triple) != "arm":
+        return ""
+    most = max(stack_bytes(variant.module.text, variant.symbol, kernel.target) for variant in kernel.variants)
+    return f"#define LC_STACK_{name} {most}\n"
 
 
 class _Scratch(NamedTuple):
@@ -145,16 +172,25 @@ def _kernel(kernel: Exported) -> str:
     name, arguments = identifier(signature.name), [_argument(kernel, i, word) for i, word in enumerate(words[:-1])]
     scratch, by_groups = _scratch(kernel), variants[-1].unit == "groups"
     required = f"static const int64_t required[3] = {{{', '.join(map(str, signature.local_size or (0, 0, 0)))}}};"
-    start = f"lc_start(block, range, required, {int(by_groups)})"
-    is_too_large = f"{_GROUP_ITEMS} > {scratch.most_items}"
+    start = _start(kernel, "block")
+    is_too_large = f"{_GROUP_ITEMS} > {scratch.most_items}" if scratch.most_items < limits.GROUP_ITEMS else "0"
+    alignment = abi.SCRATCH_ALIGNMENT if scratch.most_bytes else 1
+    counting = [f"int64_t count = {start};"]
+    if (shape := variants[0].assumptions.shape).is_one_row:
+        alone = " && range->global_size[0] <= 1" * (shape.most_width == 1)
+        counting = [
+            f"int is_line = !required[0] && lc_is_line(range){alone};",
+            f"int64_t sizes[{abi.HEADER_WORDS}], count = is_line ? range->global_size[0] : {_start(kernel, 'sizes')};",
+        ]
 
     def refusal(condition: str, cause: str) -> list[str]:
         return [f"if ({condition})", f"    return lc_result(LC_BAD_ARGUMENT, {_string(cause)});"]
 
     body = [
         required,
-        f"int64_t block[{words[-1]}], fault[{abi.POLL_WORD + 1}], local = 0, count = {start};",
-        "int64_t skipped = (int64_t)(-(uintptr_t)scratch % " + f"{abi.SCRATCH_ALIGNMENT});",
+        f"int64_t block[{words[-1]}], fault[{abi.POLL_WORD + 1}], local = 0;",
+        *counting,
+        f"int64_t skipped = (int64_t)(-(uintptr_t)scratch % {alignment});",
         *refusal("count < 0", "the range"),
         *refusal(is_too_large, f"a group of over {scratch.most_items} work-items, which needs too much scratch memory"),
         *refusal("begin < 0 || begin > end || end > count", "the slice"),
@@ -167,16 +203,12 @@ def _kernel(kernel: Exported) -> str:
         "if (begin == end)",
         '    return lc_result(LC_DONE, "");',
         "scratch = (void *)((uintptr_t)scratch + (uintptr_t)skipped);",
-        f"fault[{abi.POLL_WORD}] = 0;",
+        *[f"fault[{abi.POLL_WORD}] = 0;"] * (not kernel.target.is_microcontroller),
     ]
     for variant in variants:
         tests = "\n        && ".join(conditions(kernel, variant, words))
-        call = [*_call(variant), 'return lc_result(LC_DONE, "");']
-        body += [f"if ({tests}) {{" if tests else "{", *(f"    {line}" for line in call), "}"]
-        if not tests:
-            break
-    else:
-        body.append(f"return lc_result(LC_BAD_ARGUMENT, {_string(UNLIKE_THE_LAUNCH)});")
+        body += [f"if ({tests}) {{" if tests else "{", *(f"    {line}" for line in _call(variant)), "}"]
+    body.append(f"return lc_result(LC_BAD_ARGUMENT, {_string(UNLIKE_THE_LAUNCH)});")
     declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
     declared += [argument.declaration for argument in arguments]
     line = "\n    "
@@ -189,7 +221,7 @@ def _kernel(kernel: Exported) -> str:
 #error "another header has a different kernel named {name}: rename one, or include the headers in separate files"
 #endif
 #define LC_SCRATCH_{name} {scratch.most_bytes}
-
+{_stack(kernel, name)}
 #ifdef __cplusplus
 extern "C" {{
 #endif

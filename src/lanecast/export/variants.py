@@ -4,25 +4,30 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import pipeline
-from ..analysis.steering import WEIGHT
-from ..ir import Kernel, walk
+from ..analysis.steering import COUNT, WEIGHT
+from ..ir import COLD, Construct, Kernel, Region, walk
 from ..llvm.cpu_kernel import Module, write_module
-from ..passes.inline import Assumptions, Promise
+from ..lower import small_launches
+from ..passes.inline import Assumptions, Promise, Shape
 from ..pipeline import Recipe
 from ..runtime.core import cache
 from ..runtime.core.compiled import compiling, steering, written_parameters
 from ..runtime.core.definition import Definition, Parameter, Signature
 from ..runtime.core.promises import Promises
 from ..targets import Target
+from ..vectorise import Planned, needs_groups
+from ..vectorise.plan.plan import Plan, Wishes
 from .channels import channel_counts
 
 UNLIKE_THE_LAUNCH = "a launch unlike the one that the kernel was compiled for"
 _CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
 _MOST_CHANNEL_CHOICES = 10
 _TYPICAL_WEIGHTS = 256, 1  # One that needs 16 bits, and one that fits a byte.
+_WORTH_ITS_FLASH = 0.93  # A variant for firmware must take less than this share of the time of a more general one.
+_USUAL_TRIPS, _USUAL_COUNT = 16, (1 << 24) - 1
 
 
 class Case(NamedTuple):
@@ -34,7 +39,10 @@ class Case(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """It may run only a launch for which `assumptions` hold, and whose arrays are aligned as `alignment` says."""
+    """It may run only a launch for which `assumptions` hold, and whose arrays are aligned as `alignment` says.
+
+    `queries` names what it asks about the range.
+    """
 
     symbol: str
     module: Module
@@ -42,6 +50,9 @@ class Variant(NamedTuple):
     written: tuple[int, ...]
     assumptions: Assumptions
     alignment: int
+    queries: frozenset[str]
+    has_floats: bool
+    costs: tuple[float, float]  # Two estimates of its time.
 
 
 class Exported(NamedTuple):
@@ -49,6 +60,7 @@ class Exported(NamedTuple):
 
     signature: Signature
     variants: list[Variant]
+    target: Target
 
     @property
     def written(self) -> set[int]:
@@ -61,19 +73,24 @@ def identifier(name: str) -> str:
 
 
 def export_kernel(definition: Definition, target: Target, recipe: Recipe) -> Exported:
+    if target.is_microcontroller:
+        return Exported(definition.signature, _for_firmware(_usual_case(definition, recipe), target), target)
     usual, anything = _general(definition, target, recipe)
     variants = [*_likely(_usual_case(definition, recipe), usual, target), usual, anything]
     # A slice must mean the same to all.
-    return Exported(definition.signature, [variant for variant in variants if variant.unit == anything.unit])
+    return Exported(definition.signature, [variant for variant in variants if variant.unit == anything.unit], target)
 
 
 def export_launch(launch: Case, general: Definition, target: Target, recipe: Recipe) -> Exported:
     """The code for one launch comes first. The `general` kernel takes other calls, if it has the same arguments."""
-    signature, first = launch.definition.signature, _compile("launch", launch, target)
+    signature = launch.definition.signature
+    if target.is_microcontroller:
+        return Exported(signature, _for_firmware(launch, target), target)
+    first = _compile("launch", launch, target)
     if _names(general.signature) != _names(signature):
-        return Exported(signature, [first])
+        return Exported(signature, [first], target)
     others = [variant for variant in _general(general, target, recipe) if variant.unit == first.unit]
-    return Exported(signature, [first, *(v for v in others if v.assumptions != first.assumptions)])
+    return Exported(signature, [first, *(v for v in others if v.assumptions != first.assumptions)], target)
 
 
 def _names(signature: Signature) -> list[str]:
@@ -88,6 +105,37 @@ def _general(definition: Definition, target: Target, recipe: Recipe) -> tuple[Va
     """Return the code for buffers that are aligned and apart, and the code that assumes nothing."""
     anything = Case(definition, recipe._replace(assumptions=Assumptions(), alignment=1))
     return _compile("usual", _usual_case(definition, recipe), target), _compile("any", anything, target)
+
+
+def _for_firmware(case: Case, target: Target) -> list[Variant]:
+    """Return fast code for the usual calls, and the least code that runs any other. Both take only small launches."""
+    queries = small_launches.queries(scalar := _optimised(_usual_case(case.definition, case.recipe), target))
+    shape, promises = case.recipe.assumptions.shape, case.recipe.assumptions.promises
+    if all(query[:2] == ("global_id", 0) for query in queries) and not needs_groups(scalar):
+        shape = (shape if shape.most_width > 1 else Shape()) if queries else Shape.of((1, 1, 1))
+        shape = shape._replace(is_long=(False, False), is_one_row=True)
+
+    def compiled(kind: str, disjoint: bool, promises: tuple[Promise, ...], **more: Any) -> Variant:
+        assumptions = case.recipe.assumptions._replace(disjoint=disjoint, small=True, shape=shape, promises=promises)
+        recipe = case.recipe._replace(assumptions=assumptions, may_decline=kind != "any", **more)
+        return _compile(kind, case._replace(recipe=recipe), target)
+
+    parameters, promised = case.definition.signature.parameters, {index for index, _, _ in promises}
+    counts = (index for index, role in steering(case.definition).items() if role == COUNT and index not in promised)
+    usual = (*promises, *((index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space))
+    apart, overlapping = compiled("apart", True, usual), compiled("usual", False, usual)
+    is_faster = any(own < _WORTH_ITS_FLASH * other for own, other in zip(apart.costs, overlapping.costs, strict=True))
+    anything = compiled("any", False, (), alignment=1, wishes=Wishes(plans=(Plan(),)))
+    return [apart if is_faster else overlapping, anything]
+
+
+def _operations(region: Region) -> float:
+    """Guess how many are executed. Unlike the price of a plan, this sees what has been moved out of loops."""
+    total = 0.0
+    for op in region:
+        regions = op.regions[op.attr == COLD :] if isinstance(op, Construct) else []
+        total += 1 + sum(map(_operations, regions)) * (_USUAL_TRIPS if op.name == "loop" else 1)
+    return total
 
 
 def _likely(usual: Case, compiled: Variant, target: Target) -> Iterator[Variant]:
@@ -144,9 +192,13 @@ def _compile(kind: str, case: Case, target: Target) -> Variant:
         # Only some variants could do without their groups, and a slice must mean the same to all.
         stages = dict(pipeline.stages(replace(case.definition.build(), keeps_groups=True), target, recipe))
         legal = stages["legalise"]
+        costs = legal.cycles if isinstance(legal, Planned) else 1, _operations(legal.function.body)
         # A header links only with the object that was made from the same code, for the same launches.
         text = pipeline.write_module(legal, target, recipe).text
         mark = cache.digest(text, target.cpu, target.features, assumptions)
         symbol = f"lc_{kind}_{mark[:8]}_{identifier(case.definition.signature.name)}"
         module, written = write_module(legal, target, recipe.alignment, symbol), written_parameters(stages["optimise"])
-    return Variant(symbol, module, legal.unit, written, assumptions, recipe.alignment)
+    queries = frozenset(query.what for query in small_launches.queries(stages["optimise"]))
+    has_floats = any(op.type.is_float or any(x.type.is_float for x in op.args) for op in walk(legal.function.body))
+    facts = queries, has_floats, costs
+    return Variant(symbol, module, legal.unit, written, assumptions, recipe.alignment, *facts)

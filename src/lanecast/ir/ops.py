@@ -13,7 +13,7 @@ from .narrow_formats import FLOAT_FORMATS
 from .native import DEALT, Instruction, dealt
 from .nodes import Rounding
 from .numbers import divide, from_float, from_ratio, to_float
-from .types import F16, F32, Type
+from .types import F16, F32, I32, Type
 
 Lanes = tuple[int, ...]
 
@@ -431,11 +431,16 @@ def _extend_half(t: Type, half: int, a: int) -> int:
     return t.with_bits(t.bits // 2).wrap(a >> half * t.bits // 2)
 
 
+def _dot_halves(t: Type, _: None, a: int, b: int) -> int:
+    return t.wrap(sum(_extend_half(I32, half, a) * _extend_half(I32, half, b) for half in range(2)))
+
+
 # These exist only as instructions, whose operands may also be narrower or wider than their results.
 FUSED: dict[str, Callable[..., int]] = {
     "two_products": _two_products,
     "shr_narrow": _shr_narrow,
     "extend_half": _extend_half,
+    "dot_halves": _dot_halves,
 }
 
 

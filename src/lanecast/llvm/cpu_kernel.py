@@ -69,6 +69,8 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
         *writer.prologue,
         *writer.lines,
         *["  fence seq_cst"] * writer.has_streamed,  # Nothing else orders non-temporal stores.
+        # Without a block of its own, the result would be set in every trip of the last loop.
+        *['  call void asm sideeffect "", ""()'] * target.is_microcontroller,
         f"  ret i32 {abi.DONE}",
         *writer.epilogue,
         "}\n",
@@ -89,7 +91,8 @@ def _effort(writer: "_CpuWriter") -> str:
     is_huge |= writer.most_open_loops > _DEEPEST_LOOP_OPTIMISED
     if is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks):
         return " noinline optnone"
-    return " optsize" * writer.target.is_microcontroller
+    # Firmware gets code for any address only as a last resort.
+    return (" minsize" * (writer.promise == 1) + " optsize") * writer.target.is_microcontroller
 
 
 class _CpuWriter(FunctionWriter):
@@ -101,7 +104,7 @@ class _CpuWriter(FunctionWriter):
         self.has_polled = False
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
-        self.has_streamed = False
+        self.has_streamed, self.pointer_bits = False, target.pointer_bits
         self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
         self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
         section = own_section("rodata", symbol, target)
@@ -293,8 +296,11 @@ class _CpuWriter(FunctionWriter):
     def write_require(self, op: Op) -> None:
         if op.attr is not DECLINE:
             return super().write_require(op)
+        declined, passed = self.fresh("declined"), self.fresh("passed")
+        self.line(f"br {self.value(op.args[0])}, label %{passed}, label %{declined}")
+        self.begin(declined)
         self.line(f"ret i32 {abi.DECLINED}")
-        self.begin(self.fresh("declined"))
+        self.begin(passed)
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
         for index, word in enumerate([constant(I64, site), *details]):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..analysis.loops import is_guard
-from ..ir import BOOL, COLD, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
+from ..ir import BOOL, COLD, I32, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
 from ..ir.host_calls import HOST_CALL
 from ..ir.nodes import VOLATILE
 from .arithmetic import Arithmetic
@@ -32,7 +32,7 @@ class FunctionWriter(Arithmetic, ABC):
         self.uses = Counter[Op]()
         self.arms: dict[Op, tuple[str, str]] = {}
         self.leads_to: dict[Op, Construct] = {}  # The exits of such a construct go straight to the arms of an `if`.
-        self.table_place = "align 128"
+        self.table_place, self.pointer_bits = "align 128", 64
         self.open_loops = self.most_open_loops = 0
 
     @abstractmethod
@@ -79,8 +79,13 @@ class FunctionWriter(Arithmetic, ABC):
         """The constant part is added last, where the instruction's own displacement can take it."""
         base, offset = self.base(op.args[0].attr), op.args[1]
         if offset.name == "add" and offset.args[1].constant is not None:
-            return self.offset(self.offset(base, self.value(offset.args[0])), offset.args[1].constant)
-        return self.offset(base, self.value(offset))
+            return self.offset(self.offset(base, self._index(offset.args[0])), offset.args[1].constant)
+        return self.offset(base, self._index(offset))
+
+    def _index(self, offset: Op) -> Value:
+        """LLVM steps a pointer through a loop only if no integer on the way to it is wider than a register."""
+        is_word = self.pointer_bits == 32 and offset.name == "convert" and offset.args[0].type is I32
+        return self.value(offset.args[0] if is_word else offset)
 
     # Control flow
 

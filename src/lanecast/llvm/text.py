@@ -123,5 +123,7 @@ class Writer:
 
 
 def joined(texts: Sequence[str]) -> str:
-    """Return one module with the kernels of several. Each begins with the same line."""
-    return "\n".join([texts[0], *(text.partition("\n")[2] for text in texts[1:])])
+    """Return one module with the kernels of several. They have the same first line, and the same named metadata."""
+    lines = [line for text in texts for line in text.split("\n")]
+    shared = dict.fromkeys(line for line in lines if line.startswith(("target ", "!")))
+    return "\n".join([*shared, *(line for line in lines if line not in shared)])

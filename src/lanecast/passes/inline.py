@@ -23,12 +23,14 @@ class Shape(NamedTuple):
     """What is known about the range of a launch. It only steers choices.
 
     The widths are zero if the rows are long. `is_long` says whether there are enough work-items along y, and along z,
-    to fill vectors.
+    to fill vectors. Only `is_one_row` is a promise: the caller walks the rows, and a slice's ends are ids along x.
+    If its width is 1 too, each slice has one work-item, whose id does not matter.
     """
 
     least_width: int = 0
     most_width: int = 0
     is_long: tuple[bool, bool] = (True, True)
+    is_one_row: bool = False
 
     @staticmethod
     def of(sizes: tuple[int, int, int]) -> "Shape":

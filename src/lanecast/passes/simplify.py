@@ -10,6 +10,7 @@ from itertools import takewhile
 from ..analysis import loops, ranges, rare
 from ..analysis.own_rows import walks_own_row
 from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
+from ..ir.nodes import IN_FLASH
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
 from .numbering import Numbering
@@ -19,6 +20,7 @@ UNROLLED_TRIPS = 64
 UNROLLED_OPERATIONS = 1600
 LONG_FUNCTION = 5000  # Operations. Unrolling makes a function of this length only a little longer.
 SPECULATED_OPERATIONS = 48
+_TRIPS_IN_FLASH = 9
 _TOO_SLOW_TO_SPECULATE = frozenset({"div", "rem", "div_fix", "sqrt"})
 
 
@@ -214,6 +216,8 @@ class Simplifier(Numbering):
             return None
         if "loop" in names and self._unrolled_length([loop]) * self.copies > UNROLLED_OPERATIONS:
             return None  # There is room only for the inner loops, and they gain more.
+        if loop.attr == IN_FLASH and trips > _TRIPS_IN_FLASH and _only_fills_arrays(loop):
+            return None
         self.room -= growth
         return trips
 
@@ -234,6 +238,13 @@ class Simplifier(Numbering):
                 values = self.values(loop.body[-1].args)
         assert not self.reachable
         self.copies = outer
+
+
+def _only_fills_arrays(loop: Construct) -> bool:
+    """Unrolling such a loop saves only its test. It makes no long sum, and turns no private array into variables."""
+    accesses = [op for op in walk(loop.body) if op.name in ("load", "store")]
+    are_given = all(op.args[0].name == "buffer" and op.args[0].attr.byte_count is None for op in accesses)
+    return are_given and any(op.name == "store" for op in accesses)
 
 
 def _speculation_cost(construct: Construct) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..ir import F16, F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, Intrinsic, Rounding, Type
-from .arm_floats import conversions
+from .arm_floats import conversions, vector_conversions
 from .common import INTEGERS, filled, registers
 from .costs import NEON_PRICES
 from .description import Row, Target, has_small_count
@@ -77,6 +77,7 @@ ARMV7 = Target(
     (
         *_lane_wise(),
         *conversions(F32, F64),
+        *vector_conversions(),
         *(row for row in _dots() if row.op == "dot"),
         Row("look_up", _BYTES, (_BYTES, _BYTES), "vtbl", _call("vtbl1", _BYTES, _BYTES, _BYTES), attr=8),
     ),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..ir import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Intrinsic, Rounding, Type
-from .arm_floats import conversions
+from .arm_floats import conversions, vector_conversions
 from .common import filled, registers
 from .costs import CORTEX_M_PRICES
 from .description import Row, Target, has_small_count
@@ -44,10 +44,15 @@ def _word_rules() -> OpRules:
     return rules
 
 
+def _dual_products(op: str, pair: Type) -> Iterator[Row]:
+    for total, name in ((I32, "smlad"), (I64, "smlald")):
+        call = Intrinsic(f"llvm.arm.{name}", total, (I32, I32, total))
+        yield Row(op, total, (total, pair, pair), name, call, packing="b c a")
+
+
 def _word_sums() -> Iterator[Row]:
-    yield Row("+dot", I32, (I32, HALVES, HALVES), "smlad", _on_words("smlad", 3), packing="b c a")
-    long = Intrinsic("llvm.arm.smlald", I64, (I32, I32, I64))
-    yield Row("+dot", I64, (I64, HALVES, HALVES), "smlald", long, packing="b c a")
+    yield from _dual_products("+dot", HALVES)
+    yield from _dual_products("+dot_halves", I32)
     bytes = BYTES.as_int(signed=False)
     yield Row("+distance", I32, (I32, bytes, bytes), "usada8", _on_words("usada8", 3), packing="b c a")
     for type, name in zip(both_signs(HALVES), ("sxtb16", "uxtb16"), strict=True):
@@ -107,6 +112,7 @@ def _lane_wise() -> Iterator[Row]:
 
 def _sums_across() -> Iterator[Row]:
     """LLVM makes these from plain sums. Lanes that fill only part of a register are widened as they are loaded."""
+    yield from _dual_products("+dot_halves", I32)
     for lane in _LANES:
         for lanes in (16, 8, 4)[lane.size.bit_length() - 1 :]:
             both = lane.vector(lanes), lane.vector(lanes)
@@ -124,7 +130,7 @@ CORTEX_M55 = Target(
     "cortex-m55",
     "",
     registers(128, lanes=_LANES).difference((I64, U64)) | {BOOL.vector(lanes) for lanes in (4, 8, 16)},
-    (*_lane_wise(), *conversions(F32, F64)),
+    (*_lane_wise(), *conversions(F32, F64), *vector_conversions()),
     summary="Cortex-M55 with Helium, 128-bit vectors",
     fused_rows=_sums_across,
     has_mask_registers=True,
@@ -137,5 +143,6 @@ CORTEX_M55 = Target(
     first_lanes="llvm.arm.mve.vctp",
     prices=CORTEX_M_PRICES._replace(registers=8),
     live_vectors=7,
+    shifts_beat_shuffles=True,
     is_microcontroller=True,
 )

@@ -19,6 +19,7 @@ _WIDENING = ("add", "sub", "mul")
 _FUSED = {
     "+mul": "two vectors with as many lanes as the result",
     "+dot": "two vectors with the same number of lanes, a multiple of the result's",
+    "+dot_halves": "two i32, and gives a scalar",
     "+distance": "two vectors of one type, and gives a scalar",
     "shr_narrow": "a vector of lanes twice as wide as the result's, and an i32",
     "extend_half": "one vector of the result's type",
@@ -52,9 +53,10 @@ def read_row(table: Table, target: Target) -> tuple[Row, bool]:
 
 
 def _has_register(target: Target, type: Type, op: str) -> bool:
-    """The factors of a sum may fill only part of a register, if their loads widen them."""
-    kin = (each for each in target.legal if each.lanes == type.lanes and each.bits > type.bits)
-    return type in target.legal or (op == "+dot" and target.resizes_in_memory and any(kin))
+    """A conversion may have floats that are otherwise scalars, and a sum may have factors that their loads widen."""
+    kin = {each.bits for each in target.legal if each.lanes == type.lanes}
+    is_widened = op == "+dot" and target.resizes_in_memory and max(kin, default=0) > type.bits
+    return type in target.legal or is_widened or (op == "convert" and type.is_float and type.bits in kin)
 
 
 def _is_well_typed(op: str, result: Type, operands: list[Type]) -> bool:
@@ -63,6 +65,8 @@ def _is_well_typed(op: str, result: Type, operands: list[Type]) -> bool:
     match op, operands[op[0] == "+" :]:
         case "+dot", [first, second]:
             return first.is_vector and first.lanes == second.lanes and not first.lanes % result.lanes
+        case "+dot_halves", [first, second]:
+            return first is second is I32 and not result.is_vector
         case "+distance", [first, second]:
             return first.is_vector and first is second and not result.is_vector
         case "shr_narrow", [wide, count]:
@@ -102,7 +106,8 @@ def _shifts(table: Table, op: str, result: Type) -> dict[str, Any]:
 
 
 def _call(table: Table, op: str, result: Type, operands: list[Type]) -> dict[str, Any]:
-    if op == "+dot" and not result.is_vector and table.values.keys().isdisjoint(_CALL_KEYS):
+    is_plain = op == "convert" or (op == "+dot" and not result.is_vector)
+    if is_plain and table.values.keys().isdisjoint(_CALL_KEYS):
         return {}
     named = dict(zip("abc", operands, strict=False))
     packing = table.word("packing", r"([-\w ]+(,[-\w ]+)?)?", "b c a", "")

@@ -43,7 +43,10 @@ class Planned(Kernel):
     def shortest_run(self) -> int:
         """The fewest work-items that vectors can take. A shorter slice runs them one at a time."""
         plans = (decision.chosen.plan for decision in self.decisions if decision.chosen.plan.along != TRIPS)
-        return max((plan.narrower or plan.lanes for plan in plans if plan.tail != Tail.MASKED), default=1)
+        return max(
+            (plan.narrower or plan.lanes for plan in plans if plan.tail not in (Tail.MASKED, Tail.PREDICATED)),
+            default=1,
+        )
 
 
 def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:

@@ -2,7 +2,8 @@
 
 Such a sum is best made by one work-item at a time, with its lanes along the terms. Before the vectoriser, `offsets`
 takes zero points out of a loop's products, and `runs` joins the products of neighbouring loads into a scalar `dot`.
-After it, `totals` picks the instructions, both for those and for the sums that the vectoriser makes along a loop.
+After it, `runs` joins again what the vectoriser took apart, and `totals` picks the instructions.
+It does so for the sums that the vectoriser makes along a loop too.
 """
 
 from ...ir import Construct

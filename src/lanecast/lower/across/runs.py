@@ -12,7 +12,7 @@ from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Target
 from ..combine.sums_of_products import Term, terms_of
-from .totals import as_product, rows_that_hold
+from .totals import as_product, rows_that_hold, sum_of
 
 _FEWEST_BYTES = 4
 _FEWEST_IN_OVERLAP = 3  # Fewer terms are cheaper one at a time than in a vector that overlaps the one before.
@@ -61,10 +61,7 @@ class _Joiner(Simplifier):
                     left.remove(tap.original)
         if not pieces:
             return super().rewrite(op, args)
-        total = const(op.type, constant)
-        for weight, *factors in left:
-            value, *other = (self.convert(self.value(factor), op.type) for factor in factors if factor)
-            total = self.add(total, self.mul(self.mul(value, other[0]) if other else value, weight))
+        total = self.add(sum_of(self, left, op.type), constant)
         for run in pieces:
             total = self._with_run(total, run)
         return total

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 
 from ...analysis import ranges
 from ...analysis.uses import count_uses
-from ...ir import Construct, Op, Range, Type, const, walk
+from ...ir import Construct, Op, Range, Rewriter, Type, const, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Row, Target
@@ -25,6 +26,15 @@ def as_product(term: Term) -> Term:
     if second.constant is None:
         return Term(term.weight, first, second)
     return Term(term.weight * second.constant, first)
+
+
+def sum_of(b: Rewriter, terms: list[Term], type: Type) -> Op:
+    """Add up scalar terms of the old function in the new one."""
+    total = const(type, 0)
+    for weight, *factors in terms:
+        values = [b.convert(b.value(factor), type) for factor in factors if factor]
+        total = b.add(total, b.mul(reduce(b.mul, values), weight))
+    return total
 
 
 def rows_that_hold(target: Target, name: str, total: Type, *factors: Range) -> list[Row]:

@@ -9,6 +9,8 @@ from ...ir import Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Target
+from ..across.delay_lines import pack_delay_lines
+from ..across.runs import join_runs
 from ..across.totals import add_to_totals
 from .separable_filters import split_filter
 from .stay_packed import keep_packed
@@ -19,7 +21,7 @@ _MOST_TERMS = 512
 
 def regroup(function: Construct, target: Target) -> Construct:
     if target.rows_across:
-        function = add_to_totals(function, target)
+        function = add_to_totals(join_runs(pack_delay_lines(function, target), target), target)
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(restructure=False).run(function))
     ops = list(walk(function.body))

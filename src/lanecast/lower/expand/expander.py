@@ -50,5 +50,12 @@ class Expander(Simplifier):
     def rows_for(self, op: Op) -> list[Row]:
         """Return the rows that compute an operation. There are none for a vector that the target keeps as scalars."""
         rows = self.target.rows_for(op)
-        is_scalarised = rows and op.type.is_vector and not register_type(self.target, op.args[0].type).is_vector
+        is_scalarised = (
+            rows
+            and op.type.is_vector
+            and not any(
+                register_type(self.target, type).is_vector
+                for type in (op.args[0].type, op.type)[: 1 + (op.name == "convert")]
+            )
+        )
         return [] if is_scalarised else rows

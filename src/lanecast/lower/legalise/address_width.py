@@ -44,7 +44,7 @@ class _Shortener(Numbering):
         return I32.holds(self._range(old))
 
     def value(self, old: Op) -> Op:
-        if old.name == "size":
+        if old.name == "size" and old.range[1] > _LONGEST_BUFFER:
             return self.min(old, _LONGEST_BUFFER)
         return super().value(old)
 

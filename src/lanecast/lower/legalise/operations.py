@@ -20,6 +20,7 @@ from .address_width import use_32_bit_addresses
 from .in_words import keep_in_words
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
+from .rotate import rotate_loops
 from .schedule import schedule
 from .shared_registers import share_registers
 from .whole_registers import use_whole_registers
@@ -39,6 +40,8 @@ def legalise(function: Construct, target: Target) -> Construct:
         legal = _REGISTER_PASSES[name](legal, target)
     if target.pointer_bits == 32:
         legal = use_32_bit_addresses(hoist_invariants(legal))
+    if target.is_microcontroller:
+        legal = rotate_loops(hoist_invariants(legal))
     return schedule(hoist_invariants(legal), target.live_vectors)
 
 

@@ -20,7 +20,8 @@ def apply_target_rule(b: Expander, op: Op) -> Op | None:
     type = op.args[-1].type
     register = register_type(target, type)
     step = target.op_rules.get((op.name, register))
-    if type.is_vector and not register.is_vector and (step or target.gpu or op.name in target.scalar_instructions):
+    is_better_alone = op.name in target.scalar_instructions and not b.rows_for(op)
+    if type.is_vector and not register.is_vector and (step or target.gpu or is_better_alone):
         step = Step("scalarize", register)
     if step is None:
         return None

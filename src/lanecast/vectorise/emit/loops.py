@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ...analysis import ranges
 from ...ir import BOOL, I32, I64, U8, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
 from ...lazy import cached_property
@@ -27,6 +28,7 @@ from ..prepare.version_loops import version_loops
 from .builder import Setting
 from .masks import widen
 from .nests import LoopReplacer, nest_in_lanes
+from .predicated import predicated_loop
 from .spreads import Spreads
 
 _LONGEST_FAST_LOOP = 1 << 32  # Cycles.
@@ -60,8 +62,9 @@ class _Emitter:
         self.b.span = run.body.span
         # Each variable has the name of its operation.
         folds = zip(run.folds, run.body.results, strict=True)
+        reach = ranges.union(run.start.range, run.stop.range)
         # The first index that the fast code has left.
-        self.position = run.tile.high if run.tile else self.b.variable("position", run.start)
+        self.position = run.tile.high if run.tile else self.b.variable("position", run.start, reach)
         self.way_out = Construct("block")
         self.totals = [self.b.variable(x, neutral(x, parts_type(result.type, planner.target))) for x, result in folds]
 
@@ -70,6 +73,8 @@ class _Emitter:
         if plan.skips:
             assert run.thinned
             self._one_by_one(run.thinned.body, run.thinned.start, run.stop, run.thinned.step)
+        elif plan.tail == Tail.PREDICATED:
+            self._predicated()
         elif plan.lanes > 1:
             self._in_vectors()
         elif plan.interior:
@@ -104,7 +109,8 @@ class _Emitter:
         """Ctrl-C cannot stop a fast loop. The launcher keeps the runs of work-items short, but not those of trips."""
         b, run = self.b, self.run
         most = int(_LONGEST_FAST_LOOP / self.choice.offer.price.cycles)
-        return b.and_(run.forms_hold, b.le(run.stop, most)) if run.is_loop else run.forms_hold
+        has_limit = run.is_loop and not self.planner.target.is_microcontroller
+        return b.and_(run.forms_hold, b.le(run.stop, most)) if has_limit else run.forms_hold
 
     def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:
         """Where only a fault or an odd launch can spoil a run, one test decides for all of it."""
@@ -122,9 +128,21 @@ class _Emitter:
     def _between_edges(self, period: int, least: int, fast: Callable[[Op, Op], Op]) -> None:
         """`fast` gets at least `least` indices of the interior, and returns the first that it leaves."""
         b, run = self.b, self.run
+        if self.planner.target.is_microcontroller and not self._has_borders and self.plan.splits == 1 and not run.tile:
+            # One test takes less code than a solution, and the scalar code that is left then needs no checks.
+            return self._all_or_nothing(
+                const(BOOL, 1), lambda: self._around(self.form.body, run.start, run.stop, period, least, fast)
+            )
         low, high = run.start, run.stop
         for interior in self.form.interiors:
             low, high = solve(b, interior, low, high)
+        self._around(run.body, low, high, period, least, fast)
+
+    def _around(
+        self, body: Construct, low: Op, high: Op, period: int, least: int, fast: Callable[[Op, Op], Op]
+    ) -> None:
+        """Run `fast` from `low` to `high`, and a scalar body for the rest of the run."""
+        b, run = self.b, self.run
         low = b.and_(b.add(low, period - 1), -period)
         is_worth_it = b.and_(self._may_run_fast(), b.le(least, b.sub(high, low)))
         if run.tile:
@@ -132,9 +150,9 @@ class _Emitter:
             b.set(run.tile.low, low)
             b.map[self.way_out] = b.label
             return b.set(self.position, fast(low, high))
-        position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop))
+        position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop), self.position.range)
         with b.loop(bounded=True) as loop:
-            self._one_by_one(run.body, b.get(position), b.get(limit))
+            self._one_by_one(body, b.get(position), b.get(limit))
             b.exit_if(b.eq(b.get(limit), run.stop), loop)
             with b.block() as b.map[self.way_out]:
                 b.set(position, fast(b.get(limit), high))
@@ -147,18 +165,22 @@ class _Emitter:
     # Scalar code
 
     def _in_scalars(self) -> None:
-        body, run = self.form.body, self.run
+        body = self.form.body
         if self.choice.loops:
             blocks: dict[Op, Construct] = {
                 inner.loop: emit_run(self.planner, self.planner.decide(choices)) for inner, choices in self.choice.loops
             }
             body = LoopReplacer(self.planner.target, blocks).run(body)
         body = version_loops(body)
+        self._in_interior(partial(self._one_by_one, body))
+
+    def _in_interior(self, loop: Callable[[Op, Op], None]) -> None:
+        """`loop` can run any number of indices."""
         if not self._has_borders:
-            return self._all_or_nothing(const(BOOL, 1), lambda: self._one_by_one(body, run.start, run.stop))
+            return self._all_or_nothing(const(BOOL, 1), lambda: loop(self.run.start, self.run.stop))
 
         def fast(low: Op, high: Op) -> Op:
-            self._one_by_one(body, low, high)
+            loop(low, high)
             return high
 
         self._between_edges(1, 1, fast)
@@ -243,6 +265,10 @@ class _Emitter:
             return end
 
         self._between_edges(period, 1 if plan.tail == Tail.MASKED else max(last.lanes, period), fast)
+
+    def _predicated(self) -> None:
+        code, lanes, _ = self._widened(self.form.body, self.plan.lanes)
+        self._in_interior(partial(predicated_loop, self.b, code, lanes, partial(self._add, self.totals)))
 
     def _as_far_as_whole(self, vector: _Vector, low: Op, high: Op) -> Op:
         b = self.b

@@ -59,6 +59,8 @@ class _Rows:
         self.planner, self.kernel, self.shape, self.limit = planner, kernel, shape, id_limit(kernel.function)
         ids = [Variable(name, I64, (0, self.limit - 1)) for name in AXES]
         self.row = _Row(Variable("start", I64, ids[0].range), Variable("stop", I64, (0, self.limit)), ids)
+        # On a microcontroller, the limit of the ids is also that of the whole range.
+        self.most_items = self.limit if self.limit == limits.MICROCONTROLLER_ITEMS else limits.RANGE_ITEMS
         self.sizes = [item("global_size", axis, self.limit) for axis in range(3)]
         self.offsets = [item("global_offset", axis, self.limit) for axis in range(3)]
 
@@ -66,8 +68,13 @@ class _Rows:
         run, block = run_items(self.planner, self._run(0), self._rivals())
         axis, b = 0 if run.joins else AXES.index(run.along), Builder(self.kernel.function.span)
         with b.function(self.kernel.name) as function:
-            begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
-            if run.joins:
+            begin, end = (function.add_param(I64, (0, self.most_items)) for _ in range(2))
+            if self.shape.is_one_row:
+                ends = (const(I64, 0), const(I64, 1)) if self.shape.most_width == 1 else (begin, end)
+                for variable, value in zip((*self.row[:2], *self.row.ids), (*ends, *[const(I64, 0)] * 3), strict=True):
+                    b.set(variable, value)
+                b.append(block)
+            elif run.joins:
                 self._joined(b, block, run.joins, begin, end)
             elif run.tile:
                 one_row = emit_run(self.planner, self.planner.beside_tile())
@@ -148,7 +155,8 @@ class _Rows:
         (width, height, _), (left, top, front) = ([each[axis] for axis in order] for each in (self.sizes, self.offsets))
         x, y, z = (self.row.ids[axis] for axis in order)
         row = b.div(begin, width)
-        remaining, column = b.variable("remaining", b.sub(end, begin)), b.variable("column", b.rem(begin, width))
+        remaining = b.variable("remaining", b.sub(end, begin), (0, self.most_items))
+        column = b.variable("column", b.rem(begin, width), (0, self.limit))
         b.set(x, left)
         b.set(y, b.add(top, b.rem(row, height)))
         b.set(z, b.add(front, b.div(row, height)))

@@ -9,6 +9,7 @@ from ...diagnostics import Span
 from ...ir import Construct, walk
 from ...lazy import cached_property
 from ...targets import Target
+from ..emit.predicated import can_predicate
 from ..prepare.counted_loops import as_counted
 from ..prepare.runs import Form, Run
 from ..prepare.solver import essential_bounds
@@ -156,6 +157,9 @@ class Candidates:
         if not legality.keeps_order(self.run, form):
             return
         profile, tails = self.profile(form.body), legality.tails(self.run, form)
+        yield from self._predicated(plan, form, profile)
+        if self.run.folds and self.target.rows_across:
+            tails = [Tail.SCALAR]  # Dropping the lanes that overlap would part the products from their sum.
         yield from self._with_lanes(plan, form, profile, tails)
         has_loops = len(profile.stretches) > 1
         could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
@@ -168,6 +172,16 @@ class Candidates:
         for gain in gains if gains and legality.may_share_lanes(self.run, form, profile.spreads) else ():
             shared = plan._replace(neighbours=gain.neighbours)
             yield from self._with_lanes(shared, form, profile, [Tail.SCALAR, Tail.OVERLAP], gain)
+
+    def _predicated(self, plan: Plan, form: Form, profile: Profile) -> Iterator[Offer]:
+        """The chip counts the lanes by itself only if every value fits one register."""
+        for lanes in self._lane_counts(profile, 2, 1) if self.target.first_lanes else ():
+            if lanes == (self.forced_lanes or lanes) and can_predicate(form.body, self.run.folds, lanes, self.target):
+                widest = max(profile.stretches[form.body].instructions)
+                cycles = profile.cycles(lanes)
+                cycles += -2 * self.prices.scalar if lanes * widest <= self.target.register_bits else cycles * _MASKED
+                shaped = plan._replace(lanes=lanes, tail=Tail.PREDICATED)
+                yield self.vector_offer(shaped, form, {lanes: cycles}, profile.size(lanes))
 
     def with_trips(self, form: Form, trips: int, has_nests: bool = False) -> Form | None:
         if (key := (form.body, trips, has_nests)) not in self._unrolled:
@@ -229,6 +243,8 @@ class Candidates:
         if plan.tail == Tail.MASKED:
             masked = self.profile(self.form(plan).body, last, is_tail=True).cycles(last) if left else 0
             tail += masked * _MASKED + self.prices.mispredict * bool(left)
+        elif plan.tail == Tail.PREDICATED:
+            tail += bool(left) * cycles[last]
         elif plan.tail == Tail.SCALAR or inside < last:
             tail += left * self.one_index
         else:

@@ -21,6 +21,8 @@ class Tail(StrEnum):
     RESTORE = "restore"
     # A second copy of the vector code runs with the spare lanes off. It also serves runs shorter than a vector.
     MASKED = "masked"
+    # Every vector is limited to the indices that are left, where that costs nothing. The body must be a simple one.
+    PREDICATED = "predicated"
 
 
 class Plan(NamedTuple):

@@ -77,6 +77,10 @@ def trips_may_meet(body: Construct) -> bool:
         gap, pace = linear(other.args[1]).plus(first, -1), abs(first.terms.get(index, 0))
         sizes = [memory.accessed_type(access).size for access in (store, other)]
         swept = pace * (index.range[1] + 1)
+        # As `memmove` may, a loop can copy downward by any distance: each vector loads before it stores.
+        is_ahead = changing.isdisjoint(gap.terms) and gap.range[0] >= 0 and gap.range[1] < I64.max // 2
+        if is_ahead and accesses == [other, store] and first.terms.get(index) == sizes[0] == sizes[1]:
+            return changing.intersection(first.terms) != {index}
         if gap.terms or changing.intersection(first.terms) != {index} or swept > I64.max:
             return True
         is_in_own_element = -pace + sizes[0] <= gap.constant <= pace - sizes[1]

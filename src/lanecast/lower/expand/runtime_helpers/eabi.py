@@ -15,6 +15,7 @@ def aliases() -> Iterator[tuple[str, str]]:
     """Yield each name, without the `PREFIX`, with that of the helper that does the same."""
     yield from {"idiv": "__divsi3", "uidiv": "__udivsi3", "lmul": "__muldi3"}.items()
     yield from {"f2d": "__extendsfdf2", "d2f": "__truncdfsf2"}.items()
+    yield from {"h2f": "__extendhfsf2", "f2h": "__truncsfhf2", "d2h": "__truncdfhf2"}.items()
     for letter, code in _FLOATS.items():
         yield from ((letter + name, f"__{name}{code}3") for name in ("add", "sub", "mul", "div"))
         yield f"{letter}cmpun", f"__unord{code}2"

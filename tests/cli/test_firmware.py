@@ -1,0 +1,83 @@
+"""Objects and headers for Cortex-M, linked into C programs with no library."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.common import need_target, need_tool
+from support.exports import export, failing_line_under_qemu
+
+import lanecast as lc
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def output(*command):
+    return subprocess.run([need_tool(command[0]), *command[1:]], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_an_object_fits_firmware(target, tmp_path):
+    need_target(target)
+    export(FIXTURES / "firmware.cl", target, tmp_path)
+    assert failing_line_under_qemu(FIXTURES / "firmware.c", target, tmp_path, f"-mcpu={target}") == 0
+    described = output("readelf", "-A", "-S", "-W", tmp_path / "kernels.o")
+    assert "Tag_ABI_VFP_args: VFP registers" in described and not re.search(r" \.(data|bss)", described)
+    assert set(re.findall(r" \.text\.lc_[a-z]+_[0-9a-f]{8}_(\w+)", described)) == {"add_on", "count", "window", "deep"}
+    # With no optimiser, every division in the header would show as a call.
+    chip = ["--target=arm-none-eabihf", f"-mcpu={target}", "-ffreestanding", f"-I{tmp_path}"]
+    assert "divmod" not in output("clang-22", *chip, "-S", "-o-", FIXTURES / "firmware.c")
+
+
+def test_the_example_on_a_bare_cortex_m55(tmp_path):
+    need_target("cortex-m55")
+    need_tool("clang-22")
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    script = ROOT / "examples/cortex_m55/run.sh"
+    done = subprocess.run([script], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    table = re.search(r"taps\[TAPS\] = {(.*?)}", script.with_name("main.c").read_text(), re.S)[1]
+    signal = np.repeat([12000, -12000], 96) + np.tile([-9000, 9000], 96)
+    blocks = (np.convolve(signal, np.array(table.split(",")[:-1], int))[:192] + 2**14 >> 15).reshape(6, 32)
+    assert re.findall(r"from (\S+) to (\S+)", done.stderr) == [(str(x.min()), str(x.max())) for x in blocks]
+    assert "low_pass.cl:7: index 32 is outside in" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "instructions"),
+    [
+        ("multiply", "cortex-m55", ["vqdmulh.s16"]),
+        ("dot_product", "cortex-m55", ["dlstp.16", "vmlalva.s16", "letp"]),
+        ("fully_connected", "cortex-m55", ["vmlava.s8", "vaddva.s8"]),
+        ("fully_connected", "cortex-m4", ["sxtb16", "smlad"]),
+        ("biquad", "cortex-m4", ["smlald", "ssat"]),
+    ],
+)
+def test_plain_kernels_get_the_instructions_made_for_them(name, target, instructions):
+    assembly = lc.load(ROOT / f"benchmarks/firmware/{name}.cl", target=target)[name].asm()
+    assert [each for each in instructions if each not in assembly] == []
+
+
+@pytest.mark.parametrize("target", ["cortex-m55", "armv7"])
+def test_denormals_are_kept(target):
+    need_target(target)
+    source = """kernel void k(global const float *x, global float *y, global int *above) {
+        int i = get_global_id(0);
+        y[i] = x[i] * 0.5f + x[i];
+        above[i] = (x[i] > 0) + 2 * convert_int_rtp(x[i]) + 4 * (int)x[i];
+    }"""
+    x, y, above = np.arange(2, 130, 2, dtype=np.uint32).view(np.float32), np.zeros(64, "f"), np.zeros(64, np.int32)
+    lc.Program(source, target=target).k[64](x, y, above)
+    assert y.view(np.uint32).tolist() == list(range(3, 195, 3)) and (above == 3).all()
+
+
+def test_a_crash_on_the_board_is_an_error():
+    need_target("cortex-m55")
+    kernel = lc.Program("kernel void k(global int *x) { x[x[0]] = 1; }", target="cortex-m55", checks="none").k
+    with pytest.raises(lc.TargetError, match=r"died under qemu-system-arm \(a fault exception\)"):
+        kernel[1](np.int32([0x2400_0000]))

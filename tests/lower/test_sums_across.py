@@ -1,0 +1,76 @@
+"""Random sums of products on the targets that add across their lanes. `LANECAST_SEEDS=300` tries more."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+from support.common import need_target
+
+import lanecast as lc
+
+TYPES = {"char": np.int8, "uchar": np.uint8, "short": np.int16, "ushort": np.uint16, "int": np.int32, "uint": np.uint32}
+ITEMS = 5
+
+
+def drawn(rng, dtype, count):
+    limits = np.iinfo(dtype)
+    return np.array(
+        [rng.choice([limits.min, limits.max, rng.randint(limits.min, limits.max)]) for _ in range(count)], dtype
+    )
+
+
+def wrapped(values, bits, signed=True):
+    return (values + signed * 2 ** (bits - 1)) % 2**bits - signed * 2 ** (bits - 1)
+
+
+def random_sum(seed):
+    """Return a kernel's source, its inputs, and its results in Python's integers."""
+    rng = random.Random(seed)
+    first = rng.choice([*TYPES, "char", "short"])
+    second, total = rng.choice([first, first, rng.choice([*TYPES])]), rng.choice(["int", "long"])
+    taps, is_fixed = rng.choice([2, 3, 4, 7, 8, 11, 16, 21, 32, 37]), rng.random() < 0.6
+    stride, offset = rng.choice([1, 1, taps]), rng.choice([-128, 5, 70000])
+    a, b = drawn(rng, TYPES[first], (ITEMS - 1) * stride + taps), drawn(rng, TYPES[second], taps)
+    b[b == 0] = 1  # A load that is only multiplied by zero is dropped, with its check.
+    places = rng.choice([("k", 1), ("k", 1), ("N - 1 - k", -1)]), rng.choice([("k", 1), ("k", 1), ("N - 1 - k", -1)])
+    x = np.array([a[i * stride :][:taps][:: places[0][1]] for i in range(ITEMS)]).astype(object)
+    y, is_signed = b[:: places[1][1]].astype(object), "uint" not in (first, second)
+    term, values = rng.choice(
+        [
+            (f"({total})X * Y", x * y),
+            (f"({total})X * Y", x * y),
+            ("X * Y", wrapped(x * y, 32, is_signed)),
+            (f"(({total})X + offset) * Y", (x + offset) * y),
+            (f"(({total})X - 3) * (({total})Y + offset)", (x - 3) * (y + offset)),
+            (f"-({total})X * Y", -x * y),
+            ("X", x),
+            *[("abs_diff(X, Y)", abs(x - y))] * (first == second),
+        ]
+    )
+    table = f"constant {second} table[] = {{{', '.join(map(str, b))}}};"
+    term = term.replace("X", f"a[i * {stride} + {places[0][0]}]")
+    term = term.replace("Y", f"{rng.choice(['b', 'b', 'table'])}[{places[1][0]}]")
+    source = f"""#define N {taps if is_fixed else "n"}
+    {table}
+    kernel void k(global const {first} *a, global const {second} *b, global long *out, int n, int offset) {{
+        int i = get_global_id(0);
+        {total} sum = 7;
+        for (int k = 0; k < N; k++)
+            sum += {term};
+        out[i] = sum;
+    }}"""
+    return source, (a, b), (taps, offset), wrapped(values.sum(axis=1) + 7, 32 if total == "int" else 64).tolist()
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LANECAST_SEEDS", 5))))
+def test_values_and_the_first_fault(seed, target):
+    need_target(target)
+    source, (a, b), numbers, wanted = random_sum(f"{seed} {target}")
+    kernel, out = lc.Program(source, target=target).k, np.zeros(ITEMS, np.int64)
+    kernel[ITEMS](a, b, out, *numbers)
+    assert out.tolist() == wanted, source
+    with pytest.raises(lc.BoundsError) as caught:
+        kernel[ITEMS](a[:-1], b, out, *numbers)
+    assert (caught.value.index, caught.value.work_item) == (a.size - 1, (ITEMS - 1,)), source
