@@ -197,3 +197,8 @@ def test_the_example_gives_the_bytes_of_gguf(monkeypatch):
         blocks, kind = scheme.quantise(matrix), gguf.GGMLQuantizationType[name]
         assert blocks.tobytes() == gguf.quantize(matrix, kind).tobytes(), name
         assert np.allclose(scheme.multiply(blocks, matrix[9]), gguf.dequantize(blocks, kind) @ matrix[9], atol=1e-3)
+
+
+def test_a_class_with_a_dtype_is_a_type():
+    like_those_of_jax = type("float8_e5m2", (), {"dtype": np.dtype(float8_e5m2)})
+    assert lc.convert(np.float32([1.1]), like_those_of_jax).tobytes() == b"\x3c"

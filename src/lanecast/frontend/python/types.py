@@ -210,7 +210,7 @@ def _of_name(name: str) -> NumberType | None:
 
 
 def find_type(thing: Any) -> NumberType | None:
-    """Return the type that a type of ours, a dtype of NumPy or PyTorch, a Python type or a name stands for."""
+    """Return the type that a type of ours, a dtype of NumPy, PyTorch or JAX, a Python type or a name stands for."""
     if isinstance(thing, str):
         return _of_name(thing)
     if isinstance(thing, TypeObject):
@@ -218,6 +218,8 @@ def find_type(thing: Any) -> NumberType | None:
     if (type(thing).__module__, type(thing).__name__) == ("torch", "dtype"):
         name = str(thing).removeprefix("torch.")
         return _of_ml_dtypes(name) or _of_name(name)
+    if isinstance(thing, type) and isinstance(dtype := getattr(thing, "dtype", None), np.dtype):  # As JAX's types have.
+        return _of_dtype(dtype)
     is_scalar_class = isinstance(thing, type) and (issubclass(thing, np.generic) or thing in (bool, int, float))
     if is_scalar_class or isinstance(thing, np.dtype):
         with suppress(TypeError):
