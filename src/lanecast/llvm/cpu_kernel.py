@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Kernel, Op, Site, Type, const, numbers, walk
+from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Construct, Kernel, Op, Site, Type, const, numbers, walk, walk
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
@@ -49,6 +49,14 @@ class Module(NamedTuple):
     def scratch_bytes(self) -> int:
         """Enough for a group of any size."""
         return self.scratch_for(limits.GROUP_ITEMS)
+
+
+class _Loop(NamedTuple):
+    """`entry` numbers the line that jumps into it, and `rows` has the pointers that are made before that."""
+
+    inside: set[Op]
+    entry: int
+    rows: dict[tuple[Buffer, Op], str]
 
 
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
@@ -105,6 +113,7 @@ class _CpuWriter(FunctionWriter):
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
+        self.loops: list[_Loop] = []
         self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
         self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
         section = own_section("rodata", symbol, target)
@@ -195,6 +204,25 @@ class _CpuWriter(FunctionWriter):
         is_given = buffer.byte_count is None and buffer.space != "local"
         start = abi.promised_alignment(buffer.stride, self.promise) if is_given else self.own_alignment
         return min(start, known_factor(access.args[1]))
+
+    def construct(self, op: Construct, name: str) -> None:
+        if name != "loop" or not self.target.prices.address:
+            return super().construct(op, name)
+        self.loops.append(_Loop({op, *walk(op.body)}, len(self.lines), {}))
+        super().construct(op, name)
+        self.loops.pop()
+
+    def moved(self, buffer: Buffer, offset: Op) -> str:
+        """A loop adds its index to the start of the row. `freeze` keeps LLVM from taking that start apart again."""
+        loop, row = self.loops[-1] if self.loops else None, offset.args[0] if offset.name == "add" else None
+        if not loop or not row or (row.attr if row.name in ("param", "result") else row) in loop.inside:
+            return super().moved(buffer, offset)
+        if (buffer, row) not in loop.rows:
+            base, start, body = self.base(buffer), self.value(row), self.lines
+            self.lines = []
+            loop.rows[buffer, row] = f"ptr {self.named(f'freeze {self.offset(base, start)}')}"
+            body[loop.entry], self.lines = "\n".join([*self.lines, body[loop.entry]]), body
+        return self.offset(loop.rows[buffer, row], self.value(offset.args[1]))
 
     def address(self, op: Op) -> str:
         """WebAssembly adds a displacement only if that cannot wrap, so it must count up from an earlier access.

@@ -77,10 +77,13 @@ class FunctionWriter(Arithmetic, ABC):
 
     def address(self, op: Op) -> str:
         """The constant part is added last, where the instruction's own displacement can take it."""
-        base, offset = self.base(op.args[0].attr), op.args[1]
+        buffer, offset = op.args[0].attr, op.args[1]
         if offset.name == "add" and offset.args[1].constant is not None:
-            return self.offset(self.offset(base, self._index(offset.args[0])), offset.args[1].constant)
-        return self.offset(base, self._index(offset))
+            return self.offset(self.moved(buffer, offset.args[0]), offset.args[1].constant)
+        return self.moved(buffer, offset)
+
+    def moved(self, buffer: Buffer, offset: Op) -> str:
+        return self.offset(self.base(buffer), self._index(offset))
 
     def _index(self, offset: Op) -> Value:
         """LLVM steps a pointer through a loop only if no integer on the way to it is wider than a register."""

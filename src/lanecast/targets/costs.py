@@ -41,7 +41,8 @@ class Prices(NamedTuple):
     longest_loop: int = 1200  # The instructions that stay decoded. A longer loop runs slower.
     registers: int = 16
     longest_vector: int = 4  # The most registers that a plan fills with its narrowest data.
-    parts_at_once: int = 16  # So many of those are taken to be in use at a time.
+    parts_at_once: int = 32  # So many of those are taken to be in use at a time.
+    for_totals: int = 256  # The most registers that a loop's totals may fill.
 
 
 AVX2_PRICES = Prices(straddling=0.6)

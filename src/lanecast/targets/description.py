@@ -103,7 +103,7 @@ class BlockPrices(NamedTuple):
 
 
 LayoutPass = Literal["by_blocks", "even_odd"]
-RegisterPass = Literal["whole_registers", "block_shuffles", "in_words", "shared_registers"]
+RegisterPass = Literal["whole_registers", "block_shuffles", "in_words", "shared_registers", "chained_dots"]
 # Values that a back end of LLVM gets wrong if it can see how they were made.
 PACKED_WORDS, SHIFT_COUNTS = "packed words", "shift counts"
 

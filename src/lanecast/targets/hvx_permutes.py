@@ -44,6 +44,8 @@ def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
     bits = _moved_bits(indices)
     if bits and None not in bits and len(sources) == 1 << sum(bit >= _BITS for bit in filter(None, bits)):
         return _transpose(b, sources, [bit or 0 for bit in bits], indices[0])
+    if len(sources) == 6 and (paired := _in_pairs(b, sources, indices)):
+        return paired
     owners = {index % BYTES: index // BYTES for index in indices}
     if all(owners[index % BYTES] == index // BYTES for index in indices):
         merged = _merge(b, sources, [owners.get(place, 0) for place in range(BYTES)])
@@ -53,6 +55,22 @@ def permute(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op:
         for n, source in enumerate(sources)
     ]
     return _merge(b, moved, [index // BYTES for index in indices])
+
+
+def _in_pairs(b: Builder, sources: Sequence[Op], indices: Sequence[int]) -> Op | None:
+    """Interleave six registers, such as the colours of even and odd pixels, as three that each interleave two."""
+    half, owners = BYTES // 2, [index // BYTES for index in indices]
+    size = next((size for size in (1, 2, 4) if owners == [place // size % 6 for place in range(BYTES)]), None)
+    if not size or len({index & half for index in indices}) > 1:
+        return None
+    pairs = [sorted(sources[first::3], key=lambda source: source.serial) for first in range(3)]
+    starts = [(indices[0] & half) + place // (2 * size) * size + place % size for place in range(BYTES)]
+    zipped = [permute(b, pair, [at + place // size % 2 * BYTES for place, at in enumerate(starts)]) for pair in pairs]
+    places = [
+        owner % 3 * BYTES + (index % half // size * 2 + pairs[owner % 3].index(sources[owner])) * size + index % size
+        for owner, index in zip(owners, indices, strict=True)
+    ]
+    return permute(b, zipped, places)
 
 
 def _merge(b: Builder, sources: Sequence[Op], owners: Sequence[int]) -> Op:

@@ -92,9 +92,9 @@ NEON = Target(
     summary="AArch64 with NEON, 128-bit vectors",
     fused_rows=lambda: (*_products(), *_narrowing()),
     interleaves=(3, 4, 2),
-    register_passes=("shared_registers",),
+    register_passes=("chained_dots", "shared_registers"),
     has_cheap_windows=True,
-    prices=NEON_PRICES._replace(longest_vector=16, parts_at_once=2),
+    prices=NEON_PRICES._replace(longest_vector=16, parts_at_once=2, for_totals=8),
     live_vectors=24,
     runs_in_order=True,
 )

@@ -316,6 +316,10 @@ def divide_by_ones(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
         return None
     if b.has("mul_fix", type, op.args, Rounding("rtn", frac=type.bits)):
         return None
+    up = Rounding("rhu")
+    is_rounded = x.name == "add" and x.args[1].constant == ones // 2 and b.range_of(x.args[0])[0] >= 0
+    if is_rounded and b.is_exact(x) and b.has("shr_round", type, (x, const(type, bits)), up):
+        return b.binary("shr_round", b.add(x.args[0], b.binary("shr_round", x.args[0], bits, up)), bits, up)
     next_up = b.add(x, 1)
     return b.shr(b.add(next_up, b.shr(next_up, bits)), bits)
 

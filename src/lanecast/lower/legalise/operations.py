@@ -17,6 +17,7 @@ from ..layout.interleaves import interleaved_accesses
 from ..layout.pack_pairs import pack_registers
 from ..layout.resized_accesses import resized_in_memory
 from .address_width import use_32_bit_addresses
+from .chained_dots import chain_dots
 from .in_words import keep_in_words
 from .promote_lanes import promote_lanes
 from .registers import Registers, chunks
@@ -29,6 +30,7 @@ _REGISTER_PASSES = {
     "whole_registers": use_whole_registers,
     "block_shuffles": shuffle_by_blocks,
     "in_words": keep_in_words,
+    "chained_dots": chain_dots,
     "shared_registers": share_registers,
 }
 

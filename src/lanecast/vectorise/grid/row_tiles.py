@@ -16,6 +16,7 @@ from ...ir import BOOL, COMPARISONS, PURE, Builder, Construct, Op, Region, const
 from ...lazy import cached_property
 from ...passes.simplify import simplify
 from ..emit.ways import Way
+from ..plan.gains import gain_from_columns
 from ..plan.search import Choice
 from ..prepare.inner_loops import is_plain
 from ..prepare.jam import Jammer
@@ -82,8 +83,10 @@ class Tiler:
             return -1
         if plan.lanes == 1 or plan.inner_loops or plan.joins:
             return 0
-        ways = candidates.profile(candidates.form(plan).body, plan.lanes * plan.splits).ways
-        rows = self._rows_in_a_block() if Way.RECORDS in ways.values() else 0
+        profile = candidates.profile(candidates.form(plan).body, plan.lanes * plan.splits)
+        if gain_from_columns(profile).share:
+            return 0
+        rows = self._rows_in_a_block() if Way.RECORDS in profile.ways.values() else 0
         if 0 < rows * len(self.ops) <= _MOST_OPERATIONS:
             self.rows = rows
             return 1

@@ -16,7 +16,7 @@ from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
 from . import legality
 from .cost import Profile
-from .gains import TRIPS_AT_ONCE, Gain, gains_from_neighbours, gains_from_trips
+from .gains import TRIPS_AT_ONCE, Gain, gain_from_columns, gains_from_neighbours, gains_from_trips
 from .plan import Offer, Plan, Price, Tail
 
 # A form of the body is made only if the cost that it could save is at least this share of the best price so far.
@@ -160,7 +160,9 @@ class Candidates:
         yield from self._predicated(plan, form, profile)
         if self.run.folds and self.target.rows_across:
             tails = [Tail.SCALAR]  # Dropping the lanes that overlap would part the products from their sum.
-        yield from self._with_lanes(plan, form, profile, tails)
+        yield from self._with_lanes(
+            plan, form, profile, tails, _NO_GAIN if self.run.tile else gain_from_columns(profile)
+        )
         has_loops = len(profile.stretches) > 1
         could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
         for trips in TRIPS_AT_ONCE if could_win else ():
@@ -196,6 +198,8 @@ class Candidates:
         widths += [op.args[2].type.bits for op in profile.varying if op.name == "store"]
         most = self.prices.longest_vector * self.target.register_bits // min(widths, default=32) // splits
         most = min(most, 2 * max(self.run.lengths) - 1)
+        if bits := sum(total.type.bits for total in profile.body.results):
+            most = min(most, max(self.prices.for_totals * self.target.register_bits // bits, 4) * least // 2)
         if self.forced_lanes:
             most = min(self.forced_lanes, self.run.body.params[0].range[1] + 1)
         return [1 << power for power in range(least.bit_length() - 1, most.bit_length())]

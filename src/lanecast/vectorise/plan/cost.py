@@ -131,7 +131,11 @@ class Profile:
 
     def _cycles(self, stretch: Stretch, lanes: int) -> float:
         prices, instructions = self.prices, self._summed(stretch.instructions, lanes)
-        units, live = self._by_unit(stretch, lanes), self._summed(stretch.live, lanes) + SPARE_REGISTERS
+        # Straight code finishes some of the registers of its vectors before it starts on the others.
+        at_once = prices.parts_at_once * self.target.register_bits // min(self._narrowest, 32)
+        is_straight = len(self.stretches) == 1 and not self.body.results
+        in_flight = min(lanes, at_once) if is_straight else lanes
+        units, live = self._by_unit(stretch, lanes), self._summed(stretch.live, in_flight) + SPARE_REGISTERS
         spilled = max(1 - prices.registers / live, 0) * instructions * SPILLS_AT_MOST
         units[MEMORY] = units.get(MEMORY, 0) + spilled * (prices.load + prices.store)
         issue = (1 - prices.overlap) * sum(units.values()) + prices.overlap * max(units.values())

@@ -48,6 +48,20 @@ def _gains_from_dots(target: Target, types: set[Type]) -> list[Gain]:
     return [Gain(4, fours, target.register_bits // 8), Gain(2, pairs)]
 
 
+def gain_from_columns(profile: Profile) -> Gain:
+    """Guess what a filter saves by summing its columns first, as `lower.combine.separable_filters` does."""
+    if not profile.target.has_cheap_windows or len(profile.stretches) > 1:
+        return Gain()
+    loads = (op for op in profile.ops if op.name == "load" and op in profile.varying)
+    taps = [op for op in loads if op.type.is_int and op.type.bits <= 16]
+    rows = len({(op.args[0], linear(op.args[1]).key) for op in taps})
+    if not taps or sum(op.name in ("add", "sub") for op in uses.data(profile.body.body)) < len(taps) - 1:
+        return Gain()
+    # The columns past a vector's end take a register of their own, so a vector of only one gains little.
+    share = min(max(1 - rows / len(taps) - 4 / (3 * rows), 0), _MOST_GAIN)
+    return Gain(1, share, 2 * profile.target.register_bits // taps[0].type.bits)
+
+
 def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
     spreads, work = profile.spreads, len(profile.varying.intersection(profile.charger.widths)) or 1
     halves = (op for op in profile.varying if op.name in ("and", "shr") and (x := spreads.of(op)) and x.period == 2)
@@ -58,7 +72,8 @@ def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
             shared.update([op] * bool(moving and moving <= shared))
         return [Gain(2, min((len(shared) + 2) / work, _MOST_GAIN))]
     is_plain = not any(isinstance(op, Construct) or op.type.is_float for op in profile.ops)
-    if not (is_plain and profile.target.shifts_beat_shuffles):
+    has_dots = has_totals and any(row.op == "dot" and row.result.is_vector for row in profile.target.rows)
+    if not (is_plain and (profile.target.shifts_beat_shuffles or has_dots)):
         return []
     loads = [op for op in profile.varying if op.name == "load" and op.type.size < 4]
     narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
