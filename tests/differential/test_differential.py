@@ -20,7 +20,15 @@ from lanecast.vectorise.plan.plan import Wishes
 
 
 @pytest.mark.parametrize(
-    ("target", "seeds"), [("host", range(16)), ("sse4", range(30, 36)), ("neon", range(36, 39)), ("hvx", [101, 104])]
+    ("target", "seeds"),
+    [
+        ("host", range(16)),
+        ("sse4", range(30, 36)),
+        ("neon", range(36, 39)),
+        ("hvx", [101, 104]),
+        ("rvv", [77, 119]),
+        ("wasm", [40, 282]),
+    ],
 )
 def test_targets_agree_with_the_interpreter(target, seeds):
     need_target(target)

@@ -97,9 +97,16 @@ def test_long_lanes():
 def test_tables(type, entries, lanes):
     rng = np.random.default_rng(0)
     indices, table = rng.integers(0, 256, COUNT, np.uint8), np.frombuffer(rng.bytes(256), type[1])
-    reads = [f"table[a[i] % {entries}]", "table[3 + a[i] % 32]"]
+    reads = [f"table[a[i] % {entries}]", "table[3 + a[i] % 32]", "table[a[i] / 8] - table[a[i] / 8 + 1]"]
     found = run(f"global const uchar *a, global const {type[0]} *table", reads, type, indices, table, lanes=lanes)
-    assert (found == [table[indices.astype(int) % entries], table[3 + indices % 32]]).all()
+    assert (
+        found
+        == [
+            table[indices.astype(int) % entries],
+            table[3 + indices % 32],
+            table[indices // 8] - table[indices // 8 + 1],
+        ]
+    ).all()
 
 
 @pytest.mark.parametrize("width", [21, 100, 300])

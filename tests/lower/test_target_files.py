@@ -161,7 +161,8 @@ def described(row, is_fused):
     for key, call in (("", row.intrinsic), ("before", row.before)):
         if call:
             keys[key or "intrinsic"] = call.name
-            keys[f"{key}_declared".lstrip("_")] = list(map(str, (call.result, *call.operands)))
+            types = () if row.instruction.is_scalable else (call.result, *call.operands)
+            keys[f"{key}_declared".lstrip("_")] = list(map(str, types))
     if isinstance(row.attr, Rounding):
         is_between_integers = row.op == "convert" and row.result.is_int and row.operands[0].is_int
         keys |= {
@@ -174,11 +175,12 @@ def described(row, is_fused):
     return keys | {"fused": is_fused, "half": row.op == "extend_half" and ["low", "high"][row.attr]}
 
 
-@pytest.mark.parametrize("name", ["armv7", "cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("name", ["armv7", "cortex-m4", "cortex-m55", "rvv", "wasm"])
 def test_a_file_can_say_all_that_a_built_in_target_does(name):
     target = BUILT_IN[name]
     plain = ("triple", "cpu", "features", "first_lanes", "live_vectors", "has_cheap_windows", "shifts_beat_shuffles")
     plain += ("is_microcontroller", "needs_alignment", "has_mask_registers", "resizes_in_memory")
+    plain += ("qemu_cpu", "register_group", "block_bytes", "anchors_addresses", "pairs_products")
     lists = ("gather_bits", "masked_store_bits", "interleaves")
     top = {key: getattr(target, key) for key in plain} | {key: list(getattr(target, key)) for key in lists}
     top["legal"] = [str(type) for type in target.legal if type.bits > 1]
@@ -198,6 +200,12 @@ def test_a_file_can_say_all_that_a_built_in_target_does(name):
     for field in (field.name for field in fields(target) if field.name not in own):
         assert getattr(read, field) == getattr(target, field), field
     assert read.op_rules == {key: step for key, step in target.op_rules.items() if takes(*key)}
+
+
+def test_one_risc_v_object_serves_longer_registers(tmp_path):
+    (path := tmp_path / "long.toml").write_text('version = 1\nbase = "rvv"\nqemu_cpu = "rv64,v=true,vlen=512"\n')
+    need_target(str(path))
+    check_bytes(path)
 
 
 def rule(type, action, to=None, ops=None):

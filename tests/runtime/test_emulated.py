@@ -5,8 +5,10 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -40,8 +42,10 @@ def small_case(name):
     return maker(np.random.default_rng(0), *sizes)
 
 
-@each_target
-@pytest.mark.parametrize("name", workloads.NAMES)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*product(workloads.NAMES, ["neon", "hvx"]), *product(["quantize", "alpha_blend", "sobel"], ["rvv", "wasm"])],
+)
 def test_workloads_give_the_hosts_bits(name, target):
     ours, hosts = small_case(name), small_case(name)
     for case, where in ((ours, target), (hosts, "host")):
@@ -59,6 +63,10 @@ def test_workloads_give_the_hosts_bits(name, target):
         ("quantize", "neon", "fcvtn"),
         ("nv12_to_rgb", "neon", "st3"),
         ("dot_i8", "hvx", "+= vrmpy"),
+        ("dot_i8", "neon", "sadalp"),
+        ("tone_curve", "hvx", "vlut32"),
+        ("q15_mix", "rvv", "vsmul.vx"),
+        ("q15_mix", "wasm", "q15mulr_sat_s"),
     ],
 )
 def test_workloads_use_the_instruction_made_for_them(name, target, instruction):
@@ -70,7 +78,7 @@ def test_neon_code_leaves_the_platform_register_alone():
     assert not re.findall(r"\b[xw]18\b", kernel(workloads.source("sobel"), "neon").asm())
 
 
-@pytest.mark.parametrize("target", ["neon", "hvx", "armv7", "cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("target", ["neon", "hvx", "armv7", "cortex-m4", "cortex-m55", "rvv", "wasm"])
 def test_a_bounds_error_is_the_hosts(target):
     errors = []
     for where in (target, "host"):
@@ -82,7 +90,7 @@ def test_a_bounds_error_is_the_hosts(target):
     assert errors[0] == errors[1] == (errors[0][0], 1000, (999,))
 
 
-@each_target
+@pytest.mark.parametrize("target", ["neon", "hvx", "rvv", "wasm"])
 def test_overlapping_misaligned_and_null_arrays(target):
     add, values = kernel(ADD, target), np.arange(600, dtype=np.int32)
     add[600](values, values, 0)
@@ -96,7 +104,7 @@ def test_overlapping_misaligned_and_null_arrays(target):
         add[1](None, odd, 0)
 
 
-@each_target
+@pytest.mark.parametrize("target", ["neon", "hvx", "wasm"])
 def test_local_memory_starts_as_zeros(target):
     source = """kernel void turn(global const short *in, global short *out, local short *a, local short *b) {
         size_t i = get_local_id(0), n = get_local_size(0);
@@ -157,10 +165,41 @@ def test_threads_may_share_an_output():
     assert (out == values + 1).all()
 
 
-def test_a_crash_without_checks_is_an_error():
+@pytest.mark.parametrize("target", ["rvv", "wasm"])
+def test_floats_that_are_only_moved_keep_their_bits(target):
+    """RISC-V's arithmetic would give one NaN for all of these."""
+    source = """kernel void k(global const float *a, global float *out) {
+        int i = get_global_id(0);
+        out[i] = i & 1 ? -a[i] : a[i] < 0 ? a[i] * 0.5f : copysign(a[i], 1.0f);
+    }"""
+    bits = np.tile(np.uint32([0x7FA00001, 0x7FA00002, 0xFFC12345, 3, 0x80000006, 0x80000000]), 20)
+    out = np.zeros(bits.size, np.float32)
+    kernel(source, target)[bits.size](bits.view(np.float32), out)
+    assert out.view(np.uint32).tolist() == [0x7FA00001, 0xFFA00002, 0x7FC12345, 0x80000003, 0x80000003, 0] * 20
+
+
+def test_ctrl_c_stops_webassembly():
+    spin = kernel("kernel void spin(volatile global int *a) { a[1] = 1; while (*a) {} }", "wasm")
+    flags = np.int32([0, 0])
+    spin[1](flags)
+    flags[:] = 1, 0
+    threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        spin[1](flags)
+    assert flags.tolist() == [1, 0]
+
+
+def test_missing_wasmtime_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "wasmtime", None)
+    with pytest.raises(lc.TargetError, match="pip install wasmtime"):
+        lc.Program(ADD, target="wasm").add[1]
+
+
+@pytest.mark.parametrize(("target", "machine"), [("hvx", "qemu-hexagon"), ("wasm", "wasmtime")])
+def test_a_crash_without_checks_is_an_error(target, machine):
     out = np.zeros(4, np.int32)
-    with pytest.raises(lc.TargetError, match=r"died under qemu-hexagon.*unchanged"):
-        kernel(ADD, "hvx", checks="none")[4](out.copy(), out, 1 << 28)
+    with pytest.raises(lc.TargetError, match=f"died under {machine}.*unchanged"):
+        kernel(ADD, target, checks="none")[4](out.copy(), out, 1 << 28)
     assert not out.any()
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Construct, Kernel, Op, Site, Type, const, numbers, walk, walk
+from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Construct, Kernel, Op, Site, Type, const, numbers, walk
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
@@ -225,11 +225,11 @@ class _CpuWriter(FunctionWriter):
         return self.offset(loop.rows[buffer, row], self.value(offset.args[1]))
 
     def address(self, op: Op) -> str:
-        """WebAssembly adds a displacement only if that cannot wrap, so it must count up from an earlier access.
+        """Count up from an earlier access, whose address goes through an integer to hide it from LLVM's loop passes.
 
-        That address goes through an integer, where LLVM's rewriting of loops cannot lose the promise.
+        Those would give each tap of a filter its own pointer, or lose the promise not to wrap that WebAssembly needs.
         """
-        if not self.target.is_webassembly:
+        if not self.target.anchors_addresses:
             return super().address(op)
         offset = op.args[1]
         step = offset.args[1].constant or 0 if offset.name == "add" else 0

@@ -151,6 +151,7 @@ class Target:
     # Takes a register's worth from two aligned ones, the upper first, starting where an address's low bits say.
     # With it, the other lanes of a `load_first` hold anything, and the pass `whole_registers` reads none of them.
     aligned_window: Intrinsic | None = None
+    anchors_addresses: bool = False  # If so, LLVM does best with one pointer for an array, and steps up from it.
     resizes_in_memory: bool = False  # If so, lanes are best widened by their load, and narrowed by their store.
     # The intrinsic that turns on so many first lanes, without the bits of a lane that end its name.
     first_lanes: str = ""

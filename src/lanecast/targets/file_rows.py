@@ -9,6 +9,7 @@ from .common import LANES
 from .description import Row, Target, has_small_count
 from .probe import probe, rounding_for
 from .rules import RULED, both_signs
+from .rvv import scalable_call
 from .spelling import write_type
 from .tables import Table
 
@@ -30,11 +31,13 @@ def read_row(table: Table, target: Target) -> tuple[Row, bool]:
     """Return the row, and whether it is a fused one."""
     table.allow(*_KEYS, *_CALL_KEYS)
     op, result, operands = table.get("op", str), table.ir_type("result"), table.ir_types("operands")
-    table.check_choice("op", op, (*RULED, "dot", "look_up", "mul_halves", *_FUSED), "operation")
+    table.check_choice("op", op, (*RULED, "dot", "look_up", "pack", "mul_halves", *_FUSED), "operation")
     for key, types in (("result", [result]), ("operands", operands)):
         for type in types:
             if type.lane not in LANES or (type.is_vector and not _has_register(target, type, op)):
                 raise table.error(key, f"{write_type(type)} is not a legal type of this target")
+    if op == "pack" and (result.size != target.block_bytes or not all(type.signed for type in operands)):
+        raise table.error("op", "'pack' takes signed lanes, and gives a register of 'block_bytes'")
     is_widening = op in _WIDENING and any(type.bits < result.bits for type in operands)
     is_fused = op in _FUSED or is_widening
     attr = _attr(table, op, result, operands)
@@ -49,6 +52,8 @@ def read_row(table: Table, target: Target) -> tuple[Row, bool]:
             raise table.error("fused", "'fused' is a choice only for a conversion between vectors of integers")
         is_fused = True
     more = _shifts(table, op, result) | _call(table, op, result, operands)
+    if "n" in more.get("packing", "").split() and "+v" not in target.features.split(","):
+        raise table.error("packing", "n is for RISC-V with +v, whose registers have at least 128 bits")
     return Row(op, result, tuple(operands), table.word("asm", r"[!-~][ -~]*", "cpop"), attr=attr, **more), is_fused
 
 
@@ -90,7 +95,7 @@ def _attr(table: Table, op: str, result: Type, operands: list[Type]) -> Any:
         table.check_choice("half", half, ("low", "high") if op == "extend_half" else (), "half")
     if op == "look_up" and result.lane is not U8:
         raise table.error("result", "'look_up' is on unsigned bytes")
-    return {"extend_half": int(half == "high"), "look_up": result.lanes}.get(op, how)
+    return {"extend_half": int(half == "high"), "look_up": result.lanes, "pack": result.size}.get(op, how)
 
 
 def _shifts(table: Table, op: str, result: Type) -> dict[str, Any]:
@@ -117,6 +122,8 @@ def _call(table: Table, op: str, result: Type, operands: list[Type]) -> dict[str
         raise table.error(
             "packing", "with 'before', and only then, 'packing' has its operands, a comma, and the others"
         )
+    if "n" in packing.split():
+        return {"intrinsic": _scalable(table, op, result, named, packing.split()), "packing": packing}
     if first:
         before = _intrinsic(table, "before", table.ir_types("before_declared"), None, first.split(), named)
         named["r"] = before.result
@@ -125,6 +132,15 @@ def _call(table: Table, op: str, result: Type, operands: list[Type]) -> dict[str
     declared = table.ir_types("declared") if "declared" in table.values else usual
     call = _intrinsic(table, "intrinsic", declared, result, words, named | {"z": (*declared, result)[0]})
     return {"intrinsic": call, "immediates": tuple(immediates), "packing": packing, "before": before}
+
+
+def _scalable(table: Table, op: str, result: Type, named: dict[str, Type], words: list[str]) -> Intrinsic:
+    is_known = all(word in (*named, "p", "n") or re.fullmatch("[0-9]{1,9}", word) for word in words)
+    if not (is_known and result.is_vector and table.values.keys().isdisjoint(("declared", "immediates"))):
+        advice = f"only {', '.join(named)}, p and numbers; it needs a vector result, and no 'declared' or 'immediates'"
+        raise table.error("packing", f"beside n, 'packing' takes {advice}")
+    name = table.word("intrinsic", r"llvm\.riscv\.[\w.]+", "llvm.riscv.vsmul")
+    return scalable_call(name, op, result, list(named.values()), " ".join(words))
 
 
 def _intrinsic(

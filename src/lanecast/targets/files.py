@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..ir import BOOL, F16, F32, F64, I32, I64, Type
+from ..ir import BOOL, F16, F32, F64, I8, I16, I32, I64, Type
 from . import triples
 from .common import LANES
 from .costs import Prices
@@ -24,13 +24,20 @@ _MOST_REGISTER_BITS = 4096
 _KEYS = ("version", "summary", "base", "triple", "cpu", "features", "legal", "rule", "instruction")
 _PREFERENCES = ("shifts_beat_shuffles", "pairs_products", "has_cheap_windows", "divides_by_bits")
 _AMOUNTS = ("live_vectors", "cache_bytes")
-_FACTS = ("is_microcontroller", "needs_alignment", "has_mask_registers", "resizes_in_memory")
+_FACTS = ("is_microcontroller", "needs_alignment", "has_mask_registers", "resizes_in_memory", "anchors_addresses")
 _CHOICES = {"gather_bits": (8, 16, 32, 64), "masked_store_bits": (8, 16, 32, 64), "interleaves": (2, 3, 4)}
 _LACKS = {
     f"{op} {write_type(lane)}": (op, lane)
-    for op, lane in (("round", F32), ("round", F64), ("fma", F32), ("fma", F64), ("convert", F16))
+    for op, lanes in {
+        "round": (F32, F64),
+        "fma": (F32, F64),
+        "convert": (F16, I64),
+        "add_sat": (I32, I64),
+        "shr": (I8, I16),
+    }.items()
+    for lane in lanes
 }
-_OTHER_KEYS = ("packs_in_words", "first_lanes", "lacks", "prices")
+_OTHER_KEYS = ("packs_in_words", "first_lanes", "register_group", "block_bytes", "qemu_cpu", "lacks", "prices")
 _DEAREST = 1 << 20
 
 
@@ -116,6 +123,11 @@ def _with_facts(target: Target, top: Table) -> Target:
             top.check_choice("lacks", word, _LACKS, "operation")
         facts["lacks"] = target.lacks.difference(_LACKS.values()).union(map(_LACKS.__getitem__, words))
     facts["first_lanes"] = top.word("first_lanes", r"(llvm\.[\w.]+)?", "llvm.arm.mve.vctp", target.first_lanes)
+    facts["qemu_cpu"] = top.word("qemu_cpu", r"(\w[\w.,=-]*)?", "rv64,v=true,vlen=256", target.qemu_cpu)
+    for key, allowed in (("register_group", (1, 2, 4, 8)), ("block_bytes", (target.block_bytes, 16))):
+        facts[key] = top.get(key, int, getattr(target, key))
+        if facts[key] not in allowed:
+            raise top.error(key, f"'{key}' can be only {' or '.join(map(str, dict.fromkeys(allowed)))}")
     passes: tuple[RegisterPass, ...] = tuple(name for name in target.register_passes if name != "in_words")
     if top.get("packs_in_words", bool, passes != target.register_passes):
         passes += ("in_words",)
@@ -153,7 +165,8 @@ def _with_prices(target: Target, top: Table) -> Target:
 def _with_tuning(target: Target, top: Table) -> Target:
     """These keys choose among ways to compute the same result. A key that is left out has the base's value."""
     # Chips with 128-bit registers have such an instruction. Where shifts beat shuffles, pairs of taps are faster still.
-    target = replace(target, has_cheap_windows=target.register_bits == 128 and not target.shifts_beat_shuffles)
+    has_windows = target.register_bits == 128 and target.register_group == 1 and not target.shifts_beat_shuffles
+    target = replace(target, has_cheap_windows=has_windows or bool(target.has_cheap_windows and target.permute))
     tuning: dict[str, Any] = {key: top.get(key, bool, getattr(target, key)) for key in _PREFERENCES}
     for key in _AMOUNTS:
         tuning[key] = top.get(key, int, getattr(target, key))

@@ -158,6 +158,7 @@ HVX = Target(
     },
     fused_rows=lambda: (*_products(), *_conversions()),
     pointer_bits=32,
+    anchors_addresses=True,
     needs_alignment=True,
     prices=HVX_PRICES,
     gathers_through_memory=True,

@@ -5,7 +5,7 @@ number of lanes up to its own. Every type of lane has the same limit on their nu
 same places whatever its type, and no conversion has to slide lanes from one group to another.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..ir import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Intrinsic, Rounding, Type
@@ -25,17 +25,20 @@ def _lanes(*types: Type) -> int:
     return min(_MOST_LANES, _GROUP * _REGISTER_BITS // max(type.bits for type in types))
 
 
-def _row(op: str, result: Type, operands: tuple[Type, ...], asm: str, packing: str, **more: Any) -> Row:
-    """The types are those of lanes. Operand `b` may be a scalar, which is a whole word if it is a count."""
-    lanes, name = _lanes(result, *operands), asm.removesuffix(".")
-    made, vectors = result.vector(lanes), [lane.vector(lanes) for lane in operands]
-    taken = dict(zip("abc", vectors, strict=False)) | {"p": made}
+def scalable_call(name: str, op: str, result: Type, operands: Sequence[Type], packing: str) -> Intrinsic:
+    """The types follow from the words. The last operand may be a scalar, which is a whole word if it is a count."""
+    taken = dict(zip("abc", operands, strict=False)) | {"p": result}
     if len(operands) > 1:
-        taken["abc"[len(operands) - 1]] = I64 if op.startswith("shr") else operands[-1]
-    declared = tuple(taken.get(word, I64) for word in packing.split())
-    if op == "shr_narrow":
-        vectors[1] = I32
-    return Row(op, made, tuple(vectors), asm, Intrinsic(f"llvm.riscv.{name}", made, declared), packing=packing, **more)
+        taken["abc"[len(operands) - 1]] = I64 if op.startswith("sh") else operands[-1].lane
+    return Intrinsic(name, result, tuple(taken.get(word, I64) for word in packing.split()))
+
+
+def _row(op: str, result: Type, operands: tuple[Type, ...], asm: str, packing: str, **more: Any) -> Row:
+    """The types are those of lanes."""
+    made = result.vector(_lanes(result, *operands))
+    vectors = (made.with_lane(operands[0]), I32) if op == "shr_narrow" else tuple(map(made.with_lane, operands))
+    call = scalable_call(f"llvm.riscv.{asm.removesuffix('.')}", op, made, vectors, packing)
+    return Row(op, made, vectors, asm, call, packing=packing, **more)
 
 
 def _fixed_point() -> Iterator[Row]:
@@ -43,7 +46,8 @@ def _fixed_point() -> Iterator[Row]:
         unsigned = "u" * (not lane.signed)
         for mode, field in _FIXED_POINT_MODES.items():
             both, packing = (lane, lane), f"p a b {field} n"
-            yield _row("average", lane, both, f"vaadd{unsigned}.", packing, attr=Rounding(mode))
+            if mode != "rte":
+                yield _row("average", lane, both, f"vaadd{unsigned}.", packing, attr=Rounding(mode))
             if mode != "rtn":
                 shift = "vssra." if lane.signed else "vssrl."
                 yield _row("shr_round", lane, both, shift, packing, attr=Rounding(mode))
@@ -109,4 +113,5 @@ RVV = Target(
     interleaves=(3, 4, 2),
     prices=RVV_PRICES,
     live_vectors=5,
+    runs_in_order=True,
 )

@@ -43,6 +43,7 @@ WASM = Target(
     lacks=frozenset({("shr", I8), ("shr", I16), ("add_sat", I32), ("add_sat", I64), ("convert", I64), ("convert", F16)})
     | {("fma", F32), ("fma", F64)},
     pointer_bits=32,
+    anchors_addresses=True,
     block_bytes=_BYTES,
     shifts_beat_shuffles=True,
     pairs_products=True,

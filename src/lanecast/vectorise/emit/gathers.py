@@ -95,18 +95,24 @@ class GatherWidener(WindowWidener):
 
     def _from_table(self, loads: list[Op], words: list[Word], places: _Places) -> Sequence[Op]:
         """Return nothing unless the indices are few enough."""
-        (low, high), entry, buffer = places.values, words[0].type, loads[0].args[0]
-        row = tables.look_up_row(self.setting.target, entry, entries := high - low + 1, self.lanes)
-        if not row or len(words) > 1 or places.scale != entry.size or places.followers != []:
+        (low, high), entry, buffer, target = places.values, words[0].type, loads[0].args[0], self.setting.target
+        row = tables.look_up_row(target, entry, entries := high - low + 1, self.lanes)
+        is_plain = len(words) == 1 and places.scale == entry.size
+        in_pieces = target.gathers_through_memory and 0 < places.scale <= tables.WIDEST_ENTRY
+        if not row or not (is_plain or in_pieces) or places.followers != []:
             return []
         self.remark("a small table, looked up in registers if it has an entry for every possible index")
-        start = self.add(places.base, low * entry.size)
+        start = self.add(places.base, low * places.scale)
 
         def look_up() -> list[Op]:
             indices = self.sub(self.convert(places.indices, row.result), low)
-            return [self.as_fields(words[0], tables.read_table(self, row, buffer, start, entry, entries, indices))]
+            step, starts = places.scale * (not is_plain), [self.add(start, word.start) for word in words]
+            return [
+                self.as_fields(word, tables.read_table(self, row, buffer, at, word.type, entries, indices, step))
+                for word, at in zip(words, starts, strict=True)
+            ]
 
-        has_all = is_inside(self, buffer.attr.size, start, entries * entry.size)
+        has_all = is_inside(self, buffer.attr.size, start, (entries - 1) * places.scale + record_length(words))
         return self.either(has_all, lambda: self._gather(loads, words, places), look_up)
 
     def _tested(self, accesses: list[Op], words: list[Word], places: _Places) -> tuple[Op, Op]:

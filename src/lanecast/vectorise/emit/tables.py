@@ -3,6 +3,8 @@
 from ...ir import Builder, Op, Type
 from ...targets import Row, Target
 
+WIDEST_ENTRY = 8  # Bytes.
+
 
 def look_up_row(target: Target, entry: Type, entries: int, lanes: int) -> Row | None:
     """Return the instruction that reads such a table fastest, if any beats loading the lanes one by one."""
@@ -18,16 +20,23 @@ def look_up_row(target: Target, entry: Type, entries: int, lanes: int) -> Row | 
     return min(rows, key=lambda row: (row.result.bits, -row.attr), default=None)
 
 
-def read_table(b: Builder, row: Row, buffer: Op, start: Op, entry: Type, entries: int, indices: Op) -> Op:
-    """An entry that is wider than the instruction's lanes is looked up in pieces, each of which has a table."""
+def read_table(
+    b: Builder, row: Row, buffer: Op, start: Op, entry: Type, entries: int, indices: Op, step: int = 0
+) -> Op:
+    """An entry that is wider than the instruction's lanes is looked up in pieces, each of which has a table.
+
+    Such entries may be a `step` of bytes apart that is not their size, as where each is a field of a struct.
+    """
     run, lanes, count = row.attr, indices.type.lanes, max(entry.bits // row.result.bits, 1)
     indices = b.shuffle([b.convert(indices, row.result)], [lane % lanes for lane in range(max(lanes, run))])
+    piece, step = row.result.lane if count > 1 or step else entry, step or entry.size
+    each = step // piece.size
     tables: list[list[Op]] = [[] for _ in range(count)]
     for first in range(0, entries, run):
-        length, piece = min(run, entries - first), row.result.lane if count > 1 else entry
-        part = b.load(piece.with_lanes(count * length), buffer, b.add(start, first * entry.size), checked=False)
+        length = min(run, entries - first)
+        part = b.load(piece.with_lanes(each * (length - 1) + count), buffer, b.add(start, first * step), checked=False)
         for phase, runs in enumerate(tables):
-            order = [lane % run % length * count + phase for lane in range(indices.type.lanes)]
+            order = [lane % run % length * each + phase for lane in range(indices.type.lanes)]
             runs.append(b.shuffle([b.convert(part, row.result)], order))
     pieces = [_look_up(b, runs, run, indices) for runs in tables]
     joined = b.shuffle(pieces, [phase * indices.type.lanes + lane for lane in range(lanes) for phase in range(count)])

@@ -98,7 +98,8 @@ class _Offers:
             lanes = Charge(PER_LANE, prices.lane_address + prices.lane_load, 2)
             return found | {Way.WINDOWS: [self.tests, lanes, *self._out_of_windows(each)]}
         index = sole_index(linear(self.first.args[1]), self.spreads.varying)
-        entries = index.range[1] - index.range[0] + 1 if index and self.count == 1 else 0
+        in_pieces = self.target.gathers_through_memory and self.count * self.type.size <= tables.WIDEST_ENTRY
+        entries = index.range[1] - index.range[0] + 1 if index and (self.count == 1 or in_pieces) else 0
         if entries and (row := tables.look_up_row(self.target, self.type, entries, 1 << 10)):
             runs = -(-entries // row.attr)
             found[Way.TABLE] = [Charge(row.result.bits, runs * (prices.shuffle + prices.vector), 2 * runs)]

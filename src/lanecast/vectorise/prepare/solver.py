@@ -35,7 +35,7 @@ def _solve(b: Builder, interior: Interior, start: Op, stop: Op) -> Ends:
         if any(term in affine.products or not slope for term in followers):
             whole.append(bound)
         else:
-            rests.setdefault(slope, []).append(bound.plus(Linear({affine.index: -slope})))
+            rests.setdefault(slope, []).append(bound.plus(Linear({affine.index: -slope}, max(-slope, 0))))
     for slope, forms in rests.items():
         rest = solver.least_of(forms)
         if not slope:
@@ -43,7 +43,7 @@ def _solve(b: Builder, interior: Interior, start: Op, stop: Op) -> Ends:
         elif slope > 0:
             start = b.max(start, b.div(b.add(b.max(b.neg(rest), 0), slope - 1), slope))
         else:
-            stop = b.min(stop, b.div(b.add(b.max(rest, -1), -slope), -slope))
+            stop = b.min(stop, b.div(b.max(rest, 0), -slope))
     return start, b.select(solver.all_hold(whole, start, stop), stop, const(I64, 0))
 
 
