@@ -16,7 +16,7 @@ from emulators.simulated_gpu import DRIVER, Array, copied
 
 import lanecast as lc
 
-pytestmark = pytest.mark.skipif(simulated_gpu.is_real(), reason="tools/gpu_uses.py tries these on a real GPU")
+pytestmark = pytest.mark.skipif(simulated_gpu.is_real(), reason="test_libraries.py tries these on a real GPU")
 WAITS = "cuCtxSynchronize", "cuStreamSynchronize", "cuMemcpyDtoHAsync", "cuMemAlloc", "cuModuleUnload"
 PROGRAM = lc.Program("""
 kernel void scale(global const int *x, global int *y, int factor) { size_t i = get_global_id(0); y[i] = x[i] * factor; }
