@@ -95,7 +95,9 @@ def beside_raw_kernels(names, target):
         if not (abs(case.out.astype(np.float32) - expected) <= 2 * case.atol).all():
             raise click.ClickException(f"the RawKernel of {name} is wrong, so its time means nothing")
         gains[name] = theirs / ours
-        print(f"| `{name}` | {'yes' if is_right else 'NO'} | {ours:.1f} | {theirs:.1f} | {gains[name]:.2f} |", flush=True)
+        print(
+            f"| `{name}` | {'yes' if is_right else 'NO'} | {ours:.1f} | {theirs:.1f} | {gains[name]:.2f} |", flush=True
+        )
         yield f"`{name}` gives the host's bits", is_right
     if integers := [gain for name, gain in gains.items() if name in workloads.INTEGER_NAMES]:
         mean = geometric_mean(integers)
@@ -133,7 +135,9 @@ def beside_cupys_launch():
     array, tensor = cupy.zeros(64, np.int32), torch.zeros(64, dtype=torch.int32, device="cuda")
     calls = lambda: kernel[64](array), lambda: kernel[64](tensor), lambda: raw((1,), (64,), (array,))
     on_array, on_tensor, theirs = map(call_microseconds, calls)
-    print(f"\nA small launch: {on_array:.1f} on CuPy's array, {on_tensor:.1f} on a tensor; a RawKernel's, {theirs:.1f}.\n")
+    print(
+        f"\nA small launch: {on_array:.1f} on CuPy's array, {on_tensor:.1f} on a tensor; a RawKernel's, {theirs:.1f}.\n"
+    )
     yield "a small launch takes at most CuPy's time", max(on_array, on_tensor) <= theirs
 
 
@@ -156,7 +160,10 @@ def main(target, speed, tests, generated, names):
         import cupy
         import torch
 
-        print(f"{torch.cuda.get_device_name()} as {target}, CuPy {cupy.__version__}, PyTorch {torch.__version__};", end=" ")
+        print(
+            f"{torch.cuda.get_device_name()} as {target}, CuPy {cupy.__version__}, PyTorch {torch.__version__};",
+            end=" ",
+        )
         print(f"the host is {find_target('host').summary}. Times are in microseconds.\n")
         verdicts += [*beside_raw_kernels(names, target), *beside_the_memory_and_pytorch(names, target)]
         verdicts += beside_cupys_launch()

@@ -1,4 +1,4 @@
-"""Some of the workloads as PyTorch's users would write them. Each takes its kernel's arguments, and returns the result."""
+"""Some workloads as PyTorch's users would write them. Each takes its kernel's arguments, and returns the result."""
 
 import torch
 

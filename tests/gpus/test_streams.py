@@ -253,3 +253,82 @@ def test_sizes_past_a_python_kernels_limit_change_its_code_before_it_runs(cupy):
     for n in (5, 1 << 40, 6):
         power[1](y, n)
         assert cupy.get(y).tolist() == [n**3 % 1000003]
+
+
+# Array functions
+
+
+@lc.elementwise
+def mix(a, b):
+    return lc.add_sat(a, b), a - b
+
+
+def test_array_functions_give_their_operands_kind_of_array(library):
+    a = np.arange(-3000, 3000, 250, dtype=np.int16).reshape(2, 3, 4) * np.int16(10)
+    x, row = library.put(a), library.put(a[1, 2])
+    cases = [(x, x, a, a), (x[:, 1:, ::2], 30000, a[:, 1:, ::2], 30000), (x, row, a, a[1, 2]), (x, a[0], a, a[0])]
+    for left, right, *same in [*cases, (library.put(np.int16(30000)), row, np.int16(30000), a[1, 2])] * 2:
+        total, difference = mix(left, right)
+        assert type(total) is type(x)
+        assert np.array_equal(library.get(total), np.clip(np.add(*same, dtype=int), -32768, 32767))
+        assert np.array_equal(library.get(difference), np.subtract(*same, dtype=int))
+    assert library.get(lc.convert(library.put(np.float32(2.5)), np.uint8, "rte")).tolist() == 2
+
+
+def test_out_may_overlap_an_operand(cupy):
+    x = cupy.put(np.arange(3000, dtype=np.int32))
+    assert lc.add_sat(x, x, out=x) is x
+    lc.add_sat(x[:-1], x[1:], out=x[1:])
+    assert cupy.get(x).tolist() == [0, *range(2, 4 * 2999, 4)]
+
+
+def test_a_library_that_cannot_be_asked_for_an_array_needs_out():
+    x = Array(copied(numbers(1, 2)))
+    with pytest.raises(TypeError, match="cannot make a new Array: pass an out"):
+        lc.add_sat(x, 1)
+    assert lc.add_sat(x, 1, out=x).get().tolist() == [2, 3]
+
+
+def test_tensors_of_bfloat16_and_parameters():
+    @lc.kernel
+    def halve(x: lc.Array[lc.bf16], y: lc.Array[lc.bf16]):
+        column, row = lc.global_id(0), lc.global_id(1)
+        y[row, column] = x[row, column] * 0.5
+
+    with gpu_libraries.torch():
+        torch = sys.modules["torch"]
+        x = torch.nn.Parameter(torch.arange(6.0).reshape(2, 3).bfloat16())
+        halve[2, 3](x.t(), y := torch.empty(3, 2, dtype=torch.bfloat16))
+        doubled = lc.convert(x, np.float32)
+        with pytest.raises(ValueError, match="detach"):
+            halve[3, 2](y.t(), x)
+        lc.synchronize()
+        assert torch.equal(y, x.t() / 2) and torch.equal(doubled, x.float())
+
+
+@lc.elementwise
+def product(a, b):
+    return a * b
+
+
+def test_reductions_stay_on_the_gpu(cupy):
+    a = np.random.default_rng(0).integers(-99, 99, (3, 1500)).astype(np.int16)
+    x, products = cupy.put(a), a.astype(int) * a[0]
+    assert cupy.get(product.sum(x, x[0])) == products.sum()
+    assert np.array_equal(cupy.get(product.argmax(x, x[0], axis=0)), products.argmax(0))
+    out = cupy.put(np.zeros((2, 3), np.int64))
+    product.max(x, x[0], axis=1, out=out[1, ::-1])
+    assert cupy.get(out)[1, ::-1].tolist() == products.max(1).tolist()
+    assert np.array_equal(cupy.get(product.cumsum(x[1], 3)), 3 * a[1].cumsum())
+
+
+def test_vectors_on_a_gpu_are_never_copied_by_numpy(cupy):
+    @lc.elementwise
+    def swapped(v: lc.vec(lc.i32, 2)):
+        return v.yx
+
+    x = cupy.put(np.arange(8, dtype=np.int32).reshape(4, 2))
+    assert cupy.get(swapped(x, out=x)).tolist() == [[1, 0], [3, 2], [5, 4], [7, 6]]
+    for operand, out in (x[:, ::-1], None), (x[1:], x[:-1]):
+        with pytest.raises(ValueError, match="on a GPU"):
+            swapped(operand, out=out)

@@ -74,3 +74,21 @@ def test_array_functions():
     x, row = ramp(12).reshape(3, 4), -ramp(4)
     result = function(x, row)
     assert result.dtype == torch.int8 and torch.equal(result, (x + row - x * row + 120).clamp(max=127).char())
+
+
+def test_keywords_and_an_array_that_takes_its_type_from_the_launch():
+    @lc.kernel
+    def scale(x: lc.Array, out: lc.Array, by: lc.f32 = 2):
+        out[lc.global_id(0)] = x[lc.global_id(0)] * by
+
+    @compiled
+    def function(x):
+        scale[4](x + 1, out=(y := torch.empty_like(x)))
+        return both(y, b=x)[0]
+
+    assert function(ramp(4)).tolist() == [2, 5, 8, 11]
+
+
+def test_a_reduction_runs_between_two_graphs():
+    function = torch.compile(lambda x: both.sum(x + 1, x)[1] + 1, backend=BACKEND)
+    assert function(ramp(4)).item() == 21

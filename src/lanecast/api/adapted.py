@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from sys import modules
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..runtime.core.runner import Launch
 from .images import Image, Sampler, image
 from .kernel import Kernel
 from .printing import new_log, printing
+from .tracing import torch_graphs
 
 _HIDDEN = opencl.VARIABLE_SPELLING, opencl.LOG_SPELLING
 Variables = dict[int, np.ndarray]  # The bytes of those of a program's variables that have been used, by their numbers.
@@ -63,6 +65,8 @@ class AdaptedKernel(Kernel):
         return AdaptedKernel(self._definition, target, recipe, self._unit, self._variables)
 
     def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
+        if "torch" in modules and (graphs := torch_graphs()):
+            return graphs.launcher(self, range_)  # type: ignore[no-any-return]
         make_grid(range_, None, None, None)
         return partial(self._launch, range_)
 

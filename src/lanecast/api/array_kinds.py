@@ -12,21 +12,37 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics import ArgumentValueError
+from ..lazy import lock
+from ..runtime.choice import target_for_arrays
 from ..runtime.core.layouts import AnyArray
 from .recycling import recycled
-from .variants import Variant
 
 
 class ArrayKind:
     """NumPy's arrays, and those of any library that has no kind of its own. Work is done on NumPy's views of them."""
 
+    target = "host"  # What the default target means for these arrays.
+    iterator_flags: Any = ("copy_if_overlap",)
+
+    def view(self, thing: Any) -> AnyArray | None:
+        """Return what stands for an array that NumPy cannot view. Its elements must not be touched."""
+        return None
+
+    def behind(self, value: Any) -> Any:
+        """Return what a launch, or another call, takes for a view of an operand or a result."""
+        return value
+
+    def unharmed(self, value: Any, outputs: Sequence[AnyArray]) -> Any:
+        """Return an operand in a form that no output overlaps harmfully, unless the iterator will see to that."""
+        return value
+
+    def in_c_order(self, array: AnyArray) -> AnyArray:
+        """Return a copy that can hold vectors, and is in this machine's byte order."""
+        return array.astype(array.dtype.newbyteorder("="), "C")
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], like: AnyArray | None = None) -> AnyArray:
         """Return memory for a result. With `like`, the axes lie in memory as that array's do."""
         return recycled(np.empty(shape, dtype) if like is None else np.empty_like(like, dtype))
-
-    def run(self, variant: Variant, range_: tuple[int, ...], arguments: Sequence[Any]) -> None:
-        """Launch on views of operands and results."""
-        variant.run(range_, arguments)
 
     def result(self, array: AnyArray) -> Any:
         """Return what the caller gets for memory that `empty` gave."""
@@ -71,7 +87,13 @@ def instances(things: Iterable[Any], module: str, name: str) -> list[Any]:
 def kind_of(things: Sequence[Any]) -> ArrayKind:
     """Return the kind of result for some operands. NumPy's arrays and numbers go with any kind."""
     others = [thing for thing in things if not isinstance(thing, np.ndarray | np.generic | int | float)]
-    for module, name, kind in _KINDS if others else ():
-        if found := instances(others, module, name):
-            return kind(sys.modules[module], found)
-    return NUMPY
+    kinds = (
+        kind(sys.modules[module], found) for module, name, kind in _KINDS if (found := instances(others, module, name))
+    )
+    on_the_host = next(kinds, NUMPY)  # Making it checks the operands, wherever they are.
+    if not target_for_arrays("host", others):
+        return on_the_host
+    with lock:
+        from .gpu_kind import OnGpu
+
+    return OnGpu(others)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from sys import modules
 from typing import Any, overload
 
 from ..frontend.python.functions import Compilable, Function
@@ -11,6 +12,7 @@ from ..lazy import cached_property, lock
 from .kernel import TargetName, check_settings
 from .operation import Operation
 from .python_kernel import python_function
+from .tracing import torch_graphs
 
 _OPTIONS = "(*operands, axis=None, keepdims=False, out=None)\n--\n\n"  # As Python reads a builtin's signature.
 
@@ -30,6 +32,8 @@ class _Reducing(cached_property[Callable[..., Any]]):
             from .reductions import Reduction
 
         def general(*operands: Any, axis: Any = None, keepdims: bool = False, out: Any = None, **named: Any) -> Any:
+            if "torch" in modules and (graphs := torch_graphs()):
+                return graphs.between_graphs(general, *operands, axis=axis, keepdims=keepdims, out=out, **named)
             if (names := tuple(named)) not in reductions:
                 reductions[names] = Reduction(self.name, function._operation_for(names), None if names else small_calls)
             return reductions[names].apply((*operands, *named.values()), axis, keepdims, out)
@@ -62,6 +66,8 @@ class Elementwise(Compilable):
 
     def __call__(self, *operands: Any, out: Any = None, **named: Any) -> Any:
         if named:
+            if "torch" in modules and (graphs := torch_graphs()):
+                return graphs.applied_with_keywords(self, tuple(named), (*operands, *named.values()), out)
             return self._operation_for(tuple(named)).apply((*operands, *named.values()), out)
         return self._operation.apply(operands, out)
 

@@ -4,11 +4,13 @@ There they broadcast, take any strides and `out=`, and give a NumPy scalar for s
 """
 
 from functools import lru_cache
+from sys import modules
 from typing import Any, Protocol
 
 from ..diagnostics import ArgumentTypeError
 from ..frontend.python.functions import primitive
 from .operation import Operation
+from .tracing import torch_graphs
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -16,7 +18,14 @@ def _known(function: Any, *constants: Any) -> Operation:
     return Operation(f"lc.{function.__name__}", function, constants)
 
 
+def _operation_for(function: Any, *constants: Any) -> Operation:
+    """PyTorch takes a plain function for a constant, where it would look inside a cached one."""
+    return _known(function, *constants)
+
+
 def _apply(function: Any, operands: tuple[Any, ...], out: Any, *constants: Any) -> Any:
+    if "torch" in modules and (graphs := torch_graphs()):
+        return graphs.applied_with_constants(_operation_for, (function, *constants), operands, out)
     try:
         operation = _known(function, *constants)
     except TypeError:

@@ -92,6 +92,10 @@ class Kernel:
             self._launchers[range_] = launch
         return launch
 
+    def _in_order(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Return one argument for each parameter, and the keywords that are for the launch itself."""
+        return arguments, keywords
+
     def _written_places(self) -> list[int]:
         """Return the places of the arguments that a launch may write."""
         definition = self._definition

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache, partial
 from operator import is_
+from sys import modules
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from ..runtime.core.sharing import as_array, collected
 from .arrangement import FLAT, arrange, blocks
 from .array_kinds import NUMPY, ArrayKind, kind_of
 from .repeats import AnyShapes, Launched, Repeat, repeat_of
+from .tracing import torch_graphs
 from .variants import Variant
 from .wrapped_arrays import is_wrapped, map_wrapped
 
@@ -75,6 +77,7 @@ class Operation:
     ) -> None:
         self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
         self.keywords = keywords  # The names by which the last operands are passed.
+        self._on_targets: dict[str, Operation] = {}
         self._repeats: dict[tuple[Any, ...], Repeat] = {}
         self._for_any_shapes: dict[tuple[Any, ...], AnyShapes] = {}
         self._formals_by_kinds: dict[tuple[Any, ...], tuple[Formal, ...]] = {}
@@ -84,6 +87,8 @@ class Operation:
         return Operation, (self.name, self.callee, self.constants, self.target, self.checks, self.keywords)
 
     def apply(self, operands: tuple[Any, ...], out: Any) -> Any:
+        if "torch" in modules and (graphs := torch_graphs()):
+            return graphs.applied(self, operands, out)
         key: tuple[Any, ...] = (out is None,)
         for x in operands if out is None else (*operands, out):
             key += (x.dtype, x.shape, x.strides) if type(x) is ndarray else (_kind(x),)
@@ -100,6 +105,15 @@ class Operation:
             self._remember(key, done[1], [*operands, done[0]], False)
             return done[0]
         return self._apply(operands, out, key)
+
+    def for_arrays(self, kind: ArrayKind) -> Operation:
+        """The default target follows the arrays."""
+        if self.target != "host" or kind.target == "host":
+            return self
+        if kind.target not in self._on_targets:
+            twin = Operation(self.name, self.callee, self.constants, kind.target, self.checks, self.keywords)
+            self._on_targets[kind.target] = twin
+        return self._on_targets[kind.target]
 
     @contextmanager
     def mistakes_in_the_call(self) -> Iterator[None]:
@@ -127,13 +141,13 @@ class Operation:
             self.check_wrapped(out)
             return map_wrapped(partial(self.apply, out=None), operands)
         kind = NUMPY if is_ordinary else kind_of([*operands, *given])
-        values, outputs = self.operands(operands), list(map(self.output, given))
-        formals, wanted = self.formals(values), tuple(map(self.type_of, outputs))
-        flat, types = self._variant(formals, wanted, {})
+        values, outputs = self.operands(operands, kind), [self.output(x, kind) for x in given]
+        formals, wanted, placed = self.formals(values), tuple(map(self.type_of, outputs)), self.for_arrays(kind)
+        flat, types = placed._variant(formals, wanted, {})
         arrays = arrays_among(values)
         shape = self._shape(arrays, outputs, types)
         outputs = outputs or [_allocate(kind, shape, type, arrays) for type in types]
-        launched = self._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
+        launched = placed._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
         is_repeatable = is_ordinary and shape and len(outputs) == 1 and type(out) is not tuple
         if launched and is_repeatable and all(map(is_, (*operands, *given), (*values, *outputs))):
             self._remember(key, launched, [*values, *outputs], out is not None)
@@ -148,22 +162,30 @@ class Operation:
         if repeat := repeat_of(launched, arguments, has_out):
             self._repeats[key] = repeat
 
-    def operands(self, things: Sequence[Any]) -> list[Any]:
+    def operands(self, things: Sequence[Any], kind: ArrayKind = NUMPY) -> list[Any]:
         """Return each as a scalar or an array. For a parameter that is a vector, the last axis makes one element."""
-        values = list(map(self._operand, things))
+        values = [self._operand(thing, kind) for thing in things]
         for index, (_, hint) in enumerate(self._parameters(len(values)) if self._takes_vectors else ()):
             array = values[index]
-            if hint and hint.lanes and type(array) is ndarray and array.shape[-1] in (hint.lanes, hint.stored_lanes):
+            if (
+                hint
+                and hint.lanes
+                and type(array) is ndarray
+                and array.shape[-1:] in [(hint.lanes,), (hint.stored_lanes,)]
+            ):
                 if self.type_of(array) not in (hint.scalar, as_type(hint.dtype)):
                     raise ArgumentTypeError(f"{self.name} needs the lanes of {hint}, not {array.dtype}")
                 is_packed = array.strides[-1] == array.itemsize
-                values[index] = as_elements(array if is_packed else array.copy(), array.shape[-1], -1)
+                values[index] = as_elements(array if is_packed else kind.in_c_order(array), array.shape[-1], -1)
         return values
 
-    def _operand(self, thing: Any) -> Any:
+    def _operand(self, thing: Any, kind: ArrayKind) -> Any:
+        """Only an array on a GPU may have no axes."""
         if isinstance(thing, _NUMBERS) and not isinstance(thing, np.void):
             return thing
         try:
+            if (array := kind.view(thing)) is not None:
+                return array
             array = np.asarray(thing) if isinstance(thing, np.void) else as_array(thing)
             array = collected(thing) if array is None else array
         except (TypeError, ValueError, BufferError, RuntimeError) as problem:
@@ -172,9 +194,10 @@ class Operation:
         self.type_of(array)
         return array if array.ndim or array.dtype.names else array[()]
 
-    def output(self, thing: Any) -> AnyArray:
+    def output(self, thing: Any, kind: ArrayKind) -> AnyArray:
         try:
-            array = None if isinstance(thing, np.generic) else as_array(thing)
+            if (array := kind.view(thing)) is None and not isinstance(thing, np.generic):
+                array = as_array(thing)
         except (TypeError, ValueError, BufferError, RuntimeError) as problem:
             raise ArgumentTypeError(f"{self.name} cannot write to this {type(thing).__name__}: {problem}") from None
         if array is None:
@@ -326,19 +349,17 @@ class Operation:
         If one launch did all the work, return it.
         """
         direct = [
-            x
-            if x.dtype.isnative and (not t.lanes or x.flags.c_contiguous)
-            else x.astype(x.dtype.newbyteorder("="), "C")
+            x if x.dtype.isnative and (not t.lanes or x.flags.c_contiguous) else kind.in_c_order(x)
             for x, t in zip(outputs, types, strict=True)
         ]
         arguments = [
-            *values,
+            *[kind.unharmed(value, direct) for value in values],
             *[as_elements(x, type.lanes and type.stored_lanes, -1) for x, type in zip(direct, types, strict=True)],
         ]
         places = [index for index, argument in enumerate(arguments) if isinstance(argument, ndarray)]
         modes: Any = [_READ if index < len(values) else _WRITE for index in places]
         steps = 0
-        with np.nditer([arguments[index] for index in places], ["copy_if_overlap"], modes) as iterator:
+        with np.nditer([arguments[index] for index in places], kind.iterator_flags, modes) as iterator:
             for views in blocks(iterator.itviews):
                 range_, row, arranged = arrange(views)
                 layouts = {}
@@ -347,7 +368,7 @@ class Operation:
                 is_flat = set(layouts.values()) == {FLAT}
                 formals = tuple(flat.formals[: len(values)])
                 variant = flat if is_flat else self._variant(formals, wanted, layouts, row)[0]
-                kind.run(variant, range_, arguments)
+                variant.run(range_, list(map(kind.behind, arguments)))
                 steps += 1
         for output, written in zip(outputs, direct, strict=True):
             if written is not output:

@@ -69,6 +69,7 @@ class Reduction:
     def __init__(self, name: str, operation: Operation, small_calls: SmallCalls | None) -> None:
         self.name, self.operation, self.small_calls = name, operation, small_calls
         self.title, self.is_scan = f"{operation.name}.{name}", name == "cumsum"
+        self._on_targets: dict[str, Reduction] = {}
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._folds: dict[tuple[Formal, ...], Folds] = {}
         self._variants: dict[tuple[Any, ...], Variant] = {}
@@ -85,25 +86,30 @@ class Reduction:
             self.operation.check_wrapped(out)
             return reduce_wrapped(self, operands, axis, keepdims)
         kind = NUMPY if is_ordinary else kind_of([*operands, *given])
-        values = self.operation.operands(operands)
-        plan = self._plan_for(values, axis)
+        values, arrays = self.operation.operands(operands, kind), [self.operation.output(x, kind) for x in given]
+        plan = self._for_arrays(kind)._plan_for(values, axis)
         shape = plan.lines.result_shape(keepdims)
         if self.is_scan:
             shape = (plan.lines.count,) if axis is None else plan.lines.shape
-        outputs = self._outputs(kind, plan, shape, values, list(map(self.operation.output, given)))
+        outputs = self._outputs(kind, plan, shape, values, arrays)
         try:
             self._run(kind, plan, values, outputs)
         except CheckError as problem:
-            if SUM_OVERFLOW not in str(problem) or shape or given or len(plan.folds.parts) > 1:
+            if SUM_OVERFLOW not in str(problem) or shape or given or len(plan.folds.parts) > 1 or kind.target != "host":
                 raise
             return self._as_python_integer(plan, values)
         if self.small_calls and axis is None and len(plan.launches) == 1 and all(map(is_, operands, values)):
             self._learn(self.small_calls, plan, operands)
-        for output, wanted in zip(outputs, given, strict=False):
-            if output is not wanted:
-                _COPY.apply((output,), wanted)
+        for output, array, wanted in zip(outputs, arrays, given, strict=False):
+            if output is not array:
+                _COPY.apply((kind.behind(output),), wanted)
         results = given or list(map(kind.result, outputs))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _for_arrays(self, kind: ArrayKind) -> Reduction:
+        if (operation := self.operation.for_arrays(kind)) is self.operation:
+            return self
+        return self._on_targets.setdefault(operation.target, Reduction(self.name, operation, None))
 
     def samples(self, operands: Sequence[Any]) -> tuple[AnyArray, ...]:
         """Return empty arrays with the results' dtypes, for operands of no length."""
@@ -133,7 +139,8 @@ class Reduction:
         results = [self._as_written(plan, *pair) for pair in zip(outputs, plan.dtypes, strict=False)]
         partials = [kind.empty(plan.partials, np.dtype(np.uint64))] if plan.launches[1:] or not outputs else []
         for variant, (takes_operands, has_partials, gives_results), range_ in plan.launches:
-            kind.run(variant, range_, operands * takes_operands + partials * has_partials + results * gives_results)
+            arguments = operands * takes_operands + partials * has_partials + results * gives_results
+            variant.run(range_, list(map(kind.behind, arguments)))
         return partials
 
     def _as_written(self, plan: _Plan, output: AnyArray, dtype: np.dtype[Any]) -> AnyArray:

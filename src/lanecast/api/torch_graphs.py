@@ -1,6 +1,6 @@
 """Makes kernels and array functions into operations that `torch.compile` can put in a graph.
 
-This module is imported only while PyTorch traces a function. It sees three kinds of code here: the first two functions
+This module is imported only while PyTorch traces a function. It sees three kinds of code here: the first few functions
 it traces, the `_registered` ones it runs once for a constant, and the `_in_graph` ones it runs on tensors with no data.
 Those tell it what a launch writes, so that it keeps the order of reads and writes.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ..diagnostics import ArgumentTypeError
+from ..diagnostics import ArgumentTypeError, CompileError
 from ..runtime.core.arguments import Local, local
 
 _callees: dict[int, Any] = {}  # A graph may be run at any time, so these are never let go.
@@ -40,6 +40,20 @@ def applied_with_constants(find: Callable[..., Any], key: tuple[Any, ...], opera
     return _apply_in_graph(_registered_by_key(find, key), list(operands), out)
 
 
+def applied_with_keywords(function: Any, names: tuple[str, ...], operands: Sequence[Any], out: Any) -> Any:
+    _registered(function)
+    return applied_with_constants(_operation_with_keywords, (id(function), names), operands, out)
+
+
+def _operation_with_keywords(number: int, names: tuple[str, ...]) -> Any:
+    return _callees[number]._operation_for(names)
+
+
+@torch.compiler.disable
+def between_graphs(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    return function(*arguments, **keywords)
+
+
 @torch.compiler.assume_constant_result
 def _registered(callee: Any) -> int:
     _callees[id(callee)] = callee
@@ -55,7 +69,13 @@ def _registered_by_key(find: Callable[..., Any], key: tuple[Any, ...]) -> int:
 def _launch_in_graph(
     number: int, sizes: list[int], arguments: list[Any], local: list[int], keywords: dict[str, Any]
 ) -> None:
-    _call(number, arguments, _callees[number]._written_places(), (local, keywords), sizes)
+    kernel = _callees[number]
+    ordered, options = kernel._in_order(arguments, keywords)
+    try:
+        written = kernel._written_places()
+    except CompileError:  # There is no code without the arrays' types or shapes. The launch will raise any mistake.
+        written = range(len(ordered))
+    _call(number, ordered, written, (local, options), sizes)
 
 
 @torch.compiler.allow_in_graph

@@ -19,7 +19,7 @@ from .sharing import as_array
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 Plain = Bytes | bytes | int
-READ_ONLY = "read-only, or a copy that DLPack made: pass one that can be written in place"
+READ_ONLY = "read-only, or a copy that DLPack made: pass one that can be written in place, such as x.detach()"
 _COPY_BACK = "and copy an output back"
 _BY_NAME = "make it with prog.dtype(...), and fill each field by its name"
 _PROBLEMS = (TypeError, ValueError, BufferError, RuntimeError, OverflowError)
