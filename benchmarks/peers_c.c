@@ -5,7 +5,7 @@ static inline int clamp(int x, int low, int high) { return x < low ? low : x > h
 
 static inline uint8_t nearest_byte(float x)
 {
-#ifdef __hexagon__ /* There the three functions are calls. */
+#if defined(__hexagon__) || defined(__arm__) /* There the three functions are calls. */
     return (x > 0 ? x < 255 ? x : 255 : 0) + 0x1p23f - 0x1p23f;
 #elif defined(__wasm__) /* There two of them are. */
     return __builtin_rintf(x > 0 ? x < 255 ? x : 255 : 0);

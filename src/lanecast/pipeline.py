@@ -92,7 +92,7 @@ def _inlined(
     kernel: Kernel, target: Target, recipe: Recipe, largest_group: int, keeps_sub_groups: bool = False
 ) -> Kernel:
     kernel = inline(kernel, recipe.assumptions, recipe.checks, recipe.checks == "all", largest_group, keeps_sub_groups)
-    return small_launches.in_small_memory(kernel) if target.is_microcontroller else kernel
+    return small_launches.in_small_memory(kernel, recipe.alignment == 1) if target.is_microcontroller else kernel
 
 
 def _vectorised(kernel: Kernel, target: Target, recipe: Recipe) -> Kernel:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from ..diagnostics import limits
 from ..ir import BOOL, COLD, I64, VOID, WRITES, Check, Construct, Kernel, Op, Rewriter, const, item, walk
-from ..ir.nodes import IN_FLASH, Query
+from ..ir.nodes import IN_FLASH, ROLLED, Query
 from ..passes.inline import SMALL_RANGE
 from ..passes.simplify import simplify
 
 DECLINE = Check("declined")  # It fails where code leaves a whole slice to other code.
 
 
-def in_small_memory(kernel: Kernel) -> Kernel:
+def in_small_memory(kernel: Kernel, is_last_resort: bool) -> Kernel:
     """The kernel has just been inlined, so its buffers and its loops are its own."""
     for parameter in kernel.parameters:
         if (buffer := parameter.buffer) and buffer.size.name == "size":
@@ -19,7 +19,7 @@ def in_small_memory(kernel: Kernel) -> Kernel:
             buffer.size.range = min(low, limits.MICROCONTROLLER_BYTES), min(high, limits.MICROCONTROLLER_BYTES)
     for op in walk(kernel.function.body):
         if op.name == "loop" and op.attr is None:
-            op.attr = IN_FLASH
+            op.attr = ROLLED if is_last_resort else IN_FLASH
     rewriter = Rewriter()
     for what, axis, limit in queries(kernel):
         if limit == SMALL_RANGE:

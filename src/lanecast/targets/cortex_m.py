@@ -78,6 +78,7 @@ CORTEX_M4 = Target(
     needs_alignment=True,
     register_passes=("in_words",),
     prices=CORTEX_M_PRICES,
+    live_vectors=6,
     is_microcontroller=True,
 )
 

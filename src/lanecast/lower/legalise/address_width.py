@@ -46,6 +46,8 @@ class _Shortener(Numbering):
     def value(self, old: Op) -> Op:
         if old.name == "size" and old.range[1] > _LONGEST_BUFFER:
             return self.min(old, _LONGEST_BUFFER)
+        if old.name == "size":
+            return self.convert(self.convert(old, I32), I64)
         return super().value(old)
 
     def copy_construct(self, op: Construct) -> None:

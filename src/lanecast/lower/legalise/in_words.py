@@ -11,10 +11,11 @@ from ...passes.dead_code import remove_dead_code
 from ...passes.numbering import Numbering
 from ...passes.shuffles import Pick, picks
 from ...targets import Target
+from .schedule import schedule
 
 
-def keep_in_words(function: Construct, _target: Target) -> Construct:
-    return remove_dead_code(_Packer().run(function))
+def keep_in_words(function: Construct, target: Target) -> Construct:
+    return remove_dead_code(_Packer().run(schedule(function, target.live_vectors)))
 
 
 def _is_packed(type: Type) -> bool:

@@ -43,8 +43,11 @@ def _pressure(run: Region, uses: Counter[Op]) -> int:
     return most
 
 
-def _can_move(op: Op) -> bool:
-    return op.name in PURE or (op.name == "load" and op.args[0].attr.frozen)
+def _fixed_in_order(run: Region) -> Region:
+    """Return what cannot move. A load can if nothing changes its buffer, or if the run only computes and loads."""
+    effects = [op for op in run if op.name not in PURE and op.name not in ("exit", "continue")]
+    only_loads = all(op.name == "load" for op in effects)
+    return [op for op in effects if not (op.name == "load" and (only_loads or op.args[0].attr.frozen))]
 
 
 def _users_of_spills(run: Region, live_vectors: int) -> dict[Op, list[Op]]:
@@ -69,8 +72,7 @@ class _Scheduler:
         self.left = {op: uses[op] for op in run}
         self.sharers, self.position = _users_of_spills(run, live_vectors), {op: index for index, op in enumerate(run)}
         self.order: Region = []
-        ending = run[-1:] if run[-1].name in ("exit", "continue") else []
-        for op in [op for op in run if not _can_move(op) and op not in ending] + run:
+        for op in _fixed_in_order(run) + run:
             self._need(op)
 
     def _need(self, root: Op) -> None:

@@ -136,7 +136,9 @@ class Charger:
         prices, bits = self.prices, self.widths[op]
         type = next((value.type for value in (op, *op.args) if value.type.is_float), None)
         if op in self._summed:
-            return [Charge(bits, prices.multiply)] * (op.name == "mul")
+            # Lanes that are narrower than any row takes are first widened, in two halves for each factor.
+            count = 6 if bits < min(row.operands[1].bits for row in self.target.rows_across) else 1
+            return [Charge(bits, count * prices.multiply, count)] * (op.name == "mul")
         lane = type or op.args[-1].type.with_bits(bits)
         if (lane not in self.in_vectors or (op.name, lane) in self._lane_by_lane) and op.args[-1].type.bits > 1:
             return [Charge(PER_LANE, self._price(op, prices.scalar) + prices.scalar / 4, 1, SCALAR)]
