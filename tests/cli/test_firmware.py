@@ -28,7 +28,8 @@ def test_an_object_fits_firmware(target, tmp_path):
     assert failing_line_under_qemu(FIXTURES / "firmware.c", target, tmp_path, f"-mcpu={target}") == 0
     described = output("readelf", "-A", "-S", "-W", tmp_path / "kernels.o")
     assert "Tag_ABI_VFP_args: VFP registers" in described and not re.search(r" \.(data|bss)", described)
-    assert set(re.findall(r" \.text\.lc_[a-z]+_[0-9a-f]{8}_(\w+)", described)) == {"add_on", "count", "window", "deep"}
+    in_sections = set(re.findall(r" \.text\.lc_[a-z]+_[0-9a-f]{8}_(\w+)", described))
+    assert in_sections == {"add_on", "count", "window", "tally", "deep"}
     # With no optimiser, every division in the header would show as a call.
     chip = ["--target=arm-none-eabihf", f"-mcpu={target}", "-ffreestanding", f"-I{tmp_path}"]
     assert "divmod" not in output("clang-22", *chip, "-S", "-o-", FIXTURES / "firmware.c")

@@ -7,11 +7,13 @@ from typing import NoReturn
 from ..ir import Buffer, Op
 from ..lower.expand.runtime_helpers import HELPERS, eabi
 from ..targets import Target
-from . import backend
+from ..targets.triples import has_only_thumb
+from . import backend, masked_atomics
 from .function import FunctionWriter
 from .text import Value, own_section, quoted, spell
 
 MEMSET = "memset"
+_FOR_A_LAUNCH = "hidden"  # The linkage of helpers in the library of an emulated launch.
 _CLEARS = tuple(f"{eabi.PREFIX}memclr{alignment}" for alignment in ("", 4, 8))
 
 
@@ -61,7 +63,9 @@ class _HelperWriter(FunctionWriter):
         raise AssertionError(site)
 
 
-def _definition(symbol: str, target: Target) -> str:
+def _definition(symbol: str, target: Target, linkage: str) -> str:
+    if symbol in masked_atomics.SYMBOLS:
+        return masked_atomics.definition(symbol, is_alone=linkage == _FOR_A_LAUNCH)
     if symbol == MEMSET:
         return _memset(f"i{target.pointer_bits}")
     if symbol in _CLEARS:
@@ -95,11 +99,12 @@ def _symbols(target: Target) -> dict[str, str]:
 
 def called(image: bytes, target: Target) -> set[str]:
     """Every object format keeps names as C strings. A chance match costs only a helper that is never called."""
-    return {symbol for symbol in (MEMSET, *_CLEARS, *_symbols(target)) if symbol.encode() + b"\0" in image}
+    atomics = masked_atomics.SYMBOLS if has_only_thumb(target.cpu) else ()
+    return {symbol for symbol in (MEMSET, *_CLEARS, *atomics, *_symbols(target)) if symbol.encode() + b"\0" in image}
 
 
 def _definitions(symbols: Iterable[str], target: Target, linkage: str) -> str:
-    texts = (_definition(x, target).replace(" {", own_section("text", x, target) + " {", 1) for x in sorted(symbols))
+    texts = (_definition(x, target, linkage).replace(" {", own_section("text", x, target) + " {", 1) for x in sorted(symbols))
     return "".join(f"\ndefine {linkage} {text}\n" for text in texts)
 
 
@@ -115,7 +120,7 @@ def _compile_with(
 
 def library(symbols: set[str], target: Target) -> bytes:
     """Return an object that defines some helpers, and calls no others."""
-    return _compile_with(f"target triple = {quoted(target.triple.encode())}\n", symbols, target, "hidden")[1]
+    return _compile_with(f"target triple = {quoted(target.triple.encode())}\n", symbols, target, _FOR_A_LAUNCH)[1]
 
 
 def compile_whole(text: str, target: Target, left_out: Collection[str] = ()) -> bytes:

@@ -19,6 +19,8 @@ def resized_in_memory(function: Construct, target: Target) -> dict[Op, Type]:
     for op in reversed(list(walk(function.body))):
         for arg in op.args:
             users.setdefault(arg, []).append(op)
+        if not op.type.is_vector:
+            continue
         own = users.get(op, [])
         if op.name in _LOADS and own and all(user.resizes and not user.narrows for user in own):
             wide = max((user.type for user in own), key=lambda type: type.bits)
@@ -29,4 +31,6 @@ def resized_in_memory(function: Construct, target: Target) -> dict[Op, Type]:
         register = register_type(target, wide)
         if register.is_vector and not op.type.lanes % register.lanes:
             found[op] = op.type.vector(register.lanes)
+        elif not register.is_vector and op.name != "load_up_to" and all(user.name != "store_up_to" for user in own):
+            found[op] = op.type.lane
     return found

@@ -93,6 +93,8 @@ class _Shortener(Numbering):
         is_cut = op.name == "convert" and _is_long(op.args[0]) and op.type.is_int and op.type.bits <= 32
         if is_cut and (not op.attr.saturate or self._fits(op.args[0])):
             return self.convert(self._low(op.args[0]), op.type, saturate=op.attr.saturate)
+        if is_cut and op.type.signed and op.args[0].type.signed:
+            return self.convert(self._saturated_word(op.args[0]), op.type, saturate=True)
         long = super().rewrite(op, args)
         if not _is_long(op) or not (low := self._low_word(op)):
             return long
@@ -103,6 +105,11 @@ class _Shortener(Numbering):
         extended = self.append(Op("convert", op.type, (low,), WRAP, op.span))
         extended.range = values
         return extended
+
+    def _saturated_word(self, old: Op) -> Op:
+        """Two comparisons of 64 bits would take twice as long as this look at the upper word."""
+        low, high = self._low(old), self.convert(self.shr(self.value(old), 32), I32)
+        return self.select(self.eq(high, self.shr(low, 31)), low, self.xor(self.shr(high, 31), I32.max))
 
     def _low_word(self, op: Op) -> Op | None:
         """Return the low word of a result, if it can be computed from the low words of the operands."""
