@@ -64,6 +64,8 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
+    if writer.faults:
+        writer.write_shared_report()
     areas, fixed_bytes = writer.scratch_areas()
     frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
     effort, section = _effort(writer), own_section("text", symbol, target)
@@ -110,6 +112,7 @@ class _CpuWriter(FunctionWriter):
         super().__init__()
         self.target, self.symbol, self.promise = target, symbol, promise
         self.has_polled = False
+        self.faults: dict[str, list[Value]] = {}  # The words of each block's fault.
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
@@ -331,9 +334,25 @@ class _CpuWriter(FunctionWriter):
         self.begin(passed)
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
-        for index, word in enumerate([constant(I64, site), *details]):
+        words = [constant(I64, site), *details]
+        if self.target.is_microcontroller:
+            self.faults[self.block] = words
+            self.line("br label %faulted")
+        else:
+            self._report(words)
+
+    def _report(self, words: Sequence[Value]) -> None:
+        for index, word in enumerate(words):
             self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
         self.line(f"ret i32 {abi.FAULTED}")
+
+    def write_shared_report(self) -> None:
+        """In firmware, all the checks share the code that reports a fault."""
+        body, self.lines = self.lines, self.epilogue
+        self.begin("faulted")
+        edges = ([f"[{word.name}, %{block}]" for word in words] for block, words in self.faults.items())
+        self._report([self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)])
+        self.lines = body
 
     def write_atomic(self, op: Op) -> Value:
         """One thread runs a whole group, so no other can touch its local memory."""

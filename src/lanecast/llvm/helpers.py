@@ -104,7 +104,9 @@ def called(image: bytes, target: Target) -> set[str]:
 
 
 def _definitions(symbols: Iterable[str], target: Target, linkage: str) -> str:
-    texts = (_definition(x, target, linkage).replace(" {", own_section("text", x, target) + " {", 1) for x in sorted(symbols))
+    texts = (
+        _definition(x, target, linkage).replace(" {", own_section("text", x, target) + " {", 1) for x in sorted(symbols)
+    )
     return "".join(f"\ndefine {linkage} {text}\n" for text in texts)
 
 
