@@ -212,9 +212,15 @@ def differences():
     return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.lanes == 16])
 
 
+def two_loops():
+    a = numbers((H, 75), np.uint8)
+    expected = np.int32(3 * (a.sum(1, int) - a[0].sum(dtype=int)) + a[0, :3].sum(dtype=int))
+    return Case((H,), [a, 0 * expected, 75], 1, expected, [lambda p: p.inner_loops and p.lanes == 1, in_nests])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
-CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences]
+CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences, two_loops]
 
 
 @pytest.fixture(autouse=True)

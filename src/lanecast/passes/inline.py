@@ -31,6 +31,7 @@ class Shape(NamedTuple):
     most_width: int = 0
     is_long: tuple[bool, bool] = (True, True)
     is_one_row: bool = False
+    is_small: bool = False  # Such a launch takes far less time than a second form of its code would to compile.
 
     @staticmethod
     def of(sizes: tuple[int, int, int]) -> "Shape":

@@ -51,7 +51,7 @@ class Planned(Kernel):
 
 def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:
     kernel = without_groups(kernel)
-    planner, by_groups = Planner(target, wishes), needs_groups(kernel)
+    planner, by_groups = Planner(target, wishes, shape.is_small), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
     function, histograms = keep_histograms(
         function, kernel.function, math.prod(kernel.local_size or ()) if by_groups else 1

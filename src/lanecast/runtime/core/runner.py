@@ -94,7 +94,8 @@ class Runner(ABC):
     def hints(self, grid: Grid, is_large: bool) -> tuple[int, Shape]:
         """Return `row_at_least` and `shape` of the `Assumptions`."""
         at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
-        return at_least, Shape.of(self.usual_sizes(grid)) if is_large and not self._uses_groups else Shape()
+        is_known = is_large and not self._uses_groups
+        return at_least, Shape.of(self.usual_sizes(grid)) if is_known else Shape(is_small=not is_large)
 
     def usual_sizes(self, grid: Grid) -> tuple[int, int, int]:
         """Return the range as one thread is likely to see it."""

@@ -241,7 +241,7 @@ class _Setup:
         if compiled.unit == "groups":
             granule = 1
         elif rows >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
-            granule = width
+            granule = width * (compiled.rows if rows >= 4 * compiled.rows else 1)
         elif share := _even_share(self.grid):
             granule = share
             while granule < count and (count % granule or granule) < compiled.shortest_run:

@@ -75,6 +75,8 @@ class _Emitter:
             self._one_by_one(run.thinned.body, run.thinned.start, run.stop, run.thinned.step)
         elif plan.tail == Tail.PREDICATED:
             self._predicated()
+        elif plan.narrower == 1:
+            self._in_nests()
         elif plan.lanes > 1:
             self._in_vectors()
         elif plan.interior:
@@ -164,15 +166,17 @@ class _Emitter:
 
     # Scalar code
 
-    def _in_scalars(self) -> None:
-        body = self.form.body
+    def _for_one_index(self, body: Construct) -> Construct:
+        """Return a body whose loops have their own plans, or at least their checks taken out."""
         if self.choice.loops:
             blocks: dict[Op, Construct] = {
                 inner.loop: emit_run(self.planner, self.planner.decide(choices)) for inner, choices in self.choice.loops
             }
             body = LoopReplacer(self.planner.target, blocks).run(body)
-        body = version_loops(body)
-        self._in_interior(partial(self._one_by_one, body))
+        return version_loops(body)
+
+    def _in_scalars(self) -> None:
+        self._in_interior(partial(self._one_by_one, self._for_one_index(self.form.body)))
 
     def _in_interior(self, loop: Callable[[Op, Op], None]) -> None:
         """`loop` can run any number of indices."""
@@ -233,6 +237,16 @@ class _Emitter:
         with maker.function(body.attr) as code:
             maker.inline(of_elements, [maker.mul(code.add_param(I64, self.indices), splits)])
         return _Vector(code, setting.lanes, 1)
+
+    def _in_nests(self) -> None:
+        """The indices that fill no vector go one at a time, and still have vectors along their loops."""
+        vector, alone = self._widened(self.form.body, self.plan.lanes), self._for_one_index(self.run.nested_form.body)
+
+        def fast(low: Op, high: Op) -> Op:
+            self._one_by_one(alone, self._as_far_as_whole(vector, low, high), high)
+            return high
+
+        self._between_edges(vector.period, 1, fast)
 
     def _in_vectors(self) -> None:
         b, run, plan = self.b, self.run, self.plan

@@ -44,7 +44,8 @@ class LoopReplacer(Rewriter):
         return self.binary(name, *(as_parts(self, FOLDS[name], value, type) for value in values))
 
     def copy_construct(self, op: Construct) -> None:
-        if not any(inner in self.blocks for inner in walk([op])) or not (nest := as_nest(op)):
+        has_parts = not self.in_parts.isdisjoint(op.results) or any(inner in self.blocks for inner in walk([op]))
+        if not has_parts or not (nest := as_nest(op)):
             return super().copy_construct(op)
         starts, way_out = dict(zip(op.params, self.values(op.args), strict=True)), nest.counted.guard.body
         results = dict(zip(way_out[-1].args, op.results, strict=True))

@@ -90,7 +90,7 @@ class _Rows:
         found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
-        if ids.get(1) in used:
+        if ids.get(1) in used and self.planner.allows_two_bodies:
             setup, row, body = self._body(0)
             tiler = Tiler(body, row[1])
             found.append(Rival(lambda: self._tile(tiler.tile(), setup), tiler.saves))

@@ -11,7 +11,7 @@ from . import legality
 from .candidates import Candidates
 from .cost import Profile
 from .gains import TRIPS_AT_ONCE
-from .plan import Offer, Plan, Price, Tail
+from .plan import Offer, Plan, Price
 
 _SHARE_OF_LOADS = 0.5  # The part of a loop's work that goes to loading and widening its operands.
 
@@ -34,14 +34,15 @@ class NestPricer:
         interiors = ((nest.loop, interior_for_all(nest)) for nest in self.nests)
         return {loop for loop, interior in interiors if interior and (may_repeat or not interior.settled_checks)}
 
-    def offers(self) -> Iterator[Offer]:
+    def offers(self, with_lanes: bool) -> Iterator[Offer]:
         alone = self.alone
         changes = (alone.stretches[x].times * price.total - alone.cycles(1, only=x) for x, price in self.inner.items())
-        yield self.candidates.scalar_offer(self.plan, self.form, alone.cycles(1) + sum(changes), alone.size(1))
-        if self._may_have_lanes():
+        cycles = alone.cycles(1) + sum(changes)
+        yield self.candidates.scalar_offer(self.plan, self.form, cycles, alone.size(1))
+        if with_lanes and self._may_have_lanes():
             for trips in (1, *TRIPS_AT_ONCE):
                 if trips == 1 or self.candidates.with_trips(self.form, trips, True):
-                    yield from self._with_lanes(self.plan._replace(trips=trips))
+                    yield from self._with_lanes(self.plan._replace(trips=trips), cycles)
 
     def _may_have_lanes(self) -> bool:
         """The lanes must reach each nest together, and make the same trips in it."""
@@ -53,9 +54,8 @@ class NestPricer:
         profile = candidates.profile(body)
         return all(legality.may_run_together(nest, profile) for nest in self.nests)
 
-    def _with_lanes(self, plan: Plan) -> Iterator[Offer]:
+    def _with_lanes(self, plan: Plan, one_index: float) -> Iterator[Offer]:
         candidates, form = self.candidates, self.candidates.form(plan._replace(lanes=2))
-        tails = [tail for tail in legality.tails(self.run, form) if tail != Tail.MASKED]
         usual = candidates.target.register_bits // 32
         totals = max((len(nest.totals) for nest in self.nests if nest.loop in self._together), default=0)
         for lanes in [candidates.forced_lanes] if candidates.forced_lanes else (usual // 2, usual, 2 * usual):
@@ -66,8 +66,10 @@ class NestPricer:
             cycles = profile.cycles(lanes) - sum(profile.cycles(lanes, only=loop) for loop in along)
             cycles += lanes * sum(self._in_lane(nest, lanes) for nest in self.nests)
             size = profile.size(lanes) - sum(profile.size(lanes, only=loop) for loop in along)
-            for tail in tails:
-                yield candidates.vector_offer(plan._replace(lanes=lanes, tail=tail), form, {lanes: cycles}, size)
+            is_whole = not self.run.is_row and not any(length % lanes for length in self.run.lengths)
+            shaped = plan._replace(lanes=lanes, narrower=0 if is_whole else 1)
+            size += self.alone.size(1) * shaped.narrower
+            yield candidates.vector_offer(shaped, form, {lanes: cycles, 1: one_index}, size)
 
     def _in_lane(self, nest: Nest, lanes: int) -> float:
         """Return the cycles of a nest for each of so many work-items."""

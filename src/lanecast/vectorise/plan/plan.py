@@ -62,7 +62,7 @@ class Plan(NamedTuple):
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
         parts += [f"then {self.narrower} at a time"] * bool(self.narrower)
-        parts += [f"{self.tail} tail"] * (self.lanes > 1)
+        parts += [f"{self.tail} tail"] * (self.lanes > 1 and self.narrower != 1)
         parts += ["checks settled before the run" if self.interior else "checks as it goes"]
         return ", ".join(parts)
 

@@ -49,14 +49,18 @@ class Rival(NamedTuple):
 
 def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] = ()) -> Run:
     trips = max(round(guess_trips(inner.loop)[0]), 1)
-    lengths = lengths or ([trips] if inner.counted.trips.constant is not None else [trips, 3 * trips + 1])
+    lengths = lengths or (
+        [trips] if inner.counted.trips.constant is not None else [trips // 3 + 1, trips, 3 * trips + 1]
+    )
     extent = Extent(const(I64, 0), inner.counted.trips)
     return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=list(inner.folds.values()))
 
 
 class Planner:
-    def __init__(self, target: Target, wishes: Wishes) -> None:
+    def __init__(self, target: Target, wishes: Wishes, is_small: bool = False) -> None:
         self.target, self.wishes = target, wishes
+        # Tiles and nests have a second plan beside them, for what they leave.
+        self.allows_two_bodies = not is_small or bool(wishes.plans) or wishes.seed is not None
         self.lists_all = wishes.lists_all or bool(wishes.plans) or wishes.seed is not None
         self.decisions: list[Decision] = []
         self.remarks: list[tuple[Span, str]] = []
@@ -106,7 +110,8 @@ class Planner:
             else:
                 candidates.refusals += best.candidates.refusals
         if loops:
-            yield from (Choice(offer, candidates, loops) for offer in NestPricer(candidates, prices).offers())
+            offers = NestPricer(candidates, prices).offers(self.allows_two_bodies)
+            yield from (Choice(offer, candidates, loops) for offer in offers)
 
     def decide(self, found: list[Choice]) -> Choice:
         found = sorted(found, key=lambda choice: choice.total)
