@@ -272,6 +272,9 @@ class _Emitter:
                 first = self._as_far_as_whole(vector, low, end)
             if plan.tail == Tail.MASKED:
                 return self._masked(self._as_far_as_whole(last, first, end), high, period)
+            if self.totals and overlaps:
+                self._add_last(last, self._as_far_as_whole(last, first, end), end, saved)
+                return end
             if wider and not overlaps:
                 return self._as_far_as_whole(last, first, end)
             with b.when(b.lt(first, end)) if wider else nullcontext():
@@ -351,21 +354,21 @@ class _Emitter:
                 with b.when(b.lt(last, b.get(reached)), cold=True):
                     b.exit(loop)
                 b.set(position, b.get(reached))
-            overlap = b.convert(b.sub(b.get(reached), last), I32)
-            b.exit_if(b.eq(overlap, lanes) if overlaps else const(BOOL, 1), twice)
+            b.exit_if(b.eq(b.sub(b.get(reached), last), lanes) if overlaps else const(BOOL, 1), twice)
             self._restore(saved)
-            if self.totals:
-                self._add_last(vector, last, overlap)
-                b.exit(twice)
             b.set(position, last)
 
-    def _add_last(self, vector: _Vector, index: Op, overlap: Op) -> None:
-        """Run a vector whose first lanes have been counted already. It has its own copy of the code, to drop those."""
-        b = self.b
-        for total, values in zip(self.totals, self._run_vector(vector, index), strict=True):
-            offsets = const(values.type.with_lane(I32), range(0, vector.lanes, vector.lanes // values.type.lanes))
-            is_repeated = b.lt(offsets, b.splat(overlap, values.type))
-            self._add([total], [b.select(is_repeated, neutral(total.name, values.type), values)])
+    def _add_last(self, vector: _Vector, reached: Op, end: Op, saved: Sequence[tuple[Op, Op, Op]]) -> None:
+        """Run the vector before `end`. It has its own copy of the code, which drops the lanes that are counted."""
+        b, lanes = self.b, vector.lanes
+        with b.when(b.lt(reached, end)):
+            self._restore(saved)
+            index = b.sub(end, lanes)
+            overlap = b.convert(b.sub(reached, index), I32)
+            for total, values in zip(self.totals, self._run_vector(vector, index), strict=True):
+                offsets = const(values.type.with_lane(I32), range(0, lanes, lanes // values.type.lanes))
+                is_repeated = b.lt(offsets, b.splat(overlap, values.type))
+                self._add([total], [b.select(is_repeated, neutral(total.name, values.type), values)])
 
     def _restore(self, saved: Sequence[tuple[Op, Op, Op]]) -> None:
         for store in saved:

@@ -215,12 +215,12 @@ class Candidates:
             if not self._may_win(cycles[lanes] / lanes):
                 break
             is_long = shortest >= 8 * lanes and not self.lists_all
-            narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and not is_long and not self.run.folds)]
+            narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and not is_long)]
             for second, tail in product(narrower, tails):
                 if (tail == Tail.MASKED and (second or is_long)) or (lanes > longest and tail != Tail.MASKED):
                     continue
                 has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and bool(self.run.folds))
-                size = sum(profile.size(n * plan.splits) for n in (lanes, second, lanes * has_copy) if n)
+                size = sum(profile.size(n * plan.splits) for n in (lanes, second, (second or lanes) * has_copy) if n)
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
                 self._to_beat = min(self._to_beat, offer.price.total)
                 yield offer

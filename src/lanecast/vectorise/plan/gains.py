@@ -43,8 +43,9 @@ def _gains_from_dots(target: Target, types: set[Type]) -> list[Gain]:
         return [Gain(2, _GAIN_FROM_DOTS)] * bool(types)
     # Signed bytes are cheaper to widen as they are loaded than to take apart, unless an instruction takes them whole.
     rows = (row for row in target.rows if row.op == "dot" and target.allows(row))
-    are_fours_best = I8 not in types or any(row.result.bits == 4 * row.operands[0].bits for row in rows)
-    fours, pairs = (_GAIN_FROM_DOTS, _LESSER_GAIN)[:: 1 if are_fours_best else -1]
+    if any(row.result.bits == 4 * row.operands[0].bits for row in rows):
+        return [Gain(4, _GAIN_FROM_DOTS)]
+    fours, pairs = (_LESSER_GAIN, _GAIN_FROM_DOTS) if I8 in types else (_GAIN_FROM_DOTS, _LESSER_GAIN)
     return [Gain(4, fours, target.register_bits // 8), Gain(2, pairs)]
 
 
