@@ -33,7 +33,7 @@ def _as_number(condition: Op, truth: bool) -> Linear:
     return Linear({condition: 1}) if truth else Linear({condition: -1}, 1)
 
 
-def _is_offset(term: Op) -> bool:
+def is_offset(term: Op) -> bool:
     return term.name == "item" and term.attr.what == "global_offset"
 
 
@@ -138,7 +138,7 @@ class Affine:
 
     def _typical(self, form: Linear) -> int:
         weights = {
-            term: factor for term, factor in form.terms.items() if term is not self.index and not _is_offset(term)
+            term: factor for term, factor in form.terms.items() if term is not self.index and not is_offset(term)
         }
         slope = form.terms.get(self.index, 0)
         # In `x < width - radius` the sizes must not cancel: the one that opposes the index is the large one.

@@ -169,5 +169,6 @@ def _stride(access: Op, spreads: Spreads) -> int:
     """Return the bytes between lanes, if they leave gaps that other accesses could fill, or else 0."""
     spread, size = spreads.of(access.args[1]), memory.accessed_type(access).size
     stride = spread.offsets[1] if spread else 0
-    has_gaps = spread and size < stride <= WIDEST_STRIDE * size and not stride % size
-    return stride if spread and has_gaps and spread.offsets == tuple(range(0, stride * spreads.lanes, stride)) else 0
+    has_gaps = spread and size < abs(stride) <= WIDEST_STRIDE * size and not stride % size
+    is_even = spread and has_gaps and spread.offsets == tuple(range(0, stride * spreads.lanes, stride))
+    return abs(stride) if is_even else 0

@@ -93,6 +93,7 @@ class _Group:
         for axis in range(3):
             first = b.add(item("global_offset", axis, limit), b.mul(self.ids[axis], self.sizes[axis]))
             self.origin.append(b.min(first, limit))  # It changes nothing, but gives the ids their range.
+            self.origin[-1].range = 0, limit
         self.function, self.box = self._trimmed(kernel.function)
         self.segments = Segments(self.function, fixed)
         if self.function is not kernel.function and self.segments.divergent:
@@ -361,7 +362,10 @@ class _ForAll(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         corner = zip(self.group.origin, self.group.box, strict=True) if op.name == "load" else ()
-        return emit_checked(self, op, args, [self.add(origin, start) for origin, (start, _) in corner])
+        copy = emit_checked(self, op, args, [self.add(origin, start) for origin, (start, _) in corner])
+        if copy.name != "const":
+            copy.range = op.range
+        return copy
 
 
 class _Segment(Rewriter):

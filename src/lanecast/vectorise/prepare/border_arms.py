@@ -23,6 +23,18 @@ def handles_border(condition: Op, arm: Region) -> bool:
     return any(op.name in ("lt", "le") and not sizes.isdisjoint(op.args) for op in walk(arm))
 
 
+def truth_inside(condition: Op) -> bool | None:
+    """Return the truth that `0 <= x && x < n`, or its opposite, has for an x inside. Any other condition gives None."""
+    if condition.name not in ("and", "or") or any(test.name not in ("lt", "le") for test in condition.args):
+        return None
+    is_and = condition.name == "and"
+    for low, high in (condition.args, condition.args[::-1]):
+        (zero, x), (same, size) = (test.args[:: 1 if is_and else -1] for test in (low, high))
+        if zero.constant == 0 and x is same and size.name == "argument":
+            return is_and
+    return None
+
+
 def peel_wrapping_loops(body: Construct) -> Construct:
     """Make the first test of `while (x < 0 || x >= n) x = ...` a branch, which an interior can decide."""
     chosen = {op: guard for op in walk(body.body) if isinstance(op, Construct) and (guard := _range_test(op))}

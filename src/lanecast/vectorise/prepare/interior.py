@@ -7,11 +7,13 @@ Each of these is an inequality in the index, so they are all solved once, before
 from collections.abc import Sequence
 
 from ...analysis import loops, memory, uses
-from ...analysis.affine import LARGEST, Affine, NotAffine
+from ...analysis.affine import LARGEST, Affine, NotAffine, is_offset
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, I64, PURE, Construct, Op, Region, Rewriter, const, walk
-from .border_arms import comparisons_in, handles_border
+from .border_arms import comparisons_in, handles_border, truth_inside
 from .counted_loops import difference_in
+
+_NEAR = 16  # Indices.
 
 
 class Interior:
@@ -67,6 +69,8 @@ class Interior:
             elif op.name == "require":
                 if always_runs and affine.attempt(affine.assume, _sufficient(op), True, False):
                     self.decided[op] = True
+            elif op.name == "select" and always_runs and (truth := truth_inside(op.args[0])) is not None:
+                self._assume_inside(op.args[0], truth)
             elif not isinstance(op, Construct):
                 continue
             elif always_runs and (counter := _only_counter(op)):
@@ -112,6 +116,14 @@ class Interior:
                 pending += (fresh := self.changing.intersection(op.args) - seen)
                 seen |= fresh
         return condition in self.changing and not self.is_loop
+
+    def _assume_inside(self, condition: Op, truth: bool) -> None:
+        """A tap outside the picture is replaced, as by zero. That is rare if it is only a little way from an id."""
+        index = next(arg for arg in condition.args[0].args if arg in condition.args[1].args)
+        signs = {factor > 0 for term, factor in linear(index).terms.items() if not is_offset(term)}
+        is_near = signs == {True} and abs(linear(index).constant) < _NEAR and any(x.name in ("get", "param") for x in linear(index).terms)
+        if is_near and self._may_decide(condition) and self.affine.attempt(self.affine.assume, condition, truth, True):
+            self.replaced[condition] = Linear({}, truth)
 
     def _may_decide(self, condition: Op) -> bool:
         tests = (test for test in comparisons_in(condition) if test in self.changing and self.origins)
