@@ -55,6 +55,7 @@ def test_reductions_scans_and_votes(engine, group, width):
     cases = {
         "get_sub_group_size()": len,
         "get_max_sub_group_size() * 100 + lane": lambda v: width * 100 + lanes_of(v),
+        "sub_group_ballot_bit_count(get_sub_group_ge_mask())": lambda v: width - lanes_of(v),
         "sub_group_reduce_add(x)": np.sum,
         "sub_group_reduce_min(x + 60)": lambda v: v.min() + 60,
         "sub_group_scan_inclusive_max(x)": np.maximum.accumulate,

@@ -248,8 +248,8 @@ def _own_bit(b: Builder) -> Op:
 
 
 def _lanes_that_are(b: Builder, relation: str) -> Op:
-    """Return a bit for each lane of the sub-group whose number compares so with this one's."""
-    own, present = _own_bit(b), b.shr(-1, b.sub(64, b.convert(sub_group_size(b), U64)))
+    """Return a bit for each lane of a full sub-group whose number compares so with this one's."""
+    own, present = _own_bit(b), b.shr(-1, b.sub(64, b.convert(_ask(b, "width"), U64)))
     below = b.sub(own, 1)
     up_to = b.or_(own, below)
     masks = {"eq": own, "lt": below, "le": up_to, "ge": b.not_(below), "gt": b.not_(up_to)}

@@ -2,12 +2,16 @@
 
 import sys
 import time
+from typing import TYPE_CHECKING
 
 from .. import constants as cl
 from ..values import text, uint, ulong
 from . import client
 from .entries import Callback, Device, Devices, Notify, Properties, Query, counted, entry, named
 from .objects import Failure, Handles, Object, library, require
+
+if TYPE_CHECKING:
+    from .events import Event
 
 
 class Context(Object):
@@ -23,7 +27,7 @@ class Context(Object):
         else:
             print(f"lanecast: {message}", file=sys.stderr, flush=True)
 
-    def check_owns(self, *things: "InContext") -> None:
+    def check_owns(self, *things: "InContext | Event") -> None:
         for thing in things:
             if thing.context is not self:
                 raise Failure(cl.INVALID_CONTEXT)

@@ -1,7 +1,7 @@
 """Turns Python functions into entries of the API, which take words and return one.
 
 A parameter's annotation says how it is made from the words of the C call. An `int` is a size, a pointer or a bit
-field as it stands. A kind of `Object` is looked up by its handle. An `Annotated` type names a function, which takes as
+field as it stands. A kind of `Handled` is looked up by its handle. An `Annotated` type names a function, which takes as
 many words as it has parameters. A function that returns something creates it: in C it has a last parameter for the
 error code. Any other returns the error code, and fails by raising `Failure`.
 """
@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 from .. import constants as cl
 from ..records import FAILS, FAILS_TO_CREATE, SUCCEEDS
 from . import client
-from .objects import Failure, Interrupted, Object, library, require
+from .objects import Failure, Handled, Interrupted, library, require
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -72,13 +72,14 @@ def _converter(annotation: Any) -> tuple[Any, int]:
     return annotation.handles.__getitem__ if "handles" in vars(annotation) else annotation.find, 1
 
 
-def entry(function: Function, without_python: int = FAILS, name: str = "") -> Function:
+def entry(function: Function, without_python: int = FAILS, name: str = "", owner: type | None = None) -> Function:
+    """If the function is a method, `owner` is the kind of object that it is for."""
     scope: dict[str, Any] = {"function": function, **_HELPERS}
     signature = inspect.signature(function)
     words: list[str] = []
     arguments = []
     for index, parameter in enumerate(signature.parameters.values()):
-        convert, count = _converter(parameter.annotation)
+        convert, count = _converter(owner if parameter.name == "self" else parameter.annotation)
         scope[f"convert{index}"] = convert
         taken = [f"word{len(words) + place}" for place in range(count)]
         arguments.append(f"convert{index}({', '.join(taken)})" if convert else taken[0])
@@ -96,17 +97,10 @@ def entry(function: Function, without_python: int = FAILS, name: str = "") -> Fu
 cleaning_entry = partial(entry, without_python=SUCCEEDS)
 
 
-def counted(name: str, kind: type[Object]) -> None:
+def counted(name: str, kind: type[Handled]) -> None:
     """Define `clRetain...` and `clRelease...`."""
-
-    def retain(thing: kind) -> None:  # type: ignore[valid-type]
-        Object.retain(thing)
-
-    def release(thing: kind) -> None:  # type: ignore[valid-type]
-        Object.release(thing)
-
-    cleaning_entry(retain, name=f"clRetain{name}")
-    cleaning_entry(release, name=f"clRelease{name}")
+    for verb, method in (("Retain", Handled.retain), ("Release", Handled.release)):
+        cleaning_entry(method, name=f"cl{verb}{name}", owner=kind)
 
 
 class Reply(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from .. import constants as cl
 from ..values import uint, ulong
 from . import client
-from .contexts import Context, InContext
+from .contexts import Context
 from .entries import Int, Query, UInt, as_uint, cleaning_entry, counted, entry
-from .objects import Failure, Handles, lock, require
+from .objects import Failure, Handled, Handles, Object, lock, require
 
 if TYPE_CHECKING:
     from .queues import Queue
@@ -23,18 +23,16 @@ _STAGES_TIMED = {
 }
 
 
-class Event(InContext):
+class Event(Handled):
     """A status only falls: from `QUEUED` to `COMPLETE`, which is 0, or below that to an error code."""
 
     handles = Handles(cl.INVALID_EVENT)
+    context: Context
     queue: "Queue | None" = None
     kind = cl.COMMAND_USER
     status = cl.SUBMITTED
     times: dict[int, int] | None = None  # When each status was reached, if the queue profiles.
     observers: list[tuple[int, Callable[[], object]]] | None = None
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
 
     def when(self, status: int, observer: Callable[[], object]) -> None:
         """Call a function once the event has come that far, which may be now."""
@@ -62,6 +60,11 @@ class Event(InContext):
         if self.status < cl.COMPLETE and self.queue:
             self.queue.has_unreported_fault = False
         return self.status
+
+
+class UserEvent(Event, Object):
+    def __init__(self, context: Context) -> None:
+        self.context = context
 
 
 # The events that a command waits for, and where its own goes if the client wants it.
@@ -92,7 +95,7 @@ counted("Event", Event)
 
 @entry
 def clCreateUserEvent(context: Context) -> Event:
-    return Event(context)
+    return UserEvent(context)
 
 
 @entry

@@ -39,17 +39,15 @@ def require(condition: object, status: int = cl.INVALID_VALUE) -> None:
         raise Failure(status)
 
 
-def _new_handle() -> int:
+def _make_handles() -> None:
     """Handles are never freed, as the loader reads through one even after its release, or after Python has ended.
 
     The oldest is used first, so that a stale handle is most likely to be refused.
     """
-    if len(_free_handles) < _HANDLES_AT_ONCE:
-        dispatch_table = client.read_word(library.platform)
-        words = (ctypes.c_uint64 * _HANDLES_AT_ONCE)(*[dispatch_table] * _HANDLES_AT_ONCE)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))
-        _free_handles.extend(range(ctypes.addressof(words), ctypes.addressof(words) + ctypes.sizeof(words), 8))
-    return _free_handles.popleft()
+    dispatch_table = client.read_word(library.platform)
+    words = (ctypes.c_uint64 * _HANDLES_AT_ONCE)(*[dispatch_table] * _HANDLES_AT_ONCE)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))
+    _free_handles.extend(range(ctypes.addressof(words), ctypes.addressof(words) + ctypes.sizeof(words), 8))
 
 
 class Handles(dict[int, Any]):
@@ -65,11 +63,12 @@ class Handles(dict[int, Any]):
         return found
 
 
-class Object:
+class Handled:
+    """Its handle ends with the client's last reference."""
+
     handles: ClassVar[Handles]
     handle = 0
     references = 0
-    destructors: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def find(cls, handle: int) -> Self:
@@ -83,9 +82,11 @@ class Object:
 
     def publish(self) -> int:
         """Give the client its first reference, and return the handle."""
-        self.handle, self.references = _new_handle(), 1
-        self.handles[self.handle] = self
-        return self.handle
+        if len(_free_handles) < _HANDLES_AT_ONCE:
+            _make_handles()
+        self.handle = handle = _free_handles.popleft()
+        self.references, self.handles[handle] = 1, self
+        return handle
 
     def retain(self) -> None:
         with lock:
@@ -98,8 +99,20 @@ class Object:
                 raise Failure(self.handles.invalid)
             self.references -= 1
             if not self.references:
-                self.handles.released[self.handle] = weakref.ref(self)
+                self._on_last_release()
                 del self.handles[self.handle]
+
+    def _on_last_release(self) -> None:
+        _free_handles.append(self.handle)
+
+
+class Object(Handled):
+    """Its handle lasts for as long as anything needs it."""
+
+    destructors: tuple[tuple[int, int], ...] = ()
+
+    def _on_last_release(self) -> None:
+        self.handles.released[self.handle] = weakref.ref(self)
 
     def on_destruction(self, function: int, data: int) -> None:
         require(function)

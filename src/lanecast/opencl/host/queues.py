@@ -19,7 +19,7 @@ from . import client
 from .contexts import Context, InContext
 from .entries import Device, Properties, Query, UInt, cleaning_entry, counted, entry, named
 from .events import Event, Linked, Links, check_succeeded
-from .objects import Failure, Handles, Interrupted, library, lock, require
+from .objects import Failure, Handles, Interrupted, Object, library, lock, require
 
 _KNOWN_PROPERTIES = QUEUE_PROPERTIES | cl.QUEUE_ON_DEVICE | cl.QUEUE_ON_DEVICE_DEFAULT
 
@@ -34,6 +34,8 @@ NO_ACTION: Action = nothing, (), None
 
 
 class Command(Event):
+    """One that has already run calls nobody back later, so its handle need not outlast the client's references."""
+
     queue: "Queue"
 
     def __init__(self, queue: "Queue", kind: int, status: int, start: int) -> None:
@@ -43,7 +45,7 @@ class Command(Event):
             self.times = dict.fromkeys((cl.QUEUED, cl.SUBMITTED, cl.RUNNING), start) | {status: time.monotonic_ns()}
 
 
-class Deferred(Command):
+class Deferred(Command, Object):
     """A command in a backlog. It fails if an event that it `awaited` has, but not if an earlier command has."""
 
     def __init__(self, queue: "Queue", kind: int, action: Action, awaited: Sequence[Event]) -> None:
