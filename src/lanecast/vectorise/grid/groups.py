@@ -36,6 +36,7 @@ from ...ir.pointers import ZERO
 from ...passes.checks import emit_checked
 from ...passes.promote import promote_variables
 from ...passes.simplify import simplify
+from ..emit.loops import emit_run
 from ..plan.plan import AXES
 from ..plan.search import Planner
 from ..prepare.runs import Run
@@ -48,6 +49,7 @@ from .items import run_items
 from .private_memory import Copies
 from .rows import id_limit
 from .sub_groups import has_collectives, in_lanes, set_loops_apart, split_at_bit
+from .trees import as_one_step, unroll_trees
 
 _FEWEST_ALONG_AN_AXIS = 4
 _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
@@ -55,7 +57,7 @@ _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
 
 def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     b = Builder(kernel.function.span)
-    kernel = replace(kernel, function=with_shared_inductions(set_loops_apart(kernel.function), kernel.local_size))
+    kernel = replace(kernel, function=with_shared_inductions(set_loops_apart(unroll_trees(kernel.function)), kernel.local_size))
     with b.function(kernel.name) as function:
         begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
         limit, places = id_limit(kernel.function), []
@@ -303,7 +305,10 @@ class _Group:
 
             code = Construct("block")
             code.body.extend(ops)
-            run, block = run_items(self.planner, run, rivals(code, {axis: x for axis, x in ids.items() if x}, make))
+            if step := as_one_step(self.planner, run):
+                block = emit_run(self.planner, step)
+            else:
+                run, block = run_items(self.planner, run, rivals(code, {axis: x for axis, x in ids.items() if x}, make))
             self._repeat(block, {local[axis]: self.box[axis] for axis in (2, 1, 0) if AXES[axis] != run.along})
         self.some_wait |= first.may_leave
         if test and first.may_leave:

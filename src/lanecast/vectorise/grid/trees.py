@@ -1,0 +1,63 @@
+"""Unrolls the loop of a tree of sums, such as `for (s = 32; s; s /= 2) { if (id < s) t[id] += t[id + s]; barrier(); }`.
+
+Each step then has a known number of work-items, and is a few operations on whole registers.
+"""
+
+from ...analysis import loops
+from ...analysis.divergence import differing_ids
+from ...analysis.linear import linear
+from ...ir import ACCESSES, Construct, Op, walk
+from ...passes.dead_code import remove_dead_code
+from ...passes.simplify import Simplifier
+from ..plan.candidates import Candidates
+from ..plan.plan import Offer, Plan, Price
+from ..plan.search import Choice, Planner
+from ..prepare.runs import Run
+
+_MOST_STEPS, _LONGEST_STEP = 10, 64  # The second counts operations.
+_MOST_LANES = 16
+
+
+def unroll_trees(function: Construct) -> Construct:
+    ids = differing_ids(function)
+    found = (op for op in walk(function.body) if isinstance(op, Construct) and op.name == "loop")
+    trees = {loop: steps for loop in found if (steps := _steps(loop, ids))}
+    return remove_dead_code(_Unroller(trees).run(function)) if trees else function
+
+
+def _steps(loop: Construct, ids: set[Op]) -> int | None:
+    ops = list(walk(loop.body))
+    if len(ops) > _LONGEST_STEP or len(loop.params) != 1 or not any(op.name == "barrier" for op in loop.body):
+        return None
+    tests = (op.args[0] for op in loop.body if op.name == "if" and op.args[0].name == "lt")
+    halves = any(not ids.isdisjoint(linear(test.args[0]).terms) and loop.params[0] in linear(test.args[1]).terms for test in tests)
+    return loops.trip_count(loop, lambda op: op, _MOST_STEPS) if halves and _is_plain(ops) else None
+
+
+def _is_plain(ops: list[Op]) -> bool:
+    """Return whether code only moves neighbours in local memory."""
+    accesses = [op for op in ops if op.name in ACCESSES]
+    terms = [term for op in accesses for term in linear(op.args[1]).terms]
+    is_local = all(op.name != "atomic" and op.args[0].attr.space == "local" for op in accesses)
+    return is_local and all(term.name != "mul" for term in terms) and not any(op.name in ("loop", "intrinsic") for op in ops)
+
+
+class _Unroller(Simplifier):
+    def __init__(self, trees: dict[Construct, int]) -> None:
+        super().__init__(restructure=False)
+        self.trees = trees
+
+    def _trips_to_unroll(self, loop: Construct) -> int | None:
+        return self.trees.get(loop)
+
+
+def as_one_step(planner: Planner, run: Run) -> Choice | None:
+    """A step has one obvious plan, and there are many steps, so no other is priced."""
+    count, ops = run.stop.constant, list(walk(run.body.body))
+    if run.start.constant != 0 or not count or count.bit_count() > 1 or count > run.body.params[0].range[1]:
+        return None
+    if len(ops) > _LONGEST_STEP or not _is_plain(ops) or planner.lists_all or planner.wishes.lanes:
+        return None
+    candidates, plan = Candidates(run, planner.target), Plan(run.along, min(count, _MOST_LANES))
+    cycles = candidates.one_index * count / plan.lanes / (run.body.params[0].range[1] + 1)
+    return planner.decide([Choice(Offer(plan, Price(cycles)), candidates)])
