@@ -163,3 +163,37 @@ def test_a_group_loads_its_bounds_once():
     with pytest.raises(lc.BoundsError) as fault:
         kernel[32](ends, out, local_size=8)
     assert (fault.value.array, fault.value.work_item[0]) == ("ends", 24)
+
+
+@pytest.mark.parametrize(("counter", "first"), [("int", -70), ("int", 5), ("ulong", 0), ("uchar", 3)])
+def test_shares_of_a_row_and_then_a_tree(counter, first):
+    source = f"""kernel void k(global const int *in, global int *out, int first, int n) {{
+        local int sums[32];
+        int me = get_local_id(0), sum = 0;
+        for ({counter} i = first + 2 * me; i < n - 50 * (int)get_group_id(0); i += 64) sum = 3 * sum + in[i + 70];
+        sums[me] = sum;
+        for (int s = 16; s; s /= 2) {{
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (me < s) sums[me] = 2 * sums[me] - sums[me + s];
+        }}
+        if (me == 0) out[get_group_id(0)] = sums[0];
+    }}"""
+    x, out, expected = PICTURE.ravel().astype(np.int32), np.zeros(4, np.int32), []
+    lc.Program(source).k[128](x, out, first, 180, local_size=32)
+    for n in range(180, 0, -50):
+        sums = np.array([np.polyval(x[70 + first + 2 * me : 70 + n : 64], 3) for me in range(32)])
+        while len(sums) > 1:
+            sums = 2 * sums[: len(sums) // 2] - sums[len(sums) // 2 :]
+        expected.append(sums[0])
+    assert out.tolist() == expected
+
+
+def test_pixels_are_mirrored_and_padded():
+    source = """kernel void k(global const uchar *in, global uchar *out, int n) {
+        int x = get_global_id(0), y = get_global_id(1), from = x + 2;
+        uchar3 pixel = vload3(y * n + min(from, n - 1), in);
+        vstore3((from < 0) | (from >= n) ? (uchar3)9 : pixel, y * n + n - 1 - x, out);
+    }"""
+    x, out = PICTURE.reshape(3, 175, 3), np.zeros((3, 175, 3), np.uint8)
+    lc.Program(source).k[175, 3](x, out, 175)
+    assert out.tolist() == np.pad(x[:, 2:], [(0, 0), (0, 2), (0, 0)], constant_values=9)[:, ::-1].tolist()

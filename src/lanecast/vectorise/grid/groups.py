@@ -57,7 +57,9 @@ _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
 
 def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     b = Builder(kernel.function.span)
-    kernel = replace(kernel, function=with_shared_inductions(set_loops_apart(unroll_trees(kernel.function)), kernel.local_size))
+    kernel = replace(
+        kernel, function=with_shared_inductions(set_loops_apart(unroll_trees(kernel.function)), kernel.local_size)
+    )
     with b.function(kernel.name) as function:
         begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
         limit, places = id_limit(kernel.function), []

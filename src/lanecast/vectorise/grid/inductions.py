@@ -6,7 +6,7 @@ An index that starts at a work-item's own place, and moves as all others do, bec
 from ...analysis import loops
 from ...analysis.barriers import barrier_holders
 from ...analysis.divergence import differing_ids
-from ...ir import Construct, Op, Rewriter
+from ...ir import Construct, Op, Rewriter, walk
 from ...passes.simplify import simplify
 from ..prepare.distances import split_distances
 
@@ -17,7 +17,11 @@ def with_shared_inductions(function: Construct, local_size: tuple[int, int, int]
     if any(_is_position(param) for loop in found for param in loop.params):
         # The second pass finds the coordinates that never change.
         function = simplify(simplify(_Splitter(found).run(function), restructure=False), restructure=False)
-    split = split_distances(function, differing_ids(function, local_size)) if found else function
+    if not found:
+        return function
+    holders = barrier_holders(function)
+    others = (op for op in walk(function.body) if isinstance(op, Construct) and op not in holders)
+    split = split_distances(function, differing_ids(function, local_size), (x for op in others for x in op.params))
     return function if split is function else simplify(split, restructure=False)
 
 

@@ -14,7 +14,7 @@ from ..plan.plan import Offer, Plan, Price
 from ..plan.search import Choice, Planner
 from ..prepare.runs import Run
 
-_MOST_STEPS, _LONGEST_STEP = 10, 64  # The second counts operations.
+_MOST_STEPS, _LONGEST_STEP = 14, 64  # The second counts operations.
 _MOST_LANES = 16
 
 
@@ -30,7 +30,10 @@ def _steps(loop: Construct, ids: set[Op]) -> int | None:
     if len(ops) > _LONGEST_STEP or len(loop.params) != 1 or not any(op.name == "barrier" for op in loop.body):
         return None
     tests = (op.args[0] for op in loop.body if op.name == "if" and op.args[0].name == "lt")
-    halves = any(not ids.isdisjoint(linear(test.args[0]).terms) and loop.params[0] in linear(test.args[1]).terms for test in tests)
+    halves = any(
+        not ids.isdisjoint(linear(test.args[0]).terms) and loop.params[0] in linear(test.args[1]).terms
+        for test in tests
+    )
     return loops.trip_count(loop, lambda op: op, _MOST_STEPS) if halves and _is_plain(ops) else None
 
 
@@ -39,7 +42,11 @@ def _is_plain(ops: list[Op]) -> bool:
     accesses = [op for op in ops if op.name in ACCESSES]
     terms = [term for op in accesses for term in linear(op.args[1]).terms]
     is_local = all(op.name != "atomic" and op.args[0].attr.space == "local" for op in accesses)
-    return is_local and all(term.name != "mul" for term in terms) and not any(op.name in ("loop", "intrinsic") for op in ops)
+    return (
+        is_local
+        and all(term.name != "mul" for term in terms)
+        and not any(op.name in ("loop", "intrinsic") for op in ops)
+    )
 
 
 class _Unroller(Simplifier):

@@ -14,21 +14,21 @@ from .counted_loops import defined_in
 _DEEPEST_CHOICE = 4
 
 
-def split_distances(body: Construct, ids: Iterable[Op] = ()) -> Construct:
-    """The lanes differ in the body's parameters, and in the `ids`."""
+def split_distances(body: Construct, ids: Iterable[Op] = (), kept: Iterable[Op] = ()) -> Construct:
+    """The lanes differ in the body's parameters, and in the `ids`. Values that are `kept` are not split."""
     if not any(isinstance(op, Construct) and (op.params or op.results) for op in walk(body.body)):
         return body
-    bases = _Bases(body, ids).of
+    bases = _Bases(body, ids, kept).of
     return _Splitter(bases).run(body) if any(value.name in ("param", "result") for value in bases) else body
 
 
 class _Bases:
     """`of` maps a value to the varying one from which it is a shared distance away."""
 
-    def __init__(self, body: Construct, ids: Iterable[Op]) -> None:
+    def __init__(self, body: Construct, ids: Iterable[Op], kept: Iterable[Op]) -> None:
         self.divergence, self.jumps = Divergence(body, [*body.params, *ids]), jumps_by_label(body.body)
         self.wanted = {op for op in uses.addressing(body.body) & self.divergence.varying if op.type.is_int}
-        self.refused: set[Op] = set()
+        self.refused = set(kept)
         while True:
             # A loop's parameters are first taken to keep their bases. Those that do not are left out of the next try.
             self.of: dict[Op, Op] = {}

@@ -121,7 +121,11 @@ class Interior:
         """A tap outside the picture is replaced, as by zero. That is rare if it is only a little way from an id."""
         index = next(arg for arg in condition.args[0].args if arg in condition.args[1].args)
         signs = {factor > 0 for term, factor in linear(index).terms.items() if not is_offset(term)}
-        is_near = signs == {True} and abs(linear(index).constant) < _NEAR and any(x.name in ("get", "param") for x in linear(index).terms)
+        is_near = (
+            signs == {True}
+            and abs(linear(index).constant) < _NEAR
+            and any(x.name in ("get", "param") for x in linear(index).terms)
+        )
         if is_near and self._may_decide(condition) and self.affine.attempt(self.affine.assume, condition, truth, True):
             self.replaced[condition] = Linear({}, truth)
 

@@ -10,6 +10,7 @@ from ...passes.checks import emit_checked
 from ...passes.simplify import UNROLLED_TRIPS, simplify
 from .border_arms import peel_wrapping_loops
 from .borders import blend_borders
+from .common_trips import split_common_trips
 from .counted_loops import count_loops
 from .distances import split_distances
 from .eager_order import use_loads_at_once
@@ -149,7 +150,7 @@ class Run:
     @cached_property
     def _split(self) -> Construct:
         """The body in scalars, which is how vector code is made from it."""
-        return split_distances(scalarise(self._counted[0]))
+        return split_distances(scalarise(split_common_trips(self._counted[0], Extent(self.start, self.stop))))
 
     @cached_property
     def looping_form(self) -> Form:

@@ -19,6 +19,7 @@ _WIDEST_ITEM = 64  # The elements that a work-item takes in one trip.
 class Strided(NamedTuple):
     """The counter starts at `factor` times the index plus a shared value. It goes up by `step` until `bound`."""
 
+    counter: Op
     step: Op
     bound: Op
     inclusive: bool
@@ -33,7 +34,7 @@ def strided_loops(body: Construct) -> dict[Op, Strided]:
     divergence, found = Divergence(body, body.params), dict[Op, Strided]()
     pending = list(body.body)
     for op in pending:
-        if isinstance(op, Construct) and (strided := _recognise(op, body.params[0], divergence.varying)):
+        if isinstance(op, Construct) and (strided := _for_anyone(op, body.params[0], divergence.varying)):
             found[op] = strided
         elif isinstance(op, Construct):
             if op in divergence.divergent or not divergence.varying.isdisjoint([*op.params, *op.results]):
@@ -47,31 +48,32 @@ def strided_loops(body: Construct) -> dict[Op, Strided]:
     return found
 
 
-def _recognise(loop: Construct, index: Op, varying: set[Op]) -> Strided | None:
-    if loop.name != "loop" or len(loop.params) != 1 or loop.results:
+def as_strided(loop: Construct, index: Op, varying: set[Op]) -> Strided | None:
+    """The loop's only way out must be a first test of its counter."""
+    changing, guard = defined_in(loop) - fixed_in(loop), next(op for op in loop.body if op.name not in PURE)
+    if not isinstance(guard, Construct) or not loops.is_guard(guard) or guard.body[-1].attr is not loop:
         return None
-    own, (counter,) = defined_in(loop), loop.params
-    changing = own - fixed_in(loop)
-    name, step = steps_of(loop, changing).get(counter, ("", counter))
-    guard = next(op for op in loop.body if op.name not in PURE)
-    if name != "add" or not isinstance(guard, Construct) or not loops.is_guard(guard) or len(guard.body) != 1:
+    test, region = guard.args[0], [op for op in loop.body[:-1] if op is not guard]
+    if test.name not in ("lt", "le") or any(isinstance(op, Construct) and loops.leaks(op) for op in region):
         return None
-    test, start = guard.args[0], linear(loop.args[0])
-    if test.name not in ("lt", "le") or guard.body[0].attr is not loop or not _is_counter(test.args[1], counter):
+    for counter, (name, step) in steps_of(loop, changing).items():
+        start, bound = linear(loop.args[loop.params.index(counter)]), test.args[0]
+        factor = start.terms.get(index, 0)
+        shared = [step, bound, *start.plus(Linear({index: -factor})).terms]
+        is_shared_out = 0 < factor <= _WIDEST_ITEM and varying.isdisjoint(shared) and bound not in changing
+        if name == "add" and is_shared_out and _is_counter(test.args[1], counter):
+            return Strided(counter, step, bound, test.name == "lt", region, factor)
+    return None
+
+
+def _for_anyone(loop: Construct, index: Op, varying: set[Op]) -> Strided | None:
+    """Any work-item could run any trip of such a loop."""
+    if loop.name != "loop" or len(loop.params) != 1 or loop.results or not (how := as_strided(loop, index, varying)):
         return None
-    bound, region = test.args[0], [op for op in loop.body[:-1] if op is not guard]
-    if not varying.isdisjoint((step, bound)) or bound in changing:
-        return None
-    if not 0 < (factor := start.terms.get(index, 0)) <= _WIDEST_ITEM:
-        return None
-    base = start.plus(Linear({index: -factor}))
-    inside = set(walk(region))
-    outer = {arg for op in inside for arg in op.args} - own
-    is_closed = all(op.attr in inside for op in inside if op.name in ("exit", "continue"))
+    outer = {arg for op in walk(how.region) for arg in op.args} - defined_in(loop)
     has_private = any(arg.name == "buffer" and arg.attr.space == "private" for arg in outer)
-    if not is_closed or has_private or not varying.isdisjoint([*base.terms, *outer]):
-        return None
-    return Strided(step, bound, test.name == "lt", region, factor)
+    ends_plainly = all(len(op.body) == 1 for op in loop.body if isinstance(op, Construct) and op not in how.region)
+    return how if ends_plainly and not has_private and varying.isdisjoint(outer) else None
 
 
 def _is_counter(value: Op, counter: Op) -> bool:
