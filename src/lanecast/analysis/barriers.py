@@ -1,7 +1,7 @@
 """Finds barriers that only part of a group may reach, while the others still have work to do."""
 
-from ..ir import PURE, Construct, Op, Region, walk
-from .divergence import Divergence
+from ..ir import PURE, Construct, Op, Region
+from .divergence import Divergence, differing_ids
 
 
 def barrier_holders(construct: Construct) -> set[Op]:
@@ -45,9 +45,7 @@ class _Search(Divergence):
         self.final: set[Op] = set()
         self.waiting: set[tuple[str, Op]] = set()
         self._find_final(function, {function})
-        queries = {arg for op in walk(function.body) for arg in op.args if arg.name == "item"}
-        ids = [query for query in queries if query.attr.what in ("local_id", "global_id")]
-        super().__init__(function, ids, _differs_by_itself)
+        super().__init__(function, differing_ids(function), _differs_by_itself)
 
     def _find_final(self, construct: Construct, ends: set[Op]) -> None:
         for region in construct.regions:

@@ -7,9 +7,9 @@ counters of loops with constant bounds. Other work-items see it after a barrier.
 from collections.abc import Iterator
 from itertools import takewhile
 
-from ..ir import Buffer, Construct, Kernel, Op, Region, item, walk
+from ..ir import Buffer, Construct, Kernel, Op, Region, item
 from . import loops, memory
-from .divergence import Divergence
+from .divergence import Divergence, differing_ids
 from .linear import Linear, linear
 
 MOST_BYTES = 1 << 20  # More than any GPU has for a group or a thread.
@@ -62,9 +62,7 @@ class _Search:
         self.found: Bytes = {}
         sizes = enumerate(kernel.local_size or ()) if self.is_shared else ()
         self.ids = {item("local_id", axis, size): range(size) for axis, size in sizes}
-        queries = {arg for op in walk(kernel.function.body) for arg in op.args if arg.name == "item"}
-        varying = [query for query in queries if query.attr.what in ("local_id", "global_id")]
-        self.flow = Divergence(kernel.function, varying, _may_differ)
+        self.flow = Divergence(kernel.function, differing_ids(kernel.function), _may_differ)
 
     def visit(self, region: Region, seen: Bytes, stored: Bytes, own: set[object], is_whole_group: bool) -> None:
         """`seen` is the part of `stored` that all can read. `own` holds the places that this work-item stored to."""

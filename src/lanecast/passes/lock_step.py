@@ -9,7 +9,7 @@ from itertools import dropwhile, groupby
 
 from ..analysis import loops
 from ..analysis.barriers import barrier_holders
-from ..analysis.divergence import Divergence
+from ..analysis.divergence import Divergence, differing_ids
 from ..ir import PURE, U32, VOID, Buffer, Construct, Op, Region, Rewriter, Variable, const, receivers, walk
 from ..ir.pointers import ZERO
 from .promote import promote_variables
@@ -28,8 +28,7 @@ def _divergence(function: Construct, skeleton: set[Op]) -> Divergence:
 
     That leaves out the counter of a divergent loop, and a construct that only those that run can leave.
     """
-    queries = (arg for op in walk(function.body) for arg in op.args if arg.name == "item")
-    varying = {query for query in queries if query.attr.what in ("local_id", "global_id")}
+    varying = differing_ids(function)
     uniform = {op for op in skeleton if not (isinstance(op, Construct) and _has_dead_end(op))}
 
     def differs(op: Op) -> bool:

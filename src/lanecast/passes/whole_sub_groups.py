@@ -6,7 +6,7 @@ Lane 0 leads each reduction or scan that the whole of its sub-group or group is 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..analysis.divergence import Divergence
+from ..analysis.divergence import Divergence, differing_ids
 from ..ir import ACCESSES, Buffer, Kernel, Op, Rewriter, const, walk
 from .collectives import LEADERS, MEETING
 from .simplify import simplify
@@ -58,8 +58,7 @@ def _elections(ops: Iterable[Op], name: str) -> set[Buffer]:
 def _within_teams(kernel: Kernel, ops: list[Op], fills_rows: bool) -> Divergence:
     """Find what may differ within a group; or, if whole sub-groups fill its rows, within one of those."""
     width = kernel.sub_group_size
-    queries = (arg for op in ops for arg in op.args if arg.name == "item")
-    ids = {x for x in queries if x.attr.what in ("local_id", "global_id") and (x.attr.axis == 0 or not fills_rows)}
+    ids = {x for x in differing_ids(kernel.function) if x.attr.axis == 0 or not fills_rows}
 
     def differs(op: Op) -> bool:
         may_be_private = op.name == "load" and (op.args[0].name != "buffer" or op.args[0].attr.space == "private")

@@ -10,9 +10,9 @@ from ...analysis import memory
 from ...ir import BOOL, COLD, PURE, Construct, Op, Region, const, walk
 from ...passes.algebra import ALGEBRA
 from ...passes.numbering import Numbering
+from .border_arms import comparisons_in
 
 _MOST_OPERATIONS = 400
-_LOGIC = frozenset({"and", "or", "xor"})
 _ALLOWED = frozenset({"load", "store", "if", "block", "exit"})
 
 
@@ -49,16 +49,7 @@ def _branches_on_data(ops: Region) -> bool:
             data.update(op.results)
         elif op.name == "load" or (op.name == "and" and op.type is not BOOL) or not data.isdisjoint(op.args):
             data.add(op)
-    return all(test in data for op in ops if op.name == "if" for test in _tests_in(op.args[0]))
-
-
-def _tests_in(condition: Op) -> list[Op]:
-    found, pending = set(), [condition]
-    while pending:
-        if (op := pending.pop()) not in found:
-            found.add(op)
-            pending += op.args if op.name in _LOGIC else ()
-    return [op for op in found if op.name not in _LOGIC and op.name != "const"]
+    return all(test in data for op in ops if op.name == "if" for test in comparisons_in(op.args[0]))
 
 
 class _Flattener(Numbering):
