@@ -222,3 +222,18 @@ def test_floats_and_vectors():
     assert (floats.low, floats.high, floats.headroom, floats.format) == (-3, 300, None, lc.fixed(16, 6))
     assert (bytes_.count, bytes_.saturations, bytes_.low, bytes_.high, bytes_.format.bits) == (1, 3, -3, 300, 10)
     assert list(report.snr) == ["y"]
+
+
+def test_python_totals_and_reductions():
+    body = """
+    halves, total = lc.private_array(3, lc.i32), 0
+    for k in range(len(x)):
+        halves[k] = x[k] >> 1
+        total += halves[k]
+    out[0], out[1] = total, lc.i32(halves.sum()) + round(x[0] / 4)
+    """
+    report = kernel("x: lc.Array[lc.i32], out: lc.Array[lc.i32]", body).profile(
+        1, np.int32([5, 7, 9]), np.int32([0, 0])
+    )
+    assert (report.lines[6].count, report.lines[6].low, report.lines[6].high, report.lines[7].count) == (3, 2, 9, 1)
+    assert report.snr["out"] == pytest.approx(snr([9, 10], [10.5, 11.75]))

@@ -156,20 +156,21 @@ class LineProfile:
         return [(scale, ends) for each in both for scale, ends in each.items() if all(map(math.isfinite, ends))]
 
     @property
-    def _tightest(self) -> tuple[Scale, tuple[float, float]] | None:
-        bounded = [pair for pair in self._finite if pair[0].range]
-        widest = max(self._finite, key=lambda pair: _bits_needed(pair[1], True), default=None)
-        return min(bounded, key=lambda pair: _headroom(*pair), default=widest)
+    def headroom(self) -> int | None:
+        return min((_headroom(scale, ends) for scale, ends in self._finite if scale.range), default=None)
 
     @property
-    def headroom(self) -> int | None:
-        return _headroom(*self._tightest) if self._tightest and self._tightest[0].range else None
+    def _deciding(self) -> tuple[Scale, tuple[float, float]] | None:
+        """The values for which a format is named: the largest, among any that did not fit."""
+        nonzero = [(scale, ends) for scale, ends in self._finite if any(ends)]
+        unfit = [(scale, ends) for scale, ends in nonzero if scale.range and _headroom(scale, ends) < 0]
+        return max(unfit or nonzero, key=lambda pair: _bits_needed(pair[1], True) - pair[0].frac, default=None)
 
     @property
     def format(self) -> Any:
-        if not self._tightest:
+        if not self._deciding:
             return None
-        scale, ends = self._tightest
+        scale, ends = self._deciding
         signed = scale.signed or ends[0] < 0
         needed = _bits_needed(ends, signed)
         if not (scale.is_fixed or scale.is_float):
@@ -316,7 +317,7 @@ def cells_of(line: LineProfile) -> list[str]:
     counts = [f"{count:,}" if count else "" for count in (line.saturations, line.overflows)]
     ends = ["" if x is None else f"{x:,}" if isinstance(x, int) else f"{float(x):.6g}" for x in (line.low, line.high)]
     headroom, fits = "" if line.headroom is None else str(line.headroom), line.format
-    is_plain = fits and line._tightest and not (line._tightest[0].is_fixed or line._tightest[0].is_float)
+    is_plain = fits and line._deciding and not (line._deciding[0].is_fixed or line._deciding[0].is_float)
     format = f"{fits.bits} bits" if is_plain else str(fits.number_type) if fits else ""
     return [
         str(line.number),

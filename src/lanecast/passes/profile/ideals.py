@@ -34,6 +34,7 @@ from .formulas import Formula, as_double
 from .notes import Line, Notes, is_note, operands_of_pure, reached
 
 _MOVES = frozenset({"shuffle", "splat", "select", "min", "max", "abs", "abs_diff", "neg", "sqrt", *COMPARISONS})
+_EXACT = frozenset({"add", "sub", "mul"})  # Where these are no steps, as in a reduction, they do not wrap.
 _MOST_SPECULATED = 100  # Operations.
 
 
@@ -98,7 +99,7 @@ def _follows_ideals(op: Op) -> bool:
         return op.attr.what == "shuffle" or op.attr.operation in ("add", "min", "max")
     if op.name == "convert":
         return op.type.is_float or op.resizes
-    return op.name in _MOVES or (op.name in ("and", "or", "xor") and op.type.lane is BOOL)
+    return op.name in _MOVES | _EXACT or (op.name in ("and", "or", "xor") and op.type.lane is BOOL)
 
 
 def _shadow(buffer: Buffer, ops: list[Op]) -> Shadow:

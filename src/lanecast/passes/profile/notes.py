@@ -110,11 +110,15 @@ class Notes:
         for formula in self.formulas.values():
             if (formula, line := Line.of(formula.span)) not in inner and formula.result.name != "const":
                 last.setdefault(line, []).append((formula.result, formula, formula.step.result))
-        return {
+        chosen = {
             self.before_conversions(source) if isinstance(source, Formula) else source: scale
             for found in (last | assigned).values()
             for _, source, scale in [entry for entry in found if entry[0] in self.data] or found
         }
+        # Where a Python number's kind depends on the path, an operator has a step for each kind.
+        cases = {x: (x.span, x.step.what) for x in self.formulas.values() if not x.when.constant}
+        scales = {key: chosen[formula] for formula, key in cases.items() if formula in chosen}
+        return {formula: scales[key] for formula, key in cases.items() if key in scales} | chosen
 
 
 def note_hidden_steps(function: Construct) -> None:
