@@ -34,6 +34,10 @@ from .formulas import Formula
 from .notes import Line, Notes, is_note
 
 SUMS, SHORT_MAXIMA, LONG_MAXIMA = range(3)
+# The kinds of tallies. Hasty ones are quicker, as they only find out whether anything wraps, and are wrong if it does.
+# The last kind has each line's histogram, and nothing else.
+HASTY, CAREFUL, BITS = "hasty", "careful", "bits"
+WRAPPED = 0  # This sum is not zero if hasty tallies are wrong.
 TABLES = I64, I32, I64
 FEWEST_BITS, BINS = -63, 192  # A histogram counts values by the bits that they need. A small float needs fewer than 0.
 
@@ -66,12 +70,9 @@ class Layout(NamedTuple):
     histograms: dict[Line, int]
 
 
-def with_tallies(kernel: Kernel, of_bits: bool, unread: Sequence[int]) -> tuple[Kernel, Layout]:
-    """The kernel takes the tables. If they are `of_bits` they have the lines' histograms, and nothing else.
-
-    Nothing is stored to the parameters that are `unread`.
-    """
-    tallier = _Tallier(kernel.function, of_bits, {kernel.parameters[index].value for index in unread})
+def with_tallies(kernel: Kernel, kind: str, unread: Sequence[int]) -> tuple[Kernel, Layout]:
+    """The kernel takes the tables. Nothing is stored to the parameters that are `unread`."""
+    tallier = _Tallier(kernel.function, kind, {kernel.parameters[index].value for index in unread})
     function = tallier.run(kernel.function)
     hidden = [Parameter(table.name, table.ref, by_value=True) for table in tallier.tables]
     return replace(kernel, function=function, parameters=[*kernel.parameters, *hidden]), tallier.layout
@@ -107,12 +108,12 @@ def _bits_needed(b: Builder, value: Op, signed: bool) -> Op:
 class _Tallier(Rewriter):
     """`counter` is the sum that counts the runs of the straight code at hand, once that has one."""
 
-    def __init__(self, function: Construct, of_bits: bool, unread: set[Op]) -> None:
+    def __init__(self, function: Construct, kind: str, unread: set[Op]) -> None:
         super().__init__()
-        self.source, self.notes, self.of_bits = function, Notes(function), of_bits
+        self.source, self.notes, self.kind = function, Notes(function), kind
         self.unread = unread
         self.tables = [Buffer("tallies", "global", None, type.size) for type in TABLES]
-        self.layout = Layout([0] * len(TABLES), {}, {}, {}, {})
+        self.layout = Layout([WRAPPED + 1, 0, 0], {}, {}, {}, {})
         self.gathered: dict[tuple[str, int, int, int], Variable] = {}  # By fold, table, index and lanes.
         self.counter: int | None = None
 
@@ -141,7 +142,8 @@ class _Tallier(Rewriter):
         starts = Builder(self.source.span)
         for (fold, table, index, _), variable in self.gathered.items():
             starts.set(
-                variable, const(variable.type, {"add": 0, "min": variable.type.max, "max": variable.type.min}[fold])
+                variable,
+                const(variable.type, {"add": 0, "or": 0, "min": variable.type.max, "max": variable.type.min}[fold]),
             )
             self._update(table, index, self.not_(self.get(variable)) if fold == "min" else self.get(variable))
         self.ops[:0] = starts.ops
@@ -158,7 +160,7 @@ class _Tallier(Rewriter):
         if op.name != "watch":
             return super().rewrite(op, args)
         formula = self.notes.formulas.get(op)
-        if not self.of_bits and (is_note(op, "statement") or (formula and formula.when.constant)):
+        if self.kind != BITS and (is_note(op, "statement") or (formula and formula.when.constant)):
             self._count_run(op)
         if formula:
             with self.when(args[1]):
@@ -176,8 +178,10 @@ class _Tallier(Rewriter):
     def _step(self, formula: Formula, value: Op, operands: tuple[Op, ...]) -> None:
         line, scale = Line.of(formula.span), self.notes.results.get(formula)
         known = None
-        if formula.may_clip and self.of_bits:
+        if formula.may_clip and self.kind == BITS:
             value = formula.exact(self, operands)
+        elif formula.may_clip and self.kind == HASTY and not formula.step.saturates:
+            self._gather("or", SUMS, WRAPPED, formula.tested(self, operands)[1])
         elif formula.may_clip:
             value, clipped = formula.tested(self, operands)
             with self.when(self.any(clipped), cold=True):
@@ -210,7 +214,7 @@ class _Tallier(Rewriter):
     def _result(self, line: Line, scale: Scale, value: Op, known: Op | None = None) -> None:
         """Only the `known` lanes count, if that is not all of them."""
         value = _widened(self, value)
-        if not self.of_bits:
+        if self.kind != BITS:
             extremes = Extremes(line, scale, True, value.type.lane)
             index, (least, greatest) = (
                 self._place_of(extremes),

@@ -15,7 +15,18 @@ from ...lazy import cached_property
 from ...passes.instrument.flat import flat
 from ...passes.profile.ideals import Idealised, with_ideals
 from ...passes.profile.notes import Line, note_hidden_steps
-from ...passes.profile.tallies import BINS, FEWEST_BITS, SUMS, TABLES, Layout, with_tallies
+from ...passes.profile.tallies import (
+    BINS,
+    BITS,
+    CAREFUL,
+    FEWEST_BITS,
+    HASTY,
+    SUMS,
+    TABLES,
+    WRAPPED,
+    Layout,
+    with_tallies,
+)
 from ...pipeline import Recipe
 from ..core.arguments import Plain
 from ..core.compiled import compiling, written_parameters
@@ -67,6 +78,7 @@ class Profiler:
         read = {op.args[0].attr for op in ops if op.name in ("load", "atomic")}
         self.read = {index for index, parameter in enumerate(self.kernel.parameters) if parameter.buffer in read}
         self.written = set(written_parameters(self.kernel))
+        self.has_wrapped = False
         self.made: dict[object, tuple[Derived, Any]] = {}
 
     def code(self, make: Callable[..., tuple[ir.Kernel, Facts]], *options: Any) -> tuple[Derived, Facts]:
@@ -93,17 +105,22 @@ class Recording:
             derived.run(self.grid, [*arguments, *(x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more)])
         return arguments
 
-    def _tally(self, of_bits: bool) -> tuple[Layout, list[list[int]]]:
-        derived, layout = self.profiler.code(with_tallies, of_bits, self.unread)
+    def _tally(self, kind: str) -> tuple[Layout, list[list[int]]]:
+        derived, layout = self.profiler.code(with_tallies, kind, self.unread)
         self._run(derived, self.profiler.written.difference(self.unread), tables := _tables(layout))
         return layout, [table.tolist() for table in tables]
 
     @cached_property
     def tallies(self) -> dict[Line, Tally]:
-        return _tallies(*self._tally(of_bits=False))
+        if not self.profiler.has_wrapped:
+            layout, tables = self._tally(HASTY)
+            if not tables[SUMS][WRAPPED]:
+                return _tallies(layout, tables)
+            self.profiler.has_wrapped = True
+        return _tallies(*self._tally(CAREFUL))
 
     def histograms(self) -> dict[Line, Counter[int]]:
-        layout, tables = self._tally(of_bits=True)
+        layout, tables = self._tally(BITS)
         bins = {line: tables[SUMS][start : start + BINS] for line, start in layout.histograms.items()}
         return {line: +Counter(dict(enumerate(counts, FEWEST_BITS))) for line, counts in bins.items()}
 
