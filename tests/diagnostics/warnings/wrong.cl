@@ -86,6 +86,7 @@ kernel void unset(global int *out, int n)
         sum += out[k];                  // uninitialised: 'sum'
     if (n > 2) one_arm = 1;
     out[1] = one_arm + sum;             // uninitialised: 'one_arm' is read before it is set, if the test on line
+    int itself = itself + n;            // uninitialised: 'itself'
     *p = 1;                             // uninitialised: 'p'
     out[2] = v.x;                       // uninitialised: 'v'
     if (n = 3) out[3] = 0;              // assignment-condition: assignment

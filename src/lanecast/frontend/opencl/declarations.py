@@ -170,6 +170,9 @@ class Declarations(Initialisers):
         if initialiser:
             _, pieces = self.flatten(type, initialiser)
             self.b.span = span
+            own = symbol.place.variables[-1] if isinstance(symbol.place, Register) else None
+            if own and any(op.attr is own for piece in pieces for op in piece.code):
+                self.b.watch("unwritten", subject=own)  # Its initialiser uses it.
             self.write_pieces(symbol.place, pieces)
             if is_const and pieces and isinstance(type, Arithmetic | PointerType):
                 value = pieces[0].value
