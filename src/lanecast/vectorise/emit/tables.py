@@ -2,8 +2,14 @@
 
 from ...ir import Builder, Op, Type
 from ...targets import Row, Target
+from ..transposes import BLOCK_BYTES
 
 WIDEST_ENTRY = 8  # Bytes.
+
+
+def looks_up_blocks(target: Target) -> bool:
+    """Return whether one instruction picks any bytes from each block of a register."""
+    return any(row.op == "look_up" and row.result.bits == 8 and row.attr == BLOCK_BYTES for row in target.rows)
 
 
 def look_up_row(target: Target, entry: Type, entries: int, lanes: int) -> Row | None:

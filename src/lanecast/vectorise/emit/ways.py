@@ -112,7 +112,7 @@ class _Offers:
 
     def _is_near(self) -> bool:
         varying, cluster = self.spreads.varying, self.cluster
-        can_look_up = any(row.op == "look_up" and row.attr == BLOCK_BYTES for row in self.target.rows)
+        can_look_up = tables.looks_up_blocks(self.target)
         if not can_look_up or self.spreads.lanes % LANES_IN_A_BLOCK or not fits_a_window(self.first, varying):
             return False
         form = likely_form(self.first.args[1], varying)

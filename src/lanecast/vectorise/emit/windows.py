@@ -13,6 +13,7 @@ from ...ir import BOOL, I32, I64, U8, U32, U64, Op, const
 from ..transposes import BLOCK_BYTES, LANES_IN_A_BLOCK
 from .clusters import Cluster
 from .records import RecordWidener
+from .tables import looks_up_blocks
 
 _ROOM = 1 << 30  # Elements. An index and the ends of its array can then be compared in 32 bits.
 
@@ -33,14 +34,19 @@ class WindowWidener(RecordWidener):
         length = BLOCK_BYTES if by_blocks else U32.size if cluster.length <= U32.size else U64.size
         base, each, is_safe = self._indices(loads)
         low, high, is_possible = self._window_starts(buffer, base, field.size, length)
+        # Taken as unsigned, an index below zero is beyond every window, and needs no limit of its own.
+        type = (U32 if low.constant == 0 else I32).vector(self.lanes)
+        low, high, *each = (self.convert(self.splat(value, type), type) for value in (low, high, *each))
         each = [self.select(self.mask, indices, low) for indices in each] if self.mask else each
         least = each[0] if by_blocks else reduce(self.min, each)
         if by_blocks:
             least = self.shuffle([least], [lane - lane % LANES_IN_A_BLOCK for lane in range(self.lanes)])
-        starts = self.clamp(least, low, high)
-        gaps = [self.convert(self.sub(indices, starts), U32) for indices in each]
-        is_outside = self.ne(self.and_(reduce(self.or_, gaps), -(length // field.size)), 0)
-        is_safe = self.and_(self.and_(is_safe, is_possible), self.not_(self.any(is_outside)))
+        starts = self.convert(self.clamp(least, low, high), I32)
+        gaps = [self.convert(self.sub(self.convert(indices, I32), starts), U32) for indices in each]
+        # Where no window fits in the array, every gap counts as too long.
+        forced = self.splat(self.select(is_possible, const(U32, 0), -1), type)
+        is_outside = self.ne(self.and_(reduce(self.or_, gaps, forced), -(length // field.size)), 0)
+        is_safe = self.and_(is_safe, self.not_(self.any(is_outside)))
         fetch = self._by_blocks if by_blocks else self._by_lanes
 
         def fast() -> list[Op]:
@@ -76,23 +82,30 @@ class WindowWidener(RecordWidener):
         near, shift = self.clamp(base, -_ROOM * size, 1 << 60), size.bit_length() - 1
         low = self.max(self.neg(self.shr(near, shift)), -_ROOM)
         high = self.min(self.shr(self.sub(self.sub(buffer.attr.size, length), near), shift), I32.max - BLOCK_BYTES)
-        first, last = (self.splat(self.convert(end, I32), self.mask_type) for end in (low, high))
-        return first, last, self.and_(self.eq(near, base), self.le(low, high))
+        return low, high, self.and_(self.eq(near, base), self.le(low, high))
 
     def _by_lanes(self, buffer: Op, base: Op, starts: Op, gaps: list[Op], size: int, length: int) -> list[Op]:
         word = (U32 if length == U32.size else U64).vector(self.lanes)
         fetched = self.astype(self.emit("gather", word, (buffer, base, starts), size), U32.vector(word.size // 4))
-        if length == U32.size:
-            return [self.shr(fetched, self.mul(gap, 8)) for gap in gaps]
-        lower, upper = (self.shuffle([fetched], range(half, 2 * self.lanes, 2)) for half in range(2))
-        halves = (self.select(self.eq(self.and_(gap, 4), 0), lower, upper) for gap in gaps)
-        return [self.shr(half, self.mul(self.and_(gap, 3 & -size), 8)) for half, gap in zip(halves, gaps, strict=True)]
+        words = [fetched] * len(gaps)
+        if length > U32.size:
+            lower, upper = (self.shuffle([fetched], range(half, 2 * self.lanes, 2)) for half in range(2))
+            words = [self.select(self.eq(self.and_(gap, 4), 0), lower, upper) for gap in gaps]
+            gaps = [self.and_(gap, 3 & -size) for gap in gaps]
+        if self.lanes % LANES_IN_A_BLOCK or not looks_up_blocks(self.setting.target):
+            return [self.shr(word, self.mul(gap, 8)) for word, gap in zip(words, gaps, strict=True)]
+        own = [lane % LANES_IN_A_BLOCK * U32.size for lane in range(self.lanes)]
+        return [self._picked(word, gap, size, own) for word, gap in zip(words, gaps, strict=True)]
 
     def _by_blocks(self, buffer: Op, base: Op, starts: Op, gaps: list[Op], size: int, length: int) -> list[Op]:
         firsts = (self.convert(self.extract(starts, lane), I64) for lane in range(0, self.lanes, LANES_IN_A_BLOCK))
         offsets = [self.add(base, self.mul(first, size)) for first in firsts]
         table = self.concat([self.load(U8.vector(length), buffer, offset, checked=False) for offset in offsets])
-        # Each byte of a field has an index of its own.
+        return [self._picked(table, gap, size, [0] * self.lanes) for gap in gaps]
+
+    def _picked(self, blocks: Op, gap: Op, size: int, starts: Sequence[int]) -> Op:
+        """Return words that start with the bytes at `starts + gap` in each lane's block. Each byte has its own index."""
         ones, steps = (int.from_bytes(bytes(values), "little") for values in ([1] * size, range(size)))
-        bytes_ = (self.astype(self.add(self.mul(gap, ones), steps), table.type) for gap in gaps)
-        return [self.astype(self.binary("look_up", table, indices, length), gaps[0].type) for indices in bytes_]
+        indices = self.add(self.mul(gap, ones), const(gap.type, [start * ones + steps for start in starts]))
+        table, indices = (self.astype(value, U8.vector(gap.type.size)) for value in (blocks, indices))
+        return self.astype(self.binary("look_up", table, indices, BLOCK_BYTES), gap.type)
