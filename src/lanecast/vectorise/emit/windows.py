@@ -104,7 +104,7 @@ class WindowWidener(RecordWidener):
         return [self._picked(table, gap, size, [0] * self.lanes) for gap in gaps]
 
     def _picked(self, blocks: Op, gap: Op, size: int, starts: Sequence[int]) -> Op:
-        """Return words that start with the bytes at `starts + gap` in each lane's block. Each byte has its own index."""
+        """Return words that start with the bytes at `starts + gap` in each lane's block. Each byte has an index."""
         ones, steps = (int.from_bytes(bytes(values), "little") for values in ([1] * size, range(size)))
         indices = self.add(self.mul(gap, ones), const(gap.type, [start * ones + steps for start in starts]))
         table, indices = (self.astype(value, U8.vector(gap.type.size)) for value in (blocks, indices))
