@@ -10,7 +10,7 @@ from itertools import takewhile
 from ..analysis import loops, ranges, rare
 from ..analysis.own_rows import walks_own_row
 from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
-from ..ir.nodes import IN_FLASH
+from ..ir.nodes import IN_FLASH, ROLLED
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
 from .numbering import Numbering
@@ -216,7 +216,7 @@ class Simplifier(Numbering):
             return None
         if "loop" in names and self._unrolled_length([loop]) * self.copies > UNROLLED_OPERATIONS:
             return None  # There is room only for the inner loops, and they gain more.
-        if loop.attr == IN_FLASH and trips > _TRIPS_IN_FLASH and _only_fills_arrays(loop):
+        if loop.attr in (IN_FLASH, ROLLED) and _is_kept_small(loop, trips):
             return None
         self.room -= growth
         return trips
@@ -240,11 +240,12 @@ class Simplifier(Numbering):
         self.copies = outer
 
 
-def _only_fills_arrays(loop: Construct) -> bool:
-    """Unrolling such a loop saves only its test. It makes no long sum, and turns no private array into variables."""
+def _is_kept_small(loop: Construct, trips: int) -> bool:
+    """Unrolling a loop that fills arrays saves only its test. One that may use a private array can gain much more."""
     accesses = [op for op in walk(loop.body) if op.name in ("load", "store")]
     are_given = all(op.args[0].name == "buffer" and op.args[0].attr.byte_count is None for op in accesses)
-    return are_given and any(op.name == "store" for op in accesses)
+    is_long_fill = trips > _TRIPS_IN_FLASH and any(op.name == "store" for op in accesses)
+    return are_given and (loop.attr == ROLLED or is_long_fill)
 
 
 def _speculation_cost(construct: Construct) -> int:
