@@ -19,6 +19,7 @@ from test_gpus import AMD, assemble
 import lanecast as lc
 from lanecast.llvm import child
 from lanecast.targets.ptx import avoid_faults_of_ptxas
+from lanecast.vectorise.plan.plan import Plan
 
 RISKY = "|".join(
     [
@@ -183,6 +184,13 @@ def test_an_index_that_wraps_reaches_the_element_that_was_checked(access, index)
 @pytest.mark.parametrize("access", ACCESSES)
 def test_a_constant_stays_inside_an_index_that_wraps(access, target):
     assert not re.search(r"\+211\]|offset:211", wrapping(access, "(uchar)(x + 211)", target).asm())
+
+
+def test_neighbouring_indices_wrap_each_at_its_own_place():
+    source = "kernel void k(global uchar *y, global uchar *z) { int x = get_global_id(0); y[x] = z[AT]; }"
+    kernel, x = lc.Program(source.replace("AT", "(char)(x + 100) + 128"), target=GPU).k, np.arange(256, dtype=np.uint8)
+    kernel.with_plans(Plan(lanes=8, interior=True))[256](y := np.zeros_like(x), x)
+    assert y.tolist() == np.roll(x, 28).tolist()
 
 
 @pytest.mark.skipif(simulated_gpu.is_real(), reason="a stray store would spoil a real GPU's context")

@@ -15,9 +15,10 @@ from ..targets import Target
 from . import codegen
 
 _CHARACTERS_QUOTED = 600
-# This pass takes `extend(truncate(x + 211))` in an address for `extend(truncate(x)) + 211`, which is not the address
-# that was checked. The back ends for NVIDIA, AMD and PowerPC run it; those for x86, Arm, Hexagon and RISC-V do not.
-_OPTIONS = ("-disable-separate-const-offset-from-gep",)
+# Two passes move a constant out of an index that wraps, which gives another address than the one that was checked.
+# The back ends for x86, Arm, Hexagon and RISC-V run neither. Straight-line strength reduction has no switch, but can
+# be told to make only its nth change.
+_OPTIONS = "-disable-separate-const-offset-from-gep", f"-debug-counter=slsr-counter={2**62}"
 
 
 class _Child:
