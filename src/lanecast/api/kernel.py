@@ -30,6 +30,7 @@ from ..vectorise.threads.survey import Findings
 from .tracing import torch_graphs
 
 if TYPE_CHECKING:
+    from ..runtime.cpu.profiler import Profiler
     from ..runtime.cpu.races import RaceFinder
     from .explanation import Explanation
     from .profile import Profile
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
 _RANGES_KEPT, _FINDERS_KEPT = 256, 16
-_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders", "_on_gpus")
+_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders", "_profiler", "_on_gpus")
 
 
 def check_settings(target: TargetName, checks: str) -> str:
@@ -53,6 +54,8 @@ def check_settings(target: TargetName, checks: str) -> str:
 
 class Kernel:
     """Launch it with `kernel[range](arguments..., local_size=None, global_offset=None)`."""
+
+    _profiler: Profiler | None = None  # For the form that was last profiled.
 
     def __init__(self, definition: Definition, target: str, recipe: Recipe) -> None:
         self.name = definition.signature.name

@@ -3,103 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from ..diagnostics import ArgumentValueError, Source
 from ..frontend.noting import taking_notes
 from ..frontend.python import types
 from ..ir.notes import Scale
 from ..ir.numbers import real_value
-from ..lazy import cached_property, lock
+from ..lazy import lock
 from ..passes.profile.notes import Line
 from ..runtime.core.compiled import compiling
-from ..runtime.cpu.profiler import Array, Ends, Output, Profiler, Recording, Tally
+from ..runtime.cpu.profiler import Ends, Profiler, Recording, Tally
 from .explanation import printable, source_line
 from .kernel import Kernel
-from .powers import powers_of
+from .profile_details import Details, added
 
-_PROFILERS = WeakKeyDictionary[Kernel, Profiler]()  # Each kernel's latest.
 _BITS_FOR_A_FLOAT = 16
-_POINTS_PLOTTED = 600
-
-
-@dataclass(frozen=True)
-class Trace:
-    """The least and the greatest error in each run of an output's elements, as two rows."""
-
-    ends: Array
-    elements: int
-    is_of_floats: bool
-
-    @staticmethod
-    def of(output: Output) -> Trace:
-        ends = _resampled(
-            np.broadcast_to(-output.errors, (2, count := len(output.errors))), min(count, _POINTS_PLOTTED)
-        )
-        return Trace(ends, count, output.values.dtype.kind == "f")
-
-    def __add__(self, other: Trace) -> Trace:
-        """Each keeps its share of the width."""
-        total = self.elements + other.elements
-        parts = [_resampled(each.ends, -(-4 * _POINTS_PLOTTED * each.elements // total)) for each in (self, other)]
-        return Trace(_resampled(np.hstack(parts), _POINTS_PLOTTED), total, self.is_of_floats)
-
-
-def _resampled(ends: Array, count: int) -> Array:
-    starts = np.arange(count) * ends.shape[1] // count
-    return np.array([np.fmin.reduceat(ends[0], starts), np.fmax.reduceat(ends[1], starts)])
-
-
-class _Details:
-    """What takes more runs to find out. Each part is measured when it is first asked for."""
-
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-
-    @cached_property
-    def powers(self) -> dict[str, Array]:
-        """Of each output's signal, and of its noise."""
-        noisy = {name: powers_of(output) for name, output in self.recording.outputs().items()}
-        return {name: np.zeros(2) for name in self.recording.exact_outputs} | noisy
-
-    @cached_property
-    def noises(self) -> dict[tuple[Line, str], float]:
-        """The power of what one line adds to one output."""
-        lines, found = self.recording.noisy_lines, {}
-        if len(lines) < 2:
-            return {(line, name): noise for line in lines for name, (_, noise) in self.powers.items()}
-        whole = self.recording.outputs()
-        for line in lines:
-            for name, (values, errors) in self.recording.outputs(only=line).items():
-                found[line, name] = powers_of(Output(values, whole[name].errors - errors))[1]
-        return found
-
-    @cached_property
-    def histograms(self) -> dict[Line, Counter[int]]:
-        return self.recording.histograms()
-
-    @cached_property
-    def traces(self) -> dict[str, Trace]:
-        return {name: Trace.of(output) for name, output in self.recording.outputs().items() if len(output.errors)}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("powers", "noises", "histograms", "traces")}
-
-    def __add__(self, other: _Details) -> _Details:
-        """The sum keeps no recording, so its memory does not grow with the number of inputs."""
-        total = object.__new__(_Details)
-        vars(total).update({name: _added(own, getattr(other, name)) for name, own in self.__getstate__().items()})
-        return total
-
-
-def _added(one: dict[Any, Any], other: dict[Any, Any]) -> dict[Any, Any]:
-    return one | other | {key: one[key] + other[key] for key in one.keys() & other.keys()}
+HEADINGS = "line", "count", "saturations", "overflows", "low", "high", "headroom", "fits", "noise", "source"
 
 
 def _bits_needed(ends: tuple[float, float], signed: bool) -> int:
@@ -197,12 +120,7 @@ class Profile:
     """`lines` has the lines of the kernel's own file by their numbers, and `files` those of every file."""
 
     def __init__(
-        self,
-        name: str,
-        file: str,
-        sources: dict[Line, Source],
-        tallies: dict[Line, Tally],
-        details: _Details,
+        self, name: str, file: str, sources: dict[Line, Source], tallies: dict[Line, Tally], details: Details
     ) -> None:
         self.name, self.file = name, file
         self._sources, self._tallies, self._details = sources, tallies, details
@@ -225,10 +143,10 @@ class Profile:
     @property
     def _shares(self) -> dict[Line, float]:
         """An output's noise counts in proportion to its signal, so that its scale does not matter."""
-        weights = Counter[Line]()
+        weights = defaultdict[Line, float](float)
         for (line, name), noise in self._details.noises.items():
-            weights[line] += noise / (self._details.powers[name][0] or 1)  # type: ignore[assignment]
-        return {line: float(weight / weights.total()) for line, weight in weights.items() if weight}
+            weights[line] += noise / (self._details.powers[name][0] or 1)
+        return {line: float(weight / sum(weights.values())) for line, weight in weights.items() if weight}
 
     @property
     def noisiest(self) -> list[LineProfile]:
@@ -243,7 +161,7 @@ class Profile:
         is_edited = any(self._sources[line].text != other._sources[line].text for line in shared)
         if (self.name, self.file) != (other.name, other.file) or is_edited:
             raise ArgumentValueError(f"the profiles of '{self.name}' and '{other.name}' are of different kernels")
-        tallies = _added(self._tallies, other._tallies)
+        tallies = added(self._tallies, other._tallies)
         return Profile(self.name, self.file, self._sources | other._sources, tallies, self._details + other._details)
 
     def __radd__(self, other: int) -> Profile:
@@ -251,7 +169,7 @@ class Profile:
         return self if isinstance(other, int) and not other else NotImplemented
 
     def __str__(self) -> str:
-        rows = [HEADINGS]
+        rows: list[tuple[str, ...]] = [HEADINGS]
         for file, lines in self.files.items():
             rows += [(printable(file),)] * (len(self.files) > 1)
             rows += [(*cells_of(line), printable(line.text.strip())) for line in lines.values()]
@@ -265,10 +183,10 @@ class Profile:
         for name, ratio in self.snr.items():
             yield f"{name}: " + ("no noise" if ratio == math.inf else f"signal to noise {ratio:.1f} dB")
         if worst := [line for line in self.noisiest[:3] if line.noise >= 0.005]:
-            places = ("line " if line.file == self.file else f"{printable(line.file)}:" for line in worst)
-            yield "most noise: " + ", ".join(
-                f"{at}{x.number} ({x.noise:.0%})" for at, x in zip(places, worst, strict=True)
-            )
+            yield f"most noise: {', '.join(map(self._blame, worst))}"
+
+    def _blame(self, line: LineProfile) -> str:
+        return f"{'line ' if line.file == self.file else f'{printable(line.file)}:'}{line.number} ({line.noise:.0%})"
 
     def html(self) -> str:
         """Return a page that needs no other file."""
@@ -287,29 +205,16 @@ class Profile:
 def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Profile:
     """The launch itself is an ordinary one, so its results and its errors are too."""
     definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
-    profiler = _PROFILERS.get(kernel)
+    profiler = kernel._profiler
     if not profiler or profiler.definition.key != definition.key:
+        form, fresh = kernel._form_for(arguments)[0], kernel._with(kernel.target, kernel._recipe)
         with compiling(), taking_notes():
-            noted = kernel._with(kernel.target, kernel._recipe)._definition_of(kernel._form_for(arguments)[0]).build()
-        profiler = _PROFILERS[kernel] = Profiler(definition, noted)
+            noted = fresh._definition_of(form).build()
+        profiler = kernel._profiler = Profiler(definition, noted)
     recording = Recording(profiler, grid, plain)
     kernel[range_](*arguments, **keywords)
     file = profiler.kernel.function.span.source.name
-    return Profile(kernel.name, file, profiler.sources, recording.tallies, _Details(recording))
-
-
-HEADINGS: tuple[str, ...] = (
-    "line",
-    "count",
-    "saturations",
-    "overflows",
-    "low",
-    "high",
-    "headroom",
-    "fits",
-    "noise",
-    "source",
-)
+    return Profile(kernel.name, file, profiler.sources, recording.tallies, Details(recording))
 
 
 def cells_of(line: LineProfile) -> list[str]:

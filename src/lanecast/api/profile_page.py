@@ -7,7 +7,8 @@ import numpy as np
 
 from .explanation import source_line
 from .pages import as_text, page, resource
-from .profile import HEADINGS, LineProfile, Profile, Trace, cells_of
+from .profile import HEADINGS, LineProfile, Profile, cells_of
+from .profile_details import Trace
 
 _CONTEXT = 3  # Lines of source shown around each that has code.
 _BARS, _BAR_WIDTH, _BAR_HEIGHT = 36, 4, 18
