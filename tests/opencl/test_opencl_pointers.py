@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.common import GPU_IF_ASKED, need_target
+from emulators import simulated_gpu
+from support.common import GPU, GPU_IF_ASKED, need_target
 
 import lanecast as lc
 
@@ -51,6 +52,22 @@ def test_missing_arguments_are_equal_and_null(target):
     for a, b, expected in (None, None, [1, 1]), (x, None, [0, 1]), (None, x, [0, 0]):
         kernel[1](a, b, out)
         assert out.tolist() == expected
+
+
+@pytest.mark.parametrize("target", [*TARGETS[:3], GPU])
+def test_an_empty_view_points_to_its_place(target):
+    source = """kernel void k(global const int *begin, global const int *end, global long *o) {
+        o[0] = !end, o[1] = begin == end, o[2] = end ? end - begin : 0, o[3] = end && begin < end;
+    }"""
+    x, out = np.zeros(9, np.int32), np.zeros(4, np.int64)
+    end = np.ndarray(0, x.dtype, x, x.nbytes)  # NumPy would put `x[9:]` at the start.
+    cases = [(x, end, [0, 0, 9, 1]), (x[3:], x[3:][:0], [0, 1, 0, 0]), (x[3:], x[:0], [0, 0, -3, 0])]
+    with simulated_gpu.standing_in(target):
+        need_target(target)
+        kernel = lc.Program(source, target=target).k
+        for begin, stop, expected in [*cases, (x, np.empty(0, np.int32), [1, 0, 0, 0]), (x, None, [1, 0, 0, 0])]:
+            kernel[1](begin, stop, out)
+            assert out.tolist() == expected
 
 
 @pytest.mark.parametrize("target", TARGETS[:3])

@@ -128,8 +128,12 @@ class Machine:
         return (self.shared.number(op.attr),)
 
     def _address(self, buffer: Buffer) -> int:
-        is_given = buffer.byte_count is None and buffer.space != "local" and len(self._memory(buffer))
-        return np.frombuffer(self._memory(buffer), np.uint8).ctypes.data if is_given else 0
+        """No bytes are a null pointer, unless they are a view of some array."""
+        if buffer.byte_count is not None or buffer.space == "local":
+            return 0
+        memory = self._memory(buffer)
+        is_given = len(memory) or getattr(getattr(memory, "obj", None), "base", None) is not None
+        return np.frombuffer(memory, np.uint8).ctypes.data if is_given else 0
 
     def _memory(self, buffer: Buffer) -> Memory:
         shared = self.shared
@@ -254,7 +258,7 @@ class Machine:
         buffer = self._buffer(number)
         if op.attr not in (None, buffer.declared_space):
             return (0,)
-        return (0,) if buffer.byte_count is None and not self._memory(buffer) else number
+        return (0,) if buffer.byte_count is None and not (self._memory(buffer) or self._address(buffer)) else number
 
     def _require(self, op: Op, condition: Lanes, detail: Lanes, extent: Lanes, *work_item: Lanes) -> None:
         if not condition[0]:

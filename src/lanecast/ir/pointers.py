@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .builder import Builder
-from .nodes import NULL, Op, const
+from .nodes import NULL, Buffer, Op, const
 from .types import I64, U32, U64
 
 OFFSET_BITS = 48
@@ -30,6 +30,12 @@ def advance(b: Builder, pointer: Pointer, index: Op | int, stride: int = 1) -> P
         index = b.clamp(index, -(FAR // stride), FAR // stride)
     offset = index if stride == 1 else b.mul(index, stride)
     return Pointer(pointer.buffer, offset if pointer.offset.constant == 0 else b.add(pointer.offset, offset))
+
+
+def is_null(b: Builder, buffer: Buffer) -> Op:
+    """Return whether the launch gave a parameter a null pointer. An empty view of an array has an address."""
+    is_empty = b.eq(buffer.size, 0)
+    return is_empty if buffer.space == "local" else b.and_(is_empty, b.eq(buffer.address, 0))
 
 
 def to_integer(b: Builder, pointer: Pointer) -> Op:

@@ -98,11 +98,11 @@ class _Addresser(Rewriter):
         return start
 
     def _start(self, buffer: Buffer) -> Op:
-        """An argument that was given None is a null pointer."""
+        """A null pointer starts at 0."""
         start = const(I64, self.given[self.anchor] << pointers.OFFSET_BITS)
         if buffer is not self.anchor:
             start = self.add(self.sub(buffer.address, self.anchor.address), start)
-        return self.select(self.eq(buffer.size, 0), 0, start)
+        return self.select(pointers.is_null(self, buffer), 0, start)
 
     def _packed(self, old: Op, address: Op) -> Op:
         """An address belongs to the buffer that it was computed from, or to that of several which holds it."""

@@ -9,7 +9,22 @@ from dataclasses import replace
 from functools import partial
 
 from ..analysis import memory
-from ..ir import ACCESSES, NULL, U32, VOID, WRITES, Buffer, Kernel, Op, Rewriter, const, incoming, jumps_by_label, walk
+from ..ir import (
+    ACCESSES,
+    NULL,
+    U32,
+    VOID,
+    WRITES,
+    Buffer,
+    Kernel,
+    Op,
+    Rewriter,
+    const,
+    incoming,
+    jumps_by_label,
+    pointers,
+    walk,
+)
 from ..ir.nodes import VOLATILE
 from ..ir.pointers import FIRST_TABLE
 from .pools import Pool
@@ -123,7 +138,7 @@ class _Resolver(Rewriter):
                 if op.attr not in (None, (buffer.buffer if isinstance(buffer, Pool) else buffer).declared_space):
                     number = self.select(self._link(op, buffer, args)[0], 0, number)
                 elif isinstance(buffer, Buffer) and buffer.byte_count is None:
-                    is_absent = self.and_(self.eq(args[0], self.numbers[buffer]), self.eq(buffer.size, 0))
+                    is_absent = self.and_(self.eq(args[0], self.numbers[buffer]), pointers.is_null(self, buffer))
                     number = self.select(is_absent, 0, number)
             return number
         if op.name not in ACCESSES:

@@ -13,6 +13,7 @@ from ...diagnostics import ArgumentTypeError, ArgumentValueError, limits
 from ...ir.layouts import Layout, stored_lanes
 from .definition import Parameter, Signature
 from .dtypes import bits_for, conversion_advice, is_number, is_vector, means_the_same, misplaced_field, numpy_dtype
+from .extents import is_null
 from .float_mode import exact_floats
 from .layouts import AnyArray, as_elements, carried, layout_of
 from .sharing import as_array
@@ -226,6 +227,8 @@ def _buffer(parameter: Parameter, dtype: Any, argument: Any) -> Bytes:
     if argument is None:
         return np.empty(0, np.uint8)
     array, has_triples = _array(parameter, dtype, argument), parameter.lanes == 3 and not isinstance(argument, Raw)
+    if is_null(array):
+        return np.empty(0, np.uint8)
     if has_triples and (array.size % 4 or (array.ndim > 1 and array.shape[-1] == 3)):
         raise ValueError(
             f"has elements that lie 4 lanes apart, but the array's shape is {array.shape}: "

@@ -1,5 +1,6 @@
 """Which bytes to set aside when arguments are copied to another machine's memory."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +9,11 @@ from numpy.lib.array_utils import byte_bounds
 
 Array = np.ndarray[Any, Any]
 _FARTHEST_KIN = 1 << 28  # Bytes.
+
+
+def is_null(array: Array) -> bool:
+    """An empty array stands for a null pointer, unless it is a view, which points to its place in another."""
+    return not array.size and array.base is None
 
 
 def extents_of(arrays: dict[int, Array], keep_distances: bool) -> dict[int, tuple[int, int]]:
@@ -26,6 +32,20 @@ def extents_of(arrays: dict[int, Array], keep_distances: bool) -> dict[int, tupl
             families.update(dict.fromkeys(family := families[one] | families[other], family))
     ends = {index: [end for member in family for end in extents[member]] for index, family in families.items()}
     return {index: (min(each), max(each)) for index, each in ends.items()}
+
+
+def empty_views(arguments: Sequence[Any], places: dict[int, int]) -> dict[int, int]:
+    """Return a place for each empty view, which keeps its distance from any copied array of the same owner."""
+    found = {}
+    for index, view in enumerate(arguments):
+        if isinstance(view, np.ndarray) and not view.size and not is_null(view):
+            kin = (
+                at + view.ctypes.data - arguments[other].ctypes.data
+                for other, at in places.items()
+                if _owner(arguments[other]) is _owner(view)
+            )
+            found[index] = next(kin, 0)
+    return found
 
 
 def _owner(array: Array) -> Array:

@@ -25,7 +25,7 @@ from ..core.arguments import Plain, overlaps
 from ..core.compiled import Compiled, compile_kernel, measures_distances, surveyed
 from ..core.definition import Definition
 from ..core.device_arrays import StandIns, merged, moved, packed
-from ..core.extents import extents_of
+from ..core.extents import empty_views, extents_of
 from ..core.gpu_arrays import DEFAULT_STREAM, Stream, glance
 from ..core.grid import make_grid
 from ..core.layouts import AnyArray
@@ -107,6 +107,8 @@ class Cuda(Runner):
         waits = not views or not all(parameters[index].by_value for index in here)
         with self._copies(prepared, here, runs, size, waits) as base:
             for index, offset in offsets.items():
+                prepared.words[prepared.firsts[index]] = base + offset
+            for index, offset in empty_views(arguments, offsets).items():
                 prepared.words[prepared.firsts[index]] = base + offset
             if waits:
                 self._run_and_wait(prepared, here, base, offsets, status=base + size)

@@ -19,7 +19,7 @@ from ...targets import Target
 from ...targets.architectures import ARCHITECTURES, Board, architecture_of
 from ..core import cache
 from ..core.arguments import Bytes, Plain
-from ..core.extents import extents_of
+from ..core.extents import extents_of, is_null
 
 _STATUS_WORDS = 16
 _TIED_TO_PARENT = ("setpriv", "--pdeathsig", "KILL")  # A Linux program asks for that itself.
@@ -82,7 +82,7 @@ class Arena:
     def __init__(
         self, grid: Grid, count: int, arguments: Sequence[Plain], scratch_bytes: int, keep_distances: bool = False
     ) -> None:
-        self.arrays = {index: array for index, array in enumerate(arguments) if isinstance(array, np.ndarray)}
+        self.arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and not is_null(x)}
         self.status = 8 * len(start.CONTROL)
         relocations = self.status + 8 * _STATUS_WORDS
         block = relocations + 8 * len(self.arrays)
@@ -95,6 +95,8 @@ class Arena:
             elif isinstance(argument, int):
                 data += _pack(local_bytes, argument)
                 local_bytes += abi.aligned(argument)
+            elif index not in self.arrays:
+                data += _pack(0, 0)
             else:
                 slots.append(block + len(data))
                 data += _pack(self.places[index], argument.size)

@@ -30,7 +30,7 @@ from .c_api import (
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
-from .views import LOW_HALF, MOST_AXES, Known, get_view, has_dtype, type_of
+from .views import LOW_HALF, MOST_AXES, OBJECT_HEAD, Known, NumpyArray, get_view, has_dtype, type_of
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
@@ -150,6 +150,9 @@ def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int)
         return 1
     poke(place, view.buf)
     poke(place + 8, view.len)
+    if not view.len and type_of(thing) == known.array_type:  # As `is_null` decides.
+        array = NumpyArray.at(thing + OBJECT_HEAD)
+        poke(place, view.buf * min(array.base, 1))
     if slot.formats or slot.record or slot.is_opaque or slot.shape:
         return suits(view, slot, place, has_right_items)
     return 1
