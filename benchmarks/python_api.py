@@ -4,6 +4,7 @@ Each figure is the best of many runs that take turns with their rival's. Results
 """
 
 import argparse
+import itertools
 import sys
 import timeit
 from functools import partial
@@ -76,12 +77,16 @@ def array_functions(seconds):
 def small_calls(seconds):
     a, b, out = np.arange(48, dtype=np.int16).reshape(3, 16)
     x, mix = np.arange(16, dtype=np.float32), python_kernels.q15_mix
+    grid, row, long = a.reshape(4, 4), b[:4], np.zeros(2000, np.int16)
+    new_shapes = itertools.cycle([long[:length] for length in range(16, 2000)])  # More than are remembered.
     calls = {
         "np.add(a, b)": lambda: np.add(a, b),
         "lc.add_sat(a, b)": lambda: lc.add_sat(a, b),
         "lc.add_sat(a, 100, out=out)": lambda: lc.add_sat(a, 100, out=out),
         'lc.convert(x, np.uint8, rounding="rte")': lambda: lc.convert(x, np.uint8, rounding="rte"),
         'lc.mul_fix(a, b, 15, "rhu", True)': lambda: lc.mul_fix(a, b, 15, "rhu", True),
+        "lc.add_sat(grid, row)": lambda: lc.add_sat(grid, row),
+        "lc.add_sat(next(new_shapes), 100)": lambda: lc.add_sat(next(new_shapes), 100),
         "q15_mix[16](a, b, out, 0.5, 0.25)": lambda: mix[16](a, b, out, 0.5, 0.25),
     }
     times = best(list(calls.values()), seconds)

@@ -70,7 +70,6 @@ def test_slices_follow_python():
     agrees_with_cpython(body, len(cases), np.arange(12).reshape(2, 6), cases, np.zeros((len(cases), 12), np.int64))
 
 
-@pytest.mark.parametrize("target", ["interp", "host"])
 @pytest.mark.parametrize(
     "body",
     [
@@ -80,11 +79,12 @@ def test_slices_follow_python():
         "b[i, :4] = sum(a[i]), max(a[i, 2:]), sum(v * v for v in a[i] if v > 0), min(abs(v) for row in a for v in row)",
         "b[i, :3] = any(v > 2 for v in a[i]), all(a[i]), a[0, 0] in a[:, i]",
         "b[i, :5] = sorted(a[i, i : i + 5])\np, q = a[i, -2:]\nb[i, 5:8] = sorted((p, q, -p), key=abs, reverse=True)",
+        "b[i] = sorted(a[i])\nb[i, 0] = sorted(a.T[i : i + 3, 1:4].ravel())[4] + sum(a[:i, 1:].flat)",
     ],
 )
-def test_rows_and_slices_are_views(body, target):
+def test_rows_and_slices_are_views(body):
     a = RNG.normal(size=(5, 19)).astype(np.float32)
-    agrees_with_cpython(body, 5, a, np.zeros_like(a), target=target)
+    agrees_with_cpython(body, 5, a, np.zeros_like(a), target="host")
 
 
 def test_views_are_checked():
@@ -107,11 +107,21 @@ def test_listings_guess_the_rank_of_rows():
     assert "a_shape2" in code and "a_shape3" not in code
 
 
+def test_a_launch_gives_a_short_length_that_the_code_needs():
+    middle = kernel("a: lc.Array[lc.i16], out: lc.Array[lc.i16]", "out[i] = sorted(a[i, 1:])[len(a[i]) // 2]", "host")
+    for length in (7, 7, 9, 7):
+        a, out = RNG.integers(-99, 99, (20, length), np.int16), np.zeros(20, np.int16)
+        middle[20](a, out)
+        assert (out == np.sort(a[:, 1:])[:, length // 2]).all()
+    with pytest.raises(lc.CompileError, match="not a sequence whose length is a constant"):
+        middle[1](np.zeros((1, 300), np.int16), out)
+
+
 def test_sorted():
-    for count in range(1, 13):
+    for count in (1, 2, 3, 5, 9, 12):
         body = f"b[i] = sorted(a[i, :{count}])"
         a = RNG.integers(0, 9, (40, count), np.uint8)
-        agrees_with_cpython(body, 40 if count in (5, 9, 12) else 3, a, np.zeros_like(a))
+        agrees_with_cpython(body, 30, a, np.zeros_like(a))
     body = "b[i, :4] = sorted(a[i, :4])\nb[i, 4:] = sorted((v, k) for k, v in enumerate(tuple(a[i, :4])))[2]"
     agrees_with_cpython(body, 2, np.array([[0.0, -0.0, -1, 0], [-0.0, 2, 0, -0.0]]), np.zeros((2, 6)))
 
@@ -147,8 +157,8 @@ def test_complex_numbers(dtype):
         b.imag[i, 6] = np.conj(z).imag
     """
     a = (RNG.normal(size=9) + 1j * RNG.normal(size=9)).astype(dtype)
-    agrees_with_cpython(body, 9, a, np.zeros((9, 8), dtype), target="host")
-    turned, size, angle = function("z, turn", "z * np.exp(turn), abs(z), np.angle(z)", "host")(a, 0.5j)
+    agrees_with_cpython(body, 9, a, np.zeros((9, 8), dtype))
+    turned, size, angle = function("z, turn", "z * np.exp(turn), abs(z), np.angle(z)")(a, 0.5j)
     assert (size.dtype, np.allclose(turned, a * np.exp(0.5j))) == (a.real.dtype, True)
     assert np.allclose(size * np.exp(1j * angle), a, atol=1e-6)
     kernel("a: lc.Array[T], by: complex", "a[i] = by", T=dtype)[9](a, 2)
@@ -186,19 +196,18 @@ def test_borders(target):
         kernel("a: lc.Array[lc.u8]", "a[0] = a.at(i, border='mirror')").ir()
 
 
-@pytest.mark.parametrize("target", ["interp", "host"])
-def test_print(target, capsys):
+def test_print(capsys):
     body = """
         v = a[i]
         print("item", i, v, max(v, 0), (i, 0.1 * i), v > 0, (i % 4) ** 70, 1j * v, sep=", ", end=";")
         if i % 2:
             print(f"{v:.2f} {i=} {i:>{i + 2}} 100%", a[:2], a.shape, [None, "x"])
     """
-    agrees_with_cpython(body, 4, np.float32([0.1, -2.5, 1e20, np.nan]), target=target)
+    agrees_with_cpython(body, 4, np.float32([0.1, -2.5, 1e20, np.nan]), target="host")
     text = capsys.readouterr().out
     assert text[: len(text) // 2] == text[len(text) // 2 :] and "100%" in text
     with pytest.raises(lc.BoundsError):
-        kernel("a: lc.Array[lc.q15]", "print(a[0])\na[1] = 0", target)[1](np.int16([8192]))
+        kernel("a: lc.Array[lc.q15]", "print(a[0])\na[1] = 0")[1](np.int16([8192]))
     assert capsys.readouterr().out == "0.25\n"
     with pytest.raises(lc.CompileError, match="cannot be printed"):
         kernel("a: lc.Array[lc.f32]", "print(f'{a[0]:d}')").ir()

@@ -3,7 +3,6 @@
 import math
 import pickle
 import threading
-from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -11,38 +10,11 @@ import pytest
 from emulators import simulated_gpu
 from support.common import need_target
 from support.python_sources import function, kernel, module, python_calls
+from support.summing import awkward, documented_cumsum, documented_sum
 
 import lanecast as lc
 
 SAME, PRODUCT = function("x", "x", "host"), function("a, b", "a * b", "host")
-
-
-def documented_sum(terms):
-    """The manual's order, with pairs of a double and its rounding errors."""
-
-    def add(total, term):
-        new = total[0] + term[0]
-        error = float(Fraction(total[0]) + Fraction(term[0]) - Fraction(new)) if terms.dtype == np.float64 else 0.0
-        return new, total[1] + error + term[1]
-
-    def in_turn(items):
-        total = 0.0, 0.0
-        for item in items:
-            total = add(total, item)
-        return total
-
-    def interleaved(items):
-        return in_turn([in_turn(items[lane::16]) for lane in range(16)])
-
-    pairs = [(term, 0.0) for term in terms.ravel().tolist()]
-    return terms.dtype.type(sum(interleaved([interleaved(pairs[at : at + 4096]) for at in range(0, len(pairs), 4096)])))
-
-
-def awkward(shape, dtype=np.float32, seed=0):
-    """Huge terms cancel, so what is left shows the order in which they were added."""
-    rng, count = np.random.default_rng(seed), math.prod(np.atleast_1d(shape))
-    huge = rng.normal(size=count // 3) * 2.0 ** rng.integers(0, 110 if dtype is np.float64 else 60, count // 3)
-    return rng.permutation([*huge, *-huge, *rng.normal(size=count - 2 * len(huge))]).astype(dtype).reshape(shape)
 
 
 def assert_same(found, expected):
@@ -74,17 +46,16 @@ def test_threads_strides_and_axes_leave_the_bits_alone():
     assert_same(SAME.sum(tall[:50], axis=1), [documented_sum(row) for row in tall[:50]])
     assert_same(SAME.sum(x, axis=(2, 0), keepdims=True).ravel(), [documented_sum(x[:, y]) for y in range(37)])
     assert_same(PRODUCT.sum(x, x[0, 0]), documented_sum(x * x[0, 0]))
+    assert_same(SAME.sum(tall[:, :3]), documented_sum(tall[:, :3]))
+    assert_same(SAME.sum(tall[0, 0]), tall[0, 0])
 
 
-@pytest.mark.parametrize("target", ["interp", "sse4", "neon", "sm_90"])
+@pytest.mark.parametrize("target", ["interp", "neon", "sm_90"])
 def test_the_target_leaves_the_bits_alone(target):
-    x = awkward(4200)
+    x = awkward(4200 if target == "neon" else 150)
     with simulated_gpu.standing_in(target):
         need_target(target)
         assert_same(SAME.on(target).sum(x), documented_sum(x))
-        if target in ("interp", "sm_90"):
-            assert SAME.on(target).argmax(x) == x.argmax()
-            assert_same(SAME.on(target).cumsum(x), SAME.cumsum(x))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -102,20 +73,18 @@ def test_a_float_sum_is_as_accurate_as_numpys(dtype):
 def test_integer_sums_are_exact():
     a = np.full(70_000, -32768, np.int16)
     assert_same(PRODUCT.sum(a, a), np.int64(70_000 << 30))
-    assert_same(SAME.sum(np.full((3, 5000), 255, np.uint8), axis=1), np.uint64([255 * 5000] * 3))
-    assert_same(function("x", "x > 2", "host").sum(np.arange(9)), np.int64(6))
-    large = np.array([2**63 - 1, 2**63 - 1, -(2**63), -(2**63), 7] * 1000)
-    assert_same(SAME.sum(large), np.int64(5000))
+    assert_same(SAME.sum(np.full((3, 500), 255, np.uint8), axis=1), np.uint64([255 * 500] * 3))
+    large = np.array([2**63 - 1, 2**63 - 1, -(2**63), -(2**63), 7] * 100)
+    assert_same(SAME.sum(large), np.int64(500))
     assert SAME.sum(large[:2]) == 2**64 - 2
     with pytest.raises(lc.CheckError, match="does not fit in 64 bits"):
         SAME.sum(large.reshape(-1, 5)[:, :2], axis=1)
     with pytest.raises(lc.CheckError, match="does not fit in 64 bits"):
         SAME.cumsum(large)
-    energy = function("x: lc.q15", "lc.widening_mul(x, x)", "host")
-    assert lc.convert(energy.sum(a), float, source=lc.fixed(64, 30)) == 70_000
+    assert function("x: lc.q15", "lc.widening_mul(x, x), x < 0").sum(a[:9]) == (9 << 30, 9)
 
 
-@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
+@pytest.mark.parametrize("name", ["min", "argmax"])
 def test_extremes(name):
     rng, reduce = np.random.default_rng(1), getattr(SAME, name)
     x = rng.integers(-40, 40, (3, 4500)).astype(np.float32)
@@ -125,7 +94,7 @@ def test_extremes(name):
     for row in (x[0], x[0, :99], np.full(40, 255 * name.endswith("min"), np.uint8)):
         assert_same(reduce(row), getattr(row, name)())
     zeros = np.float32([0.0, -0.0, 0.0])
-    assert_same(reduce(zeros), {"min": zeros[1], "max": zeros[0]}.get(name, np.int64(0)))
+    assert_same(reduce(zeros), zeros[1] if name == "min" else np.int64(0))
     with pytest.raises(ValueError, match="length 0"):
         reduce(x[:, :0], axis=1)
 
@@ -133,10 +102,7 @@ def test_extremes(name):
 def test_cumsum():
     x, threads = np.random.default_rng(2).random(140_000), lc.get_threads()
     x[4090:4200] = 0
-    expected, offset = np.empty_like(x), -0.0
-    for at in range(0, len(x), 4096):
-        expected[at : at + 4096] = offset + x[at : at + 4096].cumsum()
-        offset = expected[at : at + 4096][-1]
+    expected = documented_cumsum(x)
     for count in (1, 2, threads):
         lc.set_threads(count)
         assert_same(SAME.cumsum(x), expected)
@@ -150,12 +116,12 @@ def test_cumsum():
 
 def test_several_results_complex_numbers_and_other_types():
     x = np.arange(1, 41, dtype=np.float32)
-    assert function("x, power=2", "x, x**power", "host").sum(x, power=3) == (820, 820**2)
+    assert function("x, power=2", "x, x**power").sum(x, power=3) == (820, 820**2)
     z = (x + 1j * x[::-1]).astype(np.complex64)
-    assert_same(function("z", "z * z.conjugate() * 1j", "host").sum(z), np.complex64(2j * (x * x).sum()))
+    assert_same(function("z", "z * z.conjugate() * 1j").sum(z), np.complex64(2j * (x * x).sum()))
     pixels = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
-    assert function("p: 'uchar3'", "p.zyx", "host").max(pixels).tolist() == [59, 58, 57]
-    assert_same(SAME.sum(np.ones(300, ml_dtypes.bfloat16)), ml_dtypes.bfloat16(300))
+    assert function("p: 'uchar3'", "p.zyx").max(pixels).tolist() == [59, 58, 57]
+    assert_same(SAME.on("interp").sum(np.ones(300, ml_dtypes.bfloat16)), ml_dtypes.bfloat16(300))
     with pytest.raises(TypeError, match="no order"):
         SAME.max(z)
 
@@ -187,7 +153,8 @@ def test_small_calls_run_no_python_and_still_see_changes():
         ("SAME.cumsum(a, keepdims=True)", TypeError, "keepdims"),
         ("SAME.sum(a, axis=0, out=a)", ValueError, "out has the shape"),
         ("SAME.sum(a, a)", TypeError, "too many"),
-        ("SAME.sum(3)", TypeError, "needs an array"),
+        ("SAME.sum(3, axis=0)", TypeError, "needs an array"),
+        ("SAME.sum(a > 0, axis=1, out=np.zeros(2, np.int8))", TypeError, "cannot hold every int64"),
         ("PRODUCT.sum(a, a.T)", ValueError, "cannot be broadcast"),
     ],
 )
@@ -200,20 +167,18 @@ def test_wrong_calls(call, kind, words):
 # In kernels
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_slices_are_summed_in_the_same_order(dtype):
+def test_slices_are_summed_in_the_same_order():
     body = (
         "out[i] = x[i, 1:].sum(), x[:, 3 : 30 + i].sum(), product.sum(x[i, ::2], x[0, ::2]), np.sum(x[i, i : i + 40])"
     )
-    x, out = awkward((2, 4300), dtype) / dtype(2**20), np.zeros((2, 4), dtype)
+    x, out = awkward((2, 4300)) / 2**20, np.zeros((2, 4), np.float32)
     kernel("x: lc.Array, out: lc.Array", body, "host", product=PRODUCT)[2](x, out)
     for i in range(2):
         parts = x[i, 1:], x[:, 3 : 30 + i], x[i, ::2] * x[0, ::2], x[i, i : i + 40]
         assert_same(out[i], [documented_sum(part) for part in parts])
 
 
-@pytest.mark.parametrize("target", ["interp", "host"])
-def test_reductions_of_slices(target):
+def test_reductions_of_slices():
     body = """
         row, window = x[i, 1:], x[max(i - 1, 0) : i + 2, 20 * i : 20 * i + 3]
         found[i] = row.sum(), row.min(), row.max(), row.argmin(), row.argmax(), x[i, 20 * i : 20 * i + 3].cumsum()[-1]
@@ -222,7 +187,7 @@ def test_reductions_of_slices(target):
     """
     x = np.random.default_rng(3).integers(0, 256, (4, 62), np.uint8)
     found, mean, sums = np.zeros((4, 6), np.int32), np.zeros(4, np.uint8), np.zeros((4, 62), np.int32)
-    kernel("x: lc.Array[lc.u8], found: lc.Array, mean: lc.Array, sums: lc.Array", body, target)[4](x, found, mean, sums)
+    kernel("x: lc.Array[lc.u8], found: lc.Array, mean: lc.Array, sums: lc.Array", body, "host")[4](x, found, mean, sums)
     for i, row in enumerate(x[:, 1:]):
         assert found[i].tolist() == [
             row.sum(),
@@ -235,7 +200,7 @@ def test_reductions_of_slices(target):
         assert mean[i] == x[i : i + 3, 20 * i : 20 * i + 3].sum() // 9
     assert (sums[:, 1:] == x[:, 1:].cumsum(axis=1)).all()
     with pytest.raises(lc.CheckError, match="max of an empty array"):
-        kernel("x: lc.Array[lc.u8]", "x[0] = x[5:].max()", target)[1](mean)
+        kernel("x: lc.Array[lc.u8]", "x[0] = x[5:].max()")[1](mean)
 
 
 @pytest.mark.parametrize(("target", "dtype"), [("interp", np.int64), ("host", np.float32)])

@@ -48,6 +48,8 @@ class Lines(NamedTuple):
         return max(-(-self.count // BLOCK), 1)
 
     def view(self, array: AnyArray) -> AnyArray:
+        if array.shape == self.merged == self.shape and self.order == sorted(self.order):
+            return array
         if array.shape != self.shape:
             array = np.broadcast_to(array, self.shape)
         return array.transpose(self.order).reshape(self.merged)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, overload
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError, Diagnostic, Error, error
 from ..frontend.python.functions import Function, span_of, without_numba
-from ..frontend.python.interface import TOO_LARGE, Formal, Translation
+from ..frontend.python.interface import TOO_LARGE, Formal, NeedsLength, Translation
 from ..ir.layouts import Layout
 from ..lazy import lock
 from ..pipeline import Recipe
@@ -18,12 +18,13 @@ from ..runtime.core.compiled import compiling
 from ..runtime.core.definition import Definition, Parameter
 from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch
+from ..runtime.core.sharing import as_array
 from .calling import formals_for, in_order
 from .kernel import FollowingArrays, Kernel, TargetName, check_settings
 from .printing import new_log
 from .variants import Variant
 
-_LAYOUTS_CHAINED = 8
+_LAYOUTS_CHAINED, _LONGEST_CONSTANT = 8, 64
 
 
 class _Form(NamedTuple):
@@ -48,6 +49,7 @@ class PythonKernel(Kernel):
         self._declared: tuple[Formal, ...] | None = None
         self._variants: dict[_Form, Variant] = {}
         self._refused: dict[tuple[Formal, ...], Variant] = {}
+        self._needs: dict[_Form, NeedsLength] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PythonKernel, (self._function, self.target, self._recipe)
@@ -109,7 +111,7 @@ class PythonKernel(Kernel):
         variant = self._variants.get(form)
         if variant and not variant.is_current():
             # A constant has changed. All code that was made for it goes, since each variant holds its own tables.
-            variant, self._variants, self._refused, self._launchers = None, {}, {}, {}
+            variant, self._variants, self._refused, self._needs, self._launchers = None, {}, {}, {}, {}
         if not variant:
             with compiling():
                 from ..frontend.python import entry
@@ -129,6 +131,21 @@ class PythonKernel(Kernel):
             except CompileError:
                 self._refused[formals] = self._signature_only(formals)
         return self._refused[formals]
+
+    def _with_lengths(self, form: _Form, arguments: Sequence[Any]) -> Variant:
+        """Code such as `sorted(a[y])` is compiled for each short length that it meets."""
+        if form not in self._needs:
+            try:
+                return self._variant(form)
+            except NeedsLength as problem:
+                self._needs[form] = problem
+        need, formals = self._needs[form], list(form.formals)
+        formal, array = formals[need.index], as_array(arguments[need.index])
+        if array is None or array.shape[need.axis] > _LONGEST_CONSTANT or need.axis in dict(formal.lengths):
+            del self._needs[form]
+            raise CompileError(need.diagnostics) from None
+        formals[need.index] = formal._replace(lengths=(*formal.lengths, (need.axis, array.shape[need.axis])))
+        return self._with_lengths(form._replace(formals=tuple(formals)), arguments)
 
     def _in_order(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         try:
@@ -160,16 +177,16 @@ class PythonKernel(Kernel):
         assumed = {index: needs.layout for index, needs in usual.translation.arrays.items()}
         form, is_refused = _Form(formals, tuple(layouts.items())), formals in self._refused
         try:
-            variant = usual if layouts == assumed and not is_refused else self._variant(form)
+            variant = usual if layouts == assumed and not is_refused else self._with_lengths(form, arguments)
             while more := {index for index in variant.translation.optional - form.absent if arguments[index] is None}:
-                variant = self._variant(form := form._replace(absent=form.absent | more))
+                variant = self._with_lengths(form := form._replace(absent=form.absent | more), arguments)
             return variant
         except CompileError as problem:
             cause = problem.diagnostics[0]
             wrong = [index for index in layouts if layouts[index].rank != assumed[index].rank]
             if cause.code == "layout":
                 raise ArgumentValueError(f"{self.name}: {cause.message} ({cause.span}): {cause.hint}") from None
-            if is_refused or not wrong:
+            if is_refused or not wrong or cause.code == "unsupported":
                 raise
             formal, rank, given = formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
             remedy = "pass x.reshape(-1), which is a view only if x is contiguous" if rank == 1 else "reshape it"
@@ -183,6 +200,11 @@ class PythonKernel(Kernel):
 
     def _definition_of(self, form: Any) -> Definition:
         return self._variant(form).definition
+
+    def _general_definition(self, form: _Form) -> Definition:
+        """Return the kernel for arrays in C order that have the types of a launch's, if there is such a kernel."""
+        usual = self._usual(form.formals)
+        return self._definition_of(form) if form.formals in self._refused else usual.definition
 
     def _run(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Variant:
         """Return the variant that ran. Code for small sizes comes first, until a launch is too large for it."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError
+from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError
 from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep
 from ..frontend.python.types import element_dtype
 from ..ir.layouts import Layout
@@ -87,6 +87,11 @@ class Reduction:
             return reduce_wrapped(self, operands, axis, keepdims)
         kind = NUMPY if is_ordinary else kind_of([*operands, *given])
         values, arrays = self.operation.operands(operands, kind), [self.operation.output(x, kind) for x in given]
+        if not arrays_among(values):
+            if not values or axis is not None:
+                raise ArgumentTypeError(f"{self.title} needs an array, with at least one axis, among its operands")
+            at = next((index for index, value in enumerate(values) if isinstance(value, np.generic)), 0)
+            values[at], keepdims = self.operation.operands([[values[at]]], kind)[0], False
         plan = self._for_arrays(kind)._plan_for(values, axis)
         shape = plan.lines.result_shape(keepdims)
         if self.is_scan:
@@ -102,9 +107,15 @@ class Reduction:
             self._learn(self.small_calls, plan, operands)
         for output, array, wanted in zip(outputs, arrays, given, strict=False):
             if output is not array:
-                _COPY.apply((kind.behind(output),), wanted)
+                self._copy(kind.behind(output), wanted)
         results = given or list(map(kind.result, outputs))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _copy(self, result: Any, out: Any) -> None:
+        try:
+            _COPY.apply((result,), out)
+        except CompileError:
+            raise ArgumentTypeError(f"{self.title}: out cannot hold every {result.dtype} result") from None
 
     def _for_arrays(self, kind: ArrayKind) -> Reduction:
         if (operation := self.operation.for_arrays(kind)) is self.operation:
@@ -172,9 +183,6 @@ class Reduction:
     # Planning
 
     def _plan_for(self, values: Sequence[Any], axis: Any) -> _Plan:
-        if not arrays_among(values):
-            raise ArgumentTypeError(f"{self.title} needs an array, with at least one axis, among its operands")
-        formals = self.operation.formals(values)
         geometry = [(x.shape, x.strides) for x in values if type(x) is ndarray]
         key = self.operation.kinds(values), repr(axis), self.is_scan and get_threads(), *geometry
         plan = self._plans.get(key)
@@ -182,7 +190,7 @@ class Reduction:
             return plan
         if len(self._plans) > _PLANS_KEPT:
             self._plans = {}
-        plan = self._plans[key] = self._new_plan(formals, values, axis)
+        plan = self._plans[key] = self._new_plan(self.operation.formals(values), values, axis)
         return plan
 
     def _folds_for(self, formals: tuple[Formal, ...]) -> Folds:
@@ -222,7 +230,8 @@ class Reduction:
         across, along = (sum(abs(x[axis]) for x in strides) for axis in (lines.kept - 1, -1))
         is_across = bool(lines.kept) and lines.merged[lines.kept - 1] >= _FEWEST_ACROSS and across < along
         on_gpu = bool(find_target(self.operation.target).gpu)
-        sweep = Sweep(_WHOLE, lines.kept, is_across, not (is_across or self.is_scan))
+        has_short_rows = len(lines.merged) > lines.kept + 1 and lines.merged[-1] < LANES  # Most lanes would be idle.
+        sweep = Sweep(_WHOLE, lines.kept, is_across, not (is_across or self.is_scan or has_short_rows))
         if self.is_scan:
             workers, fewest = (
                 (_LINES_THAT_FILL_A_GPU, 2) if on_gpu else (get_threads(), get_threads() * _BLOCKS_WORTH_A_THREAD)

@@ -219,7 +219,14 @@ class Variant:
 
     def shortcut(self, range_: Any, otherwise: Shortcut) -> Shortcut:
         """Return a quick launch of this variant, which hands anything that it cannot take to `otherwise`."""
-        return self._guarded(self.runner.shortcut(range_, otherwise), otherwise, len(self.formals))
+        quick = self._guarded(self.runner.shortcut(range_, otherwise), otherwise, len(self.formals))
+        lengths = [(index, axis, (n,)) for index, formal in enumerate(self.formals) for axis, n in formal.lengths]
+
+        def launch(*arguments: Any, **keywords: Any) -> Any:
+            suits = all(getattr(arguments[index], "shape", ())[axis : axis + 1] == n for index, axis, n in lengths)
+            return (quick if suits else otherwise)(*arguments, **keywords)
+
+        return launch if lengths else quick
 
     def _guarded(self, native: Shortcut, otherwise: Shortcut, count: int) -> Shortcut:
         """Check the constants, and bring fixed-point values to their stored form, before each call of the launcher."""

@@ -6,9 +6,11 @@ import click
 
 from ..api.adapted import AdaptedKernel
 from ..api.kernel import Kernel, KernelForLaunch
+from ..api.python_kernel import PythonKernel
 from ..export import Export
 from ..export.gpu import checked_module, export_for_gpu
 from ..export.variants import Case, Exported, export_kernel, export_launch
+from ..frontend.opencl import LOG_SPELLING
 from ..runtime.choice import find_target
 from ..runtime.core.definition import Definition
 from .launches import Launch, takes_launch
@@ -105,9 +107,12 @@ def _gpu_module(kernel: Kernel) -> str:
 
 def _exported(kernel: Kernel) -> Exported:
     target, general = find_target(kernel.target), kernel._general if isinstance(kernel, KernelForLaunch) else kernel
-    if isinstance(general, AdaptedKernel):
+    if isinstance(general, AdaptedKernel) or LOG_SPELLING in [
+        p.spelling for p in kernel._definition.signature.parameters
+    ]:
         reason = "takes an image or a sampler, prints, or has a global variable, and those need Python at each launch"
         raise click.ClickException(f"'{kernel.name}' {reason}; choose other kernels with -k")
     if isinstance(kernel, KernelForLaunch):
-        return export_launch(_case(kernel), general._definition, target, kernel._recipe)
+        others = general._general_definition(kernel._form) if isinstance(general, PythonKernel) else general._definition
+        return export_launch(_case(kernel), others, target, kernel._recipe)
     return export_kernel(kernel._definition, target, kernel._recipe)

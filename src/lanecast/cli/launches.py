@@ -11,6 +11,7 @@ import numpy as np
 
 from ..api.images import sampler
 from ..api.kernel import Kernel
+from ..api.python_kernel import PythonKernel
 from ..builtins.images import FILTERS
 from ..ir import Range
 from ..runtime.core.arguments import local
@@ -29,10 +30,11 @@ class Launch(NamedTuple):
     bindings: tuple[str, ...]
 
     def texts(self, kernel: Kernel) -> dict[str, str]:
-        """Return what was typed for each parameter."""
+        """Return what was typed for each parameter, or else its default."""
         found = pairs(self.bindings, [parameter.name for parameter in kernel._parameters], "NAME=VALUE")
         refuse_repeats([name for name, _ in found], "has two values")
-        given = dict(found)
+        defaults = kernel._function.defaults if isinstance(kernel, PythonKernel) else {}
+        given = {name: "null" if value is None else str(value) for name, value in defaults.items()} | dict(found)
         if missing := [f"{p.name} ({p.spelling})" for p in kernel._parameters if p.name not in given]:
             raise click.UsageError(f"no value for {', '.join(missing)}")
         return given

@@ -163,14 +163,14 @@ def _indices(b: Emitter, index: Value) -> list[Op]:
     return [as_index(b, part) for part in parts]
 
 
-def _narrow_source(index: Op) -> Op | None:
+def narrow_source(index: Op) -> Op | None:
     """An index that came from narrow data is worked on in 32 bits, so more fit a register."""
     return index.args[0] if index.name == "convert" and ir.I32.holds(index.args[0].type.range) else None
 
 
 def _is_below(b: Emitter, index: Op, limit: Op) -> Op:
     """Test `0 <= index < limit`."""
-    if not (source := _narrow_source(index)):
+    if not (source := narrow_source(index)):
         return b.and_(b.le(0, index), b.lt(index, limit))
     narrow, last = b.convert(source, ir.I32), b.convert(b.sub(limit, 1), ir.I32, saturate=True)
     return b.and_(b.le(0, narrow), b.le(narrow, last))
@@ -183,7 +183,7 @@ def from_the_end(b: Emitter, index: Op, extent: Op, is_reported: bool = False) -
     """
     if index.range[0] >= 0:
         return index
-    if source := _narrow_source(index):
+    if source := narrow_source(index):
         index, extent = b.convert(source, ir.I32), b.convert(b.select(b.le(extent, ir.I32.max), extent, 0), ir.I32)
     wrapped = b.add(index, extent)
     wrapped = b.select(b.lt(wrapped, 0), index, wrapped) if is_reported else wrapped

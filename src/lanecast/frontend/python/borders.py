@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def _clamp(b: Emitter, index: Op, extent: Op) -> Op:
-    return b.max(b.min(index, b.sub(extent, 1)), 0)
+    last = b.sub(extent, 1)
+    if source := arrays.narrow_source(index):
+        index, last = b.convert(source, ir.I32), b.convert(last, ir.I32, saturate=True)
+    return b.convert(b.max(b.min(index, last), 0), ir.I64)
 
 
 def _wrap(b: Emitter, index: Op, extent: Op) -> Op:
@@ -59,6 +62,6 @@ def at(t: Calls, array: Array, /, *given: Value, border: Value = "clamp") -> Val
         return t.branch(is_inside, lambda: arrays.element_at(b, array, indices), lambda: outside)
     if border not in _MODES:
         raise b.error("value", f"border must be {', '.join(map(repr, _MODES))} or a number, not {border!r}")
-    for index, extent in pairs:
-        b.require(b.lt(0, extent), ir.Check("index", array.name), index, extent)
+    for _, extent in pairs:
+        b.require(b.lt(0, extent), ir.Check("index", array.name))
     return arrays.element_at(b, array, _moved_inside(b, border, pairs, is_inside))

@@ -111,7 +111,12 @@ def translate_body(
                 b.require(b.eq(more[-1].value, layout.channels), ir.Check("assert", message))
             elif index not in given and layout.rank > 1:
                 translator.last_axes[array.shape[-1]] = usages[-1]
-            values.append(replace(array, usages=frozenset(usages[-1:])))
+            b.axes |= {extent: (index, axis) for axis, extent in enumerate(array.shape) if extent.constant is None}
+            shape = list(array.shape)
+            for axis, length in formal.lengths:
+                shape[axis] = ir.const(ir.I64, length)
+                arrays.require_length(b, array, array.shape[axis], shape[axis])
+            values.append(replace(array, shape=tuple(shape), usages=frozenset(usages[-1:])))
         body(translator, values)
     if overlooked := hindsight.to_widen(b, function):
         with suppress(CompileError):  # Another use of the value needs the narrow choice.

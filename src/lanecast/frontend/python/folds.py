@@ -12,7 +12,9 @@ from typing import NamedTuple
 from ... import ir
 from ...ir import Builder, Op, const
 from . import results
+from .conversions import operand
 from .interface import BLOCK, SUM_OVERFLOW
+from .kinds import is_weak
 from .types import F32, I64, U64, NumberType, complex_of, fixed_point
 from .values import Emitter, Number, Value
 
@@ -23,17 +25,20 @@ _LOW_HALF = (1 << 32) - 1
 
 
 class Term(NamedTuple):
-    """What is known of the values that are reduced: their type, and for integers their range."""
+    """What is known of the values that are reduced: their type, for integers their range, and whether it is weak."""
 
     type: NumberType
     values: ir.Range
+    is_weak: bool
 
     @staticmethod
     def of(b: Emitter, value: Value) -> "Term":
         type = results.type_to_hold(b, value)
         is_tracked = isinstance(value, Number) and not type.lanes and type.is_integer
         low, high = value.op.range if is_tracked else type.range
-        return Term(type, (type.lane.clamp(low), type.lane.clamp(high)))
+        return Term(
+            type, (type.lane.clamp(low), type.lane.clamp(high)), not type.is_complex and is_weak(operand(b, value))
+        )
 
 
 def _one_nan(b: Builder, x: Op) -> Op:

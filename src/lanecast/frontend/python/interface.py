@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ... import ir
 from ...builtins.printf import Log
-from ...diagnostics import Diagnostic
+from ...diagnostics import CompileError, Diagnostic
 from ...ir.layouts import Layout
 from .types import NumberType
 
@@ -23,7 +23,7 @@ class Formal(NamedTuple):
     """A kernel's parameter. A `weak` one behaves as a literal, and for an integer `values` bounds it.
 
     One that `is_python` is an `int`, a `float` or a `bool`, and not one of NumPy's scalars.
-    An array that `is_generic` takes its type from each launch.
+    An array that `is_generic` takes its type from each launch. `lengths` pairs some of its axes with constants.
     """
 
     name: str
@@ -33,11 +33,19 @@ class Formal(NamedTuple):
     values: ir.Range | None = None
     is_python: bool = False
     is_generic: bool = False
+    lengths: tuple[tuple[int, int], ...] = ()
 
     def __str__(self) -> str:
         if self.is_generic:
             return "Array"
         return {ARRAY: f"Array[{self.type}]", LOCAL: f"Local[{self.type}]"}.get(self.kind, str(self.type))
+
+
+class NeedsLength(CompileError):
+    """The code would compile if a launch made the length of one axis of a parameter a constant."""
+
+    index: int
+    axis: int
 
 
 class Needs(NamedTuple):

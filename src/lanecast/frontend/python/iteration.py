@@ -1,11 +1,15 @@
 """Sequences and iterators. As in Python, an item is read or computed only when its turn comes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ... import ir
-from . import arrays, comparisons, operators, subscripts, vectors
-from .conversions import integer, whole
+from ...analysis import uses
+from ...diagnostics import CompileError
+from . import arrays, comparisons, operators, orders, subscripts, vectors
+from .conversions import as_index, integer, whole
+from .interface import NeedsLength
 from .mixed import each
 from .values import Array, Emitter, Lazy, Number, Positions, Range, Shape, Value, describe, python_int
 
@@ -38,6 +42,15 @@ def _constant_range(value: Value) -> range | None:
     return value if isinstance(value, range) else None
 
 
+def _unknown_length(b: Emitter, value: Value, lengths: Sequence[ir.Op]) -> CompileError:
+    hint = "use a for statement" if isinstance(value, Array | Range) else None
+    problem = b.error("type", f"{describe(value)} is not a sequence whose length is a constant", hint)
+    if axes := sorted(b.axes[op] for op in uses.sources(lengths) if op in b.axes):
+        problem = NeedsLength(problem.diagnostics)
+        problem.index, problem.axis = axes[0]
+    return problem
+
+
 def iterate(b: Emitter, value: Value) -> Iterator[Value]:
     """The length must be known while compiling. Each step may emit code."""
     if isinstance(value, Lazy):
@@ -51,11 +64,12 @@ def iterate(b: Emitter, value: Value) -> Iterator[Value]:
     if isinstance(arrays.expect_array(b, value), Array):
         if not value.shape and value.element.fields:
             return (subscripts.get(b, value, name) for name in value.element.fields)
-        if value.shape and (count := arrays.usual_length(b, value.shape[0])) is not None:
+        if value.shape:
+            if (count := arrays.usual_length(b, value.shape[0])) is None:
+                raise _unknown_length(b, value, [value.shape[0]])
             return map(partial(arrays.load, b, arrays.with_length(b, value, count)), iterate(b, range(count)))
     if (numbers := _constant_range(value)) is None:
-        hint = "use a for statement" if isinstance(value, Array | Range) else None
-        raise b.error("type", f"{describe(value)} is not a sequence whose length is a constant", hint)
+        raise _unknown_length(b, value, [])
     if numbers[LONGEST_UNROLLED:]:
         raise b.error("limit", f"this sequence has more than {LONGEST_UNROLLED:,} items", "use a for loop")
     return iter(numbers)
@@ -130,6 +144,26 @@ def _from_zero(b: Emitter, value: Value) -> Positions:
         return item(_apply(b, "+", numbers.start, _apply(b, "*", count, numbers.step)))
 
     return Positions(Range(0, length(b, numbers), 1), item_at)
+
+
+def flat(b: Emitter, array: Array) -> Lazy:
+    """The elements in C order."""
+
+    def unrolled(part: Value) -> Iterator[Value]:
+        if not isinstance(part, Array) or not part.shape:
+            yield part
+            return
+        for row in iterate(b, part):
+            yield from unrolled(row)
+
+    def item(number: Value) -> Value:
+        return arrays.element_at(b, array, orders.unravel(b, as_index(b, number), array.shape))
+
+    def counted() -> Positions:
+        return Positions(Range(0, arrays.element_count(b, array), 1), item)
+
+    rows = [replace(array, shape=(extent,)) for extent in array.shape]  # They tell whether its length is a constant.
+    return lazy(b, partial(unrolled, array), counted, rows)
 
 
 def reverse(b: Emitter, value: Value) -> Lazy:

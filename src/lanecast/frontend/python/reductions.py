@@ -18,8 +18,8 @@ from .folds import ANY_COUNT, Extreme, Fold, Folds, IntegerSum, PlaceOfExtreme, 
 from .integers import INT
 from .interface import LANES
 from .joins import choose
-from .types import I32, NumberType
-from .values import FALSE, Array, Complex, Emitter, Mixed, Operand, Scan, Value, describe, python_int
+from .types import F64, I32, NumberType
+from .values import FALSE, Array, Complex, Emitter, Mixed, Operand, Scan, Value, describe, python_float, python_int
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -43,11 +43,13 @@ def _type_in_kernels(folds: Folds, index: int) -> NumberType:
 
 
 def _finish(b: Emitter, folds: Folds, state: State) -> Value:
-    """Sums of integers, and places, are Python's own integers."""
+    """Sums of integers, and places, are Python's own integers. Python's floats stay so."""
     found = folds.finish(b, state)
     for index, type in enumerate(folds.types):
         if folds.name not in ("min", "max") and type.is_integer and not type.lanes:
             found[index] = python_int(b.convert(found[index].op, INT), _type_in_kernels(folds, index))
+        elif type == F64 and folds.terms[index].is_weak:
+            found[index] = python_float(found[index].op)
     return found[0] if len(found) == 1 else tuple(found)
 
 

@@ -74,15 +74,21 @@ def _as_window(b: Emitter, part: slice, extent: Op) -> tuple[Op, int, Op] | None
         distance = -(start.constant or 0)
         return (b.sub(extent, distance), distance, b.le(distance, extent)) if 0 < distance <= _WIDEST_WINDOW else None
     stop = whole(b, integer(b, part.stop, "the end of a slice"))
+
+    def index(op: Op) -> Op:
+        return as_index(b, python_int(op), saturate=True)
+
     # A stop that counts from the end could make a guarded slice longer than usual.
     starts, stops = (_unguarded(*pair)[: None if stop.range[0] >= 0 else 1] for pair in ((start, "max"), (stop, "min")))
     for (low, floor), (high, ceiling) in product(starts, stops):
         if 0 < (distance := _constant_difference(high, low) or 0) <= _WIDEST_WINDOW:
-            first, end, *guards = (x and as_index(b, python_int(x), saturate=True) for x in (low, high, floor, ceiling))
+            first, end = index(low), index(high)
             if high.range[1] < 0:
                 first, end = b.add(first, extent), b.add(end, extent)
-            tests = [(ZERO, first), (end, extent), (guards[0], first), (end, guards[1])]
-            return first, distance, reduce(b.and_, [b.le(x, y) for x, y in tests if x and y])
+            tests = [b.le(0, first), b.le(end, extent)]
+            tests += [b.le(index(floor), first)] if floor else []
+            tests += [b.le(end, index(ceiling))] if ceiling else []
+            return first, distance, reduce(b.and_, tests)
     return None
 
 

@@ -310,6 +310,7 @@ class Emitter(ir.Builder):
         self.literal_tables: dict[int, tuple[Value, Array | None]] = {}  # By a tuple's `id`, so each keeps its tuple.
         self.elements: dict[Op, Array] = {}  # Where each came from, in case that has more axes than was guessed.
         self.usual_lengths: dict[Op, int] = {}  # Of slices, where the ends of the array do not cut them short.
+        self.axes: dict[Op, tuple[int, int]] = {}  # The parameter and the axis that each length is of.
         self.log: Log | None = None
 
     def step(self) -> None:

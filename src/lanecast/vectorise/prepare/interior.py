@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ...analysis import loops, memory, uses
 from ...analysis.affine import LARGEST, Affine, NotAffine, is_offset
 from ...analysis.linear import Linear, linear
-from ...ir import BOOL, I64, PURE, Construct, Op, Region, Rewriter, const, walk
+from ...ir import BOOL, COLD, I64, PURE, Construct, Op, Region, Rewriter, const, walk
 from .border_arms import comparisons_in, handles_border, truth_inside
 from .counted_loops import difference_in
 
@@ -148,11 +148,11 @@ class Interior:
         return None
 
     def _decide(self, branch: Construct, rest: Region) -> int | None:
-        """Assume the dearer arm, if the other is a border case or leaves next to nothing to do."""
+        """Assume the dearer arm, unless it is cold, if the other is a border case or leaves next to nothing to do."""
         if branch.args[0] not in self.changing or not self._may_decide(branch.args[0]):
             return None
         costs = [_cost(arm) + _cost(rest) * (arm[-1].attr is branch) for arm in branch.regions]
-        arm = int(costs[1] > costs[0])
+        arm = int(costs[1] > costs[0] or branch.attr == COLD)
         without = self.total_cost - _cost(rest) - sum(map(_cost, branch.regions)) + costs[1 - arm]
         must_be_typical = without > max(12, self.total_cost // 4) or costs[0] == costs[1]
         if not self.affine.attempt(self.affine.assume, branch.args[0], not arm, must_be_typical):

@@ -1,0 +1,72 @@
+"""Array functions give each library its own arrays back. PyTorch and JAX are tested where they are installed."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from support.python_sources import function, kernel, python_calls
+
+import lanecast as lc
+
+GRID = np.arange(-30, 30, dtype=np.int16).reshape(6, 10) * 1000
+PRODUCT = function("a, b", "a * b")
+EXACT = GRID.astype(np.int64) * GRID[0]
+
+
+def test_dask_stays_lazy():
+    lazy, calls = da.from_array(GRID, (4, 3)), []
+    noted = lazy.map_blocks(lambda block: calls.append(block.size) or block, meta=GRID[:0])
+    result = lc.add_sat(noted, 20000)
+    assert (type(result), result.dtype, result.chunks, calls) == (da.Array, np.int16, lazy.chunks, [])
+    assert (result.compute() == np.minimum(GRID.astype(int) + 20000, 32767)).all()
+    assert [part.compute().dtype for part in lc.frexp(lazy)] == [np.float32, np.int32]
+    assert lc.astype(lazy, "uint8x2").compute().shape == (6, 10, 2)
+    for name, axis in [("sum", None), ("sum", 0), ("argmax", None), ("cumsum", 0), ("cumsum", None)]:
+        result, expected = getattr(PRODUCT, name)(lazy, GRID[0], axis=axis), getattr(EXACT, name)(axis=axis)
+        assert (type(result), result.shape, result.dtype) == (da.Array, expected.shape, expected.dtype)
+        assert (result.compute() == expected).all()
+    assert PRODUCT.sum(lazy, lazy, axis=0, keepdims=True).shape == (1, 10)
+    with pytest.raises(TypeError, match="assign the result"):
+        lc.add_sat(lazy, 1, out=GRID.copy())
+
+
+def test_xarray_keeps_its_labels():
+    grid = xr.DataArray(GRID, dims=("y", "x"), coords={"y": list("abcdef")})
+    exact = grid.astype(np.int64) * grid.isel(y=0, drop=True)
+    first = xr.DataArray(GRID[0], dims="x")
+    xr.testing.assert_equal(PRODUCT(grid.T, first), exact.T)
+    xr.testing.assert_equal(PRODUCT.sum(grid, first, axis="x"), exact.sum("x"))
+    xr.testing.assert_equal(PRODUCT.sum(grid, GRID[0]), exact.sum())
+    assert (PRODUCT.cumsum(grid, first, axis=0) == EXACT.cumsum(0)).all()
+    lazy = PRODUCT.sum(grid.chunk(2), first, axis=1, keepdims=True)
+    assert (type(lazy.data), lazy.dims, lazy.values.tolist()) == (da.Array, grid.dims, EXACT.sum(1)[:, None].tolist())
+
+
+def test_torch():
+    torch = pytest.importorskip("torch")
+    tensor = torch.from_numpy(GRID)
+    assert torch.equal(PRODUCT(tensor, GRID[0]), torch.from_numpy(EXACT).int())
+    assert torch.equal(PRODUCT.sum(tensor, tensor[0]), torch.tensor(EXACT.sum()))
+    assert torch.equal(lc.convert(tensor, lc.bf16), tensor.bfloat16())
+    double = kernel("a: lc.Array, out: lc.Array", "out[i] = 2 * a[i]", "host")[3]
+    for dtype in (torch.float32, torch.bfloat16, torch.complex64):
+        a, out = torch.nn.Parameter(torch.arange(6).to(dtype)), torch.zeros(6, dtype=dtype)[::2]
+        double(a, out)
+        assert "bind" not in python_calls(lambda a=a, out=out: double(a, out))
+        assert out.tolist() == [0, 2, 4]
+        with pytest.raises(ValueError, match="read-only"):
+            double(a, a[::2])
+    with pytest.raises(lc.Error, match="conj"):
+        double(a.detach().conj(), out)
+    with pytest.raises(lc.Error, match="negated"):
+        double(a.detach().conj().imag, torch.zeros(3))
+
+
+def test_jax():
+    jax = pytest.importorskip("jax")
+    array = jax.numpy.asarray(GRID)
+    total, halves = PRODUCT.sum(array, array), lc.convert(array, lc.bf16)
+    assert isinstance(total, jax.Array) and int(total) == (GRID.astype(np.int64) ** 2).sum() > 2**32
+    assert isinstance(halves, jax.Array) and (lc.convert(halves, lc.f32) == array.astype("bfloat16")).all()
+    with pytest.raises(ValueError, match="read-only"):
+        lc.add_sat(array, 1, out=array)
