@@ -55,7 +55,8 @@ def in_place():
 def clamped():
     a = numbers((H, W), np.uint8)
     expected = sum((k + 3) * a[:, np.clip(np.arange(W) + k, 0, W - 1)].astype(int) for k in range(-2, 3))
-    return Case((W, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, [lambda p: p.blends_borders])
+    kinds = [lambda p: p.blends_borders, lambda p: p.settles_borders]
+    return Case((W, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, kinds)
 
 
 def cut_window():

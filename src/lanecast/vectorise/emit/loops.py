@@ -153,7 +153,13 @@ class _Emitter:
             b.map[self.way_out] = b.label
             return b.set(self.position, fast(low, high))
         position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop), self.position.range)
+        edges = self.choice.candidates.border_form if self.plan.settles_borders else None
+        are_inside = edges and covers(b, edges.interiors[0], run.start, run.stop)
         with b.loop(bounded=True) as loop:
+            if edges and are_inside:
+                with b.when(are_inside):
+                    self._one_by_one(edges.body, b.get(position), b.get(limit))
+                    b.set(position, b.get(limit))
             self._one_by_one(body, b.get(position), b.get(limit))
             b.exit_if(b.eq(b.get(limit), run.stop), loop)
             with b.block() as b.map[self.way_out]:

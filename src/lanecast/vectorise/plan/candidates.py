@@ -11,6 +11,7 @@ from ...lazy import cached_property
 from ...targets import Target
 from ..emit.predicated import can_predicate
 from ..prepare.counted_loops import as_counted
+from ..prepare.kept_clamps import with_kept_clamps
 from ..prepare.runs import Form, Run
 from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
@@ -142,9 +143,27 @@ class Candidates:
                 cycles = min(self._each(2 * plan.lanes), 1) * 2 * self.one_index
                 found.append(Offer(plan, price._replace(borders=cycles * bool(meets_clamps))))
         has_borders = self.run.vector_form.interiors[0].affine.borders
+        if has_borders and self.run.is_row and (self.lists_all or best.borders > WORTH_A_LOOK / 2 * best.total):
+            found += list(self._with_settled_borders(found))
         if has_borders and (self.lists_all or best.borders > WORTH_A_LOOK * best.total) and self.run.blended_form:
             found += self._in_form(self.plan._replace(interior=True, blends_borders=True))
         return found
+
+    @cached_property
+    def border_form(self) -> Form:
+        return with_kept_clamps(self.run.body)
+
+    def _with_settled_borders(self, offers: list[Offer]) -> Iterator[Offer]:
+        form = self.border_form
+        if self.run.tile or form.interiors[0].affine.borders or not form.interiors[0].settled_checks:
+            return
+        profile, setup = self.profile(form.body, 1), self._each(self.setup(form) / 2)
+        for plan, price in (offer for offer in offers if offer.plan.interior and offer.plan.tail != Tail.PREDICATED):
+            cheaper = price._replace(
+                borders=price.borders * profile.cycles(1) / self.one_index, setup=price.setup + setup
+            )
+            size = price.size + with_size(cheaper._replace(size=0), profile.size(1)).size
+            yield Offer(plan._replace(settles_borders=True), cheaper._replace(size=size))
 
     def _in_elements(self) -> Iterator[Offer]:
         if not self.run.is_loop and (elements := self.run.elements):

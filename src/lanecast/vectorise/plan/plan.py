@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     narrower: int = 0  # The lanes of a second vector loop, which takes what the first leaves.
     interior: bool = False  # Whether bounds, clamps and tests of the index are settled once, before the run.
     blends_borders: bool = False  # Whether vectors run at the borders too, and not only between them.
+    settles_borders: bool = False  # Whether the indices at the borders, which run one at a time, go without checks.
     neighbours: int = 1  # The neighbouring indices that share a lane.
     splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
     trips: int = 1  # The trips of an inner loop that run at once.
@@ -61,6 +62,7 @@ class Plan(NamedTuple):
         parts += [f"their vectors of {self.splits} side by side"] * (self.splits > 1)
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
+        parts += ["borders without checks"] * self.settles_borders
         parts += [f"then {self.narrower} at a time"] * bool(self.narrower)
         parts += [f"{self.tail} tail"] * (self.lanes > 1 and self.narrower != 1)
         parts += ["checks settled before the run" if self.interior else "checks as it goes"]
