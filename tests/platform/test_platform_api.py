@@ -269,6 +269,15 @@ def test_races_are_found_when_the_environment_asks(context, queue, capfd, monkey
     assert read(queue, x) == [3, 6]
 
 
+def test_launches_are_profiled_when_the_environment_asks(context, queue, tmp_path, monkeypatch):
+    monkeypatch.setenv("LANECAST_PROFILE", str(tmp_path / "profiles"))
+    x, scale = buffer_of(context, np.int32([1, -2])), kernel_of(context, SCALE)
+    for factor in 3, 5:
+        scale(queue, (2,), None, x, np.int32(factor))
+    assert read(queue, x) == [15, -30]
+    assert (tmp_path / "profiles" / "scale.txt").read_text().split("\n")[1].split()[:5] == ["1", "4", "-30", "15", "26"]
+
+
 # Kernels and programs
 
 ARGUMENTS = """

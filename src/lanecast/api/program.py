@@ -92,8 +92,9 @@ class Program:
 
     @property
     def _unit(self) -> opencl.Unit:
-        if not is_taking_notes():
-            return self._plain_unit
+        return self._noted_unit() if is_taking_notes() else self._plain_unit
+
+    def _noted_unit(self) -> opencl.Unit:
         with compiling():
             from ..frontend.opencl.noting import NotingUnit
 

@@ -86,8 +86,9 @@ def uninstall(system: bool, to: Path | None) -> None:
 @opencl.command(context_settings={"allow_interspersed_args": False})
 @_as_gpu
 @click.option("--checks", type=click.Choice(CHECKS), help="What is checked at run time. 'all' finds data races too.")
+@click.option("--profile", type=click.Path(file_okay=False, resolve_path=True), help="Write profiles to this folder.")
 @click.argument("command", nargs=-1, required=True, metavar="-- PROGRAM [ARGUMENT]...")
-def run(as_gpu: bool, checks: str | None, command: tuple[str, ...]) -> None:
+def run(as_gpu: bool, checks: str | None, profile: str | None, command: tuple[str, ...]) -> None:
     """Run a program with lanecast as its OpenCL platform. Nothing is installed."""
     from ..opencl.installation import environment
 
@@ -99,7 +100,8 @@ def run(as_gpu: bool, checks: str | None, command: tuple[str, ...]) -> None:
         _write(folder := Path(tempfile.mkdtemp(prefix="lanecast-")), as_gpu)
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    asked = {name: value for name, value in (("LANECAST_CHECKS", checks), ("LANECAST_PROFILE", profile)) if value}
     try:
-        os.execvpe(command[0], command, environment(folder, as_gpu) | ({"LANECAST_CHECKS": checks} if checks else {}))
+        os.execvpe(command[0], command, environment(folder, as_gpu) | asked)
     except OSError as problem:
         raise OSError(problem.errno, problem.strerror, command[0]) from None

@@ -11,6 +11,7 @@ from ..noting import Scaled, note_function, note_operations, note_result, note_s
 from . import syntax as s
 from .fixed_types import Fixed
 from .initialisers import Pieces
+from .linking import Linked
 from .types import Arithmetic, CType, Number
 from .unit import Unit
 from .values import Place, Value
@@ -103,3 +104,7 @@ class NotingUnit(Unit):
     def leave(self, value: Value) -> None:
         self._note_result(value)
         super().leave(value)
+
+
+class NotingLinked(Linked, NotingUnit):
+    """The same for a program of several parts."""

@@ -80,14 +80,20 @@ class Build(Program):
         self._define_kernels(("platform", type, cache.digest(inputs[0]._replace(files={}), inputs[1:])))
 
     @cached_property
-    def _unit(self) -> Linked:
+    def _plain_unit(self) -> Linked:
         with compiling():
             return Linked(self._parts, is_whole=self._type == cl.PROGRAM_BINARY_TYPE_EXECUTABLE)
+
+    def _noted_unit(self) -> Linked:
+        with compiling():
+            from ...frontend.opencl.noting import NotingLinked
+
+            return NotingLinked(self._parts, is_whole=True)
 
     @cached_property
     def warnings(self) -> list[Diagnostic]:
         """Only the front end's, as the analyser would slow every build."""
-        return [] if self._options.no_warnings else self._unit.warnings
+        return [] if self._options.no_warnings else self._plain_unit.warnings
 
     @cached_property
     def log(self) -> str:
@@ -100,13 +106,13 @@ class Build(Program):
         key = "description", self._identity, name
         if (plain := cache.read(key)) is None:
             with compiling():
-                parameters, *rest = self._unit.describe(name)
+                parameters, *rest = self._plain_unit.describe(name)
             cache.write(key, plain := (list(map(tuple, parameters)), *rest))
         return Description(list(map(Declared._make, plain[0])), *plain[1:])
 
     @property
     def variable_bytes(self) -> int:
-        return sum(len(variable.start) for variable in set(self._unit.variables.values()))
+        return sum(len(variable.start) for variable in set(self._plain_unit.variables.values()))
 
     @property
     def binary(self) -> Binary:

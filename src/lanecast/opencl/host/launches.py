@@ -18,6 +18,7 @@ from ...runtime.core.arguments import Local, raw
 from ...runtime.core.runner import Launch
 from ...runtime.cpu.in_process import SETUPS_KEPT, InProcess
 from .. import constants as cl
+from . import profiles
 from .client import MEMORY
 from .entries import UInt, entry
 from .events import Linked, Links
@@ -62,12 +63,13 @@ def _as_argument(plain: Any) -> Any:
 
 def _launch_as_a_user(function: Function, range_: Range, *plain: Any) -> None:
     """This is the way for kernels with hidden parameters, such as those that take images, for uneven groups, and for
-    the search for races.
+    the search for races and profiles.
     """
     total, local, offset = range_
     arguments = list(map(_as_argument, plain))
     try:
-        function[total](*arguments, local_size=local or None, global_offset=offset or None)
+        launch = partial(profiles.launch_and_profile, function, total) if profiles.folder() else function[total]
+        launch(*arguments, local_size=local or None, global_offset=offset or None)
     finally:
         for parameter, given, used in zip(function._parameters, plain, arguments, strict=True):
             if isinstance(given, Image) and used is not given and not parameter.read_only:
@@ -87,7 +89,7 @@ def _launcher(kernel: Kernel, range_: Range) -> Launch:
     if not range_[0] or not all(range_[0]):
         return _launch_nothing
     grid, function = _grid(kernel, range_), kernel.function
-    is_plain = type(function) is Function and grid.is_even and not function._finds_races
+    is_plain = type(function) is Function and grid.is_even and not (function._finds_races or profiles.folder())
     if is_plain and isinstance(function._runner, InProcess):
         return function._runner.setup(grid).run
     return partial(_launch_as_a_user, function, range_)
