@@ -6,7 +6,10 @@ from types import ModuleType
 
 def torch_graphs() -> ModuleType | None:
     """Return the module that adds to PyTorch's graph, if one is being traced. PyTorch must have been imported."""
-    if not modules["torch"].compiler.is_dynamo_compiling():
+    try:
+        if not modules["torch"].compiler.is_dynamo_compiling():
+            return None
+    except AttributeError:  # It is old, or half imported, or someone has blocked it with None.
         return None
     from . import torch_graphs
 
