@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 from support.common import need_target, need_tool
 from support.exports import export, failing_line_under_qemu
+from support.machine_code import run_legal
 
 import lanecast as lc
+from lanecast import ir
+from lanecast.vectorise.plan.plan import Plan
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
@@ -75,6 +78,32 @@ def test_denormals_are_kept(target):
     x, y, above = np.arange(2, 130, 2, dtype=np.uint32).view(np.float32), np.zeros(64, "f"), np.zeros(64, np.int32)
     lc.Program(source, target=target).k[64](x, y, above)
     assert y.view(np.uint32).tolist() == list(range(3, 195, 3)) and (above == 3).all()
+
+
+def test_halves_that_a_loop_carries_in_one_word():
+    need_target("cortex-m4")
+    source = """kernel void k(global const ushort *x, global ushort *sums, int n) {
+        ushort sum = 1;
+        for (int k = 0; k < n; k++) sum += x[8 * k + get_global_id(0)] * x[k + 1];
+        sums[get_global_id(0)] = sum >> 2;
+    }"""
+    x, sums = np.arange(40, dtype=np.uint16).reshape(5, 8) * 999, np.zeros(8, np.uint16)
+    kernel = lc.Program(source, target="cortex-m4").k
+    kernel.with_plans(Plan(lanes=2, interior=True))[8](x, sums, 5)
+    assert (sums == (x[0, 1:6] @ x + 1) >> 2).all()
+
+
+def test_one_of_heliums_masks_as_a_part_of_another():
+    need_target("cortex-m55")
+    b, buffers = ir.Builder(), [ir.Buffer(name, "global", None) for name in "xy"]
+    with b.function("k") as function:
+        start, _ = function.add_param(ir.I64), function.add_param(ir.I64)
+        above = b.lt(2, b.load(ir.I32.vector(4), buffers[0].ref, start, False))
+        mask = b.shuffle([above, ir.const(ir.BOOL, 0)], [0, 1, 2, 3, *[4] * 12])
+        b.emit("masked_store", ir.VOID, (buffers[1].ref, start, ir.const(ir.I8.vector(16), 1), mask))
+    kernel = ir.Kernel("k", [ir.Parameter(x.name, x.ref) for x in buffers], function, unit="items")
+    run_legal(kernel, "cortex-m55", 1, np.int32([3, 2, 9, 0]).view(np.uint8), y := np.zeros(16, np.uint8))
+    assert y.tolist() == [1, 0, 1, *[0] * 13]
 
 
 def test_a_crash_on_the_board_is_an_error():

@@ -194,7 +194,7 @@ def test_a_file_can_say_all_that_a_built_in_target_does(name):
     for rows, is_fused in ((target.rows, False), (target.fused_rows(), True)):
         tables += [("[[instruction]]", {k: v for k, v in described(row, is_fused).items() if v}) for row in rows]
     lines = (line for head, keys in tables for line in (head, *(f"{k} = {json.dumps(v)}" for k, v in keys.items())))
-    read = read_target("mine.toml", "\n".join(lines).encode(), {}, "").target
+    read = read_target("mine.toml", "\n".join(lines).encode(), BUILT_IN, "").target
     assert list(read.fused_rows()) == list(target.fused_rows())
     own = ("name", "summary", "digest", "cpu_features", "fused_rows", "op_rules")
     for field in (field.name for field in fields(target) if field.name not in own):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from ..analysis import ranges
-from ..ir import BOOL, COMPARISONS, LEAVES, Instruction, Intrinsic, Op, Range, Rounding, Type
-from ..targets.description import PACKED_WORDS, SHIFT_COUNTS
+from ..ir import BOOL, COMPARISONS, I8, LEAVES, Instruction, Intrinsic, Op, Range, Rounding, Type
+from ..targets.description import MASK_LANES, PACKED_WORDS, SHIFT_COUNTS
 from .text import Value, Writer, constant, quoted, scalable, spell, suffix
 
 _ROUNDINGS = {"rte": "roundeven", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
@@ -245,6 +245,9 @@ class Arithmetic(Writer, ABC):
 
     def rearrange(self, sources: Sequence[Value], indices: Sequence[int], type: Type) -> Value:
         """Pick lanes from any number of vectors and scalars."""
+        if self.hidden == MASK_LANES and type.lane is BOOL and type.is_vector:
+            wide = [self.cast("sext", source, source.type.with_lane(I8)) for source in sources]
+            return self.truth(self.rearrange(wide, indices, type.with_lane(I8)))
         lanes = [(source, lane) for source in sources for lane in range(source.type.lanes)]
         if not type.is_vector:
             source, lane = lanes[indices[0]]

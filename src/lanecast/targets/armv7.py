@@ -7,7 +7,7 @@ from ..ir import F16, F32, F64, I8, I16, I32, SATURATE, U8, U16, U32, Intrinsic,
 from .arm_floats import conversions, vector_conversions
 from .common import INTEGERS, filled, registers
 from .costs import NEON_PRICES
-from .description import Row, Target, has_small_count
+from .description import MASK_LANES, Row, Target, has_small_count
 from .rules import both_signs
 
 _NARROW = (I8, U8, I16, U16, I32, U32)
@@ -86,6 +86,7 @@ ARMV7 = Target(
     lacks=frozenset({("round", F32), ("round", F64), ("fma", F32), ("convert", F16)}),
     pointer_bits=32,
     needs_alignment=True,
+    hidden_from_llvm=MASK_LANES,  # For Helium, in a target file that has only this instruction set in common.
     interleaves=(3, 4, 2),
     has_cheap_windows=True,
     prices=NEON_PRICES._replace(divide=30.0, registers=16),

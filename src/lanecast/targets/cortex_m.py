@@ -11,7 +11,7 @@ from ..ir import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Intrinsic
 from .arm_floats import conversions, vector_conversions
 from .common import filled, registers
 from .costs import CORTEX_M_PRICES
-from .description import Row, Target, has_small_count
+from .description import MASK_LANES, Row, Target, has_small_count
 from .packed import BYTES, HALVES, PREDICATES
 from .rules import BITWISE, RULED, OpRules, both_signs, rules_for
 
@@ -79,6 +79,7 @@ CORTEX_M4 = Target(
     register_passes=("in_words",),
     prices=CORTEX_M_PRICES,
     live_vectors=6,
+    hidden_from_llvm=MASK_LANES,
     is_microcontroller=True,
 )
 
@@ -144,6 +145,7 @@ CORTEX_M55 = Target(
     first_lanes="llvm.arm.mve.vctp",
     prices=CORTEX_M_PRICES._replace(registers=8),
     live_vectors=7,
+    hidden_from_llvm=MASK_LANES,  # LLVM cannot put one mask into a part of another.
     shifts_beat_shuffles=True,
     is_microcontroller=True,
 )

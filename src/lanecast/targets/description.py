@@ -105,7 +105,7 @@ class BlockPrices(NamedTuple):
 LayoutPass = Literal["by_blocks", "even_odd"]
 RegisterPass = Literal["whole_registers", "block_shuffles", "in_words", "shared_registers", "chained_dots"]
 # Values that a back end of LLVM gets wrong if it can see how they were made.
-PACKED_WORDS, SHIFT_COUNTS = "packed words", "shift counts"
+PACKED_WORDS, SHIFT_COUNTS, MASK_LANES = "packed words", "shift counts", "mask lanes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +182,7 @@ class Target:
     code_line: int = 0  # The bytes that the chip fetches at once, if innermost loops should start on such a boundary.
     spill_alignment: int = 0  # Without it, spilled registers may straddle cache lines.
     pins_vector_constants: bool = False  # If so, they are loaded once: LLVM would load them in every trip of a loop.
-    hidden_from_llvm: str | None = None  # `PACKED_WORDS` or `SHIFT_COUNTS`.
+    hidden_from_llvm: str | None = None  # `PACKED_WORDS`, `SHIFT_COUNTS` or `MASK_LANES`.
     helper_prefix: str = "__"  # How the names of the functions that LLVM calls for missing instructions begin.
 
     @cached_property

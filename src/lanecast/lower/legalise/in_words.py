@@ -34,6 +34,12 @@ class _Packer(Numbering):
             return const_lanes(word, numbers.from_bytes(word, numbers.to_bytes(old.type, old.attr)))
         return self.astype(old, self.carried_as(old.type)) if old.name == "argument" else super().value(old)
 
+    def copy_construct(self, op: Construct) -> None:
+        for param in op.params:
+            if _is_packed(param.type):
+                param.range = self.carried_as(param.type).range  # That of a lane says nothing about the word.
+        super().copy_construct(op)
+
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         word = self.carried_as(op.type)
         if op.name in ("load", "store"):
