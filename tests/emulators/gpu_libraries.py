@@ -70,12 +70,13 @@ def cupy():
 def torch():
     module = pytest.importorskip("torch")
 
-    def on_the_gpu(tensor):
+    def address(tensor, usual=module.Tensor.data_ptr):
         MEMORY.add(module.empty(0, dtype=module.uint8).set_(tensor.untyped_storage()).numpy())
-        return True
+        return usual(tensor)
 
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(module.Tensor, "is_cuda", property(on_the_gpu), raising=False)
+        patches.setattr(module.Tensor, "is_cuda", True, raising=False)
+        patches.setattr(module.Tensor, "data_ptr", address, raising=False)
         patches.setattr(module.Tensor, "get_device", lambda _: 0, raising=False)
         patches.setattr(module._C, "_cuda_getCurrentRawStream", lambda _gpu: _TORCH.stream, raising=False)
         yield _TORCH

@@ -15,6 +15,7 @@ from emulators import gpu_libraries, simulated_gpu
 from emulators.simulated_gpu import DRIVER, Array, copied
 
 import lanecast as lc
+from lanecast.api.operation import Operation
 
 pytestmark = pytest.mark.skipif(simulated_gpu.is_real(), reason="test_libraries.py tries these on a real GPU")
 WAITS = "cuCtxSynchronize", "cuStreamSynchronize", "cuMemcpyDtoHAsync", "cuMemAlloc", "cuModuleUnload"
@@ -273,6 +274,21 @@ def test_array_functions_give_their_operands_kind_of_array(library):
         assert np.array_equal(library.get(total), np.clip(np.add(*same, dtype=int), -32768, 32767))
         assert np.array_equal(library.get(difference), np.subtract(*same, dtype=int))
     assert library.get(lc.convert(library.put(np.float32(2.5)), np.uint8, "rte")).tolist() == 2
+
+
+def test_a_repeated_array_function_notices_each_change(library, monkeypatch):
+    a = np.arange(24, dtype=np.int16).reshape(4, 6)
+    x, y, z = library.put(a), library.put(-3 * a), library.put(a.ravel())
+    calls = (lambda v, n: lc.add_sat(v[:, 1::2], n)), (lambda v, n: lc.add_sat(v[0, :], v[1:, :]))
+    for call in calls:
+        call(x, 1)
+        with monkeypatch.context() as patches:
+            patches.setattr(Operation, "_apply", None)
+            again = call(y, 2)
+        assert np.array_equal(library.get(again), call(-3 * a, 2))
+    for operand, out in (z[:8], z[16:]), (z[:8], z[:8]), (z[:8], z[8:16]), (z[:12], z[12:]), (z[:12], z[8:20]):
+        expected = library.get(operand) + 100
+        assert lc.add_sat(operand, 100, out=out) is out and np.array_equal(library.get(out), expected)
 
 
 def test_out_may_overlap_an_operand(cupy):

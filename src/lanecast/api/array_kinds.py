@@ -16,6 +16,7 @@ from ..lazy import lock
 from ..runtime.choice import target_for_arrays
 from ..runtime.core.layouts import AnyArray
 from .recycling import recycled
+from .repeats import Launched
 
 
 class ArrayKind:
@@ -43,6 +44,9 @@ class ArrayKind:
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], like: AnyArray | None = None) -> AnyArray:
         """Return memory for a result. With `like`, the axes lie in memory as that array's do."""
         return recycled(np.empty(shape, dtype) if like is None else np.empty_like(like, dtype))
+
+    def remember(self, repeats: dict[Any, Any], key: object, launched: Launched, things: Sequence[Any]) -> None:
+        """Put under `key` a quick way to make a call again, if there is one. `things` are its operands and `out`."""
 
     def result(self, array: AnyArray) -> Any:
         """Return what the caller gets for memory that `empty` gave."""

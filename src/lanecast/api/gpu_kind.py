@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -10,10 +10,15 @@ from numpy.lib.array_utils import byte_bounds
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..runtime.choice import target_for_arrays
 from ..runtime.core.device_arrays import StandIns
-from ..runtime.core.gpu_arrays import DEFAULT_STREAM, View, view_of
+from ..runtime.core.dtypes import is_number
+from ..runtime.core.gpu_arrays import DEFAULT_STREAM, View, glance, view_of
 from ..runtime.core.layouts import AnyArray
 from ..runtime.cuda import devices, driver
 from .array_kinds import ArrayKind, instances
+from .repeats import Launched
+from .variants import Variant
+
+_REPEATS_KEPT = 256
 
 
 class OnGpu(ArrayKind):
@@ -39,7 +44,8 @@ class OnGpu(ArrayKind):
             raise ArgumentTypeError("of the libraries for GPUs, only CuPy can hold a result that is a record")
         shape, dtype = (*shape, *dtype.shape), dtype.base
         order = sorted(range(len(shape)), key=lambda axis: 0 if like is None else -abs(like.strides[axis]))
-        return self._adopt(self.library.empty(shape, dtype, order), dtype)
+        self.made = shape, dtype, order
+        return self._adopt(self.library.empty(*self.made), dtype)
 
     def _adopt(self, thing: Any, dtype: np.dtype[Any]) -> AnyArray:
         view = view_of(thing)
@@ -75,10 +81,59 @@ class OnGpu(ArrayKind):
                     return View(address, value.shape, value.strides, value.dtype, not value.flags.writeable, *view[5:])
         return value
 
+    def remember(self, repeats: dict[Any, Any], key: object, launched: Launched, things: Sequence[Any]) -> None:
+        views, has_out = self.batches[0].views, len(things) == len(launched.views)
+        is_quick = all(x.owner is None and not x.is_read_only for x in views.values())
+        has_copies = len(self.batches) > 2 - has_out
+        if not is_quick or has_copies or not all(at in views or is_number(x) for at, x in enumerate(things)):
+            return
+        wholes = views if has_out else views | {len(things): self.batches[1].views[0]}
+        parts = {at: self.behind(launched.views[at]) for at in wholes}
+        parts = {at: part._replace(address=part.address - wholes[at].address) for at, part in parts.items()}
+        repeat = _Repeat(launched.variant, launched.range, parts, type(self.library), None if has_out else self.made)
+        repeats.setdefault(key, _Repeats(list(views))).add(things, repeat)
+
     def result(self, array: AnyArray) -> Any:
         made = next(batch.arguments[0] for batch in self.batches[1:] if _is_part(array, batch.arguments[0]))
         thing = self.library.finished(self.things[id(made)], made.dtype)
         return thing if thing.shape == array.shape else thing.reshape(array.shape)
+
+
+class _Repeat(NamedTuple):
+    """The addresses of `parts` count from those of the arguments at their places. `made` describes a new result."""
+
+    variant: Variant
+    range: tuple[int, ...]
+    parts: dict[int, View]
+    library: "type[_Library]"
+    made: tuple[tuple[int, ...], np.dtype[Any], list[int]] | None
+
+
+class _Repeats:
+    """Calls whose operands have the same classes, with arrays at `places`. The launcher looks for overlaps."""
+
+    def __init__(self, places: list[int]) -> None:
+        self.places, self.known = places, dict[tuple[Any, ...], _Repeat]()
+
+    def add(self, things: Sequence[Any], repeat: _Repeat) -> None:
+        if len(self.known) >= _REPEATS_KEPT:
+            self.known = {}
+        self.known[tuple([glance(things[at])[2] for at in self.places])] = repeat
+
+    def __call__(self, operands: Sequence[Any], out: Any) -> Any:
+        """Return the result, or None if the call needs a closer look."""
+        arguments = [*operands, out]
+        try:
+            addresses, _, forms = zip(*[glance(arguments[at]) for at in self.places], strict=True)
+            variant, range_, parts, library, made = self.known[forms]
+        except Exception:  # The full check says if anything is wrong.
+            return None
+        if made:
+            out = library(operands[self.places[0]]).empty(*made)
+            addresses = *addresses, glance(out)[0]
+        for address, (at, part) in zip(addresses, parts.items(), strict=True):
+            arguments[at] = View(address + part.address, *part[1:])
+        return None if variant.shortcut_for(range_)(*arguments, range_) else out
 
 
 def _is_same(output: AnyArray, value: AnyArray) -> bool:

@@ -78,6 +78,7 @@ class Operation:
         self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
         self.keywords = keywords  # The names by which the last operands are passed.
         self._on_targets: dict[str, Operation] = {}
+        self._on_gpus: dict[tuple[Any, ...], Any] = {}  # The repeats of calls on a GPU's arrays.
         self._repeats: dict[tuple[Any, ...], Repeat] = {}
         self._for_any_shapes: dict[tuple[Any, ...], AnyShapes] = {}
         self._formals_by_kinds: dict[tuple[Any, ...], tuple[Formal, ...]] = {}
@@ -100,6 +101,8 @@ class Operation:
             if not launch(*operands, result, range_):
                 return result
             del result
+        if (on_gpu := self._on_gpus.get(key)) and (result := on_gpu(operands, out)) is not None:
+            return result
         known = self._for_any_shapes.get(_dtypes_and_ranks(operands)) if out is None else None
         if known and (done := known.attempt(operands)):
             self._remember(key, done[1], [*operands, done[0]], False)
@@ -148,8 +151,10 @@ class Operation:
         shape = self._shape(arrays, outputs, types)
         outputs = outputs or [_allocate(kind, shape, type, arrays) for type in types]
         launched = placed._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
-        is_repeatable = is_ordinary and shape and len(outputs) == 1 and type(out) is not tuple
-        if launched and is_repeatable and all(map(is_, (*operands, *given), (*values, *outputs))):
+        launched = launched if shape and len(outputs) == 1 and type(out) is not tuple else None
+        if launched and not is_ordinary:
+            kind.remember(self._on_gpus, key, launched, [*operands, *given])
+        elif launched and all(map(is_, (*operands, *given), (*values, *outputs))):
             self._remember(key, launched, [*values, *outputs], out is not None)
             if out is None and len(launched.range) == launched.views[-1].ndim and not types[0].lanes:
                 self._for_any_shapes[_dtypes_and_ranks(operands)] = AnyShapes(launched)
@@ -167,12 +172,8 @@ class Operation:
         values = [self._operand(thing, kind) for thing in things]
         for index, (_, hint) in enumerate(self._parameters(len(values)) if self._takes_vectors else ()):
             array = values[index]
-            if (
-                hint
-                and hint.lanes
-                and type(array) is ndarray
-                and array.shape[-1:] in [(hint.lanes,), (hint.stored_lanes,)]
-            ):
+            length = array.shape[-1] if type(array) is ndarray and array.ndim else None
+            if hint and hint.lanes and length in (hint.lanes, hint.stored_lanes):
                 if self.type_of(array) not in (hint.scalar, as_type(hint.dtype)):
                     raise ArgumentTypeError(f"{self.name} needs the lanes of {hint}, not {array.dtype}")
                 is_packed = array.strides[-1] == array.itemsize
