@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from .. import ir
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError
-from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep
+from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep, Watch
 from ..frontend.python.types import element_dtype
 from ..ir.layouts import Layout
 from ..pipeline import Recipe
@@ -28,6 +29,7 @@ from .variants import Variant
 from .wrapped_arrays import is_wrapped, reduce_wrapped
 
 if TYPE_CHECKING:
+    from ..frontend.python.array_calls import ArrayCall
     from ..frontend.python.folds import Folds
 
 _PLANS_KEPT = 256
@@ -47,12 +49,28 @@ class _Launch(NamedTuple):
     range: tuple[int, ...]
 
 
+class _Terms(NamedTuple):
+    """All that is known for operands of some types, while the function's constants stay as they are.
+
+    `dtypes` are those of the results. If it `is_quick`, computing a term cannot take long and prints nothing.
+    """
+
+    call: ArrayCall
+    folds: Folds
+    dtypes: list[np.dtype[Any]]
+    watches: list[Watch]
+    is_quick: bool
+    variants: dict[tuple[Any, ...], Variant]
+
+    def is_current(self) -> bool:
+        return all(read() is value for read, value in self.watches)
+
+
 class _Plan(NamedTuple):
     """For operands of known dtypes, shapes and strides. `partials` is the shape of what the launches hand on."""
 
+    terms: _Terms
     lines: Lines
-    folds: Folds
-    dtypes: list[np.dtype[Any]]
     partials: tuple[int, int, int]
     launches: list[_Launch]
 
@@ -71,8 +89,7 @@ class Reduction:
         self.title, self.is_scan = f"{operation.name}.{name}", name == "cumsum"
         self._on_targets: dict[str, Reduction] = {}
         self._plans: dict[tuple[Any, ...], _Plan] = {}
-        self._folds: dict[tuple[Formal, ...], Folds] = {}
-        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._terms: dict[tuple[Formal, ...], _Terms] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reduction, (self.name, self.operation, None)
@@ -100,7 +117,13 @@ class Reduction:
         try:
             self._run(kind, plan, values, outputs)
         except CheckError as problem:
-            if SUM_OVERFLOW not in str(problem) or shape or given or len(plan.folds.parts) > 1 or kind.target != "host":
+            if (
+                SUM_OVERFLOW not in str(problem)
+                or shape
+                or given
+                or len(plan.terms.folds.parts) > 1
+                or kind.target != "host"
+            ):
                 raise
             return self._as_python_integer(plan, values)
         if self.small_calls and axis is None and len(plan.launches) == 1 and all(map(is_, operands, values)):
@@ -125,16 +148,18 @@ class Reduction:
     def samples(self, operands: Sequence[Any]) -> tuple[AnyArray, ...]:
         """Return empty arrays with the results' dtypes, for operands of no length."""
         values = self.operation.operands(operands)
-        return tuple([np.empty(0, dtype) for dtype in self._dtypes(self.operation.formals(values))])
+        return tuple([np.empty(0, dtype) for dtype in self._terms_for(self.operation.formals(values)).dtypes])
 
     def _outputs(
         self, kind: ArrayKind, plan: _Plan, shape: tuple[int, ...], values: Sequence[Any], given: Sequence[AnyArray]
     ) -> list[AnyArray]:
         """An array of `out` is written directly if it is just like a new one."""
-        if given and len(given) != len(plan.dtypes):
-            raise ArgumentTypeError(f"{self.title} has {len(plan.dtypes)} results, but out has {len(given)} arrays")
+        if given and len(given) != len(plan.terms.dtypes):
+            raise ArgumentTypeError(
+                f"{self.title} has {len(plan.terms.dtypes)} results, but out has {len(given)} arrays"
+            )
         outputs = []
-        for index, dtype in enumerate(plan.dtypes):
+        for index, dtype in enumerate(plan.terms.dtypes):
             array = given[index] if given else None
             if array is not None and array.shape != (needed := shape + dtype.shape):
                 raise ArgumentValueError(f"{self.title}: out has the shape {array.shape}, but the result has {needed}")
@@ -147,7 +172,7 @@ class Reduction:
     def _run(self, kind: ArrayKind, plan: _Plan, values: Sequence[Any], outputs: Sequence[AnyArray]) -> Any:
         """Return the partial results."""
         operands = [plan.lines.view(x) if type(x) is ndarray else x for x in values]
-        results = [self._as_written(plan, *pair) for pair in zip(outputs, plan.dtypes, strict=False)]
+        results = [self._as_written(plan, *pair) for pair in zip(outputs, plan.terms.dtypes, strict=False)]
         partials = [kind.empty(plan.partials, np.dtype(np.uint64))] if plan.launches[1:] or not outputs else []
         for variant, (takes_operands, has_partials, gives_results), range_ in plan.launches:
             arguments = operands * takes_operands + partials * has_partials + results * gives_results
@@ -162,23 +187,21 @@ class Reduction:
     def _as_python_integer(self, plan: _Plan, values: Sequence[Any]) -> int:
         """A single sum that outgrows 64 bits is still exact."""
         sweep = Sweep(_BLOCKS, 0, False, True)
-        launch = self._launch(self.operation.formals(values), plan.lines, sweep, values)
+        launch = self._launch(plan.terms, plan.lines, sweep, values)
         [partials] = self._run(NUMPY, plan._replace(launches=[launch]), values, [])
         *_, low, high = map(sum, partials.view(np.int64)[0].tolist())  # See `IntegerSum`.
         return int(low + (high << 32))
 
     def _learn(self, small_calls: SmallCalls, plan: _Plan, operands: Sequence[Any]) -> None:
         """Let the native code make the next call, if this one was on small arrays just as they are."""
-        lines, [(variant, _, range_)], dtype = plan.lines, plan.launches, plan.dtypes[0]
+        lines, [(variant, _, range_)], dtype = plan.lines, plan.launches, plan.terms.dtypes[0]
         is_flat = all(type(x) is ndarray and x.shape == lines.shape and x.flags.c_contiguous for x in operands)
-        is_simple = not (plan.dtypes[1:] or dtype.shape or variant.translation.log or plan.folds.has_loops)
+        is_simple = plan.terms.is_quick and not plan.terms.dtypes[1:] and not dtype.shape
         if is_flat and is_simple and 0 < lines.count <= _SMALL:
             sizes = range(1, BLOCK + 1) if lines.blocks == 1 else range(BLOCK + 1, _SMALL + 1)
             dtypes = tuple([x.dtype for x in operands])
             function = self.operation.callee.original
-            small_calls.learn(
-                variant.runner, range_, function, variant.translation.watches, dtypes, sizes, dtype, self.is_scan
-            )
+            small_calls.learn(variant.runner, range_, function, plan.terms.watches, dtypes, sizes, dtype, self.is_scan)
 
     # Planning
 
@@ -186,30 +209,31 @@ class Reduction:
         geometry = [(x.shape, x.strides) for x in values if type(x) is ndarray]
         key = self.operation.kinds(values), repr(axis), self.is_scan and get_threads(), *geometry
         plan = self._plans.get(key)
-        if plan and plan.launches and plan.launches[0].variant.is_current():
+        if plan and plan.terms.is_current():
             return plan
         if len(self._plans) > _PLANS_KEPT:
             self._plans = {}
-        plan = self._plans[key] = self._new_plan(self.operation.formals(values), values, axis)
+        plan = self._plans[key] = self._new_plan(self._terms_for(self.operation.formals(values)), values, axis)
         return plan
 
-    def _folds_for(self, formals: tuple[Formal, ...]) -> Folds:
-        if not all(variant.is_current() for variant in list(self._variants.values())):
-            self._plans, self._folds, self._variants = {}, {}, {}  # A constant has changed.
-        if formals not in self._folds or not self._variants:
+    def _terms_for(self, formals: tuple[Formal, ...]) -> _Terms:
+        terms = self._terms.get(formals)
+        if not terms or not terms.is_current():
+            if terms:
+                self._plans = {}  # A constant has changed, and all code made for it can go.
             with compiling(), self.operation.mistakes_in_the_call():
                 from ..frontend.python import sweeps
 
+                call = self.operation.call_for(formals)
                 has_fma = "fma" in find_target(self.operation.target).cpu_features
-                self._folds[formals] = sweeps.folds_of(self.name, self.operation.call_for(formals), has_fma)
-        return self._folds[formals]
+                folds, probe = sweeps.folds_of(self.name, call, has_fma)
+            dtypes = [element_dtype(call.as_stored(type)) for type in folds.types]
+            is_quick = not probe.log and all(op.name != "loop" for op in ir.walk(probe.kernel.function.body))
+            terms = self._terms[formals] = _Terms(call, folds, dtypes, probe.watches, is_quick, {})
+        return terms
 
-    def _dtypes(self, formals: tuple[Formal, ...]) -> list[np.dtype[Any]]:
-        types, call = self._folds_for(formals).types, self.operation.call_for(formals)
-        return [element_dtype(call.as_stored(type)) for type in types]
-
-    def _new_plan(self, formals: tuple[Formal, ...], values: Sequence[Any], axis: Any) -> _Plan:
-        arrays, folds = arrays_among(values), self._folds_for(formals)
+    def _new_plan(self, terms: _Terms, values: Sequence[Any], axis: Any) -> _Plan:
+        arrays, folds = arrays_among(values), terms.folds
         shape = self.operation.shape_of(arrays)
         axes = reduced_axes(self.title, self.name, axis, len(shape))
         models = [*arrays, _stand_in(shape, 1)] if self.is_scan else arrays  # A scan's result is cut up as they are.
@@ -218,9 +242,9 @@ class Reduction:
             raise ArgumentValueError(f"{self.title} has no result for an axis of length 0")
         launches = []
         for sweep in self._sweeps(lines, values) if lines.number and (lines.count or not self.is_scan) else ():
-            launches.append(self._launch(formals, lines, sweep, values))
+            launches.append(self._launch(terms, lines, sweep, values))
         partials = lines.number, len(folds.start), lines.blocks
-        return _Plan(lines, folds, self._dtypes(formals), partials, launches)
+        return _Plan(terms, lines, partials, launches)
 
     def _sweeps(self, lines: Lines, values: Sequence[Any]) -> list[Sweep]:
         """Vectors run along the lines or across them, whichever way the terms lie closer together in memory."""
@@ -233,9 +257,8 @@ class Reduction:
         has_short_rows = len(lines.merged) > lines.kept + 1 and lines.merged[-1] < LANES  # Most lanes would be idle.
         sweep = Sweep(_WHOLE, lines.kept, is_across, not (is_across or self.is_scan or has_short_rows))
         if self.is_scan:
-            workers, fewest = (
-                (_LINES_THAT_FILL_A_GPU, 2) if on_gpu else (get_threads(), get_threads() * _BLOCKS_WORTH_A_THREAD)
-            )
+            workers = _LINES_THAT_FILL_A_GPU if on_gpu else get_threads()
+            fewest = 2 if on_gpu else workers * _BLOCKS_WORTH_A_THREAD
             if lines.number >= workers or lines.blocks < fewest:
                 return [sweep._replace(is_across=True)]
             return [sweep._replace(stage=_BLOCKS), Sweep(_OFFSETS, 1, True, False), sweep._replace(stage=_SCAN_BLOCKS)]
@@ -243,26 +266,24 @@ class Reduction:
             return [sweep._replace(has_blocks=lines.blocks > 1)]
         return [sweep._replace(stage=_BLOCKS), Sweep(_MERGE, 1, not on_gpu, on_gpu)]
 
-    def _launch(self, formals: tuple[Formal, ...], lines: Lines, sweep: Sweep, values: Sequence[Any]) -> _Launch:
-        stage, folds = sweep.stage, self._folds[formals]
+    def _launch(self, terms: _Terms, lines: Lines, sweep: Sweep, values: Sequence[Any]) -> _Launch:
+        stage = sweep.stage
         found = [layout_of(lines.view(x)) if type(x) is ndarray else None for x in values] * stage.takes_operands
         found += [Layout(3)] * stage.has_partials
-        for dtype in self._dtypes(formals) * stage.gives_results:
+        for dtype in terms.dtypes * stage.gives_results:
             found.append(layout_of(lines.view(_stand_in(lines.shape, dtype.itemsize))) if self.is_scan else Layout(1))
         # Only for a short line is the length of the last axis part of the code.
         layouts = {at: x if sweep.length else x._replace(channels=0) for at, x in enumerate(found) if x}
-        key = formals, sweep, *layouts.items()
-        if key not in self._variants:
+        key = sweep, *layouts.items()
+        if key not in terms.variants:
             with compiling(), self.operation.mistakes_in_the_call():
                 from ..frontend.python import sweeps
 
-                call = self.operation.call_for(formals)
-                translation, recipe = sweeps.translate(call, folds, sweep, layouts), Recipe(self.operation.checks)
-                parameters = sweeps.formals_for(call, folds, stage)
-                self._variants[key] = Variant(translation, parameters, self.operation.target, recipe, True)
+                translation = sweeps.translate(terms.call, terms.folds, sweep, layouts)
+                formals, recipe = sweeps.formals_for(terms.call, terms.folds, stage), Recipe(self.operation.checks)
+                terms.variants[key] = Variant(translation, formals, self.operation.target, recipe, True)
         last = lines.merged[lines.kept - 1] if lines.kept and stage.takes_operands else lines.number
-        blocks = (
-            lines.blocks - (self.is_scan and stage == _BLOCKS) if stage.takes_operands and stage.has_partials else 1
-        )
+        blocks = lines.blocks if stage.takes_operands and stage.has_partials else 1
+        blocks -= self.is_scan and stage == _BLOCKS  # Nothing needs the total of the last.
         others, along = lines.number // last, blocks * (LANES if sweep.in_groups else 1)
-        return _Launch(self._variants[key], stage, (last, others, along) if sweep.is_across else (along, last, others))
+        return _Launch(terms.variants[key], stage, (last, others, along) if sweep.is_across else (along, last, others))

@@ -79,17 +79,14 @@ def _broadcast(title: str, arrays: Sequence[Any]) -> tuple[list[Any], list[Any]]
         arrays = sys.modules["dask.array"].broadcast_arrays(*arrays)
         return list(arrays), [f"axis{axis}" for axis in range(arrays[0].ndim)]
     xarray = sys.modules["xarray"]
-    aligned = iter(
-        xarray.broadcast(*xarray.align(*map(xarray.DataArray, labelled), join=xarray.get_options()["arithmetic_join"]))
-    )
-    wide = {id(array): next(aligned) for array in labelled}
+    aligned = xarray.align(*map(xarray.DataArray, labelled), join=xarray.get_options()["arithmetic_join"])
+    wide = dict(zip(map(id, labelled), xarray.broadcast(*aligned), strict=True))
     model = wide[id(labelled[0])]
     try:
-        return [
-            wide[id(x)] if id(x) in wide else model.copy(data=np.broadcast_to(x, model.shape)) for x in arrays
-        ], list(model.dims)
+        wide |= {id(x): model.copy(data=np.broadcast_to(x, model.shape)) for x in arrays if id(x) not in wide}
     except ValueError as problem:
         raise ArgumentValueError(f"{title}: {problem}") from None
+    return [wide[id(array)] for array in arrays], list(model.dims)
 
 
 def reduce_wrapped(reduction: Reduction, operands: Sequence[Any], axis: Any, keepdims: bool) -> Any:

@@ -265,8 +265,6 @@ def _fold_for(name: str, term: Term, most_terms: int, with_fma: bool) -> Fold:
 class Folds:
     """One reduction of several results, lanes or complex parts at once. Their states lie end to end in its own."""
 
-    has_loops = False  # Whether computing a term may take long.
-
     def __init__(
         self, b: Emitter, name: str, terms: Sequence[Term], most_terms: int = ANY_COUNT, with_fma: bool = False
     ) -> None:

@@ -22,7 +22,8 @@ from .values import Array, Emitter, Number, Value, python_int
 _PARTIALS = Formal("partial results", ARRAY, U64)  # By line, word of the state, and block.
 
 
-def folds_of(name: str, call: ArrayCall, with_fma: bool) -> Folds:
+def folds_of(name: str, call: ArrayCall, with_fma: bool) -> tuple[Folds, Translation]:
+    """Also return the translation of one term, from which they were found."""
     found: list[Folds] = []
 
     def body(translator: Statements, values: list[Value]) -> None:
@@ -31,9 +32,8 @@ def folds_of(name: str, call: ArrayCall, with_fma: bool) -> Folds:
         b.span = NOWHERE
         found.append(Folds(b, name, [Term.of(b, value) for value in results], with_fma=with_fma))
 
-    kernel = call.translate_with(call.formals, {}, body).kernel
-    found[-1].has_loops = any(op.name == "loop" for op in ir.walk(kernel.function.body))
-    return found[-1]
+    probe = call.translate_with(call.formals, {}, body)
+    return found[-1], probe
 
 
 def formals_for(call: ArrayCall, folds: Folds, stage: Stage) -> list[Formal]:
