@@ -26,6 +26,8 @@ class Interior:
     a test of the local id alone would fail in every group.
     """
 
+    affine_kind = Affine
+
     def __init__(
         self, body: Construct, index: Op, branches: bool, region: Region | None = None, origins: Sequence[Op] = ()
     ) -> None:
@@ -41,7 +43,7 @@ class Interior:
             self._has_switches |= op.name == "if" and op.args[0] not in self.changing
             if op.name == "require":
                 required.update(_comparisons(_sufficient(op)))
-        self.affine = Affine(index, self.changing)
+        self.affine = self.affine_kind(index, self.changing)
         self.affine.required = required
         self.replaced: dict[Op, Linear] = {}
         self.offsets: dict[Op, tuple[Linear, bool]] = {}

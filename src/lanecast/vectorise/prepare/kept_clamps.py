@@ -5,7 +5,7 @@ Its addresses suit no vectors, but the indices at the borders can run in it one 
 
 from ...analysis.affine import Affine, NotAffine
 from ...analysis.linear import Linear
-from ...ir import Construct, Op, Region
+from ...ir import Construct, Op
 from ...passes.simplify import simplify
 from .interior import Interior, Specialiser
 from .runs import Form
@@ -48,10 +48,7 @@ def with_kept_clamps(body: Construct) -> Form:
 
 
 class _WithKeptClamps(Interior):
-    def _scan(self, region: Region, always_runs: bool) -> bool:
-        if region is self.body.body:
-            self.affine = _BoundedClamps(self.affine.index, self.changing)
-        return super()._scan(region, always_runs)
+    affine_kind = _BoundedClamps
 
     def _assume_clamps(self, op: Op, depth: int = 0) -> None:
         """None is taken to be idle."""
