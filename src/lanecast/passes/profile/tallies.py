@@ -141,10 +141,8 @@ class _Tallier(Rewriter):
             super().copy_region(region)
         starts = Builder(self.source.span)
         for (fold, table, index, _), variable in self.gathered.items():
-            starts.set(
-                variable,
-                const(variable.type, {"add": 0, "or": 0, "min": variable.type.max, "max": variable.type.min}[fold]),
-            )
+            type = variable.type
+            starts.set(variable, const(type, {"min": type.max, "max": type.min}.get(fold, 0)))
             self._update(table, index, self.not_(self.get(variable)) if fold == "min" else self.get(variable))
         self.ops[:0] = starts.ops
 
@@ -199,9 +197,9 @@ class _Tallier(Rewriter):
         self._update(SUMS, self.layout.clips[kind], self.convert(clipped, I32))
         inner = self.notes.before_conversions(formula)
         wanted = [Extremes(line, own, False, exact.type.lane)] * (self.notes.results.get(inner) != own)
-        for extremes in wanted + (
-            [Extremes(line, scale, True, exact.type.lane)] if scale and not is_tested_whole else []
-        ):
+        if scale and not is_tested_whole:
+            wanted.append(Extremes(line, scale, True, exact.type.lane))
+        for extremes in wanted:
             index, (least, greatest) = self._place_of(extremes), _keys(self, exact, clipped)
             self._update(extremes.table, index, self.not_(least))
             self._update(extremes.table, index + 1, greatest)
@@ -216,20 +214,15 @@ class _Tallier(Rewriter):
         value = _widened(self, value)
         if self.kind != BITS:
             extremes = Extremes(line, scale, True, value.type.lane)
-            index, (least, greatest) = (
-                self._place_of(extremes),
-                _keys(self, value, known or const(value.type.with_lane(BOOL), 1)),
-            )
+            index = self._place_of(extremes)
+            least, greatest = _keys(self, value, known or const(value.type.with_lane(BOOL), 1))
             self._gather("min", extremes.table, index, least)
             self._gather("max", extremes.table, index + 1, greatest)
             return
         if line not in self.layout.histograms:
             self.layout.histograms[line] = self._reserve(SUMS, BINS)
         bits = _bits_needed(self, value, scale.signed)
-        bins = self.clamp(
-            self.sub(bits if scale.is_float else self.max(bits, int(scale.signed)), FEWEST_BITS), 0, BINS - 1
-        )
+        bits = bits if scale.is_float else self.max(bits, int(scale.signed))
+        bins = self.add(self.clamp(self.sub(bits, FEWEST_BITS), 0, BINS - 1), self.layout.histograms[line])
         for lane in range(value.type.lanes):
-            self._update(
-                SUMS, self.add(self.convert(self.extract(bins, lane), I64), self.layout.histograms[line]), const(I64, 1)
-            )
+            self._update(SUMS, self.convert(self.extract(bins, lane), I64), const(I64, 1))

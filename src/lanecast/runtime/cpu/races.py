@@ -220,10 +220,10 @@ def _spell(work_item: tuple[int, ...]) -> str:
     return f"({', '.join(map(str, work_item))})"
 
 
-def _hint(traced: Traced, grid: Grid, buffer: ir.Buffer, item: tuple[int, ...], other: tuple[int, ...]) -> str:
-    groups = [[(x - o) // n for x, o, n in zip(ids, grid.global_offset, grid.local_size)] for ids in (item, other)]  # noqa: B905
+def _hint(traced: Traced, grid: Grid, buffer: Buffer, item: tuple[int, ...], other: tuple[int, ...]) -> str:
     if not traced.has_groups:
-        return "work-items run in any order: use an atomic, or give each its own elements to write"
-    if groups[0] != groups[1]:
+        return "work-items run in any order: give each its own elements, or use an atomic; within a group, a barrier"
+    axes = zip(item, other, grid.global_offset, grid.local_size, strict=False)
+    if any((x - first) // size != (y - first) // size for x, y, first, size in axes):
         return "they are in different groups, which no barrier orders: use an atomic, or a second launch"
     return f"they need a barrier between them; in OpenCL C, one with CLK_{buffer.space.upper()}_MEM_FENCE"
