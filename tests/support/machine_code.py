@@ -28,4 +28,4 @@ def run_legal(kernel, name, count, *arrays, target=None):
         runner = choice.InProcess(definition, target, recipe)
     runner.target, runner._uses_groups, runner._variant = target, False, lambda _: code
     runner._measures_distances, runner.is_large = False, lambda *_: False
-    runner.launcher(count)(*arrays)
+    runner.launch(count, *arrays)

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,11 +36,6 @@ class Runner(ABC):
     @abstractmethod
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         """Run on a range that is not empty."""
-
-    def launcher(self, range_: Any) -> Launch:
-        """Return what `kernel[range_]` is."""
-        make_grid(range_, None, None, None)
-        return partial(self.launch, range_)
 
     def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
         """Return a launch that runs what it can take quickly, and passes any other call on."""

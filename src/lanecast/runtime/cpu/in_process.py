@@ -128,9 +128,6 @@ class InProcess(Runner):
             slot.record, slot.record_bytes, slot.lanes = ctypes.addressof(kept), accepted.itemsize, parameter.lanes
             slot.kind = launcher.ARRAY
 
-    def launcher(self, range_: Any) -> Launch:
-        return self.shortcut(range_, partial(self.launch, range_))
-
     def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
         if not all(make_grid(range_, None, None, None).global_size):
             return otherwise
