@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 from support.common import need_target, need_tool
 from support.exports import export, failing_line_under_qemu
-from support.machine_code import run_legal
 
 import lanecast as lc
-from lanecast import ir
 from lanecast.vectorise.plan.plan import Plan
 
 ROOT = Path(__file__).parents[2]
@@ -95,15 +93,10 @@ def test_halves_that_a_loop_carries_in_one_word():
 
 def test_one_of_heliums_masks_as_a_part_of_another():
     need_target("cortex-m55")
-    b, buffers = ir.Builder(), [ir.Buffer(name, "global", None) for name in "xy"]
-    with b.function("k") as function:
-        start, _ = function.add_param(ir.I64), function.add_param(ir.I64)
-        above = b.lt(2, b.load(ir.I32.vector(4), buffers[0].ref, start, False))
-        mask = b.shuffle([above, ir.const(ir.BOOL, 0)], [0, 1, 2, 3, *[4] * 12])
-        b.emit("masked_store", ir.VOID, (buffers[1].ref, start, ir.const(ir.I8.vector(16), 1), mask))
-    kernel = ir.Kernel("k", [ir.Parameter(x.name, x.ref) for x in buffers], function, unit="items")
-    run_legal(kernel, "cortex-m55", 1, np.int32([3, 2, 9, 0]).view(np.uint8), y := np.zeros(16, np.uint8))
-    assert y.tolist() == [1, 0, 1, *[0] * 13]
+    source = "kernel void k(global const int *x, global char *y) { int i = get_global_id(0); if (x[i] > 2) y[i] = 1; }"
+    x, y = np.arange(16, dtype=np.int32) % 5, np.zeros(16, np.int8)
+    lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=4, interior=True))[16](x, y)
+    assert (y == (x > 2)).all()
 
 
 def test_a_crash_on_the_board_is_an_error():

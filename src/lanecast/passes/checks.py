@@ -21,7 +21,8 @@ def is_inside(b: Builder, extent: Op, offset: Op, size: int) -> Op:
     starts = b.max(b.sub(extent, size - 1), const(I64, 0))
     if scale := _scale_of(offset):
         # When the index itself is tested, the access can scale it for nothing.
-        offset, starts = offset.args[0], b.shr(b.add(starts, scale - 1), scale.bit_length() - 1)
+        room = extent if scale == size else b.add(starts, scale - 1)
+        offset, starts = offset.args[0], b.shr(room, scale.bit_length() - 1)
     return b.lt(b.convert(offset, U64), b.convert(starts, U64))
 
 

@@ -234,7 +234,8 @@ class Candidates:
             if not self._may_win(cycles[lanes] / lanes):
                 break
             is_long = shortest >= 8 * lanes and not self.lists_all
-            narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and not is_long)]
+            has_second = not (is_long or self.target.is_microcontroller)
+            narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and has_second)]
             for second, tail in product(narrower, tails):
                 if (tail == Tail.MASKED and (second or is_long)) or (lanes > longest and tail != Tail.MASKED):
                     continue

@@ -137,7 +137,7 @@ class Charger:
         type = next((value.type for value in (op, *op.args) if value.type.is_float), None)
         if op in self._summed:
             # Lanes that are narrower than any row takes are first widened, in two halves for each factor.
-            count = 6 if bits < min(row.operands[1].bits for row in self.target.rows_across) else 1
+            count = 6 if bits < min(row.operands[1].bits for row in self.target.rows_across if row.op == "+dot") else 1
             return [Charge(bits, count * prices.multiply, count)] * (op.name == "mul")
         lane = type or op.args[-1].type.with_bits(bits)
         if (lane not in self.in_vectors or (op.name, lane) in self._lane_by_lane) and op.args[-1].type.bits > 1:
