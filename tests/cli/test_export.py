@@ -188,8 +188,11 @@ PACKED_CALLS = {"cl": "a, 300 * n, b, 300 * n, 100, n, m", "py": "a, 3, 100, n, 
 
 def traced(folder, range_, arguments):
     """Return a function that calls the exported kernel `k`. It gives the kind of variant that ran, or else None."""
-    macro = "#define lc_call(entry, ...) (ran = #entry, lc_call(entry, __VA_ARGS__))\n"
-    header = (folder / "kernels.h").read_text().replace("/* The units of k", macro + "/* The units of k")
+    header = (folder / "kernels.h").read_text()
+    macros = "".join(
+        f'#define {entry} (ran = "{entry}", {entry})\n' for entry in re.findall(r"(?m)^lc_entry (\w+);", header)
+    )
+    header = header.replace("/* The units of k", macros + "/* The units of k")
     (folder / "traced.c").write_text(f"""static const char *ran;
 {header}
 const char *run(void *a, void *b, int n, int m) {{
