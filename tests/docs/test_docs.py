@@ -75,7 +75,7 @@ def test_the_kernel_at_every_stage():
 
 
 def test_the_files_that_the_architecture_page_names_exist():
-    files = [path for folder in ("src", "tests", "tools") for path in (ROOT / folder).rglob("*")]
+    files = [path for folder in ("src", "tests", "tools", "benchmarks") for path in (ROOT / folder).rglob("*")]
     named = re.findall(r"`([\w/]+(?:\.py|\.sh|/))`", ARCHITECTURE.read_text())
     assert named and [name for name in named if not any(path.match(name) for path in files)] == []
 

@@ -23,7 +23,8 @@ SCRATCH_BYTES = 1 << 30
 PRINTED_BYTES = 32 << 20
 SHADOWED_LOCAL_BYTES = 256 << 10  # Of each `lc.local` argument, `checks="all"` follows this much.
 GROUP_ITEMS = 4096
-MICROCONTROLLER_ITEMS, MICROCONTROLLER_BYTES = 1 << 24, 1 << 27  # An exported range, and an array.
+MICROCONTROLLER_ITEMS = 1 << 24
+MICROCONTROLLER_BYTES = 128 << 20
 RANGE_ITEMS = 1 << 47
 
 _FRAMES = 200_000
