@@ -1,9 +1,11 @@
 """Time reductions, scans and launches on tensors beside NumPy, Numba and PyTorch, which must be installed.
 
 Each figure is the best of many runs that take turns with their rivals'. Results are compared first.
+Numba's threads spin for a while after a parallel call, and would take a core from the next, so they are timed apart.
 """
 
 import argparse
+import time
 from functools import partial
 
 import numba
@@ -52,14 +54,16 @@ def operands(dtype, size):
 
 
 def row(name, size, calls, seconds):
-    """The first call is ours, and the second NumPy's."""
+    """The first call is ours, the second NumPy's, and a fourth is parallel."""
     assert np.allclose(calls[0](), calls[1](), rtol=0.1 if "cumsum" in name else 1e-5), name
-    ours, *theirs = best(calls, seconds)
-    cells = [f"{time:,.{2 * (time < 100)}f} ({time / ours:.2f} times)" for time in theirs] + [""] * (3 - len(theirs))
+    time.sleep(0.3)
+    ours, *theirs = best(calls[:3], seconds) + [best([call], seconds / 3)[0] for call in calls[3:]]
+    cells = [f"{each:,.{2 * (each < 100)}f} ({each / ours:.2f} times)" for each in theirs] + [""] * (3 - len(theirs))
     print(f"| {name} | {size:,} | {ours:,.{2 * (ours < 100)}f} | {' | '.join(cells)} |", flush=True)
 
 
 def reductions(seconds):
+    best([partial(product.sum, *operands(np.float32, SIZES[-1]))], 1)  # New threads may start on one core.
     print("| Call | Elements | lanecast, µs | NumPy | Numba, `fastmath` | Numba, also `parallel` |\n|" + " --- |" * 6)
     for dtype in (np.float32, np.float64, np.int16):
         zero = np.int64(0) if dtype is np.int16 else dtype(0)

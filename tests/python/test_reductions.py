@@ -81,6 +81,10 @@ def test_integer_sums_are_exact():
         SAME.sum(large.reshape(-1, 5)[:, :2], axis=1)
     with pytest.raises(lc.CheckError, match="does not fit in 64 bits"):
         SAME.cumsum(large)
+    narrower, x = function("x", "x >> 14", "host"), np.full(2**14 + 1, -(2**63))
+    assert narrower.cumsum(x[1:])[-1] == -(2**63)
+    with pytest.raises(lc.CheckError, match="does not fit in 64 bits"):
+        narrower.cumsum(x)
     assert function("x: lc.q15", "lc.widening_mul(x, x), x < 0").sum(a[:9]) == (9 << 30, 9)
 
 

@@ -235,6 +235,7 @@ class RunningSum(Fold):
         lane, (low, high) = self.type.lane, term.values
         self.start = (const(ir.F64, -0.0) if lane.is_float else const(lane, 0),)
         self.may_overflow = lane.is_int and not lane.holds((low * most_terms, high * most_terms))
+        self.reach = min(low, 0) * BLOCK, max(high, 0) * BLOCK  # Of a block's sums.
 
     def add(self, b: Builder, state: State, term: Op, position: Op) -> State:
         return (b.add(state[0], b.convert(term, state[0].type)),)
@@ -245,8 +246,13 @@ class RunningSum(Fold):
     def finish(self, b: Emitter, state: State) -> Op:
         return _one_nan(b, b.convert(state[0], self.type.lane)) if self.type.lane.is_float else state[0]
 
-    def check(self, b: Emitter, before: Op, after: Op) -> None:
-        if self.may_overflow:
+    def check(self, b: Emitter, offset: Op, before: Op, after: Op) -> None:
+        """Narrow terms cannot overflow in a block that starts at an `offset` far from the limits."""
+        if not self.may_overflow:
+            return
+        least, most = offset.type.min - self.reach[0], offset.type.max - self.reach[1]
+        is_near = b.ne(offset, b.clamp(offset, least, most)) if least < most else const(ir.BOOL, True)
+        with b.when(is_near, cold=least < most):
             rises = b.le(0, b.sub(after, before))
             b.require(b.eq(b.le(before, after), rises), _OVERFLOW)
 
@@ -300,8 +306,8 @@ class Folds:
         numbers = iter([Number(part.finish(b, own), part.type) for part, own in pairs])
         return [results.joined(b, numbers, term.type) for term in self.terms]
 
-    def check_step(self, b: Emitter, before: State, after: State) -> None:
+    def check_step(self, b: Emitter, offset: State, before: State, after: State) -> None:
         """Check one step of a scan."""
-        for part, old, new in zip(self.parts, before, after, strict=True):
+        for part, first, old, new in zip(self.parts, offset, before, after, strict=True):
             assert isinstance(part, RunningSum)
-            part.check(b, old, new)
+            part.check(b, first, old, new)

@@ -245,7 +245,7 @@ def scan_block(
 
     def step(state: State, indices: Sequence[Op], number: Op) -> State:
         following = terms.step(state, indices, number)
-        folds.check_step(b, folds.merge(b, offset, state), result := folds.merge(b, offset, following))
+        folds.check_step(b, offset, folds.merge(b, offset, state), result := folds.merge(b, offset, following))
         put(indices, result)
         return following
 
