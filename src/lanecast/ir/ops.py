@@ -47,7 +47,7 @@ EFFECTS = {
     "pack_address": "address: the pointer as it is packed in memory. Inlining computes it",
     "number_tables": "buffers: they have the numbers from `pointers.FIRST_TABLE` on, which other tables hold",
     "barrier": "none; with an attr, it is for the lanes of a sub-group that take one path",
-    "collective": "any; attr is a `builtins.collectives.Collective`. Inlining builds it",
+    "collective": "any; attr is a `builtins.collectives.Collective`. Inlining or the vectoriser builds it",
     "fence": "none: orders this work-item's accesses as others see them; attr may be VOLATILE",
     "require": "condition, detail, extent, and the work-item's three ids once they are explicit; attr is a Check",
     "poll": "none: lets the host stop a long launch",

@@ -173,7 +173,7 @@ class Simplifier(Numbering):
     # Loops
 
     def _loop(self, op: Construct) -> None:
-        if trips := self._trips_to_unroll(op):
+        if trips := self.trips_to_unroll(op):
             self._block(op, op.body, trips)
             return
         edges = [jump for jump in self.jumps.get(op, []) if jump.name == "continue"]
@@ -203,7 +203,7 @@ class Simplifier(Numbering):
         found = (first[0], max(first[1], high + reach)) if counter.step > 0 else (min(first[0], low - reach), first[1])
         return found if start.type.holds(found) else None
 
-    def _trips_to_unroll(self, loop: Construct) -> int | None:
+    def trips_to_unroll(self, loop: Construct) -> int | None:
         trips = loops.trip_count(loop, self.value, UNROLLED_TRIPS) if self.unroll else None
         if not trips:
             return None

@@ -12,11 +12,9 @@ from ...analysis import memory, uses
 from ...analysis.early_reads import MOST_BYTES, early_reads
 from ...diagnostics import limits
 from ...ir import (
-    ACCESSES,
     BOOL,
     I32,
     I64,
-    U8,
     VOID,
     Buffer,
     Builder,
@@ -24,8 +22,6 @@ from ...ir import (
     Kernel,
     Op,
     Region,
-    Rewriter,
-    Type,
     Variable,
     const,
     item,
@@ -33,7 +29,6 @@ from ...ir import (
     walk,
 )
 from ...ir.pointers import ZERO
-from ...passes.checks import emit_checked
 from ...passes.promote import promote_variables
 from ...passes.simplify import simplify
 from ..emit.loops import emit_run
@@ -48,7 +43,8 @@ from .inductions import with_shared_inductions
 from .items import run_items
 from .private_memory import Copies
 from .rows import id_limit
-from .sub_groups import has_collectives, in_lanes, set_loops_apart, split_at_bit
+from .segment_bodies import ForAll, Segment, SubGroupSegment, stored_as
+from .sub_groups import has_collectives, in_lanes, set_loops_apart
 from .trees import as_one_step, unroll_trees
 
 _FEWEST_ALONG_AN_AXIS = 4
@@ -57,9 +53,8 @@ _USUAL_WIDTH, _TYPICAL_TRIPS = 64, 16
 
 def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     b = Builder(kernel.function.span)
-    kernel = replace(
-        kernel, function=with_shared_inductions(set_loops_apart(unroll_trees(kernel.function)), kernel.local_size)
-    )
+    reshaped = set_loops_apart(unroll_trees(kernel.function))
+    kernel = replace(kernel, function=with_shared_inductions(reshaped, kernel.local_size))
     with b.function(kernel.name) as function:
         begin, end = (function.add_param(I64, (0, limits.RANGE_ITEMS)) for _ in range(2))
         limit, places = id_limit(kernel.function), []
@@ -70,7 +65,7 @@ def over_groups(planner: Planner, kernel: Kernel) -> Construct:
             number = b.div(number, count)
         with b.counting(begin, end, range=(0, limits.RANGE_ITEMS)):
             ids = [b.get(place) for place in places]
-            _Group(b, planner, kernel, ids).run()
+            Group(b, planner, kernel, ids).run()
             carry = const(BOOL, 1)
             for place, value, count in zip(places, ids, counts, strict=True):
                 following = b.add(value, b.convert(carry, I64))
@@ -79,11 +74,7 @@ def over_groups(planner: Planner, kernel: Kernel) -> Construct:
     return function
 
 
-def _stored(type: Type) -> Type:
-    return U8 if type.lane is BOOL else type.lane
-
-
-class _Group:
+class Group:
     """Builds the skeleton. `pending` collects the next segment, with the operations `keep` and `wait_unless`."""
 
     def __init__(self, b: Builder, planner: Planner, kernel: Kernel, ids: list[Op]) -> None:
@@ -153,7 +144,7 @@ class _Group:
     def array(self, value: Op, lane: int) -> Op:
         key = self.segments.slot[value], lane
         if key not in self.arrays:
-            self.arrays[key] = Buffer.for_each_item("kept", _stored(value.type).size, self.items.constant)
+            self.arrays[key] = Buffer.for_each_item("kept", stored_as(value.type).size, self.items.constant)
         return self.arrays[key].ref
 
     def code(self, kind: str, label: Op) -> int:
@@ -185,7 +176,7 @@ class _Group:
             elif op.name in ("exit", "continue"):
                 self._jump(op)
             elif self.segments.is_shared(op):
-                _ForAll(self).copy_region([op])
+                ForAll(self).copy_region([op])
             elif op.name == "clear" and self._clears_for_all(op.args[0].attr):
                 self.copies[op.args[0].attr].clear_all(b)
             else:
@@ -297,11 +288,11 @@ class _Group:
             columns.fill(b, self.planner.target)
         if has_collectives(ops):
             first = self._by_sub_groups(local, ops)
-        elif run := self._run_along(first := _Segment(self, local, 0), ops):
+        elif run := self._run_along(first := Segment(self, local, 0), ops):
             ids = {axis: _id_along(ops, axis) for axis in (1, 2) if self.sizes[axis].range[0] >= _FEWEST_ALONG_AN_AXIS}
 
             def make(axis: int) -> Run:
-                other = self._run_along(_Segment(self, local, axis), ops)
+                other = self._run_along(Segment(self, local, axis), ops)
                 assert other
                 return other
 
@@ -326,16 +317,16 @@ class _Group:
                 b.set(variable, b.min(index, most))
             b.append(block)
 
-    def _by_sub_groups(self, local: list[Variable], ops: Region) -> "_Segment":
+    def _by_sub_groups(self, local: list[Variable], ops: Region) -> Segment:
         count = self.sizes[0].range[1] // self.width
         local = [Variable("sub-group", I64, (0, count - 1)), *local[1:]]
-        maker = _SubGroupSegment(self, local, 0)
+        maker = SubGroupSegment(self, local, 0)
         body = simplify(promote_variables(maker.build(ops)), unroll=False)
         block = in_lanes(self.planner, body, maker.work_item, maker.setup.ops)
         self._repeat(block, {local[2]: self.box[2], local[1]: self.box[1], local[0]: (ZERO, const(I64, count))})
         return maker
 
-    def _run_along(self, maker: "_Segment", ops: Region) -> Run | None:
+    def _run_along(self, maker: Segment, ops: Region) -> Run | None:
         """Return None if the segment does nothing."""
         body, axis = simplify(promote_variables(maker.build(ops)), unroll=False), maker.axis
         if len(body.body) == 1:
@@ -355,148 +346,3 @@ def _id_along(ops: Region, axis: int) -> Op | None:
     values = uses.sources(arg for op in walk(ops) for arg in op.args)
     ids = (x for x in values if x.name == "item" and x.attr.what in ("local_id", "global_id") and x.attr.axis == axis)
     return min(ids, key=lambda op: op.attr.what, default=None)
-
-
-class _ForAll(Rewriter):
-    """Copies code that runs once for the group. A fault in it names the first work-item."""
-
-    def __init__(self, group: _Group) -> None:
-        super().__init__()
-        self.group, self.map, self.ops, self.reachable = group, group.shared, group.b.ops, group.b.reachable
-
-    def value(self, old: Op) -> Op:
-        return self.group.value(old)
-
-    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        corner = zip(self.group.origin, self.group.box, strict=True) if op.name == "load" else ()
-        copy = emit_checked(self, op, args, [self.add(origin, start) for origin, (start, _) in corner])
-        if copy.name != "const":
-            copy.range = op.range
-        return copy
-
-
-class _Segment(Rewriter):
-    """Makes the body of one segment, as a function of the local id along an axis. `setup` reads the other two."""
-
-    def __init__(self, group: _Group, local: list[Variable], axis: int) -> None:
-        super().__init__()
-        self.group, self.segments, self.axis, self.setup = group, group.segments, axis, Builder(group.b.span)
-        self.local = [ZERO if other == axis else self._read(variable) for other, variable in enumerate(local)]
-        self.may_leave = False
-        self.inner: set[Op] = set()
-        self.owner = ZERO
-
-    def _read(self, variable: Variable) -> Op:
-        return ZERO if variable.range == (0, 0) else self.setup.get(variable)
-
-    def _indices(self) -> int:
-        return self.group.sizes[self.axis].range[1]
-
-    def _id_at(self, b: Builder, index: Op) -> Op:
-        return index
-
-    def work_item(self, b: Builder, index: Op) -> Sequence[Op]:
-        local = [self._id_at(b, index) if other == self.axis else value for other, value in enumerate(self.local)]
-        return [b.add(*pair) for pair in zip(self.group.origin, local, strict=True)]
-
-    def build(self, ops: Region) -> Construct:
-        group, (width, height, _) = self.group, self.group.sizes
-        self.span = ops[0].span
-        for op in walk(ops):
-            self.inner.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
-        with self.function("segment") as body:
-            self.body = body
-            self.local[self.axis] = self._id_at(self, body.add_param(I64, (0, max(self._indices() - 1, 1))))
-            x, y, z = self.local
-            self.owner = self.add(self.mul(self.add(self.mul(z, height), y), width), x)
-            if group.some_wait:
-                self.exit_if(self.ne(self.load(I32, group.states.ref, self.mul(self.owner, 4), checked=False), 0), body)
-            # Everything is fetched first, since the segment may overwrite the arrays.
-            for op in walk(ops):
-                for arg in op.args:
-                    self._fetch(arg)
-            for op in ops:
-                self.copy_region([op])
-                for value in op.results if isinstance(op, Construct) else [op]:
-                    if value in self.segments.slot and self.reachable:
-                        self._keep(value, self.value(value))
-        return body
-
-    def _fetch(self, old: Op) -> None:
-        if old in self.inner or old in self.map:
-            return
-        if old.name == "item" and old.attr.what in ("local_id", "global_id"):
-            local = self.local[old.attr.axis]
-            self.map[old] = local if old.attr.what == "local_id" else self.add(self.group.origin[old.attr.axis], local)
-        elif self.segments.is_shared(old):
-            self.map[old] = self.group.value(old)
-        elif old in self.segments.slot:
-            stored = _stored(old.type)
-            offset = self.mul(self.owner, stored.size)
-            lanes = [
-                self.load(stored, self.group.array(old, lane), offset, checked=False) for lane in range(old.type.lanes)
-            ]
-            self.map[old] = self.ne(self.concat(lanes), 0) if old.type.lane is BOOL else self.concat(lanes)
-        else:
-            self._recompute(old)
-
-    def _fetched(self, old: Op) -> Op:
-        self._fetch(old)
-        return self.value(old)
-
-    def _recompute(self, old: Op) -> None:
-        for arg in old.args:
-            self._fetch(arg)
-        self.copy(old)
-
-    def _keep(self, target: Op, value: Op) -> None:
-        stored = _stored(value.type)
-        for lane in range(value.type.lanes):
-            part = self.convert(self.extract(value, lane), stored)
-            self.store(self.group.array(target, lane), self.mul(self.owner, stored.size), part, checked=False)
-
-    def _wait(self, code: int) -> None:
-        self.store(self.group.states.ref, self.mul(self.owner, 4), const(I32, code), checked=False)
-        self.exit(self.body)
-
-    def copy_jump(self, op: Op) -> None:
-        if op.attr in self.inner:
-            return super().copy_jump(op)
-        if self.group.is_last:
-            return self.exit(self.body)
-        for target, value in zip(receivers(op), op.args, strict=True):
-            self._keep(target, self.value(value))
-        self.may_leave = True
-        self._wait(self.group.code(op.name, op.attr))
-
-    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name == "keep":
-            self._keep(op.attr, args[0])
-        elif op.name == "wait_unless":
-            with self.when(self.not_(args[0])):
-                self._wait(op.attr)
-        elif op in self.group.columns:
-            columns, in_row = self.group.columns[op]
-            return columns.load(self, op, self.local[0], in_row.build(self, value=self._fetched))
-        elif op.name in ACCESSES and args[0].attr in self.group.copies:
-            return self.group.copies[args[0].attr].access(self, op, args, self.owner)
-        else:
-            return super().rewrite(op, args)
-        return op
-
-
-class _SubGroupSegment(_Segment):
-    """The index is the lane, and the variable for x holds the number of the sub-group in its row."""
-
-    def __init__(self, group: _Group, local: list[Variable], axis: int) -> None:
-        super().__init__(group, local, axis)
-        self.number = self._read(local[axis])
-
-    def _indices(self) -> int:
-        return self.group.width
-
-    def _id_at(self, b: Builder, index: Op) -> Op:
-        return b.add(b.mul(self.number, self.group.width), index)
-
-    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        return split_at_bit(self, op.name, args) or super().rewrite(op, args)

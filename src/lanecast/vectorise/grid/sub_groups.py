@@ -42,9 +42,8 @@ def set_loops_apart(function: Construct) -> Construct:
 class _Separator(Rewriter):
     def __init__(self, function: Construct) -> None:
         super().__init__()
-        self.divergent = Divergence(
-            function, differing_ids(function), lambda op: not isinstance(op, Construct) and op.name not in PURE
-        ).divergent
+        effects = {op for op in walk(function.body) if not isinstance(op, Construct) and op.name not in PURE}
+        self.divergent = Divergence(function, differing_ids(function), effects.__contains__).divergent
         self.is_whole_group = True
 
     def copy_construct(self, op: Construct) -> None:

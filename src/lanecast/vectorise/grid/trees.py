@@ -10,7 +10,8 @@ from ...ir import ACCESSES, Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ..plan.candidates import Candidates
-from ..plan.plan import Offer, Plan, Price
+from ..plan.legality import objection_to_vectors
+from ..plan.plan import Offer, Plan, Price, Wishes
 from ..plan.search import Choice, Planner
 from ..prepare.runs import Run
 
@@ -40,13 +41,9 @@ def _steps(loop: Construct, ids: set[Op]) -> int | None:
 def _is_plain(ops: list[Op]) -> bool:
     """Return whether code only moves neighbours in local memory."""
     accesses = [op for op in ops if op.name in ACCESSES]
-    terms = [term for op in accesses for term in linear(op.args[1]).terms]
+    has_strides = any(term.name == "mul" for op in accesses for term in linear(op.args[1]).terms)
     is_local = all(op.name != "atomic" and op.args[0].attr.space == "local" for op in accesses)
-    return (
-        is_local
-        and all(term.name != "mul" for term in terms)
-        and not any(op.name in ("loop", "intrinsic") for op in ops)
-    )
+    return is_local and not has_strides and not any(op.name == "loop" for op in ops)
 
 
 class _Unroller(Simplifier):
@@ -54,7 +51,7 @@ class _Unroller(Simplifier):
         super().__init__(restructure=False)
         self.trees = trees
 
-    def _trips_to_unroll(self, loop: Construct) -> int | None:
+    def trips_to_unroll(self, loop: Construct) -> int | None:
         return self.trees.get(loop)
 
 
@@ -63,7 +60,8 @@ def as_one_step(planner: Planner, run: Run) -> Choice | None:
     count, ops = run.stop.constant, list(walk(run.body.body))
     if run.start.constant != 0 or not count or count.bit_count() > 1 or count > run.body.params[0].range[1]:
         return None
-    if len(ops) > _LONGEST_STEP or not _is_plain(ops) or planner.lists_all or planner.wishes.lanes:
+    is_left_open = planner.wishes._replace(lists_all=False) == Wishes()
+    if len(ops) > _LONGEST_STEP or not (is_left_open and _is_plain(ops)) or objection_to_vectors(run, planner.target):
         return None
     candidates, plan = Candidates(run, planner.target), Plan(run.along, min(count, _MOST_LANES))
     cycles = candidates.one_index * count / plan.lanes / (run.body.params[0].range[1] + 1)
