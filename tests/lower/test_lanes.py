@@ -22,7 +22,7 @@ from lanecast.targets.common import INTEGERS
 from lanecast.targets.probe import OPERATIONS, rounding_for, stored_type, usual_types
 from lanecast.targets.rules import takes
 
-TARGETS = ["sse4", "avx2", "neon", "hvx", str(Path(__file__).parents[2] / "examples/rv32.toml")]
+TARGETS = ["sse4", "avx2", "neon", "hvx", "rvv", "wasm", str(Path(__file__).parents[2] / "examples/rv32.toml")]
 SEEDS = range(int(os.environ.get("LANECAST_FIRST_SEED", 0)), int(os.environ.get("LANECAST_SEEDS", 2)))
 SMALL = INTEGERS[:6]
 ODD = [ir.parse_type(name) for name in ("u5", "i12", "i24", "u24", "u48")]

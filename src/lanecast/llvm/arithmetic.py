@@ -32,6 +32,8 @@ class Arithmetic(Writer, ABC):
         super().__init__()
         self.block = "start"
         self.hidden: str | None = None
+        # For WebAssembly, LLVM turns an unsigned `min` and a `trunc` into an instruction for signed lanes.
+        self.narrows_by_shuffles = False
         self.comparisons: dict[tuple[str, Value], Value] = {}
 
     def pure(self, op: Op, args: Sequence[Value]) -> Value:
@@ -163,7 +165,10 @@ class Arithmetic(Writer, ABC):
                 return self._divide(sign + name, op, *args)
             case "shl" | "shr":
                 is_reduced = op.args[1].range[0] >= 0 and op.args[1].range[1] < type.bits
-                count = args[1] if is_reduced else self.binary("urem", args[1], type.bits)
+                count = args[1]
+                if not is_reduced and type.signed and type.bits & type.bits - 1:
+                    count = self.binary("add", self.binary("srem", count, type.bits), type.bits)
+                count = count if is_reduced else self.binary("urem", count, type.bits)
                 if name == "shl":
                     may_rotate = not type.is_vector and type.bits >= 32 and op.args[1].constant is None
                     count = self._opaque(count) if self.hidden == SHIFT_COUNTS and may_rotate else count
@@ -237,6 +242,10 @@ class Arithmetic(Writer, ABC):
                 a = self.overloaded(f"{sign}min", a, constant(source, type.max))
         if not is_narrowing:
             return self._extended(a, type)
+        is_plain = type.is_vector and type.bits in (8, 16) and source.bits in (16, 32, 64)
+        if is_plain and self.narrows_by_shuffles and not (how.saturate and source.signed):
+            parts = self.cast("bitcast", a, type.vector(source.size // type.lane.size))
+            return self.shuffle(parts, None, range(0, parts.type.lanes, source.bits // type.bits))
         if type.is_vector:
             # Told that nothing is lost, LLVM may compare the wide lanes instead, after it has fixed the mask's type.
             return self.cast("trunc", a, type)

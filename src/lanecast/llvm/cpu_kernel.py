@@ -117,6 +117,7 @@ class _CpuWriter(FunctionWriter):
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
         self.loops: list[_Loop] = []
+        self.narrows_by_shuffles = target.is_webassembly
         self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
         self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
         section = own_section("rodata", symbol, target)

@@ -111,7 +111,7 @@ RVV = Target(
     gather_bits=frozenset({8, 16, 32, 64}),
     masked_store_bits=frozenset({8, 16, 32, 64}),
     interleaves=(3, 4, 2),
-    prices=RVV_PRICES._replace(for_totals=16),
+    prices=RVV_PRICES,
     live_vectors=5,
     runs_in_order=True,
 )
