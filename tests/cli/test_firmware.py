@@ -93,10 +93,13 @@ def test_halves_that_a_loop_carries_in_one_word():
 
 def test_one_of_heliums_masks_as_a_part_of_another():
     need_target("cortex-m55")
-    source = "kernel void k(global const int *x, global char *y) { int i = get_global_id(0); if (x[i] > 2) y[i] = 1; }"
+    source = """kernel void k(global const int *x, global char *y) {
+        int i = get_global_id(0);
+        if (x[i] > 2) y[15 - i] = 1;
+    }"""
     x, y = np.arange(16, dtype=np.int32) % 5, np.zeros(16, np.int8)
-    lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=4, interior=True))[16](x, y)
-    assert (y == (x > 2)).all()
+    lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=4))[16](x, y)
+    assert (y[::-1] == (x > 2)).all()
 
 
 def test_a_crash_on_the_board_is_an_error():

@@ -3,7 +3,8 @@
 Such a sum is best made by one work-item at a time, with its lanes along the terms. Before the vectoriser, `offsets`
 takes zero points out of a loop's products, and `runs` joins the products of neighbouring loads into a scalar `dot`.
 After it, `runs` joins again what the vectoriser took apart, and `totals` picks the instructions.
-It does so for the sums that the vectoriser makes along a loop too.
+It does so for the sums that the vectoriser makes along a loop too. `delay_lines` keeps two samples of a recursive
+filter in one word, ready for such an instruction.
 """
 
 from ...ir import Construct
