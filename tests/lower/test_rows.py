@@ -22,6 +22,7 @@ from lanecast import interp, ir, lower
 from lanecast.analysis import ranges
 from lanecast.ir.verifier import verify
 from lanecast.llvm import backend, cpu_kernel
+from lanecast.llvm.text import joined
 from lanecast.lower.layout.even_odd import order_lanes
 from lanecast.passes.promote import promote_variables
 from lanecast.runtime import choice
@@ -91,7 +92,7 @@ def test_each_row_gives_its_mnemonic(name, feature):
     target, rows = with_feature(name, feature)
     kernels = [legalised([(row, row.counts[0] if row.counts else None)], target) for row in rows]
     texts = [cpu_kernel.write_module(kernel, target, symbol=f"row{i}").text for i, kernel in enumerate(kernels)]
-    module = "\n".join([texts[0], *(text.partition("\n")[2] for text in texts[1:])])
+    module = joined(texts)
     bodies = re.split(r"^_?row\d+:", backend.compile_text(module, target, assembly=True).decode(), flags=re.M)[1:]
     assert [row for row, body in zip(rows, bodies, strict=True) if row.asm not in body] == []
 
