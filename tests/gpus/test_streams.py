@@ -298,6 +298,11 @@ def test_out_may_overlap_an_operand(cupy):
     assert cupy.get(x).tolist() == [0, *range(2, 4 * 2999, 4)]
 
 
+def test_a_function_for_a_cpu_refuses_a_gpus_array(cupy):
+    with pytest.raises(TypeError, match="is for 'interp', but an array is on a GPU"):
+        mix.on("interp")(cupy.put(numbers(1)), 1)
+
+
 def test_a_library_that_cannot_be_asked_for_an_array_needs_out():
     x = Array(copied(numbers(1, 2)))
     with pytest.raises(TypeError, match="cannot make a new Array: pass an out"):

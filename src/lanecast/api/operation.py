@@ -22,6 +22,7 @@ from ..lazy import cached_property, lock
 from ..passes.inline import Assumptions, inline
 from ..passes.optimise import clean_up
 from ..pipeline import Recipe
+from ..runtime.choice import find_target
 from ..runtime.core.arguments import READ_ONLY
 from ..runtime.core.compiled import compiling
 from ..runtime.core.layouts import AnyArray, as_elements
@@ -111,8 +112,10 @@ class Operation:
 
     def for_arrays(self, kind: ArrayKind) -> Operation:
         """The default target follows the arrays."""
-        if self.target != "host" or kind.target == "host":
+        if kind.target == "host" or find_target(self.target).gpu:
             return self
+        if self.target != "host":
+            raise ArgumentTypeError(f"{self.name} is for '{self.target}', but an array is on a GPU: use .on('host')")
         if kind.target not in self._on_targets:
             twin = Operation(self.name, self.callee, self.constants, kind.target, self.checks, self.keywords)
             self._on_targets[kind.target] = twin
