@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
-from ..analysis.loops import is_guard
 from ..ir import BOOL, COLD, I32, I64, PURE, VOID, Buffer, Construct, Op, Region, Site, Type, walk
 from ..ir.host_calls import HOST_CALL
 from ..ir.nodes import VOLATILE
@@ -105,8 +104,8 @@ class FunctionWriter(Arithmetic, ABC):
                 self.leads_to[op] = branch
             if op.name in PURE:
                 self.values[op] = self.pure(op, [self.value(arg) for arg in op.args])
-            elif isinstance(op, Construct) and position == len(region) - 2 and self._ends_trip(op, region[-1]):
-                return self._latch(op, region[-1])
+            elif isinstance(op, Construct) and (edge := self._edge_after(op, region[position + 1 : position + 3])):
+                return self._latch(op, edge)
             elif isinstance(op, Construct):
                 self.construct(op, op.name)
             elif op.name in ("exit", "continue"):
@@ -130,9 +129,13 @@ class FunctionWriter(Arithmetic, ABC):
         else:
             self.line(f"br label %{then if condition.constant else otherwise}")
 
-    def _ends_trip(self, op: Construct, last: Op) -> bool:
-        is_test = op.name == "if" and op not in self.arms and op.args[0].constant is None
-        return last.name == "continue" and is_test and is_guard(op)
+    def _edge_after(self, op: Construct, following: Region) -> Op | None:
+        """Return the `continue` that comes straight after a guard. Marks may stand anywhere."""
+        edge = next((each for each in following if each.name != "mark"), None)
+        if not edge or edge.name != "continue" or op.name != "if" or op in self.arms or op.args[0].name == "const":
+            return None
+        staying = [each.attr for each in op.regions[1] if each.name != "mark"]
+        return edge if staying == [op] and not op.results and all(x.attr is not op for x in walk(op.body)) else None
 
     def _latch(self, guard: Construct, edge: Op) -> None:
         """Go back to the loop's head from the test itself. Else LLVM moves the counters on in a block of their own."""
