@@ -205,7 +205,7 @@ def _split(number: int, sizes: Sequence[int]) -> list[int]:
 
 def _decode(traced: Traced, grid: Grid, who: int) -> tuple[Place, tuple[int, ...]]:
     """Return an access's place and the global id of its work-item."""
-    item, number = divmod(who % (1 << 64) - 1, 1 << PLACE_BITS)
+    item, number = divmod(who % (1 << 64) // 2 - 1, 1 << PLACE_BITS - 1)
     total, local = np.array(grid.global_size), np.array(grid.local_size)
     if traced.has_groups:
         group, rank = divmod(item, 1 << accesses.RANK_BITS)

@@ -13,7 +13,8 @@ from ....builtins.spaces import GLOBAL_FENCE, LOCAL_FENCE
 from ....passes.instrument.accesses import ARRIVE, ATOMIC_WRITE, GROUP, LEAVE, START, SUB_GROUP, WRITE
 from .words import Record, address, peek, poke
 
-PLACE_BITS = 17
+PLACE_BITS = 18
+_HAS_WITNESS = 1  # Most cells have none, and without this bit their witnesses' pages would have to be read.
 RACE, TOO_COARSE = 1, 2
 _ORDERED, _IN_SUB_GROUP, _IN_GROUP, _ACROSS_GROUPS = range(4)
 _GLOBAL_FENCES = GLOBAL_FENCE | 4  # An image is a buffer, so its fence counts too.
@@ -24,7 +25,8 @@ class Access(Record):
 
     `records` points to an address for each kind of access. At each are planes of `plane` bytes, with a word for each
     cell: who made the latest access, who made its witness, and then, if the detector keeps time, when each was made.
-    Who is an item's number and a place's, plus one. When is twice the clock, plus one once it is known to be published.
+    Who is an item's number, then a place's plus one, and then a bit for `_HAS_WITNESS`. When is twice the clock, plus
+    one once it is known to be published.
     `conflicts` has a bit for each kind that is to be searched.
     """
 
@@ -147,6 +149,7 @@ def keep_as_witness(d: Detector, access: Access, latest: int) -> None:
     apart = distance(d, access, latest)
     if apart and apart > distance(d, access, witness):
         poke(witness, peek(latest))
+        poke(latest, peek(latest) | _HAS_WITNESS)
         if d.keeps_time:
             poke(witness + 2 * access.plane, peek(latest + 2 * access.plane))
 
@@ -183,11 +186,11 @@ def search(d: Detector, access: Access, kind: int, first: int, changed: int) -> 
     for step in range(access.size >> shift):
         # Most cells are new, or this work-item's own.
         who = peek(latest)
-        if who and (who >> PLACE_BITS != d.item or peek(latest + access.plane)):
+        if who and (who >> PLACE_BITS != d.item or who & _HAS_WITNESS):
             own_bits = changed >> (4 * step << shift & 63) << 64 - (4 << shift)
-            for slot in range(2):
+            for slot in range(1 + (who & _HAS_WITNESS)):
                 record = latest + slot * access.plane
-                if own_bits and peek(record) and distance(d, access, record):
+                if own_bits and distance(d, access, record):
                     d.verdict = RACE
                     d.other = peek(record)
                     d.offset = (first + step << shift) - access.start
@@ -201,7 +204,7 @@ def remember(d: Detector, access: Access, first: int) -> None:
         who = peek(latest)
         if who and who >> PLACE_BITS != d.item:
             keep_as_witness(d, access, latest)
-        poke(latest, d.who)
+        poke(latest, d.who | peek(latest) & _HAS_WITNESS)
         if d.keeps_time:
             note_time(d, access, latest)
         latest += 8
@@ -279,6 +282,6 @@ def tell(d: Detector, event: int, item: int, a: int, b: int) -> int:
     elif event in (ARRIVE, LEAVE):
         at_barrier(d, event, a, b)
     else:
-        d.who = (item << PLACE_BITS) + event + 1
+        d.who = (item << PLACE_BITS) + 2 * (event + 1)
         visit(d, Access.at(d.accesses, event), a, b)
     return 0
