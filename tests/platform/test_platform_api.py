@@ -238,6 +238,32 @@ def test_a_failed_event_stops_only_what_waits_for_it(api, context, queue):
     assert code_of(gate.set_status, STATUS.COMPLETE) == "INVALID_OPERATION"
 
 
+def test_a_queues_properties_can_change(api, context, queue):
+    def change(flags, enables):
+        code = api.clSetCommandQueueProperty(handle, ctypes.c_uint64(flags), enables, ctypes.byref(old))
+        return cl.status_code.to_string(code)
+
+    handle, old, profiling = ctypes.c_void_p(queue.int_ptr), ctypes.c_uint64(9), 2
+    assert (change(profiling, True), old.value, queue.properties) == ("SUCCESS", 0, profiling)
+    assert cl.enqueue_marker(queue).profile.end > 0
+    assert change(1 << 40, False) == "INVALID_VALUE"
+    assert (change(profiling, False), old.value, queue.properties) == ("SUCCESS", profiling, 0)
+
+
+def test_an_absent_function_checks_its_handles_first(api, context, queue):
+    things = context, context.devices[0], queue, kernel_of(context, SCALE)
+    context, device, queue, kernel = (ctypes.c_void_p(thing.int_ptr) for thing in things)
+    codes = [
+        api.clSetDefaultDeviceCommandQueue(context, device, None),
+        api.clSetDefaultDeviceCommandQueue(device, device, queue),
+        api.clSetDefaultDeviceCommandQueue(context, context, queue),
+        api.clSetKernelArgSVMPointer(kernel, 0, None),
+        api.clSetKernelArgSVMPointer(queue, 0, None),
+    ]
+    names = "OPERATION", "CONTEXT", "DEVICE", "OPERATION", "KERNEL"
+    assert list(map(cl.status_code.to_string, codes)) == [f"INVALID_{name}" for name in names]
+
+
 def test_profiling(context, queue):
     timed, gate = (
         cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE),
@@ -304,6 +330,15 @@ def test_every_kind_of_argument(context, queue):
     assert code_of(kernel.set_arg, 6, np.int32(1)) == "INVALID_ARG_INDEX"
     assert code_of(cl.enqueue_nd_range_kernel, queue, kernel, (4,), (4,)) == "INVALID_WORK_GROUP_SIZE"
     assert kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, queue.device) == 28
+
+
+@pytest.mark.parametrize("value", [None, ctypes.pointer(ctypes.c_void_p(0))])
+def test_a_null_image_or_sampler_is_a_wrong_handle(api, context, value):
+    kernel = kernel_of(context, "kernel void k(image2d_t image, sampler_t sampler, global int *buffer) {}")
+    codes = [
+        api.clSetKernelArg(ctypes.c_void_p(kernel.int_ptr), index, ctypes.c_size_t(8), value) for index in range(3)
+    ]
+    assert list(map(cl.status_code.to_string, codes)) == ["INVALID_MEM_OBJECT", "INVALID_SAMPLER", "SUCCESS"]
 
 
 def test_what_a_kernel_says_of_itself(context):

@@ -137,14 +137,14 @@ def _callback(function: int, data: int) -> Callback:
     return Callback(function, data)
 
 
-def _device(handle: int) -> int:
+def checked_device(handle: int) -> int:
     require(handle == library.device, cl.INVALID_DEVICE)
     return handle
 
 
 def _devices(count: int, address: int) -> list[int]:
     require(bool(count := as_uint(count)) == bool(address))
-    return [_device(handle) for handle in client.read_words(address, count)]
+    return [checked_device(handle) for handle in client.read_words(address, count)]
 
 
 as_uint = (0xFFFFFFFF).__and__  # The rest of a 32-bit argument's register may hold anything.
@@ -153,7 +153,7 @@ UInt = Annotated[int, as_uint]
 Int = Annotated[int, lambda word: as_uint(word + (1 << 31)) - (1 << 31)]
 Text = Annotated[str, client.read_text]
 Properties = Annotated[list[int], client.read_properties]
-Device = Annotated[int, _device]
+Device = Annotated[int, checked_device]
 Devices = Annotated[list[int], _devices]
 Notify = Annotated[Callback, _callback]
 Query = Annotated[Reply, lambda query, capacity, value, size: Reply(as_uint(query), capacity, value, size)]

@@ -73,8 +73,7 @@ def _buffer(parameter: Parameter, size: int, address: int) -> Any:
 
 def _handle(size: int, address: int) -> int:
     require(size == 8, cl.INVALID_ARG_SIZE)
-    require(address, cl.INVALID_ARG_VALUE)
-    return client.read_word(address)
+    return address and client.read_word(address)
 
 
 def _image(parameter: Parameter, size: int, address: int) -> Image:

@@ -24,6 +24,11 @@ from .objects import Failure, Handles, Interrupted, Object, library, lock, requi
 _KNOWN_PROPERTIES = QUEUE_PROPERTIES | cl.QUEUE_ON_DEVICE | cl.QUEUE_ON_DEVICE_DEFAULT
 
 
+def _check_flags(flags: int) -> None:
+    require(not flags & ~_KNOWN_PROPERTIES)
+    require(not flags & ~QUEUE_PROPERTIES, cl.INVALID_QUEUE_PROPERTIES)
+
+
 def nothing() -> None:
     """The action of a command that only takes its place in the order."""
 
@@ -92,15 +97,17 @@ class Queue(InContext):
     handles = Handles(cl.INVALID_COMMAND_QUEUE)
 
     def __init__(self, context: Context, flags: int, properties: list[int]) -> None:
-        require(not flags & ~_KNOWN_PROPERTIES)
-        require(not flags & ~QUEUE_PROPERTIES, cl.INVALID_QUEUE_PROPERTIES)
-        self.context, self.flags, self.properties = context, flags, properties
-        self.profiles = flags & cl.QUEUE_PROFILING_ENABLE
+        self.context, self.properties = context, properties
+        self.set_flags(flags)
         self.turn = threading.Lock()  # Held by the thread that is running one of the queue's commands.
         self.backlog: set[Deferred] = set()
         self.ready: deque[Deferred] = deque()  # Those of the backlog that wait only for the turn.
         self.fence: Deferred | None = None  # The one that all later commands must follow.
         self.has_unreported_fault = False
+
+    def set_flags(self, flags: int) -> None:
+        _check_flags(flags)
+        self.flags, self.profiles = flags, flags & cl.QUEUE_PROFILING_ENABLE
 
     def enqueue(self, kind: int, action: Action, links: Links, blocks: int = False) -> None:
         awaited, result = links
@@ -221,6 +228,17 @@ def clFinish(queue: Queue) -> None:
             command.wait()
     if queue.has_unreported_fault:
         queue.report_fault()
+
+
+@entry
+def clSetCommandQueueProperty(queue: Queue, flags: int, enables: UInt, old_flags: int) -> None:
+    """Only OpenCL 1.0 has this. There, a change of order first waits for all earlier commands."""
+    _check_flags(flags)
+    changed = queue.flags | flags if enables else queue.flags & ~flags
+    if (changed ^ queue.flags) & cl.QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        clFinish(queue)
+    client.write_word(old_flags, queue.flags)
+    queue.set_flags(changed)
 
 
 @entry
