@@ -1,5 +1,6 @@
 """Memory objects. Each is a NumPy array of bytes, which kernels and mappings use in place."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from .objects import Failure, Handles, library, require
 KERNEL_ACCESS = cl.MEM_READ_WRITE | cl.MEM_WRITE_ONLY | cl.MEM_READ_ONLY
 HOST_ACCESS = cl.MEM_HOST_WRITE_ONLY | cl.MEM_HOST_READ_ONLY | cl.MEM_HOST_NO_ACCESS
 HOST_POINTER = cl.MEM_USE_HOST_PTR | cl.MEM_ALLOC_HOST_PTR | cl.MEM_COPY_HOST_PTR
+_VALID_FLAGS = {
+    kernel | host | pointer | copy
+    for kernel in (0, cl.MEM_READ_WRITE, cl.MEM_WRITE_ONLY, cl.MEM_READ_ONLY)
+    for host in (0, cl.MEM_HOST_WRITE_ONLY, cl.MEM_HOST_READ_ONLY, cl.MEM_HOST_NO_ACCESS)
+    for pointer in (0, cl.MEM_USE_HOST_PTR, cl.MEM_ALLOC_HOST_PTR)
+    for copy in (0, cl.MEM_COPY_HOST_PTR * (pointer != cl.MEM_USE_HOST_PTR))
+}
 
 
 class Memory(InContext):
@@ -55,9 +63,7 @@ class Buffer(Memory):
 
 
 def check_flags(flags: int) -> None:
-    require(not flags & ~(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER))
-    require((flags & KERNEL_ACCESS).bit_count() <= 1 and (flags & HOST_ACCESS).bit_count() <= 1)
-    require(flags & HOST_POINTER == cl.MEM_USE_HOST_PTR or not flags & cl.MEM_USE_HOST_PTR)
+    require(flags in _VALID_FLAGS)
 
 
 def check_host_pointer(flags: int, pointer: int) -> None:
@@ -69,12 +75,13 @@ def allocate(size: int) -> Bytes:
         room = np.empty(size + BUFFER_ALIGNMENT, np.uint8)
     except MemoryError:
         raise Failure(cl.MEM_OBJECT_ALLOCATION_FAILURE) from None
-    return room[-address_of(room) % BUFFER_ALIGNMENT :][:size]
+    start = -address_of(room) % BUFFER_ALIGNMENT
+    return room[start : start + size]
 
 
 def address_of(array: Bytes) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+    """This is several times quicker than NumPy's own ways."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 counted("MemObject", Memory)

@@ -6,7 +6,7 @@ So a binary suits any CPU and any version of lanecast. Machine code stays in lan
 import json
 import os
 import zlib
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...api.kernel import CHECKS
 from ...api.program import Program
@@ -17,9 +17,11 @@ from ...frontend.opencl.reflection import Declared, Description
 from ...lazy import cached_property
 from ...runtime.core import cache
 from ...runtime.core.compiled import compiling
-from ...runtime.core.runner import Launch
 from .. import constants as cl
 from .objects import Failure, require
+
+if TYPE_CHECKING:
+    from .kernels import Prototype
 
 _SOURCE_NAME = "<source>"
 _HEADERS = "<headers>"  # The folder that the headers of `clCompileProgram` seem to stand in.
@@ -75,7 +77,7 @@ class Build(Program):
         self.target = "host"
         self._type, self._inputs, self._parts = type, inputs, [given.part() for given in inputs]
         self._source, self._options, self._files = self._parts[0]
-        self.launchers: dict[str, dict[Any, Launch]] = {}  # By the kernel's name, and then by the range.
+        self.prototypes: dict[str, Prototype] = {}
         # `Program` sees to the files of the first input itself.
         self._define_kernels(("platform", type, cache.digest(inputs[0]._replace(files={}), inputs[1:])))
 

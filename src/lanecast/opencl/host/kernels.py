@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from ...diagnostics import limits
 from ...frontend.opencl import extent_names
 from ...frontend.opencl.reflection import Description
 from ...runtime.core.definition import Parameter
+from ...runtime.core.runner import Launch
 from .. import constants as cl
 from ..facts import GROUP_MULTIPLE
 from ..values import text, uint, ulong
 from . import client
-from .buffers import Buffer, Memory
+from .buffers import Buffer
+from .builds import Build
 from .contexts import InContext
 from .entries import Query, Reply, UInt, counted, entry
 from .images import KINDS, Image
@@ -23,7 +26,6 @@ from .objects import Failure, Handles, library, require
 from .programs import Program
 from .samplers import Sampler
 
-_NULL_BUFFER = np.empty(0, np.uint8)
 _SIZES_OF_A_RANGE = 8, 16, 24
 _SPACES = {
     "global": cl.KERNEL_ARG_ADDRESS_GLOBAL,
@@ -45,75 +47,97 @@ _QUALIFIERS = {
 _BARRED_FLAGS = {"read_only": cl.MEM_WRITE_ONLY, "write_only": cl.MEM_READ_ONLY, "read_write": 0}
 
 
-# Each of these reads one kind of argument, and returns a memory object or else the argument's plain form.
+class _NullBuffer:
+    argument = np.empty(0, np.uint8)
 
 
-def _value(parameter: Parameter, size: int, address: int) -> Any:
-    if size != (parameter.size // 3 * 4 if parameter.lanes == 3 else parameter.size):
-        raise Failure(cl.INVALID_ARG_SIZE)
-    if not address:
-        raise Failure(cl.INVALID_ARG_VALUE)
-    data = client.read(address, parameter.size)
-    return np.frombuffer(bytearray(data), np.uint8) if parameter.by_value else data
+# A reader takes the size and the address that `clSetKernelArg` was given, and returns the argument in its plain form.
+# As in the specification, an argument does not keep a memory object alive, so for one it returns a weak reference.
+Reader = Callable[[int, int], Any]
 
 
-def _local(parameter: Parameter, size: int, address: int) -> int:
+def _value_reader(parameter: Parameter) -> Reader:
+    used, is_struct = parameter.size, parameter.by_value
+    padded = used // 3 * 4 if parameter.lanes == 3 else used
+
+    def read(size: int, address: int) -> Any:
+        if size != padded or not address:
+            raise Failure(cl.INVALID_ARG_VALUE if size == padded else cl.INVALID_ARG_SIZE)
+        data = client.MEMORY[address : address + used]
+        return np.array(data) if is_struct else data.tobytes()
+
+    return read
+
+
+def _local(size: int, address: int) -> int:
     require(not address, cl.INVALID_ARG_VALUE)
     require(size, cl.INVALID_ARG_SIZE)
     require(size <= limits.LOCAL_BYTES, cl.OUT_OF_RESOURCES)
     return size
 
 
-def _buffer(parameter: Parameter, size: int, address: int) -> Any:
+def _handle(size: int, address: int) -> int:
     if size != 8:
         raise Failure(cl.INVALID_ARG_SIZE)
-    handle = address and client.read_word(address)
-    return Buffer.find(handle) if handle else _NULL_BUFFER
-
-
-def _handle(size: int, address: int) -> int:
-    require(size == 8, cl.INVALID_ARG_SIZE)
     return address and client.read_word(address)
 
 
-def _image(parameter: Parameter, size: int, address: int) -> Image:
-    image, (access, kind) = Image.find(_handle(size, address)), parameter.spelling.split()
+def _buffer(size: int, address: int) -> weakref.ref[Any]:
+    handle = _handle(size, address)
+    return weakref.ref(Buffer.find(handle) if handle else _NullBuffer)
+
+
+def _image(spelling: str, size: int, address: int) -> weakref.ref[Image]:
+    image, (access, kind) = Image.find(_handle(size, address)), spelling.split()
     require(KINDS[image.kind].spelling == kind and not image.flags & _BARRED_FLAGS[access], cl.INVALID_ARG_VALUE)
-    return image
+    return weakref.ref(image)
 
 
-def _sampler(parameter: Parameter, size: int, address: int) -> Any:
+def _sampler(size: int, address: int) -> Any:
     return Sampler.find(_handle(size, address)).argument
 
 
-def _reader(parameter: Parameter) -> Callable[[Parameter, int, int], Any]:
+def _takes_memory(parameter: Parameter) -> bool:
+    return parameter.space not in (None, "local") and not parameter.by_value
+
+
+def _reader(parameter: Parameter) -> Reader:
+    if _takes_memory(parameter):
+        return partial(_image, parameter.spelling) if extent_names(parameter.spelling) else _buffer
     if parameter.space == "local":
         return _local
-    if not parameter.space or parameter.by_value:
-        return _sampler if parameter.spelling == "sampler_t" else _value
-    return _image if extent_names(parameter.spelling) else _buffer
+    return _sampler if parameter.spelling == "sampler_t" else _value_reader(parameter)
+
+
+class Prototype:
+    """What all kernel objects of one function share. Some libraries make a new object for each launch."""
+
+    def __init__(self, build: Build, name: str) -> None:
+        require(name in build.kernels, cl.INVALID_KERNEL_NAME)
+        self.function = build.kernels[name]
+        self.parameters = self.function._parameters
+        self.readers = list(map(_reader, self.parameters))
+        self.memory_indices = [index for index, parameter in enumerate(self.parameters) if _takes_memory(parameter)]
+        self.launchers: dict[Any, Launch] = {}  # By the range.
 
 
 class Kernel(InContext):
-    """As in the specification, an argument does not keep its memory object alive. So those are in `memories`."""
-
     handles = Handles(cl.INVALID_KERNEL)
 
     def __init__(self, program: Program, name: str) -> None:
-        self.context, self.program, self.build = program.context, program, program.executable
-        require(name in self.build.kernels, cl.INVALID_KERNEL_NAME)
-        self.name, self.function = name, self.build.kernels[name]
-        self.parameters = self.function._parameters
-        self.readers = list(map(_reader, self.parameters))
-        self.launchers = self.build.launchers.setdefault(name, {})
-        self.arguments: list[Any] = [None] * len(self.parameters)
-        self.memories: dict[int, weakref.ref[Memory]] = {}
-        self.unset = set(range(len(self.parameters)))
+        self.context, self.program, self.name = program.context, program, name
+        self.build = build = program.executable
+        if name not in build.prototypes:
+            build.prototypes[name] = Prototype(build, name)
+        self.prototype = build.prototypes[name]
+        self.readers = self.prototype.readers
+        self.arguments: list[Any] = [None] * len(self.readers)
+        self.unset = set(range(len(self.readers)))
         program.kernels.add(self)
 
     @property
     def required_size(self) -> tuple[int, int, int] | None:
-        return self.function._definition.signature.local_size
+        return self.prototype.function._definition.signature.local_size
 
     @property
     def description(self) -> Description:
@@ -125,7 +149,7 @@ counted("Kernel", Kernel)
 
 @entry
 def clCreateKernel(program: Program, name: int) -> Kernel:
-    require(program.executable is not None and name)
+    require(name)
     return Kernel(program, client.read_text(name))
 
 
@@ -141,20 +165,15 @@ def clCreateKernelsInProgram(program: Program, capacity: UInt, kernels: int, cou
 @entry
 def clCloneKernel(kernel: Kernel) -> Kernel:
     twin = Kernel(kernel.program, kernel.name)
-    twin.arguments, twin.memories, twin.unset = kernel.arguments.copy(), kernel.memories.copy(), kernel.unset.copy()
+    twin.arguments, twin.unset = kernel.arguments.copy(), kernel.unset.copy()
     return twin
 
 
 @entry
 def clSetKernelArg(kernel: Kernel, index: UInt, size: int, address: int) -> None:
-    if index >= len(kernel.parameters):
+    if index >= len(kernel.readers):
         raise Failure(cl.INVALID_ARG_INDEX)
-    argument = kernel.readers[index](kernel.parameters[index], size, address)
-    if isinstance(argument, Memory):
-        kernel.memories[index] = weakref.ref(argument)
-    else:
-        kernel.memories.pop(index, None)
-        kernel.arguments[index] = argument
+    kernel.arguments[index] = kernel.readers[index](size, address)
     kernel.unset.discard(index)
 
 
@@ -165,7 +184,7 @@ def clGetKernelInfo(kernel: Kernel, reply: Query) -> None:
     reply.choose(
         {
             cl.KERNEL_FUNCTION_NAME: text(kernel.name),
-            cl.KERNEL_NUM_ARGS: uint(len(kernel.parameters)),
+            cl.KERNEL_NUM_ARGS: uint(len(kernel.arguments)),
             cl.KERNEL_REFERENCE_COUNT: uint(kernel.references),
             cl.KERNEL_CONTEXT: ulong(kernel.context.handle),
             cl.KERNEL_PROGRAM: ulong(kernel.program.handle),
@@ -175,11 +194,11 @@ def clGetKernelInfo(kernel: Kernel, reply: Query) -> None:
 
 @entry
 def clGetKernelArgInfo(kernel: Kernel, index: UInt, reply: Query) -> None:
-    require(index < len(kernel.parameters), cl.INVALID_ARG_INDEX)
+    require(index < len(kernel.arguments), cl.INVALID_ARG_INDEX)
     type_name, space, access, qualifiers = kernel.description.parameters[index]
     reply.choose(
         {
-            cl.KERNEL_ARG_NAME: text(kernel.parameters[index].name),
+            cl.KERNEL_ARG_NAME: text(kernel.prototype.parameters[index].name),
             cl.KERNEL_ARG_TYPE_NAME: text(type_name),
             cl.KERNEL_ARG_ADDRESS_QUALIFIER: uint(_SPACES[space]),
             cl.KERNEL_ARG_ACCESS_QUALIFIER: uint(_ACCESSES[access]),

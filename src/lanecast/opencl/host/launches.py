@@ -33,7 +33,7 @@ _RETIRE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: backend.retire())
 Range = tuple[Any, Any, Any]
 
 
-def _grid(kernel: Kernel, range_: Range) -> Grid:
+def _grid(function: Function, range_: Range) -> Grid:
     total, local, offset = range_
     require(max(math.prod(total), *total) <= limits.RANGE_ITEMS, cl.INVALID_GLOBAL_WORK_SIZE)
     if offset:
@@ -41,7 +41,7 @@ def _grid(kernel: Kernel, range_: Range) -> Grid:
     if local:
         require(max(local) <= limits.GROUP_ITEMS, cl.INVALID_WORK_ITEM_SIZE)
     try:
-        return kernel.function._definition.signature.grid(
+        return function._definition.signature.grid(
             total, {"local_size": local or None, "global_offset": offset or None}
         )
     except ArgumentValueError:
@@ -85,10 +85,10 @@ def _retire_llvm_at_exit() -> None:
         ctypes.CDLL(None)["__cxa_atexit"](_RETIRE, None, None)
 
 
-def _launcher(kernel: Kernel, range_: Range) -> Launch:
+def _launcher(function: Function, range_: Range) -> Launch:
     if not range_[0] or not all(range_[0]):
         return _launch_nothing
-    grid, function = _grid(kernel, range_), kernel.function
+    grid = _grid(function, range_)
     is_plain = type(function) is Function and grid.is_even and not (function._finds_races or profiles.folder())
     if is_plain and isinstance(function._runner, InProcess):
         return function._runner.setup(grid).run
@@ -100,16 +100,17 @@ def _enqueue(queue: Queue, kind: int, kernel: Kernel, range_: Range, links: Link
         raise Failure(cl.INVALID_CONTEXT)
     if kernel.unset:
         raise Failure(cl.INVALID_KERNEL_ARGS)
-    launch = kernel.launchers.get(range_)
+    launchers = kernel.prototype.launchers
+    launch = launchers.get(range_)
     if launch is None:
-        if len(kernel.launchers) > SETUPS_KEPT:
-            kernel.launchers.clear()
-        if not kernel.launchers:
+        if len(launchers) > SETUPS_KEPT:
+            launchers.clear()
+        if not launchers:
             _retire_llvm_at_exit()
-        launch = kernel.launchers[range_] = _launcher(kernel, range_)
+        launch = launchers[range_] = _launcher(kernel.prototype.function, range_)
     arguments, memories = kernel.arguments.copy(), []
-    for index, reference in kernel.memories.items():
-        if (memory := reference()) is None:
+    for index in kernel.prototype.memory_indices:
+        if (memory := arguments[index]()) is None:
             kernel.context.report(f"argument {index} of '{kernel.name}' was released before the kernel was enqueued")
             raise Failure(cl.INVALID_KERNEL_ARGS)
         arguments[index] = memory.argument

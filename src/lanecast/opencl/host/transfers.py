@@ -264,7 +264,7 @@ def clEnqueueMapImage(
     links: Linked,
 ) -> int:
     require(row_pitch and (slice_pitch or not image.shape.has_slices))
-    address = _map(queue, cl.COMMAND_MAP_IMAGE, image, image.part(origin, region), flags, links, blocks)
+    address = _map(queue, cl.COMMAND_MAP_IMAGE, image, image.part(origin, region)[0, 0], flags, links, blocks)
     client.write_word(row_pitch, image.row_pitch)
     client.write_word(slice_pitch, image.slice_pitch)
     return address
