@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 
 import pytest
 from emulators import bochs
@@ -9,7 +10,9 @@ from lanecast.cli import main
 
 
 def pytest_configure(config):
-    """Many tests start Python. Where it may not write bytecode, each would compile all of lanecast again."""
+    # A background job and its children start with Ctrl-C ignored, and the tests that send it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Many tests start Python. Where it may not write bytecode, each would compile all of lanecast again.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(lanecast.__path__[0], quiet=2)
 

@@ -43,6 +43,8 @@ FAULTS = [
     ("int p[8]; p[in[i] & 7] = 1; out[i] = p[i / 24];", "p", lambda i: 8),
     ("local int t[64]; t[i] = 1; barrier(CLK_LOCAL_MEM_FENCE); out[i] = t[0];", "t", lambda i: i),
     ("const int c[3] = {1, 2, 3}; out[i] = c[in[i]];", "c", lambda i: i),
+    ("const int c[2] = {7, 7}; out[i] = c[in[i]] + 1;", "c", lambda i: i),
+    ("const int c[3] = {1, 2, 3}; out[i] = c[in[i]] < 4;", "c", lambda i: i),
     ("global int *p = 0; p[i] = 1;", "NULL", None),
     ("out[i + 0x7fffff9c] = 1;", "out", lambda i: (i + 0x7FFFFF9C + 2**31) % 2**32 - 2**31),
     ("out[(uint)i - 5u] = 1;", "out", lambda i: (i - 5) % 2**32),

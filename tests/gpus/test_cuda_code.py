@@ -193,6 +193,20 @@ def test_neighbouring_indices_wrap_each_at_its_own_place():
     assert y.tolist() == np.roll(x, 28).tolist()
 
 
+def test_many_maxima_of_the_same_loads_compile():
+    source = """kernel void k(global const uchar *in, global uchar *out, int w) {
+        int x = get_global_id(0);
+        uint most = 0;
+        for (int again = 0; again < 3; again++)
+            for (int j = -2; j <= 2; j++)
+                if (x + j >= 0 && x + j < w) most = max(most, (uint)in[x + j]);
+        out[x] = most;
+    }"""
+    kernel, x = lc.Program(source, target=GPU).k, np.random.default_rng(1).integers(0, 256, 64, np.uint8)
+    kernel.with_plans(Plan(lanes=4, interior=True))[64](x, y := np.zeros_like(x), 64)
+    assert y.tolist() == [x[max(at - 2, 0) : at + 3].max() for at in range(64)]
+
+
 @pytest.mark.skipif(simulated_gpu.is_real(), reason="a stray store would spoil a real GPU's context")
 def test_the_stand_in_sees_a_fault_of_the_back_end(monkeypatch, tmp_path):
     monkeypatch.setenv("LANECAST_CACHE_DIR", str(tmp_path))

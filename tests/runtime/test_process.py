@@ -14,7 +14,6 @@ PRELUDE = """
 import os, signal, sys, threading, time
 import numpy as np
 import lanecast as lc
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 lc.set_threads(3)
 program = lc.Program('''
 kernel void twice(global const int *x, global int *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }

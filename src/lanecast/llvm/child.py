@@ -15,10 +15,9 @@ from ..targets import Target
 from . import codegen
 
 _CHARACTERS_QUOTED = 600
-# Two passes move a constant out of an index that wraps, which gives another address than the one that was checked.
-# The back ends for x86, Arm, Hexagon and RISC-V run neither. Straight-line strength reduction has no switch, but can
-# be told to make only its nth change.
-_OPTIONS = "-disable-separate-const-offset-from-gep", f"-debug-counter=slsr-counter={2**62}"
+# The first two of these passes move a constant out of an index that wraps, which gives another address than the one
+# that was checked. The third can regroup minima and maxima for ever. Only the back ends for GPUs run them.
+_OPTIONS = ("-opt-disable=separate-const-offset-from-gep,slsr,nary-reassociate",)
 
 
 class _Child:

@@ -144,8 +144,10 @@ class Numbering(Rewriter):
         data, type = buffer.attr.data, op.type
         if data and offset.constant is not None and 0 <= offset.constant <= len(data) - type.size:
             return const_lanes(type, numbers.from_bytes(type, data[offset.constant : offset.constant + type.size]))
+        # A checked load gets no range, as that could fold away its uses, and its fault with them.
         if (
             data
+            and not op.attr
             and type.is_int
             and type.size <= len(data) <= _TABLE_BYTES_SCANNED
             and known_factor(offset) >= type.lane.size
