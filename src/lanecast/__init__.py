@@ -1,6 +1,6 @@
 """lanecast: exact SIMD and fixed-point kernels on NumPy arrays."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .api.elementwise import Elementwise, elementwise
 from .api.functions import (
@@ -119,5 +119,4 @@ __all__ = [
 globals().update(NARROW_FLOATS)
 __all__ += NARROW_FLOATS
 if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any: ...
+    from .api.narrow_names import *  # noqa: F403

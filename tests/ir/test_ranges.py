@@ -44,12 +44,24 @@ def operation(rng, name, lane):
     return op
 
 
-@pytest.mark.parametrize("name", ranges._EXACT)
+@pytest.mark.parametrize("name", [name for name in ranges._EXACT if name != "native"])
 def test_operation(name):
     """Every input within the ranges for 4 bits, and edges and random values for more."""
     rng = random.Random(name)
     for lane in TINY * 60 + rule_checker.INTEGERS * 5:
         op = operation(rng, name, lane)
+        rule_checker.evaluate(op, *rule_checker.inputs(rng, op, samples=20, exhaustive=256))
+
+
+@pytest.mark.parametrize(("name", "factor"), [("+dot", ir.I8.vector(4)), ("+dot_halves", ir.I32)])
+def test_instructions_that_add_to_a_total(name, factor):
+    rng = random.Random(name)
+    for total in [ir.I32, ir.I64] * 40:
+        args = tuple(Op("argument", type, (), f"x{index}") for index, type in enumerate([total, factor, factor]))
+        for arg in args:
+            arg.range = rule_checker.some_range(rng, arg.type)
+        op = Op("native", total, args, ir.Instruction(name, None, 1, name))
+        op.range = ranges.infer(op, [arg.range for arg in args])
         rule_checker.evaluate(op, *rule_checker.inputs(rng, op, samples=20, exhaustive=256))
 
 

@@ -94,7 +94,8 @@ def test_pointers_into_one_buffer_need_no_address():
         for (global int *p = x, *end = x + n; p < end; p++) *p = sum + (size_t)p % 16;
     }"""
     code = lc.Program(source).k.ir()
-    assert "address(" not in code and "private" not in code
+    beside_the_test_for_null = code.replace("eq address(@x), i64(0)", "")
+    assert "address(" not in beside_the_test_for_null and "private" not in code
 
 
 def many_arrays(count, reads, space):

@@ -75,8 +75,9 @@ def some_rounding(rng, name, type, source):
         )
     if name in ("mul_fix", "div_fix"):
         return Rounding(rng.choice(ir.MODES), rng.random() < 0.5, rng.choice((0, 1, type.bits - 1, type.bits)))
-    if name in ("decode", "code_of"):
-        return rng.choice(("float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1fn"))
+    if name in ("encode", "decode", "code_of"):
+        format = rng.choice(("float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1fn"))
+        return (format, Rounding(rng.choice(ir.MODES), rng.random() < 0.5)) if name == "encode" else format
     if name == "average":
         return Rounding(rng.choice(("rtn", "rhu")))
     if name.startswith("convert_"):

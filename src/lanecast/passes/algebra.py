@@ -221,7 +221,7 @@ def _on_splats(s: Numbering, op: Op, **_operands: Op) -> Op | None:
 
 
 for _name, _definition in PURE.items():
-    if not _definition.whole and _definition.shape != "compare":
+    if not _definition.whole and _definition.shape not in ("compare", "decode_pair"):
         rule(
             f"{_name}_(splat(a))",
             *[f"{_name}_(K, splat(a))"] * (_definition.arity == 2 and not _definition.commutative),
