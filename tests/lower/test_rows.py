@@ -154,6 +154,8 @@ def expected(row, operands):
         values = np.sum(np.prod(np.array(args, object), axis=0).reshape(lanes, -1), axis=1).tolist()
     elif row.op == "+distance":
         values = [sum(abs(a - b) for a, b in zip(*args, strict=True))]
+    elif row.op == "shift_in":
+        values = [*args[1], *args[0][:-1]]
     elif row.op == "look_up":
         values = [args[0][lane // row.attr * row.attr + index] for lane, index in enumerate(args[1])]
     elif row.op == "pack":

@@ -74,3 +74,42 @@ def test_values_and_the_first_fault(seed, target):
     with pytest.raises(lc.BoundsError) as caught:
         kernel[ITEMS](a[:-1], b, out, *numbers)
     assert (caught.value.index, caught.value.work_item) == (a.size - 1, (ITEMS - 1,)), source
+
+
+def random_recursion(seed):
+    """Return a recursive filter's source, its coefficients and samples, and its results and last state."""
+    rng = random.Random(seed)
+    kept, total = rng.choice(["short", "short", "int", "long"]), rng.choice(["int", "long", "long"])
+    inputs, outputs, shift = rng.choice([2, 2, 2, 1, 3, 5]), rng.choice([2, 2, 1, 3]), rng.choice([1, 14, 15, 16, 20])
+    names = [f"{letter}{age}" for letter, count in (("x", inputs), ("y", outputs)) for age in range(1, count + 1)]
+    c, samples, state = (drawn(rng, np.int16, count) for count in (1 + len(names), 21, len(names)))
+    signs = [rng.choice([1, 1, 1, -1]) for _ in c]
+    factors = [rng.choice([f"c[{at}]", f"c[{at}]", f"({value})"]) for at, value in enumerate(c)]
+    terms = (f"{' +-'[sign]} ({total}){f} * {x}" for sign, f, x in zip(signs, factors, ["x0", *names], strict=True))
+    source = f"""kernel void k(global const short *c, global short *samples, global short *state, int n) {{
+        {kept} {", ".join(f"{name} = state[{at}]" for at, name in enumerate(names))};
+        for (int i = 0; i < n; i++) {{
+            {kept} x0 = samples[i];
+            {total} sum = 0 {" ".join(terms)};
+            {kept} y0 = samples[i] = convert_short_sat(({total})sum >> {shift});
+            {", ".join(f"{name} = {name[0]}{int(name[1]) - 1}" for name in names[::-1])};
+        }}
+        {", ".join(f"state[{at}] = {name}" for at, name in enumerate(names))};
+    }}"""
+    xs, ys, results = state[:inputs].tolist(), state[inputs:].tolist(), []
+    for x in samples.tolist():
+        exact = sum(sign * k * value for sign, k, value in zip(signs, c.tolist(), [x, *xs, *ys], strict=True))
+        results.append(min(max(wrapped(exact, 32 if total == "int" else 64) >> shift, -32768), 32767))
+        xs, ys = [x, *xs[:-1]], [results[-1], *ys[:-1]]
+    return source, (c, samples, state), (results, xs + ys)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LANECAST_SEEDS", 3))))
+def test_recursive_filters(seed, target):
+    need_target(target)
+    source, (c, samples, state), wanted = random_recursion(f"{seed} {target}")
+    kernel = lc.Program(source, target=target).k
+    for block in (samples[:20], samples[:0], samples[20:]):
+        kernel[1](c, block, state, block.size)
+    assert (samples.tolist(), state.tolist()) == wanted, source

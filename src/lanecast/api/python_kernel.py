@@ -201,6 +201,11 @@ class PythonKernel(Kernel):
     def _definition_of(self, form: Any) -> Definition:
         return self._variant(form).definition
 
+    @property
+    def _for_usual_sizes(self) -> Definition:
+        """The kernel for sizes that fit 31 bits. It fails a check, before it does anything, for any others."""
+        return self._variant(_Form(self._formals)).limited(1 << 30).definition
+
     def _general_definition(self, form: _Form) -> Definition:
         """Return the kernel for arrays in C order that have the types of a launch's, if there is such a kernel."""
         usual = self._usual(form.formals)

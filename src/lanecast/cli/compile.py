@@ -115,4 +115,6 @@ def _exported(kernel: Kernel) -> Exported:
     if isinstance(kernel, KernelForLaunch):
         others = general._general_definition(kernel._form) if isinstance(general, PythonKernel) else general._definition
         return export_launch(_case(kernel), others, target, kernel._recipe)
-    return export_kernel(kernel._definition, target, kernel._recipe)
+    definition = kernel._definition
+    usual = kernel._for_usual_sizes if isinstance(kernel, PythonKernel) else definition
+    return export_kernel(usual, definition, target, kernel._recipe)

@@ -214,26 +214,33 @@ static inline int lc_is_line(const lc_range *range)
         && (uint64_t)range->global_size[0] <= (uint64_t)$most_items;
 }
 
-/* Calls code that takes ids along x, for at most `most` work-items of one row at a time. `begin` moves past those done. */
-static inline int32_t lc_call_by_rows(lc_entry *entry, const int64_t *block, const int64_t *sizes, int64_t most,
-                                      int64_t *begin, int64_t end, void *scratch, int64_t *fault)
+/* Calls a microcontroller's code for at most `most` work-items of one row at a time. That code takes ids along x as its
+ * slice, and finds the row's other ids in place of the offsets. `begin` moves past the work-items that are done. */
+static inline int32_t lc_call_by_rows(lc_entry *entry, int64_t *block, int32_t most, int64_t *begin, int64_t end,
+                                      void *scratch, int64_t *fault)
 {
-    int64_t width = sizes[$global_size], height = sizes[$global_size + 1], count;
-    for (; *begin < end; *begin += count) {
-        int64_t row = lc_divide(*begin, width), plane = lc_divide(row, height), column = *begin - row * width;
-        int64_t x = sizes[$global_offset] + column;
-        int32_t outcome;
-        count = width - column < most ? width - column : most;
-        count = end - *begin < count ? end - *begin : count;
+    int64_t *ids = block + $global_offset;
+    int32_t width = (int32_t)block[$global_size], height = (int32_t)block[$global_size + 1];
+    int32_t top = (int32_t)ids[1], front = (int32_t)ids[2], done = (int32_t)*begin, outcome = 0;
+    while (done < (int32_t)end) {
+        int32_t row = done / width, x = (int32_t)ids[0] + done % width, count = width - done % width;
+        count = count < most ? count : most;
+        count = count < (int32_t)end - done ? count : (int32_t)end - done;
+        ids[1] = top + row % height;
+        ids[2] = front + row / height;
         if ((outcome = lc_call(entry, block, x, x + count, scratch, fault)) != 0) {
             if (most == 1)
                 fault[3] = x;
-            fault[4] = sizes[$global_offset + 1] + row - plane * height;
-            fault[5] = sizes[$global_offset + 2] + plane;
-            return outcome;
+            fault[4] = ids[1];
+            fault[5] = ids[2];
+            break;
         }
+        done += count;
     }
-    return 0;
+    *begin = done;
+    ids[1] = top;
+    ids[2] = front;
+    return outcome;
 }
 
 static inline lc_status lc_fault(const lc_site *sites, const int64_t *words)

@@ -107,14 +107,16 @@ def _site(site: Site) -> str:
     return f"{{{code}, {site.line}, {_string(site.file)}, {_string(site.text)}, {site.stride or 1}, {spare_bits}}},"
 
 
-def _call(variant: Variant) -> Iterator[str]:
+def _call(kernel: Exported, variant: Variant) -> Iterator[str]:
     """Yield the lines that run a variant and return, unless it declines."""
     rest = "block, begin, end, scratch, fault"
     call = f"lc_call({variant.symbol}, {rest})" if variant.has_floats else f"{variant.symbol}({rest})"
     if (shape := variant.assumptions.shape).is_one_row:
         most = 1 if shape.most_width == 1 else limits.MICROCONTROLLER_ITEMS
-        by_rows = f"lc_call_by_rows({variant.symbol}, block, sizes, {most}, &begin, end, scratch, fault)"
-        call = f"is_line\n            ? {call}\n            : {by_rows}"
+        by_rows = f"lc_call_by_rows({variant.symbol}, block, {most}, &begin, end, scratch, fault)"
+        call = f"is_line\n            ? {call}\n            : {by_rows}" if _takes_lines(kernel) else by_rows
+    if variant.module.sites and kernel.target.is_microcontroller:
+        yield "".join(f"fault[{word}] = " for word in range(abi.FAULT_WORDS)) + "0;"
     yield f"int32_t outcome = {call};"
     if variant.module.sites:
         yield "static const lc_site sites[] = {"
@@ -126,12 +128,17 @@ def _call(variant: Variant) -> Iterator[str]:
     yield '    return lc_result(LC_DONE, "");'
 
 
-def _start(kernel: Exported, sizes: str) -> str:
-    """Return the C expression that counts the units. It fills the array `sizes`, if the kernel may need that."""
+def _takes_lines(kernel: Exported) -> bool:
+    """Return whether, for a range of one row, the code needs nothing but the slice."""
+    return all(x.assumptions.shape.is_one_row and x.queries <= {"global_id"} for x in kernel.variants)
+
+
+def _start(kernel: Exported) -> str:
+    """Return the C expression that counts the units, and puts the range in the block."""
     sees_groups = any(not variant.queries.isdisjoint(("local_size", "num_groups")) for variant in kernel.variants)
     sees_groups |= any(variant.assumptions.local_size for variant in kernel.variants)
     groups = "BY" if kernel.variants[-1].unit == "groups" else "SEES" if sees_groups else "NO"
-    return f"lc_start({sizes}, range, required, LC_{groups}_GROUPS)"
+    return f"lc_start(block, range, required, LC_{groups}_GROUPS)"
 
 
 def _stack(kernel: Exported, name: str) -> str:
@@ -172,15 +179,15 @@ def _kernel(kernel: Exported) -> str:
     name, arguments = identifier(signature.name), [_argument(kernel, i, word) for i, word in enumerate(words[:-1])]
     scratch, by_groups = _scratch(kernel), variants[-1].unit == "groups"
     required = f"static const int64_t required[3] = {{{', '.join(map(str, signature.local_size or (0, 0, 0)))}}};"
-    start = _start(kernel, "block")
+    start = _start(kernel)
     is_too_large = f"{_GROUP_ITEMS} > {scratch.most_items}" if scratch.most_items < limits.GROUP_ITEMS else "0"
     alignment = abi.SCRATCH_ALIGNMENT if scratch.most_bytes else 1
     counting = [f"int64_t count = {start};"]
-    if (shape := variants[0].assumptions.shape).is_one_row:
-        alone = " && range->global_size[0] <= 1" * (shape.most_width == 1)
+    if _takes_lines(kernel):
+        alone = " && range->global_size[0] <= 1" * (variants[0].assumptions.shape.most_width == 1)
         counting = [
             f"int is_line = !required[0] && lc_is_line(range){alone};",
-            f"int64_t sizes[{abi.HEADER_WORDS}], count = is_line ? range->global_size[0] : {_start(kernel, 'sizes')};",
+            f"int64_t count = is_line ? range->global_size[0] : {start};",
         ]
 
     def refusal(condition: str, cause: str) -> list[str]:
@@ -207,7 +214,7 @@ def _kernel(kernel: Exported) -> str:
     ]
     for variant in variants:
         tests = "\n        && ".join(conditions(kernel, variant, words))
-        body += [f"if ({tests}) {{" if tests else "{", *(f"    {line}" for line in _call(variant)), "}"]
+        body += [f"if ({tests}) {{" if tests else "{", *(f"    {line}" for line in _call(kernel, variant)), "}"]
     body.append(f"return lc_result(LC_BAD_ARGUMENT, {_string(UNLIKE_THE_LAUNCH)});")
     declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
     declared += [argument.declaration for argument in arguments]

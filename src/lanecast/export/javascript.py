@@ -18,6 +18,7 @@ from .variants import UNLIKE_THE_LAUNCH, Exported, Variant
 _ABI = {
     "alignment": abi.SCRATCH_ALIGNMENT,
     "statusWords": abi.POLL_WORD + 1,
+    "declined": abi.DECLINED,
     "faulted": abi.FAULTED,
     "memberBits": MEMBER_BITS,
     "defaultGroup": LARGEST_DEFAULT_GROUP,

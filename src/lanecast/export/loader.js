@@ -99,14 +99,14 @@ function launch(exports, base, kernel, range, args) {
   const meet = (a, b) => address(a) < address(b) + b.byteLength && address(b) < address(a) + a.byteLength;
   const isDisjoint = outputs.every((a) => arrays.filter((b) => meet(a, b)).length < 2);
   const promised = (i) => (parameters[i].space === "global" ? values[i].byteLength : values[i][0] ?? values[i]);
-  const variant = kernel.variants.find(
+  const variants = kernel.variants.filter(
     ({ disjoint, small, localSize, promises }) =>
       (isDisjoint || !disjoint) &&
       (Math.max(...grid.ends) < ABI.smallRange || !small) &&
       `${localSize ?? grid.local}` === `${grid.local}` &&
       promises.every(([i, low, high]) => BigInt(low) <= promised(i) && promised(i) <= BigInt(high)),
   );
-  if (!variant) throw new RangeError(ABI.unlikeTheLaunch);
+  if (!variants.length) throw new RangeError(ABI.unlikeTheLaunch);
 
   let localBytes = 0;
   const words = new BigInt64Array(kernel.words + ABI.statusWords);
@@ -116,7 +116,8 @@ function launch(exports, base, kernel, range, args) {
     words.set((space === "local" ? [localBytes, values[i]] : [address(values[i]), values[i].byteLength]).map(BigInt), word);
     if (space === "local") localBytes += aligned(values[i]);
   });
-  const needed = aligned(end) + variant.fixedBytes + aligned(variant.itemBytes * product(grid.local)) + localBytes;
+  const scratch = variants.map(({ fixedBytes, itemBytes }) => fixedBytes + aligned(itemBytes * product(grid.local)));
+  const needed = aligned(end) + Math.max(...scratch) + localBytes;
   if (needed >= 2 ** 31) throw new RangeError(`the launch needs ${needed} bytes, and the limit is 2 GiB: split it`);
   exports.memory.grow(Math.max(Math.ceil((needed - exports.memory.buffer.byteLength) / 65536), 0));
   const memory = new Uint8Array(exports.memory.buffer), copyOf = (x) => memory.subarray(address(x), address(x) + x.byteLength);
@@ -125,7 +126,9 @@ function launch(exports, base, kernel, range, args) {
   // In a shared buffer, the bytes that the kernel leaves alone may be another worker's.
   const before = outputs.map((view) => kindOf(view.buffer) === "SharedArrayBuffer" && copyOf(view).slice());
   const count = BigInt(product(kernel.byGroups ? grid.groups : grid.global));
-  const outcome = exports[variant.symbol](base, 0n, count, aligned(end), status);
+  let outcome;
+  const run = ({ symbol }) => (outcome = exports[symbol](base, 0n, count, aligned(end), status));
+  const variant = variants.find((each) => run(each) !== ABI.declined);
   outputs.forEach((view, i) => {
     const bytes = bytesOf(view);
     if (before[i]) copyOf(view).forEach((byte, at) => byte === before[i][at] || (bytes[at] = byte));

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import pipeline
 from ..analysis.steering import COUNT, WEIGHT
-from ..ir import COLD, Construct, Kernel, Region, walk
+from ..frontend.python.interface import TOO_LARGE
+from ..ir import COLD, Construct, Kernel, Op, Region, Rewriter, walk
 from ..llvm.cpu_kernel import Module, write_module
 from ..lower import small_launches
 from ..passes.inline import Assumptions, Promise, Shape
@@ -72,24 +73,27 @@ def identifier(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]", lambda match: f"_u{ord(match[0]):04x}", name)
 
 
-def export_kernel(definition: Definition, target: Target, recipe: Recipe) -> Exported:
+def export_kernel(usual: Definition, general: Definition, target: Target, recipe: Recipe) -> Exported:
+    """The `usual` kernel may be quicker than the `general` one, by refusing sizes that Python's integers allow."""
+    case = _usual_case(usual._replace(build=lambda: _Declining().run_kernel(usual.build())), recipe)
     if target.is_microcontroller:
-        return Exported(definition.signature, _for_firmware(_usual_case(definition, recipe), target), target)
-    usual, anything = _general(definition, target, recipe)
-    variants = [*_likely(_usual_case(definition, recipe), usual, target), usual, anything]
+        return Exported(general.signature, _for_firmware(case, general, target), target)
+    first, anything = _compile("usual", case, target), _for_any_call(general, target, recipe)
+    variants = [*_likely(case, first, target), first, anything]
     # A slice must mean the same to all.
-    return Exported(definition.signature, [variant for variant in variants if variant.unit == anything.unit], target)
+    return Exported(general.signature, [variant for variant in variants if variant.unit == anything.unit], target)
 
 
 def export_launch(launch: Case, general: Definition, target: Target, recipe: Recipe) -> Exported:
     """The code for one launch comes first. The `general` kernel takes other calls, if it has the same arguments."""
     signature = launch.definition.signature
     if target.is_microcontroller:
-        return Exported(signature, _for_firmware(launch, target), target)
+        return Exported(signature, _for_firmware(launch, launch.definition, target), target)
     first = _compile("launch", launch, target)
     if _names(general.signature) != _names(signature):
         return Exported(signature, [first], target)
-    others = [variant for variant in _general(general, target, recipe) if variant.unit == first.unit]
+    usual = _compile("usual", _usual_case(general, recipe), target)
+    others = [variant for variant in (usual, _for_any_call(general, target, recipe)) if variant.unit == first.unit]
     return Exported(signature, [first, *(v for v in others if v.assumptions != first.assumptions)], target)
 
 
@@ -101,32 +105,49 @@ def _usual_case(definition: Definition, recipe: Recipe) -> Case:
     return Case(definition, recipe._replace(assumptions=Assumptions(disjoint=True, small=True)))
 
 
-def _general(definition: Definition, target: Target, recipe: Recipe) -> tuple[Variant, Variant]:
-    """Return the code for buffers that are aligned and apart, and the code that assumes nothing."""
-    anything = Case(definition, recipe._replace(assumptions=Assumptions(), alignment=1))
-    return _compile("usual", _usual_case(definition, recipe), target), _compile("any", anything, target)
+class _Declining(Rewriter):
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        is_for_sizes = op.name == "require" and op.attr.text == TOO_LARGE
+        return self.emit(op.name, op.type, args, small_launches.DECLINE if is_for_sizes else op.attr)
 
 
-def _for_firmware(case: Case, target: Target) -> list[Variant]:
+def _for_any_call(definition: Definition, target: Target, recipe: Recipe) -> Variant:
+    return _compile("any", Case(definition, recipe._replace(assumptions=Assumptions(), alignment=1)), target)
+
+
+def _for_firmware(case: Case, general: Definition, target: Target) -> list[Variant]:
     """Return fast code for the usual calls, and the least code that runs any other. Both take only small launches."""
-    queries = small_launches.queries(scalar := _optimised(_usual_case(case.definition, case.recipe), target))
-    shape, promises = case.recipe.assumptions.shape, case.recipe.assumptions.promises
-    if all(query[:2] == ("global_id", 0) for query in queries) and not needs_groups(scalar):
-        shape = (shape if shape.most_width > 1 else Shape()) if queries else Shape.of((1, 1, 1))
-        shape = shape._replace(is_long=(False, False), is_one_row=True)
+    for_any = case._replace(definition=general)
+    fast_shape, any_shape = _shapes(for_any, target)
 
-    def compiled(kind: str, disjoint: bool, promises: tuple[Promise, ...], **more: Any) -> Variant:
+    def assuming(shape: Shape, disjoint: bool, promises: tuple[Promise, ...]) -> Recipe:
         assumptions = case.recipe.assumptions._replace(disjoint=disjoint, small=True, shape=shape, promises=promises)
-        recipe = case.recipe._replace(assumptions=assumptions, may_decline=kind != "any", **more)
-        return _compile(kind, case._replace(recipe=recipe), target)
+        return case.recipe._replace(assumptions=assumptions)
 
-    parameters, promised = case.definition.signature.parameters, {index for index, _, _ in promises}
-    counts = (index for index, role in steering(case.definition).items() if role == COUNT and index not in promised)
-    usual = (*promises, *((index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space))
-    apart, overlapping = compiled("apart", True, usual), compiled("usual", False, usual)
+    promises, parameters = case.recipe.assumptions.promises, general.signature.parameters
+    promised = {index for index, _, _ in promises}
+    counts = (index for index, role in steering(general).items() if role == COUNT and index not in promised)
+    promises += tuple([(index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space])
+    apart, overlapping = (
+        _compile(
+            kind, case._replace(recipe=assuming(fast_shape, disjoint, promises)._replace(may_decline=True)), target
+        )
+        for kind, disjoint in (("apart", True), ("usual", False))
+    )
     is_faster = any(own < _WORTH_ITS_FLASH * other for own, other in zip(apart.costs, overlapping.costs, strict=True))
-    anything = compiled("any", False, (), alignment=1, wishes=Wishes(plans=(Plan(),)))
-    return [apart if is_faster else overlapping, anything]
+    plain = assuming(any_shape, False, ())._replace(alignment=1, wishes=Wishes(plans=(Plan(),)))
+    return [apart if is_faster else overlapping, _compile("any", for_any._replace(recipe=plain), target)]
+
+
+def _shapes(case: Case, target: Target) -> tuple[Shape, Shape]:
+    """Return those of the fast code and of the other. Only fast code for several axes gains from walking its rows."""
+    queries = small_launches.queries(scalar := _optimised(_usual_case(case.definition, case.recipe), target))
+    shape, axes = case.recipe.assumptions.shape, {query.axis for query in queries if query.what == "global_id"}
+    if needs_groups(scalar) or any(query.what not in ("global_id", "global_size") for query in queries):
+        return shape, shape
+    row = (shape if shape.most_width > 1 else Shape()) if axes else Shape.of((1, 1, 1))
+    row = row._replace(is_long=(False, False), is_one_row=True)
+    return row if axes <= {0} else shape, row
 
 
 def _operations(region: Region) -> float:

@@ -25,6 +25,8 @@ class Instruction(NamedTuple):
     the third, and `a0` and `a1` are the first one's halves. If an intrinsic comes `before`, its words come first,
     then a comma, and `r` is its result. `z` is zero, `-b` is negated, and a number is itself. A `|` parts the words of
     several calls, whose results are joined by `or`. Of an intrinsic that gives two registers for one, the upper counts.
+    If it `gives_pair`, an `i32` comes before the result, which is extended to a word if it is narrower. `b-32` is a
+    constant, less 32.
     `order` is `ALTERNATES` if the instruction needs its wider lanes dealt, and `DEALT` once they are.
 
     `n` is the number of lanes. An intrinsic that takes it is for registers of any length, and serves any number of
@@ -41,6 +43,7 @@ class Instruction(NamedTuple):
     packing: str = ""
     before: Intrinsic | None = None
     order: str = ""
+    gives_pair: bool = False
 
     @property
     def is_scalable(self) -> bool:

@@ -452,6 +452,8 @@ def native(t: Type, s: Type, instruction: Instruction, *operands: Lanes) -> Lane
     total = args.pop(0) if adds else (0,) * t.lanes
     if name in FUSED:
         result = tuple([FUSED[name](t.lane, attr, *lanes) for lanes in zip(*args, strict=True)])
+    elif name == "shift_in":
+        result = (args[1][0], *args[0][:-1])
     elif name == "distance":
         result = (sum([abs(a - b) for a, b in zip(*args, strict=True)]),)
     else:

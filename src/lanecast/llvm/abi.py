@@ -19,6 +19,7 @@ HEADER_WORDS = 13
 SCRATCH_ALIGNMENT = 128
 
 # The words of a status: a fault's site, detail, extent and three ids, then `int64 poll(Status *)`, or null.
+# On a microcontroller they must start as zero, since its code stores only the bytes that may not be.
 FAULT_WORDS = 6
 POLL_WORD = 6
 # Code that declines has done nothing, and other code must take the slice.

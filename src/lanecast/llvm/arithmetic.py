@@ -61,6 +61,14 @@ class Arithmetic(Writer, ABC):
             if before := instruction.before:
                 named["r"] = self.intrinsic(before, before.result, self._operands(before, first, named))
             calls = [self._operands(call, words, named) for words in last.split("|")]
+        if instruction.gives_pair:
+            pair = f"{{i32, {spell(call.result)}}}"
+            operands = ", ".join(map(str, self._carried(call, calls[0], instruction.immediates)))
+            both = self.named(f"call {pair} @{quoted(call.name.encode())}({operands})")
+            second = self.make(call.result, f"extractvalue {pair} {both}, 1")
+            return self.cast(
+                f"trunc n{'us'[type.signed]}w" if type.size < second.type.size else "bitcast", second, type
+            )
         made = type.vector(2 * type.lanes) if type.is_vector and call.result.size == 2 * type.size else type
         result = reduce(
             partial(self.binary, "or"), [self.intrinsic(call, made, x, instruction.immediates) for x in calls]
@@ -113,6 +121,10 @@ class Arithmetic(Writer, ABC):
                 else self.binary("sub", constant(value.type, 0), value)
             )
         first = named[word[0]]
+        if word[1:] == "-32":
+            return constant(declared, int(first.name) - 32)
+        if word[-1].isdigit() and not first.type.is_vector:
+            return self.cast("trunc", self.binary("lshr", first, int(word[-1]) * declared.bits), declared)
         if word[-1].isdigit():
             half = first.type.lanes // 2
             return self.shuffle(first, None, range(int(word[-1]) * half, (int(word[-1]) + 1) * half))
@@ -128,9 +140,12 @@ class Arithmetic(Writer, ABC):
     def intrinsic(
         self, intrinsic: Intrinsic, type: Type, args: Sequence[Value], immediates: Sequence[int] = ()
     ) -> Value:
-        carried = [self.cast("bitcast", arg, carrier) for arg, carrier in zip(args, intrinsic.operands, strict=False)]
-        carried += map(constant, intrinsic.operands[len(args) :], immediates)
+        carried = self._carried(intrinsic, args, immediates)
         return self.cast("bitcast", self.call(intrinsic.result, quoted(intrinsic.name.encode()), *carried), type)
+
+    def _carried(self, intrinsic: Intrinsic, args: Sequence[Value], immediates: Sequence[int]) -> list[Value]:
+        carried = [self.cast("bitcast", arg, carrier) for arg, carrier in zip(args, intrinsic.operands, strict=False)]
+        return [*carried, *map(constant, intrinsic.operands[len(args) :], immediates)]
 
     def truth(self, mask: Value) -> Value:
         if mask.type.lane is BOOL:

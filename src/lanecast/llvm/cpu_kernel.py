@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from ..analysis import ranges
 from ..analysis.linear import known_factor
 from ..diagnostics import limits
-from ..ir import BOOL, I32, I64, U8, VOID, Buffer, Construct, Kernel, Op, Site, Type, const, numbers, walk
+from ..ir import BOOL, I32, I64, U8, U32, VOID, Buffer, Construct, Kernel, Op, Range, Site, Type, const, numbers, walk
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
@@ -113,6 +114,7 @@ class _CpuWriter(FunctionWriter):
         self.target, self.symbol, self.promise = target, symbol, promise
         self.has_polled = False
         self.faults: dict[str, list[Value]] = {}  # The words of each block's fault.
+        self.fault_ranges: list[list[Range]] = []
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
@@ -327,6 +329,7 @@ class _CpuWriter(FunctionWriter):
 
     def write_require(self, op: Op) -> None:
         if op.attr is not DECLINE:
+            self.fault_ranges.append([(0, len(self.sites)), *(word.range for word in op.args[1:])])
             return super().write_require(op)
         declined, passed = self.fresh("declined"), self.fresh("passed")
         self.line(f"br {self.value(op.args[0])}, label %{passed}, label %{declined}")
@@ -340,19 +343,24 @@ class _CpuWriter(FunctionWriter):
             self.faults[self.block] = words
             self.line("br label %faulted")
         else:
-            self._report(words)
+            self._report(dict(enumerate(words)))
 
-    def _report(self, words: Sequence[Value]) -> None:
-        for index, word in enumerate(words):
+    def _report(self, words: dict[int, Value]) -> None:
+        for index, word in words.items():
             self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
         self.line(f"ret i32 {abi.FAULTED}")
 
     def write_shared_report(self) -> None:
-        """In firmware, all the checks share the code that reports a fault."""
+        """In firmware, all the checks share the code that reports a fault. It stores only what may not be zero."""
         body, self.lines = self.lines, self.epilogue
         self.begin("faulted")
         edges = ([f"[{word.name}, %{block}]" for word in words] for block, words in self.faults.items())
-        self._report([self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)])
+        words = [self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)]
+        stored = {}
+        for index, column in enumerate(zip(*self.fault_ranges, strict=True)):
+            if (values := ranges.union(*column)) != (0, 0):
+                stored[index] = self.cast("trunc", words[index], U32) if U32.holds(values) else words[index]
+        self._report(stored)
         self.lines = body
 
     def write_atomic(self, op: Op) -> Value:

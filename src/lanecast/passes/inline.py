@@ -24,7 +24,8 @@ class Shape(NamedTuple):
 
     The widths are zero if the rows are long. `is_long` says whether there are enough work-items along y, and along z,
     to fill vectors. Only `is_one_row` is a promise: the caller walks the rows, and a slice's ends are ids along x.
-    If its width is 1 too, each slice has one work-item, whose id does not matter.
+    The offsets along y and z are then the row's ids. If its width is 1 too, each slice has one work-item, whose id does
+    not matter.
     """
 
     least_width: int = 0

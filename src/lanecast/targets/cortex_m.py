@@ -126,6 +126,16 @@ def _sums_across() -> Iterator[Row]:
         yield Row("+distance", I32, (I32, type, type), "vabav", call, packing=f"{int(not lane.signed)} a b c")
 
 
+def _shifts() -> Iterator[Row]:
+    type = filled(I16)
+    call = Intrinsic("llvm.arm.mve.vshlc", type, (type, I32, I32))
+    yield Row("shift_in", type, (type, I32), "vshlc", call, immediates=(16,), gives_pair=True)
+    # It shifts left, by a negative count, and saturates to 48 bits. The upper word is then a saturated `short`.
+    call, how = Intrinsic("llvm.arm.mve.sqrshrl", I32, (I32,) * 4), Rounding("rtn", True)
+    shift = Row("shr_narrow", I16, (I64, I32), "sqrshrl", call, how, counts=range(1, 17))
+    yield replace(shift, packing="a0 a1 b-32 48", gives_pair=True)
+
+
 CORTEX_M55 = Target(
     "cortex-m55",
     "thumbv8.1m.main-unknown-none-eabihf",
@@ -134,7 +144,7 @@ CORTEX_M55 = Target(
     registers(128, lanes=_LANES).difference((I64, U64)) | {BOOL.vector(lanes) for lanes in (4, 8, 16)},
     (*_lane_wise(), *conversions(F32, F64), *vector_conversions()),
     summary="Cortex-M55 with Helium, 128-bit vectors",
-    fused_rows=_sums_across,
+    fused_rows=lambda: (*_sums_across(), *_shifts()),
     has_mask_registers=True,
     pointer_bits=32,
     needs_alignment=True,

@@ -25,7 +25,7 @@ class Row:
     - `asm` is the mnemonic that the row's test looks for in the assembly.
     - `intrinsic` is the LLVM function to call. Without one, LLVM makes the instruction from the plain operation.
     - `guard` says whether the ranges of an operation's operands allow the instruction.
-    - `immediates`, `packing` and `before` say how to call the intrinsic. `ir.Instruction` explains them.
+    - `immediates`, `packing`, `before` and `gives_pair` say how to call the intrinsic. `ir.Instruction` explains them.
     - A row `alternates` if its wider side holds the even lanes in one register and the odd lanes in the next.
     - `counts` are the constant shifts that it can do.
     - `needs` is a feature of the CPU, without which the row is left out.
@@ -44,11 +44,12 @@ class Row:
     alternates: bool = False
     counts: range = range(0)
     needs: str = ""
+    gives_pair: bool = False
 
     @cached_property
     def instruction(self) -> Instruction:
-        call = self.intrinsic, self.immediates, self.packing, self.before
-        return Instruction(self.op, self.attr, self.result.lanes, self.asm, *call, ALTERNATES * self.alternates)
+        call = self.intrinsic, self.immediates, self.packing, self.before, ALTERNATES * self.alternates, self.gives_pair
+        return Instruction(self.op, self.attr, self.result.lanes, self.asm, *call)
 
 
 class Warps(NamedTuple):

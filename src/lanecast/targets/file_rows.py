@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..ir import I32, MODES, U8, Intrinsic, Rounding, Type
+from ..ir import I32, I64, MODES, U8, Intrinsic, Rounding, Type
 from .common import LANES
 from .description import Row, Target, has_small_count
 from .probe import probe, rounding_for
@@ -14,7 +14,7 @@ from .spelling import write_type
 from .tables import Table
 
 _KEYS = ("op", "result", "operands", "rounding", "saturate", "frac", "counts", "half", "fused", "asm")
-_CALL_KEYS = ("intrinsic", "declared", "immediates", "packing", "before", "before_declared")
+_CALL_KEYS = ("intrinsic", "declared", "immediates", "packing", "before", "before_declared", "gives_pair")
 _WIDENING = ("add", "sub", "mul")
 # What each of these takes, after the total that a name with `+` starts with.
 _FUSED = {
@@ -22,7 +22,8 @@ _FUSED = {
     "+dot": "two vectors with the same number of lanes, a multiple of the result's",
     "+dot_halves": "two i32, and gives a scalar",
     "+distance": "two vectors of one type, and gives a scalar",
-    "shr_narrow": "a vector of lanes twice as wide as the result's, and an i32",
+    "shr_narrow": "a vector of lanes twice as wide as the result's, or an i64 for a scalar result, and an i32",
+    "shift_in": "a vector of the result's type, and an i32",
     "extend_half": "one vector of the result's type",
 }
 
@@ -75,7 +76,10 @@ def _is_well_typed(op: str, result: Type, operands: list[Type]) -> bool:
         case "+distance", [first, second]:
             return first.is_vector and first is second and not result.is_vector
         case "shr_narrow", [wide, count]:
-            return result.is_vector and wide in both_signs(result.with_bits(2 * result.bits)) and count is I32
+            wanted = both_signs(result.with_bits(2 * result.bits)) if result.is_vector else (I64,)
+            return wide in wanted and result.bits < wide.bits and count is I32
+        case "shift_in", [vector, scalar]:
+            return result.is_vector and vector is result and scalar is I32
         case "extend_half", [whole]:
             return result.is_vector and whole is result and result.bits > 8
         case "+mul" | "add" | "sub" | "mul", [first, second]:
@@ -115,6 +119,8 @@ def _call(table: Table, op: str, result: Type, operands: list[Type]) -> dict[str
     if is_plain and table.values.keys().isdisjoint(_CALL_KEYS):
         return {}
     named = dict(zip("abc", operands, strict=False))
+    if op == "shr_narrow" and not result.is_vector:
+        named |= dict.fromkeys(("a0", "a1", "b-32"), I32)
     packing = table.word("packing", r"([-\w ]+(,[-\w ]+)?)?", "b c a", "")
     first, _, last = packing.rpartition(",")
     immediates, before = table.items("immediates", int, []), None
@@ -127,11 +133,21 @@ def _call(table: Table, op: str, result: Type, operands: list[Type]) -> dict[str
     if first:
         before = _intrinsic(table, "before", table.ir_types("before_declared"), None, first.split(), named)
         named["r"] = before.result
-    words = [*(last.split() or named), *map(str, immediates)]
+    words, gives_pair = (
+        [*(last.split() or "abc"[: len(operands)]), *map(str, immediates)],
+        table.get("gives_pair", bool, False),
+    )
+    result = I32 if gives_pair and not result.is_vector and result.bits < 32 else result
     usual = [result, *(named.get(word.lstrip("-"), I32) for word in words)]
     declared = table.ir_types("declared") if "declared" in table.values else usual
     call = _intrinsic(table, "intrinsic", declared, result, words, named | {"z": (*declared, result)[0]})
-    return {"intrinsic": call, "immediates": tuple(immediates), "packing": packing, "before": before}
+    return {
+        "intrinsic": call,
+        "immediates": tuple(immediates),
+        "packing": packing,
+        "before": before,
+        "gives_pair": gives_pair,
+    }
 
 
 def _scalable(table: Table, op: str, result: Type, named: dict[str, Type], words: list[str]) -> Intrinsic:

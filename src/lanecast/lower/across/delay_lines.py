@@ -3,10 +3,15 @@
 One instruction then moves the line on, and one multiplies both values by their coefficients and adds them to a total.
 """
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
 from ...analysis import loops
 from ...analysis.uses import count_uses
-from ...ir import I16, I32, U16, Construct, Op, const, walk
+from ...ir import I16, I32, I64, U16, Construct, Op, Rewriter, const, receivers, walk
+from ...ir.nodes import ROLLED
 from ...passes.dead_code import remove_dead_code
+from ...passes.lifting import lift
 from ...passes.simplify import Simplifier
 from ...targets import Target
 from ..combine.sums_of_products import Term, terms_of
@@ -20,14 +25,69 @@ def pack_delay_lines(function: Construct, target: Target) -> Construct:
     return remove_dead_code(packer.run(function)) if packer.sums else function
 
 
+def _lines(loop: Construct) -> list[list[Op]]:
+    """Return runs of parameters, the newest first, of which each trip gives each the value of the one before."""
+    edge = loops.back_edge(loop) if loop.name == "loop" and loop.attr != ROLLED else None
+    following = dict(zip(loop.params, edge.args, strict=True)) if edge else {}
+    older = {value: param for param, value in following.items()}
+    lines = [[param] for param, value in following.items() if value not in following and param in older]
+    for line in lines:
+        while line[-1] in older:
+            line.append(older[line[-1]])
+    return lines
+
+
+def delay_lines(loop: Construct) -> list[list[Op]]:
+    return [line for line in _lines(loop) if line[0].type is I16]
+
+
+def sums_in(loop: Construct, uses: Counter[Op]) -> list[Op]:
+    adds = [op for op in loop.body if op.name in ("add", "sub") and op.type in (I32, I64)]
+    parts = {arg for op in adds for arg in op.args if uses[arg] == 1}
+    return [op for op in adds if op not in parts]
+
+
 def _pairs(loop: Construct) -> list[Pair]:
-    found: list[Pair] = []
-    edge = loops.back_edge(loop) if loop.name == "loop" else None
-    for older, newer in zip(loop.params, edge.args, strict=True) if edge else ():
-        is_free = not any(older in pair or newer in pair for pair in found)
-        if older.type is I16 and newer in loop.params and newer is not older and is_free:
-            found.append((newer, older))
-    return found
+    return [pair for line in delay_lines(loop) for pair in zip(line[::2], line[1::2], strict=False)]
+
+
+def shorten_delay_lines(function: Construct) -> Construct:
+    """Carry in 16 bits each line that is written with wider variables, but only ever holds such values."""
+    short = {param for op in walk(function.body) if isinstance(op, Construct) for param in _needlessly_wide(op)}
+    return lift(_Shortener(short).run(function)) if short else function
+
+
+def _needlessly_wide(loop: Construct) -> Iterator[Op]:
+    for line in _lines(loop):
+        places, type = list(map(loop.params.index, line)), line[0].type
+        given = [loop.body[-1].args[places[0]], *(loop.args[place] for place in places)]
+        if type.is_int and not type.is_vector and type.bits > 16 and all(I16.holds(x.range) for x in given):
+            yield from line
+
+
+class _Shortener(Rewriter):
+    def __init__(self, short: set[Op]) -> None:
+        super().__init__()
+        self.short = short
+
+    def _carried(self, values: Sequence[Op], params: Sequence[Op]) -> list[Op]:
+        pairs = zip(self.values(values), params, strict=True)
+        return [self.convert(value, I16) if param in self.short else value for value, param in pairs]
+
+    def copy_jump(self, op: Op) -> None:
+        self.jump(op.name, self.value(op.attr), self._carried(op.args, receivers(op)))
+
+    def copy_construct(self, op: Construct) -> None:
+        if self.short.isdisjoint(op.params):
+            return super().copy_construct(op)
+        loop = self.map[op] = self.open("loop", self._carried(op.args, op.params), op.attr)
+        self.bind(op.results, [loop.add_result(result.type) for result in op.results])
+        with self.inside(loop):
+            for old in op.params:
+                new = loop.add_param(I16) if old in self.short else loop.add_param(old.type, old.range)
+                self.map[old] = self.convert(new, old.type)
+            self.copy_region(op.body)
+        self.close(loop)
 
 
 def _coefficient(term: Term, value: Op) -> Op | None:
@@ -47,8 +107,7 @@ class _Packer(Simplifier):
         self.uses, self.halves = count_uses(ops), dict[Op, tuple[Op, int]]()
         self.sums: dict[Op, dict[Pair, list[Term]]] = {}
         for loop in (op for op in ops if isinstance(op, Construct) and _pairs(op)):
-            adds = [op for op in loop.body if op.name == "add" and ("+dot_halves", op.type) in self.rows]
-            for root in set(adds).difference(arg for op in adds for arg in op.args if self.uses[arg] == 1):
+            for root in (op for op in sums_in(loop, self.uses) if ("+dot_halves", op.type) in self.rows):
                 left = terms_of(root, self.uses)[0]
                 for pair in _pairs(loop):
                     terms = [next((term for term in left if _coefficient(term, value)), None) for value in pair]

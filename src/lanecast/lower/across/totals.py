@@ -10,6 +10,7 @@ from ...ir import Construct, Op, Range, Rewriter, Type, const, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 from ...targets import Row, Target
+from ...targets.legality import register_type
 from ..combine.sums_of_products import Term, terms_of, unextended
 
 
@@ -115,7 +116,10 @@ class _Totals(Simplifier):
             if rows and is_exact and not first.type.lanes % rows[-1].operands[1].lanes:
                 return self._with_rows(total, rows, self.value(first), self.value(second))
         products = self.mul(*(self.convert(self.value(factor), total.type) for factor in factors))
-        return self.add(total, self.emit("sum", total.type, (products,)))
+        if register_type(self.target, products.type).is_vector:
+            return self.add(total, self.emit("sum", total.type, (products,)))
+        # Each product then has an instruction that adds it to the total.
+        return reduce(self.add, (self.extract(products, lane) for lane in range(products.type.lanes)), total)
 
     def _with_rows(self, total: Op, rows: list[Row], *factors: Op) -> Op:
         done, lanes = 0, factors[0].type.lanes

@@ -11,6 +11,8 @@ from ...passes.simplify import Simplifier
 from ...targets import Target
 from ..across.delay_lines import pack_delay_lines
 from ..across.runs import join_runs
+from ..across.scalar_totals import keep_totals_scalar
+from ..across.shift_registers import use_shift_registers
 from ..across.totals import add_to_totals
 from .separable_filters import split_filter
 from .stay_packed import keep_packed
@@ -21,7 +23,8 @@ _MOST_TERMS = 512
 
 def regroup(function: Construct, target: Target) -> Construct:
     if target.rows_across:
-        function = add_to_totals(join_runs(pack_delay_lines(function, target), target), target)
+        function = pack_delay_lines(use_shift_registers(function, target), target)
+        function = keep_totals_scalar(add_to_totals(join_runs(function, target), target))
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(restructure=False).run(function))
     ops = list(walk(function.body))

@@ -94,7 +94,7 @@ class _Shortener(Numbering):
         if is_cut and (not op.attr.saturate or self._fits(op.args[0])):
             return self.convert(self._low(op.args[0]), op.type, saturate=op.attr.saturate)
         if is_cut and op.type.signed and op.args[0].type.signed:
-            return self.convert(self._saturated_word(op.args[0]), op.type, saturate=True)
+            return self.convert(self._saturated_word(op.args[0], op.type), op.type, saturate=True)
         long = super().rewrite(op, args)
         if not _is_long(op) or not (low := self._low_word(op)):
             return long
@@ -106,8 +106,14 @@ class _Shortener(Numbering):
         extended.range = values
         return extended
 
-    def _saturated_word(self, old: Op) -> Op:
-        """Two comparisons of 64 bits would take twice as long as this look at the upper word."""
+    def _saturated_word(self, old: Op, type: Type) -> Op:
+        """Return a word that saturates to a type as the value does. Two comparisons of 64 bits would take longer."""
+        if type.bits < 32 and old.name == "shr" and 2 < (count := old.args[1].constant or 0) < 32:
+            # Clamping the upper word before the shift leaves a large value large enough.
+            whole, most = self.value(old.args[0]), (1 << count - 1) - 1
+            upper = self.clamp(self.convert(self.shr(whole, 32), I32), ~most, most)
+            lower = self.convert(self.convert(self._low(old.args[0]), U32), I64)
+            return self.convert(self.shr(self.or_(self.shl(self.convert(upper, I64), 32), lower), count), I32)
         low, high = self._low(old), self.convert(self.shr(self.value(old), 32), I32)
         return self.select(self.eq(high, self.shr(low, 31)), low, self.xor(self.shr(high, 31), I32.max))
 

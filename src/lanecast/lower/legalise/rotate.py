@@ -25,14 +25,29 @@ def _test_of(loop: Construct) -> Region | None:
     return loop.body[:length] if all(op.name in PURE for op in guard.body[:-1]) else None
 
 
+def _meets_its_bound(loop: Construct, test: Region) -> bool:
+    """Such a loop can end on equality, and LLVM can then count it down to zero."""
+    own = (counter for counter in loops.counters(loop) if counter.guard is test[-1])
+    return any(abs(x.step) == 1 and not x.inclusive and x.bound not in (*test, *loop.params) for x in own)
+
+
 class _Rotator(Rewriter):
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        copy = super().rewrite(op, args)
+        if copy.name != "const":
+            copy.range = op.range
+        return copy
+
     def copy_construct(self, op: Construct) -> None:
         if not (test := _test_of(op)):
             return super().copy_construct(op)
 
-        def tested(values: tuple[Op, ...]) -> tuple[Op, ...]:
+        def tested(values: tuple[Op, ...], is_again: bool = False) -> tuple[Op, ...]:
             self.bind(op.params, values)
-            self.copy_region(test)
+            self.copy_region(test[:-1])
+            if is_again and _meets_its_bound(op, test):
+                self.map[test[-1].args[0]] = self.eq(*self.values(test[-1].args[0].args))
+            self.copy(test[-1])
             return values
 
         with self.block() as done:
@@ -41,6 +56,6 @@ class _Rotator(Rewriter):
             self.bind(op.params, [loop.add_param(param.type, param.range) for param in op.params])
             with self.inside(loop):
                 self.copy_region([*test[:-1], *op.body[len(test) : -1]])
-                self.continue_(loop, tested(self.values(op.body[-1].args)))
+                self.continue_(loop, tested(self.values(op.body[-1].args), is_again=True))
             self.close(loop)
         self.bind(op.results, [done.add_result(result.type) for result in op.results])

@@ -68,6 +68,8 @@ class _Fuser(Simplifier):
                 return self._sum(op) or super().rewrite(op, args)
             if op.name == "convert" and self._is_in_registers(op.args[0].type):
                 return self._narrowed(op) if op.type.bits < op.args[0].type.bits else self._widened(args[0], op)
+        if op.narrows and op.attr.saturate and not op.type.is_vector:
+            return self._shifted(op.args[0], op.type, (True,)) or super().rewrite(op, args)
         return super().rewrite(op, args)
 
     def _is_in_registers(self, type: Type) -> bool:

@@ -93,19 +93,23 @@ class _Emitter:
 
     def _one_by_one(self, body: Construct, start: Op, stop: Op, step: Op | int = 1) -> None:
         b, reach = self.b, step if isinstance(step, int) else step.range[1]
-        with b.when(b.lt(start, stop)) if self.totals else nullcontext():
-            sums = [b.variable(total.name, neutral(total.name, total.type.lane)) for total in self.totals]
+        if (start.constant, stop.constant) == (0, 1):
+            return self._add(self.totals, b.run_one(body, start, self.run.work_item))
+        in_parts = [total for total in self.totals if total.type.is_vector]
+        with b.when(b.lt(start, stop)) if in_parts else nullcontext():
+            sums = {total: b.variable(total.name, neutral(total.name, total.type.lane)) for total in in_parts}
             with b.counting(start, stop, step, (self.indices[0], self.indices[1] + reach)) as index:
-                self._add(sums, b.run_one(body, index, self.run.work_item))
+                self._add([sums.get(total, total) for total in self.totals], b.run_one(body, index, self.run.work_item))
             if self.run.is_loop and body is self.run.body:
                 b.ops[-1].attr = None  # It may run for long, and must then look out for Ctrl-C.
-            self._add(self.totals, [b.get(each) for each in sums])
+            self._add(in_parts, [b.get(each) for each in sums.values()])
 
     # Where the fast code runs
 
     @property
     def _has_borders(self) -> bool:
-        return any(interior.affine.borders for interior in self.form.interiors)
+        is_alone = self.run.is_row and (self.run.start.constant, self.run.stop.constant) == (0, 1)
+        return not is_alone and any(interior.affine.borders for interior in self.form.interiors)
 
     def _may_run_fast(self) -> Op:
         """Ctrl-C cannot stop a fast loop. The launcher keeps the runs of work-items short, but not those of trips."""
@@ -127,23 +131,28 @@ class _Emitter:
                 b.exit(done)
             self._one_by_one(run.body, b.get(self.position), run.stop)
 
+    def _has_one_test(self, period: int) -> bool:
+        """In flash, one test is worth more than a solution. It takes less code, and leaves no checks to make."""
+        is_plain = not self._has_borders and period == self.plan.splits == 1 and not self.run.tile
+        return self.planner.target.is_microcontroller and is_plain
+
     def _between_edges(self, period: int, least: int, fast: Callable[[Op, Op], Op]) -> None:
         """`fast` gets at least `least` indices of the interior, and returns the first that it leaves."""
-        b, run = self.b, self.run
-        if self.planner.target.is_microcontroller and not self._has_borders and self.plan.splits == 1 and not run.tile:
-            # One test takes less code than a solution, and the scalar code that is left then needs no checks.
-            return self._all_or_nothing(
-                const(BOOL, 1), lambda: self._around(self.form.body, run.start, run.stop, period, least, fast)
-            )
-        low, high = run.start, run.stop
+        if self._has_one_test(period):
+            return self._in_interior(partial(self._then_scalars, least, fast))
+        low, high = self.run.start, self.run.stop
         for interior in self.form.interiors:
-            low, high = solve(b, interior, low, high)
-        self._around(run.body, low, high, period, least, fast)
+            low, high = solve(self.b, interior, low, high)
+        self._around(low, high, period, least, fast)
 
-    def _around(
-        self, body: Construct, low: Op, high: Op, period: int, least: int, fast: Callable[[Op, Op], Op]
-    ) -> None:
-        """Run `fast` from `low` to `high`, and a scalar body for the rest of the run."""
+    def _then_scalars(self, least: int, fast: Callable[[Op, Op], Op], low: Op, high: Op) -> None:
+        b = self.b
+        with b.block() as b.map[self.way_out], b.when(b.le(least, b.sub(high, low))):
+            b.set(self.position, fast(low, high))
+        self._one_by_one(self.form.body, b.get(self.position), high)
+
+    def _around(self, low: Op, high: Op, period: int, least: int, fast: Callable[[Op, Op], Op]) -> None:
+        """Run `fast` from `low` to `high`, and the body as it stands for the rest of the run."""
         b, run = self.b, self.run
         low = b.and_(b.add(low, period - 1), -period)
         is_worth_it = b.and_(self._may_run_fast(), b.le(least, b.sub(high, low)))
@@ -160,7 +169,7 @@ class _Emitter:
                 with b.when(are_inside):
                     self._one_by_one(edges.body, b.get(position), b.get(limit))
                     b.set(position, b.get(limit))
-            self._one_by_one(body, b.get(position), b.get(limit))
+            self._one_by_one(run.body, b.get(position), b.get(limit))
             b.exit_if(b.eq(b.get(limit), run.stop), loop)
             with b.block() as b.map[self.way_out]:
                 b.set(position, fast(b.get(limit), high))
@@ -184,7 +193,7 @@ class _Emitter:
     def _in_scalars(self) -> None:
         self._in_interior(partial(self._one_by_one, self._for_one_index(self.form.body)))
 
-    def _in_interior(self, loop: Callable[[Op, Op], None]) -> None:
+    def _in_interior(self, loop: Callable[[Op, Op], object]) -> None:
         """`loop` can run any number of indices."""
         if not self._has_borders:
             return self._all_or_nothing(const(BOOL, 1), lambda: loop(self.run.start, self.run.stop))
@@ -252,6 +261,8 @@ class _Emitter:
             self._one_by_one(alone, self._as_far_as_whole(vector, low, high), high)
             return high
 
+        if self._has_one_test(vector.period):
+            return self._in_interior(fast)
         self._between_edges(vector.period, 1, fast)
 
     def _in_vectors(self) -> None:
@@ -357,7 +368,10 @@ class _Emitter:
                 index = b.get(position)
                 self._add(self.totals, self._run_vector(vector, index))
                 b.set(reached, b.add(index, lanes))
-                with b.when(b.lt(last, b.get(reached)), cold=True):
+                # From a test for equality, LLVM can make a counter that runs down, or do without one.
+                is_exact = self.planner.target.is_microcontroller and not overlaps
+                is_over = b.eq(b.get(reached), b.add(last, lanes)) if is_exact else b.lt(last, b.get(reached))
+                with b.when(is_over, cold=True):
                     b.exit(loop)
                 b.set(position, b.get(reached))
             b.exit_if(b.eq(b.sub(b.get(reached), last), lanes) if overlaps else const(BOOL, 1), twice)

@@ -18,6 +18,7 @@ from .items import run_items
 from .row_tiles import Tile, Tiler
 
 _LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
+_ROWS_IN_FIRMWARE = 32, 45, 256
 _Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
 
 
@@ -70,8 +71,9 @@ class _Rows:
         with b.function(self.kernel.name) as function:
             begin, end = (function.add_param(I64, (0, self.most_items)) for _ in range(2))
             if self.shape.is_one_row:
-                ends = (const(I64, 0), const(I64, 1)) if self.shape.most_width == 1 else (begin, end)
-                for variable, value in zip((*self.row[:2], *self.row.ids), (*ends, *[const(I64, 0)] * 3), strict=True):
+                used = {arg for op in walk(self.kernel.function.body) for arg in op.args}
+                ids = [x if item("global_id", *x.attr[1:]) in used else const(I64, 0) for x in self.offsets]
+                for variable, value in zip((*self.row[:2], *self.row.ids), (begin, end, *ids), strict=True):
                     b.set(variable, value)
                 b.append(block)
             elif run.joins:
@@ -120,6 +122,8 @@ class _Rows:
     def _run(self, axis: int, joins: int = 0) -> Run:
         setup, ids, body = self._body(axis, joins)
         extent = Extent(setup.get(self.row.start), setup.get(self.row.stop))
+        if self.shape.is_one_row and self.shape.most_width == 1:
+            extent = Extent(const(I64, 0), const(I64, 1))
 
         def work_item(_b: Builder, at: Op) -> Sequence[Op]:
             return [at if other == axis else value for other, value in enumerate(ids)]
@@ -137,7 +141,8 @@ class _Rows:
 
     def _lengths(self, axis: int) -> Sequence[int]:
         least, most, *_ = self.shape
-        return _OTHER_AXES if axis else _examples(least, most) if most else _LONG_ROWS
+        usual = _ROWS_IN_FIRMWARE if self.planner.target.is_microcontroller else _LONG_ROWS
+        return _OTHER_AXES if axis else _examples(least, most) if most else usual
 
     def _joined(self, b: Builder, block: Construct, width: int, begin: Op, end: Op) -> None:
         """The shape only steers choices, so a slice that is not made of such rows must still be run."""

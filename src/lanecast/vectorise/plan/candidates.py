@@ -177,6 +177,8 @@ class Candidates:
             return
         profile, tails = self.profile(form.body), legality.tails(self.run, form)
         yield from self._predicated(plan, form, profile)
+        if self.target.is_microcontroller:
+            tails = [tail for tail in tails if tail != Tail.RESTORE]  # It needs a scalar loop too, for short runs.
         if self.run.folds and self.target.rows_across:
             tails = [Tail.SCALAR]  # Dropping the lanes that overlap would part the products from their sum.
         yield from self._with_lanes(
@@ -241,6 +243,7 @@ class Candidates:
                     continue
                 has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and bool(self.run.folds))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, (second or lanes) * has_copy) if n)
+                size += self.profile(form.body, 1).size(1) if self.target.is_microcontroller else 0
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
                 self._to_beat = min(self._to_beat, offer.price.total)
                 yield offer
