@@ -75,6 +75,9 @@ def check_lowering(target, op, type, rng):
     verify(kernel)
     # One instruction may make or take a pair of registers, and masks have no registers of their own on most targets.
     made = [x for x in ir.walk(kernel.function.body) if x.type.is_vector and x.name not in ("native", "shuffle")]
+    # Where accesses resize lanes, a narrow value may stand between its access and the register of the wide one.
+    counts = {type.lanes for type in target.legal if type.bits > 8 and target.resizes_in_memory}
+    made = [x for x in made if not (x.name in ("load", "convert") and x.type.lanes in counts and x.type.size < 16)]
     assert not [(x.name, x.type) for x in made if x.type not in target.legal], what
     operands = [operand(rng, each) for each in types]
     memory = [bytearray(numbers.to_bytes(stored_type(t), x)) for t, x in zip(types, operands, strict=True)]
