@@ -196,6 +196,26 @@ def test_borders(target):
         kernel("a: lc.Array[lc.u8]", "a[0] = a.at(i, border='mirror')").ir()
 
 
+def test_indices_that_the_user_clamps():
+    body = """
+        j, k, last = int(u[i]), lc.i32(u[i]), len(a) - 1
+        left = max(min(math.floor(u[i]), last - 1), 0)
+        out[i, :4] = a[min(max(j + 1, 0), last), 0], a[max(min(j - 2, last), 0), 1], a[left, 0], a[left + 1, 0]
+        out[i, 4:] = a[min(max(k, 0), last), 1], a[min(max(k, -2), last), 0], a[0, min(max(j, 0), last) % 2]
+    """
+    u = np.float32([-1e18, -(2.0**31), -3.5, -1, -0.5, 0, 1.5, 2, 3, 4, 5, 7, 2.0**31 - 128, 2.0**31, 1e18] * 2)
+    a, out = np.arange(10, dtype=np.int16).reshape(5, 2), np.zeros((len(u), 7), np.int16)
+    made = kernel("a: lc.Array, u: lc.Array, out: lc.Array", body, "host")
+    made[len(u)](a, u, out)
+    for row, x in zip(out, u.tolist(), strict=True):
+        j, left = int(x), np.clip(np.floor(x), 0, 3).astype(int)
+        rows = np.clip([j + 1, j - 2, left, left + 1, j, j, 0], [0, 0, 0, 0, 0, -2, 0], 4)
+        assert row.tolist() == a[rows, [0, 1, 0, 0, 1, 0, min(max(j, 0), 4) % 2]].tolist()
+    for rows in (0, 1):
+        with pytest.raises(lc.BoundsError):
+            made[len(u)](np.zeros((rows, 2), np.int16), u, out)
+
+
 def test_print(capsys):
     body = """
         v = a[i]

@@ -13,7 +13,7 @@ from ...diagnostics import did_you_mean, limits
 from ...ir import Op, Pointer, const, pointers
 from ...ir.layouts import Layout
 from ..buffers import new_buffer
-from . import half_bytes, noting
+from . import clamped_indices, half_bytes, noting
 from .conversions import as_index, coerce, from_stored, number, stored_form
 from .integers import DOUBLE_WHOLES, contains
 from .mixed import one_of
@@ -163,14 +163,14 @@ def _indices(b: Emitter, index: Value) -> list[Op]:
     return [as_index(b, part) for part in parts]
 
 
-def narrow_source(index: Op) -> Op | None:
+def _narrow_source(index: Op) -> Op | None:
     """An index that came from narrow data is worked on in 32 bits, so more fit a register."""
     return index.args[0] if index.name == "convert" and ir.I32.holds(index.args[0].type.range) else None
 
 
 def _is_below(b: Emitter, index: Op, limit: Op) -> Op:
     """Test `0 <= index < limit`."""
-    if not (source := narrow_source(index)):
+    if not (source := _narrow_source(index)):
         return b.and_(b.le(0, index), b.lt(index, limit))
     narrow, last = b.convert(source, ir.I32), b.convert(b.sub(limit, 1), ir.I32, saturate=True)
     return b.and_(b.le(0, narrow), b.le(narrow, last))
@@ -181,9 +181,9 @@ def from_the_end(b: Emitter, index: Op, extent: Op, is_reported: bool = False) -
 
     One that `is_reported` as it comes out of here stays as it was if it reaches too far back.
     """
-    if index.range[0] >= 0:
+    if clamped_indices.reach(index, extent).least >= 0:
         return index
-    if source := narrow_source(index):
+    if source := _narrow_source(index):
         index, extent = b.convert(source, ir.I32), b.convert(b.select(b.le(extent, ir.I32.max), extent, 0), ir.I32)
     wrapped = b.add(index, extent)
     wrapped = b.select(b.lt(wrapped, 0), index, wrapped) if is_reported else wrapped
@@ -193,8 +193,11 @@ def from_the_end(b: Emitter, index: Op, extent: Op, is_reported: bool = False) -
 def checked_index(b: Emitter, array: Array, axis: int, given: Op, more: int = 0) -> Op:
     """Return an index that counts from the start. So many `more` elements after it must be in the array too."""
     extent = array.shape[axis]
-    index = from_the_end(b, given, extent)
-    inside = _is_below(b, index, b.sub(extent, more) if more else extent)
+    index, (least, past_end) = from_the_end(b, given, extent), clamped_indices.reach(given, extent)
+    if least >= 0 and past_end + more < 0:
+        inside = b.lt(0, extent)
+    else:
+        inside = _is_below(b, index, b.sub(extent, more) if more else extent)
     first_outside = b.select(b.lt(index, 0), given, b.max(index, extent)) if more else given
     b.require(inside, ir.Check("index", array.name, axis=axis if array.shape[1:] else None), first_outside, extent)
     return index

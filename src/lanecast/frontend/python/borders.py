@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from ... import ir
 from ...ir import Op
 from . import arrays
-from .conversions import as_index
+from .conversions import as_index, integer, whole
+from .integers import INT
 from .values import TRUE, Array, Emitter, Value
 
 if TYPE_CHECKING:
     from .calls import Calls
 
 
-def _clamp(b: Emitter, index: Op, extent: Op) -> Op:
-    last = b.sub(extent, 1)
-    if source := arrays.narrow_source(index):
-        index, last = b.convert(source, ir.I32), b.convert(last, ir.I32, saturate=True)
-    return b.convert(b.max(b.min(index, last), 0), ir.I64)
+def _clamp(b: Emitter, index: Value, extent: Op) -> Op:
+    """In Python's integers, so that `sizing` can choose how many bits it takes."""
+    last = b.convert(b.sub(extent, 1), INT)
+    return b.convert(b.max(b.min(whole(b, integer(b, index, "an index")), last), 0), ir.I64)
 
 
 def _wrap(b: Emitter, index: Op, extent: Op) -> Op:
@@ -35,13 +35,11 @@ def _reflect(b: Emitter, index: Op, extent: Op) -> Op:
     return b.min(place, b.sub(period, place))
 
 
-_MODES = {"clamp": _clamp, "reflect": _reflect, "wrap": _wrap}
+_MODES = {"reflect": _reflect, "wrap": _wrap}
 
 
 def _moved_inside(b: Emitter, mode: str, pairs: Sequence[tuple[Op, Op]], is_inside: Op) -> list[Op]:
     """A division is slow, so it is in a branch. The selects then show the vectoriser the usual indices."""
-    if mode == "clamp":
-        return [_clamp(b, *pair) for pair in pairs]
     moved = [b.variable("index", ir.pointers.ZERO) for _ in pairs]
     with b.when(b.not_(is_inside), cold=True):
         for variable, pair in zip(moved, pairs, strict=True):
@@ -60,8 +58,10 @@ def at(t: Calls, array: Array, /, *given: Value, border: Value = "clamp") -> Val
             raise b.error("type", "a constant border is for numbers, and not for rows or records", "give every index")
         outside = arrays.as_element(b, array, border)
         return t.branch(is_inside, lambda: arrays.element_at(b, array, indices), lambda: outside)
-    if border not in _MODES:
-        raise b.error("value", f"border must be {', '.join(map(repr, _MODES))} or a number, not {border!r}")
+    if border != "clamp" and border not in _MODES:
+        raise b.error("value", f"border must be 'clamp', 'reflect', 'wrap' or a number, not {border!r}")
     for _, extent in pairs:
         b.require(b.lt(0, extent), ir.Check("index", array.name))
+    if border == "clamp":
+        return arrays.element_at(b, array, [_clamp(b, *pair) for pair in zip(given, array.shape, strict=False)])
     return arrays.element_at(b, array, _moved_inside(b, border, pairs, is_inside))

@@ -28,7 +28,7 @@ from .kinds import (
 )
 from .mixed import each
 from .types import BOOL, F32, F64, I64, NumberType
-from .values import Emitter, Mixed, Number, Operand, Value, describe, python_float
+from .values import Emitter, Mixed, Number, Operand, Value, describe, python_float, python_int
 
 
 def refuse_as_number(b: Emitter, value: Value) -> Exception:
@@ -123,7 +123,8 @@ def unify(b: Emitter, values: Sequence[Value], widen: bool = True) -> tuple[Numb
 
 
 def integer(b: Emitter, value: Value, what: str) -> Number:
-    value = operand(b, value) if isinstance(value, Mixed) else value
+    if isinstance(value, Mixed):
+        value = python_int(value.whole) if value.whole else operand(b, value)
     if not isinstance(value, Operand) or not (type := type_of(value)).is_integer or type.lanes:
         hint = "divide with //, or convert with int(x)" if isinstance(value, Operand) and is_float(value) else None
         raise b.error("type", f"{what} must be an integer, not {describe(value)}", hint)

@@ -32,10 +32,10 @@ from . import (
     sorting,
     totals,
 )
-from .conversions import adopt, as_double, as_numpy, as_op, convert, operand, truth
+from .conversions import adopt, as_double, as_numpy, as_op, convert, operand, truth, whole
 from .integers import INT, is_bounded
 from .interface import REDUCTIONS
-from .kinds import as_number, common_kind, is_float, is_plain, kind_of
+from .kinds import as_number, common_kind, is_float, is_plain, kind_of, type_of
 from .mixed import each
 from .operators import BY_SYMBOL
 from .types import BOOL, F32, F64, I32, I64, U64, NumberType, check_count
@@ -218,11 +218,23 @@ def _quantifier(is_all: bool, t: Calls, sequence: Value, /) -> Value:
     return reduce(partial(_apply, t, "&" if is_all else "|"), (_bool(t, item) for item in t.items(sequence)), is_all)
 
 
+def _whole(b: Emitter, value: Value) -> ir.Op | None:
+    if isinstance(value, Mixed):
+        return value.whole
+    return whole(b, value) if isinstance(value, Operand) and is_plain(value) and type_of(value).is_integer else None
+
+
 def _extreme(name: str, t: Calls, first: Value, /, *others: Value) -> Value:
     def of_two(x: Value, y: Value) -> Value:
         if not isinstance(operand(t.b, x), Number) and not isinstance(operand(t.b, y), Number):
             return min(x, y) if name == "min" else max(x, y)
         return comparisons.extreme(t.b, name, x, operand(t.b, y))
+
+    def with_whole(x: Value, y: Value) -> Value:
+        result = each(t.b, of_two, x, y)
+        if isinstance(result, Mixed) and (p := _whole(t.b, x)) and (q := _whole(t.b, y)):
+            return replace(result, whole=t.b.binary(name, p, q))
+        return result
 
     def step(state: Value, item: Value) -> Value:
         has_one, best = state
@@ -234,7 +246,7 @@ def _extreme(name: str, t: Calls, first: Value, /, *others: Value) -> Value:
         return best
     if not (values := [first, *others] if others else t.items(first)):
         raise t.b.error("type", f"{name}() of an empty sequence")
-    return reduce(partial(each, t.b, of_two), values)
+    return reduce(with_whole, values)
 
 
 # Numbers

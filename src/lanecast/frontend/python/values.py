@@ -72,9 +72,13 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mixed:
-    """A value whose kind depends on the way that the code took, such as `max(x, 0)`. Just one of its cases holds."""
+    """A value whose kind depends on the way that the code took, such as `max(x, 0)`. Just one of its cases holds.
+
+    If all are integers, `whole` may have the value as one of Python's, computed without asking which case holds.
+    """
 
     cases: tuple[Case, ...]
+    whole: Op | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ _TOO_LONG = ir.Check(
     "overflow", "this integer has outgrown 64 bits: keep it in range with % or &, or let it wrap with lc.i64(x)"
 )
 _COST_OF_A_CHECK = 1000
+_DEEPEST_CLAMP, _LONGEST_STEP = 5, 512
 _TRUE = const(BOOL, 1)
 
 
@@ -36,8 +37,25 @@ def _holding(values: Range, least_bits: int = 32) -> Type | None:
     return next((type for type in (I32, I64, U64) if type.bits >= least_bits and type.holds(values)), None)
 
 
+def _is_from_float(op: Op) -> bool:
+    return op.name == "convert" and op.args[0].type.is_float
+
+
+def _step_of(op: Op) -> int:
+    """Return the small constant that an operation adds to its first operand, or 0."""
+    step = op.args[1].constant or 0 if op.name in ("add", "sub") and op.type is INT else 0
+    return 0 if abs(step) > _LONGEST_STEP else step if op.name == "add" else -step
+
+
+def _clamps_short_data(op: Op, depth: int = _DEEPEST_CLAMP) -> bool:
+    """Return whether a float or a 32-bit integer is clamped. A limit of 64 bits would halve the lanes of a register."""
+    if op.type is INT and depth and (op.name in ("min", "max") or _step_of(op)):
+        return any(_clamps_short_data(arg, depth - 1) for arg in op.args)
+    return op.name == "convert" and (_is_from_float(op) or op.args[0].type.bits == 32)
+
+
 class Sizer(SingleFloats):
-    """`costs` has the operations that needed a check, limbs or a loop's 64-bit variable. A check may fail, too.
+    """`costs` has the operations that needed a check, which may fail, or limbs, or 64 bits for a loop or a clamp.
 
     An operation that is in `conditions` matters only while its condition holds, so its checks may not fail otherwise.
     """
@@ -303,12 +321,27 @@ class Sizer(SingleFloats):
             return self._in_type(op, self._in_register(op.args[0]).type)
         operands = op.args[:1] if name == "shr" else op.args
         values = union(*map(self._range, operands))
+        if name in ("min", "max") and _clamps_short_data(op):
+            if I32.holds(self.bounds[op]):
+                return self._clamp_in_32_bits(op, self.bounds[op])
+            self.costs[op] += 1
         if name in ("min", "max") and CLAMPED in (demand, *(self.demands[old] for old in operands)):
             return self.binary(name, *map(self._clamped, operands))
         if name in ("abs", "floor_div"):
             values = union(values, integers.infer(op, list(map(self._range, operands))))
         type = _holding(values, self._least_bits(operands))
         return self._in_type(op, type) if type and (type is not U64 or is_bounded(self.bounds[op])) else self._long(op)
+
+    def _clamp_in_32_bits(self, old: Op, values: Range, depth: int = _DEEPEST_CLAMP) -> Op:
+        """Return a value itself if it is among the `values`, and else any `i32` on the same side of them."""
+        if depth and old.name in ("min", "max"):
+            return self.binary(old.name, *(self._clamp_in_32_bits(arg, values, depth - 1) for arg in old.args))
+        if depth and (step := _step_of(old)) and I32.holds(before := (values[0] - step - 1, values[1] - step + 1)):
+            x = self._clamp_in_32_bits(old.args[0], before, depth - 1)
+            return self.add(self.min(x, I32.max - step) if step > 0 else self.max(x, I32.min - step), step)
+        if _is_from_float(old):
+            return self.convert(self.value(old.args[0]), I32, old.attr.mode)
+        return self.convert(self._clamped(old), I32, saturate=True)
 
     def _long(self, op: Op) -> Op:
         """An operand or the result may not fit 64 bits."""
@@ -343,6 +376,8 @@ class Sizer(SingleFloats):
         """Return a test, of operands that fit `i64`, that the result is sure to. Later passes can often decide it."""
         name = op.name
         x, y = (self._low(old, I64) for old in (op.args[0], op.args[-1]))
+        if _step_of(op) > 0 and _is_from_float(op.args[0]):
+            return _TRUE  # The greatest float that fits is further from the end than any step.
         if name in ("add", "sub"):
             return self.eq(self.binary(f"{name}_sat", x, y), self.binary(name, x, y))
         if name == "mul":
