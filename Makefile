@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-libraries lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n auto
+
+# The tests that need PyTorch, JAX or Numba. Those are large and slow to import, so they have their own environment.
+test-libraries: .venv-libraries/installed
+	.venv-libraries/bin/python -m pytest -q -rs -k 'torch or tensor or jax or numba'
 
 lint: .venv/installed
 	$(BIN)/pip install -q -e '.[lint]'
@@ -28,6 +32,11 @@ bench: .venv-peers/installed
 	mkdir -p .venv-peers/icd
 	echo $(CURDIR)/.venv-peers/lib/libintelocl.so > .venv-peers/icd/intel.icd
 	echo $(CURDIR)/.venv-peers/pocl/lib/libpocl.so.2 > .venv-peers/icd/pocl.icd
+	touch $@
+
+.venv-libraries/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-libraries
+	.venv-libraries/bin/pip install -q -e '.[test,libraries]'
 	touch $@
 
 .venv/installed: pyproject.toml
