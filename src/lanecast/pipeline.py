@@ -14,7 +14,7 @@ from .lower.across import prepare_sums
 from .lower.per_thread import per_thread
 from .lower.proofs import prove_accesses
 from .lower.select.scalar_fusions import fuse_scalars
-from .lower.streams import mark_streams
+from .lower.streams import mark_inputs, mark_streams
 from .passes.inline import Assumptions, inline
 from .passes.instrument import instrument
 from .passes.optimise import clean_up, optimise
@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
 
     On a GPU, the address of every buffer is a multiple of `alignment`. On a CPU, see `abi.promised_alignment`.
     Code that `may_decline` is for a microcontroller, and leaves a slice that could fault to other code.
+    Code that `reads_ahead` is known to pass once through its inputs, which may be too large for the cache.
     """
 
     checks: str = "bounds"
@@ -44,6 +45,7 @@ class Recipe(NamedTuple):
     alignment: int = gpu_kernel.WIDEST_ACCESS
     findings: Findings = Findings()  # For a GPU.
     may_decline: bool = False
+    reads_ahead: bool = False
 
 
 def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str, Kernel]]:
@@ -71,6 +73,8 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     kernel = replace(kernel, function=lower.legalise(kernel.function, target))
     if recipe.assumptions.row_at_least:
         mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target.cache_bytes)
+    if recipe.reads_ahead and target.streams:
+        mark_inputs(kernel)
     yield "legalise", kernel
 
 

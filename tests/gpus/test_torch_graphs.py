@@ -89,6 +89,27 @@ def test_keywords_and_an_array_that_takes_its_type_from_the_launch():
     assert function(ramp(4)).tolist() == [2, 5, 8, 11]
 
 
-def test_a_reduction_runs_between_two_graphs():
-    function = torch.compile(lambda x: both.sum(x + 1, x)[1] + 1, backend=BACKEND)
-    assert function(ramp(4)).item() == 21
+def test_reductions_before_and_after_they_have_become_native():
+    @lc.elementwise
+    def product(a, b):
+        return a * b
+
+    assert product.sum(np.ones(3), np.ones(3)) == 3
+
+    @compiled
+    def function(x):
+        return product.sum(x + 1, x) + 1, both.cumsum(x, b=2)[1], product.argmax(x, x[0] - 1, axis=-1, keepdims=True)
+
+    for rows in (2, 3):
+        total, sums, places = function(x := ramp(4 * rows).reshape(rows, 4))
+        assert total == ((x + 1) * x).sum() + 1 and torch.equal(sums, 2 * x.ravel().cumsum(0))
+        assert torch.equal(places, (x * (x[0] - 1)).argmax(-1, keepdim=True))
+
+
+def test_the_last_axis_makes_a_vector():
+    @lc.elementwise
+    def swapped(p: lc.vec(lc.f32, 2)):
+        return p.yx
+
+    pairs, totals = compiled(lambda x: (swapped(x), swapped.sum(x)))(ramp(6).reshape(3, 2))
+    assert pairs.tolist() == [[1, 0], [3, 2], [5, 4]] and totals.tolist() == [9, 6]

@@ -325,16 +325,37 @@ def test_empty_arrays_and_scalars():
     assert out == 3
 
 
-def test_small_calls_skip_the_general_path():
-    a = np.arange(16, dtype=np.int16)
-    for amount in (1, 2, 300, -300, 301):
-        calls = python_calls(lambda amount=amount: lc.add_sat(a, amount))
-        assert lc.add_sat(a, amount).tolist() == (a + amount).tolist()
-    assert len(calls) < 6
+def test_small_calls_run_only_the_function_that_was_called():
+    whole = np.arange(-3000, 3000, dtype=np.int16) * 10
+    for amount, like in ((1, 127), (128, 255), (300, 32767), (-1, -128), (-129, -32768)):
+        lc.add_sat(whole[:3], amount)
+        for a in (whole[:1], whole[-37:], whole.reshape(2, 3, -1)):
+            out, expected = np.zeros_like(a), np.clip(a.astype(int) + like, -32768, 32767)
+            lc.add_sat(a, amount, out=out)
+            calls = python_calls(lambda a=a, like=like, out=out: (lc.add_sat(a, like), lc.add_sat(a, like, out=out)))
+            assert calls == ["<lambda>", "function", "function"]
+            assert np.array_equal(lc.add_sat(a, like), expected) and np.array_equal(out, expected)
+    with pytest.raises(ValueError, match="may not fit i16"):
+        lc.add_sat(whole, 32768)
+    lc.add_sat(whole[::2], whole[3000:])
+    assert "_apply" not in python_calls(lambda: lc.add_sat(whole[::2], whole[3000:]))
+
+
+def test_small_calls_notice_what_differs():
+    x, out = np.float32([0.5, 1.5, -2.5, 300]), np.zeros(4, np.int8)
     for _ in range(2):
-        calls = python_calls(lambda: lc.add_sat(a[::2], a[8:]))
-        assert (lc.add_sat(a[::2], a[8:]) == a[::2] + a[8:]).all()
-    assert len(calls) < 6
+        assert lc.convert(x, np.int8, "rte").tolist() == [0, 2, -2, 127]
+        assert lc.convert(x, np.int8).tolist() == [0, 1, -2, 127]
+        assert lc.convert(x, np.int16).tolist() == [0, 1, -2, 300]
+        assert lc.convert(x, np.int8, out=out) is out
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        lc.convert(x, np.int8, out=out)
+    with pytest.raises(ValueError, match="broadcast"):
+        lc.convert(x, np.int8, out=np.zeros(3, np.int8))
+    a = np.arange(100, dtype=np.int16)
+    lc.add_sat(a[:50], 1, out=a[50:])
+    assert lc.add_sat(a[:-1], 1, out=a[1:]).tolist() == [*range(1, 51), *range(2, 51)]
 
 
 def test_new_shapes_and_broadcasts_are_launched_without_the_general_checks():

@@ -5,42 +5,55 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from sys import modules
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from ..frontend.python.functions import Compilable, Function
-from ..lazy import cached_property, lock
+from ..lazy import lock
+from ..runtime.cpu.small_calls import SmallCalls
 from .kernel import TargetName, check_settings
 from .operation import Operation
 from .python_kernel import python_function
 from .tracing import torch_graphs
 
-_OPTIONS = "(*operands, axis=None, keepdims=False, out=None)\n--\n\n"  # As Python reads a builtin's signature.
+if TYPE_CHECKING:
+    from .reductions import Reduction
 
 
-class _Reducing(cached_property[Callable[..., Any]]):
-    """One of the reductions of an `Elementwise`. It is a builtin, so that a call on small arrays runs no Python."""
+class _Reducing:
+    """One of the reductions of an `Elementwise`. After its first use it is native, and so quick on small arrays."""
 
     def __init__(self, doc: str) -> None:
-        self.compute, self.__doc__ = self._make, doc
+        self.__doc__ = doc
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self.name = name
 
-    def _make(self, function: Elementwise) -> Any:
-        with lock:
-            from ..runtime.cpu.small_calls import SmallCalls
-            from .reductions import Reduction
+    def __get__(self, function: Elementwise | None, _owner: type | None = None) -> Callable[..., Any]:
+        if function is None:
+            return self  # type: ignore[return-value]
+        general = partial(_reduce, function, self.name)
+        if "torch" in modules and torch_graphs():
+            return general
+        call = function._small_calls.setdefault(self.name, SmallCalls(general)).native()
+        call.__doc__ = self.__doc__
+        setattr(function, self.name, call)
+        return call
 
-        def general(*operands: Any, axis: Any = None, keepdims: bool = False, out: Any = None, **named: Any) -> Any:
-            if "torch" in modules and (graphs := torch_graphs()):
-                return graphs.between_graphs(general, *operands, axis=axis, keepdims=keepdims, out=out, **named)
-            if (names := tuple(named)) not in reductions:
-                reductions[names] = Reduction(self.name, function._operation_for(names), None if names else small_calls)
-            return reductions[names].apply((*operands, *named.values()), axis, keepdims, out)
 
-        reductions: dict[tuple[str, ...], Reduction] = {}
-        small_calls = SmallCalls(function, self.name, f"{self.name}{_OPTIONS}{self.__doc__}", general)
-        return small_calls.builtin
+def _reduce(
+    function: Elementwise,
+    name: str,
+    /,
+    *operands: Any,
+    axis: Any = None,
+    keepdims: bool = False,
+    out: Any = None,
+    **named: Any,
+) -> Any:
+    operands = *operands, *named.values()
+    if "torch" in modules and (graphs := torch_graphs()):
+        return graphs.reduced(function, name, tuple(named), operands, axis, keepdims, out)
+    return function._reduction_for(name, tuple(named)).apply(operands, axis, keepdims, out)
 
 
 class Elementwise(Compilable):
@@ -57,6 +70,8 @@ class Elementwise(Compilable):
         self.function, self.__name__ = function, function.name
         self._operation = Operation(function.name, function, (), target, checks)
         self._by_keywords: dict[tuple[str, ...], Operation] = {(): self._operation}
+        self._reductions: dict[tuple[str, tuple[str, ...]], Reduction] = {}
+        self._small_calls: dict[str, SmallCalls] = {}  # By the name of the reduction.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Elementwise, (self.function, self._operation.target, self._operation.checks)
@@ -69,13 +84,22 @@ class Elementwise(Compilable):
             if "torch" in modules and (graphs := torch_graphs()):
                 return graphs.applied_with_keywords(self, tuple(named), (*operands, *named.values()), out)
             return self._operation_for(tuple(named)).apply((*operands, *named.values()), out)
-        return self._operation.apply(operands, out)
+        return self._operation.small_calls.call(*operands, out)
 
     def _operation_for(self, keywords: tuple[str, ...]) -> Operation:
         if keywords not in self._by_keywords:
             target, checks = self._operation.target, self._operation.checks
             self._by_keywords[keywords] = Operation(self.__name__, self.function, (), target, checks, keywords)
         return self._by_keywords[keywords]
+
+    def _reduction_for(self, name: str, keywords: tuple[str, ...]) -> Reduction:
+        if (name, keywords) not in self._reductions:
+            with lock:
+                from .reductions import Reduction
+
+            small_calls = None if keywords else self._small_calls.get(name)
+            self._reductions[name, keywords] = Reduction(name, self._operation_for(keywords), small_calls)
+        return self._reductions[name, keywords]
 
     def on(self, target: TargetName, checks: str | None = None) -> Elementwise:
         """Return the same function for another target, or with other checks."""

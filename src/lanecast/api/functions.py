@@ -3,19 +3,20 @@
 There they broadcast, take any strides and `out=`, and give a NumPy scalar for scalars.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from sys import modules
 from typing import Any, Protocol
 
 from ..diagnostics import ArgumentTypeError
 from ..frontend.python.functions import primitive
+from ..runtime.cpu.small_calls import SmallCalls
 from .operation import Operation
 from .tracing import torch_graphs
 
 
 @lru_cache(maxsize=1024, typed=True)
 def _known(function: Any, *constants: Any) -> Operation:
-    return Operation(f"lc.{function.__name__}", function, constants)
+    return Operation(f"lc.{function.__name__}", function, constants, small_calls=_calls[function])
 
 
 def _operation_for(function: Any, *constants: Any) -> Operation:
@@ -23,7 +24,9 @@ def _operation_for(function: Any, *constants: Any) -> Operation:
     return _known(function, *constants)
 
 
-def _apply(function: Any, operands: tuple[Any, ...], out: Any, *constants: Any) -> Any:
+def _apply(function: Any, count: int, *arguments: Any) -> Any:
+    """The arguments are so many operands, then the constants, and last `out`."""
+    operands, constants, out = arguments[:count], arguments[count:-1], arguments[-1]
     if "torch" in modules and (graphs := torch_graphs()):
         return graphs.applied_with_constants(_operation_for, (function, *constants), operands, out)
     try:
@@ -45,31 +48,35 @@ def convert(
     The default rounding is `rtz` to integers, `rte` to floats, and a format's own. `source` names the fixed-point
     format, narrow format or `bf16` whose raw integers `x` holds.
     """
-    return _apply(convert, (x,), out, type, rounding, saturate, source)
+    return _calls[convert].call(x, type, rounding, saturate, source, out)
 
 
 @primitive
 def astype(x: Any, type: Any, *, out: Any = None) -> Any:
     """Return the same bits as another type of the same size."""
-    return _apply(astype, (x,), out, type)
+    return _calls[astype].call(x, type, out)
 
 
 @primitive
 def mul_fix(a: Any, b: Any, frac: int, rounding: str = "rtn", saturate: bool = False, *, out: Any = None) -> Any:
     """Return `a * b / 2**frac`, rounded once, in the operands' integer type."""
-    return _apply(mul_fix, (a, b), out, frac, rounding, saturate)
+    return _calls[mul_fix].call(a, b, frac, rounding, saturate, out)
 
 
 @primitive
 def div_fix(a: Any, b: Any, frac: int, rounding: str = "rtn", saturate: bool = False, *, out: Any = None) -> Any:
     """Return `a * 2**frac / b`, rounded once, in the operands' integer type; 0 where `b` is 0."""
-    return _apply(div_fix, (a, b), out, frac, rounding, saturate)
+    return _calls[div_fix].call(a, b, frac, rounding, saturate, out)
 
 
 @primitive
 def shr(a: Any, n: Any, rounding: str = "rtn", *, out: Any = None) -> Any:
     """Return `a / 2**n`, rounded."""
-    return _apply(shr, (a, n), out, rounding)
+    return _calls[shr].call(a, n, rounding, out)
+
+
+_OPERAND_COUNTS: dict[Any, int] = {convert: 1, astype: 1, mul_fix: 2, div_fix: 2, shr: 2}
+_calls = {function: SmallCalls(partial(_apply, function, count)) for function, count in _OPERAND_COUNTS.items()}
 
 
 class Unary(Protocol):
@@ -84,32 +91,32 @@ class Ternary(Protocol):
     def __call__(self, a: Any, b: Any, c: Any, /, *, out: Any = None) -> Any: ...
 
 
-def _named(function: Any, name: str, summary: str) -> Operation:
+def _named(function: Any, name: str, summary: str) -> SmallCalls:
     function.__module__, function.__name__, function.__qualname__, function.__doc__ = "lanecast", name, name, summary
-    return Operation(f"lc.{name}", primitive(function))
+    return Operation(f"lc.{name}", primitive(function)).small_calls
 
 
 def unary(name: str, summary: str = "") -> Unary:
     def function(x: Any, /, *, out: Any = None) -> Any:
-        return apply((x,), out)
+        return calls.call(x, out)
 
-    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    calls = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.")
     return function
 
 
 def binary(name: str, summary: str = "") -> Binary:
     def function(a: Any, b: Any, /, *, out: Any = None) -> Any:
-        return apply((a, b), out)
+        return calls.call(a, b, out)
 
-    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    calls = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.")
     return function
 
 
 def ternary(name: str, summary: str = "") -> Ternary:
     def function(a: Any, b: Any, c: Any, /, *, out: Any = None) -> Any:
-        return apply((a, b, c), out)
+        return calls.call(a, b, c, out)
 
-    apply = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.").apply
+    calls = _named(function, name, summary or f"OpenCL C's `{name}`, lane by lane.")
     return function
 
 

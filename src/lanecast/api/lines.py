@@ -36,7 +36,6 @@ class Lines(NamedTuple):
     """
 
     shape: tuple[int, ...]
-    axes: list[int]
     order: list[int]
     merged: tuple[int, ...]
     kept: int
@@ -53,11 +52,6 @@ class Lines(NamedTuple):
         if array.shape != self.shape:
             array = np.broadcast_to(array, self.shape)
         return array.transpose(self.order).reshape(self.merged)
-
-    def result_shape(self, keepdims: bool) -> tuple[int, ...]:
-        return tuple(
-            [1 if axis in self.axes else n for axis, n in enumerate(self.shape) if keepdims or axis not in self.axes]
-        )
 
 
 def _merged(axes: Sequence[int], shape: tuple[int, ...], strides: Sequence[tuple[int, ...]]) -> list[int]:
@@ -78,4 +72,4 @@ def lines_of(arrays: Sequence[AnyArray], shape: tuple[int, ...], axes: list[int]
     kept_axes = [axis for axis in range(len(shape)) if axis not in axes]
     walked = sorted(axes, key=lambda axis: -sum(abs(x[axis]) for x in strides)) if in_any_order else axes
     kept, reduced = _merged(kept_axes, shape, strides), _merged(walked, shape, strides) or [1]
-    return Lines(shape, axes, kept_axes + walked, (*kept, *reduced), len(kept), math.prod(kept), math.prod(reduced))
+    return Lines(shape, kept_axes + walked, (*kept, *reduced), len(kept), math.prod(kept), math.prod(reduced))

@@ -27,6 +27,8 @@ from ..runtime.core.arguments import READ_ONLY
 from ..runtime.core.compiled import compiling
 from ..runtime.core.layouts import AnyArray, as_elements
 from ..runtime.core.sharing import as_array, collected
+from ..runtime.cpu.native.whole_arrays import ALIKE, GIVEN
+from ..runtime.cpu.small_calls import Lesson, SmallCalls
 from .arrangement import FLAT, arrange, blocks
 from .array_kinds import NUMPY, ArrayKind, kind_of
 from .repeats import AnyShapes, Launched, Repeat, repeat_of
@@ -55,6 +57,13 @@ def _bounds(value: int) -> ir.Range:
     return -reach, reach - 1
 
 
+def _with_the_same_bounds(value: int) -> ir.Range:
+    low, high = _bounds(value)
+    size, classes = (value, _UNSIGNED_CLASSES) if value >= 0 else (~value, _SIGNED_CLASSES)
+    least = 1 << classes.index(classes[size.bit_length()]) >> 1
+    return (least, high) if value >= 0 else (low, ~least)
+
+
 def _kind(value: Any) -> object:
     """Return all about an operand, other than an array, that decides the code."""
     return _bounds(value) if isinstance(value, int) and type(value) is not bool else type(value)
@@ -65,7 +74,10 @@ def _dtypes_and_ranks(operands: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class Operation:
-    """A function that kernels can call, with constants for its last parameters, applied to each element."""
+    """A function that kernels can call, with constants for its last parameters, applied to each element.
+
+    `small_calls.call` takes the operands, the constants and `out`. Operations that differ in constants share theirs.
+    """
 
     def __init__(
         self,
@@ -75,9 +87,11 @@ class Operation:
         target: str = "host",
         checks: str = "bounds",
         keywords: tuple[str, ...] = (),
+        small_calls: SmallCalls | None = None,
     ) -> None:
         self.name, self.callee, self.constants, self.target, self.checks = name, callee, constants, target, checks
         self.keywords = keywords  # The names by which the last operands are passed.
+        self.small_calls = small_calls or SmallCalls(self._apply_in_order)
         self._on_targets: dict[str, Operation] = {}
         self._on_gpus: dict[tuple[Any, ...], Any] = {}  # The repeats of calls on a GPU's arrays.
         self._repeats: dict[tuple[Any, ...], Repeat] = {}
@@ -87,6 +101,9 @@ class Operation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Operation, (self.name, self.callee, self.constants, self.target, self.checks, self.keywords)
+
+    def _apply_in_order(self, *arguments: Any) -> Any:
+        return self.apply(arguments[: -1 - len(self.constants)], arguments[-1])
 
     def apply(self, operands: tuple[Any, ...], out: Any) -> Any:
         if "torch" in modules and (graphs := torch_graphs()):
@@ -169,19 +186,41 @@ class Operation:
             self._repeats = {}
         if repeat := repeat_of(launched, arguments, has_out):
             self._repeats[key] = repeat
+        (*operands, result), variant = arguments, launched.variant
+        if launched.range == (result.size,) and are_alike(arguments) and variant.translation.is_quick:
+            others, kind = [*self.constants, result if has_out else None], GIVEN if has_out else ALIKE
+            self.teach(
+                self.small_calls, Lesson(variant.runner, launched.range, operands, others, kind, result.dtype), variant
+            )
+
+    def teach(self, small_calls: SmallCalls, lesson: Lesson, variant: Variant) -> None:
+        """Let native code make the next call that is like this one."""
+        if not variant.scales_values:
+            integers = {at: _with_the_same_bounds(x) for at, x in enumerate(lesson.operands) if type(x) is int}
+            function = self.callee.original if isinstance(self.callee, Function) else None
+            small_calls.learn(lesson, integers, function, variant.translation.watches)
 
     def operands(self, things: Sequence[Any], kind: ArrayKind = NUMPY) -> list[Any]:
         """Return each as a scalar or an array. For a parameter that is a vector, the last axis makes one element."""
         values = [self._operand(thing, kind) for thing in things]
-        for index, (_, hint) in enumerate(self._parameters(len(values)) if self._takes_vectors else ()):
-            array = values[index]
-            length = array.shape[-1] if type(array) is ndarray and array.ndim else None
-            if hint and hint.lanes and length in (hint.lanes, hint.stored_lanes):
+        if not self._takes_vectors:
+            return values
+        lanes = self.lanes_of([x.shape if type(x) is ndarray else () for x in values])
+        for index, (array, (_, hint)) in enumerate(zip(values, self._parameters(len(values)), strict=True)):
+            if hint and lanes[index]:
                 if self.type_of(array) not in (hint.scalar, as_type(hint.dtype)):
                     raise ArgumentTypeError(f"{self.name} needs the lanes of {hint}, not {array.dtype}")
                 is_packed = array.strides[-1] == array.itemsize
                 values[index] = as_elements(array if is_packed else kind.in_c_order(array), array.shape[-1], -1)
         return values
+
+    def lanes_of(self, shapes: Sequence[Sequence[int]]) -> list[int]:
+        """Return the length of each operand's last axis if that makes a vector, and else 0."""
+        pairs = zip(shapes, self._parameters(len(shapes)), strict=True)
+        return [
+            int(shape[-1]) if shape and hint and hint.lanes and shape[-1] in (hint.lanes, hint.stored_lanes) else 0
+            for shape, (_, hint) in pairs
+        ]
 
     def _operand(self, thing: Any, kind: ArrayKind) -> Any:
         """Only an array on a GPU may have no axes."""
@@ -384,6 +423,12 @@ class Operation:
 def is_plain(things: Sequence[Any]) -> bool:
     """Return whether all are numbers or NumPy's own arrays."""
     return all(type(x) is ndarray or isinstance(x, _NUMBERS) for x in things)
+
+
+def are_alike(values: Sequence[Any]) -> bool:
+    """Return whether all the arrays have one shape and are in C order."""
+    arrays = arrays_among(values)
+    return all(array.shape == arrays[0].shape and array.flags.c_contiguous for array in arrays)
 
 
 def arrays_among(values: Sequence[Any]) -> list[AnyArray]:

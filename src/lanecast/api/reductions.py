@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .. import ir
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError
 from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep, Watch
 from ..frontend.python.types import element_dtype
@@ -19,11 +18,13 @@ from ..pipeline import Recipe
 from ..runtime.choice import find_target
 from ..runtime.core.compiled import compiling
 from ..runtime.core.layouts import AnyArray, as_elements, layout_of
-from ..runtime.cpu.small_calls import SmallCalls
+from ..runtime.cpu.native.whole_arrays import FLAT, SCALAR
+from ..runtime.cpu.small_calls import Lesson, SmallCalls
 from ..runtime.cpu.threads import get_threads
+from ..vectorise.plan.plan import Wishes
 from .array_kinds import NUMPY, ArrayKind, kind_of
 from .lines import Lines, lines_of, reduced_axes
-from .operation import Operation, arrays_among, is_plain
+from .operation import Operation, are_alike, arrays_among, is_plain
 from .python_kernel import python_function
 from .variants import Variant
 from .wrapped_arrays import is_wrapped, reduce_wrapped
@@ -52,7 +53,7 @@ class _Launch(NamedTuple):
 class _Terms(NamedTuple):
     """All that is known for operands of some types, while the function's constants stay as they are.
 
-    `dtypes` are those of the results. If it `is_quick`, computing a term cannot take long and prints nothing.
+    `dtypes` are those of the results. `is_quick` is said of the code for one term.
     """
 
     call: ArrayCall
@@ -110,9 +111,7 @@ class Reduction:
             at = next((index for index, value in enumerate(values) if isinstance(value, np.generic)), 0)
             values[at], keepdims = self.operation.operands([[values[at]]], kind)[0], False
         plan = self._for_arrays(kind)._plan_for(values, axis)
-        shape = plan.lines.result_shape(keepdims)
-        if self.is_scan:
-            shape = (plan.lines.count,) if axis is None else plan.lines.shape
+        shape = self.result_shape(plan.lines.shape, axis, keepdims)
         outputs = self._outputs(kind, plan, shape, values, arrays)
         try:
             self._run(kind, plan, values, outputs)
@@ -133,6 +132,12 @@ class Reduction:
                 self._copy(kind.behind(output), wanted)
         results = given or list(map(kind.result, outputs))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def result_shape(self, shape: Sequence[int], axis: Any, keepdims: bool) -> tuple[int, ...]:
+        axes = reduced_axes(self.title, self.name, axis, len(shape))
+        if self.is_scan:
+            return (math.prod(shape),) if axis is None else tuple(shape)
+        return tuple([1 if at in axes else length for at, length in enumerate(shape) if keepdims or at not in axes])
 
     def _copy(self, result: Any, out: Any) -> None:
         try:
@@ -195,13 +200,11 @@ class Reduction:
     def _learn(self, small_calls: SmallCalls, plan: _Plan, operands: Sequence[Any]) -> None:
         """Let the native code make the next call, if this one was on small arrays just as they are."""
         lines, [(variant, _, range_)], dtype = plan.lines, plan.launches, plan.terms.dtypes[0]
-        is_flat = all(type(x) is ndarray and x.shape == lines.shape and x.flags.c_contiguous for x in operands)
         is_simple = plan.terms.is_quick and not plan.terms.dtypes[1:] and not dtype.shape
-        if is_flat and is_simple and 0 < lines.count <= _SMALL:
-            sizes = range(1, BLOCK + 1) if lines.blocks == 1 else range(BLOCK + 1, _SMALL + 1)
-            dtypes = tuple([x.dtype for x in operands])
-            function = self.operation.callee.original
-            small_calls.learn(variant.runner, range_, function, plan.terms.watches, dtypes, sizes, dtype, self.is_scan)
+        if is_simple and are_alike(operands) and 0 < lines.count <= _SMALL:
+            sizes = (1, BLOCK) if lines.blocks == 1 else (BLOCK + 1, _SMALL)
+            lesson = Lesson(variant.runner, range_, operands, [], FLAT if self.is_scan else SCALAR, dtype, sizes)
+            self.operation.teach(small_calls, lesson, variant)
 
     # Planning
 
@@ -228,8 +231,7 @@ class Reduction:
                 has_fma = "fma" in find_target(self.operation.target).cpu_features
                 folds, probe = sweeps.folds_of(self.name, call, has_fma)
             dtypes = [element_dtype(call.as_stored(type)) for type in folds.types]
-            is_quick = not probe.log and all(op.name != "loop" for op in ir.walk(probe.kernel.function.body))
-            terms = self._terms[formals] = _Terms(call, folds, dtypes, probe.watches, is_quick, {})
+            terms = self._terms[formals] = _Terms(call, folds, dtypes, probe.watches, probe.is_quick, {})
         return terms
 
     def _new_plan(self, terms: _Terms, values: Sequence[Any], axis: Any) -> _Plan:
@@ -280,7 +282,10 @@ class Reduction:
                 from ..frontend.python import sweeps
 
                 translation = sweeps.translate(terms.call, terms.folds, sweep, layouts)
-                formals, recipe = sweeps.formals_for(terms.call, terms.folds, stage), Recipe(self.operation.checks)
+                formals = sweeps.formals_for(terms.call, terms.folds, stage)
+                # Fewer lanes than running sums would pass over the terms more than once, which prices do not see.
+                wishes = Wishes(lanes=LANES if sweep.in_groups and not find_target(self.operation.target).gpu else None)
+                recipe = Recipe(self.operation.checks, wishes=wishes, reads_ahead=stage == _BLOCKS and sweep.in_groups)
                 terms.variants[key] = Variant(translation, formals, self.operation.target, recipe, True)
         last = lines.merged[lines.kept - 1] if lines.kept and stage.takes_operands else lines.number
         blocks = lines.blocks if stage.takes_operands and stage.has_partials else 1

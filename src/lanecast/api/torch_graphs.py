@@ -14,6 +14,7 @@ import torch
 
 from ..diagnostics import ArgumentTypeError, CompileError
 from ..runtime.core.arguments import Local, local
+from .array_kinds import kind_of
 
 _callees: dict[int, Any] = {}  # A graph may be run at any time, so these are never let go.
 _READ, _WRITTEN, _INTEGER, _FLOAT = "read", "written", "integer", "float"
@@ -33,11 +34,11 @@ def _launch(number: int, range_: Any, /, *arguments: Any, **keywords: Any) -> No
 
 def applied(operation: Any, operands: Sequence[Any], out: Any) -> Any:
     _registered(operation)
-    return _apply_in_graph(id(operation), list(operands), out)
+    return _apply_in_graph(id(operation), list(operands), out, {})
 
 
 def applied_with_constants(find: Callable[..., Any], key: tuple[Any, ...], operands: Sequence[Any], out: Any) -> Any:
-    return _apply_in_graph(_registered_by_key(find, key), list(operands), out)
+    return _apply_in_graph(_registered_by_key(find, key), list(operands), out, {})
 
 
 def applied_with_keywords(function: Any, names: tuple[str, ...], operands: Sequence[Any], out: Any) -> Any:
@@ -49,9 +50,16 @@ def _operation_with_keywords(number: int, names: tuple[str, ...]) -> Any:
     return _callees[number]._operation_for(names)
 
 
-@torch.compiler.disable
-def between_graphs(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    return function(*arguments, **keywords)
+def reduced(
+    function: Any, name: str, names: tuple[str, ...], operands: Sequence[Any], axis: Any, keepdims: bool, out: Any
+) -> Any:
+    _registered(function)
+    number = _registered_by_key(_reduction, (id(function), name, names))
+    return _apply_in_graph(number, list(operands), out, {"axis": axis, "keepdims": keepdims})
+
+
+def _reduction(number: int, name: str, names: tuple[str, ...]) -> Any:
+    return _callees[number]._reduction_for(name, names)
 
 
 @torch.compiler.assume_constant_result
@@ -79,35 +87,35 @@ def _launch_in_graph(
 
 
 @torch.compiler.allow_in_graph
-def _apply_in_graph(number: int, operands: list[Any], out: Any) -> Any:
-    """A call on no elements gives the types of the results."""
+def _apply_in_graph(number: int, operands: list[Any], out: Any, options: dict[str, Any]) -> Any:
+    """Only a reduction has `options`."""
     outputs = [] if out is None else list(out) if isinstance(out, tuple) else [out]
-    tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-    if not outputs:
-        if not tensors:
-            raise ArgumentTypeError(f"{_callees[number].name} needs a tensor among its operands in a compiled function")
-        with (
-            torch._subclasses.fake_tensor.unset_fake_temporarily(),
-            torch.utils._python_dispatch._disable_current_modes(),
-        ):
-            found = _callees[number].apply(tuple(map(_without_elements, operands)), None)
-        shape, device = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)), tensors[0].device
-        results = found if isinstance(found, tuple) else [found]
-        outputs = [torch.empty((*shape, *x.shape[1:]), dtype=x.dtype, device=device) for x in results]
-    _call(number, [*operands, *outputs], range(len(operands), len(operands) + len(outputs)), len(operands), [])
+    outputs = outputs or _new_results(_callees[number], operands, options)
+    written = range(len(operands), len(operands) + len(outputs))
+    _call(number, [*operands, *outputs], written, (len(operands), options), [])
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _without_elements(operand: Any) -> Any:
+def _new_results(callee: Any, operands: list[Any], options: dict[str, Any]) -> list[torch.Tensor]:
+    """A call on no elements gives the types of the results."""
+    operation, tensors = getattr(callee, "operation", callee), [x for x in operands if isinstance(x, torch.Tensor)]
+    if not tensors:
+        raise ArgumentTypeError(f"{operation.name} needs a tensor among its operands in a compiled function")
+    pairs = list(zip(operands, operation.lanes_of([getattr(x, "shape", ()) for x in operands]), strict=True))
+    shape = torch.broadcast_shapes(*(x.shape[:-1] if lanes else x.shape for x, lanes in pairs if torch.is_tensor(x)))
+    with torch._subclasses.fake_tensor.unset_fake_temporarily(), torch.utils._python_dispatch._disable_current_modes():
+        empty = tuple([_without_elements(*pair) for pair in pairs])
+        found = tuple(map(kind_of(empty).result, callee.samples(empty))) if options else callee.apply(empty, None)
+    samples = found if isinstance(found, tuple) else [found]
+    shape = callee.result_shape(shape, **options) if options else shape
+    return [torch.empty((*shape, *x.shape[1:]), dtype=x.dtype, device=tensors[0].device) for x in samples]
+
+
+def _without_elements(operand: Any, lanes: int) -> Any:
     if isinstance(operand, torch.Tensor):
-        return torch.empty(0, dtype=operand.dtype)
-    return (
-        int(operand)
-        if isinstance(operand, torch.SymInt)
-        else float(operand)
-        if isinstance(operand, torch.SymFloat)
-        else operand
-    )
+        return torch.empty((0, lanes) if lanes else 0, dtype=operand.dtype)
+    plain = {torch.SymInt: int, torch.SymFloat: float}.get(type(operand))
+    return plain(operand) if plain else operand
 
 
 def _call(number: int, arguments: Sequence[Any], written: Sequence[int], how: object, sizes: list[int]) -> None:
@@ -138,8 +146,8 @@ def _operator(
     number, pattern, how = _parsed(text)
     lists = dict(zip((_READ, _WRITTEN, _INTEGER, _FLOAT), map(iter, (read, written, integers, floats)), strict=True))
     arguments = [next(lists[role]) if isinstance(role, str) else role[0] for role in pattern]
-    if isinstance(how, int):
-        _callees[number].apply(tuple(arguments[:how]), tuple(arguments[how:]))
+    if isinstance(count := how[0], int):
+        _callees[number].apply(tuple(arguments[:count]), out=tuple(arguments[count:]), **how[1])
         return
     for place in how[0]:
         arguments[place] = local(arguments[place])

@@ -27,6 +27,7 @@ from ..runtime.core.definition import Definition, Signature
 from ..runtime.core.dtypes import ambiguous_integer, bits_for, is_number
 from ..runtime.core.float_mode import exact_floats
 from ..runtime.core.runner import Runner
+from ..runtime.cpu import threads
 from .printing import printing
 
 Shortcut = Callable[..., Any]
@@ -192,6 +193,10 @@ class Variant:
     def is_current(self) -> bool:
         return all(read() is value for read, value in self.translation.watches)
 
+    @property
+    def scales_values(self) -> bool:
+        return any(map(_needs_scaling, self.formals))
+
     def stored(self, arguments: Sequence[Any]) -> list[Any]:
         name, pairs = self.definition.signature.name, zip(self.formals, arguments, strict=True)
         return [stored_value(name, formal, x) if formal.kind == VALUE else x for formal, x in pairs]
@@ -234,14 +239,11 @@ class Variant:
         scaled = [(index, _Scaler(name, formal)) for index, formal in enumerate(self.formals) if _needs_scaling(formal)]
         if self.translation.log:
             return otherwise
-        if native is otherwise or not (watches or scaled):
+        if native is otherwise:
             return native
 
-        def launch(*arguments: Any, **keywords: Any) -> Any:
-            for read, value in watches:
-                if read() is not value:
-                    return otherwise(*arguments, **keywords)
-            if not scaled or len(arguments) != count:
+        def with_scaled_values(*arguments: Any, **keywords: Any) -> Any:
+            if len(arguments) != count:
                 return native(*arguments, **keywords)
             stored = list(arguments)
             for index, scaler in scaled:
@@ -249,7 +251,8 @@ class Variant:
                 stored[index] = raw if stored[index] is given else scaler.scale(stored[index])
             return native(*stored, **keywords)
 
-        return launch
+        launch = with_scaled_values if scaled else native
+        return threads.builtin((tuple(watches), launch, otherwise), "call_if_unchanged") if watches else launch
 
 
 class _Scaler:

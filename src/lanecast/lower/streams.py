@@ -28,3 +28,10 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: 
     read = {op.args[0].attr for op in walk(legal.function.body) if op.name in ACCESSES and op.name != "store"}
     for buffer, stride in strides.items():
         buffer.is_streamed = buffer.frozen or (buffer.apart and filled[buffer] == stride and buffer not in read)
+
+
+def mark_inputs(legal: Kernel) -> None:
+    """Mark every array that is only read."""
+    for op in walk(legal.function.body):
+        if op.name == "load" and (buffer := op.args[0].attr).frozen and buffer.byte_count is None:
+            buffer.is_streamed = True

@@ -93,7 +93,8 @@ class WidenedSum(Fold):
 class CompensatedSum(Fold):
     """Beside a sum of doubles goes the sum of its rounding errors, each found exactly by Knuth's TwoSum.
 
-    That is seven additions for each term. `with_fma`, three of them keep the multipliers busy, with the same results.
+    That is seven additions for each term. `with_fma`, three are left to the multipliers, with the same results.
+    Those three are the last uses of an operand, which x86 can then overwrite.
     """
 
     is_ordered = True
@@ -108,8 +109,8 @@ class CompensatedSum(Fold):
         old, errors = state
         total = b.add(old, term)
         taken = b.sub(total, old)
-        lost = self._difference(b, old, self._difference(b, total, taken)), self._difference(b, term, taken)
-        return total, b.add(errors, b.add(*lost))
+        lost, gained = self._difference(b, old, b.sub(total, taken)), self._difference(b, taken, term)
+        return total, b.add(errors, self._difference(b, lost, gained))
 
     def merge(self, b: Builder, state: State, later: State) -> State:
         total, errors = self.add(b, state, later[0], later[0])

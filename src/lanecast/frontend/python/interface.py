@@ -102,3 +102,8 @@ class Translation(NamedTuple):
     unproved: dict[ir.Check, Diagnostic]
     optional: frozenset[int]
     log: Log | None
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a work-item cannot take long, and prints nothing."""
+        return not self.log and all(op.name != "loop" for op in ir.walk(self.kernel.function.body))

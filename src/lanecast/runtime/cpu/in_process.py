@@ -145,6 +145,10 @@ class InProcess(Runner):
             self.setups = {}
         return self.setups.get(grid) or self.setups.setdefault(grid, _Setup(self, grid))
 
+    def items_for_one_thread(self, entry: int) -> int:
+        """Return the most work-items for which some loaded code is not worth a second thread."""
+        return int(2 * _CYCLES_PER_THREAD / max(self.by_entry[entry].cycles, _LEAST_CYCLES))
+
     def describe(self, promises: Sequence[Promise]) -> Any:
         records = Promised.allocate(len(promises))
         for record, (index, low, high) in zip(records, promises, strict=True):

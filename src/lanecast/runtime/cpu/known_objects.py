@@ -4,6 +4,7 @@ import ctypes
 import sys
 
 import numpy as np
+from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
 from ..core.arguments import Local
 from .native.views import Known
@@ -20,6 +21,7 @@ _OBJECTS = {
     "local_type": Local,
     **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad", "axis")},
 }
+_EMPTY = 184  # The place of `PyArray_Empty` in the table of NumPy's C API.
 _EXCHANGE_NAME, _EXCHANGE_VERSION = b"dlpack_exchange_api", 1
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -40,6 +42,7 @@ class _Exchange(ctypes.Structure):
 KNOWN = Known.allocate()[0]
 for _field, _thing in _OBJECTS.items():
     setattr(KNOWN, _field, id(_thing))
+KNOWN.make_array = (ctypes.c_void_p * (_EMPTY + 1)).from_address(_capsule_pointer(_ARRAY_API, None))[_EMPTY]
 
 
 def learn_tensors() -> None:

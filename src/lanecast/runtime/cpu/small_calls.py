@@ -1,68 +1,115 @@
-"""A builtin for a reduction or a scan, which runs no Python for small arrays of the dtypes that it has met."""
+"""Lets an array function or a reduction run no Python for small arrays of the dtypes that it has met."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ir import Range
 from ..core.runner import Runner
 from . import known_objects, threads
 from .in_process import InProcess
-from .native.launcher import Code
-from .native.whole_arrays import MOST_ARGUMENTS, SCRATCH_WORDS, SmallCall
+from .native.launcher import ARRAY, INTEGER, UNUSUAL, Code, Slot
+from .native.whole_arrays import BLOCK_WORDS, SCRATCH_WORDS, SmallCall
 
 _CALLS_KEPT = 32
+_FLAGS_IN_A_TYPE, _HAVE_VECTORCALL = object.__basicsize__ + 8 * 19, 1 << 11
 
 
-class _Bound(tuple[Any, ...]):
-    """Python pickles a builtin as an attribute of what it is bound to, so this pickles as the builtin's owner."""
+class _Native(partial[Any]):
+    """Calls a builtin, but has as its `func` a Python function that does the same.
 
-    owner: Any
+    That is where `inspect` finds the signature, and what `torch.compile` traces. Unlike a function that chose between
+    the two, this adds almost nothing to a call.
+    """
+
+    func: Any = None
 
     def __reduce__(self) -> Any:
-        return self.owner.__reduce__()
+        return self.func.__reduce__()
+
+
+# Later versions of Python let a subclass inherit the quick way to be called. Without it, each call makes a tuple.
+if sys.version_info < (3, 12):
+    ctypes.c_ulong.from_address(id(_Native) + _FLAGS_IN_A_TYPE).value |= _HAVE_VECTORCALL
+
+
+class Lesson(NamedTuple):
+    """A kernel that has just run on a range. It takes the `operands` as flat arrays and numbers, and then the result.
+
+    The call's `others` follow the operands. They must be these very objects next time, unless one is the result.
+    `result` is one of the kinds in `whole_arrays`. Without `sizes`, any size will do that is not worth a second thread.
+    """
+
+    runner: Runner
+    range: tuple[int, ...]
+    operands: Sequence[Any]
+    others: Sequence[Any]
+    result: int
+    dtype: np.dtype[Any]
+    sizes: Range | None = None
 
 
 class SmallCalls:
-    """`builtin` is to be the attribute `name` of the `owner`. It hands all that it has not learnt to `general`."""
+    """`call` hands all that it has not learnt to `general`."""
 
-    def __init__(self, owner: Any, name: str, doc: str, general: Callable[..., Any]) -> None:
-        self.calls: list[tuple[Any, ...]] = []
-        bound = _Bound((ctypes.addressof(known_objects.KNOWN), general, self.calls))
-        bound.owner = owner
-        self.builtin = threads.builtin(bound, "call_on_arrays", name, doc)
+    def __init__(self, general: Callable[..., Any]) -> None:
+        self.call = self.general = general
+        self._known: list[tuple[Any, ...]] = []
+
+    def native(self) -> Callable[..., Any]:
+        """Make `call` native, which is put off until it is of use."""
+        if self.call is self.general:
+            bound = ctypes.addressof(known_objects.KNOWN), self.general, self._known
+            call = _Native(threads.builtin(bound, "call_on_arrays"))
+            call.func = self.general
+            self.call = call
+        return self.call
 
     def learn(
-        self,
-        runner: Runner,
-        range_: tuple[int, ...],
-        function: FunctionType | None,
-        watches: Sequence[Any],
-        dtypes: tuple[np.dtype[Any], ...],
-        sizes: range,
-        result: np.dtype[Any],
-        is_scan: bool,
+        self, lesson: Lesson, integers: dict[int, Range], function: FunctionType | None, watches: Sequence[Any]
     ) -> None:
-        """The kernel has just run on the range, which is one unit. It takes flat arrays, the last for the result.
+        """The kernel will be called with the GIL held, so it must be sure to end soon.
 
-        It will be called with the GIL held and will not look for Ctrl-C, so it must be sure to end soon.
+        It suits those values of the Python `integers` at some places, while the function and the watches do not change.
         """
-        if not isinstance(runner, InProcess) or len(dtypes) >= MOST_ARGUMENTS:
+        runner, operands = lesson.runner, lesson.operands
+        if not isinstance(runner, InProcess) or runner.block_words > BLOCK_WORDS:
             return
-        setup = runner.setup(runner.definition.signature.grid(range_, {}))
+        setup = runner.setup(runner.definition.signature.grid(lesson.range, {}))
         code = Code.view(setup.records[0].apart)[0] if setup.records[0].apart else None
         if not code or code.promise_count or code.scratch_bytes > 8 * SCRATCH_WORDS:
             return
-        record, cell = SmallCall.allocate()[0], np.empty(1, result)
+        sizes = lesson.sizes or (1, runner.items_for_one_thread(code.entry))
+        arguments, (*taken, for_result) = [*operands, *lesson.others], runner.tables[0]
+        model = next(place for place, x in enumerate(operands) if type(x) is np.ndarray)
+        if operands[model].size > sizes[1] or any(slot.kind == UNUSUAL for slot in taken):
+            return
+        slots, expected = Slot.allocate(len(arguments)), []
+        slots[: len(taken)] = taken
+        for place, (slot, argument) in enumerate(zip(slots, arguments, strict=True)):
+            if place >= len(taken) and type(argument) is np.ndarray:
+                slot.kind, slot.word = ARRAY, for_result.word
+            if slot.kind == INTEGER and (values := integers.get(place)):
+                slot.low, slot.high = values[0], min(values[1], slot.high)
+            expected.append(
+                argument.dtype if slot.kind == ARRAY else argument if slot.kind == UNUSUAL else type(argument)
+            )
+        ids, cell = (ctypes.c_int64 * len(expected))(*map(id, expected)), np.empty(1, lesson.dtype)
         # Every function is watched for new code, so that one test is made without a call.
         source = function and function.__code__
-        watched = tuple([watch for watch in watches if not source or watch.value is not source])
-        record.function, record.code = id(function) if function else 0, id(source)
+        watches = tuple([watch for watch in watches if not source or watch.value is not source])
+        record = SmallCall.allocate()[0]
+        record.count, record.expected, record.slots = len(ids), ctypes.addressof(ids), ctypes.addressof(slots)
+        record.model, (record.least, record.most) = model, sizes
+        record.function, record.code, record.watches = id(function) if function else 0, id(source), id(watches)
         record.entry, record.header, record.pool = code.entry, ctypes.addressof(setup.header), setup.records[0].pool
-        record.operands, record.least, record.most = len(dtypes), sizes[0], sizes[-1]
-        record.dtypes, record.watches, record.cell = id(dtypes), id(watched), id(cell)
-        record.make_array = id(np.empty) * is_scan
-        call = ctypes.addressof(record), (dtypes, sizes), function, source, watched, cell, record, setup
-        self.calls[:] = [call, *(other for other in self.calls if other[1] != call[1])][:_CALLS_KEPT]
+        record.result, record.result_word, record.cell = lesson.result, for_result.word, id(cell)
+        key = ids[:], integers, lesson.sizes
+        call = ctypes.addressof(record), key, record, ids, expected, slots, function, source, watches, setup, cell
+        self._known[:] = [call, *(other for other in self._known if other[1] != key)][:_CALLS_KEPT]
+        self.native()

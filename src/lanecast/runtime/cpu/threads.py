@@ -14,9 +14,9 @@ from ...llvm import backend
 from ...targets.hosts import HOSTS
 from ..core import cache
 from .cpus import usable_cpus
-from .native import c_api, launcher, pool, shapes, translate, views, whole_arrays
+from .native import c_api, launcher, pool, shapes, translate, views, watches, whole_arrays
 
-NATIVE_MODULES = [c_api, pool, shapes, views, launcher, whole_arrays]
+NATIVE_MODULES = [c_api, pool, shapes, views, launcher, watches, whole_arrays]
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
 
@@ -89,9 +89,8 @@ def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
 @once
 def _native_code() -> Any:
     POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
-    return load_native(
-        "launcher", NATIVE_MODULES, "launch", "call_on_arrays", "enter_exact_floats", "leave_exact_floats"
-    )
+    builtins = "launch", "call_on_arrays", "call_if_unchanged"
+    return load_native("launcher", NATIVE_MODULES, *builtins, "enter_exact_floats", "leave_exact_floats")
 
 
 def native_function(name: str) -> int:
@@ -100,8 +99,8 @@ def native_function(name: str) -> int:
 
 
 @once
-def _method(function: str = "launch", name: str = "launch", doc: str = "") -> Any:
-    return _immortal(_Method(name.encode(), native_function(function), _FAST_CALL_WITH_KEYWORDS, doc.encode()))
+def _method(name: str) -> Any:
+    return _immortal(_Method(name.encode(), native_function(name), _FAST_CALL_WITH_KEYWORDS, None))
 
 
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -109,7 +108,7 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 )
 
 
-def builtin(bound: tuple[Any, ...], *method: str) -> Any:
+def builtin(bound: tuple[Any, ...], name: str = "launch") -> Any:
     """Return a native function, by default the launcher, bound to the tuple that its module describes."""
     get_threads()
-    return _new_builtin(ctypes.addressof(_method(*method)), bound, None)
+    return _new_builtin(ctypes.addressof(_method(name)), bound, None)

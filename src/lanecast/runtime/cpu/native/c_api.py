@@ -75,6 +75,10 @@ def PyLong_AsLongLong(number: int) -> int:
     """The value, or -1 with an exception."""
 
 
+def PyLong_AsVoidPtr(number: int) -> int:
+    """The value of an address, which this reads sooner than `PyLong_AsLongLong` does."""
+
+
 def PyFloat_AsDouble(number: int) -> Double:
     """The value."""
 
@@ -109,10 +113,6 @@ def PyFunction_GetCode(function: int) -> int:
 
 def PyType_GenericAlloc(kind: int, items: int) -> int:
     """A new object, all zeros after its head."""
-
-
-def PyLong_FromLongLong(value: int) -> int:
-    """A new integer."""
 
 
 def PyObject_RichCompareBool(one: int, other: int, how: Int32) -> Int32:

@@ -19,6 +19,7 @@ from .c_api import (
     PyErr_Occurred,
     PyFloat_AsDouble,
     PyLong_AsLongLong,
+    PyLong_AsVoidPtr,
     PyObject_Vectorcall,
     PyTuple_GetItem,
     PyTuple_Size,
@@ -288,7 +289,7 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
 
 
 def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
-    setup = Setup.at(PyLong_AsLongLong(PyTuple_GetItem(bound, SETUP)))
+    setup = Setup.at(PyLong_AsVoidPtr(PyTuple_GetItem(bound, SETUP)))
     if keywords or count != setup.slot_count + setup.takes_range:
         return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
     block = stack(FRAME_WORDS)

@@ -17,7 +17,6 @@ from .c_api import (
     PyObject_GetBuffer,
     PyObject_HasAttr,
     PyObject_RichCompareBool,
-    PyObject_Type,
     PyObject_VectorcallMethod,
     PyType_IsSubtype,
 )
@@ -49,6 +48,7 @@ class Known(Record):
     is_conj_name: int
     requires_grad_name: int
     axis_name: int
+    make_array: int  # NumPy's `PyArray_Empty`.
     describe_tensor: int
     tensor_type: int
     parameter_type: int
@@ -85,9 +85,8 @@ class DLTensor(Record):
 
 
 def type_of(thing: int) -> int:
-    kind = PyObject_Type(thing)
-    Py_DecRef(kind)
-    return kind
+    """In every build of CPython, the type is the last word of an object's head."""
+    return peek(thing + OBJECT_HEAD - 8)
 
 
 def is_same(result: int, expected: int) -> int:

@@ -75,6 +75,10 @@ def call_pointer(function: int, first: object, second: object) -> int:
     """Call a C function that takes two pointers and returns an `int`."""
 
 
+def call_for_object(function: int, first: int, second: int, third: int, fourth: int) -> int:
+    """Call a C function that takes four integers or pointers, and returns a pointer."""
+
+
 def to_single(double: int) -> int:
     """The bits of the float nearest to a double."""
 
