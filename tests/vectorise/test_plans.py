@@ -24,7 +24,7 @@ class Case(NamedTuple):
     output: int
     expected: np.ndarray
     kinds: list
-    local_size: int | None = None
+    local_size: int | tuple | None = None
 
 
 def numbers(shape, dtype):
@@ -57,6 +57,20 @@ def clamped():
     expected = sum((k + 3) * a[:, np.clip(np.arange(W) + k, 0, W - 1)].astype(int) for k in range(-2, 3))
     kinds = [lambda p: p.blends_borders, lambda p: p.settles_borders]
     return Case((W, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, kinds)
+
+
+def padded_rows():
+    a = numbers((H, W), np.uint8)
+    wide = np.pad(a.astype(int), [(0, 0), (1, 1)], "edge")
+    expected = 2 * wide[:, :-2] + wide[:, 2:]
+    return Case((64, H), [a, np.zeros((H, W), np.uint16), W], 1, expected, [lambda p: p.border_lanes])
+
+
+def padded_group():
+    a, me = numbers((H, W), np.uint8), np.arange(64)
+    sums = 3 * np.pad(a.astype(int), [(0, 0), (1, 63 - W)], "reflect") + me
+    expected = (sums[:, ::-1] * sums[:, me // 2]).astype(np.uint16)
+    return Case((64, H), [a, 0 * expected, W], 1, expected, [lambda p: p.border_lanes], (64, 1))
 
 
 def cut_window():
@@ -222,6 +236,7 @@ def two_loops():
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
 CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences, two_loops]
+CASES += [padded_rows, padded_group]
 
 
 @pytest.fixture(autouse=True)
@@ -271,7 +286,9 @@ def test_a_fault_in_joined_rows_names_the_place_in_the_row():
     assert (caught.value.work_item, caught.value.index) == ((1, W - 1), 3 * W - 2)
 
 
-@pytest.mark.parametrize(("make", "work_item"), [(phases, (20,)), (turned, (W - 1, H - 2)), (taps, None)])
+@pytest.mark.parametrize(
+    ("make", "work_item"), [(phases, (20,)), (turned, (W - 1, H - 2)), (taps, None), (padded_rows, (W - 3, H - 1))]
+)
 def test_a_fault_in_shared_code_names_a_work_item_that_faults(make, work_item):
     kernel, case = lc.Program(SOURCE)[make.__name__], make()
     with pytest.raises(lc.BoundsError) as caught:

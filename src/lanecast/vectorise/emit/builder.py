@@ -32,6 +32,7 @@ class Setting(NamedTuple):
     run_nest: Callable[["LaneBuilder", Nest], list[Op]] | None = None
     way_out: Op | None = None
     may_repeat: bool = False
+    at_border: bool = False
 
 
 def _acts_per_lane(op: Op) -> bool:
@@ -56,7 +57,7 @@ class LaneBuilder(Builder):
         self.body, self.setting, self.lanes = body, setting, setting.lanes
         self.divergence = Divergence(body, body.params, _acts_per_lane)
         self.varying = self.divergence.varying
-        self.spreads = Spreads(body.params, self.varying, self.lanes, setting.step)
+        self.spreads = Spreads(body.params, self.varying, self.lanes, setting.step, setting.at_border)
         self.map: dict[Op, Op] = {}
         self.mask: Op | None = None
         self.mask_type = BOOL.vector(self.lanes)

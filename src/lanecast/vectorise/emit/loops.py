@@ -165,6 +165,8 @@ class _Emitter:
         edges = self.choice.candidates.border_form if self.plan.settles_borders else None
         are_inside = edges and covers(b, edges.interiors[0], run.start, run.stop)
         with b.loop(bounded=True) as loop:
+            if self.plan.border_lanes:
+                self._border_in_vectors(b.get(limit))
             if edges and are_inside:
                 with b.when(are_inside):
                     self._one_by_one(edges.body, b.get(position), b.get(limit))
@@ -178,6 +180,18 @@ class _Emitter:
             # A vector has given up. The next may do better, if there is room for it.
             following = b.add(b.get(position), max(self.plan.lanes, period))
             b.set(limit, b.select(b.le(least, b.sub(high, following)), following, run.stop))
+
+    def _border_in_vectors(self, stop: Op) -> None:
+        """Advance the position by whole vectors, which keep their clamps and checks, until one gives up."""
+        b, run, lanes, form = self.b, self.run, self.plan.border_lanes, self.run.plain_form
+        setting = Setting(self.planner.target, lanes, run.work_item, [], way_out=self.way_out, at_border=True)
+        setting = setting._replace(may_repeat=may_repeat(run, form))
+        code, period = widen(split_guards(with_lane_copies(form.body, lanes)), setting)
+        first = b.get(self.position)
+        with b.block() as b.map[self.way_out]:
+            is_long = b.and_(b.le(lanes, b.sub(stop, first)), b.eq(b.and_(first, period - 1), 0))
+            with b.when(b.and_(run.forms_hold, is_long)):
+                b.set(self.position, self._as_far_as_whole(_Vector(code, lanes, period), first, stop))
 
     # Scalar code
 
@@ -272,7 +286,7 @@ class _Emitter:
         length = (
             plan.lanes if is_one_vector else run.start.constant == 0 and not self._has_borders and run.stop.constant
         )
-        if length and not length % plan.lanes and plan.tail == Tail.SCALAR and not plan.narrower:
+        if length and not length % plan.lanes and plan.tail == Tail.SCALAR and not (plan.narrower or plan.border_lanes):
             is_full = b.eq(b.sub(run.stop, run.start), length)
             return self._all_or_nothing(is_full, lambda: self._whole_vectors(vectors[0], length))
         *wider, last = vectors

@@ -30,9 +30,11 @@ class Spread(NamedTuple):
 
 
 class Spreads:
-    def __init__(self, sources: list[Op], varying: set[Op], lanes: int, step: int = 1) -> None:
+    """A clamp is expected to change no lane, unless the code is `at_border`."""
+
+    def __init__(self, sources: list[Op], varying: set[Op], lanes: int, step: int = 1, at_border: bool = False) -> None:
         self.varying, self.lanes, self.step, self.index = varying, lanes, step, sources[0]
-        self.sources = sources
+        self.sources, self.at_border = sources, at_border
         self.depends_on_lanes = False  # Whether another number of lanes may give other kinds of spreads.
         self.known: dict[Op, Spread | None] = dict.fromkeys(sources, Spread(tuple(range(0, step * lanes, step))))
         self.idle_clamps: dict[Op, Op] = {}  # Each is its operand, where the tests of its spread hold.
@@ -83,6 +85,8 @@ class Spreads:
                 offsets = tuple([a + factor * b for a, b in zip(total.offsets, spread.offsets, strict=True)])
                 total = _both(offsets, total, spread)
             return total if len(total.tests) <= 2 * _DEPTH else None
+        if self.at_border and op.name in ("min", "max", "select"):
+            return None
         if (
             op.name == "min"
             and op.args[0].name == "max"

@@ -29,6 +29,8 @@ _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
+# A range is rounded up to whole groups. These guess the work-items that this adds: for a row, and as a share of a group.
+_PADDING_OF_A_ROW, _PADDING_OF_A_GROUP = 8, 1 / 24
 _NO_GAIN = Gain()
 
 
@@ -117,6 +119,17 @@ class Candidates:
         """Only some of the runs of a group or of a loop reach a border."""
         return _margin(form) * (1 if self.run.is_row else _SHARE_AT_A_BORDER)
 
+    def _padding(self, form: Form) -> float:
+        """Guess the share of the indices that lie past a border, and that no test at the start of the body stops.
+
+        It counts only for a stencil, which has a border at the start too. A flat range is padded just once.
+        """
+        if self.run.is_loop or True not in _borders_by_side(form):
+            return 0
+        if self.run.is_row:
+            return min(self._each(_PADDING_OF_A_ROW), _PADDING_OF_A_GROUP) * self.run.tests_after_loads
+        return _PADDING_OF_A_GROUP
+
     def scalar_offer(self, plan: Plan, form: Form, cycles: float, size: float) -> Offer:
         margin = min(self._each(self._margin(form)), 1)
         work, borders = cycles * (1 - margin), self.one_index * margin
@@ -142,6 +155,9 @@ class Candidates:
             for plan, price in self._in_form(self.plan):
                 cycles = min(self._each(2 * plan.lanes), 1) * 2 * self.one_index
                 found.append(Offer(plan, price._replace(borders=cycles * bool(meets_clamps))))
+        padding = self._padding(self.run.vector_form) * self.one_index
+        if padding and (self.lists_all or padding > WORTH_A_LOOK * best.total):
+            found += list(self._with_border_lanes(found))
         has_borders = self.run.vector_form.interiors[0].affine.borders
         if has_borders and self.run.is_row and (self.lists_all or best.borders > WORTH_A_LOOK / 2 * best.total):
             found += list(self._with_settled_borders(found))
@@ -162,8 +178,18 @@ class Candidates:
             cheaper = price._replace(
                 borders=price.borders * profile.cycles(1) / self.one_index, setup=price.setup + setup
             )
-            size = price.size + with_size(cheaper._replace(size=0), profile.size(1)).size
-            yield Offer(plan._replace(settles_borders=True), cheaper._replace(size=size))
+            yield Offer(plan._replace(settles_borders=True), _with_more_code(cheaper, profile.size(1)))
+
+    def _with_border_lanes(self, offers: list[Offer]) -> Iterator[Offer]:
+        run, lanes = self.run, self.target.register_bits // 32
+        if run.tile or run.folds or not 1 < lanes <= min(run.lengths) or self.target.is_microcontroller:
+            return
+        profile = Profile(run.plain_form.body, self.target, lanes, owns_private=True, is_tail=False, at_border=True)
+        gain = self.one_index - profile.cycles(lanes) / lanes
+        for plan, price in (offer for offer in offers if offer.plan.tail != Tail.PREDICATED):
+            if padding := self._padding(self.form(plan)):
+                cheaper = price._replace(borders=price.borders - padding * gain)
+                yield Offer(plan._replace(border_lanes=lanes), _with_more_code(cheaper, profile.size(lanes)))
 
     def _in_elements(self) -> Iterator[Offer]:
         if not self.run.is_loop and (elements := self.run.elements):
@@ -253,6 +279,7 @@ class Candidates:
         margin, setup = self._margin(form), self.setup(form) + self.prices.shuffle * 6 * len(self.run.folds)
         parts = [self._for_length(plan, length, margin, cycles) for length in self.run.lengths]
         work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
+        borders += self._padding(form) * self.one_index
         return Offer(plan, with_size(Price(work, borders, rest, self._each(setup)), size))
 
     def _may_win(self, least_cycles: float) -> bool:
@@ -284,14 +311,24 @@ def with_size(price: Price, instructions: float) -> Price:
     return price._replace(size=price.total * max(share, share * share))
 
 
-def _margin(form: Form) -> int:
-    """Guess how many indices at the ends of a run are outside the interior, though they are no fault."""
+def _with_more_code(price: Price, instructions: float) -> Price:
+    return price._replace(size=price.size + with_size(price._replace(size=0), instructions).size)
+
+
+def _borders_by_side(form: Form) -> dict[bool, list[int]]:
+    """Return a guess at where each border lies, by whether it is at the start of the run."""
     sides: dict[bool, list[int]] = {}
     for affine in (interior.affine for interior in form.interiors):
         for bound in affine.borders:
             if slope := bound.terms.get(affine.index, 0):
                 is_known = len(bound.terms) == 1 or (slope < 0 and len(bound.terms) == 2)
                 sides.setdefault(slope > 0, []).append(bound.constant // abs(slope) if is_known else -_MARGIN_UNKNOWN)
+    return sides
+
+
+def _margin(form: Form) -> int:
+    """Guess how many indices at the ends of a run are outside the interior, though they are no fault."""
+    sides = _borders_by_side(form)
     left = max(-min(sides.get(True, [0])), 0)
     right = sides.get(False, [-1])
     # Where the width is a constant, it is not known apart from the margin, which is then taken to be symmetric.

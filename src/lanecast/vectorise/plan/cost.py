@@ -70,7 +70,9 @@ class Profile:
     The body of a tail runs under a mask from its start.
     """
 
-    def __init__(self, body: Construct, target: Target, lanes: int, owns_private: bool, is_tail: bool) -> None:
+    def __init__(
+        self, body: Construct, target: Target, lanes: int, owns_private: bool, is_tail: bool, at_border: bool = False
+    ) -> None:
         self.body, self.target, self.prices, self.is_tail = body, target, target.prices, is_tail
         self.ops = list(walk(body.body))
         buffers = memory.buffers(body.body) if lanes > 1 and owns_private else []
@@ -78,7 +80,7 @@ class Profile:
         divergence = Divergence(body, body.params, self._acts_per_lane) if lanes > 1 else None
         self.varying, self.divergent = (divergence.varying, divergence.divergent) if divergence else (set(), set())
         self.leaky = divergence.leaky if divergence else set()
-        self.spreads = Spreads(body.params, self.varying, max(lanes, 2))
+        self.spreads = Spreads(body.params, self.varying, max(lanes, 2), at_border=at_border)
         self.charger = Charger(body, self.ops, self.spreads, target)
         self._joined = shares_of_terms(self.ops, target) if target.rows_across and lanes == 1 else {}
         self.ways: dict[Op, Way] = {}

@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     interior: bool = False  # Whether bounds, clamps and tests of the index are settled once, before the run.
     blends_borders: bool = False  # Whether vectors run at the borders too, and not only between them.
     settles_borders: bool = False  # Whether the indices at the borders, which run one at a time, go without checks.
+    border_lanes: int = 0  # The lanes of a vector loop with clamps and checks, which takes long stretches of border.
     neighbours: int = 1  # The neighbouring indices that share a lane.
     splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
     trips: int = 1  # The trips of an inner loop that run at once.
@@ -63,6 +64,7 @@ class Plan(NamedTuple):
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
         parts += ["borders without checks"] * self.settles_borders
+        parts += [f"long borders {self.border_lanes} at a time"] * bool(self.border_lanes)
         parts += [f"then {self.narrower} at a time"] * bool(self.narrower)
         parts += [f"{self.tail} tail"] * (self.lanes > 1 and self.narrower != 1)
         parts += ["checks settled before the run" if self.interior else "checks as it goes"]

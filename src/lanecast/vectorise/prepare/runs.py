@@ -25,7 +25,7 @@ from .reroll import roll_up
 from .scalarise import scalarise, split_picked_loads
 from .shared_terms import share_terms
 from .struct_words import move_structs_as_words
-from .trim import Extent, Thinned, thin_out, trim
+from .trim import Extent, Thinned, leading_condition, thin_out, trim
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
 
@@ -180,6 +180,11 @@ class Run:
         if has_blends and not form.interiors[0].settles_loads():
             return None
         return _flattened(form)
+
+    @cached_property
+    def tests_after_loads(self) -> bool:
+        """Whether some indices may do nothing but loads, which could fault and so are not trimmed off."""
+        return leading_condition(self.body, passes_checks=True) is not None
 
     @cached_property
     def thinned(self) -> Thinned | None:

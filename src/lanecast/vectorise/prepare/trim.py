@@ -17,7 +17,7 @@ class Extent(NamedTuple):
 
 def trim(b: Builder, body: Construct, runs: dict[Op, Extent]) -> tuple[Construct, list[Extent]]:
     """An index is the body's parameter or a work-item's id. Returns the body without the tests that are settled."""
-    while found := _leading_condition(body):
+    while found := leading_condition(body):
         trimmer = _Trimmer(b, body, runs)
         if not trimmer.settle(*found):
             break
@@ -36,7 +36,7 @@ class Thinned(NamedTuple):
 def thin_out(b: Builder, body: Construct, start: Op) -> Thinned | None:
     """Step over the indices that fail `(i + c) % n == 0` or `((i + c) & (n - 1)) == 0`, as in a tree of sums."""
     index = body.params[0]
-    condition, truth = _leading_condition(body) or (index, False)
+    condition, truth = leading_condition(body) or (index, False)
     if condition.name != ("eq" if truth else "ne") or condition.args[1].constant != 0:
         return None
     tested, trimmer = condition.args[0], _Trimmer(b, body, {index: Extent(start, start)})
@@ -65,9 +65,11 @@ def thin_out(b: Builder, body: Construct, start: Op) -> Thinned | None:
     return Thinned(simplify(trimmer.run(body)), first, step)
 
 
-def _leading_condition(body: Construct) -> tuple[Op, bool] | None:
+def leading_condition(body: Construct, passes_checks: bool = False) -> tuple[Op, bool] | None:
     """Return a condition, and the truth that it must have for the body to do anything."""
-    first = next(op for op in body.body if op.name not in PURE and (op.name != "load" or op.attr))
+    first = next(
+        op for op in body.body if op.name not in PURE and (op.name != "load" or (op.attr and not passes_checks))
+    )
     if body.results or not isinstance(first, Construct) or first.name != "if" or first.results:
         return None
     for arm, region in enumerate(first.regions):
