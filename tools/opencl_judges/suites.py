@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from .bench import Bench, Result, verdict
 
 _PIGLIT = "lib/*/piglit"
-# Khronos's suites, each with the option for its quick mode.
+# Khronos's suites, each with the option for its quick mode. That of `integer_ops` is chosen by a variable instead.
 _KHRONOS = {
     "api": [],
     "basic": [],
@@ -66,6 +66,8 @@ def khronos(bench: Bench) -> Iterator[Result]:
             names = bench.run(f"cts-{suite}", program, "--help")[1].partition("Test names")[2].split()[1:]
             for name in bench.chosen(f"{suite}-{name}" for name in names):
                 test = name.partition("-")[2]
-                has_passed, printed = bench.run(f"cts-{name}", program, *quick, test, CL_DEVICE_TYPE="cpu")
+                has_passed, printed = bench.run(
+                    f"cts-{name}", program, *quick, test, CL_DEVICE_TYPE="cpu", CL_WIMPY_MODE="1"
+                )
                 is_skipped = re.search(f"(?m)^{test} (skipped|test not supported)", printed)
                 yield Result(name, "skipped" if is_skipped else verdict(has_passed))

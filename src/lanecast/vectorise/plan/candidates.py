@@ -29,7 +29,7 @@ _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
-# A range is rounded up to whole groups. These guess the work-items that this adds: for a row, and as a share of a group.
+# Guesses at the work-items that are added to round a range up to whole groups: a count, and a share.
 _PADDING_OF_A_ROW, _PADDING_OF_A_GROUP = 8, 1 / 24
 _NO_GAIN = Gain()
 
