@@ -193,11 +193,12 @@ def _cover(places: dict[Op, int], field: Type, widest: int, unit: Type | None, l
     first = 0
     while first <= last:
         count, each = BLOCK_BYTES // field.size, (unit or field).size // field.size
-        if unit and each == 1 and count // 2 < last + 1 - first < count <= last + 1 and fits(last + 1 - count, count):
-            first = last + 1 - count  # The last block overlaps the one before.
-        parts = [(at, fields) for at in range(first, first + count, each) if (fields := within(at, each))]
-        if unit and fits(first, count) and len(parts) * each > count // 2:
-            yield from (Word(at * field.size, unit, fields, first * field.size) for at, fields in parts)
+        overlaps = each == 1 and count // 2 < last + 1 - first < count <= last + 1  # The last block starts early.
+        start = last + 1 - count if overlaps else first
+        parts = [(at, fields) for at in range(start, start + count, each) if (fields := within(at, each))]
+        if unit and fits(start, count) and len(parts) * each > count // 2:
+            yield from (Word(at * field.size, unit, fields, start * field.size) for at, fields in parts)
+            first = start
         else:
             count = max(widest // field.size, 1)
             while count > 1 and not (fits(first, count) and within(first + count // 2, count // 2)):
