@@ -30,7 +30,7 @@ def test_an_object_fits_firmware(target, tmp_path):
     described = output("readelf", "-A", "-S", "-W", tmp_path / "kernels.o")
     assert "Tag_ABI_VFP_args: VFP registers" in described and not re.search(r" \.(data|bss)", described)
     in_sections = set(re.findall(r" \.text\.lc_[a-z]+_[0-9a-f]{8}_(\w+)", described))
-    assert in_sections == {"add_on", "count", "window", "tally", "deep"}
+    assert in_sections == {"add_on", "count", "window", "pairs", "tally", "deep"}
     # With no optimiser, every division in the header would show as a call.
     chip = ["--target=arm-none-eabihf", f"-mcpu={target}", "-ffreestanding", f"-I{tmp_path}"]
     assert "divmod" not in output("clang-22", *chip, "-S", "-o-", FIXTURES / "firmware.c")
@@ -57,6 +57,7 @@ def test_the_example_on_a_bare_cortex_m55(tmp_path):
         ("dot_product", "cortex-m55", ["dlstp.16", "vmlalva.s16", "letp"]),
         ("fully_connected", "cortex-m55", ["vmlava.s8", "vaddva.s8"]),
         ("fully_connected", "cortex-m4", ["sxtb16", "smlad"]),
+        ("biquad", "cortex-m55", ["vshlc", "vmlalv.s16", "sqrshrl"]),
         ("biquad", "cortex-m4", ["smlald", "ssat"]),
     ],
 )

@@ -22,5 +22,8 @@ def conditions(kernel: Exported, variant: Variant, words: list[int]) -> Iterator
         if (alignment := abi.promised_alignment(parameters[index].size, variant.alignment)) > 1:
             yield f"!(block[{words[index]}] & {alignment - 1})"
         for other in arrays:
-            if assumptions.disjoint and other < index and not kernel.written.isdisjoint((index, other)):
+            is_harmless = (
+                kernel.written.isdisjoint((index, other)) or {(index, other), (other, index)} & variant.may_overlap
+            )
+            if assumptions.disjoint and other < index and not is_harmless:
                 yield f"lc_are_apart(block + {words[other]}, block + {words[index]})"

@@ -22,6 +22,7 @@ from ..targets import Target
 from ..vectorise import Planned, needs_groups
 from ..vectorise.plan.plan import Plan, Wishes
 from .channels import channel_counts
+from .turns import used_in_turn
 
 UNLIKE_THE_LAUNCH = "a launch unlike the one that the kernel was compiled for"
 _CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
@@ -42,7 +43,7 @@ class Case(NamedTuple):
 class Variant(NamedTuple):
     """It may run only a launch for which `assumptions` hold, and whose arrays are aligned as `alignment` says.
 
-    `queries` names what it asks about the range.
+    `queries` names what it asks about the range. Whatever it assumes, the pairs in `may_overlap` need not be apart.
     """
 
     symbol: str
@@ -53,6 +54,7 @@ class Variant(NamedTuple):
     alignment: int
     queries: frozenset[str]
     has_floats: bool
+    may_overlap: set[tuple[int, int]]
     costs: tuple[float, float]  # Two estimates of its time.
 
 
@@ -221,5 +223,7 @@ def _compile(kind: str, case: Case, target: Target) -> Variant:
         module, written = write_module(legal, target, recipe.alignment, symbol), written_parameters(stages["optimise"])
     queries = frozenset(query.what for query in small_launches.queries(stages["optimise"]))
     has_floats = any(op.type.is_float or any(x.type.is_float for x in op.args) for op in walk(legal.function.body))
-    facts = queries, has_floats, costs
+    # LLVM keeps the order of accesses, unless it is told which buffers are frozen.
+    may_overlap = set() if target.runs_in_order else used_in_turn(stages["clean up"]) & used_in_turn(legal)
+    facts = queries, has_floats, may_overlap, costs
     return Variant(symbol, module, legal.unit, written, assumptions, recipe.alignment, *facts)

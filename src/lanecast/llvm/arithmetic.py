@@ -232,7 +232,8 @@ class Arithmetic(Writer, ABC):
         """Divide by 1 where the divisor is 0 or -1, which may trap, and mend those lanes afterwards."""
         divisor, type = op.args[1], a.type
         # Only a leaf's range holds everywhere. That of another value may come from a branch that it has since left.
-        is_positive = divisor.name in LEAVES and divisor.range[0] > 0
+        leaf = divisor.args[0] if divisor.resizes and divisor.type.holds(divisor.args[0].range) else divisor
+        is_positive = leaf.name in LEAVES and leaf.range[0] > 0
         if is_positive or (divisor.name == "const" and not {0, -1} & set(divisor.attr)):
             return self.binary(instruction, a, b)
         shifted = self.binary("add", b, int(type.signed))

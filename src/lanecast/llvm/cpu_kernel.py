@@ -5,9 +5,29 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ..analysis import ranges
-from ..analysis.linear import known_factor
+from ..analysis.linear import Linear, known_factor, linear
 from ..diagnostics import limits
-from ..ir import BOOL, I32, I64, U8, U32, VOID, Buffer, Construct, Kernel, Op, Range, Site, Type, const, numbers, walk
+from ..ir import (
+    BOOL,
+    I32,
+    I64,
+    LEAVES,
+    PURE,
+    U8,
+    U32,
+    VOID,
+    Buffer,
+    Construct,
+    Kernel,
+    Op,
+    Range,
+    Region,
+    Site,
+    Type,
+    const,
+    numbers,
+    walk,
+)
 from ..lower.small_launches import DECLINE
 from ..targets import Target
 from ..targets.hosts import HOSTS
@@ -18,7 +38,7 @@ from .text import Value, constant, own_section, quoted, spell, suffix
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
-_FIRMWARE_ALIGNMENT = 8
+_FIRMWARE_ALIGNMENT, _TAPS_REMEMBERED = 8, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 _ALIGNED_LOOP = '!9 = distinct !{{!9, !{{!"llvm.loop.align", i32 {}}}}}'
 _POLL = """define internal {0}(ptr %status) nounwind noinline {{
@@ -61,11 +81,13 @@ class _Loop(NamedTuple):
 
 
 def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str = abi.ENTRY) -> Module:
-    writer = _CpuWriter(kernel, target, symbol, alignment)
+    # Firmware gets code for any address only as a last resort.
+    kind = _CpuWriter if not target.is_microcontroller else _SmallestWriter if alignment == 1 else _FirmwareWriter
+    writer = kind(kernel, target, symbol, alignment)
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
-    if writer.faults:
+    if isinstance(writer, _FirmwareWriter) and writer.faults:
         writer.write_shared_report()
     areas, fixed_bytes = writer.scratch_areas()
     frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
@@ -102,19 +124,18 @@ def _effort(writer: "_CpuWriter") -> str:
     is_huge |= writer.most_open_loops > _DEEPEST_LOOP_OPTIMISED
     if is_huge or any(end - start > _LONGEST_BLOCK_OPTIMISED for start, end in blocks):
         return " noinline optnone"
-    # Firmware gets code for any address only as a last resort.
-    return (" minsize" * (writer.promise == 1) + " optsize") * writer.target.is_microcontroller
+    return writer.attributes
 
 
 class _CpuWriter(FunctionWriter):
     """`promise` is a recipe's alignment."""
 
+    attributes = ""
+
     def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:
         super().__init__()
         self.target, self.symbol, self.promise = target, symbol, promise
         self.has_polled = False
-        self.faults: dict[str, list[Value]] = {}  # The words of each block's fault.
-        self.fault_ranges: list[list[Range]] = []
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
@@ -329,7 +350,6 @@ class _CpuWriter(FunctionWriter):
 
     def write_require(self, op: Op) -> None:
         if op.attr is not DECLINE:
-            self.fault_ranges.append([(0, len(self.sites)), *(word.range for word in op.args[1:])])
             return super().write_require(op)
         declined, passed = self.fresh("declined"), self.fresh("passed")
         self.line(f"br {self.value(op.args[0])}, label %{passed}, label %{declined}")
@@ -338,30 +358,12 @@ class _CpuWriter(FunctionWriter):
         self.begin(passed)
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
-        words = [constant(I64, site), *details]
-        if self.target.is_microcontroller:
-            self.faults[self.block] = words
-            self.line("br label %faulted")
-        else:
-            self._report(dict(enumerate(words)))
+        self._report(dict(enumerate([constant(I64, site), *details])))
 
     def _report(self, words: dict[int, Value]) -> None:
         for index, word in words.items():
             self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
         self.line(f"ret i32 {abi.FAULTED}")
-
-    def write_shared_report(self) -> None:
-        """In firmware, all the checks share the code that reports a fault. It stores only what may not be zero."""
-        body, self.lines = self.lines, self.epilogue
-        self.begin("faulted")
-        edges = ([f"[{word.name}, %{block}]" for word in words] for block, words in self.faults.items())
-        words = [self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)]
-        stored = {}
-        for index, column in enumerate(zip(*self.fault_ranges, strict=True)):
-            if (values := ranges.union(*column)) != (0, 0):
-                stored[index] = self.cast("trunc", words[index], U32) if U32.holds(values) else words[index]
-        self._report(stored)
-        self.lines = body
 
     def write_atomic(self, op: Op) -> Value:
         """One thread runs a whole group, so no other can touch its local memory."""
@@ -382,3 +384,83 @@ class _CpuWriter(FunctionWriter):
         self.begin(stop)
         self.line(f"ret i32 {abi.STOPPED}")
         self.begin(go_on)
+
+
+def _modulo_a_word(offset: Op) -> Linear:
+    form = linear(offset)
+    for term, factor in form.terms.items():
+        form = form.plus(linear(term).plus(Linear({term: -1})), factor) if term.type is I32 else form
+    return form
+
+
+class _FirmwareWriter(_CpuWriter):
+    """`faults` has the words of each block's fault, and `taps` the latest accesses of each block to each buffer."""
+
+    attributes = " optsize"
+
+    def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:
+        super().__init__(kernel, target, symbol, promise)
+        self.faults: dict[str, list[Value]] = {}
+        self.fault_ranges: list[list[Range]] = []
+        self.taps: dict[tuple[str, Op], list[tuple[Linear, str]]] = {}
+
+    def address(self, op: Op) -> str:
+        """Step by a stride from an earlier access. LLVM would keep a pointer for each tap, and run out of registers."""
+        taps, form = self.taps.setdefault((self.block, op.args[0]), []), _modulo_a_word(op.args[1])
+        gaps = ((form.plus(other, -1), pointer) for other, pointer in taps)
+        steps = [x for x in gaps if all(term.type.bits >= 32 and n in (1, 2, 4) for term, n in x[0].terms.items())]
+        gap, pointer = min(steps, key=lambda step: len(step[0].terms), default=(None, ""))
+        if not gap or len(gap.terms) > 1:
+            pointer = super().address(op)
+        else:
+            for term, factor in gap.terms.items():
+                stride = self.binary("mul", self.value(term), factor)
+                pointer = self.offset(f"ptr {self.named(f'freeze {pointer}')}", stride)
+            pointer = self.offset(pointer, gap.constant)
+        taps[:] = (form, pointer), *taps[:_TAPS_REMEMBERED]
+        return pointer
+
+    def write_require(self, op: Op) -> None:
+        if op.attr is not DECLINE:
+            self.fault_ranges.append([(0, len(self.sites)), *(word.range for word in op.args[1:])])
+        super().write_require(op)
+
+    def fail(self, site: int, details: Sequence[Value]) -> None:
+        self.faults[self.block] = [constant(I64, site), *details]
+        self.line("br label %faulted")
+
+    def write_shared_report(self) -> None:
+        """All the checks share the code that reports a fault. It stores only what may not be zero."""
+        body, self.lines = self.lines, self.epilogue
+        self.begin("faulted")
+        edges = ([f"[{word.name}, %{block}]" for word in words] for block, words in self.faults.items())
+        words = [self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)]
+        stored = {}
+        for index, column in enumerate(zip(*self.fault_ranges, strict=True)):
+            if (values := ranges.union(*column)) != (0, 0):
+                stored[index] = self.cast("trunc", words[index], U32) if U32.holds(values) else words[index]
+        self._report(stored)
+        self.lines = body
+
+
+class _SmallestWriter(_FirmwareWriter):
+    """Reads an argument again at each use, with what is made from it alone. Keeping it would only spill it."""
+
+    attributes = " minsize optsize"
+
+    def _is_from_block(self, op: Op, steps: int = 3) -> bool:
+        varying = [arg for arg in op.args if arg.name != "const"]
+        if steps and op.name in PURE and op.name not in ("div", "rem") and op.type.is_int and len(varying) == 1:
+            return not op.type.is_vector and self._is_from_block(varying[0], steps - 1)
+        return op.name in ("argument", "size", "item")
+
+    def region(self, region: Region) -> None:
+        super().region([op for op in region if not self._is_from_block(op)])
+
+    def value(self, op: Op) -> Value:
+        if not self._is_from_block(op):
+            return super().value(op)
+        return self.leaf(op) if op.name in LEAVES else self.pure(op, list(map(self.value, op.args)))
+
+    def base(self, buffer: Buffer) -> str:
+        return self.locate(buffer) if buffer.byte_count is None and not buffer.item_bytes else super().base(buffer)

@@ -7,11 +7,12 @@ from ...ir import Construct, Op, Region
 from ...targets import Target
 
 _FEWEST = 4
+_WIDEST = 32  # If no row takes such lanes, a scalar instruction still multiplies two and adds to a total.
 
 
 def summed_across(body: Construct, ops: Region, target: Target) -> dict[Op, int]:
     """Return the operations of a trip that such instructions do, for its totals, each with the bits of its inputs."""
-    widest, terms = max(row.operands[1].bits for row in target.rows_across), set(body.body[-1].args)
+    terms = set(body.body[-1].args)
     for op in reversed(ops):
         if op in terms and (op.name in ("add", "sub") or (op.resizes and not op.attr.saturate)):
             terms.update(op.args)
@@ -19,7 +20,7 @@ def summed_across(body: Construct, ops: Region, target: Target) -> dict[Op, int]
     for op in filter(terms.__contains__, ops):
         inputs = [arg.args[0] if arg.resizes else arg for arg in op.args]
         bits = max((found.get(x, x.type.bits) for x in inputs if x.name != "const"), default=op.type.bits)
-        if (op.name in ("add", "sub", "mul") or (op.resizes and not op.attr.saturate)) and bits <= widest:
+        if (op.name in ("add", "sub", "mul") or (op.resizes and not op.attr.saturate)) and bits <= _WIDEST:
             found |= dict.fromkeys([op, *(arg for arg in op.args if arg.resizes and not arg.attr.saturate)], bits)
     return found
 
