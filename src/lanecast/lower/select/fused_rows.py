@@ -88,7 +88,7 @@ class _Fuser(Simplifier):
 
     def _rows(self, name: str, type: Type) -> Iterator[Row]:
         for row in self.target.fused_rows_by_result.get((name, type.lane), ()):
-            if not (row.alternates and type.lanes % row.result.lanes):
+            if row.result.is_vector == type.is_vector and not (row.alternates and type.lanes % row.result.lanes):
                 yield row
 
     def _suits(self, operand: _Operand, wanted: Type, result: Type) -> bool:
