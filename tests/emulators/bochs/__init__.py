@@ -118,7 +118,7 @@ def install(patch=setattr):
     """Do nothing without the tools. With pytest's `monkeypatch.setattr`, it lasts for one test."""
     if obstacle():
         return
-    threads._method()  # The launcher is for the real CPU.
+    threads._method("launch")  # The launcher is for the real CPU.
     name, for_cpu = os.environ.get("LANECAST_TEST_HOST"), targets.for_cpu
     host = cpu_named(name) if name else REAL_CPU
     pretended = host._replace(features=_spelt(_features(REAL_CPU.features) | _EVERYTHING))
