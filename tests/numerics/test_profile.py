@@ -237,3 +237,80 @@ def test_python_totals_and_reductions():
     )
     assert (report.lines[6].count, report.lines[6].low, report.lines[6].high, report.lines[7].count) == (3, 2, 9, 1)
     assert report.snr["out"] == pytest.approx(snr([9, 10], [10.5, 11.75]))
+
+
+def test_a_sum_that_wraps_in_one_launch_only():
+    source = """kernel void k(global const short *x, constant short *weights, global const int *bias, global int *out) {
+        int total = *bias;
+        for (int k = 0; k < 6; k++)
+            total += x[get_global_id(0) + k] * weights[k];
+        out[get_global_id(0)] = total;
+    }"""
+    k, weights = lc.Program(source, target="interp").k, np.full(6, 32767, np.int16)
+    reports, outputs, ideals = [], [], []
+    # The second sum comes close to both limits, the third wraps at once, and the last wraps and comes back.
+    for bias, x in (
+        (0, SHORTS[0, :9] // 9),
+        (0, [32767] * 2 + [0] * 5 + [-32768] * 2),
+        (2**31 - 1, [1] + [0] * 8),
+        (
+            0,
+            [32767] * 3 + [-32768] * 3 + [0] * 3,
+        ),
+    ):
+        reports.append(k.profile(4, np.int16(x), weights, np.int32([bias]), out := np.zeros(4, np.int32)))
+        exact = []
+        for total, start in ((bias, start) for start in range(4)):
+            for sample in x[start : start + 6]:
+                exact.append(total := (total + 2**31) % 2**32 - 2**31 + 32767 * int(sample))
+        line, wraps = reports[-1].lines[4], sum(not -(2**31) <= total < 2**31 for total in exact)
+        assert (line.overflows, line.low, line.high) == (wraps, min(exact), max(exact))
+        outputs += out.tolist()
+        ideals += [bias + 32767 * sum(map(int, x[start : start + 6])) for start in range(4)]
+    assert [report.lines[4].overflows > 0 for report in reports] == [False, False, True, True]
+    assert reports[0].snr == {"out": math.inf} and sum(reports).snr["out"] == pytest.approx(snr(outputs, ideals))
+
+
+def test_the_one_product_that_saturates():
+    k = kernel("x: lc.Array[lc.q15]", "x[i] *= x[i]")
+    for x, saturations, high in ([32767, -32767], 0, 32766 * Q15), ([-32768, 5], 1, 1):
+        line = k.profile(2, np.int16(x)).lines[3]
+        assert (line.saturations, line.high) == (saturations, high)
+
+
+@pytest.mark.parametrize(
+    ("body", "feeds_back"),
+    [
+        ("half = x[t] >> 1\n    out[t] = (half + out[t]) >> 2", False),
+        ("half = x[t] >> 1\n    out[t] = (half + out[t - 1]) >> 2", True),
+        ("half = out[t] = x[t] >> 1\n    out[t] = half >> 2", False),
+    ],
+    ids=["once", "read back", "twice"],
+)
+def test_each_element_of_an_output_counts_as_it_is_left(body, feeds_back):
+    k = kernel("x: lc.Array[lc.i16], out: lc.Array[lc.i16]", f"for t in range(len(x)):\n    {body}")
+    report = k.profile(1, SHORTS[0], out := np.zeros(100, np.int16))
+
+    def outputs(*noisy):
+        real, ideal = 0, [0]
+        for x in SHORTS[0].tolist():
+            half = x >> 1 if 4 in noisy else Fraction(x, 2)
+            total = (x >> 1) + real * feeds_back
+            real = total >> 2
+            ideal.append((half + ideal[-1] * feeds_back) / Fraction(4) + (real - Fraction(total, 4)) * (5 in noisy))
+        return np.array(ideal[1:])
+
+    noises = [sum((outputs(line) - outputs()) ** 2) for line in (4, 5)]
+    assert report.snr["out"] == pytest.approx(snr(out.tolist(), outputs()), abs=1e-5)
+    assert report.lines[4].noise == pytest.approx(noises[0] / sum(noises), abs=1e-6)
+
+
+def test_words_of_either_sign_and_an_unstable_ideal():
+    wide, unsigned = lc.fixed(40, 30), lc.fixed(64, 60, signed=False, saturate=False)
+    text = "def k(x: lc.Array[W], u: lc.Array[lc.u64]):\n    i = lc.global_id(0)\n    a = U(x[i])\n    b = lc.i64(u[i])"
+    report = lc.kernel(module(text, W=wide, U=unsigned)["k"], target="interp").profile(
+        4, np.int64([-1, 9 << 30, (16 << 30) - 1, 16 << 30]), np.uint64([0, 2**63 - 1, 2**63, 5])
+    )
+    assert [(line.overflows, line.high) for line in (report.lines[3], report.lines[4])] == [(2, 16), (1, 2**63)]
+    squaring = kernel("x: lc.Array[lc.i32]", "for t in range(1, 10):\n    x[t] = x[t - 1] * x[t - 1]")
+    assert squaring.profile(1, np.full(10, 3, np.int32)).snr == {"x": pytest.approx(0)}

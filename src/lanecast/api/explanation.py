@@ -70,7 +70,8 @@ class Explanation(NamedTuple):
 
 
 def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else "?" for c in text.expandtabs(4))
+    text = text.expandtabs(4)
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
 
 
 def source_line(source: Source, number: int) -> str:

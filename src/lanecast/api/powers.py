@@ -11,6 +11,7 @@ from .kernel import Kernel
 from .program import Program
 
 _COLUMNS, _ROWS = 16, 1024  # Each work-item adds up one column of such a block.
+_MOST = 1e280  # Where the ideal kernel is unstable, signal and noise both stop here, and so stay comparable.
 _SOURCE = """
 // An error of +0.0 marks an element that was not written. One that is not finite has no meaning.
 void add(VALUE value, ERROR error, double *signal, double *noise) {
@@ -45,4 +46,4 @@ def powers_of(output: Output) -> Array:
     _kernel(values.dtype, errors.dtype)[_COLUMNS, blocks](
         values, errors, len(values), sums := np.empty(blocks * _COLUMNS, complex)
     )
-    return np.array([(total := sums.sum()).real, total.imag])
+    return np.array([min(part.clip(max=_MOST).sum(), _MOST) for part in (sums.real, sums.imag)])

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from ..diagnostics import ArgumentValueError, Source
@@ -13,7 +14,7 @@ from ..frontend.noting import taking_notes
 from ..frontend.python import types
 from ..ir.notes import Scale
 from ..ir.numbers import real_value
-from ..lazy import lock
+from ..lazy import cached_property, lock
 from ..passes.profile.notes import Line
 from ..runtime.core.compiled import compiling
 from ..runtime.cpu.profiler import Ends, Profiler, Recording, Tally
@@ -22,6 +23,7 @@ from .kernel import Kernel
 from .profile_details import Details, added
 
 _BITS_FOR_A_FLOAT = 16
+_fixed = cache(types.fixed)
 HEADINGS = "line", "count", "saturations", "overflows", "low", "high", "headroom", "fits", "noise", "source"
 
 
@@ -73,7 +75,7 @@ class LineProfile:
     def text(self) -> str:
         return source_line(self.source, self.number)
 
-    @property
+    @cached_property
     def _finite(self) -> list[tuple[Scale, tuple[float, float]]]:
         both: list[Ends] = [self._tally.results, self._tally.clipped]
         return [(scale, ends) for each in both for scale, ends in each.items() if all(map(math.isfinite, ends))]
@@ -82,7 +84,7 @@ class LineProfile:
     def headroom(self) -> int | None:
         return min((_headroom(scale, ends) for scale, ends in self._finite if scale.range), default=None)
 
-    @property
+    @cached_property
     def _deciding(self) -> tuple[Scale, tuple[float, float]] | None:
         """The values for which a format is named: the largest, among any that did not fit."""
         nonzero = [(scale, ends) for scale, ends in self._finite if any(ends)]
@@ -101,7 +103,7 @@ class LineProfile:
         else:
             bits = _BITS_FOR_A_FLOAT if scale.is_float else scale.bits
             frac = scale.frac + bits - needed
-        return types.fixed(bits, frac, signed) if bits <= 64 and abs(frac) <= types.FARTHEST_POINT else None
+        return _fixed(bits, frac, signed) if bits <= 64 and abs(frac) <= types.FARTHEST_POINT else None
 
     @property
     def histogram(self) -> dict[int, int]:
@@ -138,15 +140,15 @@ class Profile:
 
     @property
     def snr(self) -> dict[str, float]:
-        return {name: _decibels(signal, noise) for name, (signal, noise) in self._details.powers.items()}
+        return dict(self._details.ratios)
 
-    @property
+    @cached_property
     def _shares(self) -> dict[Line, float]:
         """An output's noise counts in proportion to its signal, so that its scale does not matter."""
         weights = defaultdict[Line, float](float)
         for (line, name), noise in self._details.noises.items():
-            weights[line] += noise / (self._details.powers[name][0] or 1)
-        return {line: float(weight / sum(weights.values())) for line, weight in weights.items() if weight}
+            weights[line] += noise / (float(self._details.powers[name][0]) or 1)
+        return {line: weight / sum(weights.values()) for line, weight in weights.items() if weight}
 
     @property
     def noisiest(self) -> list[LineProfile]:
@@ -170,10 +172,10 @@ class Profile:
 
     def __str__(self) -> str:
         rows: list[tuple[str, ...]] = [HEADINGS]
-        for file, lines in self.files.items():
-            rows += [(printable(file),)] * (len(self.files) > 1)
+        for file, lines in (files := self.files).items():
+            rows += [(printable(file),)] if len(files) > 1 else []
             rows += [(*cells_of(line), printable(line.text.strip())) for line in lines.values()]
-        widths = [max(len(row[column]) for row in rows if row[1:]) for column in range(len(HEADINGS) - 1)]
+        widths = [max(map(len, column)) for column in zip(*[row for row in rows if row[1:]], strict=True)]
         table = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows]
         return "\n".join([*table, *self.summary()])
 
@@ -221,21 +223,8 @@ def cells_of(line: LineProfile) -> list[str]:
     """Return a row of the table, up to the source."""
     counts = [f"{count:,}" if count else "" for count in (line.saturations, line.overflows)]
     ends = ["" if x is None else f"{x:,}" if isinstance(x, int) else f"{float(x):.6g}" for x in (line.low, line.high)]
-    headroom, fits = "" if line.headroom is None else str(line.headroom), line.format
+    headroom, fits, noise = line.headroom, line.format, line.noise
     is_plain = fits and line._deciding and not (line._deciding[0].is_fixed or line._deciding[0].is_float)
     format = f"{fits.bits} bits" if is_plain else str(fits.number_type) if fits else ""
-    return [
-        str(line.number),
-        f"{line.count:,}",
-        *counts,
-        *ends,
-        headroom,
-        format,
-        f"{line.noise:.0%}" * bool(line.noise),
-    ]
-
-
-def _decibels(signal: float, noise: float) -> float:
-    if not noise:
-        return math.inf
-    return 10 * (math.log10(signal) - math.log10(noise)) if signal else -math.inf
+    spare, share = "" if headroom is None else str(headroom), f"{noise:.0%}" if noise else ""
+    return [str(line.number), f"{line.count:,}", *counts, *ends, spare, format, share]

@@ -210,6 +210,7 @@ class Buffer:
         self.data = data
         self.frozen = data is not None
         self.is_exchange = False
+        self.has_tallies = False  # See `vectorise.folds.is_tally`.
         self.is_streamed = False  # See `lower.streams`.
         self.apart = byte_count is not None or space == "local"
         self.exclusive = space in ("local", "private")
@@ -245,7 +246,7 @@ class Buffer:
 
     def copy(self) -> Buffer:
         twin = Buffer(self.name, self.space, self.byte_count, self.stride, self.data)
-        twin.read_only, twin.declared_space = self.read_only, self.declared_space
+        twin.read_only, twin.declared_space, twin.has_tallies = self.read_only, self.declared_space, self.has_tallies
         return twin
 
 

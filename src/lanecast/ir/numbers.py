@@ -31,6 +31,8 @@ def divide(numerator: int, denominator: int, mode: str) -> int:
 
 def real_value(raw: int, frac: int) -> float | Fraction:
     """Return `raw / 2**frac` exactly: as a float, if one can be that."""
+    if raw.bit_length() <= 53 and abs(frac) < 900:
+        return math.ldexp(raw, -frac)
     exact = raw / Fraction(2) ** frac
     return float(exact) if float(exact) == exact else exact
 

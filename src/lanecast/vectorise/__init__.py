@@ -14,6 +14,7 @@ from .grid.histograms import keep_histograms
 from .grid.polls import with_polls
 from .grid.rows import over_rows
 from .grid.spare_bins import with_spare_bins
+from .grid.tallies import keep_tallies
 from .grid.ungroup import needs_groups as needs_groups
 from .grid.ungroup import without_groups
 from .plan.plan import TRIPS, Decision, Tail, Wishes
@@ -54,7 +55,7 @@ def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> P
     planner, by_groups = Planner(target, wishes, shape.is_small), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
     function, histograms = keep_histograms(
-        function, kernel.function, math.prod(kernel.local_size or ()) if by_groups else 1
+        keep_tallies(function), kernel.function, math.prod(kernel.local_size or ()) if by_groups else 1
     )
     function = simplify(promote_variables(function), restructure=False)
     function = function if target.is_microcontroller else with_polls(function, kernel.function)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from ..ir import Builder, Op, Type, const
+from ..ir import I32, I64, Builder, Op, Type, const
 from ..targets import Target
 from .transposes import BLOCK_BYTES, transpose
 
@@ -27,18 +27,21 @@ def as_parts(b: Builder, fold: str, value: Op, type: Type) -> Op:
     """Return a value of this type whose lanes have the same total."""
     if not type.is_vector:
         return fold_lanes(b, fold, value)
-    while value.type.lanes > type.lanes:
-        value = _halved(b, fold, value)
+    value = _with_at_most(b, fold, value, type.lanes)
     spare = type.lanes - value.type.lanes
     return b.concat([value, neutral(fold, type.with_lanes(spare))]) if spare else value
 
 
+def _with_at_most(b: Builder, fold: str, value: Op, lanes: int) -> Op:
+    while value.type.lanes > lanes:
+        value = _halved(b, fold, value)
+    return value
+
+
 def fold_lanes(b: Builder, fold: str, vector: Op) -> Op:
-    if fold == "add" and vector.type.is_vector:
+    if fold == "add" and vector.type.is_vector and vector.type.is_int:
         return b.emit("sum", vector.type.lane, (vector,))
-    while vector.type.is_vector:
-        vector = _halved(b, fold, vector)
-    return vector
+    return _with_at_most(b, fold, vector, 1)
 
 
 def _halved(b: Builder, fold: str, vector: Op) -> Op:
@@ -57,6 +60,26 @@ def fold_each(b: Builder, fold: str, vectors: Sequence[Op]) -> Op:
     return reduce(join, (b.shuffle(groups, [at + block for at in firsts]) for block in range(0, type.lanes, each)))
 
 
+def tally_parts(b: Builder, tally: Op, values: Op, is_squared: bool, target: Target) -> Op:
+    """Fold the lanes of an update, or their squares, into one register."""
+    fold, type = tally.attr[0], tally.type
+    lanes = min(parts_type(type, target).lanes, values.type.lanes)
+    if is_squared and ("fma", type) not in target.lacks:
+        first, *rest = (b.shuffle([values], range(at, at + lanes)) for at in range(0, values.type.lanes, lanes))
+        return reduce(lambda total, x: b.emit("fma", x.type, (x, x, total)), rest, b.mul(first, first))
+    values, (low, high) = b.mul(values, values) if is_squared else values, tally.args[2].range
+    is_a_small_count = type is I64 and fold == "add" and I32.holds((low * values.type.lanes, high * values.type.lanes))
+    return b.convert(_with_at_most(b, fold, b.convert(values, I32) if is_a_small_count else values, lanes), type)
+
+
 def is_update(op: Op, uses: Counter[Op]) -> bool:
     """Return whether it is such an operation, as an atomic whose result nothing looks at."""
     return op.name == "atomic" and op.attr[0] in FOLDS and op.type.is_int and not uses[op]
+
+
+def is_tally(op: Op) -> bool:
+    """Return whether it updates a profile's table, at a fixed place. It may add doubles too, in any order.
+
+    Once it is widened, its value is a vector of parts.
+    """
+    return op.name == "atomic" and op.args[0].attr.has_tallies

@@ -1,4 +1,4 @@
-"""The base of passes that keep a second value beside some of a kernel's own."""
+"""For passes that keep more values beside some of a kernel's own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Container
@@ -13,36 +13,52 @@ def targets_of(op: Op) -> list[Op]:
     return receivers(op) if op.name in ("exit", "continue") else []
 
 
-class Companions(Rewriter, ABC):
+class Companions(ABC):
     """`known` maps old values to their companions. Those of the `followed` parameters and results go in `carriers`."""
 
-    def __init__(self, followed: Container[object]) -> None:
-        super().__init__()
-        self.followed = followed
+    def __init__(self, b: "Accompanying", followed: Container[object]) -> None:
+        self.b, self.followed = b, followed
         self.known: dict[Op, Op] = {}
         self.carriers: dict[Op, Variable] = {}
-        self.starting: list[Op] = []
+        b.companions.append(self)
 
     @abstractmethod
-    def companion_type(self, type: Type) -> Type: ...
+    def type_for(self, type: Type) -> Type: ...
 
     @abstractmethod
-    def companion(self, old: Op) -> Op:
+    def of(self, old: Op) -> Op:
         """Return the known companion, or make the one that any other value has."""
 
-    def _hand_over(self, op: Op) -> None:
+    def declare(self, construct: Construct) -> None:
+        for value in construct.params + construct.results:
+            if value in self.followed:
+                self.carriers[value] = self.b.variable("companion", const(self.type_for(value.type), 0))
+
+    def hand_over(self, op: Op) -> None:
         for arg, target in zip(op.args, targets_of(op), strict=False):
             if target in self.carriers:
-                self.set(self.carriers[target], self.companion(arg))
+                self.b.set(self.carriers[target], self.of(arg))
+
+    def receive(self, values: list[Op]) -> None:
+        self.known.update({value: self.b.get(self.carriers[value]) for value in values if value in self.carriers})
+
+
+class Accompanying(Rewriter):
+    """Carries each kind of `companions` along the jumps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.companions: list[Companions] = []
+        self.starting: list[Op] = []
 
     def _receive(self, values: list[Op]) -> None:
-        self.known.update({value: self.get(self.carriers[value]) for value in values if value in self.carriers})
+        for companions in self.companions:
+            companions.receive(values)
 
     def copy_construct(self, op: Construct) -> None:
-        for value in op.params + op.results:
-            if value in self.followed:
-                self.carriers[value] = self.variable("companion", const(self.companion_type(value.type), 0))
-        self._hand_over(op)
+        for companions in self.companions:
+            companions.declare(op)
+            companions.hand_over(op)
         self.starting = op.params
         super().copy_construct(op)
         self._receive(op.results)
@@ -53,5 +69,6 @@ class Companions(Rewriter, ABC):
         super().copy_region(region)
 
     def copy_jump(self, op: Op) -> None:
-        self._hand_over(op)
+        for companions in self.companions:
+            companions.hand_over(op)
         super().copy_jump(op)

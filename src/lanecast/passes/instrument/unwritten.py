@@ -11,7 +11,7 @@ from ...ir import U64, VOID, Buffer, Construct, Kernel, Op, Region, Rewriter, Ty
 from ..cells import promote_or_spill
 from ..resolve_buffers import resolve_buffers
 from .arithmetic import require
-from .companions import Companions, targets_of
+from .companions import Accompanying, Companions, targets_of
 
 _MOVES = frozenset({"shuffle", "splat", "select"})
 
@@ -76,17 +76,20 @@ def _origins(function: Construct, shadows: dict[Buffer, Buffer]) -> dict[Op, str
     return found
 
 
-class _Shadower(Companions):
-    def __init__(self, shadows: dict[Buffer, Buffer], origins: dict[Op, str]) -> None:
-        super().__init__(origins)
-        self.shadows, self.origins = shadows, origins
-        self.copied: set[Op] = set()
-
-    def companion_type(self, type: Type) -> Type:
+class _WrittenBits(Companions):
+    def type_for(self, type: Type) -> Type:
         return _bits(type)
 
-    def companion(self, old: Op) -> Op:
+    def of(self, old: Op) -> Op:
         return self.known.get(old) or const(_bits(old.type), -1)
+
+
+class _Shadower(Accompanying):
+    def __init__(self, shadows: dict[Buffer, Buffer], origins: dict[Op, str]) -> None:
+        super().__init__()
+        self.shadows, self.origins, self.bits = shadows, origins, _WrittenBits(self, origins)
+        self.known = self.bits.known
+        self.copied: set[Op] = set()
 
     def _use(self, *values: Op) -> None:
         for old in dict.fromkeys(values):
@@ -109,7 +112,7 @@ class _Shadower(Companions):
         if op.name in _MOVES and op in self.origins:
             first = op.name == "select"
             self._use(*op.args[:first])
-            operands = (*args[:first], *map(self.companion, op.args[first:]))
+            operands = (*args[:first], *map(self.bits.of, op.args[first:]))
             self.known[op] = self.emit(op.name, _bits(op.type), operands, op.attr)
             return super().rewrite(op, args)
         is_shadowed = op.name in ("load", "store", "atomic") and args[0].attr in self.shadows
@@ -128,7 +131,7 @@ class _Shadower(Companions):
             if op.name != "store":
                 self.set(found, self.load(type, shadow.ref, offset, checked=False))
             if op.name != "load":
-                stored = self.companion(op.args[2]) if op.name == "store" else const(type, -1)
+                stored = self.bits.of(op.args[2]) if op.name == "store" else const(type, -1)
                 self.store(shadow.ref, offset, stored, checked=False)
         if op.name == "load":
             self.known[op] = self.get(found)

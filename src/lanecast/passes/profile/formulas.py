@@ -9,6 +9,7 @@ from ...ir import F32, F64, I32, I64, U32, U64, Builder, Op, Range, Rounding, Ty
 from ...ir.notes import Step
 
 _FARTHEST_SHIFT = 1000  # A double has every power of two up to this one.
+_INTEGERS = I32, U32, I64, U64
 
 
 def as_double(b: Builder, op: Op) -> Op:
@@ -30,6 +31,7 @@ class Formula:
         self.span, self.step = watch.span, Step._make(watch.attr.subject)
         self.result, self.when, *self.operands = watch.args
         what, result, scales = self.step[:3]
+        self.data = self.operands[: 1 if what in ("shl", "shr") else None]  # All but the count of a shift.
         self.limits = self.step.limits or result.range
         self.is_from_floats = any(scale.is_float for scale in scales)
         self.ranges = [_within(op.range, scale.range) for op, scale in zip(self.operands, scales, strict=True)]
@@ -63,6 +65,14 @@ class Formula:
         return bool(self.limits and (self.is_from_floats or _within(self.range, self.limits) != self.range))
 
     @property
+    def clips_only_one_value(self) -> bool:
+        """So it is with a product of fractions, which fits unless both are -1."""
+        is_product = self.step.what == "mul" and not self.is_from_floats
+        return bool(
+            is_product and self.limits and self.limits[0] <= self.range[0] and self.range[1] == self.limits[1] + 1
+        )
+
+    @property
     def may_round(self) -> bool:
         """The rounding of floats is not looked at."""
         drops_bits = self.is_from_floats or self.step.what in ("div", "shr") or min(self.gains) < 0
@@ -71,6 +81,9 @@ class Formula:
     def real(self, b: Builder, operands: Sequence[Op], offset: int = 0) -> Op:
         """The operands are doubles, but for the count of a shift. `offset` is first taken from the first of them."""
         what, (x, *others) = self.step.what, operands
+        if what == "mul":
+            # The second factor is more often the one that a loop keeps.
+            return b.mul(x, _scaled(b, others[0], self.gains[0]))
         x = _scaled(b, b.sub(x, offset) if offset else x, self.gains[0])
         if what in ("add", "sub"):
             return b.binary(what, x, _scaled(b, others[0], self.gains[1]))
@@ -81,15 +94,14 @@ class Formula:
         if what == "div":
             quotient = b.div(x, others[0])
             return quotient if self.step.result.is_float else b.select(b.eq(others[0], 0), 0, quotient)
-        if what in ("mul", "mad"):
-            return b.add(b.mul(x, others[0]), others[1]) if what == "mad" else b.mul(x, others[0])
+        if what == "mad":
+            return b.add(b.mul(x, others[0]), others[1])
         return b.unary("abs", x) if what == "abs" else x
 
     def as_doubles(self, b: Builder, operands: Sequence[Op]) -> list[Op]:
-        is_shift = self.step.what in ("shl", "shr")
-        return [op if is_shift and index else as_double(b, op) for index, op in enumerate(operands)]
+        return [as_double(b, op) if index < len(self.data) else op for index, op in enumerate(operands)]
 
-    def tested(self, b: Builder, operands: Sequence[Op]) -> tuple[Op, Op]:
+    def tested(self, b: Builder, result: Op, operands: Sequence[Op]) -> tuple[Op, Op]:
         """For a step that may clip, return its rounded result, and which lanes of that are outside the limits.
 
         This is for every execution, so it uses the narrowest type that it can. A result beyond that has no meaning.
@@ -103,29 +115,42 @@ class Formula:
             )
             return value, b.not_(b.and_(b.le(low, value), b.le(value, high)))
         needed = [self.limits, *self._inner_ranges()]
-        lane = next((type for type in (I32, U32, I64, U64) if all(map(type.holds, needed))), I64)
+        lane = next((type for type in _INTEGERS if all(map(type.holds, needed))), self.exact_type)
+        if lane.is_float:
+            # Signed and unsigned words meet here, and no integer holds both.
+            exact = self.exact(b, operands)
+            return result, b.or_(b.lt(exact, self.limits[0]), b.le(self.limits[1] + 1, exact))
         if self.step.what == "add" and not any(self.gains) and lane.signed and lane.range == self.limits:
             # This is the usual accumulator, and the signs are the quickest way to tell.
             x, y = (b.convert(op, lane) for op in operands)
             return (total := b.add(x, y)), b.lt(b.and_(b.xor(total, x), b.xor(total, y)), 0)
-        value = self._in_type(b, operands, lane, saturate=True)
+        value = self._in_type(b, operands, lane, self._may_exceed(lane))
         clipped = b.ne(value, b.clamp(value, *map(lane.clamp, self.limits)))
         if not lane.holds(self.range) and (lane.min == self.limits[0] or lane.max == self.limits[1]):
             clipped = b.or_(clipped, b.ne(value, self._in_type(b, operands, lane, saturate=False)))
         return value, clipped
 
+    @property
+    def exact_type(self) -> Type:
+        """It is a double if the result may need more than 64 bits."""
+        if self.is_from_floats:
+            return F32 if self.operands[0].type.bits <= 32 and 0 <= self.gains[0] <= 64 else F64
+        return next((x for x in _INTEGERS if all(map(x.holds, [self.range, *self._inner_ranges()]))), F64)
+
     def exact(self, b: Builder, operands: Sequence[Op]) -> Op:
-        """Return the rounded result; as a double, if it may need more than 64 bits."""
+        """Return the rounded result."""
         if self.is_from_floats:
             return self._rounded_float(b, operands[0])
-        lane = next((x for x in (I32, I64, U64) if all(map(x.holds, [self.range, *self._inner_ranges()]))), None)
-        if lane:
-            return self._in_type(b, operands, lane, saturate=True)
+        if self.exact_type.is_int:
+            return self._in_type(b, operands, self.exact_type, self._may_exceed(self.exact_type))
         return b.unary("round", self.real(b, self.as_doubles(b, operands)), Rounding(self.step.mode))
 
+    def _may_exceed(self, lane: Type) -> bool:
+        """A quotient may be scaled down only after it is made."""
+        return self.step.what == "div" or not lane.holds(self.range)
+
     def _rounded_float(self, b: Builder, x: Op) -> Op:
-        x = b.convert(x, F32 if x.type.bits <= 32 and 0 <= self.gains[0] <= 64 else F64)
-        return b.unary("round", _scaled(b, x, self.gains[0]), Rounding(self.step.mode))
+        return b.unary("round", _scaled(b, b.convert(x, self.exact_type), self.gains[0]), Rounding(self.step.mode))
 
     def _inner_ranges(self) -> list[Range]:
         """Return the ranges of the values that `_in_type` must hold whole on its way."""
@@ -139,7 +164,7 @@ class Formula:
 
     def _in_type(self, b: Builder, operands: Sequence[Op], lane: Type, saturate: bool) -> Op:
         what, mode, gain = self.step.what, self.step.mode, self.gains[0]
-        x, *others = (b.convert(op, lane, saturate=True) for op in operands)
+        x, *others = (b.convert(op, lane, saturate=not lane.holds(op.range)) for op in operands)
 
         def shifted(value: Op, gain: int) -> Op:
             count = min(abs(gain), lane.bits - 1)

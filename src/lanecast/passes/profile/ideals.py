@@ -6,35 +6,17 @@ never written.
 """
 
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from ...analysis import memory
-from ...ir import (
-    BOOL,
-    COMPARISONS,
-    F32,
-    F64,
-    I64,
-    PURE,
-    VOID,
-    Buffer,
-    Construct,
-    Kernel,
-    Op,
-    Parameter,
-    Type,
-    const,
-    incoming,
-    jumps_by_label,
-    walk,
-)
-from ..instrument.companions import Companions
+from ...ir import BF16, BOOL, F32, F64, I32, I64, PURE, VOID, Buffer, Construct, Kernel, Op, Type, const, walk
+from ..float_atomics import add_atomically
+from ..instrument.companions import Accompanying, Companions
 from .formulas import Formula, as_double
-from .notes import Line, Notes, is_note, operands_of_pure, reached
+from .measuring import measuring
+from .noise import Noise, follows_ideals
+from .notes import Line
 
-_MOVES = frozenset({"shuffle", "splat", "select", "min", "max", "abs", "abs_diff", "neg", "sqrt", *COMPARISONS})
-_EXACT = frozenset({"add", "sub", "mul"})  # Where these are no steps, as in a reduction, they do not wrap.
 _MOST_SPECULATED = 100  # Operations.
 
 
@@ -46,221 +28,182 @@ class Shadow(NamedTuple):
     lane: Type
     stored: Type | None
 
+    @staticmethod
+    def of(buffer: Buffer, ops: list[Op]) -> "Shadow":
+        """An output's errors are only added up, so floats will do for them."""
+        accesses = [op for op in ops if op.name in ("load", "store", "atomic") and op.args[0].attr is buffer]
+        cell = min(memory.accessed_type(op).lane.size for op in accesses)
+        stored = {memory.accessed_type(op).lane for op in accesses if op.name != "load"}
+        lane = F32 if cell <= F32.size and all(op.name == "store" for op in accesses) else F64
+        size = buffer.byte_count and buffer.byte_count * (lane.size // cell)
+        errors = Buffer(f"errors of {buffer.name}", buffer.space, size, lane.size)
+        return Shadow(errors, cell, lane, stored.pop() if len(stored) == 1 else None)
 
-class Idealised(NamedTuple):
-    """The kernel takes the `shadows` of its parameters, which are by their indices, and then perhaps the weights.
+    @property
+    def is_of_plain_numbers(self) -> bool:
+        return self.stored is not None and self.stored is not BF16 and self.stored.size == self.cell
 
-    `exact` has the parameters that nothing noisy has any part in. `lines` are those that may add noise.
+
+def with_errors(kernel: Kernel, clipping: Container[Line], is_weighted: bool) -> tuple[Kernel, dict[int, Shadow]]:
+    """The kernel takes these shadows of its parameters, which are by their indices.
+
+    If it `is_weighted`, it then takes a weight for each of `Noise.lines`, which adds so much of its error to the ideal.
     """
-
-    shadows: dict[int, Shadow]
-    exact: list[int]
-    lines: list[Line]
-
-
-def with_ideals(kernel: Kernel, wraps: bool, is_weighted: bool) -> tuple[Kernel, Idealised]:
-    """Unless the launch `wraps` somewhere, plain sums and products are exact, which saves most of the work.
-
-    If it `is_weighted`, each line adds its own error to the ideal, times that line's one of an array of weights.
-    """
-    notes = Notes(kernel.function)
-    lossy = [
-        formula
-        for formula in notes.makers.values()
-        if formula.may_round or (formula.may_clip and (wraps or formula.step.saturates))
-    ]
-    seeds = [formula.result for formula in lossy]
-    noisy = reached(notes.ops, seeds, lambda op: _sources(notes, op))
-    tainted = reached(notes.ops, seeds, operands_of_pure)
-    shadows = {buffer: _shadow(buffer, notes.ops) for buffer in memory.buffers(kernel.function.body) if buffer in noisy}
-    lines = list(dict.fromkeys(Line.of(formula.span) for formula in lossy))
-    weights = Buffer("weights", "constant", None, F64.size) if is_weighted else None
-    function = _Idealiser(kernel.function, notes, noisy, shadows, lines, weights).run(kernel.function)
-    given = {index: shadows[p.buffer] for index, p in enumerate(kernel.parameters) if p.buffer in shadows}
-    hidden = [*(shadow.buffer for shadow in given.values()), *filter(None, [weights])]
-    parameters = [*kernel.parameters, *(Parameter(x.name, x.ref, by_value=x.space != "local") for x in hidden)]
-    exact = [index for index, parameter in enumerate(kernel.parameters) if parameter.buffer not in tainted]
-    return replace(kernel, function=function, parameters=parameters), Idealised(given, exact, lines)
+    noise = Noise(kernel, clipping)
+    b, weights = Idealiser(), [Buffer("weights", "constant", None, F64.size)] * is_weighted
+    followed = noise.noisy.union(noise.outputs)
+    ideals = _Weighted(b, noise, followed, *weights) if weights else Ideals(b, noise, followed)
+    given = {index: ideals.shadows[buffer] for buffer, index in noise.outputs.items()}
+    return measuring(kernel, b.run(kernel.function), [*(x.buffer for x in given.values()), *weights]), given
 
 
-def _sources(notes: Notes, op: Op) -> Iterable[Op]:
-    """Return the values whose ideals go into that of an operation, or of a note's result."""
-    if op in notes.formulas:
-        formula = notes.formulas[op]
-        return formula.operands[: 1 if formula.step.what in ("shl", "shr") else None] * (formula.result in notes.makers)
-    if is_note(op, "again"):
-        return op.args[2:]
-    return op.args if op not in notes.makers and _follows_ideals(op) else ()
+class Ideals(Companions):
+    """The ideals of the `followed` values and buffers."""
 
+    def __init__(self, b: "Idealiser", noise: Noise, followed: Container[object]) -> None:
+        super().__init__(b, followed)
+        self.noise, self.notes = noise, noise.notes
+        accessed = dict.fromkeys(op.args[0].attr for op in self.notes.ops if op.name in ("load", "store", "atomic"))
+        self.shadows = {buffer: Shadow.of(buffer, self.notes.ops) for buffer in accessed if buffer in followed}
 
-def _follows_ideals(op: Op) -> bool:
-    """Of an operation that is no step. Any other takes its operands as they are."""
-    if op.name == "collective":
-        return op.attr.what == "shuffle" or op.attr.operation in ("add", "min", "max")
-    if op.name == "convert":
-        return op.type.is_float or op.resizes
-    return op.name in _MOVES | _EXACT or (op.name in ("and", "or", "xor") and op.type.lane is BOOL)
-
-
-def _shadow(buffer: Buffer, ops: list[Op]) -> Shadow:
-    """An output's errors are only added up, so floats will do for them."""
-    accesses = [op for op in ops if op.name in ("load", "store", "atomic") and op.args[0].attr is buffer]
-    cell, stored = (
-        min(memory.accessed_type(op).lane.size for op in accesses),
-        {memory.accessed_type(op).lane for op in accesses if op.name != "load"},
-    )
-    lane = F32 if cell <= F32.size and all(op.name == "store" for op in accesses) else F64
-    size = buffer.byte_count and buffer.byte_count * (lane.size // cell)
-    return Shadow(
-        Buffer(f"errors of {buffer.name}", buffer.space, size, lane.size),
-        cell,
-        lane,
-        stored.pop() if len(stored) == 1 else None,
-    )
-
-
-class _Idealiser(Companions):
-    def __init__(
-        self,
-        function: Construct,
-        notes: Notes,
-        noisy: Container[object],
-        shadows: dict[Buffer, Shadow],
-        lines: list[Line],
-        weights: Buffer | None,
-    ) -> None:
-        super().__init__(noisy)
-        self.notes, self.shadows, self.lines, self.weights = notes, shadows, lines, weights
-        self.jumps = jumps_by_label(function.body)
-
-    def companion_type(self, type: Type) -> Type:
+    def type_for(self, type: Type) -> Type:
         return type if type.lane is BOOL else type.with_lane(F64)
 
-    def companion(self, old: Op) -> Op:
-        return self.known.get(old) or (self.value(old) if old.type.lane is BOOL else as_double(self, self.value(old)))
+    def of(self, old: Op) -> Op:
+        return self.known.get(old) or self.otherwise(old)
 
-    def _number(self, old: Op) -> Op:
-        return as_double(self, self.companion(old))
+    def otherwise(self, old: Op) -> Op:
+        """Return the ideal of a value that is not followed."""
+        return self.b.value(old) if old.type.lane is BOOL else as_double(self.b, self.b.value(old))
 
-    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name == "ideal":
-            return self.convert(self.known[op.args[0]], op.type) if op.args[0] in self.known else args[0]
+    def is_real(self, old: Op) -> bool:
+        """Return whether a value is known to be its own ideal."""
+        return old not in self.noise.noisy
+
+    def kept(self, line: Line, error: Op) -> Op | None:
+        """Return what the ideal keeps of the error that a step has made."""
+        return None
+
+    def follow(self, op: Op, args: tuple[Op, ...]) -> None:
+        """The operation has just been copied."""
         if op.name == "watch":
             self._note(op, args)
-            return op
-        value = self.map[op] = super().rewrite(op, args)
-        if op.name in ("load", "store", "atomic", "clear"):
+        elif op.name in ("load", "store", "atomic", "clear"):
             if shadow := self.shadows.get(args[0].attr):
                 self._access(op, args, shadow)
-        elif op in self.followed and op not in self.notes.makers and _follows_ideals(op):
+        elif op in self.followed and op not in self.notes.makers and follows_ideals(op):
             self.known[op] = self._moved(op, args)
-        return value
 
     def _note(self, watch: Op, args: tuple[Op, ...]) -> None:
         if not watch.args or (result := watch.args[0]) not in self.followed:
             return
         if watch.attr.what == "again":
-            self.known[result] = as_double(self, args[1])
+            self.known[result] = as_double(self.b, args[1])
         elif (formula := self.notes.formulas.get(watch)) and self.notes.makers.get(result) is formula:
-            given, offset = formula.as_doubles(self, args[2:]), self._rounding_offset(formula)
-            ideals = [
-                self._number(old) if new.type.is_float else new
-                for old, new in zip(formula.operands, given, strict=True)
-            ]
-            ideal = formula.real(self, ideals, offset)
-            if self.weights and Line.of(watch.span) in self.lines and not formula.step.result.is_float:
-                weight = self.load(F64, self.weights.ref, const(I64, F64.size * self.lines.index(Line.of(watch.span))))
-                error = self.sub(as_double(self, args[0]), formula.real(self, given, offset))
-                ideal = self.add(ideal, self.mul(self.splat(weight, error.type), error))
-            self.known[result] = ideal
+            self.known[result] = self._step(formula, args[0], args[2:])
 
-    def _rounding_offset(self, formula: Formula) -> int:
-        """In `(x + 128) >> 8` the 128 is part of the rounding. So it is if it started the sum."""
-        divisor = (
-            formula.operands[-1].constant
-            if formula.step.what in ("shr", "div") and not formula.is_from_floats
-            else None
-        )
-        if (
-            not divisor
-            or formula.step.result.is_fixed
-            or formula.step.result.is_float
-            or formula.step.mode not in ("rtn", "rtz")
-        ):
-            return 0
-        half, pending = (1 << divisor if formula.step.what == "shr" else divisor) // 2, [formula.operands[0]]
-        seen = set(pending)
-        for op in pending:
-            if op.constant == half:
-                return half
-            maker = self.notes.makers.get(op)
-            if maker and maker.step.what in ("add", "sub", "mad"):
-                terms = {"add": maker.operands, "sub": maker.operands[:1], "mad": maker.operands[2:]}[maker.step.what]
-            else:
-                terms = (
-                    incoming(op, self.jumps)
-                    if op.name in ("param", "result")
-                    else list(op.args) * (op.resizes or op.name == "splat")
-                )
-            pending += (fresh := [term for term in terms if term not in seen])
-            seen.update(fresh)
-        return 0
+    def _step(self, formula: Formula, result: Op, operands: Iterable[Op]) -> Op:
+        b, given = self.b, self._real_result(formula, list(operands))
+        ideal = self.ideal_result(formula, given)
+        error = formula in self.noise.lossy and self.kept(self.noise.lossy[formula], b.sub(as_double(b, result), given))
+        return b.add(ideal, error) if error else ideal
+
+    def _real_result(self, formula: Formula, operands: list[Op]) -> Op:
+        """Return a step's result for its real operands, unrounded. A conversion to a double is dear, so make few."""
+        b, offset = self.b, self.noise.rounding_offset(formula)
+        if formula.step.what in ("add", "sub") and not formula.is_from_floats and not formula.may_round:
+            return as_double(b, formula.exact(b, operands))
+        doubles = formula.as_doubles(b, operands)
+        if term := self.noise.before_offset(formula):
+            doubles[0], offset = self._converted(term), 0
+        return formula.real(b, doubles, offset)
+
+    def _converted(self, old: Op) -> Op:
+        """The product of two doubles is rounded as that of two words would be, and is much quicker."""
+        is_product = old.name == "mul" and old.type is I64 and all(I32.holds(x.range) for x in old.args)
+        if not is_product:
+            return as_double(self.b, self.b.value(old))
+        return self.b.mul(*(as_double(self.b, self.b.convert(self.b.value(x), I32)) for x in old.args))
+
+    def ideal_result(self, formula: Formula, given: Op) -> Op:
+        """Return a step's result for the ideals of its operands. It is `given` for the real ones."""
+        if all(map(self.is_real, formula.data)):
+            return given
+        ideals = [as_double(self.b, self.of(old)) for old in formula.data]
+        count = self.b.values(formula.operands[len(ideals) :])
+        return formula.real(self.b, [*ideals, *count], self.noise.rounding_offset(formula))
 
     def _moved(self, op: Op, args: tuple[Op, ...]) -> Op:
-        name, type = op.name, self.companion_type(op.type)
+        b, name, type = self.b, op.name, self.type_for(op.type)
         if name == "collective":
-            return self.emit(name, type, (self.companion(op.args[0]), *args[1:]), op.attr)
+            return b.emit(name, type, (self.of(op.args[0]), *args[1:]), op.attr)
         if name == "convert":
-            return self._number(op.args[0]) if op.type.lane is not BOOL else self.map[op]
-        ideals = tuple(map(self.companion, op.args))
+            return as_double(b, self.of(op.args[0])) if op.type.lane is not BOOL else b.value(op)
+        if name == "ne" and op.args[1].constant == 0 and op.args[0].resizes and op.args[0].args[0].type.lane is BOOL:
+            return self.of(op.args[0].args[0])  # C has made a number of a comparison, only to test it.
+        ideals = tuple(map(self.of, op.args))
         if name in ("min", "max"):
-            return self.select(self.lt(*ideals), *ideals[:: 1 if name == "min" else -1])
-        return self.unary("abs", self.sub(*ideals)) if name == "abs_diff" else self.emit(name, type, ideals, op.attr)
+            return b.select(b.lt(*ideals), *ideals[:: 1 if name == "min" else -1])
+        return b.unary("abs", b.sub(*ideals)) if name == "abs_diff" else b.emit(name, type, ideals, op.attr)
 
     def _access(self, op: Op, args: tuple[Op, ...], shadow: Shadow) -> None:
+        b = self.b
         if op.name == "clear":
-            self.emit("clear", VOID, (shadow.buffer.ref,))
+            b.emit("clear", VOID, (shadow.buffer.ref,))
             return
         type = memory.accessed_type(op)
         if type.is_vector and type.lane.size != shadow.cell:
             return
-        place = shadow.buffer.ref, self.mul(args[1], shadow.lane.size // shadow.cell)
+        place = shadow.buffer.ref, b.mul(args[1], shadow.lane.size // shadow.cell)
         if op.name == "load":
-            self.known[op] = self.add(as_double(self, self.map[op]), self.load(type.with_lane(shadow.lane), *place))
+            self.known[op] = b.add(as_double(b, b.value(op)), b.load(type.with_lane(shadow.lane), *place))
         elif op.name == "store":
-            self.store(*place, self.convert(self._error(op.args[2]), shadow.lane))
+            b.store(*place, b.convert(self.error(op.args[2]), shadow.lane))
         elif op.attr[0] in ("add", "sub"):
-            self._add_atomically(*place, self._error(op.args[2]), op.attr[0])
+            error = self.error(op.args[2])
+            add_atomically(b, *place, error if op.attr[0] == "add" else b.neg(error))
 
-    def _error(self, old: Op) -> Op:
-        if old not in self.known:
+    def error(self, old: Op) -> Op:
+        if self.is_real(old):
             return const(old.type.with_lane(F64), -0.0)
-        return self.neg(self.sub(as_double(self, self.value(old)), self.known[old]))
+        return self.b.neg(self.b.sub(as_double(self.b, self.b.value(old)), self.of(old)))
 
-    def _add_atomically(self, buffer: Op, offset: Op, error: Op, operation: str) -> None:
-        seen = self.variable("seen", const(I64, 0))
-        with self.loop() as loop:
-            expected = self.get(seen)
-            negated = self.binary(
-                "sub" if operation == "add" else "add", self.sub(0.0, self.astype(expected, F64)), error
-            )
-            found = self.emit(
-                "atomic", I64, (buffer, offset, self.astype(self.neg(negated), I64), expected), ("cmpxchg", True)
-            )
-            self.exit_if(self.eq(found, expected), loop)
-            self.set(seen, found)
+
+class _Weighted(Ideals):
+    def __init__(self, b: "Idealiser", noise: Noise, followed: Container[object], weights: Buffer) -> None:
+        super().__init__(b, noise, followed)
+        self.weights = weights
+
+    def kept(self, line: Line, error: Op) -> Op:
+        weight = self.b.load(F64, self.weights.ref, const(I64, F64.size * self.noise.lines.index(line)))
+        return self.b.mul(self.b.splat(weight, error.type), error)
+
+
+class Idealiser(Accompanying):
+    """Functions of floats are called again only on the first of the `companions`."""
+
+    companions: list[Ideals]  # type: ignore[assignment]
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "ideal":
+            ideal = self.companions[0].known.get(op.args[0])
+            return self.convert(ideal, op.type) if ideal else args[0]
+        value = self.map[op] = op if op.name == "watch" else super().rewrite(op, args)
+        for ideals in self.companions:
+            ideals.follow(op, args)
+        return value
 
     def copy_construct(self, op: Construct) -> None:
         """A choice between values, with no other effect, is made by the ideal of its test."""
-        if op.name != "if" or op.args[0] not in self.known or not _only_chooses(op):
+        if op.name != "if" or op.args[0] not in self.companions[0].known or not _only_chooses(op):
             return super().copy_construct(op)
-        arms = []
         for region in op.regions:
             self.copy_region(region[:-1])
-            arms.append([(self.value(old), self.companion(old)) for old in region[-1].args])
-        for result, (value, ideal), (other_value, other_ideal) in zip(op.results, *arms, strict=True):
-            self.map[result] = self.select(self.value(op.args[0]), value, other_value)
-            self.known[result] = self.select(self.known[op.args[0]], ideal, other_ideal)
+        for result, *arms in zip(op.results, *(region[-1].args for region in op.regions), strict=True):
+            self.map[result] = self.select(*self.values([op.args[0], *arms]))
+            for ideals in self.companions:
+                if result in ideals.followed:
+                    ideals.known[result] = self.select(*map(ideals.of, [op.args[0], *arms]))
 
 
 def _only_chooses(branch: Construct) -> bool:

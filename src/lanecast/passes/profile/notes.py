@@ -12,6 +12,7 @@ from ..instrument.companions import targets_of
 from .formulas import Formula
 
 _FEWEST_BITS_OF_A_LIMIT = 7
+Flows = dict[Op | Buffer, list[Op | Buffer]]  # What each value or buffer goes straight into.
 
 
 class Line(NamedTuple):
@@ -27,9 +28,9 @@ def is_note(op: Op, what: str) -> bool:
     return op.name == "watch" and op.attr.what == what
 
 
-def reached(ops: list[Op], seeds: Iterable[Op], sources: Callable[[Op], Iterable[Op]]) -> set[Op | Buffer]:
-    """Return the values and buffers that the seeds flow into, by jumps, through memory, and as `sources` of others."""
-    flows: dict[Op | Buffer, list[Op | Buffer]] = {}
+def flows_of(ops: list[Op], sources: Callable[[Op], Iterable[Op]]) -> Flows:
+    """Values flow by jumps, through memory, and as `sources` of others."""
+    flows: Flows = {}
     for op in ops:
         pairs: list[tuple[Op | Buffer, Op | Buffer]] = [*zip(op.args, targets_of(op), strict=False)]
         pairs += [(source, op.args[0] if op.name == "watch" else op) for source in sources(op)]
@@ -40,6 +41,10 @@ def reached(ops: list[Op], seeds: Iterable[Op], sources: Callable[[Op], Iterable
         pairs += [(op.args[0].attr, op)] if op.name in ("load", "atomic") else []
         for source, target in pairs:
             flows.setdefault(source, []).append(target)
+    return flows
+
+
+def reached(flows: Flows, seeds: Iterable[Op]) -> set[Op | Buffer]:
     pending: list[Op | Buffer] = list(seeds)
     found = set(pending)
     for value in pending:
@@ -49,7 +54,7 @@ def reached(ops: list[Op], seeds: Iterable[Op], sources: Callable[[Op], Iterable
     return found
 
 
-def operands_of_pure(op: Op) -> Iterable[Op]:
+def _operands_of_pure(op: Op) -> Iterable[Op]:
     return op.args if op.name in PURE or op.name == "collective" else ()
 
 
@@ -64,7 +69,8 @@ class Notes:
         for op in self.ops:
             if op.name in PURE and op.type.is_int:
                 op.range = ranges.infer(op, [arg.range for arg in op.args])
-        self.data = reached(self.ops, [op for op in self.ops if op.name == "load"], operands_of_pure)
+        self.flows = flows_of(self.ops, _operands_of_pure)
+        self.data = reached(self.flows, [op for op in self.ops if op.name == "load"])
         self.ignored = {op for op in uses.addressing(function.body) if op not in self.data and op.name != "const"}
         watches = [op for op in self.ops if is_note(op, "step") and op.args[0] not in self.ignored]
         self.formulas = {watch: Formula(watch) for watch in watches}

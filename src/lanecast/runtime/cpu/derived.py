@@ -1,10 +1,9 @@
 """Runs, in this process, a kernel that was made from the user's in order to study it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from ... import ir, targets
 from ...ir import Grid
@@ -17,6 +16,7 @@ from ..core.arguments import Plain
 from ..core.definition import Definition, Parameter, Signature
 from ..core.device_arrays import Extent, merged
 from .in_process import InProcess
+from .spare_memory import borrow
 
 _LINE = 64
 
@@ -62,7 +62,8 @@ def word(value: int) -> bytes:
 
 def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> Iterator[tuple[Extent, dict[int, int]]]:
     """Yield each run of bytes that a launch may write to, with how far into it each of its arrays starts."""
-    extents = {index: byte_bounds(x) for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size}
+    arrays = [(index, x) for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size]
+    extents = {index: (start := x.ctypes.data, start + x.size) for index, x in arrays}
     for low, high in merged(extents.values()):
         starts = {index: start - low for index, (start, _) in extents.items() if low <= start < high}
         if not starts.keys().isdisjoint(written):
@@ -71,12 +72,17 @@ def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> Iterat
 
 def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Plain]:
     """Replace the arrays that a launch may change by copies, which overlap and are aligned as they are."""
+    return copied(arguments, written_runs(arguments, written))
+
+
+def copied(arguments: Sequence[Plain], runs: Iterable[tuple[Extent, dict[int, int]]]) -> list[Plain]:
     copies = list(arguments)
-    for (low, high), starts in written_runs(arguments, written):
-        room = np.empty(high - low + _LINE, np.uint8)
+    for (low, high), starts in runs:
+        room = borrow(high - low + _LINE)
+        room = room[(low - room.ctypes.data) % _LINE :]
         for index, start in starts.items():
             array = arguments[index]
             assert isinstance(array, np.ndarray)
-            copies[index] = copy = room[(low - room.ctypes.data) % _LINE + start :][: array.size]
+            copies[index] = copy = room[start : start + array.size]
             copy[:] = array
     return copies

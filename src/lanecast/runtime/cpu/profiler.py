@@ -1,7 +1,8 @@
 """Runs the kernels that `passes/profile/` makes, on copies of a launch's arguments, and reads what they measured."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,26 +14,21 @@ from ...ir import Grid
 from ...ir.notes import Scale
 from ...lazy import cached_property
 from ...passes.instrument.flat import flat
-from ...passes.profile.ideals import Idealised, with_ideals
+from ...passes.profile.histograms import BINS, FEWEST_BITS, with_histograms
+from ...passes.profile.ideals import with_errors
+from ...passes.profile.noise import Noise
 from ...passes.profile.notes import Line, note_hidden_steps
-from ...passes.profile.tallies import (
-    BINS,
-    BITS,
-    CAREFUL,
-    FEWEST_BITS,
-    HASTY,
-    SUMS,
-    TABLES,
-    WRAPPED,
-    Layout,
-    with_tallies,
-)
+from ...passes.profile.powers import with_powers
+from ...passes.profile.tallies import Layout, with_tallies
+from ...passes.profile.totals import Table
 from ...pipeline import Recipe
 from ..core.arguments import Plain
 from ..core.compiled import compiling, written_parameters
 from ..core.definition import Definition
-from .derived import Derived, with_copies
+from .derived import Derived, copied, with_copies, written_runs
+from .spare_memory import borrow
 
+_BITS_OF_A_POWER = 36  # The order of a sum changes only later bits, so with these it hardly depends on the threads.
 Array = np.ndarray[Any, Any]
 Facts = TypeVar("Facts")
 Ends = dict[Scale, tuple[float, float]]  # The least and the greatest raw value that was seen in each scale.
@@ -54,8 +50,11 @@ class Tally:
 
 
 def _joined(one: Ends, other: Ends) -> Ends:
-    both = {scale: (*one.get(scale, ()), *other.get(scale, ())) for scale in one | other}
-    return {scale: (min(values), max(values)) for scale, values in both.items()}
+    return {scale: _hull(*one.get(scale, ()), *other.get(scale, ())) for scale in one | other}
+
+
+def _hull(*values: float) -> tuple[float, float]:
+    return min(values), max(values)
 
 
 class Output(NamedTuple):
@@ -65,28 +64,81 @@ class Output(NamedTuple):
     errors: Array
 
 
+class Power(NamedTuple):
+    """The sums of the squares of an output's ideals, of its errors, and of the errors that each line causes."""
+
+    signal: float
+    noise: float
+    by_line: dict[Line, float]
+
+
+class Sources(NamedTuple):
+    """The `lines` that may add noise, the outputs that it reaches, and those of integers that they have no part in."""
+
+    lines: list[Line]
+    noisy_outputs: list[str]
+    exact_outputs: list[str]
+
+
 class Profiler:
-    """`noted` is the definition's kernel, with notes. Each measurement has code of its own, made when it is needed."""
+    """`noted` is the definition's kernel, with notes. Each measurement has code of its own, made when it is needed.
+
+    Measurements first try a quick way. What they learn when it fails is kept for later launches.
+    """
 
     def __init__(self, definition: Definition, noted: ir.Kernel) -> None:
         self.definition = definition
         with compiling():
             self.kernel = flat(noted)
             note_hidden_steps(self.kernel.function)
-        ops = list(ir.walk(self.kernel.function.body))
+        ops, parameters = list(ir.walk(self.kernel.function.body)), list(enumerate(self.kernel.parameters))
         self.sources = {Line.of(op.span): op.span.source for op in ops if op.name == "watch"}
         read = {op.args[0].attr for op in ops if op.name in ("load", "atomic")}
-        self.read = {index for index, parameter in enumerate(self.kernel.parameters) if parameter.buffer in read}
+        self.read = {index for index, parameter in parameters if parameter.buffer in read}
         self.written = set(written_parameters(self.kernel))
-        self.has_wrapped = False
-        self.made: dict[object, tuple[Derived, Any]] = {}
+        arrays = ((index, p) for index, p in parameters if p.buffer and p.buffer.space != "local")
+        self.arrays = tuple([index for index, p in arrays if not p.by_value and p.spelling != LOG_SPELLING])
+        self.read_back = _read_back(self.kernel)
+        self.suspects: tuple[Line, ...] = ()
+        self.clipping: tuple[Line, ...] = ()
+        self.may_sum_as_it_stores = True
+        self._made: dict[object, tuple[Derived, Any]] = {}
+        self._noise: dict[object, Sources] = {}
 
     def code(self, make: Callable[..., tuple[ir.Kernel, Facts]], *options: Any) -> tuple[Derived, Facts]:
-        if (how := (make.__name__, *options)) not in self.made:
+        if (how := (make.__name__, *options)) not in self._made:
             with compiling():
                 kernel, facts = make(self.kernel, *options)
-            self.made[how] = Derived(self.definition, kernel, how, Recipe()), facts
-        return self.made[how]
+            self._made[how] = Derived(self.definition, kernel, how, Recipe()), facts
+        return self._made[how]
+
+    def noise(self, clipping: tuple[Line, ...]) -> Sources:
+        if clipping not in self._noise:
+            with compiling():
+                tainted = (noise := Noise(self.kernel, clipping)).tainted()
+            outputs = [(i, self.kernel.parameters[i].buffer) for i in self.arrays if i in self.written]
+            exact = [self.definition.signature.parameters[index] for index, x in outputs if x not in tainted]
+            names = [p.name for p in exact if isinstance(p.dtype, str) and p.dtype[0] in "iu" and not p.other_dtype]
+            noisy = [self.kernel.parameters[index].name for index, x in outputs if x in noise.noisy]
+            self._noise[clipping] = Sources(noise.lines, noisy, names)
+        return self._noise[clipping]
+
+
+def _read_back(kernel: ir.Kernel) -> set[tuple[int, int]]:
+    """Return the pairs of parameters such that a store to the first may come before a load from the second.
+
+    Without a race, a work-item sees the stores of another only by way of something that orders them.
+    """
+    indices = {parameter.value: index for index, parameter in enumerate(kernel.parameters)}
+    ops, pairs = list(ir.walk(kernel.function.body)), set[tuple[int, int]]()
+    is_ordered = any(op.name in ("barrier", "atomic", "fence", "collective") for op in ops)
+    stored = set(written_parameters(kernel) if is_ordered else ())
+    for op in ops:
+        soon = ir.walk([op]) if op.name == "loop" else [op]
+        stored.update(indices[x.args[0]] for x in soon if x.name == "store" and x.args[0] in indices)
+        if op.name in ("load", "atomic") and op.args[0] in indices:
+            pairs.update((index, indices[op.args[0]]) for index in stored)
+    return pairs
 
 
 class Recording:
@@ -94,100 +146,107 @@ class Recording:
 
     def __init__(self, profiler: Profiler, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.profiler, self.grid = profiler, grid
-        self.arguments = with_copies(arguments, profiler.read)
-        # Tallies need no store that nothing reads back. An array that overlaps one that is read has been copied.
-        unread = sorted(profiler.written - profiler.read)
-        self.unread = tuple([index for index in unread if self.arguments[index] is arguments[index]])
+        runs = list(written_runs(arguments, profiler.read))
+        self.arguments = copied(arguments, runs)
+        # Most measurements need no store that nothing reads back.
+        needed = {store for store, load in profiler.read_back for _, run in runs if store in run and load in run}
+        self.unread = tuple(sorted(profiler.written - needed))
 
-    def _run(self, derived: Derived, written: set[int], more: Sequence[Plain]) -> list[Plain]:
-        arguments = with_copies(self.arguments, written)
+    def _run(self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = ()) -> Sequence[Any]:
+        written = self.profiler.written.difference(unread)
+        arguments = with_copies(self.arguments, written) if written else self.arguments
         if all(self.grid.global_size):
             derived.run(self.grid, [*arguments, *(x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more)])
         return arguments
 
-    def _tally(self, kind: str) -> tuple[Layout, list[list[int]]]:
-        derived, layout = self.profiler.code(with_tallies, kind, self.unread)
-        self._run(derived, self.profiler.written.difference(self.unread), tables := _tables(layout))
-        return layout, [table.tolist() for table in tables]
+    def _totals(self, derived: Derived, table: Table, *more: Array) -> Sequence[Any]:
+        self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread)
+        return table.read(filled)
 
     @cached_property
     def tallies(self) -> dict[Line, Tally]:
-        if not self.profiler.has_wrapped:
-            layout, tables = self._tally(HASTY)
-            if not tables[SUMS][WRAPPED]:
-                return _tallies(layout, tables)
-            self.profiler.has_wrapped = True
-        return _tallies(*self._tally(CAREFUL))
+        while True:
+            derived, layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
+            if not (suspects := layout.suspects(totals := self._totals(derived, layout.table))):
+                return _tallies(layout, totals)
+            self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
 
     def histograms(self) -> dict[Line, Counter[int]]:
-        layout, tables = self._tally(BITS)
-        bins = {line: tables[SUMS][start : start + BINS] for line, start in layout.histograms.items()}
-        return {line: +Counter(dict(enumerate(counts, FEWEST_BITS))) for line, counts in bins.items()}
+        derived, lines = self.profiler.code(with_histograms, self.unread)
+        self._run(derived, [bins := np.zeros(len(lines) * BINS, np.int64)], self.unread)
+        rows = zip(lines, bins.reshape(-1, BINS).tolist(), strict=True)
+        return {line: +Counter(dict(enumerate(counts, FEWEST_BITS))) for line, counts in rows}
 
-    def _ideals(self, is_weighted: bool = False) -> tuple[Derived, Idealised]:
-        return self.profiler.code(with_ideals, any(tally.overflows for tally in self.tallies.values()), is_weighted)
+    @cached_property
+    def _clipped(self) -> tuple[Line, ...]:
+        return tuple(sorted([line for line, tally in self.tallies.items() if tally.saturations or tally.overflows]))
+
+    @cached_property
+    def _clipping(self) -> tuple[Line, ...]:
+        """The lines that have clipped in any launch. So new inputs seldom need new code."""
+        self.profiler.clipping = lines = tuple(sorted({*self._clipped, *self.profiler.clipping}))
+        return lines
 
     @property
-    def noisy_lines(self) -> list[Line]:
-        """The lines that ran, and may have added noise to an output."""
-        ideals = self._ideals()[1]
-        return [line for line in ideals.lines if ideals.shadows and self.tallies.get(line, Tally()).count]
+    def noise(self) -> Sources:
+        return self.profiler.noise(self._clipped)
 
-    @property
-    def exact_outputs(self) -> list[str]:
-        """Name the arrays of integers into which nothing went that was rounded, clamped or wrapped."""
-        indices = sorted(self.profiler.written.intersection(self._ideals()[1].exact))
-        parameters = [self.profiler.definition.signature.parameters[index] for index in indices]
-        plain = [p for p in parameters if p.space == "global" and isinstance(p.dtype, str) and not p.other_dtype]
-        return [p.name for p in plain if p.dtype[0] in "iu" and not p.by_value]
+    def powers(self) -> dict[str, Power] | None:
+        """Return those of the noisy outputs, if one run can find them."""
+        profiler, found = self.profiler, {}
+        derived, powers = profiler.code(with_powers, self._clipping, profiler.arrays, self.unread)
+        if not powers or not profiler.may_sum_as_it_stores:
+            return None
+        marks = [borrow(np.size(self.arguments[index])) for index in powers.outputs]
+        for marked in marks:
+            marked.fill(0)
+        totals = self._totals(derived, powers.table, *marks) if marks else ()
+        for (index, sums), marked in zip(powers.outputs.items(), marks, strict=True):
+            if totals[sums.read_back] or totals[sums.written] != np.count_nonzero(marked.view(np.bool_)):
+                profiler.may_sum_as_it_stores = False
+                return None
+            by_line = {line: _steady(totals[place]) for line, place in sums.by_line.items()}
+            power = Power(_steady(totals[sums.signal]), _steady(totals[sums.noise]), by_line)
+            if not math.isfinite(power.signal + power.noise + sum(by_line.values())):
+                return None
+            found[profiler.kernel.parameters[index].name] = power
+        return found
 
     def outputs(self, only: Line | None = None) -> dict[str, Output]:
         """Return the noisy outputs. Their errors are against a run in which all lines are ideal, or all but `only`."""
-        (derived, ideals), errors = self._ideals(is_weighted=bool(only)), dict[int, Plain]()
-        if not ideals.shadows:
+        (derived, shadows), errors = self.profiler.code(with_errors, self._clipping, bool(only)), dict[int, Any]()
+        if not shadows:
             return {}
-        for index, (_, cell, lane, _) in ideals.shadows.items():
+        for index, (_, cell, lane, _) in shadows.items():
             given = self.arguments[index]
             cells = (given if isinstance(given, int) else len(given)) // cell + 1
             errors[index] = cells * lane.size if isinstance(given, int) else np.zeros(cells, f"f{lane.size}")
-        weights: list[Array] = [np.array([line == only for line in ideals.lines], np.float64)] * bool(only)
-        arguments, outputs = self._run(derived, self.profiler.written, [*errors.values(), *weights]), {}
-        for index, (_, cell, _, stored) in ideals.shadows.items():
-            parameter, values, own = self.profiler.kernel.parameters[index], arguments[index], errors[index]
-            is_output = not parameter.by_value and parameter.spelling != LOG_SPELLING
-            is_of_one_type = stored and stored.size == cell and stored is not ir.BF16
-            if (
-                is_output
-                and is_of_one_type
-                and stored
-                and isinstance(values, np.ndarray)
-                and isinstance(own, np.ndarray)
-            ):
-                outputs[parameter.name] = Output(values[: cell * (len(own) - 1)].view(f"{stored.kind}{cell}"), own[:-1])
+        lines = self.profiler.noise(self._clipping).lines
+        weights: list[Array] = [np.array([line == only for line in lines], np.float64)] * bool(only)
+        arguments, outputs = self._run(derived, [*errors.values(), *weights]), {}
+        for index, shadow in shadows.items():
+            if index in self.profiler.arrays and shadow.stored and shadow.is_of_plain_numbers:
+                own = errors[index][:-1]
+                values = np.frombuffer(arguments[index], f"{shadow.stored.kind}{shadow.cell}", len(own))
+                outputs[self.profiler.kernel.parameters[index].name] = Output(values, own)
         return outputs
 
 
-def _tables(layout: Layout) -> list[Array]:
-    starts = [0 if table == SUMS else type.min for table, type in enumerate(TABLES)]
-    return [
-        np.full(size, start, f"i{type.size}") for size, start, type in zip(layout.sizes, starts, TABLES, strict=True)
-    ]
+def _steady(power: float) -> float:
+    fraction, exponent = math.frexp(power)
+    return math.ldexp(round(fraction * 2**_BITS_OF_A_POWER, 0), exponent - _BITS_OF_A_POWER)
 
 
-def _tallies(layout: Layout, tables: list[list[int]]) -> dict[Line, Tally]:
-    """A line has run as often as its busiest statement; or if none starts on it, as its busiest step."""
-    tallies, sums = defaultdict[Line, Tally](Tally), tables[SUMS]
-    with_statements = {Line.of(span) for span, is_statement in layout.runs if is_statement}
-    for (span, is_statement), counters in layout.runs.items():
-        if is_statement or Line.of(span) not in with_statements:
-            tally = tallies[Line.of(span)]
-            tally.count = max(tally.count, sum(sums[counter] for counter in counters))
+def _tallies(layout: Layout, totals: Sequence[int]) -> dict[Line, Tally]:
+    tallies = defaultdict[Line, Tally](Tally)
+    for line, places in layout.runs.items():
+        tallies[line].count = max([sum([totals[counter] for counter in counters]) for counters in places])
     for (line, saturates), index in layout.clips.items():
-        setattr(tallies[line], "saturations" if saturates else "overflows", sums[index])
+        setattr(tallies[line], "saturations" if saturates else "overflows", totals[index])
     for extremes, index in layout.extremes.items():
-        complement, greatest = tables[extremes.table][index : index + 2]
-        if ~complement <= greatest:
-            ends = {extremes.scale: (extremes.value(~complement), extremes.value(greatest))}
-            own = tallies[extremes.line].results if extremes.is_result else tallies[extremes.line].clipped
-            own |= _joined(own, ends)
+        (line, scale, _, limits), (least, greatest) = extremes, totals[index : index + 2]
+        ends = [extremes.value(least), extremes.value(greatest)] if least <= greatest else []
+        if ends := [end for end in ends if not (limits and limits[0] <= end <= limits[1])]:
+            own = tallies[line].clipped if limits else tallies[line].results
+            own[scale] = _hull(*own.get(scale, ()), *ends)
     return dict(tallies)

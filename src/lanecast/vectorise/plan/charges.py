@@ -9,7 +9,7 @@ from ...lazy import cached_property
 from ...targets import Target
 from ..emit.spreads import Spreads
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, VECTOR, Charge, registers
-from ..folds import is_update
+from ..folds import is_tally, is_update
 from .joined_terms import summed_across
 
 LANES_ON = 0.2  # A guess at the share of work-items that a rare branch or an early exit takes.
@@ -104,6 +104,8 @@ class Charger:
             return [Charge(ONCE, cycles * count, count, MEMORY), Charge(ONCE, check, 2 * bool(check), SCALAR)]
         if op.name != "atomic":
             return [Charge(type.bits, cycles, 1, MEMORY)]  # Each lane's copy of one element of a private array.
+        if is_tally(op):
+            return [Charge(type.bits, prices.vector), Charge(ONCE, cycles, 1, MEMORY)]
         if is_update(op, self._uses) and op.args[1] not in self.varying:
             return [Charge(type.bits, prices.vector), Charge(ONCE, cycles + 6 * prices.shuffle, 8)]
         if is_update(op, self._uses) and buffer.exclusive:
