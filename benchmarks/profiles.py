@@ -1,5 +1,9 @@
-"""How many times as long as a plain launch a profile takes, on one thread: python benchmarks/profiles.py"""
+"""How many times as long as a plain launch a profile takes, by default on one thread.
 
+    python benchmarks/profiles.py [THREADS]
+"""
+
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -96,7 +100,7 @@ def measure(kernel: lc.Kernel, grid: Any, arguments: list[Any]) -> str:
 
 
 if __name__ == "__main__":
-    lc.set_threads(1)
+    lc.set_threads(int(sys.argv[1]) if sys.argv[1:] else 1)
     for size in SAMPLES:
         for name, *launch in cases(size):
             print(f"{name}, {size}: {measure(*launch)}", flush=True)

@@ -62,7 +62,7 @@ def oclgrind_finds_a_race(launch):
 
 def race_in(kernel, range_, arguments, **keywords):
     """Only the search runs, and not the launch that would follow it."""
-    definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
+    _, definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
     try:
         RaceFinder(definition, find_target("host")).check(grid, plain)
     except lc.CheckError as error:

@@ -207,7 +207,7 @@ def test_reports_add_up_and_keep_no_reference_to_the_inputs(gain):
 
 
 def test_a_kernel_in_place_runs_once_and_faults_as_usual(gain):
-    report = gain.profile(2, x := np.int16([1000, -5]), x)
+    report = gain.profile(2, x := np.int16([1000, -5]), out=x)
     assert (x.tolist(), report.lines[5].high) == ([1200, -5], 1200 * Q15)
     with pytest.raises(lc.BoundsError):
         gain.profile(3, x, x)
@@ -314,3 +314,23 @@ def test_words_of_either_sign_and_an_unstable_ideal():
     assert [(line.overflows, line.high) for line in (report.lines[3], report.lines[4])] == [(2, 16), (1, 2**63)]
     squaring = kernel("x: lc.Array[lc.i32]", "for t in range(1, 10):\n    x[t] = x[t - 1] * x[t - 1]")
     assert squaring.profile(1, np.full(10, 3, np.int32)).snr == {"x": pytest.approx(0)}
+
+
+@pytest.mark.parametrize(
+    ("python", "c"),
+    [
+        ("(a + (1 << n[0] - 1)) >> n[0]", "(a + (1 << *n) / 2) >> *n"),
+        ("(a + (n[0] + 5) // 2) // (n[0] + 5)", "(a + 40000 + (*n + 5) / 2) / (*n + 5) - 5000"),
+        ("(a >> 3) + (a >> 2 & 1)", "(a >> *n) + ((a & 7) > 3 ? 1 : 0)"),
+    ],
+    ids=["half of a step", "half of a divisor", "a bit after the shift"],
+)
+def test_the_ideal_leaves_out_rounding_that_is_written_by_hand(python, c):
+    for k in in_both_languages(
+        "x: lc.Array[lc.i16], n: lc.Array[lc.u8], out: lc.Array[lc.i16]",
+        f"a = x[i]\nout[i] = lc.i16({python})",
+        "global const short *x, global const uchar *n, global short *out",
+        f"short a = x[i];\nout[i] = {c};",
+    ):
+        report = k.profile(100, SHORTS[0], np.uint8([3]), out := np.zeros(100, np.int16))
+        assert report.snr["out"] == pytest.approx(snr(out.tolist(), [Fraction(x, 8) for x in SHORTS[0].tolist()]))

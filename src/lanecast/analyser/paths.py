@@ -67,6 +67,8 @@ class _Paths:
             elif _is_watch(op, "no result"):
                 message = f"'{op.attr.subject}' can reach its end without a return, and then gives zero"
                 self.found[op] = warning("missing-return", op, message)
+            elif _is_watch(op, "no case") and op.attr.subject:
+                return  # As Clang does, trust an enum to have one of its values.
             elif op in self.setters:
                 unset -= {op.attr}
             elif op in self.reads and op.attr in unset:

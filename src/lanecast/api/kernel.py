@@ -120,7 +120,7 @@ class Kernel:
         with lock:
             from ..runtime.cpu.races import RaceFinder
 
-        definition, grid, plain = self._on_the_host(range_, arguments, keywords)
+        _, definition, grid, plain = self._on_the_host(range_, arguments, keywords)
         if definition.key not in self._race_finders:
             if len(self._race_finders) > _FINDERS_KEPT:
                 self._race_finders.clear()
@@ -130,17 +130,17 @@ class Kernel:
 
     def _on_the_host(
         self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[Definition, ir.Grid, list[Plain]]:
-        """Check a launch, and return what it takes to run code that is derived from the kernel's."""
+    ) -> tuple[Any, Definition, ir.Grid, list[Plain]]:
+        """Check a launch, and return its form, and what it takes to run code that is derived from the kernel's."""
         form, given = self._form_for(arguments)
         definition = self._definition_of(form)
         grid, binder = definition.signature.grid(range_, keywords), Binder(definition.signature)
         if not find_target(self.target).gpu:
-            return definition, grid, binder.bind(given)
+            return form, definition, grid, binder.bind(given)
         with lock:
             from ..runtime.cuda.fetching import fetched
 
-        return definition, grid, fetched(binder, given)
+        return form, definition, grid, fetched(binder, given)
 
     def _launcher(self, range_: Any) -> Launch:
         if self._definition.signature.allows_uneven_groups:

@@ -206,10 +206,10 @@ class Profile:
 
 def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Profile:
     """The launch itself is an ordinary one, so its results and its errors are too."""
-    definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
+    form, definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
     profiler = kernel._profiler
     if not profiler or profiler.definition.key != definition.key:
-        form, fresh = kernel._form_for(arguments)[0], kernel._with(kernel.target, kernel._recipe)
+        fresh = kernel._with(kernel.target, kernel._recipe)
         with compiling(), taking_notes():
             noted = fresh._definition_of(form).build()
         profiler = kernel._profiler = Profiler(definition, noted)

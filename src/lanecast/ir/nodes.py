@@ -182,7 +182,8 @@ class Watch(NamedTuple):
     | `unwritten` | A private buffer, or none | Without a buffer, the `Variable` that has no value yet |
     | `fences` | The flags of the barrier that follows | None |
     | `half` | How far up its byte lies the half that the next load, or pair of atomics, is for | None |
-    | `no result`, `no case` | None: a function ends with no `return`, or no case matches | The function's name |
+    | `no result` | None: a function ends with no `return` | The function's name |
+    | `no case` | None: no case of a `switch` matches | Whether the cases are all the values of an enum |
     | `copied` | A load whose bytes are only moved, and may be padding | None |
     """
 

@@ -62,6 +62,12 @@ int first_set(global int *flags)
     for (int k = 0; 1; k++) if (flags[k]) return k;
 }
 
+enum side { LEFT, RIGHT };
+int step_to(enum side side)
+{
+    switch (side) { case LEFT: return -1; case RIGHT: return 1; }
+}
+
 kernel void set_in_time(global int *out, int n)
 {
     int both, again, last, chosen, tested, once;  // This is a comment, \
@@ -84,7 +90,7 @@ kernel void together(global int *out, int n)
 {
     local int count;
     int l = get_local_id(0);
-    if (get_group_id(0) >= n) return;
+    if (get_group_id(0) >= n || get_global_id(0) / get_local_size(0) >= n || get_global_id(0) - l >= n) return;
     for (int k = l; k < n; k += 64) { if (out[k]) break; count = k; }
     for (int s = 32; s > 0; s /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -109,3 +109,10 @@ kernel void parted(global int *out, int n)
     barrier(CLK_LOCAL_MEM_FENCE);       // divergent-barrier: only part
     out[l] = 1;
 }
+
+kernel void parted_by_rows(global int *out, int height)
+{
+    if (get_global_id(1) >= height) return;
+    barrier(CLK_LOCAL_MEM_FENCE);       // divergent-barrier: only part
+    out[get_local_id(1)] = 1;
+}

@@ -74,6 +74,7 @@ class Context(ABC):
         self.diagnostics = diagnostics
         self.errors = 0
         self.constant_bytes = 0
+        self.enums: list[set[str]] = []  # The names of each one's values.
         self.b = Emitter()
         self.b.widen_vec3 = options.widen_vec3
         self.scopes: list[dict[str, Symbol]] = [{name: Qualified(type) for name, type in types.NAMED.items()}, {}]

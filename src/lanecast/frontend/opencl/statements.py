@@ -142,7 +142,8 @@ class Statements(Declarations):
                 matches = b.eq(value, low) if low == high else b.and_(b.le(low, value), b.le(value, high))
                 b.exit_if(matches, blocks[case])
             if not defaults:
-                b.watch("no case")
+                names = {case.value.name for case in labels if isinstance(case.value, s.Name)}
+                b.watch("no case", subject=names in self.enums)
             b.exit(blocks[defaults[0]] if defaults else end)
 
         with b.block() as end, self.scope():

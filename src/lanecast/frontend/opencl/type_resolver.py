@@ -227,6 +227,7 @@ class TypeResolver(NarrowFormats):
                 if lane is ir.U64 or lane.clamp(values[-1]) == values[-1]
             )
             self.declare(name.text, of(ir.const(lane, values[-1])), name.span)
+        self.enums.append({name.text for name, _ in node.members})
         # As in Clang, an enum with no negative value is unsigned.
         span = min(values[1:], default=0), max(values[1:], default=0)
         narrow = (ir.U8, ir.I8, ir.U16, ir.I16) if any(a.name == "packed" for a in node.attributes) else ()

@@ -12,6 +12,7 @@ from ...analysis import memory
 from ...ir import BF16, BOOL, F32, F64, I32, I64, PURE, VOID, Buffer, Construct, Kernel, Op, Type, const, walk
 from ..float_atomics import add_atomically
 from ..instrument.companions import Accompanying, Companions
+from .by_hand import ALWAYS
 from .formulas import Formula, as_double
 from .measuring import measuring
 from .noise import Noise, follows_ideals
@@ -110,13 +111,24 @@ class Ideals(Companions):
 
     def _real_result(self, formula: Formula, operands: list[Op]) -> Op:
         """Return a step's result for its real operands, unrounded. A conversion to a double is dear, so make few."""
-        b, offset = self.b, self.noise.rounding_offset(formula)
+        b, offset = self.b, self.noise.by_hand.offset(formula)
         if formula.step.what in ("add", "sub") and not formula.is_from_floats and not formula.may_round:
-            return as_double(b, formula.exact(b, operands))
-        doubles = formula.as_doubles(b, operands)
-        if term := self.noise.before_offset(formula):
-            doubles[0], offset = self._converted(term), 0
-        return formula.real(b, doubles, offset)
+            quotient = self.noise.incremented.get(formula)
+            return as_double(b, b.value(quotient) if quotient else formula.exact(b, operands))
+        doubles, maker = formula.as_doubles(b, operands), self.notes.makers.get(formula.operands[0])
+        is_exact_sum = maker and maker.step.what == "add" and maker not in self.noise.lossy and not any(maker.gains)
+        if offset and maker and is_exact_sum and maker.operands[1].constant == offset:
+            return formula.real(b, [self._converted(maker.operands[0]), *doubles[1:]])
+        return self._unrounded(formula, doubles)
+
+    def _unrounded(self, formula: Formula, operands: list[Op]) -> Op:
+        b, by_hand = self.b, self.noise.by_hand
+        if formula in self.noise.incremented:
+            return operands[0]
+        value = formula.real(b, operands, by_hand.offset(formula))
+        if not (when := by_hand.half_added(formula)):
+            return value
+        return b.sub(value, 0.5) if when == ALWAYS else b.select(b.eq(operands[1], 0), value, b.sub(value, 0.5))
 
     def _converted(self, old: Op) -> Op:
         """The product of two doubles is rounded as that of two words would be, and is much quicker."""
@@ -127,11 +139,10 @@ class Ideals(Companions):
 
     def ideal_result(self, formula: Formula, given: Op) -> Op:
         """Return a step's result for the ideals of its operands. It is `given` for the real ones."""
-        if all(map(self.is_real, formula.data)):
+        if all(map(self.is_real, self.noise.data(formula))):
             return given
-        ideals = [as_double(self.b, self.of(old)) for old in formula.data]
-        count = self.b.values(formula.operands[len(ideals) :])
-        return formula.real(self.b, [*ideals, *count], self.noise.rounding_offset(formula))
+        ideals = [as_double(self.b, self.of(old)) for old in self.noise.data(formula)]
+        return self._unrounded(formula, [*ideals, *self.b.values(formula.operands[len(formula.data) :])])
 
     def _moved(self, op: Op, args: tuple[Op, ...]) -> Op:
         b, name, type = self.b, op.name, self.type_for(op.type)

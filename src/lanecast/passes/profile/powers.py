@@ -71,7 +71,7 @@ class _OneLine(Ideals):
         return old not in self.followed if old in self.reach else super().is_real(old)
 
     def ideal_result(self, formula: Formula, given: Op) -> Op:
-        is_reached = any(old in self.reach for old in formula.data)
+        is_reached = any(old in self.reach for old in self.noise.data(formula))
         return super().ideal_result(formula, given) if is_reached else self.ideals.known[formula.result]
 
     def difference(self, old: Op) -> Op:

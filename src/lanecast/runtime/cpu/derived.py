@@ -15,10 +15,12 @@ from ..core import cache
 from ..core.arguments import Plain
 from ..core.definition import Definition, Parameter, Signature
 from ..core.device_arrays import Extent, merged
+from ..core.spare_memory import SpareMemory
 from .in_process import InProcess
-from .spare_memory import borrow
 
 _LINE = 64
+# A study frees several blocks at once, and glibc then gives even small ones back.
+borrow = SpareMemory(blocks=4, fewest_bytes=1 << 17).borrow
 
 
 class Derived:

@@ -25,8 +25,7 @@ from ...pipeline import Recipe
 from ..core.arguments import Plain
 from ..core.compiled import compiling, written_parameters
 from ..core.definition import Definition
-from .derived import Derived, copied, with_copies, written_runs
-from .spare_memory import borrow
+from .derived import Derived, borrow, copied, with_copies, written_runs
 
 _BITS_OF_A_POWER = 36  # The order of a sum changes only later bits, so with these it hardly depends on the threads.
 Array = np.ndarray[Any, Any]
