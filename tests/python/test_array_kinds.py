@@ -62,6 +62,28 @@ def test_torch():
         double(a.detach().conj().imag, torch.zeros(3))
 
 
+def test_small_calls_on_tensors():
+    torch, product = pytest.importorskip("torch"), PRODUCT.on("host")
+    x, array = torch.arange(-6.0, 6).reshape(3, 4), np.arange(-6, 6, dtype=np.float32).reshape(3, 4)
+    for _ in range(2):
+        calls = python_calls(lambda: (product(array, x), product.sum(x, x), lc.convert(x, torch.float8_e5m2)))
+        assert torch.equal(product(array, x), x * x) and torch.equal(product(x.T, x.T), (x * x).T)
+        assert torch.equal(product.sum(x, x), (x * x).sum())
+        assert torch.equal(lc.convert(lc.convert(x, torch.float8_e5m2), torch.float32), x)
+        assert torch.equal(lc.convert(x, lc.i4), x.char().view(torch.uint8) & 15)
+        out = torch.empty(3, 4)
+        assert product(x, x, out=out) is out and torch.equal(out, x * x)
+    assert "apply" not in calls
+    assert torch.equal(product(torch.nn.Parameter(x), x[0]), x * x[0])
+    with pytest.raises(ValueError, match="read-only"):
+        product(x, x, out=torch.nn.Parameter(out))
+    with pytest.raises(ValueError, match="detach"):
+        product(x, x.clone().requires_grad_())
+    with pytest.raises(TypeError, match="negated"):
+        product(x, torch._neg_view(x))
+    assert x.resize_(100).shape == (100,)
+
+
 def test_jax():
     jax = pytest.importorskip("jax")
     array = jax.numpy.asarray(GRID)

@@ -42,6 +42,11 @@ def test_one_kernel_for_any_dtype():
         double[2](np.array(["a"]), out)
 
 
+def test_the_limits_of_any_dtype():
+    body = "a[:2] = np.iinfo(a.dtype).max, a.dtype.type(7)\nb[:2] = np.finfo(b.dtype).eps, np.amax(b[2:])"
+    agrees_with_cpython(body, 1, np.zeros(2, np.int16), np.float32([0, 0, 3, 2]))
+
+
 def test_keywords_and_defaults():
     scale = kernel("a: lc.Array[lc.f32], gain: float = 2, *, bias: lc.f32 = 0.5", "a[i] = a[i] * gain + bias", "host")
     a = np.ones(4, np.float32)

@@ -126,6 +126,7 @@ def test_several_results_complex_numbers_and_other_types():
     pixels = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
     assert function("p: 'uchar3'", "p.zyx").max(pixels).tolist() == [59, 58, 57]
     assert_same(SAME.on("interp").sum(np.ones(300, ml_dtypes.bfloat16)), ml_dtypes.bfloat16(300))
+    assert_same(SAME.sum(np.float32([2**30, 1]), dtype=np.float64), np.float64(2**30 + 1))
     with pytest.raises(TypeError, match="no order"):
         SAME.max(z)
 
@@ -159,6 +160,9 @@ def test_small_calls_run_no_python_and_still_see_changes():
         ("SAME.sum(a, a)", TypeError, "too many"),
         ("SAME.sum(3, axis=0)", TypeError, "needs an array"),
         ("SAME.sum(a > 0, axis=1, out=np.zeros(2, np.int8))", TypeError, "cannot hold every int64"),
+        ("SAME.sum(a, dim=0)", TypeError, "no keyword 'dim'"),
+        ("SAME.max(a, dtype=float)", TypeError, "no keyword 'dtype'"),
+        ("SAME.sum(a, dtype=np.int32)", TypeError, "is int64"),
         ("PRODUCT.sum(a, a.T)", ValueError, "cannot be broadcast"),
     ],
 )

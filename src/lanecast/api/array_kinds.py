@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from ..diagnostics import ArgumentValueError
 from ..lazy import lock
 from ..runtime.choice import target_for_arrays
 from ..runtime.core.layouts import AnyArray
+from ..runtime.core.sharing import as_array
+from ..runtime.core.tensors import as_tensor, numpy_dtype
+from ..runtime.cpu.known_objects import learn_tensors
 from .recycling import recycled
 from .repeats import Launched
 
@@ -28,6 +32,10 @@ class ArrayKind:
     def view(self, thing: Any) -> AnyArray | None:
         """Return what stands for an array that NumPy cannot view. Its elements must not be touched."""
         return None
+
+    def readable(self, thing: Any) -> AnyArray | None:
+        """Return NumPy's view of an operand, if it is an array."""
+        return as_array(thing)
 
     def behind(self, value: Any) -> Any:
         """Return what a launch, or another call, takes for a view of an operand or a result."""
@@ -52,20 +60,32 @@ class ArrayKind:
         """Return what the caller gets for memory that `empty` gave."""
         return array if array.ndim else array[()]
 
+    def from_numpy(self, result: Any) -> Any:
+        """Return what the caller gets for the result of a call on NumPy's arrays. A Python integer stays one."""
+        return result if type(result) is int else self.result(np.asarray(result))
+
 
 class _Torch(ArrayKind):
     def __init__(self, torch: Any, tensors: Sequence[Any]) -> None:
         self.torch = torch
+        learn_tensors()
         needs_gradient = any(x.requires_grad and not isinstance(x, torch.nn.Parameter) for x in tensors)
         if needs_gradient and torch.is_grad_enabled():
             raise ArgumentValueError("a tensor requires a gradient, which the result would not have: pass x.detach()")
 
+    def readable(self, thing: Any) -> AnyArray | None:
+        """A tensor's own `__dlpack__` takes ten times as long, and after `numpy()` it could never be resized."""
+        torch = self.torch
+        if type(thing) is not torch.Tensor or thing.layout != torch.strided or thing.is_neg() or thing.is_conj():
+            return as_array(thing)
+        if (dtype := numpy_dtype(thing.dtype)) is None:
+            return as_array(thing)
+        bits = {1: torch.uint8, 2: torch.int16}.get(dtype.itemsize)  # NumPy imports no narrow float but as its bits.
+        capsule = torch.to_dlpack(thing.view(bits) if bits else thing)
+        return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule)).view(dtype)
+
     def result(self, array: AnyArray) -> Any:
-        """PyTorch imports the floats of `ml_dtypes` only as their bits. Those that it lacks stay so."""
-        if array.dtype.type.__module__ == "numpy":
-            return self.torch.from_numpy(array)
-        bits = self.torch.from_numpy(array.view(f"u{array.itemsize}"))
-        return bits.view(getattr(self.torch, array.dtype.name, bits.dtype))
+        return as_tensor(array)
 
 
 class _Jax(ArrayKind):

@@ -35,7 +35,7 @@ class _Reducing:
         if "torch" in modules and torch_graphs():
             return general
         call = function._small_calls.setdefault(self.name, SmallCalls(general)).native()
-        call.__doc__ = self.__doc__
+        call.__name__, call.__doc__ = self.name, self.__doc__
         setattr(function, self.name, call)
         return call
 
@@ -46,14 +46,15 @@ def _reduce(
     /,
     *operands: Any,
     axis: Any = None,
+    dtype: Any = None,
     keepdims: bool = False,
     out: Any = None,
     **named: Any,
 ) -> Any:
     operands = *operands, *named.values()
     if "torch" in modules and (graphs := torch_graphs()):
-        return graphs.reduced(function, name, tuple(named), operands, axis, keepdims, out)
-    return function._reduction_for(name, tuple(named)).apply(operands, axis, keepdims, out)
+        return graphs.reduced(function, name, tuple(named), dtype, operands, axis, keepdims, out)
+    return function._reduction_for(name, tuple(named), dtype).apply(operands, axis, keepdims, out)
 
 
 class Elementwise(Compilable):
@@ -70,7 +71,7 @@ class Elementwise(Compilable):
         self.function, self.__name__ = function, function.name
         self._operation = Operation(function.name, function, (), target, checks)
         self._by_keywords: dict[tuple[str, ...], Operation] = {(): self._operation}
-        self._reductions: dict[tuple[str, tuple[str, ...]], Reduction] = {}
+        self._reductions: dict[tuple[Any, ...], Reduction] = {}
         self._small_calls: dict[str, SmallCalls] = {}  # By the name of the reduction.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,14 +93,14 @@ class Elementwise(Compilable):
             self._by_keywords[keywords] = Operation(self.__name__, self.function, (), target, checks, keywords)
         return self._by_keywords[keywords]
 
-    def _reduction_for(self, name: str, keywords: tuple[str, ...]) -> Reduction:
-        if (name, keywords) not in self._reductions:
+    def _reduction_for(self, name: str, keywords: tuple[str, ...], dtype: Any) -> Reduction:
+        if (key := (name, keywords, repr(dtype))) not in self._reductions:
             with lock:
                 from .reductions import Reduction
 
-            small_calls = None if keywords else self._small_calls.get(name)
-            self._reductions[name, keywords] = Reduction(name, self._operation_for(keywords), small_calls)
-        return self._reductions[name, keywords]
+            small_calls = None if keywords or dtype is not None else self._small_calls.get(name)
+            self._reductions[key] = Reduction(name, self._operation_for(keywords), dtype, small_calls)
+        return self._reductions[key]
 
     def on(self, target: TargetName, checks: str | None = None) -> Elementwise:
         """Return the same function for another target, or with other checks."""

@@ -13,6 +13,7 @@ from ..runtime.core.device_arrays import StandIns
 from ..runtime.core.dtypes import is_number
 from ..runtime.core.gpu_arrays import DEFAULT_STREAM, View, glance, view_of
 from ..runtime.core.layouts import AnyArray
+from ..runtime.core.tensors import torch_dtype
 from ..runtime.cuda import devices, driver
 from .array_kinds import ArrayKind, instances
 from .repeats import Launched
@@ -195,9 +196,7 @@ class _Jax(_Library):
 
 class _Torch(_Library):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
-        torch = sys.modules["torch"]
-        own = getattr(torch, dtype.name, getattr(torch, _bits_of(dtype)))
-        return torch.empty_permuted(shape, order, dtype=own, device=self.model.device)
+        return sys.modules["torch"].empty_permuted(shape, order, dtype=torch_dtype(dtype), device=self.model.device)
 
     def copy(self, array: Any) -> Any:
         return array.detach().clone()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache, partial
 from operator import is_
@@ -164,6 +164,8 @@ class Operation:
             self.check_wrapped(out)
             return map_wrapped(partial(self.apply, out=None), operands)
         kind = NUMPY if is_ordinary else kind_of([*operands, *given])
+        if not is_ordinary and kind.target == "host":
+            return self.on_views(kind, operands, out, self._call_with_constants)
         values, outputs = self.operands(operands, kind), [self.output(x, kind) for x in given]
         formals, wanted, placed = self.formals(values), tuple(map(self.type_of, outputs)), self.for_arrays(kind)
         flat, types = placed._variant(formals, wanted, {})
@@ -180,6 +182,20 @@ class Operation:
                 self._for_any_shapes[_dtypes_and_ranks(operands)] = AnyShapes(launched)
         results = given or list(map(kind.result, outputs))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _call_with_constants(self, *operands: Any, out: Any = None) -> Any:
+        return self.small_calls.call(*operands, *self.constants, out)
+
+    def on_views(self, kind: ArrayKind, operands: Sequence[Any], out: Any, call: Callable[..., Any]) -> Any:
+        """Make a call on NumPy's views of another library's arrays, so that it can go any of the quick ways."""
+        views = [self._operand(thing, kind) for thing in operands]
+        if out is None:
+            results = call(*views)
+            return tuple(map(kind.from_numpy, results)) if isinstance(results, tuple) else kind.from_numpy(results)
+        call(
+            *views, out=tuple([self.output(x, kind) for x in out]) if isinstance(out, tuple) else self.output(out, kind)
+        )
+        return out[0] if isinstance(out, tuple) and len(out) == 1 else out
 
     def _remember(self, key: tuple[Any, ...], launched: Launched, arguments: list[Any], has_out: bool) -> None:
         if len(self._repeats) > _REPEATS_KEPT:
@@ -229,7 +245,7 @@ class Operation:
         try:
             if (array := kind.view(thing)) is not None:
                 return array
-            array = np.asarray(thing) if isinstance(thing, np.void) else as_array(thing)
+            array = np.asarray(thing) if isinstance(thing, np.void) else kind.readable(thing)
             array = collected(thing) if array is None else array
         except (TypeError, ValueError, BufferError, RuntimeError) as problem:
             raise ArgumentTypeError(f"{self.name} cannot take this {type(thing).__name__}: {problem}") from None
@@ -266,6 +282,9 @@ class Operation:
     @cached_property
     def _takes_vectors(self) -> bool:
         return any(hint and hint.lanes for _, hint in self._declared)
+
+    def unknown_keywords(self) -> list[str]:
+        return [name for name in self.keywords if name not in dict(self._declared)]
 
     def _parameters(self, count: int) -> list[tuple[str, NumberType | None]]:
         """Return the name and the annotation that go with each of so many operands."""

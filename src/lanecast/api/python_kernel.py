@@ -191,7 +191,8 @@ class PythonKernel(Kernel):
             formal, rank, given = formals[wrong[0]], assumed[wrong[0]].rank, layouts[wrong[0]].rank
             remedy = "pass x.reshape(-1), which is a view only if x is contiguous" if rank == 1 else "reshape it"
             message = f"is used with {rank} {'axis' if rank == 1 else 'axes'}, but the array has {given}: {remedy}"
-            raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}") from None
+            why = f"With the axes that were given, {cause.message} ({cause.span})"
+            raise ArgumentValueError(f"{self.name}: parameter '{formal.name}' ({formal}) {message}. {why}") from None
 
     def _form_for(self, arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         variant = self._variant_for(arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +13,7 @@ from numpy import ndarray
 
 from ..diagnostics import ArgumentTypeError, ArgumentValueError, CheckError, CompileError
 from ..frontend.python.interface import BLOCK, LANES, SUM_OVERFLOW, Formal, Stage, Sweep, Watch
-from ..frontend.python.types import element_dtype
+from ..frontend.python.types import as_type, element_dtype, find_element
 from ..ir.layouts import Layout
 from ..pipeline import Recipe
 from ..runtime.choice import find_target
@@ -83,17 +84,24 @@ def _stand_in(shape: tuple[int, ...], itemsize: int) -> AnyArray:
 
 
 class Reduction:
-    """`small_calls` learns those calls that need no Python the next time."""
+    """Any `dtype` is that of the terms and the result. `small_calls` learns the calls that need no Python next time."""
 
-    def __init__(self, name: str, operation: Operation, small_calls: SmallCalls | None) -> None:
-        self.name, self.operation, self.small_calls = name, operation, small_calls
+    def __init__(
+        self, name: str, operation: Operation, dtype: Any = None, small_calls: SmallCalls | None = None
+    ) -> None:
+        self.name, self.operation, self.dtype, self.small_calls = name, operation, dtype, small_calls
         self.title, self.is_scan = f"{operation.name}.{name}", name == "cumsum"
+        unknown = operation.unknown_keywords() + ["dtype"] * (dtype is not None and not name.endswith("sum"))
+        if unknown:
+            options = "axis, dtype and out" if self.is_scan else f"axis, {'dtype, ' * (name == 'sum')}keepdims and out"
+            raise ArgumentTypeError(f"{self.title} has no keyword '{unknown[0]}': its own are {options}")
+        self._type = None if dtype is None else find_element(dtype) or as_type(dtype)
         self._on_targets: dict[str, Reduction] = {}
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._terms: dict[tuple[Formal, ...], _Terms] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reduction, (self.name, self.operation, None)
+        return Reduction, (self.name, self.operation, self.dtype)
 
     def apply(self, operands: Sequence[Any], axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
         if keepdims and self.is_scan:
@@ -104,25 +112,22 @@ class Reduction:
             self.operation.check_wrapped(out)
             return reduce_wrapped(self, operands, axis, keepdims)
         kind = NUMPY if is_ordinary else kind_of([*operands, *given])
+        if not is_ordinary and kind.target == "host":
+            return self.operation.on_views(kind, operands, out, partial(self._on_numpy, axis, keepdims))
         values, arrays = self.operation.operands(operands, kind), [self.operation.output(x, kind) for x in given]
         if not arrays_among(values):
-            if not values or axis is not None:
+            if not values or axis not in (None, ()):
                 raise ArgumentTypeError(f"{self.title} needs an array, with at least one axis, among its operands")
             at = next((index for index, value in enumerate(values) if isinstance(value, np.generic)), 0)
-            values[at], keepdims = self.operation.operands([[values[at]]], kind)[0], False
+            values[at], axis, keepdims = self.operation.operands([[values[at]]], kind)[0], None, False
         plan = self._for_arrays(kind)._plan_for(values, axis)
         shape = self.result_shape(plan.lines.shape, axis, keepdims)
         outputs = self._outputs(kind, plan, shape, values, arrays)
         try:
             self._run(kind, plan, values, outputs)
         except CheckError as problem:
-            if (
-                SUM_OVERFLOW not in str(problem)
-                or shape
-                or given
-                or len(plan.terms.folds.parts) > 1
-                or kind.target != "host"
-            ):
+            is_single = not (shape or given or plan.terms.folds.parts[1:]) and kind is NUMPY
+            if SUM_OVERFLOW not in str(problem) or not is_single:
                 raise
             return self._as_python_integer(plan, values)
         if self.small_calls and axis is None and len(plan.launches) == 1 and all(map(is_, operands, values)):
@@ -133,6 +138,11 @@ class Reduction:
         results = given or list(map(kind.result, outputs))
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _on_numpy(self, axis: Any, keepdims: bool, *operands: Any, out: Any = None) -> Any:
+        if self.small_calls and axis is None and out is None and not keepdims:
+            return self.small_calls.call(*operands)
+        return self.apply(operands, axis, keepdims, out)
+
     def result_shape(self, shape: Sequence[int], axis: Any, keepdims: bool) -> tuple[int, ...]:
         axes = reduced_axes(self.title, self.name, axis, len(shape))
         if self.is_scan:
@@ -142,13 +152,13 @@ class Reduction:
     def _copy(self, result: Any, out: Any) -> None:
         try:
             _COPY.apply((result,), out)
-        except CompileError:
+        except (CompileError, ArgumentTypeError):
             raise ArgumentTypeError(f"{self.title}: out cannot hold every {result.dtype} result") from None
 
     def _for_arrays(self, kind: ArrayKind) -> Reduction:
         if (operation := self.operation.for_arrays(kind)) is self.operation:
             return self
-        return self._on_targets.setdefault(operation.target, Reduction(self.name, operation, None))
+        return self._on_targets.setdefault(operation.target, Reduction(self.name, operation, self.dtype))
 
     def samples(self, operands: Sequence[Any]) -> tuple[AnyArray, ...]:
         """Return empty arrays with the results' dtypes, for operands of no length."""
@@ -227,10 +237,12 @@ class Reduction:
             with compiling(), self.operation.mistakes_in_the_call():
                 from ..frontend.python import sweeps
 
-                call = self.operation.call_for(formals)
+                call = self.operation.call_for(formals)._replace(cast_to=self._type)
                 has_fma = "fma" in find_target(self.operation.target).cpu_features
                 folds, probe = sweeps.folds_of(self.name, call, has_fma)
             dtypes = [element_dtype(call.as_stored(type)) for type in folds.types]
+            if self._type and dtypes[0].base != element_dtype(self._type):
+                raise ArgumentTypeError(f"{self.title}: a sum of {self._type} is {dtypes[0].base}: give that as dtype")
             terms = self._terms[formals] = _Terms(call, folds, dtypes, probe.watches, probe.is_quick, {})
         return terms
 

@@ -51,15 +51,22 @@ def _operation_with_keywords(number: int, names: tuple[str, ...]) -> Any:
 
 
 def reduced(
-    function: Any, name: str, names: tuple[str, ...], operands: Sequence[Any], axis: Any, keepdims: bool, out: Any
+    function: Any,
+    name: str,
+    names: tuple[str, ...],
+    dtype: Any,
+    operands: Sequence[Any],
+    axis: Any,
+    keepdims: bool,
+    out: Any,
 ) -> Any:
     _registered(function)
-    number = _registered_by_key(_reduction, (id(function), name, names))
+    number = _registered_by_key(_reduction, (id(function), name, names, dtype))
     return _apply_in_graph(number, list(operands), out, {"axis": axis, "keepdims": keepdims})
 
 
-def _reduction(number: int, name: str, names: tuple[str, ...]) -> Any:
-    return _callees[number]._reduction_for(name, names)
+def _reduction(number: int, name: str, names: tuple[str, ...], dtype: Any) -> Any:
+    return _callees[number]._reduction_for(name, names, dtype)
 
 
 @torch.compiler.assume_constant_result

@@ -27,7 +27,7 @@ def declared_types(function: Function) -> list[tuple[str, NumberType | None]]:
 class ArrayCall(NamedTuple):
     """A function of scalars as a kernel, with one work-item for each element. `constants` follow the operands.
 
-    The last operands are passed by the names in `keywords`.
+    The last operands are passed by the names in `keywords`. The results may be `cast_to` a type.
     """
 
     name: str
@@ -35,6 +35,7 @@ class ArrayCall(NamedTuple):
     constants: Sequence[Value]
     formals: Sequence[Formal]
     keywords: Sequence[str]
+    cast_to: NumberType | None = None
 
     @property
     def _is_on_short_integers(self) -> bool:
@@ -64,6 +65,11 @@ class ArrayCall(NamedTuple):
         results = result if isinstance(result, tuple) and result else (result,)
         if not all(isinstance(value, Operand | Mixed | Complex) for value in results):
             raise b.error("type", f"'{self.name}' must return a number, or a tuple of them")
+        if self.cast_to:
+            cast = (
+                types.element_dtype(self.cast_to).type if self.cast_to.is_complex else types.type_object(self.cast_to)
+            )
+            results = tuple([translator.call("dtype", cast, [value], {}) for value in results])
         return results
 
     def translate_with(self, formals: Sequence[Formal], layouts: Mapping[int, Layout], body: Body) -> Translation:

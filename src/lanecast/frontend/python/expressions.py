@@ -164,6 +164,8 @@ class Expressions(ABC):
             value = methods.of_array(b, owner, name)
         elif isinstance(owner, Function) and name in REDUCTIONS:
             value = Builtin(partial(reductions.of_calls, name, owner))
+        elif isinstance(owner, types.TypeObject) and name == "type":  # As in `a.dtype.type(0)`.
+            value = owner
         elif isinstance(owner, _WITHOUT_ATTRIBUTES) and not isinstance(owner, Enum):
             value = getattr(owner, name) if name in getattr(owner, "_fields", ()) else MISSING
         elif (value := self.constants.attribute(owner, name)) is MISSING:

@@ -38,7 +38,7 @@ from .interface import REDUCTIONS
 from .kinds import as_number, common_kind, is_float, is_plain, kind_of, type_of
 from .mixed import each
 from .operators import BY_SYMBOL
-from .types import BOOL, F32, F64, I32, I64, U64, NumberType, check_count
+from .types import BOOL, F32, F64, I32, I64, U64, NumberType, as_type, check_count, element_dtype
 from .values import (
     Complex,
     Emitter,
@@ -423,6 +423,11 @@ def _numpy_where(t: Calls, condition: Value, x: Value, y: Value, /) -> Value:
     return each(b, choose, x, y)
 
 
+def _limits(limits: Callable[..., Any], t: Calls, type: Value, /) -> Value:
+    """`np.iinfo` and `np.finfo`, which a kernel for any dtype needs."""
+    return in_python(t, limits, element_dtype(as_type(type)))
+
+
 def _numpy_abs(t: Calls, x: Value, /) -> Value:
     if isinstance(x, Complex):
         return _abs(t, x)
@@ -432,6 +437,8 @@ def _numpy_abs(t: Calls, x: Value, /) -> Value:
 _TABLE.update({np.minimum: partial(_numpy_extreme, "min"), np.maximum: partial(_numpy_extreme, "max"), np.clip: _clip})
 _TABLE.update({all: partial(_quantifier, True), any: partial(_quantifier, False)})
 _TABLE.update({min: partial(_extreme, "min"), max: partial(_extreme, "max")})
+_TABLE.update({np.amin: methods.OF_ARRAYS["min"], np.amax: methods.OF_ARRAYS["max"]})
+_TABLE.update({limits: partial(_limits, limits) for limits in (np.iinfo, np.finfo)})
 _TABLE.update({np.abs: _numpy_abs, np.where: _numpy_where})
 _TABLE.update({getattr(np, name): methods.OF_ARRAYS[name] for name in REDUCTIONS})
 _TABLE.update({np.complex64: partial(_numpy_complex, F32), np.complex128: partial(_numpy_complex, F64)})

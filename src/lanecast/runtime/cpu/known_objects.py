@@ -6,6 +6,7 @@ import sys
 import numpy as np
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
+from ..core import tensors
 from ..core.arguments import Local
 from .native.views import Known
 
@@ -53,4 +54,5 @@ def learn_tensors() -> None:
         table = _Exchange.from_address(_capsule_pointer(capsule, _EXCHANGE_NAME))
         if table.major == _EXCHANGE_VERSION and table.describe_tensor:
             KNOWN.describe_tensor = table.describe_tensor
+            KNOWN.numpy_dtype, KNOWN.as_tensor = id(tensors.numpy_dtype), id(tensors.as_tensor)
             KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)

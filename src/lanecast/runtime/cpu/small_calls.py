@@ -29,6 +29,9 @@ class _Native(partial[Any]):
 
     func: Any = None
 
+    def __repr__(self) -> str:
+        return repr(self.func)
+
     def __reduce__(self) -> Any:
         return self.func.__reduce__()
 
@@ -86,14 +89,16 @@ class SmallCalls:
             return
         sizes = lesson.sizes or (1, runner.items_for_one_thread(code.entry))
         arguments, (*taken, for_result) = [*operands, *lesson.others], runner.tables[0]
-        model = next(place for place, x in enumerate(operands) if type(x) is np.ndarray)
-        if operands[model].size > sizes[1] or any(slot.kind == UNUSUAL for slot in taken):
+        size = next(x.size for x in operands if type(x) is np.ndarray)
+        if size > sizes[1] or any(slot.kind == UNUSUAL for slot in taken):
             return
         slots, expected = Slot.allocate(len(arguments)), []
         slots[: len(taken)] = taken
         for place, (slot, argument) in enumerate(zip(slots, arguments, strict=True)):
             if place >= len(taken) and type(argument) is np.ndarray:
-                slot.kind, slot.word = ARRAY, for_result.word
+                slots[place] = for_result
+            if slot.kind == ARRAY:
+                slot.item_bytes = argument.itemsize
             if slot.kind == INTEGER and (values := integers.get(place)):
                 slot.low, slot.high = values[0], min(values[1], slot.high)
             expected.append(
@@ -105,7 +110,7 @@ class SmallCalls:
         watches = tuple([watch for watch in watches if not source or watch.value is not source])
         record = SmallCall.allocate()[0]
         record.count, record.expected, record.slots = len(ids), ctypes.addressof(ids), ctypes.addressof(slots)
-        record.model, (record.least, record.most) = model, sizes
+        record.least, record.most = sizes
         record.function, record.code, record.watches = id(function) if function else 0, id(source), id(watches)
         record.entry, record.header, record.pool = code.entry, ctypes.addressof(setup.header), setup.records[0].pool
         record.result, record.result_word, record.cell = lesson.result, for_result.word, id(cell)

@@ -24,6 +24,7 @@ from .words import Record, call_pointer, peek, poke, stack
 
 MOST_AXES = 16  # Of a tensor.
 OBJECT_HEAD = object.__basicsize__
+TYPE_IN_HEAD = OBJECT_HEAD - 8  # It is the last word, in every build of CPython.
 LOW_HALF = 0xFFFFFFFF
 NUMPY_WRITEABLE = 0x400
 DLPACK_CPU = 1
@@ -52,6 +53,8 @@ class Known(Record):
     describe_tensor: int
     tensor_type: int
     parameter_type: int
+    numpy_dtype: int  # These two are the functions of `tensors.py`.
+    as_tensor: int
 
 
 class NumpyArray(Record):
@@ -85,8 +88,7 @@ class DLTensor(Record):
 
 
 def type_of(thing: int) -> int:
-    """In every build of CPython, the type is the last word of an object's head."""
-    return peek(thing + OBJECT_HEAD - 8)
+    return peek(thing + TYPE_IN_HEAD)
 
 
 def is_same(result: int, expected: int) -> int:

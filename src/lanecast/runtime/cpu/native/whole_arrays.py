@@ -1,19 +1,22 @@
 """The builtin of `small_calls.py`. Native code: see `words`.
 
-It takes NumPy arrays of one shape, in C order, whose dtypes it knows. It calls the kernel itself, and not through the
-launcher, because a thousand elements take less time than it takes to release the GIL and share out the work.
+It takes NumPy arrays and tensors of one shape, in C order, whose dtypes it knows. It calls the kernel itself, and not
+through the launcher, because a thousand elements take less time than releasing the GIL and sharing out the work.
 """
 
 from ....llvm.abi import DONE, HEADER_WORDS, POLL_WORD
 from .c_api import (
+    WRITABLE,
     Py_DecRef,
     Py_IncRef,
+    PyBuffer,
     PyErr_Clear,
     PyErr_Occurred,
     PyFunction_GetCode,
     PyList_GetItem,
     PyList_Size,
     PyLong_AsVoidPtr,
+    PyObject_GetAttr,
     PyObject_Vectorcall,
     PySequence_GetItem,
     PyTuple_GetItem,
@@ -21,9 +24,21 @@ from .c_api import (
     PyType_GenericAlloc,
     memcpy,
 )
-from .launcher import ARRAY, GLOBAL_SIZE, UNUSUAL, Slot, take_number
+from .launcher import ARRAY, BUFFER_WORDS, GLOBAL_SIZE, UNUSUAL, Slot, take_number
 from .pool import Pool, enter_exact_floats, leave_exact_floats
-from .views import LOW_HALF, NUMPY_WRITEABLE, OBJECT_HEAD, Known, NumpyArray, NumpyDtype, type_of
+from .shapes import is_in_c_order
+from .views import (
+    LOW_HALF,
+    MOST_AXES,
+    NUMPY_WRITEABLE,
+    OBJECT_HEAD,
+    TYPE_IN_HEAD,
+    Known,
+    NumpyArray,
+    NumpyDtype,
+    is_same,
+    view_of_tensor,
+)
 from .watches import all_hold
 from .words import Record, address, call_for_object, call_kernel, peek, poke, stack
 
@@ -36,7 +51,7 @@ NUMPY_C_ORDER = 1
 
 
 class SmallCall(Record):
-    """For `count` arguments, whose arrays have `least` to `most` elements. The first array is at the place `model`.
+    """For `count` arguments, whose arrays have `least` to `most` elements.
 
     Each argument has one of the `slots`, and a word in `expected`: an array's dtype, a number's type, or else the
     argument itself. The call is right for as long as the `function`, if any, has that `code`, and the `watches` hold.
@@ -46,7 +61,6 @@ class SmallCall(Record):
     count: int
     expected: int
     slots: int
-    model: int
     least: int
     most: int
     function: int
@@ -60,26 +74,55 @@ class SmallCall(Record):
     cell: int
 
 
+class Taken(Record):
+    """What the arrays of a call have in common. `model` is the first. There is `room` to describe two tensors."""
+
+    size: int
+    model: int
+    has_tensors: int
+    room: int
+
+
+TAKEN_WORDS, ROOM_WORDS = len(Taken.field_names()), 2 * len(NumpyArray.field_names())
+
+
+def call_with(function: int, argument: int) -> int:
+    """Let go of the argument, and return a new reference or 0."""
+    arguments = stack(1)
+    poke(arguments, argument)
+    result = PyObject_Vectorcall(function, arguments, 1, 0)
+    Py_DecRef(argument)
+    return result
+
+
+def dtype_of_tensor(known: Known, thing: int, kind: int) -> int:
+    """Return NumPy's dtype, or 0 for anything but a tensor that an array function can take."""
+    dtype = 0
+    if kind in (known.tensor_type, known.parameter_type):
+        if kind == known.tensor_type and not is_same(PyObject_GetAttr(thing, known.requires_grad_name), known.false):
+            return 0
+        dtype = PyObject_GetAttr(thing, known.dtype_name)
+    if dtype:
+        dtype = call_with(known.numpy_dtype, dtype)
+    Py_DecRef(dtype)  # A cache keeps it.
+    return dtype
+
+
 def is_call_for(known: Known, call: SmallCall, arguments: int) -> int:
     for index in range(call.count):
         found = peek(arguments + 8 * index)
         slot = Slot.at(call.slots, index)
-        if slot.kind == ARRAY:
-            if type_of(found) != known.array_type:
-                return 0
+        kind = peek(found + TYPE_IN_HEAD)
+        if slot.kind == ARRAY and kind == known.array_type:
             array = NumpyArray.at(found + OBJECT_HEAD)
             found = array.dtype
+        elif slot.kind == ARRAY:
+            found = dtype_of_tensor(known, found, kind)
         elif slot.kind != UNUSUAL:
-            found = type_of(found)
+            found = kind
         if found != peek(call.expected + 8 * index):
             return 0
     return 1
-
-
-def is_current(call: SmallCall) -> int:
-    if call.function and PyFunction_GetCode(call.function) != call.code:
-        return 0
-    return all_hold(call.watches)
 
 
 def size_if_like(array: NumpyArray, model: NumpyArray) -> int:
@@ -95,60 +138,75 @@ def size_if_like(array: NumpyArray, model: NumpyArray) -> int:
     return size
 
 
-def put_array(place: int, array: NumpyArray, size: int) -> None:
-    dtype = NumpyDtype.at(array.dtype + OBJECT_HEAD)
-    poke(place, array.data)
-    poke(place + 8, size * dtype.itemsize)
+def describe_tensor(known: Known, tensor: int, slot: Slot, array: NumpyArray) -> int:
+    """Fill in as much of the array as is needed here, and return it, or 0."""
+    view = PyBuffer.at(stack(BUFFER_WORDS))
+    if not view_of_tensor(known, tensor, view, slot.is_written * WRITABLE, stack(MOST_AXES)):
+        return 0
+    array.data = view.buf
+    array.ndim = view.readonly_and_ndim >> 32
+    array.shape = view.shape
+    array.flags = NUMPY_WRITEABLE | NUMPY_C_ORDER * is_in_c_order(view, array.ndim, view.itemsize)
+    return address(array)
 
 
-def take_arguments(known: Known, call: SmallCall, arguments: int, block: int) -> int:
-    """Return how many elements the arrays have, or 0 if an argument does not suit the call."""
-    size = 0
+def take_arguments(known: Known, call: SmallCall, arguments: int, block: int, taken: Taken) -> int:
+    """Return whether all suit the call."""
+    taken.model = 0
+    taken.has_tensors = 0
     for index in range(call.count):
         thing = peek(arguments + 8 * index)
         slot = Slot.at(call.slots, index)
         if slot.kind == ARRAY:
             array = NumpyArray.at(thing + OBJECT_HEAD)
-            size = size_if_like(array, NumpyArray.at(peek(arguments + 8 * call.model) + OBJECT_HEAD))
-            if size < call.least or size > call.most:
+            if peek(thing + TYPE_IN_HEAD) != known.array_type:
+                room = NumpyArray.at(taken.room, min(taken.model, 1))
+                array = NumpyArray.at(describe_tensor(known, thing, slot, room))
+                taken.has_tensors = 1
+            if not array or (slot.is_written and not array.flags & NUMPY_WRITEABLE):
                 return 0
-            put_array(block + 8 * slot.word, array, size)
+            if not taken.model:
+                taken.model = address(array)
+            taken.size = size_if_like(array, NumpyArray.at(taken.model))
+            if taken.size < call.least or taken.size > call.most:
+                return 0
+            poke(block + 8 * slot.word, array.data)
+            poke(block + 8 * slot.word + 8, taken.size * slot.item_bytes)
         elif slot.kind != UNUSUAL and not take_number(known, slot, thing, block + 8 * slot.word):
-            PyErr_Clear()
             return 0
-    return size
+    return 1
 
 
-def can_write(call: SmallCall, out: NumpyArray, block: int) -> int:
-    """The code is for a result that overlaps no operand."""
+def overlaps_out(call: SmallCall, block: int) -> int:
+    out = block + 8 * call.result_word
     for index in range(call.count - 1):
         slot = Slot.at(call.slots, index)
-        place = block + 8 * slot.word
-        end = out.data + peek(block + 8 * call.result_word + 8)
-        if slot.kind == ARRAY and max(out.data, peek(place)) < min(end, peek(place) + peek(place + 8)):
-            return 0
-    return out.flags & NUMPY_WRITEABLE
+        own = block + 8 * slot.word
+        if slot.kind == ARRAY and max(peek(out), peek(own)) < min(peek(out) + peek(out + 8), peek(own) + peek(own + 8)):
+            return 1
+    return 0
 
 
-def array_for_result(known: Known, call: SmallCall, arguments: int, block: int, size: int) -> int:
-    """Return a new reference, or 0."""
+def array_for_result(known: Known, call: SmallCall, taken: Taken, place: int) -> int:
+    """Put it at its place in the block, and return a new reference or 0."""
+    cell = NumpyArray.at(call.cell + OBJECT_HEAD)
+    dtype = NumpyDtype.at(cell.dtype + OBJECT_HEAD)
     if call.result == SCALAR:
+        poke(place, cell.data)
+        poke(place + 8, dtype.itemsize)
         Py_IncRef(call.cell)
         return call.cell
-    if call.result == GIVEN:
-        out = peek(arguments + 8 * (call.count - 1))
-        if not can_write(call, NumpyArray.at(out + OBJECT_HEAD), block):
-            return 0
-        Py_IncRef(out)
-        return out
-    cell = NumpyArray.at(call.cell + OBJECT_HEAD)
+    model = NumpyArray.at(taken.model)
     Py_IncRef(cell.dtype)  # NumPy takes this reference.
     if call.result == FLAT:
-        shape = stack(1)
-        poke(shape, size)
-        return call_for_object(known.make_array, 1, shape, cell.dtype, 0)
-    model = NumpyArray.at(peek(arguments + 8 * call.model) + OBJECT_HEAD)
-    return call_for_object(known.make_array, model.ndim & LOW_HALF, model.shape, cell.dtype, 0)
+        result = call_for_object(known.make_array, 1, address(taken.size), cell.dtype, 0)
+    else:
+        result = call_for_object(known.make_array, model.ndim & LOW_HALF, model.shape, cell.dtype, 0)
+    if result:
+        array = NumpyArray.at(result + OBJECT_HEAD)
+        poke(place, array.data)
+        poke(place + 8, taken.size * dtype.itemsize)
+    return result
 
 
 def as_scalar(cell: int) -> int:
@@ -168,36 +226,46 @@ def give_up(status: int) -> int:
     return 1
 
 
-def make_call(known: Known, call: SmallCall, arguments: int) -> int:
-    """Return the result or 0. If that comes with no exception, Python does it all again, and says what is wrong."""
-    block = stack(BLOCK_WORDS)
-    memcpy(block, call.header, 8 * HEADER_WORDS)
-    size = take_arguments(known, call, arguments, block)
-    if not size:
-        return 0
-    result = array_for_result(known, call, arguments, block, size)
-    if not result:
-        return 0
+def run_once(call: SmallCall, block: int, size: int) -> int:
+    """Return whether the kernel came to its end."""
     units = 1  # One work-item, or one group, reduces or scans all the elements.
     if call.result in (ALIKE, GIVEN):
         units = size
         poke(block + 8 * GLOBAL_SIZE, size)
-    if call.result == SCALAR:
-        size = 1
-    put_array(block + 8 * call.result_word, NumpyArray.at(result + OBJECT_HEAD), size)
     status = stack(STATUS_WORDS)
     poke(status + 8 * POLL_WORD, address(give_up))
-    if call_kernel(call.entry, block, 0, units, stack(SCRATCH_WORDS), status) != DONE:
+    if call_kernel(call.entry, block, 0, units, stack(SCRATCH_WORDS), status) == DONE:
+        return 1
+    return 0
+
+
+def make_call(known: Known, call: SmallCall, arguments: int) -> int:
+    """Return the result or 0. If that comes with no exception, Python does it all again, and says what is wrong."""
+    block = stack(BLOCK_WORDS)
+    memcpy(block, call.header, 8 * HEADER_WORDS)
+    taken = Taken.at(stack(TAKEN_WORDS))
+    taken.room = stack(ROOM_WORDS)
+    if not take_arguments(known, call, arguments, block, taken) or (call.result == GIVEN and overlaps_out(call, block)):
+        PyErr_Clear()
+        return 0
+    if call.result == GIVEN:
+        result = peek(arguments + 8 * (call.count - 1))
+        Py_IncRef(result)
+    else:
+        result = array_for_result(known, call, taken, block + 8 * call.result_word)
+    if not result or not run_once(call, block, taken.size):
         Py_DecRef(result)
         return 0
     if call.result == SCALAR:
         Py_DecRef(result)
-        return as_scalar(call.cell)
+        result = as_scalar(call.cell)
+    if result and taken.has_tensors and call.result != GIVEN:
+        return call_with(known.as_tensor, result)
     return result
 
 
 def attempt(known: Known, call: SmallCall, arguments: int) -> int:
-    if not is_current(call):
+    if (call.function and PyFunction_GetCode(call.function) != call.code) or not all_hold(call.watches):
         return 0
     float_mode = stack(1)
     enter_exact_floats(Pool.at(call.pool), float_mode)
@@ -221,10 +289,11 @@ def call_on_arrays(bound: int, arguments: int, count: int, keywords: int) -> int
         for index in range(PyList_Size(calls)):
             owner = PyList_GetItem(calls, index)
             call = SmallCall.at(PyLong_AsVoidPtr(PyTuple_GetItem(owner, 0)))
+            result = 0
+            Py_IncRef(owner)  # This may run Python, and so let another thread take the call off the list.
             if count == call.count and is_call_for(known, call, arguments):
-                Py_IncRef(owner)  # A watch may run Python, and so let another thread take this off the list.
                 result = attempt(known, call, arguments)
-                Py_DecRef(owner)
-                if result or PyErr_Occurred():
-                    return result
+            Py_DecRef(owner)
+            if result or PyErr_Occurred():
+                return result
     return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
