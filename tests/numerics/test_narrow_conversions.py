@@ -145,7 +145,7 @@ def test_other_targets(target):
         for name in FORMATS if EXHAUSTIVE or target == "interp" else ["float8_e4m3fn", rng.choice(list(FORMATS))]:
             ways = WAYS if EXHAUSTIVE else [("rte", True), rng.choice(WAYS[1:])]
             x = inputs(name, dtype)
-            x = x[rng.sample(range(len(x)), min(len(x), 2000 if EXHAUSTIVE else 150))] if is_slow else x
+            x = x[rng.sample(range(len(x)), min(len(x), 150))] if is_slow and not EXHAUSTIVE else x
             check_encoding(target, dtype, [(name, *way) for way in ways], x)
 
 

@@ -37,7 +37,8 @@ from .text import Value, constant, own_section, quoted, spell, suffix
 
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
-_LINE_BYTES, _READ_AHEAD_BYTES, _STREAM_ALIGNMENT = 64, 1024, 16
+_LINE_BYTES, _STREAM_ALIGNMENT = 64, 16
+_READ_AHEAD_BYTES, _READ_AHEAD_ALONE = 1024, 2048  # An input that is the only one needs more lines on their way.
 _FIRMWARE_ALIGNMENT, _TAPS_REMEMBERED = 8, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 _ALIGNED_LOOP = '!9 = distinct !{{!9, !{{!"llvm.loop.align", i32 {}}}}}'
@@ -139,6 +140,8 @@ class _CpuWriter(FunctionWriter):
         self.hidden, self.scratch_bytes = target.hidden_from_llvm, 0
         self.item_bytes, self.item_buffers = 0, 0
         self.has_streamed, self.pointer_bits = False, target.pointer_bits
+        inputs = [p for p in kernel.parameters if p.buffer and p.buffer.is_streamed and p.buffer.frozen]
+        self.read_ahead = _READ_AHEAD_BYTES if inputs[1:] else _READ_AHEAD_ALONE
         self.loops: list[_Loop] = []
         self.narrows_by_shuffles = target.is_webassembly
         self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
@@ -305,7 +308,7 @@ class _CpuWriter(FunctionWriter):
         constant_part = offset.args[1].constant or 0 if offset.name == "add" else 0
         if op.args[0].attr.is_streamed and op.type.is_vector and not constant_part % _LINE_BYTES:
             self.call(
-                VOID, "llvm.prefetch.p0", self.offset(self.address(op), _READ_AHEAD_BYTES), "i32 0", "i32 3", "i32 1"
+                VOID, "llvm.prefetch.p0", self.offset(self.address(op), self.read_ahead), "i32 0", "i32 3", "i32 1"
             )
         return self.make(
             op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{self._scope(op)}"
