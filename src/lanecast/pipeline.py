@@ -60,7 +60,8 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     if hinders_lanes((kernel := clean_up(kernel)).function) or (target.gpu and splits_sub_groups(kernel)):
         kernel = clean_up(inlined())
     yield "clean up", (kernel := _with_declared_intrinsics(kernel, target))
-    yield "optimise", (kernel := optimise(streamline_collectives(kernel), recipe.assumptions.disjoint))
+    kernel = optimise(streamline_collectives(kernel), recipe.assumptions.disjoint, recipe.assumptions.may_meet)
+    yield "optimise", kernel
     if target.gpu:
         yield "vectorise", (kernel := over_threads(kernel, target, recipe.findings, recipe.wishes, recipe.alignment))
         yield from stages_of_a_thread(kernel, target)
@@ -100,11 +101,12 @@ def _inlined(
 
 
 def _vectorised(kernel: Kernel, target: Target, recipe: Recipe) -> Kernel:
-    is_by_rows = recipe.may_decline and not recipe.assumptions.shape.is_one_row and not needs_groups(kernel)
-    kernel, proof = prove_accesses(kernel) if is_by_rows else (kernel, [])
+    proof = None
+    if recipe.may_decline and not needs_groups(kernel):
+        kernel, proof = prove_accesses(kernel, recipe.assumptions.shape.is_one_row)
     function = prepare_sums(kernel.function, target) if target.rows_across else split_sums(kernel.function)
     kernel = vectorise(replace(kernel, function=function), target, recipe.assumptions.shape, recipe.wishes)
-    kernel.function.body[:0] = proof
+    kernel.function.body[:0] = proof(kernel.function) if proof else []
     return small_launches.declining(kernel) if recipe.may_decline else kernel
 
 

@@ -210,8 +210,12 @@ static inline int32_t lc_call(lc_entry *entry, const int64_t *block, int64_t beg
 /* Most ranges on a microcontroller are one row from 0. This test is all that they need, and a constant one folds it. */
 static inline int lc_is_line(const lc_range *range)
 {
-    return range->dimensions == 1 && !(range->local_size[0] | range->global_offset[0])
-        && (uint64_t)range->global_size[0] <= (uint64_t)$most_items;
+    return range->dimensions == 1 && !(range->local_size[0] | range->global_offset[0]);
+}
+
+static inline int64_t lc_count_line(const lc_range *range)
+{
+    return (uint64_t)range->global_size[0] <= (uint64_t)$most_items ? range->global_size[0] : -1;
 }
 
 /* Calls a microcontroller's code for at most `most` work-items of one row at a time. That code takes ids along x as its

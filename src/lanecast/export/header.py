@@ -182,21 +182,19 @@ def _kernel(kernel: Exported) -> str:
     start = _start(kernel)
     is_too_large = f"{_GROUP_ITEMS} > {scratch.most_items}" if scratch.most_items < limits.GROUP_ITEMS else "0"
     alignment = abi.SCRATCH_ALIGNMENT if scratch.most_bytes else 1
-    counting = [f"int64_t count = {start};"]
+    opening, line = [required], "\n    "
     if _takes_lines(kernel):
         alone = " && range->global_size[0] <= 1" * (variants[0].assumptions.shape.most_width == 1)
-        counting = [
-            f"int is_line = !required[0] && lc_is_line(range){alone};",
-            f"int64_t count = is_line ? range->global_size[0] : {start};",
-        ]
+        opening.append(f"int is_line = !required[0] && lc_is_line(range){alone};")
+        start = f"is_line ? lc_count_line(range) : {start}"
 
     def refusal(condition: str, cause: str) -> list[str]:
         return [f"if ({condition})", f"    return lc_result(LC_BAD_ARGUMENT, {_string(cause)});"]
 
     body = [
-        required,
+        *opening,
         f"int64_t block[{words[-1]}], fault[{abi.POLL_WORD + 1}], local = 0;",
-        *counting,
+        f"int64_t count = {start};",
         f"int64_t skipped = (int64_t)(-(uintptr_t)scratch % {alignment});",
         *refusal("count < 0", "the range"),
         *refusal(is_too_large, f"a group of over {scratch.most_items} work-items, which needs too much scratch memory"),
@@ -218,7 +216,6 @@ def _kernel(kernel: Exported) -> str:
     body.append(f"return lc_result(LC_BAD_ARGUMENT, {_string(UNLIKE_THE_LAUNCH)});")
     declared = ["const lc_range *range, int64_t begin, int64_t end, void *scratch, size_t scratch_bytes"]
     declared += [argument.declaration for argument in arguments]
-    line = "\n    "
     entries = (f"lc_entry {variant.symbol};" for variant in variants)
     # The same kernel may come from several headers. Another kernel of this name would be skipped in silence.
     guard = f"LC_KERNEL_{cache.digest(*(v.symbol for v in variants), *declared, required)[:16]}"
@@ -240,14 +237,14 @@ extern "C" {{
 /* The units of {name} are {"work-groups" if by_groups else "work-items"}, x fastest. */
 static inline int64_t lc_count_{name}(const lc_range *range)
 {{
-    {required}
+    {line.join(opening)}
     int64_t block[{abi.HEADER_WORDS}], count = {start};
     return count < 0 || {is_too_large} ? -1 : count;
 }}
 
 static inline size_t lc_scratch_{name}(const lc_range *range)
 {{
-    {required}
+    {line.join(opening)}
     int64_t block[{abi.HEADER_WORDS}], count = {start};
     return count < 0 || {is_too_large} ? 0 : (size_t)({scratch.own} + {scratch.slack});
 }}

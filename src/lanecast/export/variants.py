@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from .. import pipeline
@@ -22,7 +22,7 @@ from ..targets import Target
 from ..vectorise import Planned, needs_groups
 from ..vectorise.plan.plan import Plan, Wishes
 from .channels import channel_counts
-from .turns import used_in_turn
+from .overlaps import streams, used_in_turn
 
 UNLIKE_THE_LAUNCH = "a launch unlike the one that the kernel was compiled for"
 _CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
@@ -119,32 +119,31 @@ def _for_any_call(definition: Definition, target: Target, recipe: Recipe) -> Var
 
 def _for_firmware(case: Case, general: Definition, target: Target) -> list[Variant]:
     """Return fast code for the usual calls, and the least code that runs any other. Both take only small launches."""
-    for_any = case._replace(definition=general)
-    fast_shape, any_shape = _shapes(for_any, target)
-
-    def assuming(shape: Shape, disjoint: bool, promises: tuple[Promise, ...]) -> Recipe:
-        assumptions = case.recipe.assumptions._replace(disjoint=disjoint, small=True, shape=shape, promises=promises)
-        return case.recipe._replace(assumptions=assumptions)
-
-    promises, parameters = case.recipe.assumptions.promises, general.signature.parameters
-    promised = {index for index, _, _ in promises}
+    scalar = _optimised(_usual_case(general, case.recipe), target)
+    given = case.recipe.assumptions._replace(small=True, disjoint=False)
+    fast_shape, any_shape = _shapes(scalar, given.shape)
+    promised, parameters = {index for index, _, _ in given.promises}, general.signature.parameters
     counts = (index for index, role in steering(general).items() if role == COUNT and index not in promised)
-    promises += tuple([(index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space])
-    apart, overlapping = (
-        _compile(
-            kind, case._replace(recipe=assuming(fast_shape, disjoint, promises)._replace(may_decline=True)), target
-        )
-        for kind, disjoint in (("apart", True), ("usual", False))
-    )
-    is_faster = any(own < _WORTH_ITS_FLASH * other for own, other in zip(apart.costs, overlapping.costs, strict=True))
-    plain = assuming(any_shape, False, ())._replace(alignment=1, wishes=Wishes(plans=(Plan(),)))
-    return [apart if is_faster else overlapping, _compile("any", for_any._replace(recipe=plain), target)]
+    promises = (*given.promises, *((index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space))
+
+    def fast(kind: str, disjoint: bool, may_meet: tuple[int, ...] = ()) -> Variant:
+        assumptions = given._replace(disjoint=disjoint, shape=fast_shape, promises=promises, may_meet=may_meet)
+        return _compile(kind, case._replace(recipe=case.recipe._replace(assumptions=assumptions, may_decline=True)), target)
+
+    def is_as_fast(variant: Variant) -> bool:
+        return all(best >= _WORTH_ITS_FLASH * own for best, own in zip(apart.costs, variant.costs, strict=True))
+
+    apart = fast("apart", True)
+    others = (fast(*each) for each in (("usual", False), ("apart", True, streams(scalar))))
+    plain = given._replace(shape=any_shape, promises=())
+    recipe = case.recipe._replace(assumptions=plain, alignment=1, wishes=Wishes(plans=(Plan(),)))
+    return [next(filter(is_as_fast, others), apart), _compile("any", Case(general, recipe, case.given), target)]
 
 
-def _shapes(case: Case, target: Target) -> tuple[Shape, Shape]:
+def _shapes(scalar: Kernel, shape: Shape) -> tuple[Shape, Shape]:
     """Return those of the fast code and of the other. Only fast code for several axes gains from walking its rows."""
-    queries = small_launches.queries(scalar := _optimised(_usual_case(case.definition, case.recipe), target))
-    shape, axes = case.recipe.assumptions.shape, {query.axis for query in queries if query.what == "global_id"}
+    queries = small_launches.queries(scalar)
+    axes = {query.axis for query in queries if query.what == "global_id"}
     if needs_groups(scalar) or any(query.what not in ("global_id", "global_size") for query in queries):
         return shape, shape
     row = (shape if shape.most_width > 1 else Shape()) if axes else Shape.of((1, 1, 1))
@@ -225,5 +224,5 @@ def _compile(kind: str, case: Case, target: Target) -> Variant:
     has_floats = any(op.type.is_float or any(x.type.is_float for x in op.args) for op in walk(legal.function.body))
     # LLVM keeps the order of accesses, unless it is told which buffers are frozen.
     may_overlap = set() if target.runs_in_order else used_in_turn(stages["clean up"]) & used_in_turn(legal)
-    facts = queries, has_floats, may_overlap, costs
+    facts = queries, has_floats, may_overlap | set(combinations(assumptions.may_meet, 2)), costs
     return Variant(symbol, module, legal.unit, written, assumptions, recipe.alignment, *facts)

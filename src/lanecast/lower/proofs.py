@@ -8,6 +8,7 @@ out as a polynomial, in which the vectoriser sees that the taps of a filter are 
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
@@ -24,14 +25,17 @@ _MOST_TERMS, _MOST_FACTORS = 16, 4
 Polynomial = Counter[tuple[Op, ...]]  # The coefficient of each product, whose factors are in the order of their ages.
 
 
-def prove_accesses(kernel: Kernel) -> tuple[Kernel, Region]:
-    """Return the kernel without those checks, and the code that must run before its first work-item."""
+def prove_accesses(kernel: Kernel, is_one_row: bool) -> tuple[Kernel, Callable[[Construct], Region] | None]:
+    """Return the kernel without those checks, and what makes the start of its vectorised function.
+
+    For one row, the vectoriser's own test is as short, unless an address has a product of two unknown numbers.
+    """
     claims = _Claims()
     claims.read(kernel.function.body)
-    if not claims.proved:
-        return kernel, []
+    if not any(len(factors) > 1 or not is_one_row for address in claims.proved.values() for factors in address):
+        return kernel, None
     function = simplify(_Trusting(claims).run(kernel.function), restructure=False)
-    return replace(kernel, function=function), _Prover(claims).proof(kernel.function)
+    return replace(kernel, function=function), _Prover(claims, is_one_row).proof
 
 
 def _is_id(op: Op) -> bool:
@@ -117,13 +121,13 @@ class _Claims:
 class _Prover(Numbering):
     """`excess` collects the bits of each step that an address on a microcontroller cannot have."""
 
-    def __init__(self, claims: _Claims) -> None:
+    def __init__(self, claims: _Claims, is_one_row: bool) -> None:
         super().__init__(ALGEBRA)
-        self.claims, self.excess = claims, const(I32, 0)
+        self.claims, self.is_one_row, self.excess = claims, is_one_row, const(I32, 0)
         self.products: dict[tuple[Op, ...], Op] = {(): const(I64, 1)}
 
     def proof(self, function: Construct) -> Region:
-        self.span = function.span
+        self.span, self.end_of_slice = function.span, function.params[1]
         for limit, ends in self.claims.ends.items():
             room = self.clamp(self._copy(limit), 0, 1 << _BITS)
             for end in ends:
@@ -144,7 +148,8 @@ class _Prover(Numbering):
             if others:
                 exact = self.mul(self._greatest(tuple(others)), self._greatest((last,)))
             elif _is_id(last):
-                exact = self.sub(self.add(*(item(x, *last.attr[1:]) for x in ("global_offset", "global_size"))), 1)
+                ends = (item(what, *last.attr[1:]) for what in ("global_offset", "global_size"))
+                exact = self.sub(self.max(self.end_of_slice, 1) if self.is_one_row else self.add(*ends), 1)
             elif last in self.claims.bounds:
                 exact = self.sub(self.max(self._copy(self.claims.bounds[last]), 1), 1)
             else:

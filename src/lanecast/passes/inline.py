@@ -45,7 +45,8 @@ class Shape(NamedTuple):
 class Assumptions(NamedTuple):
     """What holds for every launch of one specialisation. The defaults assume nothing.
 
-    `disjoint`: no buffer that is written overlaps another. `small`: every id is below `SMALL_RANGE`.
+    `disjoint`: no buffer that is written overlaps another, unless both are parameters that `may_meet`.
+    `small`: every id is below `SMALL_RANGE`.
     Two only steer choices: a length that the rows reach, and the shape of the range.
     """
 
@@ -55,6 +56,7 @@ class Assumptions(NamedTuple):
     row_at_least: int = 0
     shape: Shape = Shape()
     promises: tuple[Promise, ...] = ()
+    may_meet: tuple[int, ...] = ()
 
 
 def inline(

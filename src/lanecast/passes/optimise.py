@@ -33,9 +33,9 @@ def clean_up(kernel: Kernel) -> Kernel:
     return replace(kernel, function=simplify(function, CLAMPS) if join_stores(function) else function)
 
 
-def optimise(kernel: Kernel, disjoint: bool) -> Kernel:
+def optimise(kernel: Kernel, disjoint: bool, may_meet: tuple[int, ...] = ()) -> Kernel:
     kernel = align_atomics(resolve_buffers(kernel))
-    freeze_buffers(kernel, disjoint)
+    freeze_buffers(kernel, disjoint, may_meet)
     kernel = replace(kernel, function=pair_half_bytes(kernel.function))
     movable = cleared_before_use(kernel.function)
     return replace(kernel, function=clear_early(lift(converge_barriers(kernel.function)), movable))

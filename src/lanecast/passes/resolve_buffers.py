@@ -51,13 +51,13 @@ def _needs_resolving(op: Op) -> bool:
     return op.args[0].name != "buffer" or (op.name in WRITES and op.args[0].attr.space == "constant")
 
 
-def freeze_buffers(kernel: Kernel, disjoint: bool) -> None:
+def freeze_buffers(kernel: Kernel, disjoint: bool, may_meet: Container[int] = ()) -> None:
     """Mark the parameters whose bytes cannot change during a launch, and those that overlap no other."""
     written = memory.written(kernel.function.body)
     is_volatile = any(op.name == "fence" and op.attr == VOLATILE for op in walk(kernel.function.body))
-    for parameter in kernel.parameters:
+    for index, parameter in enumerate(kernel.parameters):
         if (buffer := parameter.buffer) and buffer.space != "local":
-            buffer.apart = disjoint or parameter.by_value
+            buffer.apart = (disjoint and index not in may_meet) or parameter.by_value
             buffer.frozen = buffer.apart and buffer not in written and not is_volatile
 
 

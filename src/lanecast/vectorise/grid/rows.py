@@ -11,6 +11,7 @@ from ...passes.simplify import simplify
 from ..emit.loops import as_it_stands, emit_run
 from ..plan.plan import AXES
 from ..plan.search import Planner, Rival
+from ..plan.trips import LENGTHS_IN_FIRMWARE
 from ..prepare.runs import Covered, Run
 from ..prepare.trim import Extent
 from .axes import rivals
@@ -18,7 +19,6 @@ from .items import run_items
 from .row_tiles import Tile, Tiler
 
 _LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
-_ROWS_IN_FIRMWARE = 32, 45, 256
 _Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
 
 
@@ -92,7 +92,7 @@ class _Rows:
         found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
-        if ids.get(1) in used and self.planner.allows_two_bodies:
+        if ids.get(1) in used and self.planner.allows_two_bodies and not self.planner.target.is_microcontroller:
             setup, row, body = self._body(0)
             tiler = Tiler(body, row[1])
             found.append(Rival(lambda: self._tile(tiler.tile(), setup), tiler.saves))
@@ -141,7 +141,7 @@ class _Rows:
 
     def _lengths(self, axis: int) -> Sequence[int]:
         least, most, *_ = self.shape
-        usual = _ROWS_IN_FIRMWARE if self.planner.target.is_microcontroller else _LONG_ROWS
+        usual = LENGTHS_IN_FIRMWARE if self.planner.target.is_microcontroller else _LONG_ROWS
         return _OTHER_AXES if axis else _examples(least, most) if most else usual
 
     def _joined(self, b: Builder, block: Construct, width: int, begin: Op, end: Op) -> None:

@@ -203,10 +203,9 @@ class Candidates:
             return
         profile, tails = self.profile(form.body), legality.tails(self.run, form)
         yield from self._predicated(plan, form, profile)
-        if self.target.is_microcontroller:
-            tails = [tail for tail in tails if tail != Tail.RESTORE]  # It needs a scalar loop too, for short runs.
-        if self.run.folds and self.target.rows_across:
-            tails = [Tail.SCALAR]  # Dropping the lanes that overlap would part the products from their sum.
+        # The others take more flash, and dropping the lanes that overlap would part the products from their sum.
+        if self.target.is_microcontroller or (self.run.folds and self.target.rows_across):
+            tails = [Tail.SCALAR]
         yield from self._with_lanes(
             plan, form, profile, tails, _NO_GAIN if self.run.tile else gain_from_columns(profile)
         )
@@ -269,10 +268,14 @@ class Candidates:
                     continue
                 has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and bool(self.run.folds))
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, (second or lanes) * has_copy) if n)
-                size += self.profile(form.body, 1).size(1) if self.target.is_microcontroller else 0
+                size += self._size_of_tail(form)
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
                 self._to_beat = min(self._to_beat, offer.price.total)
                 yield offer
+
+    def _size_of_tail(self, form: Form) -> float:
+        """Only firmware can do without a scalar loop. Dividing a run between two loops takes about as much again."""
+        return 2 * self.profile(form.body, 1).size(1) if self.target.is_microcontroller else 0
 
     def vector_offer(self, plan: Plan, form: Form, cycles: dict[int, float], size: float) -> Offer:
         """`cycles` has those of one vector for each number of lanes that the plan uses."""

@@ -32,7 +32,7 @@ SPARE_REGISTERS = 2
 PART_OF_A_REGISTER = 0.1  # What each halving of the narrowest vector adds, in conversions and partial accesses.
 IDLE_FROM_DATA, IDLE_FROM_IDS = 1 / 3, 1 / 16  # What each doubling of the lanes adds to the trips of an uneven loop.
 _FROM_VECTORS = (Way.GATHER, Way.WINDOWS, Way.NEAR)
-_WEIGHT_IN_FLASH = 8
+_WEIGHT_IN_FLASH = 16
 _MOST_CHAINS = 24
 _FIRST_CACHE_BYTES = 1 << 15
 Amounts = defaultdict[int, float]  # By the `bits` of a `Charge`.
@@ -102,6 +102,8 @@ class Profile:
         total = sum([self._cycles(each, lanes) for each in self._selected(only)])
         private_bytes = lanes * sum(buffer.byte_count or 0 for buffer in self.private)
         total *= 1 + math.log2(max(private_bytes / _FIRST_CACHE_BYTES, 1)) / 4
+        if self.target.resizes_in_memory:
+            return total
         return total * (1 + PART_OF_A_REGISTER * math.log2(max(self.target.register_bits / self._narrowest / lanes, 1)))
 
     def size(self, lanes: int, only: Op | None = None) -> float:

@@ -36,8 +36,9 @@ class NestPricer:
 
     def offers(self, with_lanes: bool) -> Iterator[Offer]:
         alone = self.alone
-        changes = (alone.stretches[x].times * price.total - alone.cycles(1, only=x) for x, price in self.inner.items())
-        cycles = alone.cycles(1) + sum(changes)
+        replaced = (op for op in walk(list(self.inner)) if op in alone.stretches)
+        cycles = alone.cycles(1) - sum(alone.cycles(1, only=loop) for loop in replaced)
+        cycles += sum(alone.stretches[loop].times * price.total for loop, price in self.inner.items())
         yield self.candidates.scalar_offer(self.plan, self.form, cycles, alone.size(1))
         if with_lanes and self._may_have_lanes():
             for trips in (1, *TRIPS_AT_ONCE):
@@ -78,7 +79,9 @@ class NestPricer:
         for loop in _loops(nest, self.alone):
             if price := self.inner.get(loop):
                 loads = [op for op in walk([loop]) if op.name == "load"]
-                shared = _SHARE_OF_LOADS * sum(op not in varying for op in loads) / max(len(loads), 1)
+                # An instruction that adds across its lanes does all the rest by itself.
+                share = 1 if self.candidates.target.rows_across else _SHARE_OF_LOADS
+                shared = share * sum(op not in varying for op in loads) / max(len(loads), 1)
                 each = (price.work + price.tail) * (1 - shared * (1 - 1 / copies)) + price.borders
                 each += price.setup / min(copies, 4) + price.size * copies
                 cycles += self.alone.stretches[loop].times * each

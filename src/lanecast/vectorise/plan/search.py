@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...diagnostics import Span
-from ...ir import I64, Op, const
+from ...ir import I64, Op, const, walk
 from ...targets import Target
 from ..prepare.inner_loops import InnerLoop
 from ..prepare.runs import Run, WorkItem
@@ -16,7 +16,7 @@ from ..prepare.trim import Extent
 from .candidates import WORTH_A_LOOK, Candidates
 from .nests import NestPricer
 from .plan import AXES, TRIPS, Decision, Offer, Plan, Price, Wishes
-from .trips import guess_trips
+from .trips import LENGTHS_IN_FIRMWARE, guess_trips
 
 _ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
 _WITH_A_SECOND_PLAN = 1.1  # A tile needs the code for one row too.
@@ -101,8 +101,14 @@ class Planner:
             return
         profile, index = candidates.profile(run.nested_form.body, 1), run.nested_form.body.params[0]
         loops, prices = [], dict[Op, Price]()
-        for inner in (inner for inner in run.inner_loops if inner.loop in profile.stretches):
-            choices = self._choices(run_of_trips(inner, lambda b, _trip: run.work_item(b, index)))
+        # Firmware often has one work-item do a whole block.
+        is_alone = self.target.is_microcontroller and max(run.lengths) == 1 and not run.is_loop
+        for inner in [*(run.outer_loops if is_alone else ()), *run.inner_loops]:
+            if inner.loop not in profile.stretches or any(inner.loop in walk([taken]) for taken in prices):
+                continue
+            is_unknown = self.target.is_microcontroller and inner.counted.trips.constant is None
+            lengths = LENGTHS_IN_FIRMWARE if is_unknown else ()
+            choices = self._choices(run_of_trips(inner, lambda b, _trip: run.work_item(b, index), lengths))
             best = min(choices, key=lambda choice: choice.total)
             if best.offer.plan.lanes > 1 or (self.lists_all and len(choices) > 2):
                 loops.append((inner, choices))

@@ -4,6 +4,7 @@ from ...analysis import loops
 from ...ir import PURE, Construct, Op, evaluate
 
 TRIPS_FROM_DATA = 16
+LENGTHS_IN_FIRMWARE = 32, 64, 500  # Typical of its rows, and of its loops whose bounds are arguments.
 _TYPICAL_NUMBER = 250  # A launch builds the small arguments in, so one that is still unknown is large.
 _MOST_FOLLOWED = 32
 _DEPTH = 16

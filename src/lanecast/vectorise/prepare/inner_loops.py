@@ -25,11 +25,12 @@ class InnerLoop(NamedTuple):
     body: Construct
 
 
-def as_inner_loop(loop: Op) -> InnerLoop | None:
+def as_inner_loop(loop: Op, has_loops: bool = False) -> InnerLoop | None:
     """The loop may carry only integer totals, such as sums, since the order of those makes no difference."""
     if not isinstance(loop, Construct) or loop.name != "loop":
         return None
     is_suited = all(op.name in PURE or op.name in _IN_A_TRIP or is_tally(op) for op in walk(loop.body[:-1]))
+    is_suited |= has_loops and is_plain(loop.body[:-1], loops=True)
     if not is_suited or not (nest := as_nest(loop)):
         return None
     counted, folds = nest.counted, {param: total.fold for param, total in nest.totals.items()}

@@ -192,9 +192,17 @@ class Run:
 
     @cached_property
     def inner_loops(self) -> list[InnerLoop]:
-        if self.is_loop or self.tile or not any(op.name == "loop" for op in walk(self.body.body)):
+        if self.tile or not any(op.name == "loop" for op in walk(self.body.body)):
             return []
         return list(filter(None, map(as_inner_loop, walk(self.nested_form.body.body))))
+
+    @cached_property
+    def outer_loops(self) -> list[InnerLoop]:
+        """The loops around those that carry nothing, as a filter's over its outputs. Their trips are like work-items."""
+        inner = {each.loop for each in self.inner_loops}
+        loops = (op for op in walk(self.nested_form.body.body) if isinstance(op, Construct) and len(op.params) == 1)
+        around = (op for op in loops if not inner.isdisjoint(op.body))
+        return [found for op in around if (found := as_inner_loop(op, has_loops=True))]
 
 
 def _unrolled(form: Form) -> Form:

@@ -37,6 +37,7 @@ _ROUNDINGS = {"roundeven": "rte", "rint": "rte", "nearbyint": "rte", "trunc": "r
 
 
 def _integer_helpers() -> Iterator[tuple[str, Helper]]:
+    yield "__clzsi2", Helper(integers.leading_zeros, U32, (U32,))
     for code, bits in _INTEGERS.items():
         for prefix in ("", "u"):
             type = int_type(bits, signed=not prefix)

@@ -7,6 +7,16 @@ def magnitude(b: Builder, a: Op) -> Op:
     return b.convert(b.unary("abs", a), a.type.as_int(signed=False))
 
 
+def leading_zeros(b: Builder, x: Op) -> Op:
+    """Halve the part in which the highest set bit may lie."""
+    count = const(x.type, 32)
+    for step in (16, 8, 4, 2, 1):
+        upper = b.shr(x, step)
+        is_set = b.ne(upper, 0)
+        count, x = b.select(is_set, b.sub(count, step), count), b.select(is_set, upper, x)
+    return b.sub(count, x)
+
+
 def _long_division(b: Builder, dividend: Op, divisor: Op) -> tuple[Op, Op]:
     """Return the quotient and the remainder. It starts at the dividend's highest set bit, so small ones are quick."""
     type = dividend.type

@@ -1,8 +1,17 @@
 """Finds arrays that may overlap even in code that takes them to be apart, as a filter's input and output often do."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ..ir import ACCESSES, Construct, Kernel, Op, Region, walk
+
+
+def streams(kernel: Kernel) -> tuple[int, ...]:
+    """Return the parameters that only one access walks through. A caller may well give the same array for two."""
+    accesses = [op for op in walk(kernel.function.body) if op.name in ACCESSES]
+    counts = Counter(op.args[0] for op in accesses)
+    walked = {op.args[0] for op in accesses if counts[op.args[0]] == 1 and any(x.name != "const" for x in op.args[1:2])}
+    return tuple([index for index, parameter in enumerate(kernel.parameters) if parameter.value in walked])
 
 
 def used_in_turn(kernel: Kernel) -> set[tuple[int, int]]:
