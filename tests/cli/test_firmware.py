@@ -30,7 +30,7 @@ def test_an_object_fits_firmware(target, tmp_path):
     described = output("readelf", "-A", "-S", "-W", tmp_path / "kernels.o")
     assert "Tag_ABI_VFP_args: VFP registers" in described and not re.search(r" \.(data|bss)", described)
     in_sections = set(re.findall(r" \.text\.lc_[a-z]+_[0-9a-f]{8}_(\w+)", described))
-    assert in_sections == {"add_on", "count", "window", "pairs", "tally", "deep"}
+    assert in_sections == {"add_on", "count", "window", "pairs", "scale", "layer", "tally", "deep"}
     # With no optimiser, every division in the header would show as a call.
     chip = ["--target=arm-none-eabihf", f"-mcpu={target}", "-ffreestanding", f"-I{tmp_path}"]
     assert "divmod" not in output("clang-22", *chip, "-S", "-o-", FIXTURES / "firmware.c")
@@ -101,6 +101,19 @@ def test_one_of_heliums_masks_as_a_part_of_another():
     x, y = np.arange(16, dtype=np.int32) % 5, np.zeros(16, np.int8)
     lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=4))[16](x, y)
     assert (y[::-1] == (x > 2)).all()
+
+
+def test_a_core_that_cannot_count_leading_zeros(tmp_path):
+    (path := tmp_path / "m0.toml").write_text(
+        'version = 1\ntriple = "arm-none-eabi"\ncpu = "cortex-m0"\nlegal = ["i32"]'
+    )
+    need_target(str(path))
+    x = np.uint32([0, *(5 << shift >> 2 for shift in range(32))])
+    wanted = [32 - value.bit_length() for value in x.tolist()]
+    lc.Program("kernel void k(global uint *x) { x[get_global_id(0)] = clz(x[get_global_id(0)]); }", target=path).k[33](
+        x
+    )
+    assert x.tolist() == wanted
 
 
 def test_a_crash_on_the_board_is_an_error():

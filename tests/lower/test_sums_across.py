@@ -43,6 +43,7 @@ def random_sum(seed):
             ("X * Y", wrapped(x * y, 32, is_signed)),
             (f"(({total})X + offset) * Y", (x + offset) * y),
             (f"(({total})X - 3) * (({total})Y + offset)", (x - 3) * (y + offset)),
+            (f"({total})(X - (char)offset) * Y", wrapped(x - wrapped(offset, 8), 32, first != "uint") * y),
             (f"-({total})X * Y", -x * y),
             ("X", x),
             *[("abs_diff(X, Y)", abs(x - y))] * (first == second),

@@ -173,7 +173,7 @@ def described(row, is_fused):
     counts = range(row.result.bits) if row.guard else row.counts
     keys |= {"packing": row.packing, "immediates": list(row.immediates), "counts": [*counts[:1], *counts[-1:]]}
     keys["gives_pair"] = row.gives_pair
-    return keys | {"fused": is_fused, "half": row.op == "extend_half" and ["low", "high"][row.attr]}
+    return keys | {"fused": is_fused, "half": row.op.endswith("extend_half") and ["low", "high"][row.attr]}
 
 
 @pytest.mark.parametrize("name", ["armv7", "cortex-m4", "cortex-m55", "rvv", "wasm"])

@@ -12,6 +12,7 @@ from ..frontend.python.interface import TOO_LARGE
 from ..ir import COLD, Construct, Kernel, Op, Region, Rewriter, walk
 from ..llvm.cpu_kernel import Module, write_module
 from ..lower import small_launches
+from ..lower.across.offsets import zero_points
 from ..passes.inline import Assumptions, Promise, Shape
 from ..pipeline import Recipe
 from ..runtime.core import cache
@@ -29,7 +30,7 @@ _CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
 _MOST_CHANNEL_CHOICES = 10
 _TYPICAL_WEIGHTS = 256, 1  # One that needs 16 bits, and one that fits a byte.
 _WORTH_ITS_FLASH = 0.93  # A variant for firmware must take less than this share of the time of a more general one.
-_USUAL_TRIPS, _USUAL_COUNT = 16, (1 << 24) - 1
+_USUAL_TRIPS, _USUAL_COUNT, _USUAL_OFFSET = 16, (1 << 24) - 1, 1 << 14
 
 
 class Case(NamedTuple):
@@ -125,10 +126,14 @@ def _for_firmware(case: Case, general: Definition, target: Target) -> list[Varia
     promised, parameters = {index for index, _, _ in given.promises}, general.signature.parameters
     counts = (index for index, role in steering(general).items() if role == COUNT and index not in promised)
     promises = (*given.promises, *((index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space))
+    offsets = zero_points(scalar) if target.adds_zero_points else []
+    promises += tuple([(index, -_USUAL_OFFSET, _USUAL_OFFSET) for index in offsets if index not in promised])
 
     def fast(kind: str, disjoint: bool, may_meet: tuple[int, ...] = ()) -> Variant:
         assumptions = given._replace(disjoint=disjoint, shape=fast_shape, promises=promises, may_meet=may_meet)
-        return _compile(kind, case._replace(recipe=case.recipe._replace(assumptions=assumptions, may_decline=True)), target)
+        return _compile(
+            kind, case._replace(recipe=case.recipe._replace(assumptions=assumptions, may_decline=True)), target
+        )
 
     def is_as_fast(variant: Variant) -> bool:
         return all(best >= _WORTH_ITS_FLASH * own for best, own in zip(apart.costs, variant.costs, strict=True))

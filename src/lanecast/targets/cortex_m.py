@@ -59,6 +59,9 @@ def _word_sums() -> Iterator[Row]:
         call, rotation = _on_words(name, 1), Intrinsic("llvm.fshr", I32, (I32,) * 3)
         yield Row("extend_half", type, (type,), name, call, attr=0)
         yield Row("extend_half", type, (type,), name, call, attr=1, packing="a a 8, r", before=rotation)
+        call = _on_words(name := name.replace("xt", "xta"), 2)
+        yield Row("+extend_half", type, (type, type), name, call, attr=0)
+        yield Row("+extend_half", type, (type, type), name, call, attr=1, packing="b b 8, a r", before=rotation)
 
 
 CORTEX_M4 = Target(

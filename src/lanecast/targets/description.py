@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ..ir import ALTERNATES, Builder, Instruction, Intrinsic, Op, Type
+from ..ir import ALTERNATES, I16, Builder, Instruction, Intrinsic, Op, Type
 from ..lazy import cached_property
 from .costs import Prices
 from .rules import OpRules, Step
@@ -225,6 +225,11 @@ class Target:
         """The rows that add across their lanes to a scalar total."""
         rows = (row for rows in self.fused_rows_by_result.values() for row in rows)
         return [row for row in rows if row.op[0] == "+" and row.operands[1].is_vector and not row.result.is_vector]
+
+    @property
+    def adds_zero_points(self) -> bool:
+        """Whether one instruction widens bytes and adds a number to them."""
+        return ("+extend_half", I16) in self.fused_rows_by_result
 
     @cached_property
     def _rows_by_lanes(self) -> dict[tuple[object, ...], list[Row]]:

@@ -25,6 +25,7 @@ _FUSED = {
     "shr_narrow": "a vector of lanes twice as wide as the result's, or an i64 for a scalar result, and an i32",
     "shift_in": "a vector of the result's type, and an i32",
     "extend_half": "one vector of the result's type",
+    "+extend_half": "one vector of the result's type",
 }
 
 
@@ -80,7 +81,7 @@ def _is_well_typed(op: str, result: Type, operands: list[Type]) -> bool:
             return wide in wanted and result.bits < wide.bits and count is I32
         case "shift_in", [vector, scalar]:
             return result.is_vector and vector is result and scalar is I32
-        case "extend_half", [whole]:
+        case "extend_half" | "+extend_half", [whole]:
             return result.is_vector and whole is result and result.bits > 8
         case "+mul" | "add" | "sub" | "mul", [first, second]:
             return result.is_vector and first.lanes == second.lanes == result.lanes
@@ -96,10 +97,10 @@ def _attr(table: Table, op: str, result: Type, operands: list[Type]) -> Any:
     with table.at(None):
         how = rounding_for(op, result, (*operands, result)[0], mode, saturate, frac)
     if (half := table.optional("half", str)) is not None:
-        table.check_choice("half", half, ("low", "high") if op == "extend_half" else (), "half")
+        table.check_choice("half", half, ("low", "high") if op.endswith("extend_half") else (), "half")
     if op == "look_up" and result.lane is not U8:
         raise table.error("result", "'look_up' is on unsigned bytes")
-    return {"extend_half": int(half == "high"), "look_up": result.lanes, "pack": result.size}.get(op, how)
+    return {"extend_half": int(half == "high"), "look_up": result.lanes, "pack": result.size}.get(op.lstrip("+"), how)
 
 
 def _shifts(table: Table, op: str, result: Type) -> dict[str, Any]:

@@ -15,4 +15,4 @@ from .runs import join_runs
 
 
 def prepare_sums(function: Construct, target: Target) -> Construct:
-    return join_runs(take_out_offsets(shorten_delay_lines(function)), target)
+    return join_runs(take_out_offsets(shorten_delay_lines(function), target), target)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from ...analysis import loops
 from ...analysis.linear import Linear, linear
 from ...analysis.uses import count_uses
-from ...ir import PURE, Construct, Op, Rewriter, const, walk
+from ...ir import I16, PURE, Construct, Kernel, Op, Rewriter, const, walk
 from ...passes.simplify import simplify
+from ...targets import Target
 
 
 class _Sum(NamedTuple):
@@ -19,14 +20,26 @@ class _Sum(NamedTuple):
     own: set[Op]
 
 
-def take_out_offsets(function: Construct) -> Construct:
+def take_out_offsets(function: Construct, target: Target) -> Construct:
     """Both factors may have an offset, and each takes a round."""
-    while sums := {op: found for op in walk(function.body) if isinstance(op, Construct) and (found := _sum_of(op))}:
+    while sums := _sums(function, keeps_small=target.adds_zero_points):
         function = simplify(_Splitter(sums).run(function), restructure=False)
     return function
 
 
-def _sum_of(loop: Construct) -> _Sum | None:
+def zero_points(kernel: Kernel) -> list[int]:
+    """Return the indices of the parameters that such sums add to bytes."""
+    sums = _sums(kernel.function, keeps_small=False).values()
+    terms = {term for found in sums if found.narrow.type.bits == 8 for term in found.offset.terms}
+    return [index for index, parameter in enumerate(kernel.parameters) if parameter.value in terms]
+
+
+def _sums(function: Construct, keeps_small: bool) -> dict[Construct, _Sum]:
+    found = ((op, _sum_of(op, keeps_small)) for op in walk(function.body) if isinstance(op, Construct))
+    return {loop: each for loop, each in found if each}
+
+
+def _sum_of(loop: Construct, keeps_small: bool) -> _Sum | None:
     if loop.name != "loop" or not (edge := loops.back_edge(loop)):
         return None
     ops, changing = list(walk(loop.body)), set(loop.params)
@@ -44,7 +57,8 @@ def _sum_of(loop: Construct) -> _Sum | None:
             moving = [term for term in form.terms if term in changing]
             if len(moving) == 1 and form.terms[moving[0]] == 1 and moving[0].type.bits <= 16 and other in changing:
                 offset = form.plus(Linear({moving[0]: -1}))
-                if offset.terms or offset.constant:
+                is_small = moving[0].type.bits == 8 and I16.holds(factor.range) and I16.holds(other.range)
+                if (offset.terms or offset.constant) and not (keeps_small and is_small):
                     return _Sum(total, moving[0], offset, other, set(ops))
     return None
 

@@ -128,26 +128,44 @@ class _Totals(Simplifier):
             while (left := lanes - done) >= wanted.lanes:
                 is_split = left >= 2 * wanted.lanes and all(self._can_split(factor, wanted) for factor in factors)
                 count = wanted.lanes * (1 + is_split)
-                pieces = [self.shuffle([factor], range(done, done + count)) for factor in factors]
-                columns = [self._halves(x, wanted) if is_split else [self.convert(x, wanted)] for x in pieces]
+                chosen = range(done, done + count)
+                columns = [
+                    self._halves(x, chosen, wanted) if is_split else [self.convert(self.shuffle([x], chosen), wanted)]
+                    for x in factors
+                ]
                 for operands in zip(*columns, strict=True):
                     args = self.convert(total, row.result), *operands
                     total = self.convert(self.emit("native", row.result, args, row.instruction), total.type)
                 done += count
         return total
 
+    def _without_offset(self, factor: Op) -> tuple[Op, Op | None]:
+        """Return the bytes of a factor such as `x + zero_point`, and the scalar that is added to them."""
+        is_sum = factor.name in ("add", "sub") and factor.type.bits > 8
+        for value, other in (factor.args, factor.args[::-1]) if is_sum else ():
+            is_uniform = other.name == "splat" or other.constant is not None
+            is_added = factor.name == "add" or value is factor.args[0]
+            if is_uniform and is_added and unextended(value).type.bits == 8 and self.target.adds_zero_points:
+                offset = self.extract(other, 0)
+                return unextended(value), offset if factor.name == "add" else self.neg(offset)
+        return factor, None
+
     def _extensions(self, factor: Op, wanted: Type) -> list[Row]:
-        rows = self.target.fused_rows_by_result.get(("extend_half", wanted.lane.as_int(factor.type.signed)), [])
-        return sorted(rows, key=lambda row: row.attr) if 2 * factor.type.bits == wanted.bits else []
+        narrow, offset = self._without_offset(factor)
+        key = "+" * bool(offset) + "extend_half", wanted.lane.as_int(narrow.type.signed)
+        rows = self.target.fused_rows_by_result.get(key, [])
+        return sorted(rows, key=lambda row: row.attr) if 2 * narrow.type.bits == wanted.bits else []
 
     def _can_split(self, factor: Op, wanted: Type) -> bool:
         return factor.name == "const" or len(self._extensions(factor, wanted)) == 2
 
-    def _halves(self, piece: Op, wanted: Type) -> list[Op]:
+    def _halves(self, factor: Op, lanes: range, wanted: Type) -> list[Op]:
         """The order of a sum's terms makes no difference, so the even lanes are widened apart from the odd ones."""
-        if piece.name == "const":
+        narrow, offset = self._without_offset(factor)
+        if (piece := self.shuffle([narrow], lanes)).name == "const":
             return [const(wanted, piece.attr[phase::2]) for phase in range(2)]
-        return [
-            self.convert(self.emit("native", row.result, (self.astype(piece, row.result),), row.instruction), wanted)
-            for row in self._extensions(piece, wanted)
-        ]
+        halves = []
+        for row in self._extensions(factor, wanted):
+            start = [self.splat(self.convert(offset, row.result.lane), row.result)] if offset else []
+            halves.append(self.emit("native", row.result, (*start, self.astype(piece, row.result)), row.instruction))
+        return [self.convert(half, wanted) for half in halves]

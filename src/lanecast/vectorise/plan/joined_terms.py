@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ...analysis.linear import linear
-from ...ir import Construct, Op, Region
+from ...ir import I16, Construct, Op, Region
 from ...targets import Target
 
 _FEWEST = 4
@@ -17,7 +17,12 @@ def summed_across(body: Construct, ops: Region, target: Target) -> dict[Op, int]
         if op in terms and (op.name in ("add", "sub") or (op.resizes and not op.attr.saturate)):
             terms.update(op.args)
     found: dict[Op, int] = {}
-    for op in filter(terms.__contains__, ops):
+    for op in ops:
+        if target.adds_zero_points and op.name in ("add", "sub") and I16.holds(op.range) and op not in terms:
+            widened = [arg for arg in op.args if arg.resizes and arg.args[0].type.bits == 8]
+            found |= dict.fromkeys([op, *widened] * (len(widened) == 1), 8)
+        if op not in terms:
+            continue
         inputs = [arg.args[0] if arg.resizes else arg for arg in op.args]
         bits = max((found.get(x, x.type.bits) for x in inputs if x.name != "const"), default=op.type.bits)
         if (op.name in ("add", "sub", "mul") or (op.resizes and not op.attr.saturate)) and bits <= _WIDEST:

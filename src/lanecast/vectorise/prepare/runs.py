@@ -198,7 +198,7 @@ class Run:
 
     @cached_property
     def outer_loops(self) -> list[InnerLoop]:
-        """The loops around those that carry nothing, as a filter's over its outputs. Their trips are like work-items."""
+        """The loops that hold those and carry nothing, as a filter's loop over its outputs does."""
         inner = {each.loop for each in self.inner_loops}
         loops = (op for op in walk(self.nested_form.body.body) if isinstance(op, Construct) and len(op.params) == 1)
         around = (op for op in loops if not inner.isdisjoint(op.body))
