@@ -1,6 +1,6 @@
 """How many times as long as a plain launch a profile takes, by default on one thread.
 
-    python benchmarks/profiles.py [THREADS]
+python benchmarks/profiles.py [THREADS]
 """
 
 import sys
