@@ -418,7 +418,9 @@ class _FirmwareWriter(_CpuWriter):
         else:
             for term, factor in gap.terms.items():
                 stride = self.binary("mul", self.value(term), factor)
-                pointer = self.offset(f"ptr {self.named(f'freeze {pointer}')}", stride)
+                # This call only hides the pointer. LLVM drops it after its loop passes, and a `freeze` before them.
+                hidden = self.named(f"call ptr @llvm.launder.invariant.group({pointer})")
+                pointer = self.offset(f"ptr {hidden}", stride)
             pointer = self.offset(pointer, gap.constant)
         taps[:] = (form, pointer), *taps[:_TAPS_REMEMBERED]
         return pointer
@@ -451,7 +453,7 @@ class _SmallestWriter(_FirmwareWriter):
 
     attributes = " minsize optsize"
 
-    def _is_from_block(self, op: Op, steps: int = 3) -> bool:
+    def _is_from_block(self, op: Op, steps: int = 8) -> bool:
         varying = [arg for arg in op.args if arg.name != "const"]
         if steps and op.name in PURE and op.name not in ("div", "rem") and op.type.is_int and len(varying) == 1:
             return not op.type.is_vector and self._is_from_block(varying[0], steps - 1)
