@@ -45,6 +45,25 @@ def run(script, prelude=PRELUDE):
     return done.stdout.split()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do workers leave their caller's CPU")
+@pytest.mark.parametrize("count", [1, 2])
+def test_workers_keep_the_cpus_that_they_were_allowed(count):
+    script = f"""
+        allowed, before = set(sorted(os.sched_getaffinity(0))[:{count}]), set(os.listdir("/proc/self/task"))
+        os.sched_setaffinity(0, allowed)
+        for _ in range(30):
+            assert works()
+            time.sleep(0.002)
+        workers = set(os.listdir("/proc/self/task")) - before
+        for _ in range(1000):  # A worker may be in the middle of its move.
+            if is_kept := all(os.sched_getaffinity(int(worker)) == allowed for worker in workers):
+                break
+            time.sleep(0.01)
+        print(len(workers), is_kept)
+    """
+    assert run(script) == ["2", "True"]
+
+
 def test_launches_from_many_threads():
     assert run("""
         from concurrent.futures import ThreadPoolExecutor

@@ -70,9 +70,20 @@ def _even_share(grid: Grid) -> int:
     return share if grid.count("items") == grid.global_size[0] and share < _FEW_ITEMS else 0
 
 
-def _small_granule(count: int, granule: int, compiled: Compiled) -> int:
-    """Lengthen a granule until the last chunk is long enough for vectors. Else it could outlast all the others."""
-    while granule < count and 0 < count % granule < compiled.shortest_run:
+def _granule(grid: Grid, compiled: Compiled, work: float) -> int:
+    """Return the units of which a chunk has a multiple. It ends with a row or a vector, and shares no cache line."""
+    width, count = grid.global_size[compiled.axis], grid.count(compiled.unit)
+    if compiled.unit == "groups":
+        return 1
+    if (rows := count // width) >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
+        return width * (compiled.rows if rows >= 4 * compiled.rows else 1)
+    # A last chunk that is too short for vectors could take longer than all the others.
+    if granule := _even_share(grid):
+        while granule < count and (count % granule or granule) < compiled.shortest_run:
+            granule += 1
+        return granule
+    granule = compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
+    while granule < count < _FEW_VECTORS * compiled.lanes and 0 < count % granule < compiled.shortest_run:
         granule += compiled.lanes
     return granule
 
@@ -232,25 +243,9 @@ class _Setup:
         self.run(*arguments)
 
     def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
-        width, count = self.grid.global_size[compiled.axis], self.grid.count(compiled.unit)
-        work = max(compiled.cycles, _LEAST_CYCLES) * (
-            math.prod(self.grid.local_size) if compiled.unit == "groups" else 1
-        )
-        rows = count // width
-        # Chunks end at the ends of rows, or else of vectors, and never share a cache line.
-        granule = compiled.lanes * (64 if count > 4096 * compiled.lanes else 1)
-        if compiled.unit == "groups":
-            granule = 1
-        elif rows >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
-            granule = width * (compiled.rows if rows >= 4 * compiled.rows else 1)
-        elif share := _even_share(self.grid):
-            granule = share
-            while granule < count and (count % granule or granule) < compiled.shortest_run:
-                granule += 1
-        elif count < _FEW_VECTORS * compiled.lanes:
-            # A last chunk that is too short for vectors could take longer than all the others.
-            while granule < count and 0 < count % granule < compiled.shortest_run:
-                granule += compiled.lanes
+        items = math.prod(self.grid.local_size) if compiled.unit == "groups" else 1
+        work, count = max(compiled.cycles, _LEAST_CYCLES) * items, self.grid.count(compiled.unit)
+        granule = _granule(self.grid, compiled, work)
         code.entry, code.granule, code.scratch_bytes = entry, granule, compiled.scratch_bytes
         code.counted_word = abi.HEADER["num_groups" if compiled.unit == "groups" else "global_size"]
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule

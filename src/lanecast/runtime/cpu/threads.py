@@ -14,9 +14,9 @@ from ...llvm import backend
 from ...targets.hosts import HOSTS
 from ..core import cache
 from .cpus import usable_cpus
-from .native import c_api, launcher, pool, shapes, translate, views, watches, whole_arrays
+from .native import c_api, launcher, placement, pool, shapes, translate, views, watches, whole_arrays
 
-NATIVE_MODULES = [c_api, pool, shapes, views, launcher, watches, whole_arrays]
+NATIVE_MODULES = [c_api, placement, pool, shapes, views, launcher, watches, whole_arrays]
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
 
@@ -36,9 +36,18 @@ def _immortal(thing: Any) -> Any:
     return thing
 
 
+def _placement() -> Any:
+    record = _immortal(placement.Placement.allocate())[0]
+    if sys.platform == "linux":
+        for name in ("sched_getcpu", "sched_getaffinity", "sched_setaffinity"):
+            setattr(record, name, ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value)
+    return record
+
+
 POOL = _immortal(pool.Pool.allocate())[0]
 POOL.workers = ctypes.addressof(_immortal(pool.Worker.allocate(pool.MOST_THREADS)))
 POOL.shares = ctypes.addressof(_immortal(ctypes.create_string_buffer(pool.LINE * pool.MOST_THREADS)))
+POOL.placement = ctypes.addressof(_placement())
 POOL.ticks_between_signals = int(_SECONDS_BETWEEN_SIGNALS * (1e3 if sys.platform == "win32" else 1e6))
 
 

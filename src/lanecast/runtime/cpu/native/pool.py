@@ -19,6 +19,7 @@ from .c_api import (
     malloc,
     memcpy,
 )
+from .placement import Placement, leave_callers_cpu, note_callers_cpu
 from .words import (
     Record,
     address,
@@ -53,6 +54,7 @@ class Pool(Record):
     workers: int
     shares: int
     nap: int
+    placement: int
     ticks_between_signals: int
     float_control: int
     exact_floats: int
@@ -186,6 +188,7 @@ def serve(worker: Worker) -> None:
             is_needed = min(atomic_add(address(pool.generation), 0) - seen, max(pool.threads - worker.index, 0))
             if not is_needed or not compare_and_swap(address(worker.is_asleep), 1, 0):
                 PyThread_acquire_lock_timed(worker.bed, -1, 0)
+                leave_callers_cpu(Placement.at(pool.placement))
 
 
 def taken_lock() -> int:
@@ -224,6 +227,7 @@ def share_out(job: Job) -> None:
     job.shares = pool.shares
     divide(job, min(pool.threads, pool.started + 1), CHUNKS_PER_THREAD)
     pool.job = address(job)
+    note_callers_cpu(Placement.at(pool.placement))
     atomic_add(address(pool.gate), -CLOSED)
     atomic_add(address(pool.generation), 1)
     for index in range(job.threads - 1):

@@ -30,6 +30,7 @@ _PRIMITIVES = {
     "call_kernel": [_POINTER, "call i32 {_}(i64 {1}, i64 {2}, i64 {3}, i64 {4}, i64 {5})", "sext i32 {_} to i64"],
     "call_pointer": [_POINTER, "call i32 {_}(i64 {1}, i64 {2})", "sext i32 {_} to i64"],
     "call_for_object": [_POINTER, "call i64 {_}(i64 {1}, i64 {2}, i64 {3}, i64 {4})"],
+    "call_system": [_POINTER, "call i32 {_}(i64 {1}, i64 {2}, i64 {3})", "sext i32 {_} to i64"],
     "to_single": [
         "bitcast i64 {0} to double",
         "fptrunc double {_} to float",

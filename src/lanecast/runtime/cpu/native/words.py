@@ -79,6 +79,10 @@ def call_for_object(function: int, first: int, second: int, third: int, fourth: 
     """Call a C function that takes four integers or pointers, and returns a pointer."""
 
 
+def call_system(function: int, first: int, second: int, third: int) -> int:
+    """Call a C function that takes up to three integers or pointers and returns an `int`."""
+
+
 def to_single(double: int) -> int:
     """The bits of the float nearest to a double."""
 
