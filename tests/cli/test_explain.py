@@ -39,7 +39,10 @@ def test_lanes_types_instructions_and_causes():
 
 
 def test_a_target_without_float_vectors_says_so():
-    assert "the target has no vectors of float" in by_line(lc.Program(MIXED, target="hvx").k.explain())[5]
+    floats = by_line(lc.Program(MIXED, target="hvx").k.explain())[5]
+    assert "in lanes of another type: the target has no vectors of float" in floats and "scalarize" not in floats
+    doubles = by_line(lc.Program(MIXED.replace("2.5f", "2.7"), target="hvx").k.explain())[5]
+    assert "lane by lane: the target has no vectors of double" in doubles
 
 
 def test_rules_and_registers_on_a_gpu():

@@ -167,6 +167,7 @@ class _Notes:
         self.marks: list[Origin] = [Origin()]
         self.numbers: dict[Origin, int] = {Origin(): 0}
         self.portable: dict[Line, set[str]] = {}
+        self.lacking: dict[Line, dict[Type, None]] = {}  # The lanes of which the target has no vectors.
 
     def line(self, span: Span) -> Line:
         return self.lines.setdefault((span.source.name, span.line), Line(span.source, span.line))
@@ -206,19 +207,26 @@ class _Notes:
             )
             work = [op for op in ops if any(type.is_vector for type in _types(op))] or ops
             line.add("operations", [_counted(Counter(_PLAIN_NAMES.get(op.name, op.name) for op in work))])
-            line.add("types", (_path(type, steps(target, type)) for type in vectors or types))
+            self.lacking[line] = {type.lane: None for type in vectors if self._lacks(type)}
+            kept = [type for type in vectors if not self._lacks(type)] if vectors else types
+            line.add("types", (_path(type, steps(target, type)) for type in kept))
             for op in ops:
                 type = op.args[-1].type if op.args else VOID
                 if (op.name, register_type(target, type)) in target.op_rules:
                     line.add("rules", [f"{op.name} on {_path(type, steps(target, type, op.name))}"])
             self.portable[line] = {op.name for op in ops if op.name in (*PORTABLE, "dot", "gather")}
 
+    def _lacks(self, vector: Type) -> bool:
+        return not (self.target.gpu or register_type(self.target, vector).is_vector)
+
     def read_selected(self, region: Region) -> None:
         for line, ops in self._by_line(region):
-            for type in dict.fromkeys(type for op in ops for type in _types(op) if type.is_vector and type.bits > 1):
-                line.add("types", [_path(type, steps(self.target, type))])
-                if not (self.target.gpu or register_type(self.target, type).is_vector):
-                    line.add("note", [f"lane by lane: the target has no vectors of {write_type(type.lane)}"])
+            vectors = {type: None for op in ops for type in _types(op) if type.is_vector and type.bits > 1}
+            line.add("types", (_path(type, steps(self.target, type)) for type in vectors))
+            left = {type.lane: None for type in vectors if self._lacks(type)}
+            for lane in left | self.lacking.get(line, {}):
+                how = "lane by lane" if lane in left else "in lanes of another type"
+                line.add("note", [f"{how}: the target has no vectors of {write_type(lane)}"])
 
     def read_legal(self, region: Region) -> None:
         for line, ops in self._by_line(region):
