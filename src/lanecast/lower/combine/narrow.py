@@ -6,7 +6,8 @@ if the range of its values fits them, or if its users read only the low bits of 
 
 from ...analysis import ranges
 from ...analysis.uses import demanded_bits
-from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Range, Type, int_type
+from ...analysis.widths import bits_for
+from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Type, const, int_type
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 
@@ -22,12 +23,6 @@ def narrow(function: Construct) -> Construct:
     return remove_dead_code(_Narrower(demanded_bits(function)).run(function))
 
 
-def _bits_for(values: Range) -> int:
-    """Return how many bits hold every value of a range, with a sign bit if some are negative."""
-    low, high = values
-    return high.bit_length() if low >= 0 else max(max(high, 0).bit_length(), (~low).bit_length()) + 1
-
-
 def _natural_bits(op: Op) -> int:
     """Return the narrowest width in which a value exists already, so that using it needs no conversion."""
     if op.name in ("const", "splat"):
@@ -37,6 +32,10 @@ def _natural_bits(op: Op) -> int:
     if op.resizes and not op.attr.saturate:
         return min(op.type.bits, _natural_bits(op.args[0]) if op.args[0].type.bits == 1 else op.args[0].type.bits)
     return op.type.bits
+
+
+def _is_flag(op: Op) -> bool:
+    return op.name == "convert" and op.args[0].type.bits == 1
 
 
 class _Narrower(Simplifier):
@@ -51,6 +50,12 @@ class _Narrower(Simplifier):
             # Gathers and conversions to floats are fastest from 32-bit integers.
             if args[-1].type.is_int and args[-1].type.bits > 1 and I32.holds(op.args[-1].range):
                 args = (*args[:-1], self.convert(args[-1], I32))
+        elif op.name == "shl" and op.type.is_vector and _is_flag(args[0]) and args[1].constant is not None:
+            # A shift needs lanes of 16 bits, but a choice between two constants may fit in bytes.
+            bit = self.shl(const(op.type, 1), args[1])
+            choice = Op("select", op.type, (args[0].args[0], bit, const(op.type, 0)))
+            choice.range, self.demanded[choice] = op.range, self.demanded.get(op, op.type.bits)
+            return self.rewrite(choice, choice.args)
         elif lane := self._narrower_lane(op, args):
             kept = op.name == "select"
             operands = (*args[:kept], *(self.convert(arg, lane) for arg in args[kept:]))
@@ -67,7 +72,7 @@ class _Narrower(Simplifier):
         if not type.is_vector or not type.is_int or type.bits <= 8:
             return None
         values, demanded = ranges.union(*(x.range for x in (*inputs, op))), self.demanded.get(op, type.bits)
-        needed = min(_bits_for(op.range), demanded) if op.name in _MODULAR else _bits_for(values)
+        needed = min(bits_for(op.range), demanded) if op.name in _MODULAR else bits_for(values)
         if op.name in ("shl", "shr", "shr_round"):
             low, high = inputs[1].range
             if low < 0:

@@ -9,6 +9,7 @@ from ...analysis.linear import known_factor
 from ...ir import I64, U8, U64, VOID, WRITES, Buffer, Construct, Op, Region, Rewriter, const, walk
 from ...ir.pointers import ZERO
 from ...passes.promote import promote_variables
+from ...passes.simplify import simplify
 from .private_memory import QUICK_TO_CLEAR
 
 _QUICK_FOR_A_GROUP, _QUICK_FOR_EACH_ITEM = 4096, 128
@@ -32,7 +33,9 @@ def clear_only_what_is_written(function: Construct, group_items: int) -> Constru
         stores = [op for op in ops if op.name != "clear"]
         if len(stores) < len(ops) and buffer.size.range[1] > quick:
             decks[buffer] = _Cards(buffer, stores, quick)
-    return promote_variables(_Marker(decks, function.body).run(function)) if decks else function
+    if not decks:
+        return function
+    return simplify(promote_variables(_Marker(decks, function.body).run(function)), restructure=False)
 
 
 class _Cards:

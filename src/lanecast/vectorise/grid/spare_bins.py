@@ -14,6 +14,7 @@ from ...analysis.uses import count_uses
 from ...ir import Buffer, Construct, Op, Rewriter, Type, walk
 from ...ir.pointers import ZERO
 from ...passes.promote import promote_variables
+from ...passes.simplify import simplify
 from ..folds import neutral
 from .histograms import tallies_in
 
@@ -25,7 +26,10 @@ _SKEW = 64  # Bytes. A CPU may take addresses that are whole pages apart to be t
 
 def with_spare_bins(function: Construct, lengths: dict[Buffer, int]) -> Construct:
     """`lengths` has the histograms that get many updates, each with the bytes that those may reach."""
-    return promote_variables(_Spreader(count_uses(walk(function.body)), lengths).run(function)) if lengths else function
+    if not lengths:
+        return function
+    spread = _Spreader(count_uses(walk(function.body)), lengths).run(function)
+    return simplify(promote_variables(spread), restructure=False)  # Later passes need the ranges that this finds.
 
 
 class _Spares(NamedTuple):
