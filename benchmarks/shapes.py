@@ -37,6 +37,11 @@ kernel void box15(global const uchar *in, global uchar *out, int w) {
     for (int k = -7; k <= 7; k++) sum += in[y * w + clamp(x + k, 0, w - 1)];
     out[y * w + x] = sum / 15;
 }
+kernel void box15_flat(global const uchar *in, global uchar *out, int w) {
+    int x = get_global_id(0) % w, y = get_global_id(0) / w, sum = 0;
+    for (int k = -7; k <= 7; k++) sum += in[y * w + clamp(x + k, 0, w - 1)];
+    out[y * w + x] = sum / 15;
+}
 kernel void fade(global uchar *p, int step) {
     int i = get_global_id(1) * step + get_global_id(0);
     p[i] = (p[i] * 200 + 1000) >> 8;
@@ -58,6 +63,8 @@ def pairs() -> Iterator[tuple[str, float, Launch, Launch]]:
     for width, most in ((28, 4.0), (64, 2.0)):
         forms = (partial(program.box15[w, image.size // w], image, out, w) for w in (width, 1024))
         yield f"rows of {width}, not 1024", most, *forms
+    forms = program.box15_flat[112 * 2048], program.box15[112, 2048]
+    yield "one id, not two", 1.5, *(partial(form, image, out, 112) for form in forms)
     yield "in place, 127 not 128", 1.3, *(partial(program.fade[w, 1400], image, 160) for w in (127, 128))
     keys = rng.integers(0, 4096, 1 << 20, np.uint16)
     forms = (partial(program.count[keys.size], keys, np.zeros(n, np.uint32)) for n in (4097, 4096))

@@ -24,7 +24,7 @@ class Shapes(Claims):
         if "shapes" not in self.features:
             return super().ending(depth)
         shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
-        more = [self.turned, self.neighbours, self.neighbours]
+        more = [self.turned, self.neighbours, self.neighbours, self.digits]
         return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat, self.fields, self.matrices, *more])()
 
     def statement_makers(self, nests):
@@ -94,8 +94,12 @@ class Shapes(Claims):
         taps, step, item = self.between(2, 9), self.pick([1, 1, 1, 2, 3, 4, 11]), self.item
         bound = self.pick([taps, self.argument("n", INT, value=taps).name])
         at = f"{item.node} * {step} + {self.pick(['i', 'i', f'{taps - 1} - i'])}"
-        samples = self.samples(item.top * step + taps)
-        return self.accumulate(f"for (int i = 0; i < {bound}; i++)", samples, at, self.weights(taps), "i")
+        samples, head = self.samples(item.top * step + taps), f"for (int i = 0; i < {bound}; i++)"
+        if self.chance(0.3):
+            now = f"(int){item.node}"
+            causal = [f"{head} if ({now} - i >= 0)", f"for (int i = 0; i < {bound} && i <= {now}; i++)"]
+            head, at = self.pick([*causal, f"for (int i = 0; i <= min({bound} - 1, {now}); i++)"]), f"{now} - i"
+        return self.accumulate(head, samples, at, self.weights(taps), "i")
 
     def matrices(self):
         """A row of one times a column of the other."""
@@ -201,6 +205,28 @@ class Shapes(Claims):
         second = Node(scales.type, f"{scales.name}[{self.pick([row, column])}]")
         return [self.put(Node(type, f"({type})($ * $)", self.converted(type, first), self.converted(type, second)))]
 
+    def digits(self):
+        """Quotients, remainders and bits of an index that may be negative or wrap, by any divisor."""
+        type = self.pick([INT, INT, UINT, LONG, Type("ulong"), Type("short"), Type("ushort")])
+        first, second = (
+            self.argument("n", INT, value=self.pick([0, -13, 1, 5, 12, 15, 16, 21, 31, 32, -1])).name for _ in "ab"
+        )
+        start = self.pick([0, 0, 3, -20, min(type.max, 2**31 - 1) - 17])
+        at, table = f"({type})(({type})x + ({type}){start})", self.samples(64)
+        values = ["@ / A", "@ % A", "@ / A % B", "@ % A / B", "(@ - @ / A * A) % B", "(long)@ % A", "@ / 13", "@ % 20"]
+        values += ["@ % 3", "@ / 3 + @ % 3", "@ / 7"]
+        places = [
+            "@ & (A - 1)",
+            "@ & A",
+            "@ >> A",
+            "@ ^ A",
+            "@ | B",
+            "(@ - (@ & (A - 1))) * 2 | (@ & (A - 1))",
+            "@ & ~15",
+        ]
+        text = f"(uint)({self.pick(values)}) * 7 + (uint){table.name}[({self.pick(values + places * 3)}) & 63]"
+        return [self.put(Node(UINT, f"({text})".replace("@", at).replace("A", first).replace("B", second)))]
+
     def table(self):
         type = self.pick([_UCHAR, _UCHAR, Type("char"), Type("ushort"), Type("short"), INT, FLOAT])
         forms = [
@@ -297,8 +323,9 @@ class Shapes(Claims):
             made.append(statement(f"float {name} = 1;"))
             body.append(statement(f"{name} = {name} * 0.5f + ({output.name}[{start} + i] = (uchar){a} * 0.1f);"))
             totals.append(self.put(Node(FLOAT, name), FLOAT))
-        counter, begin = self.pick(["int", "int", "uint", "size_t"]), self.pick(["0", "0", "1", "x"])
-        head = f"for ({counter} i = {begin}; i < {bound}; {self.pick(['i++'] * 6 + ['i += 2'])})"
+        counter, begin = self.pick(["int", "int", "uint", "size_t", "ushort"]), self.pick(["0", "0", "1", "x"])
+        limit = f"({self.pick(['int', 'int', 'uint', 'long', 'size_t'])}){bound}"
+        head = f"for ({counter} i = {begin}; i < {limit}; {self.pick(['i++'] * 6 + ['i += 2'])})"
         if "walker" not in a and self.chance(0.3):
             times = self.pick([2, 3, self.argument("n", INT, value=2).name])
             head = f"for (int again = 0; again < {times}; again++) {head}"

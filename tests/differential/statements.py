@@ -255,11 +255,15 @@ class Statements(Formats):
         bound = self.pick(bounds)
         if not uniform and self.chance(0.4):
             bound = Node(None, f"(int)($ % {top + 2}u)", self.expression(UINT, 1))
-        heads = [f"for ({type} {k} = 0; {k} < $; {k}++)"] * 4 + [
+        last = self.pick(["(int)x", top]) if self.in_kernel and not uniform else 1
+        limit = self.pick(["$"] * 6 + ["(uint)($)", "(long)($)", "(size_t)($)", "(short)($)"])
+        heads = [f"for ({type} {k} = 0; {k} < {limit}; {k}++)"] * 6 + [
             f"for ({type} {k} = {self.between(0, 2)}; {k} < $; {k} += {self.between(1, 3)})",
             f"for (int {k} = $ - 1; {k} >= 0; {k}--)",
             f"for (int {k} = 0; {k} <= $ - 1; ++{k})",
             f"for (int {k} = 1; {k} < $; {k} *= 2)",
+            f"for (int {k} = 0; {k} + 1 < $; {k} += {self.between(1, 2)})",
+            f"for (int {k} = 0; {k} < $ && {k} <= {last}; {k}++)",
         ]
         name = self.pick([k, k, f"(int){k}"]) if type == "int" else f"(int){k}"
         return Variable(name, INT, False, top), Node(None, self.pick(heads), bound)

@@ -1,5 +1,6 @@
 """Every kind of plan gives NumPy's result and finds the same faults, and the plans that are meant to exist do."""
 
+import itertools
 import random
 from pathlib import Path
 from typing import NamedTuple
@@ -199,6 +200,11 @@ def turned():
     return Case((W, H), [a, np.zeros((H, W), np.uint8), W, H], 1, a.T, [lambda p: p.rows == 16])
 
 
+def product_by_columns():
+    a, b = numbers((H, 9), np.float32), numbers((9, W), np.float32)
+    return Case((H, W), [a, b, 0 * (a @ b), W], 2, a @ b, [lambda p: p.along == "y" and p.rows > 1])
+
+
 def taps():
     a, places = rng.integers(0, 65536, (3, 7), np.uint16), rng.integers((-2, 0), (9, 3), (W, 2), np.int32)
     places[:2] = (-1, 0), (7, 2)
@@ -233,10 +239,45 @@ def two_loops():
     return Case((H,), [a, 0 * expected, 75], 1, expected, [lambda p: p.inner_loops and p.lanes == 1, in_nests])
 
 
+def flat_id():
+    a, x = numbers((H, W), np.int16), np.arange(W)
+    expected = np.int32(a[:, np.maximum(x - 1, 0)] * (np.arange(H) % 7)[:, None] + x).copy()
+    kinds = [lambda p: p.cuts and p.lanes > 1, lambda p: p.cuts and p.lanes == 1]
+    return Case((H * W,), [a, 0 * expected, W, 7], 1, expected, kinds)
+
+
+def to_planes():
+    a, gains = numbers((W, 3), np.uint8), np.int16([2, -3, 5])
+    expected = (a * np.roll(gains, -1)).T.copy()
+    return Case((3 * W,), [a, gains, 0 * expected, W], 2, expected, [lambda p: p.joins == 3 and p.lanes > 1])
+
+
+def subsampled():
+    a = numbers((H, W), np.uint8)
+    return Case((W, H), [a, 0 * a[::2, ::2], W], 1, a[::2, ::2] // 3, [lambda p: p.neighbours == 2])
+
+
+def ring(mask=127):
+    a, at = numbers(128, np.int32), np.arange(W) + 100
+    expected = 25 * a[at & mask] + 5 * a[at - 1 & mask] + a[at - 2 & mask]
+    return Case((W,), [a, 0 * expected, mask, 100], 1, expected, [lambda p: p.lanes == 8])
+
+
+def shares():
+    a = numbers(333, np.int16)
+    return Case((4,), [a, 0 * a, len(a)], 1, a * 3, [lambda p: p.inner_loops])
+
+
+def butterflies():
+    a = numbers((3, 2, 32), np.int32)
+    expected = np.stack([a[:, 0] + a[:, 1], a[:, 0] - a[:, 1]], axis=1)
+    return Case((96,), [a, 0 * a, 5], 1, expected, [lambda p: p.cuts and p.lanes > 1])
+
+
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
 CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences, two_loops]
-CASES += [padded_rows, padded_group]
+CASES += [padded_rows, padded_group, flat_id, butterflies, product_by_columns, to_planes, subsampled, ring, shares]
 
 
 @pytest.fixture(autouse=True)
@@ -316,6 +357,53 @@ def test_lanes_that_share_a_divisor_divide_exactly(monkeypatch):
         assert np.array_equal(out, np.stack(exact, 1).astype(np.int32)), by
 
 
+def test_pieces_are_right_for_any_divisor_and_where_the_dividend_wraps(monkeypatch):
+    monkeypatch.setattr(runner, "_ITEMS_WORTH_A_VARIANT", 1 << 30)
+    source = """kernel void k(global int2 *out, int start, int by) {
+        int i = get_global_id(0) + start;
+        out[get_global_id(0)] = (int2)(i / by, (long)i % by);
+    }"""
+    kernel, out = lc.Program(source).k, np.ones((90, 2), np.int32)
+    offers = kernel.for_launch(90, out, 0, 1).plans()[0].offers
+    kernel = kernel.with_plans(next(x.plan for x in offers if x.plan.cuts and x.plan.lanes == 8))
+    for start, by in itertools.product([0, -40, 2**31 - 45], [0, 1, -7, 17, 2**31 - 1, -(2**31)]):
+        kernel[90](out, start, by)
+        i = (np.arange(90) + start).astype(np.int32).astype(int)
+        rest = np.fmod(i, by or 1)
+        assert np.array_equal(out, np.stack([(i - rest) // by if by else rest, rest], 1)), (start, by)
+
+
+@pytest.mark.parametrize("mask", [0, 3, 95, 120])
+def test_a_mask_that_wraps_no_ring_still_gives_its_elements(mask, monkeypatch):
+    monkeypatch.setattr(runner, "_ITEMS_WORTH_A_VARIANT", 1 << 30)
+    kernel, case = lc.Program(SOURCE).ring, ring(mask)
+    assert np.array_equal(result(kernel.with_plans(chosen_plans(kernel, case, 0)[0]), case), case.expected)
+
+
+@pytest.mark.parametrize(("offset", "count"), [(1, 1), (2, 100), (3, 130)])
+def test_joined_periods_leave_no_work_item_out_and_name_the_one_that_faults(offset, count):
+    kernel, case = lc.Program(SOURCE).to_planes, to_planes()
+    kernel, (a, gains, out, _) = kernel.with_plans(chosen_plans(kernel, case, 0)[0]), case.arguments
+    kernel[count](a, gains, out, W, global_offset=offset)
+    ids = np.arange(3 * W)
+    assert np.array_equal(out.T.ravel(), case.expected.T.ravel() * ((offset <= ids) & (ids < offset + count)))
+    with pytest.raises(lc.BoundsError) as caught:
+        kernel[3 * W](a.ravel()[:70].copy(), gains, out, W)
+    assert caught.value.work_item == (caught.value.index,) >= (70,)
+
+
+def test_a_count_in_a_longer_test_bounds_a_loop():
+    source = """kernel void k(global int *a) {
+        int word = a[0], zeros = 0;
+        while ((zeros < 7 && !(word >> zeros & 1)) || ANY) zeros++;
+        a[0] = zeros;
+    }"""
+    assert "loop" not in lc.Program(source, "-DANY=0").k.ir()
+    for word, options, zeros in [(40, "-DANY=0", 3), (0, "-DANY=0", 7), (-99, "-DANY=(zeros<-word)", 99)]:
+        lc.Program(source, options).k[1](a := np.int32([word]))
+        assert a[0] == zeros
+
+
 def test_plans_are_listed_cheapest_first_and_can_be_forced():
     kernel = lc.Program(SOURCE, target="avx2").columns
     (decision,) = kernel.plans()
@@ -328,7 +416,10 @@ def test_plans_are_listed_cheapest_first_and_can_be_forced():
         kernel.with_plans(8)
 
 
-@pytest.mark.parametrize("name", ["columns", "walks_down", "guarded_rows", "takes_turns", "by_hand", "cut_window"])
+@pytest.mark.parametrize(
+    "name",
+    ["columns", "walks_down", "guarded_rows", "takes_turns", "by_hand", "cut_window", "flat_id", "to_planes", "ring"],
+)
 def test_these_styles_need_no_gathers(name):
     text = lc.Program(SOURCE, target="avx2")[name].explain()
     assert "gather" not in text and "scatter" not in text and "plan: 1 work-item" not in text

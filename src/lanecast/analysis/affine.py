@@ -14,6 +14,7 @@ from .linear import Linear, linear, ring_parts
 
 LARGEST = 1 << 57  # No term of a sum may be greater, so that adding a few cannot overflow.
 FAR = 1 << 20  # The step of an address whose stride is known only at run time.
+BASE = "base of a piece"  # The name of a variable whose value is added to the index.
 _STEEPEST = 4096
 _DEPTH = 40
 _LONGEST_SHIFT = 3
@@ -34,7 +35,8 @@ def _as_number(condition: Op, truth: bool) -> Linear:
 
 
 def is_offset(term: Op) -> bool:
-    return term.name == "item" and term.attr.what == "global_offset"
+    """Return whether a term only says where the indices start, and so is no size."""
+    return term.attr.name == BASE if term.name == "get" else term.name == "item" and term.attr.what == "global_offset"
 
 
 class Affine:
@@ -54,6 +56,7 @@ class Affine:
         self.bounds: list[Linear] = []
         self.borders: list[Linear] = []  # The bounds that keep a clamp idle or decide a test of the index.
         self.required: set[Op] = set()  # Conditions whose failure is a fault, and so is never usual.
+        self.usually_reached: set[Op] = set()  # The minima that are their fixed operand, except at a border.
         self._forms: dict[Op, Linear] = {}
         self._excuses: list[Linear] = []
 
@@ -218,7 +221,11 @@ class Affine:
             moving, fixed = op.args[:: 1 if first in self.changing else -1]
             if op.name == "mul":
                 return self._times(self._modular(moving, depth - 1), fixed)
-            return self._unclamped(op.name, self.exact(moving, depth - 1), self.exact(fixed, depth - 1))
+            value, limit = self.exact(moving, depth - 1), self.exact(fixed, depth - 1)
+            if op in self.usually_reached:
+                self._inside_border(value.plus(limit, -1))
+                return limit
+            return self._unclamped(op.name, value, limit)
         if op.name == "min":
             # As in `min(x, 2 * n - x)`, which reflects an index at the far end.
             sides = [self.exact(arg, depth - 1) for arg in op.args]

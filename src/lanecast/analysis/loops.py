@@ -55,10 +55,21 @@ def counters(loop: Construct) -> list[Counter]:
     return found
 
 
+def reasons(condition: Op, truth: bool, depth: int = 4) -> list[tuple[Op, bool]]:
+    """Return tests with their outcomes, any one of which is enough to give a condition this truth."""
+    if depth and condition.name == "xor" and condition.args[1].constant == 1:
+        return reasons(condition.args[0], not truth, depth - 1)
+    if depth and condition.name == ("or" if truth else "and"):
+        return [reason for arg in condition.args for reason in reasons(arg, truth, depth - 1)]
+    return [(condition, truth)]
+
+
 def trip_count(loop: Construct, outer: Callable[[Op], Op], most: int) -> int | None:
     """Return the most times that the loop can start, if constants decide it. `outer` maps values from outside."""
     edge = back_edge(loop)
-    exits = [op.args[0] for op in loop.body if is_guard(op)]
+    # A loop that holds others, and that data may end early, gains too little from knowing its most trips.
+    depth = 0 if any(op.name == "loop" for op in walk(loop.body)) else 4
+    exits = [reason for op in loop.body if is_guard(op) for reason in reasons(op.args[0], True, depth)]
     if not edge or not exits:
         return None
     inside = {op for op in loop.body if op.name in PURE}
@@ -78,10 +89,9 @@ def trip_count(loop: Construct, outer: Callable[[Op], Op], most: int) -> int | N
     state = [value(arg) for arg in loop.args]
     for trips in range(1, most + 2):
         known = dict(zip(loop.params, state, strict=True))
-        verdicts = [value(condition) for condition in exits]
-        if (1,) in verdicts:
+        if any(value(condition) == (truth,) for condition, truth in exits):
             return trips
-        if not any(verdicts):
+        if not any(value(condition) for condition, _ in exits):
             return None
         state = [value(arg) for arg in edge.args]
     return None

@@ -11,9 +11,10 @@ LONGEST_TABLE = 1 << 18  # Bytes.
 def steering_parameters(kernel: Kernel) -> dict[int, str]:
     """Return their roles by index. The kernel is in SSA form.
 
-    A `COUNT` is a loop's bound, a stride, a divisor or a shift; for a buffer it is the length. A `WEIGHT` meets narrow
-    data, and only its range decides how wide the lanes must be. A `TABLE` is read where data says, and needs
-    no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch memory of its size.
+    A `COUNT` is a loop's bound, a stride, a divisor, a mask or a shift; for a buffer it is the length.
+    A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is read where data
+    says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch
+    memory of its size.
     """
     body = kernel.function.body
     ops, from_data = list(walk(body)), uses.data(body)
@@ -31,10 +32,10 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         if op.name in PURE and op.type.is_int and all(arg in fixed or arg.name == "const" for arg in op.args):
             fixed[op] = given
         elif op.name in COMPARISONS and _tests_a_counter(op, forms):
-            counts |= {index for arg in op.args for term in linear(arg, forms).terms for index in fixed.get(term, ())}
+            counts |= {index for arg in op.args for term in _terms(arg, forms) for index in fixed.get(term, ())}
         elif op.name in ("div", "rem", "shl", "shr", "shr_round") and op.args[1] in fixed:
             counts |= fixed[op.args[1]]
-        elif op.name == "mul" and op not in data:
+        elif op.name in ("mul", "and") and op.type.bits > 1 and op not in data:
             counts |= given
         elif op.name in PURE and op in data and op.args[-1].type.is_int:
             weights |= given
@@ -58,6 +59,13 @@ def _range(op: Op, depth: int = 16) -> Range:
     if op.name not in PURE or not op.type.is_int or depth <= 0:
         return op.range
     return ranges.infer(op, [_range(arg, depth - 1 - (len(op.args) > 1)) for arg in op.args])
+
+
+def _terms(op: Op, forms: dict[Op, Linear], depth: int = 2) -> set[Op]:
+    """Return the terms of a bound. Those of a window that a border cuts short are inside a minimum or a maximum."""
+    terms = set(linear(op, forms).terms)
+    limited = (arg for term in terms if depth and term.name in ("min", "max") for arg in term.args)
+    return terms.union(*(_terms(arg, forms, depth - 1) for arg in limited))
 
 
 def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:

@@ -9,15 +9,19 @@ _SLOW_ON_BYTES = frozenset({"mul", "shl", "shr", "div", "rem", "shr_round"})
 
 
 def bits_for(values: Range) -> int:
+    """Return how many bits hold every value of a range, with a sign bit if some are negative."""
     low, high = values
     return high.bit_length() if low >= 0 else max(max(high, 0).bit_length(), (~low).bit_length()) + 1
 
 
-def lane_widths(ops: Region, is_free: Callable[[Op], bool]) -> dict[Op, int]:
-    """`ops` is all of a body, in order. Values that only lead to an address that `is_free` are left out."""
+def lane_widths(ops: Region, is_free: Callable[[Op], bool], given: dict[Op, int]) -> dict[Op, int]:
+    """`ops` is all of a body, in order. Values that only lead to an address that `is_free` are left out.
+
+    So are those that only lead to an operation with a `given` width, which does without its operands.
+    """
     demanded: dict[Op, int] = {}
     for op in reversed(ops):
-        if op.name in PURE and op not in demanded:
+        if op in given or (op.name in PURE and op not in demanded):
             continue
         passes_on = op.name in MODULAR or op.name in ("shl", "select") or (op.resizes and not op.attr.saturate)
         for position, arg in enumerate(op.args):
@@ -27,7 +31,7 @@ def lane_widths(ops: Region, is_free: Callable[[Op], bool]) -> dict[Op, int]:
     widths: dict[Op, int] = {}
     for op in ops:
         if op.name in PURE and op in demanded:
-            widths[op] = _width(op, demanded[op], widths)
+            widths[op] = given.get(op) or _width(op, demanded[op], widths)
         elif op.name == "load":
             widths[op] = op.type.bits
     return widths

@@ -13,7 +13,7 @@ from .collectives import Collectives
 
 SMALL_RANGE = 1 << 30
 UNASSUMED = 1 << 61  # The limit of a query that tests an assumption, and so must not be told it.
-_WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128)
+_WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128, 384)
 _LONG_AXIS = 16
 # A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
 Promise = tuple[int, int, int]

@@ -10,6 +10,7 @@ from .early_clears import clear_early, cleared_before_use
 from .half_bytes import pair_half_bytes
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
+from .loop_tests import match_counters
 from .nest_conditions import nest_conditions
 from .resolve_buffers import freeze_buffers, resolve_buffers
 from .simplify import simplify
@@ -23,6 +24,8 @@ def clean_up(kernel: Kernel) -> Kernel:
     function = simplify(promote_or_spill(kernel.function), CLAMPS, unroll=False)
     if nest_conditions(function):
         function = simplify(function, CLAMPS, unroll=False)
+    if matched := match_counters(function):
+        function = simplify(matched, CLAMPS, unroll=False)
     for _ in range(_ROUNDS):
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from ...analysis import memory
+from ...analysis.likely import likely_form
 from ...analysis.linear import Linear, linear
 from ...ir import I64, PURE, Op, Region
-from .likely import likely_form
 from .spreads import Spreads
 
 WIDEST_STRIDE = 8  # In lanes. Beyond it, most of a wide access is wasted.

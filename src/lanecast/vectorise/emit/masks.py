@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...analysis import memory
-from ...analysis.linear import Linear, linear
 from ...analysis.uses import count_uses
 from ...ir import (
     COLD,
@@ -32,6 +31,7 @@ from .builder import Setting
 from .clusters import find_clusters
 from .collectives import across_lanes
 from .gathers import GatherWidener
+from .index_tests import gap_to_index, narrowest_access
 from .requirements import assuring_tests
 from .spreads import Scalar
 from .ways import has_blocks
@@ -154,21 +154,12 @@ class _Widener(GatherWidener):
 
     @cached_property
     def _narrowest_bits(self) -> int:
-        accesses = (op for op in walk(self.body.body) if op.name in ("load", "store") and op in self.varying)
-        return min((memory.accessed_type(op).bits for op in accesses), default=32)
+        return narrowest_access(walk(self.body.body), self.varying)
 
     def _test_of_index(self, comparison: Op) -> Op | None:
         """Compare the lane's number with a scalar, in lanes as narrow as the data that the mask will choose from."""
-        type, index = comparison.args[0].type, self.body.params[0]
-        if not type.is_int or type.bits <= self._narrowest_bits:
-            return None
-        # A side that may have wrapped, as `width - 1` may, is taken as it is.
-        left, right = (
-            form if type.holds((form := linear(side)).range) else Linear({side: 1}) for side in comparison.args
-        )
-        gap = right.plus(left, -1)
-        is_exact = max(map(abs, gap.range)) < _FAR
-        if not is_exact or self.varying.intersection(gap.terms) != {index} or abs(slope := gap.terms[index]) != 1:
+        index = self.body.params[0]
+        if not (gap := gap_to_index(comparison, index, self.varying, self._narrowest_bits)):
             return None
         span = self.lanes * self.setting.step + _NEIGHBOURHOOD
         lane = next(lane for lane in (I8, I16, I32) if lane.bits >= min(self._narrowest_bits, 32) and lane.max >= span)
@@ -176,7 +167,7 @@ class _Widener(GatherWidener):
         near = (gap.constant + _NEIGHBOURHOOD) % (2 * _NEIGHBOURHOOD) - _NEIGHBOURHOOD
         rest = gap.shifted(-near).build(self, value=lambda term: self.first if term is index else self.scalar(term))
         shared = self.splat(self.convert(self.clamp(rest, -span, span), lane), self.mask_type)
-        offsets = [-slope * self.setting.step * number - near for number in range(self.lanes)]
+        offsets = [-gap.terms[index] * self.setting.step * number - near for number in range(self.lanes)]
         return self.compare(comparison.name, const(shared.type, offsets), shared)
 
     @cached_property

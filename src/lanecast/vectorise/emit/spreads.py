@@ -1,6 +1,7 @@
 """How an address is spread over the lanes: one scalar, constant offsets from it, and the tests that make it so."""
 
 from collections.abc import Callable
+from statistics import harmonic_mean
 from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
@@ -13,7 +14,8 @@ Test = Callable[[Builder, Scalar], Op]
 
 _DEPTH, _STRIDE_DEPTH = 48, 10
 _FARTHEST = 1 << 24
-_TYPICAL_DIVISOR = 512
+_LONG_PERIOD = 512
+TYPICAL_DIVISORS = (83, 700)  # A large launch would have told a smaller one.
 _MOST_EVEN_LANES = 128  # So many strides, each no longer than a buffer, cannot overflow.
 
 
@@ -101,7 +103,7 @@ class Spreads:
         if op.name == "select":
             return self._unless_negative(op, depth)
         value, *others = (
-            sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max") else op.args
+            sorted(op.args, key=lambda arg: arg not in self.varying) if op.name in ("min", "max", "and") else op.args
         )
         operands = [self.of(arg, depth) for arg in op.args] if op.name in ("mul", "div", "rem", "min", "max") else []
         if (same := [spread for spread in operands if spread and not any(spread.offsets)]) and same == operands:
@@ -138,12 +140,14 @@ class Spreads:
         elif op.name == "and" and k is not None:
             k = op.type.as_int(signed=True).wrap(k)
             k, part = (k + 1, part) if k >= 0 else (-k, "multiple")
+        elif op.name == "and":
+            return _masked(value, other, spread)
         is_power = k is not None and k > 0 and not k & k - 1
         if op.name in ("shr", "and") and not is_power:
             return None
         spread = _unwrapped(value, spread)
         low, high = min(spread.offsets), max(spread.offsets)
-        self.depends_on_lanes |= k is None or 2 < k < _TYPICAL_DIVISOR
+        self.depends_on_lanes |= k is None or 2 < k < _LONG_PERIOD
         if op.name in ("div", "rem"):
             spread = _with(spread, lambda b, at: b.le(value.type.clamp(-low), at(value)))
         if k and is_power and k <= self.lanes and (rest := residue(value, k, self.index)) is not None:
@@ -159,7 +163,7 @@ class Spreads:
             return b.and_(b.and_(b.le(-low, rest), b.lt(high, divisor)), b.lt(rest, b.sub(divisor, high)))
 
         # Vectors mostly start at multiples of their length, and then never straddle a longer power of two.
-        misses = 0 if is_power else (high - low) / (k or _TYPICAL_DIVISOR)
+        misses = 0 if is_power else (high - low) / (k or harmonic_mean(TYPICAL_DIVISORS))
         spread = _with(spread, within_one_period)._replace(misses=max(spread.misses, misses))
         return spread if part == "remainder" else spread._replace(offsets=(0,) * self.lanes)
 
@@ -186,6 +190,18 @@ def _within(value: Op, spread: Spread, least: int, most: int) -> Spread:
         unsigned = value.type.as_int(signed=False)
         return _with(spread, lambda b, at: b.le(b.convert(b.sub(at(value), low), unsigned), high - low))
     return _with(spread, lambda b, at: b.and_(b.le(low, at(value)), b.le(at(value), high)))
+
+
+def _masked(value: Op, mask: Op, spread: Spread) -> Spread:
+    """A mask that is unknown is likely to wrap an index round a long ring, and so to keep the bits that differ."""
+    low, high = min(spread.offsets), max(spread.offsets)
+
+    def keeps_them(b: Builder, at: Scalar) -> Op:
+        low_ones = b.and_(at(mask), b.not_(b.add(at(mask), 1)))
+        differing = b.binary("xor", b.add(at(value), low), b.add(at(value), high))
+        return b.eq(b.and_(differing, b.not_(low_ones)), 0)
+
+    return _with(spread, keeps_them)._replace(misses=max(spread.misses, (high - low) / _LONG_PERIOD))
 
 
 def _unclamped(name: str, value: Op, limit: Op, spread: Spread) -> Spread | None:

@@ -4,12 +4,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ...analysis import memory
+from ...analysis.likely import creeps, likely_form
 from ...analysis.linear import linear
 from ...targets import Target
 from ..transposes import BLOCK_BYTES, LANES_IN_A_BLOCK
 from . import tables
 from .clusters import Cluster, fits_a_window, sole_index
-from .likely import creeps, likely_form
 from .spreads import Spreads
 
 FAR_LANES, PER_LANE, ONCE = -2, -1, 0

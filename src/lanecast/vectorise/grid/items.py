@@ -12,6 +12,8 @@ from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run, RunBuilder
 from ..prepare.strided_loops import Strided, strided_loops
 from ..prepare.trim import Extent
+from .cuts import Cutter
+from .periods import Joiner
 
 _LONGEST = 1 << 46
 _PIECE = 1 << 20  # Trips, after which Ctrl-C gets its chance.
@@ -26,8 +28,15 @@ def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple
         sharer.ops, sharer.span = b.ops, b.span
         sharer.inline(run.body, [run.start])
         return run, b.finish([])
-    choice = planner.choose(run, rivals)
-    return choice.candidates.run, emit_run(planner, choice)
+    cutter, joiner = Cutter(run), Joiner(run)
+    own = [Rival(cutter.piece, cutter.saves)] * bool(cutter.cuts) + [Rival(joiner.periods, lambda _: 1)] * bool(
+        joiner.period
+    )
+    choice = planner.choose(run, [*rivals, *own])
+    block, plan = emit_run(planner, choice), choice.offer.plan
+    if plan.joins and plan.along == run.along:
+        return run, joiner.with_ends(block)
+    return choice.candidates.run, cutter.all_pieces(block) if plan.cuts else block
 
 
 class _Sharer(Rewriter):

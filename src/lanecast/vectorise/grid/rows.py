@@ -1,6 +1,6 @@
 """The slice function of a kernel that ignores groups. It walks the range in rows, along the axis that is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...diagnostics import limits
@@ -10,7 +10,7 @@ from ...passes.inline import Shape
 from ...passes.simplify import simplify
 from ..emit.loops import as_it_stands, emit_run
 from ..plan.plan import AXES
-from ..plan.search import Planner, Rival
+from ..plan.search import Choice, Planner, Rival
 from ..plan.trips import LENGTHS_IN_FIRMWARE
 from ..prepare.runs import Covered, Run
 from ..prepare.trim import Extent
@@ -68,6 +68,7 @@ class _Rows:
     def function(self) -> tuple[Construct, int]:
         run, block = run_items(self.planner, self._run(0), self._rivals())
         axis, b = 0 if run.joins else AXES.index(run.along), Builder(self.kernel.function.span)
+        order = [axis, *(other for other in range(3) if other != axis)]
         with b.function(self.kernel.name) as function:
             begin, end = (function.add_param(I64, (0, self.most_items)) for _ in range(2))
             if self.shape.is_one_row:
@@ -79,10 +80,11 @@ class _Rows:
             elif run.joins:
                 self._joined(b, block, run.joins, begin, end)
             elif run.tile:
-                one_row = emit_run(self.planner, self.planner.beside_tile())
-                self._walk(b, one_row, [0, 1, 2], begin, end, (run.tile, block))
+                self._walk(
+                    b, emit_run(self.planner, self.planner.beside_tile(run.along)), order, begin, end, (run.tile, block)
+                )
             else:
-                self._walk(b, block, [axis, *(other for other in range(3) if other != axis)], begin, end)
+                self._walk(b, block, order, begin, end)
         return function, axis
 
     def _rivals(self) -> list[Rival]:
@@ -93,10 +95,21 @@ class _Rows:
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
         if ids.get(1) in used and self.planner.allows_two_bodies and not self.planner.target.is_microcontroller:
-            setup, row, body = self._body(0)
-            tiler = Tiler(body, row[1])
-            found.append(Rival(lambda: self._tile(tiler.tile(), setup), tiler.saves))
+            found.append(self._tile_rival())
         return found
+
+    def _tile_rival(self) -> Rival:
+        """Its rows run along the axis of the best plan so far, and lie side by side along the other of x and y."""
+        tiles: list[Callable[[], Run]] = []
+
+        def saves(best: Choice) -> float:
+            axis = int(best.offer.plan.along == AXES[1] and not best.offer.plan.joins)
+            setup, ids, body = self._body(axis)
+            tiler = Tiler(body, ids[1 - axis])
+            tiles.append(lambda: self._tile(tiler.tile(), setup, axis))
+            return tiler.saves(best)
+
+        return Rival(lambda: tiles.pop()(), saves)
 
     def _body(self, axis: int, joins: int = 0) -> tuple[Builder, list[Op], Construct]:
         """Return the code that gets the row's ids, those ids, and the kernel as a function of the index along an axis.
@@ -130,13 +143,13 @@ class _Rows:
 
         return Run(body, extent, work_item, AXES[axis], self._lengths(axis), setup.ops, is_row=True, joins=joins)
 
-    def _tile(self, tile: Tile, setup: Builder) -> Run:
+    def _tile(self, tile: Tile, setup: Builder, axis: int) -> Run:
         start = setup.get(self.row.start)
         extent = Extent(start, setup.select(tile.is_right(setup), setup.get(self.row.stop), start))
         extent.stop.range = 0, self.limit
         covered = Covered(tile.rows, *(Variable(name, I64, (0, self.limit)) for name in ("low", "high")))
         return Run(
-            tile.body, extent, lambda _b, _at: (), AXES[0], self._lengths(0), setup.ops, is_row=True, tile=covered
+            tile.body, extent, lambda _b, _at: (), AXES[axis], self._lengths(axis), setup.ops, is_row=True, tile=covered
         )
 
     def _lengths(self, axis: int) -> Sequence[int]:
@@ -172,7 +185,7 @@ class _Rows:
             if tile:
                 is_whole = b.and_(b.eq(count, width), b.le(b.mul(width, tile[0].rows), b.get(remaining)))
                 has_room = b.and_(is_whole, b.le(b.add(b.get(y), tile[0].rows), b.add(top, height)))
-                count = b.mul(count, self._with_tile(b, block, tile, has_room))
+                count = b.mul(count, self._with_tile(b, block, tile, y, has_room))
             else:
                 b.append(block)
             b.exit_if(b.eq(b.get(remaining), count), loop)
@@ -183,10 +196,10 @@ class _Rows:
             b.set(y, b.select(is_last, top, following))
             b.set(z, b.add(b.get(z), b.convert(is_last, I64)))
 
-    def _with_tile(self, b: Builder, one_row: Construct, tile: _Tiled, has_room: Op) -> Op:
+    def _with_tile(self, b: Builder, one_row: Construct, tile: _Tiled, y: Variable, has_room: Op) -> Op:
         """Run a tile if it has room, and then what it leaves of each row. Return the rows, and stay at the last."""
         (rows, low, high), block = tile
-        y, start, stop = self.row.ids[1], b.get(self.row.start), b.get(self.row.stop)
+        start, stop = b.get(self.row.start), b.get(self.row.stop)
         first, count = b.get(y), b.select(has_room, const(I64, rows), 1)
         b.set(low, stop)
         b.set(high, stop)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from statistics import fmean
 
+from ...analysis.affine import is_offset
 from ...diagnostics import Span
 from ...ir import Construct, walk
 from ...lazy import cached_property
@@ -29,6 +30,7 @@ _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _WIDEST_MARGIN = 24
+_OPERATIONS_OF_A_CUT = 16
 # Guesses at the work-items that are added to round a range up to whole groups: a count, and a share.
 _PADDING_OF_A_ROW, _PADDING_OF_A_GROUP = 8, 1 / 24
 _NO_GAIN = Gain()
@@ -40,7 +42,7 @@ class Candidates:
     def __init__(self, run: Run, target: Target, lists_all: bool = False, lanes: int | None = None) -> None:
         self.run, self.target, self.prices = run, target, target.prices
         self.lists_all, self.forced_lanes = lists_all, lanes
-        self.plan = Plan(run.along, joins=run.joins, rows=run.rows)
+        self.plan = Plan(run.along, joins=run.joins, rows=run.rows, cuts=bool(run.divisions))
         self.refusals: list[str] = []
         # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
         self._weights = [1 if run.is_row else length for length in run.lengths]
@@ -106,6 +108,11 @@ class Candidates:
     def _each(self, cycles: float) -> float:
         return cycles * self._runs_per_index
 
+    def with_start(self, offer: Offer) -> Offer:
+        """Add what it costs to start a piece, whatever its plan."""
+        cycles = self.run.divisions * (self.prices.divide + _OPERATIONS_OF_A_CUT * self.prices.scalar)
+        return offer._replace(price=offer.price._replace(setup=offer.price.setup + self._each(cycles)))
+
     def setup(self, form: Form) -> float:
         """Return the cycles that it takes to find the interior of a run."""
         if form not in self._setups:
@@ -151,7 +158,7 @@ class Candidates:
         best = min((offer.price for offer in found), key=lambda price: price.total, default=Price(0, 1, 0, 1))
         if self.lists_all or best.setup > WORTH_A_LOOK * best.total:
             # Without an interior, the vectors that meet a clamp go lane by lane.
-            meets_clamps = self.run.is_row and self.profile(self.run.plain_form.body).spreads.idle_clamps
+            meets_clamps = self.run.is_row and True in _borders_by_side(self.run.vector_form)
             for plan, price in self._in_form(self.plan):
                 cycles = min(self._each(2 * plan.lanes), 1) * 2 * self.one_index
                 found.append(Offer(plan, price._replace(borders=cycles * bool(meets_clamps))))
@@ -324,7 +331,8 @@ def _borders_by_side(form: Form) -> dict[bool, list[int]]:
     for affine in (interior.affine for interior in form.interiors):
         for bound in affine.borders:
             if slope := bound.terms.get(affine.index, 0):
-                is_known = len(bound.terms) == 1 or (slope < 0 and len(bound.terms) == 2)
+                sizes = sum(not is_offset(term) for term in bound.terms) - 1
+                is_known = sizes <= (slope < 0)
                 sides.setdefault(slope > 0, []).append(bound.constant // abs(slope) if is_known else -_MARGIN_UNKNOWN)
     return sides
 

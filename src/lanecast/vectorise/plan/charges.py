@@ -4,9 +4,10 @@ from collections import Counter
 
 from ...analysis import memory
 from ...analysis.widths import lane_widths
-from ...ir import I16, PURE, Construct, Op, Region
+from ...ir import COMPARISONS, I16, PURE, Construct, Op, Region
 from ...lazy import cached_property
 from ...targets import Target
+from ..emit.index_tests import gap_to_index, narrowest_access
 from ..emit.spreads import Spreads
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, VECTOR, Charge, registers
 from ..folds import is_tally, is_update
@@ -43,7 +44,11 @@ class Charger:
                 self.repeated.update(op.params, op.results)
             elif op.name not in PURE or not self.repeated.isdisjoint(op.args):
                 self.repeated.add(op)
-        self.widths = lane_widths(ops, self._is_stepped_through)
+        bits, tests = narrowest_access(ops, self.varying), (op for op in ops if op.name in COMPARISONS)
+        self._index_tests = {
+            op: bits for op in tests if op in self.varying and gap_to_index(op, body.params[0], self.varying, bits)
+        }
+        self.widths = lane_widths(ops, self._is_stepped_through, self._index_tests)
         self._summed = summed_across(body, ops, target) if target.rows_across and self.varying else {}
         self.widths.update({op: bits for op, bits in self._summed.items() if op in self.widths})
         self._resized: set[tuple[Op, int]] = set()
@@ -137,6 +142,8 @@ class Charger:
     def _in_lanes(self, op: Op) -> list[Charge]:
         prices, bits = self.prices, self.widths[op]
         type = next((value.type for value in (op, *op.args) if value.type.is_float), None)
+        if op in self._index_tests:
+            return [Charge(bits, prices.vector)]
         if op in self._summed:
             # Lanes that are narrower than any row takes are first widened, in two halves for each factor.
             count = 6 if bits < min(row.operands[1].bits for row in self.target.rows_across if row.op == "+dot") else 1

@@ -23,7 +23,7 @@ class NestPricer:
         self.candidates, self.run, self.prices = candidates, candidates.run, candidates.prices
         self.form = self.run.nested_form
         self.alone = candidates.profile(self.form.body, 1)
-        self.inner, self.plan = inner, Plan(self.run.along, interior=True, joins=self.run.joins, inner_loops=True)
+        self.inner, self.plan = inner, candidates.plan._replace(interior=True, inner_loops=True)
         self.nests = list(nests_around(self.form.body.body, inner))
         candidates.along_trips = {loop.span for nest in self.nests for loop in _loops(nest, self.alone)}
 

@@ -81,19 +81,20 @@ class Planner:
             saved = rival.saves(min(found, key=lambda choice: choice.total))
             if saved > WORTH_A_LOOK or (self.lists_all and saved >= 0):
                 found += self._choices(rival.make())
-        self._rows_alone = [choice for choice in found if choice.candidates.run is run]
+        self._rows_alone = [x for x in found if x.offer.plan.work_items == 1 and not x.offer.plan.cuts]
         return self.decide(found)
 
-    def beside_tile(self) -> Choice:
+    def beside_tile(self, along: str) -> Choice:
         """Choose the plan for what the tile that was just chosen leaves."""
         with self.repeating(0):
-            return self.decide(self._rows_alone)
+            return self.decide([choice for choice in self._rows_alone if choice.offer.plan.along == along])
 
     def _choices(self, run: Run) -> list[Choice]:
         candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes)
         along_loops = list(self._along_loops(candidates))
         to_beat = min((choice.offer.price.total for choice in along_loops), default=math.inf)
-        return [*(Choice(offer, candidates) for offer in candidates.offers(to_beat)), *along_loops]
+        found = [*(Choice(offer, candidates) for offer in candidates.offers(to_beat)), *along_loops]
+        return [x._replace(offer=candidates.with_start(x.offer)) for x in found] if run.divisions else found
 
     def _along_loops(self, candidates: Candidates) -> Iterator[Choice]:
         run = candidates.run

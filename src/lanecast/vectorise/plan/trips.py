@@ -1,11 +1,14 @@
 """Guesses how many trips a loop makes. All forms of one loop get the same guess, so that their prices compare."""
 
+from functools import partial
+
 from ...analysis import loops
 from ...ir import PURE, Construct, Op, evaluate
 
 TRIPS_FROM_DATA = 16
 LENGTHS_IN_FIRMWARE = 32, 64, 500  # Typical of its rows, and of its loops whose bounds are arguments.
 _TYPICAL_NUMBER = 250  # A launch builds the small arguments in, so one that is still unknown is large.
+_TYPICAL_ID = 100
 _MOST_FOLLOWED = 32
 _DEPTH = 16
 
@@ -28,21 +31,32 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
 
 
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
+    """The first work-item is typical, unless it is at a border and its loop is cut short."""
+    trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
+    steps = (
+        x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"
+    )
+    # A step that is unknown is a size too, but no loop is written for one trip.
+    return trips if all(step.constant is not None for step in steps) else max(trips, TRIPS_FROM_DATA)
+
+
+def _followed(test: Op, loop: Construct, following: tuple[Op, ...], an_id: int) -> float:
     if test.name not in ("lt", "le", "eq") or not test.args[0].type.is_int:
         raise _Unknown
     earlier: dict[Op, int] = {}
     gaps: list[int] = []
+    typical = partial(_typical, an_id=an_id)
 
     def param(value: Op) -> int:
         position = loop.params.index(value)
-        return _typical(following[position], earlier, _DEPTH) if gaps else _typical(loop.args[position], {}, _DEPTH)
+        return typical(following[position], earlier) if gaps else typical(loop.args[position], {})
 
     counters = [value for value in loop.params if value in _inputs(test)]
     while len(gaps) < _MOST_FOLLOWED:
         earlier = {value: param(value) for value in counters}
-        if _typical(test, earlier, _DEPTH):
+        if typical(test, earlier):
             return max(len(gaps), 1 / 2)
-        gaps.append(_typical(test.args[0], earlier, _DEPTH) - _typical(test.args[1], earlier, _DEPTH))
+        gaps.append(typical(test.args[0], earlier) - typical(test.args[1], earlier))
         if len(gaps) == 3 and (step := gaps[0] - gaps[1]) == gaps[1] - gaps[2]:
             if gaps[0] * step <= 0:
                 raise _Unknown
@@ -54,19 +68,22 @@ def _inputs(op: Op, depth: int = 4) -> set[Op]:
     return {op}.union(*(_inputs(arg, depth - 1) for arg in op.args if depth and op.name in PURE))
 
 
-def _typical(op: Op, known: dict[Op, int], depth: int) -> int:
-    """Ids and the counters of other loops are as they start, and arguments are of a typical size."""
+def _typical(op: Op, known: dict[Op, int], an_id: int, depth: int = _DEPTH) -> int:
+    """The counters of other loops are as they start, and arguments are of a typical size."""
     if op not in known:
         if op.type.is_vector or not op.type.is_int or not depth or op.name in ("load", "atomic"):
             raise _Unknown
         if op.name in PURE:
-            args = [(_typical(arg, known, depth - 1),) for arg in op.args]
+            args = [(_typical(arg, known, an_id, depth - 1),) for arg in op.args]
             known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args)[0]
+            if op.name == "div" and op.args[1].constant is None and known[op] > 0:
+                known[op] = op.type.clamp(_TYPICAL_NUMBER)  # One size divided by another, such as a share, is a size.
         elif op.name == "param" and op.attr.name == "loop":
-            known[op] = _typical(op.attr.args[op.attr.params.index(op)], known, depth - 1)
+            known[op] = _typical(op.attr.args[op.attr.params.index(op)], known, an_id, depth - 1)
         elif op.name == "result":
             raise _Unknown
         else:
-            is_id = op.name in ("param", "get") or (op.name == "item" and op.attr.what.endswith(("_id", "offset")))
-            known[op] = min(max(0 if is_id else _TYPICAL_NUMBER, op.range[0]), op.range[1])
+            is_start = op.name == "get" or (op.name == "item" and op.attr.what.endswith(("_id", "offset")))
+            guess = min(an_id, op.range[1] // 2) if op.name == "param" else 0 if is_start else _TYPICAL_NUMBER
+            known[op] = min(max(guess, op.range[0]), op.range[1])
     return known[op]

@@ -4,6 +4,8 @@ Such code compares with the same size again, as a loop that reflects an index do
 """
 
 from ...analysis import loops
+from ...analysis.likely import likely_form
+from ...analysis.linear import Linear
 from ...ir import PURE, Construct, Op, Region, Rewriter, walk
 from ...passes.simplify import simplify
 
@@ -21,6 +23,17 @@ def comparisons_in(condition: Op) -> list[Op]:
 def handles_border(condition: Op, arm: Region) -> bool:
     sizes = {arg for test in comparisons_in(condition) for arg in test.args if arg.name == "argument"}
     return any(op.name in ("lt", "le") and not sizes.isdisjoint(op.args) for op in walk(arm))
+
+
+def guards_address(gap: Linear, region: Region, changing: set[Op]) -> bool:
+    """Return whether a load moves as a difference of two values does, like `x[i - k]` after a test of `i - k`."""
+    moving = {term: factor for term, factor in gap.terms.items() if term in changing}
+    for load in (op for op in walk(region) if op.name == "load" and len(moving) > 1):
+        form = likely_form(load.args[1], changing)
+        terms = {term: factor for term, factor in form.terms.items() if term in changing}
+        if terms.keys() == moving.keys() and len({terms[term] / moving[term] for term in terms}) == 1:
+            return True
+    return False
 
 
 def truth_inside(condition: Op) -> bool | None:

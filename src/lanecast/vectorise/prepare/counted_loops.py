@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...analysis import loops, uses
 from ...analysis.divergence import Divergence
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
+from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
 
 MOST_TRIPS = 1 << 56  # A loop that is longer would never be seen to end.
@@ -37,9 +38,11 @@ def as_counted(loop: Op) -> Counted | None:
     return Counted(counter, bound, guard, region) if is_plain and not leaves and bound not in loop.params else None
 
 
-def difference_in(trips: Op) -> Op:
-    """Return what a number of trips is, wherever there are any."""
-    return trips.args[0] if trips.name == "max" and trips.args[1].constant == 0 else trips
+def difference_in(trips: Op) -> tuple[Op, Op | None]:
+    """Return what a number of trips is wherever there are any, and the condition on which they never end instead."""
+    is_doubtful = trips.name == "select" and trips.args[1].constant == MOST_TRIPS
+    never_stops, trips = trips.args[::2] if is_doubtful else (None, trips)
+    return trips.args[0] if trips.name == "max" and trips.args[1].constant == 0 else trips, never_stops
 
 
 def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
@@ -50,9 +53,22 @@ def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
         body = simplify(_LoadHoister().run(body), restructure=False)
     if any(op.name == "loop" and _test_at_end(op) for op in walk(body.body)):
         body = simplify(_TestMover().run(body), restructure=False)
+    body, bounds_fit = _with_narrow_bounds(outer, body)
     counter = _LoopCounter(outer, body)
     counted = counter.run(body)
-    return simplify(counted, restructure=False) if counter.has_changed else body, counter.holds
+    return simplify(counted, restructure=False) if counter.has_changed else body, outer.and_(counter.holds, bounds_fit)
+
+
+def _with_narrow_bounds(outer: Builder, body: Construct) -> tuple[Construct, Op]:
+    """Take a bound that is known before the run to fit the type of its counter, and return the test of that."""
+    tests, fit = {op: test for op in walk(body.body) if (test := mixed_test(op))}, const(BOOL, 1)
+    own = defined_in(body) if tests else set()
+    if not (tests := {op: test for op, test in tests.items() if test.bound not in own or test.bound in fixed_in(body)}):
+        return body, fit
+    for test in tests.values():
+        bound = outer.recompute(test.bound, lambda op: op not in own, {})
+        fit = outer.and_(fit, outer.eq(outer.convert(outer.convert(bound, test.type), bound.type), bound))
+    return simplify(with_own_types(body, tests), restructure=False), fit
 
 
 def _fixed_loads_in_test(loop: Op) -> list[Op]:
@@ -191,7 +207,8 @@ class _LoopCounter(Rewriter):
         changing = defined_in(op) - fixed
         steps = steps_of(op, changing)
         way_out = None if self.addressing.isdisjoint(steps) else _exit_of(op, steps, changing)
-        if not way_out or not self._can_count(way_out, op.args[op.params.index(way_out.param)]):
+        stops = bool(way_out and self._is_sure_to_stop(way_out, op.args[op.params.index(way_out.param)]))
+        if not way_out or not (stops or (way_out.bound in self.varying and abs(way_out.step).bit_count() == 1)):
             return super().copy_construct(op)
         copies: dict[Op, Op] = {}
 
@@ -208,9 +225,22 @@ class _LoopCounter(Rewriter):
             for param, (name, step) in steps.items()
             if param in self.addressing or param is way_out.param
         }
-        self._copy_counted(op, way_out, self._trips(way_out, starts[way_out.param], before(way_out.bound)), moved)
+        start, bound = starts[way_out.param], before(way_out.bound)
+        trips = self._trips(way_out, start, bound)
+        self._copy_counted(
+            op, way_out, trips if stops else self.select(self._misses(way_out, start, bound), MOST_TRIPS, trips), moved
+        )
 
-    def _can_count(self, way_out: _Exit, start: Op) -> bool:
+    def _misses(self, way_out: _Exit, start: Op, bound: Op) -> Op:
+        """Return whether a counter wraps without stopping. Its step is a power of two, so it then never stops."""
+        low_bits, type = abs(way_out.step) - 1, start.type
+        if way_out.must_meet:
+            return self.ne(self.and_(self.sub(bound, start), low_bits), 0)
+        end = const(type, type.max if way_out.step > 0 else type.min)
+        farthest = self.add(self.and_(start, low_bits), self.and_(end, ~low_bits))
+        return self.compare("le" if way_out.inclusive else "lt", *(farthest, bound)[:: 1 if way_out.step > 0 else -1])
+
+    def _is_sure_to_stop(self, way_out: _Exit, start: Op) -> bool:
         """Return whether the counter stops before it wraps. If only a test outside the body can tell, emit that."""
         _, param, step, bound, inclusive, must_meet = way_out
         if abs(step) > 1 and not self.varying.isdisjoint((start, bound)):

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from ...analysis import loops, memory, uses
 from ...analysis.affine import LARGEST, Affine, NotAffine, is_offset
+from ...analysis.likely import likely_form
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, COLD, I64, PURE, Construct, Op, Region, Rewriter, const, walk
-from .border_arms import comparisons_in, handles_border, truth_inside
+from .border_arms import comparisons_in, guards_address, handles_border, truth_inside
 from .counted_loops import difference_in
 
 _NEAR = 16  # Indices.
@@ -90,8 +91,8 @@ class Interior:
                         self._scan(region[position + 1 :], True)
                     return False
                 always_runs = not loops.leaks(op)
-            elif always_runs and op.name == "if" and self._is_on_own_data(op.args[0]):
-                # Data seldom is what keeps an access in bounds. Where it is, those indices run with their checks.
+            elif always_runs and op.name == "if" and self._is_on_data_or_parity(op.args[0]):
+                # Such a test seldom is what keeps an access in bounds. Where it is, those indices keep their checks.
                 for arm in op.regions:
                     self._scan(arm, True)
             else:
@@ -104,8 +105,8 @@ class Interior:
                 )
         return always_runs
 
-    def _is_on_own_data(self, condition: Op) -> bool:
-        """Return whether a condition changes only with what each index loads for itself."""
+    def _is_on_data_or_parity(self, condition: Op) -> bool:
+        """Return whether a condition changes only with what each index loads for itself, or with its parity."""
         pending, seen = [condition], {condition}
         for op in pending:
             if op.name == "load":
@@ -114,7 +115,7 @@ class Interior:
                     return False
             elif op.name not in PURE:
                 return False
-            else:
+            elif not (op.name == "and" and op.type is not BOOL and op.args[1].constant == 1):
                 pending += (fresh := self.changing.intersection(op.args) - seen)
                 seen |= fresh
         return condition in self.changing and not self.is_loop
@@ -157,15 +158,34 @@ class Interior:
         arm = int(costs[1] > costs[0] or branch.attr == COLD)
         without = self.total_cost - _cost(rest) - sum(map(_cost, branch.regions)) + costs[1 - arm]
         must_be_typical = without > max(12, self.total_cost // 4) or costs[0] == costs[1]
+        following = [*branch.regions[arm], *(rest if branch.regions[arm][-1].attr is branch else ())]
+        if must_be_typical and self.affine.counters and self._is_about_taps(branch.args[0], following):
+            must_be_typical = False
         if not self.affine.attempt(self.affine.assume, branch.args[0], not arm, must_be_typical):
             return None
         self.decided[branch] = not arm
         return arm
 
+    def _is_about_taps(self, condition: Op, region: Region) -> bool:
+        """Return whether a test only keeps the taps of a long filter inside the signal. Few indices fail it."""
+        tests = comparisons_in(condition)
+        if not all(test.name in ("lt", "le") and test.args[0].type.is_int for test in tests):
+            return False
+        sides = ([likely_form(side, self.changing) for side in test.args] for test in tests)
+        return all(guards_address(right.plus(left, -1), region, self.changing) for left, right in sides)
+
     def _assume_counter(self, loop: Construct, counter: loops.Counter) -> None:
         """What holds at a counter's first and last value holds for all between."""
         affine, param = self.affine, loop.params[counter.position]
-        bound = counter.bound if counter.bound not in self.changing else difference_in(counter.bound)
+        bound, never_stops = counter.bound, None
+        if bound in self.changing:
+            bound, never_stops = difference_in(bound)
+        if never_stops:
+            affine.assume(never_stops, False, must_be_typical=False)
+        for limit in (op for op in uses.sources([bound]) if op.name == "min" and op in self.changing):
+            gaps = (likely_form(arg, self.changing).plus(Linear({param: -1})) for arg in limit.args)
+            if any(guards_address(gap, loop.body, self.changing) for gap in gaps):
+                affine.usually_reached.add(limit)  # As in `k < min(taps, i + 1)`.
         first, end = affine.exact(loop.args[counter.position]), affine.exact(bound)
         if not affine.floors.keys().isdisjoint([*first.terms, *end.terms]):
             raise NotAffine
@@ -173,8 +193,9 @@ class Interior:
         if bound.range[1] + counter.inclusive - 1 + counter.step > param.type.max:
             affine.at_least_zero(last.times(-1).shifted(min(param.type.max, LARGEST) - counter.step))
         affine.counters[param] = first, last
-        if bound in self.changing and not affine.is_supposing:
+        if bound in self.changing and bound not in end.terms and not affine.is_supposing:
             self.replaced[bound] = end  # A window that is cut off at the borders is whole in the interior.
+            self.replaced.update({never_stops: Linear({})} if never_stops else {})
 
     def _assume_clamps(self, op: Op, depth: int = 6) -> None:
         """Where a whole address is not affine, its column may still be."""

@@ -85,6 +85,7 @@ class Run:
     may be, which only steer the choice of a plan. Each result of the body is combined over the run by its operation
     in `folds`. If the indices are trips of one work-item's loop, they share its private arrays and `is_loop` is set.
     The code of the run starts with `setup`. The run of a group has that group's `origins` in the range.
+    A run that is one piece of a longer one needs some `divisions` to find its end.
     """
 
     def __init__(
@@ -102,9 +103,10 @@ class Run:
         joins: int = 0,
         tile: Covered | None = None,
         origins: Sequence[Op] = (),
+        divisions: int = 0,
     ) -> None:
         self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
-        self.is_row, self.is_loop, self.origins = is_row, is_loop, origins
+        self.is_row, self.is_loop, self.origins, self.divisions = is_row, is_loop, origins, divisions
         self._meets_borders = is_row or bool(origins)
         self.b = b = RunBuilder(body)
         b.ops += setup

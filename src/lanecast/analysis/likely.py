@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from ...analysis.linear import Linear, linear
-from ...ir import Op
+from ..ir import Op
+from .linear import Linear, linear
 
 _DEPTH = 12
 _SCALING = frozenset({"convert", "shr", "div", "shr_round", "mul_fix"})

@@ -1,0 +1,220 @@
+"""Offers the planner a run in pieces, each of which ends where a quotient of the index changes.
+
+Many kernels take one flat id apart, as in `y = i / width, x = i % width`. Within a piece, `y` is fixed and `x` moves in
+step with the index, so the body is like that of a kernel with two ids. Masks and shifts are treated in the same way.
+"""
+
+from typing import NamedTuple
+
+from ...analysis import uses
+from ...analysis.affine import BASE
+from ...analysis.linear import Linear, linear, ring_parts
+from ...ir import I64, PURE, U64, Builder, Construct, Op, Rewriter, Variable, const, walk
+from ...ir.pointers import ZERO
+from ...lazy import cached_property
+from ...passes.simplify import simplify
+from ..emit.spreads import TYPICAL_DIVISORS
+from ..emit.ways import Way
+from ..plan.charges import before_widening
+from ..plan.search import Choice
+from ..prepare.counted_loops import defined_in
+from ..prepare.runs import Run
+from ..prepare.trim import Extent
+from .periods import LONGEST_PERIOD
+
+_TYPICAL_POWERS = (4, 128, 1024)
+_DIVISIONS = ("div", "rem")
+
+
+class _Cut(NamedTuple):
+    """An operation on a value that moves with the index, and one that is fixed. Its result moves by `slope`.
+
+    That holds until `moving` reaches a multiple of the period: the divisor, or else the lowest one among some bits.
+    """
+
+    moving: Op
+    fixed: Op
+    slope: int
+
+
+def _as_cut(op: Op, slopes: list[int | None]) -> _Cut | None:
+    if op.name not in (*_DIVISIONS, "shr", "and", "or", "xor") or op.type.bits < 16:
+        return None
+    order = -1 if PURE[op.name].commutative and slopes[0] == 0 else 1
+    if slopes[::order] != [1, 0]:
+        return None
+    moving, fixed = op.args[::order]
+    if op.name != "and":
+        return _Cut(moving, fixed, op.name not in ("div", "shr"))
+    if fixed.constant is not None:
+        return _Cut(moving, fixed, fixed.constant & 1)
+    # A mask that is one less than something is likely to keep the low bits. What others keep, nothing tells.
+    mask = before_widening(fixed)
+    return _Cut(moving, fixed, 1) if mask.name == "add" and mask.args[1].constant == mask.type.wrap(-1) else None
+
+
+def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
+    """A period of zero never ends."""
+    if op.name in _DIVISIONS:
+        return fixed
+    keeps_low_bits = op.name == "and" and cut.slope
+    bits = b.shl(const(op.type, 1), fixed) if op.name == "shr" else b.not_(fixed) if keeps_low_bits else fixed
+    return b.convert(b.and_(bits, b.neg(bits)), op.type.as_int(signed=False))
+
+
+class Cutter:
+    def __init__(self, run: Run) -> None:
+        self.run, self.index, self.own = run, run.body.params[0], defined_in(run.body)
+        self.slopes: dict[Op, int] = {self.index: 1}  # How far each value moves from one index to the next, if known.
+        self.cuts: dict[Op, _Cut] = {}
+        self.lengths = list(run.lengths)
+        self.position = Variable("position", I64, (self.index.range[0], self.index.range[1] + 1))
+        ops = list(walk(run.body.body))
+        if not any(op.name == "collective" for op in ops):
+            self._read(ops)
+
+    @cached_property
+    def _addressing(self) -> set[Op]:
+        return uses.addressing(self.run.body.body)
+
+    def _slope(self, op: Op) -> int | None:
+        return self.slopes.get(op) if op in self.own or op is self.index else 0
+
+    def _read(self, ops: list[Op]) -> None:
+        for op in (op for op in ops if op.name in PURE):
+            slopes = [self._slope(arg) for arg in op.args]
+            if None in slopes:
+                continue
+            if not any(slopes):
+                self.slopes[op] = 0
+            elif not op.type.is_int or op.type.is_vector:
+                continue
+            elif parts := ring_parts(op):
+                self.slopes[op] = sum(factor * (self._slope(part) or 0) for part, factor in parts)
+            elif op.resizes and not op.attr.saturate and (slopes == [1] or not _widens(op)):
+                self.slopes[op] = self.slopes[op.args[0]]
+            elif (cut := _as_cut(op, slopes)) and (op.name in _DIVISIONS or op in self._addressing):
+                self._consider(op, cut)
+
+    def _consider(self, op: Op, cut: _Cut) -> None:
+        known = _period(Builder(), op, cut, cut.fixed).constant if cut.fixed.constant is not None else None
+        if known is None or known > LONGEST_PERIOD:
+            self.cuts[op], self.slopes[op] = cut, cut.slope
+            periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else _TYPICAL_POWERS
+            self.lengths = sorted({min(period, max(self.lengths)) for period in periods})
+
+    def saves(self, best: Choice) -> float:
+        """Pieces gain nothing over vectors whose wide accesses seldom fail their tests."""
+        plan, candidates = best.offer.plan, best.candidates
+        if candidates.is_too_long:
+            return -1
+        if max(self.lengths) <= LONGEST_PERIOD:
+            return 0
+        if plan.lanes == 1 or plan.inner_loops or any(op.name in _DIVISIONS for op in self.cuts):
+            return 1
+        return any(way != Way.WIDE for way in candidates.profile(candidates.form(plan).body, plan.lanes).ways.values())
+
+    def piece(self) -> Run:
+        """Return the run of one piece. It starts at `position`, and moves that on to its end."""
+        run, b = self.run, Builder(self.run.body.span)
+        start = b.get(self.position)
+        copies = {self.index: start}
+
+        def at_start(op: Op) -> Op:
+            return b.recompute(op, lambda value: value not in self.own, copies)
+
+        length = b.convert(b.sub(run.stop, start), U64)
+        for op, cut in self.cuts.items():
+            length = b.min(length, self._room(b, op, at_start(cut.moving), _period(b, op, cut, at_start(cut.fixed))))
+        replaced = [op for op, slope in self.slopes.items() if op in self.cuts or self._cancels(op, slope)]
+        for op in sorted(uses.sources(replaced), key=lambda op: op.serial):
+            if self.slopes.get(op) == 1 and op.resizes and _widens(op):
+                length = b.min(length, _until_it_wraps(b, at_start(op.args[0])))
+        b.set(self.position, b.add(start, b.convert(length, I64)))
+        # The piece counts its indices as a row does, if the kernel works out such a column.
+        column = next((op for op, cut in self.cuts.items() if op.name == "rem" and self._is_index(cut.moving)), None)
+        first = b.get(b.variable("first", b.convert(at_start(column), I64), self.index.range)) if column else start
+        stop = b.get(b.variable("stop", b.add(first, b.convert(length, I64)), self.position.range))
+        bases = {op: _base(b, at_start(op), first) if self.slopes[op] else at_start(op) for op in replaced}
+        bases[self.index] = shift = _base(b, start, first) if column else ZERO
+        bases.update({column: ZERO} if column else {})
+        body = simplify(_InPiece(bases, self.slopes).run(run.body), unroll=False)
+        divisions = sum(op.name in _DIVISIONS for op in self.slopes)
+        return Run(
+            body,
+            Extent(first, stop),
+            lambda b, index: run.work_item(b, b.add(index, shift)),
+            run.along,
+            self.lengths,
+            b.ops,
+            is_row=run.is_row,
+            origins=[*run.origins, *bases.values()] if run.origins else (),
+            divisions=max(divisions, 1),
+        )
+
+    def _is_index(self, op: Op) -> bool:
+        """A remainder of the index is in the range of the index, whatever the divisor."""
+        return linear(op) == Linear({self.index: 1}) and op.type.holds(self.index.range) and self.index.range[0] == 0
+
+    def _cancels(self, op: Op, slope: int) -> bool:
+        """Return whether a value is fixed though its operands move, as `i - i % width` is."""
+        return slope == 0 and any(map(self._slope, op.args))
+
+    def _room(self, b: Builder, op: Op, moving: Op, period: Op) -> Op:
+        """Return how many indices a cut holds for. Any holds for one."""
+        if op.name not in _DIVISIONS:
+            left = b.and_(b.not_(b.convert(moving, period.type)), b.sub(period, 1))
+            return b.add(b.min(b.convert(left, U64), I64.max), 1)
+        left = b.min(b.convert(b.sub(period, b.rem(moving, period)), U64), _until_it_wraps(b, moving))
+        return b.select(b.and_(b.le(0, moving), b.lt(0, period)), left, 1)
+
+    def all_pieces(self, piece: Construct) -> Construct:
+        """Return the block of the whole run, given that of one piece."""
+        b = self.run.b
+        b.exit_if(b.le(self.run.stop, self.run.start), b.label)
+        b.set(self.position, self.run.start)
+        with b.loop(bounded=True) as loop:
+            b.append(piece)
+            b.exit_if(b.le(self.run.stop, b.get(self.position)), loop)
+        return b.finish([])
+
+
+def _base(b: Builder, value: Op, index: Op) -> Op:
+    """Return what a value that moves would be at the index zero.
+
+    That goes through a variable, or else its parts would be taken for sizes that the index runs up against.
+    """
+    least, most = value.range if value.name == "get" else value.type.range
+    low, high = least - index.range[1], most - index.range[0]
+    base = b.sub(b.convert(value, I64), index)
+    return b.get(b.variable(BASE, base, (low, high) if I64.holds((low, high)) else None))
+
+
+def _widens(conversion: Op) -> bool:
+    return conversion.type.bits > conversion.args[0].type.bits
+
+
+def _until_it_wraps(b: Builder, value: Op) -> Op:
+    left = b.convert(b.sub(value.type.max, value), value.type.as_int(signed=False))
+    return b.add(b.min(b.convert(left, U64), I64.max), 1)
+
+
+class _InPiece(Rewriter):
+    """Replaces each value that has a base by that, with the index added if the value moves."""
+
+    def __init__(self, bases: dict[Op, Op], slopes: dict[Op, int]) -> None:
+        super().__init__()
+        self.bases, self.slopes = bases, slopes
+
+    def run(self, function: Construct) -> Construct:
+        (index,), self.span = function.params, function.span
+        with self.function(function.attr) as copy:
+            self.map[function], self.index = copy, copy.add_param(I64, index.range)
+            self.map[index] = self.add(self.bases[index], self.index)
+            self.copy_region(function.body)
+        return copy
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op not in self.bases:
+            return super().rewrite(op, args)
+        return self.convert(self.add(self.bases[op], self.index), op.type) if self.slopes[op] else self.bases[op]

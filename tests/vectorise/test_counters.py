@@ -1,0 +1,122 @@
+"""However a loop tests its counter, it makes the trips that C gives it, and still gets vectors."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+
+import lanecast as lc
+
+DTYPES = {
+    "short": np.int16,
+    "ushort": np.uint16,
+    "int": np.int32,
+    "uint": np.uint32,
+    "long": np.int64,
+    "ulong": np.uint64,
+}
+PAIRS = [("int", "uint"), ("int", "ulong"), ("int", "long"), ("uint", "ulong"), ("short", "uint"), ("ushort", "int")]
+TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+MOST_TRIPS = 70
+
+
+def wrapped(number, type):
+    return int(np.uint64(number % 2**64).astype(DTYPES[type]))
+
+
+def edges(type):
+    info = np.iinfo(DTYPES[type])
+    return [info.min, info.min + 2, -3, 0, 5, info.max - 2, info.max]
+
+
+@pytest.mark.parametrize(("counter", "bound"), PAIRS)
+def test_trips_at_the_ends_of_both_types(counter, bound):
+    loops = (
+        f"trips = 0; for ({counter} i = start; i {test} n; i{'++' if '<' in test else '--'}) "
+        f"if (++trips == {MOST_TRIPS}) break; out[{place}] = trips;"
+        for place, test in enumerate(TESTS)
+    )
+    kernel = lc.Program(
+        f"kernel void k(global int *out, {counter} start, {bound} n) {{ int trips; {''.join(loops)} }}"
+    ).k
+    out, limits = np.zeros(4, np.int32), [*edges(counter), np.iinfo(DTYPES[counter]).max + 1, 2**40, *edges(bound)]
+    for start, n in itertools.product(edges(counter), limits):
+        kernel[1](out, start := wrapped(start, counter), n := wrapped(n, bound))
+        for trips, (test, holds) in zip(out, TESTS.items(), strict=True):
+            values = (
+                wrapped(wrapped(start + k * (1 if "<" in test else -1), counter), bound) for k in range(MOST_TRIPS)
+            )
+            assert trips == len(list(itertools.takewhile(lambda i: holds(i, n), values))), (start, test, n)  # noqa: B023
+
+
+@pytest.mark.parametrize(("counter", "bound"), PAIRS)
+def test_a_sum_along_a_row_has_lanes(counter, bound):
+    source = f"""kernel void k(global const short *a, global int *out, {bound} n) {{
+        int sum = 0;
+        for ({counter} i = 0; i < n; i++) sum += a[get_global_id(0) * n + i];
+        out[get_global_id(0)] = sum;
+    }}"""
+    kernel, a = lc.Program(source).k, np.random.default_rng(0).integers(-999, 999, (5, 77), np.int16)
+    kernel[5](a, out := np.zeros(5, np.int32), 77)
+    assert out.tolist() == a.sum(1).tolist() and kernel.plans()[0].chosen.plan.inner_loops
+
+
+HEADS = {
+    "i <= n; i++": (lambda i, n: i <= n, 1),
+    "i < n; i += 4": (lambda i, n: i < n, 4),
+    "i >= n; i -= 2": (lambda i, n: i >= n, -2),
+    "i != n; i += 2": (lambda i, n: i != n, 2),
+    "i + 3 < n; i += 4": (lambda i, n: wrapped(i + 3, "int") < n, 4),
+    "i < n && i <= (short)n; i++": (lambda i, n: i < n and i <= wrapped(n, "short"), 1),
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_each_work_items_own_bounds_at_the_ends_of_the_type(head):
+    source = f"""kernel void k(global const int2 *ends, global const int *ones, global int *out) {{
+        int n = ends[get_global_id(0)].y, trips = 0;
+        for (int i = ends[get_global_id(0)].x; {head}) if ((trips += ones[i & 7]) == {MOST_TRIPS}) break;
+        out[get_global_id(0)] = trips;
+    }}"""
+    places, (holds, step) = [wrapped(x + more, "int") for x in edges("int") for more in (0, 1)], HEADS[head]
+    ends = list(itertools.product(places, repeat=2))
+    stays = [[holds(wrapped(start + k * step, "int"), n) for k in range(MOST_TRIPS)] for start, n in ends]
+    kernel, out = lc.Program(source).k, np.zeros(len(ends), np.int32)
+    plans = [offer.plan for offer in kernel.plans()[0].offers if offer.plan.interior]
+    for lanes in (1, 8):
+        forced = kernel.with_plans(next(plan for plan in plans if plan.lanes == lanes))
+        forced[len(ends)](np.int32(ends), np.ones(8, np.int32), out)
+        assert out.tolist() == [[*each, False].index(False) for each in stays]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (int k = 0; k < m && k <= i; k++) sum += x[i - k] * taps[k];",
+        "for (int k = 0; k < m; k++) if (i - k >= 0) sum += x[i - k] * taps[k];",
+        "for (int k = max(0, i - m + 1); k <= i; k++) sum += x[k] * taps[i - k];",
+    ],
+)
+def test_a_long_causal_filter_has_lanes_with_no_mask(loop):
+    source = f"""kernel void k(global const int *x, global const int *taps, global int *out, int m) {{
+        int i = get_global_id(0), sum = 0;
+        {loop}
+        out[i] = sum;
+    }}"""
+    kernel, x = lc.Program(source, target="avx2").k, np.random.default_rng(0).integers(-999, 999, 300, np.int32)
+    plan = kernel.plans()[0].chosen.plan
+    assert plan.lanes > 1 and plan.interior and "boolx" not in kernel.ir("vectorise")
+    kernel = kernel.on("host")
+    settling = [offer.plan for offer in kernel.plans()[0].offers if offer.plan.settles_borders]
+    for each in (kernel, *map(kernel.with_plans, settling[:1])):
+        each[300](x, x[:70].copy(), out := np.zeros_like(x), 70)
+        assert out.tolist() == np.convolve(x, x[:70])[:300].tolist()
+
+
+def test_a_bound_that_its_counter_never_reaches():
+    source = """kernel void k(global const uchar *a, global int *out, int n) {
+        for (uchar i = 0; i < n; i++) out[get_global_id(0)] += a[get_global_id(0) * 256 + i] + (i == 255 ? a[-1] : 0);
+    }"""
+    with pytest.raises(lc.BoundsError, match="index -1"):
+        lc.Program(source).k[40](np.ones((40, 256), np.uint8), np.zeros(40, np.int32), 256 + 3)
