@@ -24,7 +24,7 @@ class Shapes(Claims):
         if "shapes" not in self.features:
             return super().ending(depth)
         shapes = [self.stencil, self.fir, self.colour, self.mosaic, self.table, self.words, self.either_store]
-        more = [self.turned, self.neighbours, self.neighbours, self.digits]
+        more = [self.turned, self.neighbours, self.neighbours, self.digits, self.regions]
         return self.pick([*shapes, self.stencil, self.fir, self.colour, self.flat, self.fields, self.matrices, *more])()
 
     def statement_makers(self, nests):
@@ -214,7 +214,7 @@ class Shapes(Claims):
         start = self.pick([0, 0, 3, -20, min(type.max, 2**31 - 1) - 17])
         at, table = f"({type})(({type})x + ({type}){start})", self.samples(64)
         values = ["@ / A", "@ % A", "@ / A % B", "@ % A / B", "(@ - @ / A * A) % B", "(long)@ % A", "@ / 13", "@ % 20"]
-        values += ["@ % 3", "@ / 3 + @ % 3", "@ / 7"]
+        values += ["@ % 3", "@ / 3 + @ % 3", "@ / 7", "(@ & 3) + (@ >> 2)"]
         places = [
             "@ & (A - 1)",
             "@ & A",
@@ -226,6 +226,22 @@ class Shapes(Claims):
         ]
         text = f"(uint)({self.pick(values)}) * 7 + (uint){table.name}[({self.pick(values + places * 3)}) & 63]"
         return [self.put(Node(UINT, f"({text})".replace("@", at).replace("A", first).replace("B", second)))]
+
+    def regions(self):
+        """Two arrays joined, or one rotated, at a place anywhere; or a sum of as many terms as the place leaves."""
+        samples, other = self.samples(64), self.samples(64)
+        split = self.argument("n", INT, value=self.pick([-5, 0, 1, 7, 30, 33, 70, 2**31 - 1, -(2**31)])).name
+        type, start = self.pick([INT, INT, UINT, LONG]), self.pick([0, 0, -20, 2**31 - 18])
+        at, test = f"({type})(({type})x + ({type}){start})", self.pick(["@ < A", "@ <= A", "@ > A", "@ >= A && @ < 50"])
+        if self.chance(0.3):
+            count = self.argument("n", INT, value=self.pick([0, 9, 40, 75])).name
+            bound, base = self.pick([f"{count} - (int)x", f"(int)x - {count}", f"(int)x * 2 + {count}"]), "i & 63"
+            return self.accumulate(
+                f"for (int i = 0; i < {bound}; i++)", samples, "(i + x) & 63", self.weights(64), base
+            )
+        forms = [f"{test} ? (uint)S[x & 63] : (uint)T[(@ - A) & 63]", f"(uint)S[({test} ? @ + A : @ - 3) & 63]"]
+        text = self.pick(forms).replace("@", at).replace("A", split).replace("S", samples.name).replace("T", other.name)
+        return [self.put(Node(UINT, f"({text})"))]
 
     def table(self):
         type = self.pick([_UCHAR, _UCHAR, Type("char"), Type("ushort"), Type("short"), INT, FLOAT])

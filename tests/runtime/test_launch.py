@@ -10,6 +10,7 @@ import workloads
 from support.common import X86, need_target, with_lanes
 
 import lanecast as lc
+from lanecast.runtime.core.compiled import least_share
 from lanecast.runtime.cpu.cpus import usable_cpus
 
 AXPY = """
@@ -245,3 +246,15 @@ def test_huge_rows_are_streamed_at_any_alignment(skip):
 @pytest.mark.parametrize("width", [6, 28, 85])
 def test_many_short_rows(width):
     run(lc.Program(workloads.source("gaussian5")).gaussian5, workloads.make("gaussian5", (700, width)))
+
+
+@pytest.mark.parametrize(("place", "least"), [("t * 4 + c", 16), ("c * n + t", 1)])
+def test_interleaved_channels_stay_on_one_thread(place, least):
+    source = f"""kernel void k(global short *x, int n) {{
+        int c = get_global_id(0), sum = 0;
+        for (int t = 0; t < n; t++) x[{place}] = sum += x[{place}];
+    }}"""
+    kernel, x = lc.Program(source).k, np.ones(4 * 20000, np.int16)
+    kernel[4](x, 20000)
+    assert x.reshape((-1, 4) if least > 1 else (4, -1)).max(int(least == 1)).tolist() == [20000] * 4
+    assert least_share(kernel._definition, kernel.target) == least

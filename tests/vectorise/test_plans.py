@@ -268,6 +268,19 @@ def shares():
     return Case((4,), [a, 0 * a, len(a)], 1, a * 3, [lambda p: p.inner_loops])
 
 
+def pasted():
+    a, b = numbers(150, np.uint8), numbers(41, np.uint8)
+    expected = np.hstack([a[:70], b, a[111:]])
+    return Case((150,), [a, b, 0 * a, 70, 111], 2, expected, [lambda p: p.cuts and p.lanes > 1])
+
+
+def lags():
+    a, expected = numbers(80, np.int32), np.zeros(W, np.int32)
+    for k in range(80):
+        expected[: 80 - k] = expected[: 80 - k] * 3 + (a[k] ^ a[k : k + W])
+    return Case((W,), [a, 0 * expected, 80], 1, expected, [lambda p: p.lanes > 1 and p.interior])
+
+
 def butterflies():
     a = numbers((3, 2, 32), np.int32)
     expected = np.stack([a[:, 0] + a[:, 1], a[:, 0] - a[:, 1]], axis=1)
@@ -277,7 +290,19 @@ def butterflies():
 CASES = [columns, channels, in_place, clamped, cut_window, walks_down, guarded_rows, takes_turns, by_hand, structs]
 CASES += [own_row, feedback, uneven, scattered, local_counts, running_sums, some_fields, puts_back]
 CASES += [blocks, phases, normalised, smooth, turned, taps, resampled, unrolled, differences, two_loops]
-CASES += [padded_rows, padded_group, flat_id, butterflies, product_by_columns, to_planes, subsampled, ring, shares]
+CASES += [
+    padded_rows,
+    padded_group,
+    flat_id,
+    butterflies,
+    product_by_columns,
+    to_planes,
+    subsampled,
+    ring,
+    shares,
+    pasted,
+    lags,
+]
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,13 @@
 """Compiles one specialisation of a kernel to an object, or finds it in the cache."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ... import pipeline
-from ...analysis import memory
+from ...analysis import memory, shared_lines
 from ...analysis.steering import steering_parameters
 from ...diagnostics import deep_recursion
 from ...ir import Kernel, Site, walk
@@ -61,51 +61,59 @@ def written_parameters(kernel: Kernel) -> tuple[int, ...]:
     return tuple(index for index, parameter in enumerate(kernel.parameters) if parameter.buffer in written)
 
 
+def _remembered(question: object, definition: Definition, find: Callable[[], object]) -> Any:
+    """Return the answer to a question about a kernel, from the cache if it is there."""
+    key = question, definition.key, definition.signature.name
+    if (answer := cache.read(key)) is None:
+        with compiling():
+            answer = find()
+        cache.write(key, answer)
+    return answer
+
+
 def uses_groups(definition: Definition) -> bool:
     """If so, the code is specialised on the local size."""
-    key = "uses groups", definition.key, definition.signature.name
-    answer = cache.read(key)
-    if answer is None:
-        with compiling():
-            answer = needs_groups(inline(definition.build(), Assumptions()))
-        cache.write(key, answer)
-    return bool(answer)
+    return bool(_remembered("uses groups", definition, lambda: needs_groups(inline(definition.build(), Assumptions()))))
 
 
 def measures_distances(definition: Definition) -> bool:
     """If so, the kernel can tell how far apart its arguments are, and copies of them must keep that."""
-    key = "measures distances", definition.key, definition.signature.name
-    answer = cache.read(key)
-    if answer is None:
-        with compiling():
-            ops = walk(inline(definition.build(), Assumptions()).function.body)
-            answer = any(arg.name == "address" for op in ops for arg in op.args)
-        cache.write(key, answer)
-    return bool(answer)
+
+    def find() -> bool:
+        ops = walk(inline(definition.build(), Assumptions()).function.body)
+        return any(arg.name == "address" for op in ops for arg in op.args)
+
+    return bool(_remembered("measures distances", definition, find))
+
+
+def least_share(definition: Definition, target: Target) -> int:
+    """Return the fewest work-items that are worth a thread."""
+
+    def find() -> int:
+        return shared_lines.least_share(pipeline.run(definition.build(), target, Recipe(), "optimise").function)
+
+    return int(_remembered("least share", definition, find))
 
 
 def steering(definition: Definition) -> dict[int, str]:
     """Return the parameters that a launch may make promises about, with their roles."""
-    key = "steering", definition.key, definition.signature.name
-    answer = cache.read(key)
-    if answer is None:
-        with compiling():
-            inlined = inline(definition.build(), Assumptions())
-            answer = steering_parameters(replace(inlined, function=promote_or_spill(inlined.function)))
-        cache.write(key, answer)
-    return dict(answer)
+
+    def find() -> dict[int, str]:
+        inlined = inline(definition.build(), Assumptions())
+        return steering_parameters(replace(inlined, function=promote_or_spill(inlined.function)))
+
+    return dict(_remembered("steering", definition, find))
 
 
 def surveyed(definition: Definition, target: Target, recipe: Recipe) -> tuple[Survey, tuple[int, ...]]:
     """Return what a launch on a GPU can decide beforehand, and the parameters that the kernel writes."""
     recipe = Recipe(recipe.checks, recipe.assumptions)
-    key = "survey", definition.key, definition.signature.name, target.fingerprint, recipe
-    answer = cache.read(key)
-    if answer is None:
-        with compiling():
-            kernel = pipeline.run(definition.build(), target, recipe, until="optimise")
-            answer = survey(kernel).plain(), written_parameters(kernel)
-        cache.write(key, answer)
+
+    def find() -> object:
+        kernel = pipeline.run(definition.build(), target, recipe, until="optimise")
+        return survey(kernel).plain(), written_parameters(kernel)
+
+    answer = _remembered(("survey", target.fingerprint, recipe), definition, find)
     return Survey.from_plain(answer[0]), answer[1]
 
 

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ...analysis import shared_lines
 from ...ir import Fault, Grid
+from ...lazy import cached_property
 from ...llvm import abi, backend
 from ...passes.inline import Assumptions, Promise
 from ...pipeline import Recipe
 from ...targets import Target
 from ..core.arguments import Plain
-from ..core.compiled import Compiled
+from ..core.compiled import Compiled, least_share
 from ..core.definition import Definition, Parameter
 from ..core.grid import make_grid
 from ..core.layouts import AnyArray
@@ -64,13 +66,7 @@ def _describe_shape(slot: Any, shape: Any, parameter: Parameter) -> None:
     slot.kind, slot.shape = launcher.ARRAY if shape.rank else launcher.UNUSUAL, ctypes.addressof(shape)
 
 
-def _even_share(grid: Grid) -> int:
-    """Return each thread's work-items, if they are all in one row and so few that every vector counts."""
-    share = -(-grid.global_size[0] // threads.get_threads())
-    return share if grid.count("items") == grid.global_size[0] and share < _FEW_ITEMS else 0
-
-
-def _granule(grid: Grid, compiled: Compiled, work: float) -> int:
+def _granule(grid: Grid, compiled: Compiled, work: float, even_share: int) -> int:
     """Return the units of which a chunk has a multiple. It ends with a row or a vector, and shares no cache line."""
     width, count = grid.global_size[compiled.axis], grid.count(compiled.unit)
     if compiled.unit == "groups":
@@ -78,7 +74,7 @@ def _granule(grid: Grid, compiled: Compiled, work: float) -> int:
     if (rows := count // width) >= 16 and width * work <= _CYCLES_BETWEEN_SIGNALS:
         return width * (compiled.rows if rows >= 4 * compiled.rows else 1)
     # A last chunk that is too short for vectors could take longer than all the others.
-    if granule := _even_share(grid):
+    if granule := even_share:
         while granule < count and (count % granule or granule) < compiled.shortest_run:
             granule += 1
         return granule
@@ -149,7 +145,18 @@ class InProcess(Runner):
         return self.setup(self.definition.signature.grid(range_, {})).builtin(2, otherwise)
 
     def usual_sizes(self, grid: Grid) -> tuple[int, int, int]:
-        return (share, 1, 1) if (share := _even_share(grid)) else grid.global_size
+        return (share, 1, 1) if (share := self.even_share(grid)) else grid.global_size
+
+    def even_share(self, grid: Grid) -> int:
+        """Return each thread's work-items, if they are all in one row and so few that every vector counts."""
+        count = grid.global_size[0]
+        if grid.count("items") != count or (share := -(-count // threads.get_threads())) >= _FEW_ITEMS:
+            return 0
+        return min(max(share, self._least_share), count) if share < min(count, shared_lines.OWN_BYTES) else share
+
+    @cached_property
+    def _least_share(self) -> int:
+        return least_share(self.definition, self.target)
 
     def setup(self, grid: Grid) -> "_Setup":
         if len(self.setups) > SETUPS_KEPT:
@@ -245,11 +252,11 @@ class _Setup:
     def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
         items = math.prod(self.grid.local_size) if compiled.unit == "groups" else 1
         work, count = max(compiled.cycles, _LEAST_CYCLES) * items, self.grid.count(compiled.unit)
-        granule = _granule(self.grid, compiled, work)
+        code.threads_worth_using = worth_using = min(int(work * count / _CYCLES_PER_THREAD), self.runner.most_threads)
+        granule = _granule(self.grid, compiled, work, self.runner.even_share(self.grid) if worth_using > 1 else 0)
         code.entry, code.granule, code.scratch_bytes = entry, granule, compiled.scratch_bytes
         code.counted_word = abi.HEADER["num_groups" if compiled.unit == "groups" else "global_size"]
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
-        code.threads_worth_using = min(int(work * count / _CYCLES_PER_THREAD), self.runner.most_threads)
 
     def _report(self, record: bytes) -> None:
         entry, site, detail, extent, *work_item = struct.unpack(f"{1 + abi.FAULT_WORDS}q", record)

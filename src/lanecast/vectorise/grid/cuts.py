@@ -1,7 +1,8 @@
 """Offers the planner a run in pieces, each of which ends where a quotient of the index changes.
 
 Many kernels take one flat id apart, as in `y = i / width, x = i % width`. Within a piece, `y` is fixed and `x` moves in
-step with the index, so the body is like that of a kernel with two ids. Masks and shifts are treated in the same way.
+step with the index, so the body is like that of a kernel with two ids. Masks and shifts are treated in the same way,
+and so are the tests that divide a run into regions.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run
 from ..prepare.trim import Extent
 from .periods import LONGEST_PERIOD
+from .regions import dividing_tests
 
 _TYPICAL_POWERS = (4, 128, 1024)
 _DIVISIONS = ("div", "rem")
@@ -67,11 +69,13 @@ class Cutter:
         self.run, self.index, self.own = run, run.body.params[0], defined_in(run.body)
         self.slopes: dict[Op, int] = {self.index: 1}  # How far each value moves from one index to the next, if known.
         self.cuts: dict[Op, _Cut] = {}
+        self.tests: list[Op] = []  # Comparisons, each of which ends a piece where its outcome changes.
         self.lengths = list(run.lengths)
         self.position = Variable("position", I64, (self.index.range[0], self.index.range[1] + 1))
         ops = list(walk(run.body.body))
         if not any(op.name == "collective" for op in ops):
             self._read(ops)
+            self._divide(ops)
 
     @cached_property
     def _addressing(self) -> set[Op]:
@@ -103,6 +107,13 @@ class Cutter:
             periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else _TYPICAL_POWERS
             self.lengths = sorted({min(period, max(self.lengths)) for period in periods})
 
+    def _divide(self, ops: list[Op]) -> None:
+        moving = {op for op, slope in self.slopes.items() if slope == 1}
+        tests = dividing_tests(ops, moving, self._addressing)
+        self.tests = [test for test in dict.fromkeys(tests) if {self._slope(arg) for arg in test.args} == {0, 1}]
+        self.slopes.update(dict.fromkeys(self.tests, 0))
+        self.lengths = [max(length // (len(self.tests) + 1), 1) for length in self.lengths]
+
     def saves(self, best: Choice) -> float:
         """Pieces gain nothing over vectors whose wide accesses seldom fail their tests."""
         plan, candidates = best.offer.plan, best.candidates
@@ -110,7 +121,7 @@ class Cutter:
             return -1
         if max(self.lengths) <= LONGEST_PERIOD:
             return 0
-        if plan.lanes == 1 or plan.inner_loops or any(op.name in _DIVISIONS for op in self.cuts):
+        if plan.lanes == 1 or plan.inner_loops or self.tests or any(op.name in _DIVISIONS for op in self.cuts):
             return 1
         return any(way != Way.WIDE for way in candidates.profile(candidates.form(plan).body, plan.lanes).ways.values())
 
@@ -126,6 +137,10 @@ class Cutter:
         length = b.convert(b.sub(run.stop, start), U64)
         for op, cut in self.cuts.items():
             length = b.min(length, self._room(b, op, at_start(cut.moving), _period(b, op, cut, at_start(cut.fixed))))
+        for test in self.tests:
+            length = b.min(
+                length, _until_it_changes(b, test, self._slope(test.args[0]) == 1, *map(at_start, test.args))
+            )
         replaced = [op for op, slope in self.slopes.items() if op in self.cuts or self._cancels(op, slope)]
         for op in sorted(uses.sources(replaced), key=lambda op: op.serial):
             if self.slopes.get(op) == 1 and op.resizes and _widens(op):
@@ -195,8 +210,22 @@ def _widens(conversion: Op) -> bool:
 
 
 def _until_it_wraps(b: Builder, value: Op) -> Op:
-    left = b.convert(b.sub(value.type.max, value), value.type.as_int(signed=False))
+    return _up_to(b, value, const(value.type, value.type.max))
+
+
+def _up_to(b: Builder, first: Op, last: Op) -> Op:
+    """Count the values from one to the other, or at least more than any run has."""
+    left = b.convert(b.sub(last, first), first.type.as_int(signed=False))
     return b.add(b.min(b.convert(left, U64), I64.max), 1)
+
+
+def _until_it_changes(b: Builder, test: Op, left_moves: bool, left: Op, right: Op) -> Op:
+    moving, fixed = (left, right) if left_moves else (right, left)
+    if (test.name == "le") == left_moves:
+        is_ahead, last = b.le(moving, fixed), fixed
+    else:
+        is_ahead, last = b.lt(moving, fixed), b.sub(fixed, 1)
+    return _up_to(b, moving, b.select(is_ahead, last, moving.type.max))
 
 
 class _InPiece(Rewriter):

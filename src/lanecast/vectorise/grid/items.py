@@ -29,9 +29,10 @@ def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple
         sharer.inline(run.body, [run.start])
         return run, b.finish([])
     cutter, joiner = Cutter(run), Joiner(run)
-    own = [Rival(cutter.piece, cutter.saves)] * bool(cutter.cuts) + [Rival(joiner.periods, lambda _: 1)] * bool(
-        joiner.period
-    )
+    run.has_regions = bool(cutter.tests)
+    own = [Rival(cutter.piece, cutter.saves)] * bool(cutter.cuts or cutter.tests) + [
+        Rival(joiner.periods, joiner.saves)
+    ] * bool(joiner.period)
     choice = planner.choose(run, [*rivals, *own])
     block, plan = emit_run(planner, choice), choice.offer.plan
     if plan.joins and plan.along == run.along:

@@ -7,11 +7,24 @@ from ...analysis.linear import linear
 from ...ir import I64, Construct, Op, Rewriter, const, walk
 from ...passes.checks import emit_checked
 from ...passes.simplify import simplify
+from ..emit.ways import Way
+from ..plan.search import Choice
+from ..prepare.coarsen import PHASES
 from ..prepare.runs import Run
 from ..prepare.trim import Extent
 
 LONGEST_PERIOD = 11
 _MOST_OPERATIONS = 600
+
+
+def _divisor(op: Op) -> int:
+    """Return the constant that an operation divides by, or takes the remainder of, or else zero."""
+    if op.name not in ("div", "rem", "shr", "and") or op.type.bits < 8 or not op.type.is_int:
+        return 0
+    number = op.args[1].constant or 0
+    if op.name == "and":
+        return 0 if number & number + 1 else number + 1
+    return 1 << number % op.type.bits if op.name == "shr" else number
 
 
 class Joiner:
@@ -21,29 +34,37 @@ class Joiner:
         self.run, self.index, self.period = run, run.body.params[0], 0
         self.shifts: dict[Op, int] = {}
         ops = list(walk(run.body.body))
-        for op in (op for op in ops if op.name in ("div", "rem") and op.type.is_int):
-            form, divisor = linear(op.args[0]), op.args[1].constant or 0
-            is_exact = form.terms == {self.index: 1} and form.range[0] >= 0 and op.type.holds(form.range)
-            if is_exact and 1 < divisor <= LONGEST_PERIOD and self.period in (0, divisor):
-                self.period, self.shifts[op] = divisor, form.constant
+        for op in ops:
+            if 1 < (divisor := _divisor(op)) <= LONGEST_PERIOD and self.period in (0, divisor):
+                form = linear(op.args[0])
+                if form.terms == {self.index: 1} and form.range[0] >= 0 and op.type.holds(form.range):
+                    self.period, self.shifts[op] = divisor, form.constant
         is_plain = not any(op.name == "collective" for op in ops) and self.index.range[0] == 0
         if not is_plain or self.period * len(ops) > _MOST_OPERATIONS or max(run.lengths) < 2 * self.period:
             self.period = 0
+
+    def saves(self, best: Choice) -> float:
+        """Shuffles deal with a power of two as well, unless it steers a loop or an address that they cannot follow."""
+        plan, candidates = best.offer.plan, best.candidates
+        if self.period.bit_count() > 1 or plan.lanes == 1:
+            return 1
+        profile = candidates.profile(candidates.form(plan).body, plan.lanes)
+        has_uneven_loop = any(op.name == "loop" for op in profile.divergent)
+        return has_uneven_loop or any(way != Way.WIDE for way in profile.ways.values())
 
     def periods(self) -> Run:
         """Return the run of the whole periods."""
         run, b, period = self.run, self.run.b, self.period
         first, last = b.div(b.add(run.start, period - 1), period), b.div(run.stop, period)
-        self.extent = Extent(first, b.max(first, last))
-        for end in self.extent[:2]:
-            end.range = 0, self.index.range[1] // period + 2
+        reach = 0, self.index.range[1] // period + 2
+        self.extent = Extent(*(b.get(b.variable("end", end, reach)) for end in (first, b.max(first, last))))
         maker = _InTurn(self)
         with maker.function(run.body.attr) as body:
             maker.number = body.add_param(I64, (0, self.index.range[1] // period))
             for maker.place in range(period):
                 maker.inline(run.body, [maker.add(maker.mul(maker.number, period), maker.place)])
         return Run(
-            simplify(body, unroll=False),
+            simplify(body, PHASES),
             self.extent,
             lambda b, number: run.work_item(b, b.mul(number, period)),
             run.along,
@@ -77,4 +98,4 @@ class _InTurn(Rewriter):
         if op not in joiner.shifts:
             return emit_checked(self, op, args, joiner.run.work_item(self, self.value(joiner.index)))
         more, rest = divmod(self.place + joiner.shifts[op], joiner.period)
-        return self.convert(self.add(self.number, more), op.type) if op.name == "div" else const(op.type, rest)
+        return const(op.type, rest) if op.name in ("rem", "and") else self.convert(self.add(self.number, more), op.type)

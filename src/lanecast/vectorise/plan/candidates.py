@@ -124,6 +124,8 @@ class Candidates:
 
     def _margin(self, form: Form) -> float:
         """Only some of the runs of a group or of a loop reach a border."""
+        if self.run.has_regions and form.interiors:
+            return fmean(self.run.lengths) / 2
         return _margin(form) * (1 if self.run.is_row else _SHARE_AT_A_BORDER)
 
     def _padding(self, form: Form) -> float:

@@ -43,7 +43,9 @@ class Plan(NamedTuple):
     inner_loops: bool = False  # Whether its loops get plans of their own, with lanes along their trips.
     skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
     rows: int = 1  # The rows of the range that run together, as a tile.
-    cuts: bool = False  # Whether the run is cut into pieces, in each of which a quotient of the index is fixed.
+    cuts: bool = (
+        False  # Whether the run is cut into pieces, in each of which a quotient or a test of the index is fixed.
+    )
     threads: int = 1  # On a GPU, the threads that run each work-item together.
 
     @property
@@ -58,7 +60,7 @@ class Plan(NamedTuple):
         parts = [f"{self.lanes} {what}{'s' * (self.lanes > 1)} at a time" + f" along {self.along}" * (what != "trip")]
         parts += [f"each row of {self.joins} in one lane"] * bool(self.joins)
         parts += [f"in {self.rows} rows at once"] * (self.rows > 1)
-        parts += ["in pieces with one quotient"] * self.cuts
+        parts += ["in pieces"] * self.cuts
         parts += ["with vectors along its loops"] * self.inner_loops
         parts += ["only those that pass the test"] * self.skips
         parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)

@@ -1,18 +1,19 @@
 """Splits a loop such as `for (i = id; i < n; i += count) sum += x[i]` after the trips that every index of a run makes.
 
-Those need no mask, and their checks can be settled. The loop as it was written then runs the trip that may be left.
+A loop such as `for (k = 0; k < n - id; k++)` is split in the same way. Those trips need no mask,
+and their checks can be settled. The loop as it was written then runs the trips that are left.
 """
 
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
 from ...ir import I64, Construct, Op, Rewriter, const, walk
 from ...passes.simplify import simplify
-from .counted_loops import MOST_TRIPS, defined_in
+from .counted_loops import MOST_TRIPS, Counted, as_counted, defined_in, difference_in
 from .strided_loops import Strided, as_strided
 from .trim import Extent
 
 _LONGEST_TRIP = 120  # Operations. Beside more, the masks cost little and a second copy costs much.
-_SHORTEST_STEP = 8
+_SHORTEST_STEP, _STEEPEST = 8, 16
 
 
 def split_common_trips(body: Construct, extent: Extent) -> Construct:
@@ -23,15 +24,31 @@ def split_common_trips(body: Construct, extent: Extent) -> Construct:
         for loop in found
         if len(names := [op.name for op in walk(loop.body)]) <= _LONGEST_TRIP and "loop" not in names
     )
-    strided = {loop: as_strided(loop, body.params[0], varying) for loop in short}
-    chosen = {loop: how for loop, how in strided.items() if how and how.step.range[1] >= _SHORTEST_STEP}
-    return simplify(_Splitter(body.params[0], extent, chosen).run(body), restructure=False) if chosen else body
+    chosen: dict[Construct, Strided | Counted] = {}
+    for loop in short:
+        if (how := as_strided(loop, body.params[0], varying)) and how.step.range[1] >= _SHORTEST_STEP:
+            chosen[loop] = how
+        elif (counted := as_counted(loop)) and _slope(counted.trips, body.params[0], varying):
+            chosen[loop] = counted
+    return simplify(_Splitter(body.params[0], varying, extent, chosen).run(body), restructure=False) if chosen else body
+
+
+def _slope(trips: Op, index: Op, varying: set[Op]) -> int:
+    """Return how a number of trips moves with the index. Only one of its terms may move, though that one may wrap."""
+    difference, never_stops = difference_in(trips)
+    outer = linear(difference)
+    moving = varying.intersection(outer.terms)
+    if never_stops or len(moving) != 1 or not I64.holds(outer.range):
+        return 0
+    inner = linear(term := moving.pop())
+    slope = outer.terms[term] * inner.terms.get(index, 0)
+    return slope if varying.intersection(inner.terms) == {index} and abs(slope) <= _STEEPEST else 0
 
 
 class _Splitter(Rewriter):
-    def __init__(self, index: Op, extent: Extent, chosen: dict[Construct, Strided]) -> None:
+    def __init__(self, index: Op, varying: set[Op], extent: Extent, chosen: dict[Construct, Strided | Counted]) -> None:
         super().__init__()
-        self.index, self.extent, self.chosen = index, extent, chosen
+        self.index, self.varying, self.extent, self.chosen = index, varying, extent, chosen
 
     def copy_construct(self, op: Construct) -> None:
         reached = self._common_trips(op, self.chosen[op]) if op in self.chosen else ()
@@ -48,11 +65,27 @@ class _Splitter(Rewriter):
         trips = self.div(self.add(self.max(self.sub(bound, last), 0), self.sub(step, 1)), self.max(step, 1))
         return self.select(self.and_(self.le(0, first), self.lt(0, step)), self.clamp(trips, 0, MOST_TRIPS), 0)
 
-    def _common_trips(self, op: Construct, how: Strided) -> tuple[Op, ...]:
+    def _fewest(self, trips: Op) -> Op:
+        """Return the trips of the run's first or last index, whichever has fewer, or none if they wrap in between."""
+        difference, (start, stop, _) = difference_in(trips)[0], self.extent
+        first, last = (
+            self.recompute(difference, lambda x: x not in self.varying, self._fixed() | {self.index: index})
+            for index in (start, self.sub(stop, 1))
+        )
+        rise = self.mul(self.sub(self.sub(stop, start), 1), _slope(trips, self.index, self.varying))
+        return self.select(self.eq(self.sub(last, first), rise), self.clamp(self.min(first, last), 0, MOST_TRIPS), 0)
+
+    def _fixed(self) -> dict[Op, Op]:
+        return {old: new for old, new in self.map.items() if old not in self.varying}
+
+    def _common_trips(self, op: Construct, how: Strided | Counted) -> tuple[Op, ...]:
         """Return the values of the loop's parameters after them."""
         own, copies, starts = defined_in(op), dict(self.map), dict(zip(op.params, self.values(op.args), strict=True))
-        step, bound = (self.recompute(value, lambda x: x not in own, copies) for value in (how.step, how.bound))
-        trips = self._count(op.args[op.params.index(how.counter)], step, bound, how.factor)
+        if isinstance(how, Counted):
+            step, trips = const(I64, 1), self._fewest(how.trips)
+        else:
+            step, bound = (self.recompute(value, lambda x: x not in own, copies) for value in (how.step, how.bound))
+            trips = self._count(op.args[op.params.index(how.counter)], step, bound, how.factor)
         following = {old: new for old, new in zip(op.params, op.body[-1].args, strict=True) if old is not how.counter}
 
         def counter_at(trip: Op) -> Op:

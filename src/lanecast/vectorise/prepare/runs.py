@@ -116,6 +116,7 @@ class Run:
         if not folds and (loads := fixed_loads(self.body)):
             b.exit_if(b.le(self.stop, self.start), b.label)
             self.body = hoist(b, self.body, loads, work_item(b, self.start))
+        self.has_regions = False  # If so, an interior is likely to hold only some of the indices.
         self._forms: dict[tuple[Construct, bool], Form] = {}
 
     @cached_property
