@@ -1,5 +1,6 @@
 """Objects and headers for Cortex-M, linked into C programs with no library."""
 
+import mmap
 import os
 import re
 import subprocess
@@ -114,6 +115,14 @@ def test_a_core_that_cannot_count_leading_zeros(tmp_path):
         x
     )
     assert x.tolist() == wanted
+
+
+def test_pointers_into_buffers_that_are_far_apart_on_the_host():
+    need_target("cortex-m4")
+    memory = mmap.mmap(-1, 200 << 20)
+    low, high = (np.frombuffer(memory, np.int32, 1, offset) for offset in (0, 199 << 20))
+    lc.Program("kernel void k(global int *a, global int *b) { *a = 1 + (a == b); }", target="cortex-m4").k[1](low, high)
+    assert low[0] == 1
 
 
 def test_a_crash_on_the_board_is_an_error():

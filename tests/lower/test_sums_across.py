@@ -97,6 +97,9 @@ def random_recursion(seed):
         }}
         {", ".join(f"state[{at}] = {name}" for at, name in enumerate(names))};
     }}"""
+    if kept == "short" and rng.random() < 0.6:  # The same, with the state never taken out of its array.
+        head, _, *loop, _, end = source.splitlines()
+        source = "\n".join([*(f"#define {name} state[{at}]" for at, name in enumerate(names)), head, *loop, end])
     xs, ys, results = state[:inputs].tolist(), state[inputs:].tolist(), []
     for x in samples.tolist():
         exact = sum(sign * k * value for sign, k, value in zip(signs, c.tolist(), [x, *xs, *ys], strict=True))

@@ -30,7 +30,7 @@ _CHANNELS, _MIXED_CHANNELS = (3, 4, 2, 1), (3, 4)
 _MOST_CHANNEL_CHOICES = 10
 _TYPICAL_WEIGHTS = 256, 1  # One that needs 16 bits, and one that fits a byte.
 _WORTH_ITS_FLASH = 0.93  # A variant for firmware must take less than this share of the time of a more general one.
-_USUAL_TRIPS, _USUAL_COUNT, _USUAL_OFFSET = 16, (1 << 24) - 1, 1 << 14
+_USUAL_TRIPS, _USUAL_COUNT, _USUAL_OFFSET = 64, (1 << 24) - 1, 1 << 14
 
 
 class Case(NamedTuple):

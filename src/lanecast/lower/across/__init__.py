@@ -5,6 +5,7 @@ takes zero points out of a loop's products, and `runs` joins the products of nei
 After it, `runs` joins again what the vectoriser took apart, and `totals` picks the instructions.
 It does so for the sums that the vectoriser makes along a loop too. `delay_lines` keeps two samples of a recursive
 filter in one word, ready for such an instruction, and `shift_registers` keeps all of them in one vector.
+`stored_state` first takes them out of memory. `scalar_totals` keeps long totals out of vectors.
 """
 
 from ...ir import Construct
@@ -15,4 +16,4 @@ from .runs import join_runs
 
 
 def prepare_sums(function: Construct, target: Target) -> Construct:
-    return join_runs(take_out_offsets(shorten_delay_lines(function), target), target)
+    return join_runs(take_out_offsets(shorten_delay_lines(function), target), target, spares_state=True)

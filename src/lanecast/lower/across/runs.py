@@ -26,26 +26,28 @@ class _Tap(NamedTuple):
     original: Term
 
 
-def join_runs(function: Construct, target: Target) -> Construct:
-    return remove_dead_code(_Joiner(function, target).run(function))
+def join_runs(function: Construct, target: Target, spares_state: bool = False) -> Construct:
+    """If it `spares_state`, loads stay as they are in a region that also stores to their buffer."""
+    return remove_dead_code(_Joiner(function, target, spares_state).run(function))
 
 
 class _Joiner(Simplifier):
     """A load may move down to its sum if both are in the same `stretch`, in which nothing branches or writes."""
 
-    def __init__(self, function: Construct, target: Target) -> None:
+    def __init__(self, function: Construct, target: Target, spares_state: bool) -> None:
         super().__init__(restructure=False)
         ops = list(walk(function.body))
         self.target, self.uses, self.forms = target, count_uses(ops), dict[Op, Linear]()
         sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_int and not op.type.is_vector}
         self.roots = sums - {arg for op in sums for arg in op.args if self.uses[arg] == 1}
         self.stretches: dict[Op, object] = {}
+        self.spares_state = spares_state
 
     def copy_region(self, region: Region) -> None:
-        stretch = object()
+        stretch, state = object(), {op.args[0] for op in region if op.name == "store" and self.spares_state}
         for op in region:
             stretch = stretch if op.name in PURE or op.name in ("load", "require") else op
-            self.stretches[op] = stretch
+            self.stretches[op] = op if op.name == "load" and op.args[0] in state else stretch
         super().copy_region(region)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:

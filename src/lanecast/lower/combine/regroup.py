@@ -13,6 +13,7 @@ from ..across.delay_lines import pack_delay_lines
 from ..across.runs import join_runs
 from ..across.scalar_totals import keep_totals_scalar
 from ..across.shift_registers import use_shift_registers
+from ..across.stored_state import carry_stored_state
 from ..across.totals import add_to_totals
 from .separable_filters import split_filter
 from .stay_packed import keep_packed
@@ -23,7 +24,7 @@ _MOST_TERMS = 512
 
 def regroup(function: Construct, target: Target) -> Construct:
     if target.rows_across:
-        function = pack_delay_lines(use_shift_registers(function, target), target)
+        function = pack_delay_lines(use_shift_registers(carry_stored_state(function), target), target)
         function = keep_totals_scalar(add_to_totals(join_runs(function, target), target))
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
         function = remove_dead_code(_Packing(restructure=False).run(function))

@@ -10,6 +10,12 @@ from ...targets.legality import register_type
 _LOADS, _STORES = ("load", "load_up_to"), ("store", "store_up_to")
 
 
+def _widens_all_lanes(user: Op, load: Op, target: Target) -> bool:
+    """A sum across the lanes can take a part of a register, which its load has widened."""
+    is_sum = user.name == "native" and user.attr.op == "+dot" and not user.attr.intrinsic and not user.type.is_vector
+    return is_sum and 8 * load.type.size < target.register_bits
+
+
 def resized_in_memory(function: Construct, target: Target) -> dict[Op, Type]:
     """Return each such narrow value, with the piece of it that goes with one register of the wide lanes."""
     if not target.resizes_in_memory:
@@ -22,6 +28,9 @@ def resized_in_memory(function: Construct, target: Target) -> dict[Op, Type]:
         if not op.type.is_vector:
             continue
         own = users.get(op, [])
+        if op.name in _LOADS and own and all(_widens_all_lanes(user, op, target) for user in own):
+            found[op] = op.type
+            continue
         if op.name in _LOADS and own and all(user.resizes and not user.narrows for user in own):
             wide = max((user.type for user in own), key=lambda type: type.bits)
         elif op.narrows and op.args[0].type.bits > 1 and all(user.name in _STORES for user in own):

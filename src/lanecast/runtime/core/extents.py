@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 Array = np.ndarray[Any, Any]
-_FARTHEST_KIN = 1 << 28  # Bytes.
+FARTHEST_KIN = 1 << 28  # Bytes.
 
 
 def is_null(array: Array) -> bool:
@@ -16,7 +16,9 @@ def is_null(array: Array) -> bool:
     return not array.size and array.base is None
 
 
-def extents_of(arrays: dict[int, Array], keep_distances: bool) -> dict[int, tuple[int, int]]:
+def extents_of(
+    arrays: dict[int, Array], keep_distances: bool, farthest: int = FARTHEST_KIN
+) -> dict[int, tuple[int, int]]:
     """Return the first address of each array, and the one after its last.
 
     With `keep_distances`, views of one array all get the stretch that covers them, and so stay equally far apart.
@@ -28,7 +30,7 @@ def extents_of(arrays: dict[int, Array], keep_distances: bool) -> dict[int, tupl
     for one, other in combinations(arrays, 2) if keep_distances else ():
         gap = max(extents[one][0], extents[other][0]) - min(extents[one][1], extents[other][1])
         is_known = owners[one].flags.owndata and owners[other].flags.owndata
-        if owners[one] is owners[other] or (not is_known and gap <= _FARTHEST_KIN):
+        if owners[one] is owners[other] or (not is_known and gap <= farthest):
             families.update(dict.fromkeys(family := families[one] | families[other], family))
     ends = {index: [end for member in family for end in extents[member]] for index, family in families.items()}
     return {index: (min(each), max(each)) for index, each in ends.items()}

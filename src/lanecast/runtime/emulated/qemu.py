@@ -65,10 +65,10 @@ def link(objects: Sequence[bytes], target: Target) -> bytes:
     return _cached(("linked", target.fingerprint, objects), make)
 
 
-def _lay_out(arrays: dict[int, Bytes], end: int, keep_distances: bool) -> tuple[dict[int, int], int]:
+def _lay_out(arrays: dict[int, Bytes], end: int, farthest: int) -> tuple[dict[int, int], int]:
     """Give each array a place after `end`, and return the new end. Overlaps and alignments stay as they are here."""
     places, shift, reach = {}, 0, -1
-    for index, (low, high) in sorted(extents_of(arrays, keep_distances).items(), key=lambda item: item[1]):
+    for index, (low, high) in sorted(extents_of(arrays, bool(farthest), farthest).items(), key=lambda item: item[1]):
         if low >= reach:
             shift = abi.aligned(end) + low % abi.SCRATCH_ALIGNMENT - low
         places[index], reach = arrays[index].ctypes.data + shift, max(reach, high)
@@ -77,17 +77,20 @@ def _lay_out(arrays: dict[int, Bytes], end: int, keep_distances: bool) -> tuple[
 
 
 class Arena:
-    """The memory of one launch, as `start` describes it: control words, status, relocations, block, arrays, scratch."""
+    """The memory of one launch, as `start` describes it: control words, status, relocations, block, arrays, scratch.
+
+    Arrays keep their distances if `farthest` is not zero. See `extents_of`.
+    """
 
     def __init__(
-        self, grid: Grid, count: int, arguments: Sequence[Plain], scratch_bytes: int, keep_distances: bool = False
+        self, grid: Grid, count: int, arguments: Sequence[Plain], scratch_bytes: int, farthest: int = 0
     ) -> None:
         self.arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and not is_null(x)}
         self.status = 8 * len(start.CONTROL)
         relocations = self.status + 8 * _STATUS_WORDS
         block = relocations + 8 * len(self.arrays)
         words = abi.first_words(len(x) if isinstance(x, bytes) else None for x in arguments)[-1]
-        self.places, end = _lay_out(self.arrays, block + 8 * words, keep_distances)
+        self.places, end = _lay_out(self.arrays, block + 8 * words, farthest)
         data, slots, local_bytes = bytearray(_pack(*abi.header(grid))), [], 0
         for index, argument in enumerate(arguments):
             if isinstance(argument, bytes):

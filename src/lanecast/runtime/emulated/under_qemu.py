@@ -9,8 +9,11 @@ from ...targets import Target
 from ..core.arguments import Plain
 from ..core.compiled import measures_distances
 from ..core.definition import Definition
+from ..core.extents import FARTHEST_KIN
 from ..core.runner import Runner
 from . import qemu, wasm
+
+_FARTHEST_IN_FIRMWARE = 1 << 22  # Bytes.
 
 
 class Emulated(Runner):
@@ -27,14 +30,16 @@ class Emulated(Runner):
         return Emulated(self.definition, self.target, self.recipe._replace(alignment=1))
 
     @cached_property
-    def _measures_distances(self) -> bool:
-        return measures_distances(self.definition)
+    def _farthest_kin(self) -> int:
+        """Arrays that only happen to be near must not fill a microcontroller's memory with the gaps between them."""
+        farthest = _FARTHEST_IN_FIRMWARE if self.target.is_microcontroller else FARTHEST_KIN
+        return farthest if measures_distances(self.definition) else 0
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         _, compiled = (self if self.is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
         if compiled.image not in self.programs:
             self.programs[compiled.image] = self.machine.link([compiled.image], self.target)
-        arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes, self._measures_distances)
+        arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes, self._farthest_kin)
         if words := self.execute(self.programs[compiled.image], self.target, arena, compiled.written):
             site, detail, extent, *work_item = words
             raise Fault(compiled.sites[site], detail, extent, tuple(work_item)).error(grid.work_dim)
