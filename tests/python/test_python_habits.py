@@ -92,6 +92,27 @@ def test_rows_and_slices_are_views(body):
     agrees_with_cpython(body, 5, a, np.zeros_like(a), target="host")
 
 
+def test_views_of_two_arguments_may_overlap():
+    shift, flip, scan = (
+        kernel("a: lc.Array, b: lc.Array", f"b[i] = {source}", "host" if source == "a[i]" else "interp")[2]
+        for source in ("a[i]", "a[i, ::-1]", "a[i].cumsum()")
+    )
+    x = np.arange(80, dtype=np.float32).reshape(2, 40)
+    for launch, in_numpy, source, target in [
+        (shift, np.copy, np.s_[:, :-1], np.s_[:, 1:]),
+        (shift, np.copy, np.s_[:, 1:], np.s_[:, :-1]),
+        (flip, np.fliplr, np.s_[:, :20], np.s_[:, 20:]),
+        (scan, lambda a: a.cumsum(1), np.s_[:, ::2], np.s_[:, 1::2]),
+        (scan, lambda a: a.cumsum(1), ..., ...),
+    ]:
+        (expected := x.copy())[target] = in_numpy(x[source])
+        launch(x[source], x[target])
+        assert (x == expected).all()
+    for launch in (flip, scan):
+        with pytest.raises(lc.CheckError, match="needs a copy"):
+            launch(x[:, :-1], x[:, 1:])
+
+
 def test_views_are_checked():
     a = np.zeros((4, 6), np.int32)
     for body, kind, words in [

@@ -44,6 +44,7 @@ EFFECTS = {
     "clear": "buffer: every byte becomes zero",
     "identity": "buffer: its number, or 0 if the launch gave it None, or if attr names a space that it is not in",
     "start": "buffer: its address; attr says whether that is cast to an integer. Inlining computes it",
+    "overlapping": "none: whether an argument that is written may overlap another. Inlining decides it",
     "pack_address": "address: the pointer as it is packed in memory. Inlining computes it",
     "number_tables": "buffers: they have the numbers from `pointers.FIRST_TABLE` on, which other tables hold",
     "barrier": "none; with an attr, it is for the lanes of a sub-group that take one path",

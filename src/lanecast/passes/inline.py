@@ -154,6 +154,8 @@ class _Inliner(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         self.needs_addresses |= op.name in NEEDS_ADDRESSES
+        if op.name == "overlapping":
+            return const(op.type, not self.assumptions.disjoint)
         if op.name == "collective" and self.collectives:
             return self.collectives.build(op.attr, args)
         if not self.checked and op.name == "require" and op.attr.kind == "index":

@@ -27,7 +27,7 @@ from .kinds import (
     type_of,
 )
 from .mixed import each
-from .types import BOOL, F32, F64, I64, NumberType
+from .types import BOOL, F32, F64, I32, I64, NumberType
 from .values import Emitter, Mixed, Number, Operand, Value, describe, python_float, python_int
 
 
@@ -124,7 +124,8 @@ def unify(b: Emitter, values: Sequence[Value], widen: bool = True) -> tuple[Numb
 
 def integer(b: Emitter, value: Value, what: str) -> Number:
     if isinstance(value, Mixed):
-        value = python_int(value.whole) if value.whole else operand(b, value)
+        op = value.whole
+        value = python_int(op, I32 if ir.I32.holds(op.range) else I64) if op else operand(b, value)
     if not isinstance(value, Operand) or not (type := type_of(value)).is_integer or type.lanes:
         hint = "divide with //, or convert with int(x)" if isinstance(value, Operand) and is_float(value) else None
         raise b.error("type", f"{what} must be an integer, not {describe(value)}", hint)

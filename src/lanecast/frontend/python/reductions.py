@@ -18,6 +18,7 @@ from .folds import ANY_COUNT, Extreme, Fold, Folds, IntegerSum, PlaceOfExtreme, 
 from .integers import INT
 from .interface import LANES
 from .joins import choose
+from .overlaps import Overlap
 from .types import F64, I32, NumberType
 from .values import FALSE, Array, Complex, Emitter, Mixed, Operand, Scan, Value, describe, python_float, python_int
 
@@ -90,7 +91,7 @@ def _scan(b: Emitter, folds: Folds, terms: orders.Terms, sources: Sequence[Array
         arrays.settle_rank(b, target, 1)
         arrays.require_length(b, target, target.shape[0], terms.shape[0])
         for source in sources:
-            subscripts.require_order_suits(b, target, source)
+            Overlap(b, target, source).require_order_suits()
         orders.scan_alone(
             b,
             folds,

@@ -13,10 +13,10 @@ from ...ir.pointers import ZERO
 from . import arrays, vectors
 from .conversions import as_index, integer, whole
 from .integers import INT
-from .values import TRUE, Array, Emitter, Number, Value, describe, python_int
+from .overlaps import Overlap
+from .values import Array, Emitter, Number, Value, describe, python_int
 
 _COPIED_AT_ONCE, _WIDEST_WINDOW = 16, 1 << 16
-_OVERLAP = "the two sides of this assignment overlap in a way that needs a copy: go through lc.private_array"
 
 
 def _parts(b: Emitter, array: Array, index: Value) -> list[Value]:
@@ -211,35 +211,6 @@ def stretched(b: Emitter, array: Array, shape: Sequence[Op]) -> Array:
     return replace(array, shape=tuple(shape), strides=(ZERO,) * added + array.strides, whole=False)
 
 
-def _may_be_one_array(one: Array, other: Array) -> bool:
-    return one.buffer is other.buffer or {one.buffer.name, other.buffer.name} != {"buffer"}
-
-
-def _are_apart(b: Emitter, one: Array, other: Array) -> Op:
-    """Return whether two views have no byte in common, judging by their ends."""
-
-    def ends(array: Array) -> tuple[Op, Op]:
-        reaches = [b.mul(b.sub(extent, 1), stride) for extent, stride in zip(array.shape, array.strides, strict=True)]
-        low, high = (reduce(b.add, [b.binary(way, x, 0) for x in reaches], array.origin) for way in ("min", "max"))
-        return low, b.add(high, array.element.size)
-
-    (low, high), (other_low, other_high) = ends(one), ends(other)
-    identities = [b.emit("identity", ir.U32, (array.buffer,)) for array in (one, other)]
-    reasons = [b.ne(*identities), b.le(high, other_low), b.le(other_high, low), *(b.eq(x, 0) for x in one.shape)]
-    return reduce(b.or_, reasons)
-
-
-def require_order_suits(b: Emitter, target: Array, source: Array, may_be_shifted: bool = False) -> None:
-    """Check that going through two views of one shape in step never reads what it has written."""
-    if _may_be_one_array(target, source):
-        alike = [b.eq(*pair) for pair in zip(target.strides, source.strides, strict=True)]
-        is_safe = b.eq(target.origin, source.origin)
-        if may_be_shifted:  # Then the axes must nest as in C order, so that the walk goes one way through memory.
-            steps = [b.unary("abs", stride) for stride in target.strides]
-            is_safe = b.or_(is_safe, reduce(b.and_, map(b.le, steps[1:], steps), TRUE))
-        b.require(b.or_(reduce(b.and_, alike, is_safe), _are_apart(b, target, source)), ir.Check("assert", _OVERLAP))
-
-
 def _copy(b: Emitter, target: Array, source: Array) -> None:
     """As in NumPy, the result is as if all were read before any is written."""
     source, lengths = stretched(b, source, target.shape), [extent.constant for extent in target.shape]
@@ -252,11 +223,7 @@ def _copy(b: Emitter, target: Array, source: Array) -> None:
         for place, value in [(place, arrays.element_at(b, source, place)) for place in places]:
             _assign_one(b, arrays.part_at(b, target, place), value)
         return
-    require_order_suits(b, target, source, may_be_shifted=True)
-    with _each_index(b, target.shape) as indices:
-        if _may_be_one_array(target, source):  # A copy that goes up in memory must start from the top.
-            goes_up = b.lt(source.origin, target.origin)
-            for axis, (extent, stride) in enumerate(zip(target.shape, target.strides, strict=True)):
-                from_the_top = b.sub(b.sub(extent, 1), indices[axis])
-                indices[axis] = b.select(b.xor(goes_up, b.lt(stride, 0)), from_the_top, indices[axis])
+    (overlap := Overlap(b, target, source)).require_order_suits(may_be_shifted=True)
+    with _each_index(b, target.shape) as counts:
+        indices = overlap.in_safe_order(counts)
         _assign_one(b, arrays.part_at(b, target, indices), arrays.element_at(b, source, indices))
