@@ -85,9 +85,10 @@ def reductions(seconds):
 
 def tensors(seconds):
     arrays = np.ones((3, 1000), np.float32)
-    calls = [partial(multiply[1000], *given) for given in (arrays, map(torch.from_numpy, arrays))]
-    on_arrays, on_tensors = best(calls, seconds)
-    print(f"\nA launch on three arrays takes {on_arrays:.2f} µs, and on three tensors {on_tensors:.2f} µs.")
+    for name, call, count in ("A launch", multiply[1000], 3), ("An array function", product, 2):
+        calls = [partial(call, *given) for given in (arrays[:count], map(torch.from_numpy, arrays[:count]))]
+        on_arrays, on_tensors = best(calls, seconds)
+        print(f"{name} takes {on_arrays:.2f} µs on arrays, and {on_tensors:.2f} µs on tensors.")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ from .text import Value, constant, own_section, quoted, spell, suffix
 # No store reaches a frozen buffer. A chip that runs in order needs its scheduler to know that.
 _FROZEN = '!{!{!"frozen", !{!"buffers"}}}'
 _LINE_BYTES, _STREAM_ALIGNMENT = 64, 16
-_READ_AHEAD_BYTES, _READ_AHEAD_ALONE = 1024, 2048  # An input that is the only one needs more lines on their way.
+_READ_AHEAD_BYTES, _READ_AHEAD_ALONE = 1024, 4096  # An input that is the only one needs more lines on their way.
 _FIRMWARE_ALIGNMENT, _TAPS_REMEMBERED = 8, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 _ALIGNED_LOOP = '!9 = distinct !{{!9, !{{!"llvm.loop.align", i32 {}}}}}'
