@@ -79,6 +79,19 @@ def test_the_length_of_an_array_that_a_loop_runs_over(compiled):
     assert compiled == [((1, 8, 8),), ()]
 
 
+def test_a_python_integer_is_taken_to_have_32_bits_until_it_has_more(compiled):
+    @lc.kernel
+    def shifted(x: lc.Array[lc.u8], out: lc.Array[lc.u8], forward: int, back: int):
+        i = lc.global_id(0)
+        out[i] = x[i + forward - back]
+
+    out = np.empty(N, np.uint8)
+    for forward, back in (100, 1), (2**31 - 1, 2**31 - 9), (-5, -7), (2**62, 2**62 - 3):
+        shifted[N](X, out, forward, back)
+        assert np.array_equal(out, X[forward - back :][:N])
+    assert compiled == [((2, -(2**31), 2**31 - 1), (3, -(2**31), 2**31 - 1)), ()]
+
+
 def test_threads_that_disagree():
     kernel, wrong = lc.Program(FILTER.format(type="int")).k, []
 

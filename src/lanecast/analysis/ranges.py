@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TypeVar
 
-from ..ir import Op, Range, Type
+from ..ir import PURE, Op, Range, Type
 from ..ir.numbers import divide
 
 Transfer = TypeVar("Transfer", bound=Callable[..., Range | None])
@@ -14,6 +14,13 @@ SATURATING = frozenset({"add_sat", "sub_sat", "mad_sat", "shl_sat"})
 
 def saturates(op: Op) -> bool:
     return op.name in SATURATING or (op.name in ("convert", "mul_fix", "div_fix") and op.attr.saturate)
+
+
+def afresh(op: Op, depth: int = 16) -> Range:
+    """Work a range out from the operands, for code that was copied without its ranges."""
+    if op.name not in PURE or not op.type.is_int or depth <= 0:
+        return op.range
+    return infer(op, [afresh(arg, depth - 1 - (len(op.args) > 1)) for arg in op.args])
 
 
 def exact(op: Op, operands: Sequence[Range] | None = None) -> Range | None:

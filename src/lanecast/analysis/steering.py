@@ -1,10 +1,10 @@
 """Finds the parameters whose values would change the code, if the compiler knew them."""
 
-from ..ir import COMPARISONS, PURE, Kernel, Op, Range, walk
+from ..ir import COMPARISONS, I64, PURE, U64, Kernel, Op, walk
 from . import ranges, uses
 from .linear import Linear, linear
 
-COUNT, WEIGHT, TABLE, HISTOGRAM = "count", "weight", "table", "histogram"
+COUNT, OFFSET, WEIGHT, TABLE, HISTOGRAM = "count", "offset", "weight", "table", "histogram"
 LONGEST_TABLE = 1 << 18  # Bytes.
 
 
@@ -14,11 +14,11 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
     A `COUNT` is a loop's bound, a stride, a divisor, a mask or a shift; for a buffer it is the length.
     A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is read where data
     says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch
-    memory of its size.
+    memory of its size. An `OFFSET` is any other 64-bit part of an address, whose sums may overflow unless it is small.
     """
     body = kernel.function.body
     ops, from_data = list(walk(body)), uses.data(body)
-    data = from_data - uses.addressing(body)
+    data = from_data - (addressing := uses.addressing(body))
     has_narrow_data = any(op.name == "load" and op.type.is_int and op.type.bits < 32 for op in ops)
     # For each value that is computed from parameters alone, their indices.
     fixed = {
@@ -32,7 +32,7 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         if op.name in PURE and op.type.is_int and all(arg in fixed or arg.name == "const" for arg in op.args):
             fixed[op] = given
         elif op.name in COMPARISONS and _tests_a_counter(op, forms):
-            counts |= {index for arg in op.args for term in _terms(arg, forms) for index in fixed.get(term, ())}
+            counts |= {index for term in _parts(op, from_data) for index in fixed.get(term, ())}
         elif op.name in ("div", "rem", "shl", "shr", "shr_round") and op.args[1] in fixed:
             counts |= fixed[op.args[1]]
         elif op.name in ("mul", "and") and op.type.bits > 1 and op not in data:
@@ -47,25 +47,28 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         if op.name in ("load", "atomic") and op.args[0] in buffers and op.args[0].attr.byte_count is None
         if op.args[0].attr.space != "local" and op.args[1] in from_data and _is_short_index(op)
     }
+    longs = {index for index, p in enumerate(kernel.parameters) if p.value in addressing and _has_64_bits(p.value)}
+    roles |= dict.fromkeys(sorted(longs), OFFSET)
     return roles | dict.fromkeys(sorted(values), WEIGHT) | dict.fromkeys(sorted(counts), COUNT)
+
+
+def _has_64_bits(value: Op) -> bool:
+    return value.type in (I64, U64) and value.range == value.type.range
 
 
 def _is_short_index(access: Op) -> bool:
     """Return whether the types, masks or clamps of an address keep it near the start of its buffer."""
-    return access.name == "atomic" or _range(access.args[1])[1] < LONGEST_TABLE
+    return access.name == "atomic" or ranges.afresh(access.args[1])[1] < LONGEST_TABLE
 
 
-def _range(op: Op, depth: int = 16) -> Range:
-    if op.name not in PURE or not op.type.is_int or depth <= 0:
-        return op.range
-    return ranges.infer(op, [_range(arg, depth - 1 - (len(op.args) > 1)) for arg in op.args])
-
-
-def _terms(op: Op, forms: dict[Op, Linear], depth: int = 2) -> set[Op]:
-    """Return the terms of a bound. Those of a window that a border cuts short are inside a minimum or a maximum."""
-    terms = set(linear(op, forms).terms)
-    limited = (arg for term in terms if depth and term.name in ("min", "max") for arg in term.args)
-    return terms.union(*(_terms(arg, forms, depth - 1) for arg in limited))
+def _parts(test: Op, from_data: set[Op]) -> set[Op]:
+    """Return what a loop's bound is computed from. That of a window, which a border cuts short, holds a minimum."""
+    found = {test}
+    for op in (pending := [test]):
+        fresh = [arg for arg in op.args if arg not in found and (op.name in PURE or op not in from_data)]
+        found.update(fresh)
+        pending += fresh
+    return found
 
 
 def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:

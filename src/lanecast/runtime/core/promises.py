@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...analysis.steering import COUNT, HISTOGRAM, LONGEST_TABLE, TABLE, WEIGHT
-from ...ir import I16, U8, Range, Type, int_type
+from ...ir import I16, I32, U8, Range, Type, int_type
 from ...passes.inline import Promise
 from ...passes.simplify import UNROLLED_TRIPS
 from ...vectorise.grid.histograms import MOST_BYTES, USUAL_BYTES
@@ -47,16 +47,24 @@ class Promises:
             return (min(1 << value.bit_length() - 1, LONGEST_TABLE), _LONGEST_BUFFER) if value else None
         if self.roles[index] == HISTOGRAM:
             return (0, 1 << (value - 1).bit_length()) if USUAL_BYTES < value <= MOST_BYTES else None
-        if self.roles[index] != COUNT:
+        if self.roles[index] == WEIGHT:
             return self._range_for(parameter, value, value)
-        return (value, value) if 0 <= value <= UNROLLED_TRIPS * (parameter.size if parameter.space else 1) else None
+        if self.roles[index] == COUNT and 0 <= value <= UNROLLED_TRIPS * (parameter.size if parameter.space else 1):
+            return value, value
+        return self._as_int(parameter, value)
+
+    def _as_int(self, parameter: Parameter, value: int) -> Range | None:
+        """Return the range of an `int`, if a longer number is in it."""
+        if parameter.space or parameter.is_companion or parameter.size < 8 or not I32.min <= value <= I32.max:
+            return None
+        return self._type(parameter).clamp(I32.min), I32.max
 
     def _loosened(self, index: int, low: int, high: int, value: int) -> Range | None:
         if low <= value <= high:
             return low, high
         if self.roles[index] == WEIGHT:
             return self._range_for(self.parameters[index], min(low, value), max(high, value))
-        return None if self.roles[index] == COUNT else self._first(index, value)
+        return self._as_int(self.parameters[index], value) if self.roles[index] == COUNT else self._first(index, value)
 
     def _range_for(self, parameter: Parameter, least: int, greatest: int) -> Range | None:
         """Return the first of the usual ranges that holds the values, if it says more than their type."""

@@ -1,6 +1,7 @@
 """Runs a body for the work-items of a run: by the plan that is chosen, or through the loops that they share out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from ...ir import I64, PURE, Builder, Construct, Op, Rewriter, const
 from ...passes.checks import emit_checked
@@ -28,16 +29,43 @@ def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple
         sharer.ops, sharer.span = b.ops, b.span
         sharer.inline(run.body, [run.start])
         return run, b.finish([])
-    cutter, joiner = Cutter(run), Joiner(run)
-    run.has_regions = bool(cutter.tests)
-    own = [Rival(cutter.piece, cutter.saves)] * bool(cutter.cuts or cutter.tests) + [
-        Rival(joiner.periods, joiner.saves)
-    ] * bool(joiner.period)
-    choice = planner.choose(run, [*rivals, *own])
-    block, plan = emit_run(planner, choice), choice.offer.plan
-    if plan.joins and plan.along == run.along:
-        return run, joiner.with_ends(block)
-    return choice.candidates.run, cutter.all_pieces(block) if plan.cuts else block
+    reshaper = _Reshaper(run)
+    choice = planner.choose(run, reshaper.rivals(rivals))
+    return reshaper.whole(choice.candidates.run, emit_run(planner, choice))
+
+
+class _Reshaper:
+    """Offers each plain run that is priced in pieces and in periods too."""
+
+    def __init__(self, run: Run) -> None:
+        self.offers: list[Rival] = []
+        self.wholes: dict[Run, tuple[Run, Callable[[Construct], Construct]]] = {}
+        self._consider(run)
+
+    def rivals(self, given: Sequence[Rival]) -> Iterator[Rival]:
+        for rival in given:
+            yield rival._replace(make=partial(lambda make: self._consider(make()), rival.make))
+        yield from self.offers
+
+    def _consider(self, run: Run) -> Run:
+        if run.tile or run.joins:
+            return run
+        cutter, joiner = Cutter(run), Joiner(run)
+        run.has_regions = bool(cutter.tests)
+        if cutter.cuts or cutter.tests:
+            self.offers.append(Rival(partial(self._part, run, cutter.piece, cutter.all_pieces), cutter.saves))
+        if joiner.period:
+            self.offers.append(Rival(partial(self._part, run, joiner.periods, joiner.with_ends), joiner.saves))
+        return run
+
+    def _part(self, whole: Run, make: Callable[[], Run], finish: Callable[[Construct], Construct]) -> Run:
+        self.wholes[part := make()] = whole, finish
+        return part
+
+    def whole(self, chosen: Run, block: Construct) -> tuple[Run, Construct]:
+        """Return the run that the chosen one is a part of, if any, with its block."""
+        whole, finish = self.wholes.get(chosen, (chosen, None))
+        return whole, finish(block) if finish else block
 
 
 class _Sharer(Rewriter):

@@ -57,7 +57,8 @@ class Joiner:
         run, b, period = self.run, self.run.b, self.period
         first, last = b.div(b.add(run.start, period - 1), period), b.div(run.stop, period)
         reach = 0, self.index.range[1] // period + 2
-        self.extent = Extent(*(b.get(b.variable("end", end, reach)) for end in (first, b.max(first, last))))
+        first, last = (b.get(b.variable("end", end, reach)) for end in (first, b.max(first, last)))
+        self.extent = Extent(first, last)
         maker = _InTurn(self)
         with maker.function(run.body.attr) as body:
             maker.number = body.add_param(I64, (0, self.index.range[1] // period))

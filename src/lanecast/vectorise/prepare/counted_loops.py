@@ -6,7 +6,7 @@ moves by a fixed step becomes its start plus the counter times the step.
 
 from typing import NamedTuple
 
-from ...analysis import loops, uses
+from ...analysis import loops, ranges, uses
 from ...analysis.divergence import Divergence
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.loop_tests import mixed_test, with_own_types
@@ -226,7 +226,9 @@ class _LoopCounter(Rewriter):
             if param in self.addressing or param is way_out.param
         }
         start, bound = starts[way_out.param], before(way_out.bound)
-        trips = self._trips(way_out, start, bound)
+        ends = ranges.union(*map(ranges.afresh, (op.args[op.params.index(way_out.param)], way_out.bound)))
+        are_near = I64.holds(ends) and ends[1] - ends[0] <= MOST_TRIPS - way_out.inclusive
+        trips = self._trips(way_out, start, bound, are_near)
         self._copy_counted(
             op, way_out, trips if stops else self.select(self._misses(way_out, start, bound), MOST_TRIPS, trips), moved
         )
@@ -264,12 +266,12 @@ class _LoopCounter(Rewriter):
             self.holds = b.and_(self.holds, b.le(end, limit) if step > 0 else b.le(limit, end))
         return True
 
-    def _trips(self, way_out: _Exit, start: Op, bound: Op) -> Op:
+    def _trips(self, way_out: _Exit, start: Op, bound: Op, are_near: bool) -> Op:
         low, high = (start, bound) if way_out.step > 0 else (bound, start)
         unsigned, step = start.type.as_int(signed=False), abs(way_out.step)
         if way_out.must_meet:
             distance = self.convert(self.convert(self.sub(high, low), unsigned), U64)
-        elif start.type.bits < 64:
+        elif are_near:
             span = self.add(self.sub(self.convert(high, I64), self.convert(low, I64)), int(way_out.inclusive))
             return self.max(span, 0) if step == 1 else self.div(self.add(self.max(span, 0), step - 1), step)
         else:
