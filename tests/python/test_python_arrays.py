@@ -353,6 +353,11 @@ def test_small_calls_notice_what_differs():
         lc.convert(x, np.int8, out=out)
     with pytest.raises(ValueError, match="broadcast"):
         lc.convert(x, np.int8, out=np.zeros(3, np.int8))
+    large = np.uint64([1, 2**63])
+    assert [lc.add_sat(large, 2**63).tolist() for _ in range(2)] == [[2**63 + 1, 2**64 - 1]] * 2
+    with pytest.raises(ValueError, match="fit u64"):
+        lc.add_sat(large, -1)
+    assert [lc.add_sat(1, k, out=np.zeros(2, np.int64)).tolist() for k in (2, 3)] == [[3, 3], [4, 4]]
     a = np.arange(100, dtype=np.int16)
     lc.add_sat(a[:50], 1, out=a[50:])
     assert lc.add_sat(a[:-1], 1, out=a[1:]).tolist() == [*range(1, 51), *range(2, 51)]

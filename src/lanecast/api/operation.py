@@ -192,9 +192,8 @@ class Operation:
         if out is None:
             results = call(*views)
             return tuple(map(kind.from_numpy, results)) if isinstance(results, tuple) else kind.from_numpy(results)
-        call(
-            *views, out=tuple([self.output(x, kind) for x in out]) if isinstance(out, tuple) else self.output(out, kind)
-        )
+        written = tuple([self.output(x, kind) for x in out]) if isinstance(out, tuple) else self.output(out, kind)
+        call(*views, out=written)
         return out[0] if isinstance(out, tuple) and len(out) == 1 else out
 
     def _remember(self, key: tuple[Any, ...], launched: Launched, arguments: list[Any], has_out: bool) -> None:
@@ -205,9 +204,8 @@ class Operation:
         (*operands, result), variant = arguments, launched.variant
         if launched.range == (result.size,) and are_alike(arguments) and variant.translation.is_quick:
             others, kind = [*self.constants, result if has_out else None], GIVEN if has_out else ALIKE
-            self.teach(
-                self.small_calls, Lesson(variant.runner, launched.range, operands, others, kind, result.dtype), variant
-            )
+            lesson = Lesson(variant.runner, launched.range, operands, others, kind, result.dtype)
+            self.teach(self.small_calls, lesson, variant)
 
     def teach(self, small_calls: SmallCalls, lesson: Lesson, variant: Variant) -> None:
         """Let native code make the next call that is like this one."""

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import Range
+from ...ir import I64, Range
 from ..core.runner import Runner
 from . import known_objects, threads
 from .in_process import InProcess
-from .native.launcher import ARRAY, INTEGER, UNUSUAL, Code, Slot
-from .native.whole_arrays import BLOCK_WORDS, SCRATCH_WORDS, SmallCall
+from .native.launcher import ARRAY, UNUSUAL, Code, Slot
+from .native.whole_arrays import BLOCK_WORDS, GIVEN, SCRATCH_WORDS, SmallCall
 
 _CALLS_KEPT = 32
 _FLAGS_IN_A_TYPE, _HAVE_VECTORCALL = object.__basicsize__ + 8 * 19, 1 << 11
@@ -57,6 +57,14 @@ class Lesson(NamedTuple):
     sizes: Range | None = None
 
 
+def _expect(slot: Any, argument: Any) -> Any:
+    """Return the object by which the native code will know an argument like this one."""
+    if slot.kind == ARRAY:
+        slot.item_bytes = argument.itemsize
+        return argument.dtype
+    return argument if slot.kind == UNUSUAL else type(argument)
+
+
 class SmallCalls:
     """`call` hands all that it has not learnt to `general`."""
 
@@ -89,21 +97,17 @@ class SmallCalls:
             return
         sizes = lesson.sizes or (1, runner.items_for_one_thread(code.entry))
         arguments, (*taken, for_result) = [*operands, *lesson.others], runner.tables[0]
-        size = next(x.size for x in operands if type(x) is np.ndarray)
-        if size > sizes[1] or any(slot.kind == UNUSUAL for slot in taken):
+        size = next(x.size for x in arguments if type(x) is np.ndarray)
+        is_usual = all(slot.kind != UNUSUAL for slot in taken) and all(low <= I64.max for low, _ in integers.values())
+        if size > sizes[1] or not is_usual:
             return
-        slots, expected = Slot.allocate(len(arguments)), []
+        slots = Slot.allocate(len(arguments))
         slots[: len(taken)] = taken
-        for place, (slot, argument) in enumerate(zip(slots, arguments, strict=True)):
-            if place >= len(taken) and type(argument) is np.ndarray:
-                slots[place] = for_result
-            if slot.kind == ARRAY:
-                slot.item_bytes = argument.itemsize
-            if slot.kind == INTEGER and (values := integers.get(place)):
-                slot.low, slot.high = values[0], min(values[1], slot.high)
-            expected.append(
-                argument.dtype if slot.kind == ARRAY else argument if slot.kind == UNUSUAL else type(argument)
-            )
+        if lesson.result == GIVEN:
+            slots[-1] = for_result
+        for place, (low, high) in integers.items():
+            slots[place].low, slots[place].high = low, high
+        expected = list(map(_expect, slots, arguments))
         ids, cell = (ctypes.c_int64 * len(expected))(*map(id, expected)), np.empty(1, lesson.dtype)
         # Every function is watched for new code, so that one test is made without a call.
         source = function and function.__code__
