@@ -34,6 +34,7 @@ class Arithmetic(Writer, ABC):
         self.hidden: str | None = None
         # For WebAssembly, LLVM turns an unsigned `min` and a `trunc` into an instruction for signed lanes.
         self.narrows_by_shuffles = False
+        self.packed_from_four: set[str] = set()
         self.comparisons: dict[tuple[str, Value], Value] = {}
 
     def pure(self, op: Op, args: Sequence[Value]) -> Value:
@@ -225,8 +226,8 @@ class Arithmetic(Writer, ABC):
         picked = self.rearrange(args, op.attr or [0] * type.lanes, type)
         return self._opaque(picked) if self.hidden == PACKED_WORDS and _is_packed_word(op) else picked
 
-    def _opaque(self, scalar: Value) -> Value:
-        return self.make(scalar.type, f'call {spell(scalar.type)} asm "", "=r,0"({scalar}) memory(none) nounwind')
+    def _opaque(self, a: Value, register: str = "r") -> Value:
+        return self.make(a.type, f'call {spell(a.type)} asm "", "={register},0"({a}) memory(none) nounwind')
 
     def _divide(self, instruction: str, op: Op, a: Value, b: Value) -> Value:
         """Divide by 1 where the divisor is 0 or -1, which may trap, and mend those lanes afterwards."""
@@ -264,7 +265,10 @@ class Arithmetic(Writer, ABC):
             return self.shuffle(parts, None, range(0, parts.type.lanes, source.bits // type.bits))
         if type.is_vector:
             # Told that nothing is lost, LLVM may compare the wide lanes instead, after it has fixed the mask's type.
-            return self.cast("trunc", a, type)
+            narrow = self.cast("trunc", a, type)
+            if self.hidden == MASK_LANES and (source.bits, type.bits, type.lanes) == (32, 8, 16):
+                self.packed_from_four.add(narrow.name)
+            return narrow
         fits = [flag for flag, signed in (("nuw", False), ("nsw", True)) if type.as_int(signed).holds(values)]
         return self.cast(" ".join(["trunc", *fits * (source.signed or "nuw" in fits)]), a, type)
 
@@ -273,6 +277,9 @@ class Arithmetic(Writer, ABC):
         if self.hidden == MASK_LANES and type.lane is BOOL and type.is_vector:
             wide = [self.cast("sext", source, source.type.with_lane(I8)) for source in sources]
             return self.truth(self.rearrange(wide, indices, type.with_lane(I8)))
+        # For Helium, LLVM takes such a vector to be made from two registers if a shuffle interleaves its halves.
+        hidden = {x: self._opaque(x, "w") for x in dict.fromkeys(sources) if x.name in self.packed_from_four}
+        sources = [hidden.get(source, source) for source in sources]
         lanes = [(source, lane) for source in sources for lane in range(source.type.lanes)]
         if not type.is_vector:
             source, lane = lanes[indices[0]]

@@ -56,12 +56,15 @@ def _origin(op: Op) -> Op:
 
 
 def _filter(loop: Construct, root: Op, uses: Counter[Op], most_lanes: int) -> _Filter | None:
-    following, before = dict(zip(loop.params, loop.body[-1].args, strict=True)), loop.body[: loop.body.index(root)]
+    following = dict(zip(loop.params, map(_origin, loop.body[-1].args), strict=True))
+    before = {
+        x for op in loop.body[: loop.body.index(root)] for x in (op.results if isinstance(op, Construct) else [op])
+    }
     lines = sorted(delay_lines(loop), key=lambda line: following[line[0]] not in before)
     inputs = [following[line[0]] for line in lines]
     early = [value for value in inputs if value in before]
     lanes = {x: len(lines) * age + at for at, line in enumerate(lines[::-1]) for age, x in enumerate(line)}
-    at_sum = {_origin(value): lane for lane, value in enumerate(early[::-1])}
+    at_sum = {value: lane for lane, value in enumerate(early[::-1])}
     at_sum |= {param: lane + len(early) for param, lane in lanes.items()}
     if max(at_sum.values()) >= most_lanes:
         return None
