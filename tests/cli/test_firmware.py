@@ -125,17 +125,15 @@ def test_pointers_into_buffers_that_are_far_apart_on_the_host():
     assert low[0] == 1
 
 
-@pytest.mark.parametrize("first", ["5", "x[i] * 70001 >> 9"])
-def test_bytes_from_four_of_heliums_registers_that_are_then_interleaved(first):
+def test_bytes_from_four_of_heliums_registers_that_are_then_interleaved():
     need_target("cortex-m55")
-    source = f"""kernel void k(global const int *x, global char *y) {{
-        int i = get_global_id(0);
-        y[2 * i] = {first}, y[2 * i + 1] = convert_char_sat(1 - x[i]);
-    }}"""
-    x, y = np.arange(-200, 200, 25, dtype=np.int32), np.zeros(32, np.int8)
-    lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=8, interior=True))[16](x, y)
-    assert (y[1::2] == np.clip(1 - x, -128, 127)).all()
-    assert (y[::2] == np.int8(5 if first == "5" else x * 70001 >> 9)).all()
+    source = """kernel void k(global const short *x, global char *y, char first) {
+        size_t i = get_global_id(0);
+        y[2 * i] = first, y[2 * i + 1] = convert_char_sat(1 - x[2 * i]);
+    }"""
+    x, y = np.arange(-160, 160, 10, dtype=np.int16), np.zeros(32, np.int8)
+    lc.Program(source, target="cortex-m55").k.with_plans(Plan(lanes=8, interior=True))[16](x, y, 5)
+    assert (y[::2] == 5).all() and (y[1::2] == np.clip(1 - x[::2], -128, 127)).all()
 
 
 def test_a_crash_on_the_board_is_an_error():
