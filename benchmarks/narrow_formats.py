@@ -25,7 +25,7 @@ SIZES = 1024, 1 << 24
 
 def report(title: str, size: int, calls: dict) -> None:
     calls["lanecast"]()
-    times = in_turns(calls, seconds=0.15 if size > 1 << 20 else 0.02, turns=1)
+    times = in_turns(calls, seconds=0.3 if size > 1 << 20 else 0.03, turns=3)
     own = times.pop("lanecast")
     rivals = "".join(f"  {name} {time:10.1f} ({time / own:5.1f} times)" for name, time in times.items())
     print(f"{title:28}{size:10}  lanecast {own:8.1f} µs{rivals}", flush=True)
