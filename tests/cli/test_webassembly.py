@@ -49,6 +49,17 @@ def test_the_example_draws_the_edges_of_a_disc(tmp_path):
     assert node(ROOT / "examples/edges.mjs", tmp_path).split("\n")[:-1] == wanted
 
 
+def test_a_python_integer_too_large_for_the_quick_code(tmp_path):
+    (source := tmp_path / "third.py").write_text("""import lanecast as lc
+@lc.kernel
+def third(out: lc.Array[lc.i32], n: int):
+    out[0] = min(n * n // 3, 1000)
+""")
+    script = """const out = new Int32Array(1);
+for (const [n, wanted] of [[9, 27], [2n ** 32n, 1000]]) kernels.third(1, out, n), same(out, [wanted]);"""
+    check(source, tmp_path, script)
+
+
 def test_each_kind_of_argument_and_each_mistake(tmp_path):
     script = """
 const { scale, totals, tiny_sums } = kernels;

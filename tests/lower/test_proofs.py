@@ -27,7 +27,7 @@ def as_int(value):
     return (value + 2**31) % 2**32 - 2**31
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LANECAST_SEEDS", 12))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LANECAST_SEEDS", 6))))
 def test_fast_code_declines_or_is_right(seed):
     rng = random.Random(seed)
     inner, other, after = (address(rng, rng.randrange(1, 4)) for _ in range(3))

@@ -15,18 +15,18 @@ def carry_stored_state(function: Construct) -> Construct:
     return simplify(promote_variables(_Carrier(found).run(function)), restructure=False) if found else function
 
 
-def _cells(loop: Construct) -> Cells:
-    """The loop must have one test, at its top, and then only compute and make accesses that cannot fail."""
+def _accesses(loop: Construct) -> list[Op]:
+    """Return those of a loop that has one test, at its top, and then only computes and makes accesses that are safe."""
     if loop.name != "loop" or not loops.back_edge(loop) or loops.leaks(loop):
-        return {}
-    guard, *accesses = [
-        op for op in walk(loop.body) if op.name not in PURE and op.name not in ("exit", "continue")
-    ] or [loop]
-    if not loops.is_guard(guard) or any(
-        op.name not in ("load", "store") or op.attr or op not in loop.body for op in accesses
-    ):
-        return {}
-    changing, cells = set(loop.params), Cells()
+        return []
+    guard, *effects = (op for op in loop.body if op.name not in PURE)
+    if not loops.is_guard(guard) or any(op.name not in (*PURE, "if", "exit") for op in walk([guard])):
+        return []
+    return effects[:-1] if all(op.name in ("load", "store") and not op.attr for op in effects[:-1]) else []
+
+
+def _cells(loop: Construct) -> Cells:
+    accesses, changing, cells = _accesses(loop), set(loop.params), Cells()
     for op in loop.body:
         changing.update([op] * (op.name not in PURE or not changing.isdisjoint(op.args)))
     for buffer in dict.fromkeys(op.args[0] for op in accesses if op.name == "store" and op.args[0].attr.apart):
