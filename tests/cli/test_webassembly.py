@@ -53,7 +53,7 @@ def test_a_python_integer_too_large_for_the_quick_code(tmp_path):
     (source := tmp_path / "third.py").write_text("""import lanecast as lc
 @lc.kernel
 def third(out: lc.Array[lc.i32], n: int):
-    out[0] = min(n * n // 3, 1000)
+    out[0] = max(min(n * n // 3, 1000), 0)
 """)
     script = """const out = new Int32Array(1);
 for (const [n, wanted] of [[9, 27], [2n ** 32n, 1000]]) kernels.third(1, out, n), same(out, [wanted]);"""
