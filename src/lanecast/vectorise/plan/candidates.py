@@ -29,7 +29,7 @@ _MASKED = 1.4  # Each test of a masked access splits the code, and ends the shar
 _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
-_WIDEST_MARGIN = 24
+_WIDEST_MARGIN, _OFFSETS_IN_REGISTERS = 24, 8
 _OPERATIONS_OF_A_CUT = 16
 # Guesses at the work-items that are added to round a range up to whole groups: a count, and a share.
 _PADDING_OF_A_ROW, _PADDING_OF_A_GROUP = 8, 1 / 24
@@ -67,8 +67,13 @@ class Candidates:
 
     @cached_property
     def one_index(self) -> float:
-        """The cycles of the body as it stands, with all its checks."""
-        return self.profile(self.run.body, 1).cycles(1)
+        """The cycles of the body as it stands, with all its checks.
+
+        LLVM makes the checks of straight code first, and so spills the offsets that the loads will need.
+        """
+        checked = sum(op.name == "load" and op.attr for op in self.run.body.body)
+        spilled = max(checked - _OFFSETS_IN_REGISTERS * self.run.rows, 0)
+        return self.profile(self.run.body, 1).cycles(1) + spilled * (2 * self.prices.load + self.prices.store)
 
     def offers(self, to_beat: float) -> list[Offer]:
         """Plans that are sure to cost more than `to_beat` may be left out."""

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -75,7 +75,7 @@ class Planner:
         yield
         self.repeats = outer
 
-    def choose(self, run: Run, rivals: Sequence[Rival] = ()) -> Choice:
+    def choose(self, run: Run, rivals: Iterable[Rival] = ()) -> Choice:
         found = self._choices(run)
         for rival in rivals:
             saved = rival.saves(min(found, key=lambda choice: choice.total))
