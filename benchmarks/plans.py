@@ -18,18 +18,7 @@ from lanecast.vectorise.plan.plan import Decision, Plan, Tail
 
 MOST_IN_THE_MEAN, MOST_AT_WORST = 1.1, 1.5
 LEAST_SHARE = 0.15  # A body with less of a kernel's price keeps its plan.
-KINDS = (
-    "along",
-    "interior",
-    "blends_borders",
-    "neighbours",
-    "splits",
-    "trips",
-    "joins",
-    "inner_loops",
-    "skips",
-    "rows",
-)
+KINDS = [field for field in Plan._fields if field not in ("lanes", "tail", "narrower")]
 
 
 def rivals(decision: Decision, count: int) -> list[Plan]:

@@ -45,11 +45,7 @@ class Planned(Kernel):
         """The fewest work-items that vectors can take. A shorter slice runs them one at a time."""
         plans = (decision.chosen.plan for decision in self.decisions if decision.chosen.plan.along != TRIPS)
         return max(
-            (
-                (plan.narrower or plan.lanes) * (plan.joins if plan.along == "x" and plan.joins else 1)
-                for plan in plans
-                if plan.tail not in (Tail.MASKED, Tail.PREDICATED)
-            ),
+            (plan.narrower or plan.lanes for plan in plans if plan.tail not in (Tail.MASKED, Tail.PREDICATED)),
             default=1,
         )
 

@@ -5,6 +5,8 @@ step with the index, so the body is like that of a kernel with two ids. Masks an
 and so are the tests that divide a run into regions.
 """
 
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 from ...analysis import uses
@@ -65,6 +67,8 @@ def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
 
 
 class Cutter:
+    """Finds the cuts of a run's body, and makes the run of one piece."""
+
     def __init__(self, run: Run) -> None:
         self.run, self.index, self.own = run, run.body.params[0], defined_in(run.body)
         self.slopes: dict[Op, int] = {self.index: 1}  # How far each value moves from one index to the next, if known.
@@ -134,17 +138,8 @@ class Cutter:
         def at_start(op: Op) -> Op:
             return b.recompute(op, lambda value: value not in self.own, copies)
 
-        length = b.convert(b.sub(run.stop, start), U64)
-        for op, cut in self.cuts.items():
-            length = b.min(length, self._room(b, op, at_start(cut.moving), _period(b, op, cut, at_start(cut.fixed))))
-        for test in self.tests:
-            length = b.min(
-                length, _until_it_changes(b, test, self._slope(test.args[0]) == 1, *map(at_start, test.args))
-            )
         replaced = [op for op, slope in self.slopes.items() if op in self.cuts or self._cancels(op, slope)]
-        for op in sorted(uses.sources(replaced), key=lambda op: op.serial):
-            if self.slopes.get(op) == 1 and op.resizes and _widens(op):
-                length = b.min(length, _until_it_wraps(b, at_start(op.args[0])))
+        length = reduce(b.min, self._limits(b, replaced, at_start), b.convert(b.sub(run.stop, start), U64))
         b.set(self.position, b.add(start, b.convert(length, I64)))
         # The piece counts its indices as a row does, if the kernel works out such a column.
         column = next((op for op, cut in self.cuts.items() if op.name == "rem" and self._is_index(cut.moving)), None)
@@ -167,6 +162,16 @@ class Cutter:
             divisions=max(divisions, 1),
         )
 
+    def _limits(self, b: Builder, replaced: list[Op], at_start: Callable[[Op], Op]) -> Iterator[Op]:
+        """Yield numbers of indices that a piece may not exceed. None is zero."""
+        for op, cut in self.cuts.items():
+            yield _room(b, op, at_start(cut.moving), _period(b, op, cut, at_start(cut.fixed)))
+        for test in self.tests:
+            yield _until_it_changes(b, test, self._slope(test.args[0]) == 1, *map(at_start, test.args))
+        for op in sorted(uses.sources(replaced), key=lambda op: op.serial):
+            if self.slopes.get(op) == 1 and op.resizes and _widens(op):
+                yield _until_it_wraps(b, at_start(op.args[0]))
+
     def _is_index(self, op: Op) -> bool:
         """A remainder of the index is in the range of the index, whatever the divisor."""
         return linear(op) == Linear({self.index: 1}) and op.type.holds(self.index.range) and self.index.range[0] == 0
@@ -174,14 +179,6 @@ class Cutter:
     def _cancels(self, op: Op, slope: int) -> bool:
         """Return whether a value is fixed though its operands move, as `i - i % width` is."""
         return slope == 0 and any(map(self._slope, op.args))
-
-    def _room(self, b: Builder, op: Op, moving: Op, period: Op) -> Op:
-        """Return how many indices a cut holds for. Any holds for one."""
-        if op.name not in _DIVISIONS:
-            left = b.and_(b.not_(b.convert(moving, period.type)), b.sub(period, 1))
-            return b.add(b.min(b.convert(left, U64), I64.max), 1)
-        left = b.min(b.convert(b.sub(period, b.rem(moving, period)), U64), _until_it_wraps(b, moving))
-        return b.select(b.and_(b.le(0, moving), b.lt(0, period)), left, 1)
 
     def all_pieces(self, piece: Construct) -> Construct:
         """Return the block of the whole run, given that of one piece."""
@@ -192,6 +189,15 @@ class Cutter:
             b.append(piece)
             b.exit_if(b.le(self.run.stop, b.get(self.position)), loop)
         return b.finish([])
+
+
+def _room(b: Builder, op: Op, moving: Op, period: Op) -> Op:
+    """Return how many indices a cut holds for. Any holds for one."""
+    if op.name not in _DIVISIONS:
+        moving = b.convert(moving, period.type)
+        return _up_to(b, moving, b.or_(moving, b.sub(period, 1)))
+    left = b.min(b.convert(b.sub(period, b.rem(moving, period)), U64), _until_it_wraps(b, moving))
+    return b.select(b.and_(b.le(0, moving), b.lt(0, period)), left, 1)
 
 
 def _base(b: Builder, value: Op, index: Op) -> Op:

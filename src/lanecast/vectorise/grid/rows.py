@@ -1,6 +1,6 @@
 """The slice function of a kernel that ignores groups. It walks the range in rows, along the axis that is chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...diagnostics import limits
@@ -16,7 +16,7 @@ from ..prepare.runs import Covered, Run
 from ..prepare.trim import Extent
 from .axes import rivals
 from .items import run_items
-from .row_tiles import Tile, Tiler
+from .row_tiles import Tiler
 
 _LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
 _Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
@@ -95,21 +95,16 @@ class _Rows:
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
         if ids.get(1) in used and self.planner.allows_two_bodies and not self.planner.target.is_microcontroller:
-            found.append(self._tile_rival())
+            found.append(Rival(lambda: self._tile(*self.tiling), self._saved_by_tile))
         return found
 
-    def _tile_rival(self) -> Rival:
+    def _saved_by_tile(self, best: Choice) -> float:
         """Its rows run along the axis of the best plan so far, and lie side by side along the other of x and y."""
-        tiles: list[Callable[[], Run]] = []
-
-        def saves(best: Choice) -> float:
-            axis = int(best.offer.plan.along == AXES[1] and not best.offer.plan.joins)
-            setup, ids, body = self._body(axis)
-            tiler = Tiler(body, ids[1 - axis])
-            tiles.append(lambda: self._tile(tiler.tile(), setup, axis))
-            return tiler.saves(best)
-
-        return Rival(lambda: tiles.pop()(), saves)
+        axis = int(best.offer.plan.along == AXES[1] and not best.offer.plan.joins)
+        setup, ids, body = self._body(axis)
+        tiler = Tiler(body, ids[1 - axis])
+        self.tiling = tiler, setup, axis
+        return tiler.saves(best)
 
     def _body(self, axis: int, joins: int = 0) -> tuple[Builder, list[Op], Construct]:
         """Return the code that gets the row's ids, those ids, and the kernel as a function of the index along an axis.
@@ -143,8 +138,8 @@ class _Rows:
 
         return Run(body, extent, work_item, AXES[axis], self._lengths(axis), setup.ops, is_row=True, joins=joins)
 
-    def _tile(self, tile: Tile, setup: Builder, axis: int) -> Run:
-        start = setup.get(self.row.start)
+    def _tile(self, tiler: Tiler, setup: Builder, axis: int) -> Run:
+        tile, start = tiler.tile(), setup.get(self.row.start)
         extent = Extent(start, setup.select(tile.is_right(setup), setup.get(self.row.stop), start))
         extent.stop.range = 0, self.limit
         covered = Covered(tile.rows, *(Variable(name, I64, (0, self.limit)) for name in ("low", "high")))
