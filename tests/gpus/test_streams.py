@@ -222,6 +222,17 @@ def test_a_fault_on_the_gpu_is_raised_later_and_once(cupy, later):
     assert cupy.get(y).tolist() == [9, 9]
 
 
+@pytest.mark.parametrize(("flag", "line"), [(1, 2), (0, 3)])
+def test_a_fault_in_either_of_two_stores_names_the_one_that_ran(cupy, flag, line):
+    source = """kernel void k(global const int *flags, global int *out) {
+        if (flags[0]) out[get_global_id(0)] = 1;
+        else out[get_global_id(0)] = 2;
+    }"""
+    with pytest.raises(lc.BoundsError) as caught:
+        lc.Program(source, target="sm_90").k[9](np.int32([flag]), np.zeros(8, np.int32))
+    assert caught.value.line == line
+
+
 def test_a_fault_waits_while_a_graph_is_captured(cupy):
     y = cupy.put(numbers(0))
     SCATTER[1](cupy.put(numbers(3)), y)

@@ -177,13 +177,18 @@ class _Surveyor:
         self.b = Builder()  # For values that the kernel does not compute in the form that is wanted here.
 
     def scan(self, region: Region, guards: Guards, is_certain: bool) -> None:
+        doubtful = None
         for op in region:
             if check := _check_of(op):
                 if op.name != "require":
                     require_inside(self.b, op.args[0], op.args[1], memory.accessed_type(op).size)
                 operands = tuple(map(self.step, (op if op.name == "require" else self.b.ops[-1]).args[:3]))
                 site, reads_data = tuple(Site.of(check, op.span)), not self.from_data.isdisjoint(operands)
-                self.tests.append(Test(_name(check, op.span), site, operands, guards, is_certain, reads_data))
+                # The stores of several arms may have been joined. Only data then tells on which line a fault is.
+                is_known = is_certain and not (op.name == "store" and check.buffer is doubtful)
+                self.tests.append(Test(_name(check, op.span), site, operands, guards, is_known, reads_data))
+                if op.name != "require" or reads_data:
+                    doubtful = check.buffer if op.name == "require" else None
             elif isinstance(op, Construct):
                 if op.name == "loop":
                     self._scan_loop(op, guards, is_certain)
