@@ -27,5 +27,5 @@ def run_legal(kernel, name, count, *arrays, target=None):
     else:
         runner = choice.InProcess(definition, target, recipe)
     runner.target, runner._uses_groups, runner._variant = target, False, lambda _: code
-    runner._measures_distances, runner.is_large = False, lambda *_: False
+    runner._farthest_kin, runner.is_large = 0, lambda *_: False
     runner.launch(count, *arrays)
