@@ -11,7 +11,7 @@ from lanecast import pipeline, targets
 from lanecast.llvm import backend, helpers
 from lanecast.runtime.core.compiled import compiling
 from lanecast.runtime.cpu.native import translate
-from lanecast.runtime.cpu.threads import NATIVE_MODULES
+from lanecast.runtime.cpu.threads import NATIVE_ENTRIES, NATIVE_MODULES
 from lanecast.targets.hosts import HOSTS
 
 WIDE_AND_NARROW = """
@@ -31,7 +31,7 @@ def objects(triple, source, is_loaded=False):
     with compiling():
         legal = pipeline.run(kernel._definition.build(), host, kernel._recipe)
         text = pipeline.write_module(legal, host, kernel._recipe).text
-    native = translate.translate(NATIVE_MODULES, HOSTS["x86_64"].primitives)
+    native = translate.translate(NATIVE_MODULES, HOSTS["x86_64"].primitives, NATIVE_ENTRIES)
     return host, [backend.compile_text(code, backend.loadable(host) if is_loaded else host) for code in (text, native)]
 
 

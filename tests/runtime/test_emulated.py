@@ -20,7 +20,7 @@ from lanecast import targets
 from lanecast.llvm import backend, child
 from lanecast.runtime.choice import find_target
 from lanecast.runtime.cpu.native import translate
-from lanecast.runtime.cpu.threads import NATIVE_MODULES
+from lanecast.runtime.cpu.threads import NATIVE_ENTRIES, NATIVE_MODULES
 from lanecast.targets.hosts import HOSTS
 
 each_target = pytest.mark.parametrize("target", ["neon", "hvx"])
@@ -247,7 +247,7 @@ assert compiles() and os.waitpid(pid, 0)[1] == 0 and compiles()
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin23.0.0"])
 def test_the_host_may_be_an_arm_machine(triple):
     host = targets.for_cpu(targets.Cpu(triple, "generic", "+neon,+dotprod"))
-    native = translate.translate(NATIVE_MODULES, HOSTS[targets.architecture(triple)].primitives)
+    native = translate.translate(NATIVE_MODULES, HOSTS[targets.architecture(triple)].primitives, NATIVE_ENTRIES)
     assembly = backend.compile_text(native, host, assembly=True).decode()
     assert "launch:" in assembly and "isb" in assembly
     assert host.rows == find_target("neon").rows

@@ -11,7 +11,7 @@ def documented_sum(terms):
     def add(total, term):
         new = total[0] + term[0]
         error = math.fsum([total[0], term[0], -new]) if terms.dtype == np.float64 else 0.0
-        return new, total[1] + error + term[1]
+        return new, total[1] + (term[1] + error)
 
     def in_turn(items):
         total = 0.0, 0.0

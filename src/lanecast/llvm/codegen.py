@@ -29,6 +29,16 @@ def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel=model)
 
 
+def _inline(module: Any, machine: Any) -> None:
+    """The launcher's code has many small functions, with every variable in memory. Kernels never need this."""
+    llvm = binding()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_always_inliner_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+
 def generate(text: str, triple: str, cpu: str, features: str, assembly: bool, options: tuple[str, ...] = ()) -> bytes:
     for option in options:
         binding().set_option("lanecast", option)
@@ -37,6 +47,8 @@ def generate(text: str, triple: str, cpu: str, features: str, assembly: bool, op
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.data_layout = str(machine.target_data)
         module.verify()
+        if " alwaysinline {\n" in text:
+            _inline(module, machine)
         return bytes(machine.emit_assembly(module).encode() if assembly else machine.emit_object(module))
 
 

@@ -113,8 +113,9 @@ class CompensatedSum(Fold):
         return total, b.add(errors, self._difference(b, lost, gained))
 
     def merge(self, b: Builder, state: State, later: State) -> State:
-        total, errors = self.add(b, state, later[0], later[0])
-        return total, b.add(errors, later[1])
+        """In a chain of merges, each waits for only one addition of the last."""
+        total, errors = self.add(b, (state[0], later[1]), later[0], later[0])
+        return total, b.add(state[1], errors)
 
     def finish(self, b: Emitter, state: State) -> Op:
         total, errors = state

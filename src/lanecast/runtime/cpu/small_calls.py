@@ -14,29 +14,36 @@ from ..core.runner import Runner
 from . import known_objects, threads
 from .in_process import InProcess
 from .native.launcher import ARRAY, UNUSUAL, Code, Slot
-from .native.whole_arrays import BLOCK_WORDS, GIVEN, SCRATCH_WORDS, SmallCall
+from .native.whole_arrays import BLOCK_WORDS, GENERAL, GIVEN, SCRATCH_WORDS, SmallCall
 
 _CALLS_KEPT = 32
-_FLAGS_IN_A_TYPE, _HAVE_VECTORCALL = object.__basicsize__ + 8 * 19, 1 << 11
+# Where a type keeps `tp_vectorcall_offset` and `tp_flags`.
+_VECTORCALL_OFFSET_IN_A_TYPE, _FLAGS_IN_A_TYPE = (object.__basicsize__ + 8 * word for word in (5, 19))
+_HAVE_VECTORCALL = 1 << 11
 
 
 class _Native(partial[Any]):
-    """Calls a builtin, but has as its `func` a Python function that does the same.
+    """A `partial` of a Python function, whose calls go straight to native code that does the same.
 
-    That is where `inspect` finds the signature, and what `torch.compile` traces. Unlike a function that chose between
-    the two, this adds almost nothing to a call.
+    The function is where `inspect` finds the signature, and what `torch.compile` traces. A builtin has neither.
     """
 
-    func: Any = None
+    __slots__ = ("bound",)
+
+    def redirect(self, bound: tuple[Any, ...]) -> None:
+        """Each `partial` holds the address of the C function that CPython calls it through."""
+        self.bound = bound
+        offset = ctypes.c_ssize_t.from_address(id(partial) + _VECTORCALL_OFFSET_IN_A_TYPE).value
+        ctypes.c_void_p.from_address(id(self) + offset).value = threads.native_function("call_on_arrays")
 
     def __repr__(self) -> str:
-        return repr(self.func)
+        return repr(self.bound[GENERAL])
 
     def __reduce__(self) -> Any:
-        return self.func.__reduce__()
+        return self.bound[GENERAL].__reduce__()
 
 
-# Later versions of Python let a subclass inherit the quick way to be called. Without it, each call makes a tuple.
+# Later versions of Python let a subclass inherit the quick way to be called. Without it, calls run the function.
 if sys.version_info < (3, 12):
     ctypes.c_ulong.from_address(id(_Native) + _FLAGS_IN_A_TYPE).value |= _HAVE_VECTORCALL
 
@@ -75,9 +82,8 @@ class SmallCalls:
     def native(self) -> Callable[..., Any]:
         """Make `call` native, which is put off until it is of use."""
         if self.call is self.general:
-            bound = ctypes.addressof(known_objects.KNOWN), self.general, self._known
-            call = _Native(threads.builtin(bound, "call_on_arrays"))
-            call.func = self.general
+            call = _Native(self.general)
+            call.redirect((ctypes.addressof(known_objects.KNOWN), self.general, self._known))
             self.call = call
         return self.call
 

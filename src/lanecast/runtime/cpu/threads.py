@@ -17,6 +17,7 @@ from .cpus import usable_cpus
 from .native import c_api, launcher, placement, pool, shapes, translate, views, watches, whole_arrays
 
 NATIVE_MODULES = [c_api, placement, pool, shapes, views, launcher, watches, whole_arrays]
+NATIVE_ENTRIES = "launch", "call_on_arrays", "call_if_unchanged", "enter_exact_floats", "leave_exact_floats"
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _SECONDS_BETWEEN_SIGNALS = 0.05
 
@@ -89,7 +90,7 @@ def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
     image = cache.read((name, target.fingerprint))
     if not image:
         with backend.lock:
-            text = translate.translate(modules, _host().primitives)
+            text = translate.translate(modules, _host().primitives, symbols)
         image = backend.compile_text(text, backend.loadable(target))
         cache.write((name, target.fingerprint), image)
     return _immortal(backend.Loaded(image, *symbols))
@@ -98,8 +99,7 @@ def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
 @once
 def _native_code() -> Any:
     POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
-    builtins = "launch", "call_on_arrays", "call_if_unchanged"
-    return load_native("launcher", NATIVE_MODULES, *builtins, "enter_exact_floats", "leave_exact_floats")
+    return load_native("launcher", NATIVE_MODULES, *NATIVE_ENTRIES)
 
 
 def native_function(name: str) -> int:

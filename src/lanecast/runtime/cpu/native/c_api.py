@@ -95,10 +95,6 @@ def PyTuple_Size(items: int) -> int:
     """The length."""
 
 
-def PyList_Size(items: int) -> int:
-    """The length."""
-
-
 def PyList_GetItem(items: int, index: int) -> int:
     """A borrowed reference."""
 

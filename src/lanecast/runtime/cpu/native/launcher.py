@@ -31,7 +31,7 @@ from .c_api import (
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
-from .views import LOW_HALF, MOST_AXES, OBJECT_HEAD, Known, NumpyArray, get_view, has_dtype, type_of
+from .views import LOW_HALF, MOST_AXES, OBJECT_HEAD, Known, NumpyArray, get_view, has_dtype, item_of, type_of
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
@@ -283,15 +283,15 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     if not data:
         return 0
     poke(record, data)
-    result = PyObject_Vectorcall(PyTuple_GetItem(bound, REPORT), record, 1, 0)
+    result = PyObject_Vectorcall(item_of(bound, REPORT), record, 1, 0)
     Py_DecRef(data)
     return result
 
 
 def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
-    setup = Setup.at(PyLong_AsVoidPtr(PyTuple_GetItem(bound, SETUP)))
+    setup = Setup.at(PyLong_AsVoidPtr(item_of(bound, SETUP)))
     if keywords or count != setup.slot_count + setup.takes_range:
-        return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
+        return PyObject_Vectorcall(item_of(bound, GENERAL), arguments, count, keywords)
     block = stack(FRAME_WORDS)
     heap = 0
     if setup.block_words + count * BUFFER_WORDS > FRAME_WORDS:
@@ -331,4 +331,4 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     if code:
         return result
     PyErr_Clear()
-    return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, 0)
+    return PyObject_Vectorcall(item_of(bound, GENERAL), arguments, count, 0)

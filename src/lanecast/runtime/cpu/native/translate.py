@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
@@ -42,7 +43,8 @@ _PRIMITIVES = {
 }
 
 
-def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]]) -> str:
+def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]], entries: Collection[str] = ()) -> str:
+    """If some functions are named as `entries`, only those can be called from outside, and all calls are inlined."""
     definitions = {
         node.name: (node, vars(module))
         for module in modules
@@ -51,7 +53,7 @@ def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]]) -
     }
     functions = {name: node for name, (node, _) in definitions.items()}
     primitives = _PRIMITIVES | cpu_primitives
-    return "\n".join(_Function(node, scope, functions, primitives).text() for node, scope in definitions.values())
+    return "\n".join(_Function(*pair, functions, primitives).text(entries) for pair in definitions.values())
 
 
 def constant(name: str, data: bytes) -> str:
@@ -80,7 +82,7 @@ class _Function:
         self.loops: list[tuple[str, str]] = []
         self.count = 0
 
-    def text(self) -> str:
+    def text(self, entries: Collection[str]) -> str:
         node, result = self.node, _c_type(self.node.returns)
         head = f"{result} @{node.name}({', '.join(f'{_c_type(a.annotation)} %{a.arg}.in' for a in node.args.args)})"
         body = node.body[bool(ast.get_docstring(node)) :]
@@ -92,7 +94,9 @@ class _Function:
             )
         self.statements(body)
         lines = [*self.frame, *self.lines, "ret void" if result == "void" else "unreachable"]
-        return "\n".join([*self.strings, f"define {head} nounwind {{", *(f"  {line}" for line in lines), "}"])
+        linkage = "internal " if entries and node.name not in entries else ""
+        start = f"define {linkage}{head} nounwind {'alwaysinline ' * bool(entries)}{{"
+        return "\n".join([*self.strings, start, *(f"  {line}" for line in lines), "}"])
 
     def fresh(self) -> str:
         self.count += 1

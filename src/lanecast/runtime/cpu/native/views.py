@@ -25,6 +25,7 @@ from .words import Record, call_pointer, peek, poke, stack
 MOST_AXES = 16  # Of a tensor.
 OBJECT_HEAD = object.__basicsize__
 TYPE_IN_HEAD = OBJECT_HEAD - 8  # It is the last word, in every build of CPython.
+FIRST_IN_TUPLE = tuple.__basicsize__
 LOW_HALF = 0xFFFFFFFF
 NUMPY_WRITEABLE = 0x400
 DLPACK_CPU = 1
@@ -89,6 +90,16 @@ class DLTensor(Record):
 
 def type_of(thing: int) -> int:
     return peek(thing + TYPE_IN_HEAD)
+
+
+def length_of(items: int) -> int:
+    """Of a tuple or a list. As with `PyTuple_GET_SIZE`, the type is not checked."""
+    return peek(items + OBJECT_HEAD)
+
+
+def item_of(items: int, index: int) -> int:
+    """A borrowed reference. As with `PyTuple_GET_ITEM`, nothing is checked."""
+    return peek(items + FIRST_IN_TUPLE + 8 * index)
 
 
 def is_same(result: int, expected: int) -> int:

@@ -1,8 +1,10 @@
-"""The builtin of `small_calls.py`. Native code: see `words`.
+"""What the callable of `small_calls.py` runs. Native code: see `words`.
 
 It takes NumPy arrays and tensors of one shape, in C order, whose dtypes it knows. It calls the kernel itself, and not
 through the launcher, because a thousand elements take less time than releasing the GIL and sharing out the work.
 """
+
+from functools import partial
 
 from ....llvm.abi import DONE, HEADER_WORDS, POLL_WORD
 from .c_api import (
@@ -14,13 +16,10 @@ from .c_api import (
     PyErr_Occurred,
     PyFunction_GetCode,
     PyList_GetItem,
-    PyList_Size,
     PyLong_AsVoidPtr,
     PyObject_GetAttr,
     PyObject_Vectorcall,
     PySequence_GetItem,
-    PyTuple_GetItem,
-    PyTuple_Size,
     PyType_GenericAlloc,
     memcpy,
 )
@@ -37,13 +36,17 @@ from .views import (
     NumpyArray,
     NumpyDtype,
     is_same,
+    item_of,
+    length_of,
     view_of_tensor,
 )
 from .watches import all_hold
 from .words import Record, address, call_for_object, call_kernel, peek, poke, stack
 
-# The tuple that the builtin is bound to. Each of the calls is a tuple too, and starts with its `SmallCall`'s address.
+# The tuple in the callable's one slot. Each of the calls is a tuple too, and starts with its `SmallCall`'s address.
 KNOWN, GENERAL, CALLS = range(3)
+FIRST_SLOT = partial.__basicsize__
+COUNT_BITS = (1 << 63) - 1  # The top bit of a count of arguments is a flag.
 # The result is a NumPy scalar, a new array of one axis, a new array of the operands' shape, or the last argument.
 SCALAR, FLAT, ALIKE, GIVEN = range(4)
 BLOCK_WORDS, SCRATCH_WORDS, STATUS_WORDS = HEADER_WORDS + 32, 256, POLL_WORD + 1
@@ -277,18 +280,21 @@ def attempt(known: Known, call: SmallCall, arguments: int) -> int:
 def has_only_defaults(known: Known, keywords: int, values: int) -> int:
     if not keywords:
         return 1
-    if PyTuple_Size(keywords) == 1 and PyTuple_GetItem(keywords, 0) == known.axis_name and peek(values) == known.none:
+    if length_of(keywords) == 1 and item_of(keywords, 0) == known.axis_name and peek(values) == known.none:
         return 1
     return 0
 
 
-def call_on_arrays(bound: int, arguments: int, count: int, keywords: int) -> int:
-    known = Known.at(PyLong_AsVoidPtr(PyTuple_GetItem(bound, KNOWN)))
-    calls = PyTuple_GetItem(bound, CALLS)
+def call_on_arrays(called: int, arguments: int, count: int, keywords: int) -> int:
+    """This has the form of a `vectorcallfunc`."""
+    bound = peek(called + FIRST_SLOT)
+    count &= COUNT_BITS
+    known = Known.at(PyLong_AsVoidPtr(item_of(bound, KNOWN)))
+    calls = item_of(bound, CALLS)
     if has_only_defaults(known, keywords, arguments + 8 * count):
-        for index in range(PyList_Size(calls)):
+        for index in range(length_of(calls)):
             owner = PyList_GetItem(calls, index)
-            call = SmallCall.at(PyLong_AsVoidPtr(PyTuple_GetItem(owner, 0)))
+            call = SmallCall.at(PyLong_AsVoidPtr(item_of(owner, 0)))
             result = 0
             Py_IncRef(owner)  # This may run Python, and so let another thread take the call off the list.
             if count == call.count and is_call_for(known, call, arguments):
@@ -296,4 +302,4 @@ def call_on_arrays(bound: int, arguments: int, count: int, keywords: int) -> int
             Py_DecRef(owner)
             if result or PyErr_Occurred():
                 return result
-    return PyObject_Vectorcall(PyTuple_GetItem(bound, GENERAL), arguments, count, keywords)
+    return PyObject_Vectorcall(item_of(bound, GENERAL), arguments, count, keywords)
