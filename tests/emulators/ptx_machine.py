@@ -29,7 +29,21 @@ _MODES = {"rn": "rte", "rz": "rtz", "rp": "rtp", "rm": "rtn"}
 _FLOATS = {f"f{format.bits}": format for format in exact.FLOATS}
 _TESTS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 # These make no difference while each access is done before the next begins.
-_OF_MEMORY = {"global", "shared", "local", "const", "nc", "volatile", "relaxed", "gpu", "cta", "sys", "v2", "v4"}
+_OF_MEMORY = {
+    "global",
+    "shared",
+    "local",
+    "const",
+    "param",
+    "nc",
+    "volatile",
+    "relaxed",
+    "gpu",
+    "cta",
+    "sys",
+    "v2",
+    "v4",
+}
 
 
 @cache
@@ -288,7 +302,8 @@ class _Threads:
         self.kernel, self.memory, each = kernel, memory, math.prod(block)
         self.who = threads = np.arange(len(numbers) * each)
         self.registers = defaultdict(lambda: np.full(len(threads), RUBBISH * 0x0101010101010101, np.uint64))
-        self.constants = dict(zip(kernel.parameters, words, strict=False))
+        for name, word in zip(kernel.parameters, words, strict=False):
+            self.write(name, np.full(len(threads), memory.add(np.array([word], np.uint64))))
         for name, flat, shape in (("tid", threads % each, block), ("ctaid", threads // each + numbers[0], groups)):
             for axis, ids in zip("xyz", np.unravel_index(flat, shape, order="F"), strict=True):
                 self.write(f"%{name}.{axis}", ids)
@@ -425,12 +440,6 @@ class _Threads:
         if kind == "atom":
             (elements, indices), (operation,) = self._place(second, type), modifiers
             self.write(first, _atomically(operation, elements, indices, *(self.read(x, type) for x in more)))
-        elif modifiers == ["param"]:
-            name, _, offset = second.strip("[]").partition("+")
-            data = np.frombuffer(self.constants[name].to_bytes(8, "little")[int(offset or 0) :], np.uint8)
-            for index, part in enumerate(first.strip("{}").split(", ")):
-                size = _dtype(type).itemsize
-                self.write(part, data[index * size :][:size].view(_dtype(type)))
         else:
             assert not modifiers
             address, data = (first, second) if kind == "st" else (second, first)
