@@ -16,7 +16,7 @@ from ...passes.simplify import simplify
 from ..folds import as_parts, neutral, parts_type
 from ..grid.private_memory import with_lane_copies
 from ..plan.legality import may_repeat, spans_in_place
-from ..plan.plan import Tail
+from ..plan.plan import LONG_RUN, Tail
 from ..plan.search import Choice, Planner, run_of_trips
 from ..prepare.coarsen import coarsen
 from ..prepare.inner_loops import InnerLoop
@@ -65,7 +65,7 @@ class _Emitter:
         reach = ranges.union(run.start.range, run.stop.range)
         # The first index that the fast code has left.
         self.position = run.tile.high if run.tile else self.b.variable("position", run.start, reach)
-        self.way_out = Construct("block")
+        self.way_out, self._may_give_up = Construct("block"), False
         self.totals = [self.b.variable(x, neutral(x, parts_type(result.type, planner.target))) for x, result in folds]
 
     def block(self) -> Construct:
@@ -161,6 +161,10 @@ class _Emitter:
             b.set(run.tile.low, low)
             b.map[self.way_out] = b.label
             return b.set(self.position, fast(low, high))
+        if self._is_short_and_plain(period):
+            with b.block() as b.map[self.way_out], b.when(b.and_(is_worth_it, b.eq(low, run.start))):
+                b.set(self.position, fast(run.start, high))
+            return self._one_by_one(run.body, b.get(self.position), run.stop)
         position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop), self.position.range)
         edges = self.choice.candidates.border_form if self.plan.settles_borders else None
         are_inside = edges and covers(b, edges.interiors[0], run.start, run.stop)
@@ -180,6 +184,14 @@ class _Emitter:
             # A vector has given up. The next may do better, if there is room for it.
             following = b.add(b.get(position), max(self.plan.lanes, period))
             b.set(limit, b.select(b.le(least, b.sub(high, following)), following, run.stop))
+
+    def _is_short_and_plain(self, period: int) -> bool:
+        """Return whether scalar code need only follow the fast code, with no loop around both.
+
+        LLVM would hoist the scalar code's addresses out of that loop, and so make them for each run.
+        """
+        is_short = max(self.run.lengths) < LONG_RUN * self.plan.lanes
+        return is_short and period == 1 and not (self._has_borders or self._may_give_up or self.plan.border_lanes)
 
     def _border_in_vectors(self, stop: Op) -> None:
         """Advance the position by whole vectors, which keep their clamps and checks, until one gives up."""
@@ -229,6 +241,11 @@ class _Emitter:
         return self.b.inline(vector.code, [index])
 
     def _widened(self, body: Construct, lanes: int) -> _Vector:
+        vector = self._in_lanes(body, lanes)
+        self._may_give_up |= any(op.attr is self.way_out for op in walk(vector.code.body))
+        return vector
+
+    def _in_lanes(self, body: Construct, lanes: int) -> _Vector:
         plan, period = self.plan, 1
         setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
         if plan.splits > 1:

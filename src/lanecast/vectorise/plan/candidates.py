@@ -19,7 +19,7 @@ from ..prepare.unroll import unroll_loops
 from . import legality
 from .cost import Profile
 from .gains import TRIPS_AT_ONCE, Gain, gain_from_columns, gains_from_neighbours, gains_from_trips
-from .plan import Offer, Plan, Price, Tail
+from .plan import LONG_RUN, Offer, Plan, Price, Tail
 
 # A form of the body is made only if the cost that it could save is at least this share of the best price so far.
 WORTH_A_LOOK = 0.15
@@ -274,7 +274,7 @@ class Candidates:
         for lanes in counts[-1:] if self.forced_lanes else sorted(counts, key=lambda n: cycles[n] / n):
             if not self._may_win(cycles[lanes] / lanes):
                 break
-            is_long = shortest >= 8 * lanes and not self.lists_all
+            is_long = shortest >= LONG_RUN * lanes and not self.lists_all
             has_second = not (is_long or self.target.is_microcontroller)
             narrower = [0, *(n for n in (lanes // 2, lanes // 4) if n in cycles and has_second)]
             for second, tail in product(narrower, tails):

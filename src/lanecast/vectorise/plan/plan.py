@@ -8,6 +8,7 @@ from ...diagnostics import Span
 
 AXES = ("x", "y", "z")
 TRIPS = "trips"  # The lanes are trips of a loop.
+LONG_RUN = 8  # In a run of so many vectors, the code at its ends matters little.
 
 
 class Tail(StrEnum):
