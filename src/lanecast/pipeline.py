@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from . import lower
+from .analysis import memory
 from .diagnostics import error, limits
 from .ir import Kernel, walk
 from .llvm import cpu_kernel, gpu_kernel
@@ -97,7 +98,13 @@ def _inlined(
     kernel: Kernel, target: Target, recipe: Recipe, largest_group: int, keeps_sub_groups: bool = False
 ) -> Kernel:
     kernel = inline(kernel, recipe.assumptions, recipe.checks, recipe.checks == "all", largest_group, keeps_sub_groups)
-    return small_launches.in_small_memory(kernel, recipe.alignment == 1) if target.is_microcontroller else kernel
+    if target.is_microcontroller:
+        return small_launches.in_small_memory(kernel, recipe.alignment == 1)
+    # On a GPU, an array that is not in registers is in slow memory, so it is always worth splitting.
+    for buffer in () if target.gpu else memory.buffers(kernel.function.body):
+        if buffer.space == "private" and buffer.byte_count:
+            buffer.share_of_registers = buffer.byte_count / buffer.stride / target.prices.registers
+    return kernel
 
 
 def _vectorised(kernel: Kernel, target: Target, recipe: Recipe) -> Kernel:

@@ -210,6 +210,7 @@ class Buffer:
         self.stride = stride
         self.data = data
         self.frozen = data is not None
+        self.share_of_registers = 0.0  # What a private array would fill, with a register for each element.
         self.is_exchange = False
         self.has_tallies = False  # See `vectorise.folds.is_tally`.
         self.is_streamed = False  # See `lower.streams`.

@@ -18,6 +18,7 @@ from .patterns import RuleSet
 
 UNROLLED_TRIPS = 64
 UNROLLED_OPERATIONS = 1600
+_UNROLLED_AMONG_SPILLS, _CROWDED = 500, 2.5
 LONG_FUNCTION = 5000  # Operations. Unrolling makes a function of this length only a little longer.
 SPECULATED_OPERATIONS = 48
 _TRIPS_IN_FLASH = 9
@@ -209,12 +210,13 @@ class Simplifier(Numbering):
             return None
         names = [op.name for op in walk(loop.body)]
         growth = (trips - 1) * len(names)
-        is_small = growth * self.copies <= UNROLLED_OPERATIONS and growth <= self.room
+        most = _UNROLLED_AMONG_SPILLS if _is_crowded(loop) else UNROLLED_OPERATIONS
+        is_small = growth * self.copies <= most and growth <= self.room
         nest = (op for op in walk([loop]) if isinstance(op, Construct) and op.name == "loop")
         waits = trips > 2 and ("barrier" in names or ("collective" in names and "loop" in names))
         if not is_small or waits or any(map(walks_own_row, nest)):
             return None
-        if "loop" in names and self._unrolled_length([loop]) * self.copies > UNROLLED_OPERATIONS:
+        if "loop" in names and self._unrolled_length([loop]) * self.copies > most:
             return None  # There is room only for the inner loops, and they gain more.
         if loop.attr in (IN_FLASH, ROLLED) and _is_kept_small(loop, trips):
             return None
@@ -238,6 +240,12 @@ class Simplifier(Numbering):
                 values = self.values(loop.body[-1].args)
         assert not self.reachable
         self.copies = outer
+
+
+def _is_crowded(loop: Construct) -> bool:
+    """Most elements of its private arrays would be spilled. They then gain nothing by becoming variables."""
+    buffers = {arg.attr for op in walk(loop.body) for arg in op.args if arg.name == "buffer"}
+    return sum(buffer.share_of_registers for buffer in buffers) > _CROWDED
 
 
 def _is_kept_small(loop: Construct, trips: int) -> bool:
