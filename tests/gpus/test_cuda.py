@@ -61,6 +61,17 @@ def test_views_of_one_array_keep_their_distance(library):
     assert back(memory)[3999:4002].tolist() == [3999, 8000, 4001]
 
 
+def test_an_empty_view_keeps_its_distance_at_every_launch(library):
+    there, back = library
+    memory, out = there(np.zeros(64, np.int32)), there(np.zeros(1, np.int64))
+    distance = kernel("kernel void k(global const int *a, global const int *b, global long *o) { *o = b - a; }")
+    for place in 8, 12, 0:
+        distance[1](memory[4:], memory[place:][:0], out)
+        assert back(out)[0] == place - 4
+    distance[1](memory[4:], memory[9:][:0], on_the_host := np.zeros(1, np.int64))
+    assert on_the_host[0] == 5
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(case):
     arguments = [argument(given) for given in case["args"]]

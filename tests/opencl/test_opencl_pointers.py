@@ -71,6 +71,18 @@ def test_an_empty_view_points_to_its_place(target):
 
 
 @pytest.mark.parametrize("target", TARGETS[:3])
+def test_an_empty_view_of_a_tensor_points_to_its_place(target):
+    torch = pytest.importorskip("torch")
+    need_target(target)
+    source = "kernel void k(global const float *a, global const float *b, global long *o) { *o = b ? b - a : -1; }"
+    kernel, out = lc.Program(source, target=target).k, np.zeros(1, np.int64)
+    for x in torch.zeros(9), torch.zeros(9, requires_grad=True):
+        for end, expected in (x[4:4], 4), (x[9:], 9), (x[:0], 0), (torch.empty(0), -1):
+            kernel[1](x, end, out)
+            assert out[0] == expected
+
+
+@pytest.mark.parametrize("target", TARGETS[:3])
 def test_integers_become_pointers_again(target):
     need_target(target)
     source = """kernel void k(global const int *a, global int *b, global ulong *kept, int n) {

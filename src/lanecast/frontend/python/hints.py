@@ -11,6 +11,7 @@ FOR_CALLS = {
     "astype": "lc.convert(x, T) saturates, and T(x) wraps",
     **dict.fromkeys(["zeros", "empty", "array", "append"], "lc.private_array(shape, T) makes an array of zeros"),
     "mean": "write x.sum() / x.size",
+    **{name: f"Python's own {name}(x) takes an array of one axis" for name in ("any", "all")},
     "dot": "call .sum(a, b) of an lc.elementwise function that multiplies",
     "sort": "sorted(x) gives a new list",
 }

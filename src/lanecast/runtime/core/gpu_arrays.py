@@ -15,6 +15,7 @@ from numpy.lib.format import descr_to_dtype
 from ...diagnostics import ArgumentTypeError, ArgumentValueError, TargetError
 from ...lazy import lock, ml_dtype
 from .arguments import Local, Raw
+from .sharing import place_of_empty_tensor
 
 DEFAULT_STREAM = 1  # As the driver, DLPack and the CUDA Array Interface all number it.
 _ON_A_GPU = 2, 13  # DLPack's numbers for CUDA's own memory, and for its managed memory.
@@ -73,8 +74,8 @@ def _of_tensor(tensor: Any) -> View | None:
     name, gpu = str(tensor.dtype).removeprefix("torch."), tensor.get_device()
     dtype = np.dtype(ml_dtype(name) if name.startswith(("bfloat", "float8")) else name)
     strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
-    stream = _current_stream("torch", gpu)
-    return View(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor.requires_grad, gpu, stream, None)
+    address, stream = tensor.data_ptr() or place_of_empty_tensor(tensor), _current_stream("torch", gpu)
+    return View(address, tuple(tensor.shape), strides, dtype, tensor.requires_grad, gpu, stream, None)
 
 
 def _of_cupy(array: Any) -> View:
@@ -137,7 +138,8 @@ def _in_c_order(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
 
 
 def _at_tensor(x: Any) -> tuple[int, Any, Any]:
-    return x.data_ptr(), None, (x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg(), x.is_conj())
+    address = x.data_ptr() or place_of_empty_tensor(x)
+    return address, None, (x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg(), x.is_conj())
 
 
 def _at_cupy(x: Any) -> tuple[int, Any, Any]:

@@ -64,8 +64,18 @@ def _from_dlpack(tensor: Any) -> AnyArray:
         array.flags.writeable &= not tensor.requires_grad
         return array
     if getattr(tensor, "requires_grad", False):  # Autograd would not know of a write.
-        return _with_access(_in_place_or_read_only(tensor.detach()), is_writable=False)
-    return _in_place_or_read_only(tensor)
+        return _with_access(_from_dlpack(tensor.detach()), is_writable=False)
+    array = _in_place_or_read_only(tensor)
+    if library == "torch" and not array.size:
+        address = place_of_empty_tensor(tensor)
+        return _at(address, array, tensor, array.flags.writeable) if address else array.copy()
+    return array
+
+
+def place_of_empty_tensor(tensor: Any) -> int:
+    """PyTorch gives every empty tensor a null address, but a view still knows its place in the storage."""
+    start = tensor.untyped_storage().data_ptr()
+    return int(start and start + tensor.storage_offset() * tensor.itemsize)
 
 
 def _in_place_or_read_only(tensor: Any) -> AnyArray:
@@ -95,6 +105,9 @@ def _exported(tensor: Any, copy: bool | None) -> tuple[AnyArray, bool]:
 
 
 def _with_access(array: AnyArray, is_writable: bool) -> AnyArray:
-    interface = array.__array_interface__
-    interface["data"] = interface["data"][0], not is_writable
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return _at(array.__array_interface__["data"][0], array, array, is_writable)
+
+
+def _at(address: int, model: AnyArray, owner: Any, is_writable: bool) -> AnyArray:
+    interface = model.__array_interface__ | {"data": (address, not is_writable)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

@@ -98,7 +98,8 @@ class Cuda(Runner):
         # A library's current stream is the caller's, and comes before one that an array happens to name.
         named: list[Stream] = list(dict.fromkeys(view.stream for view in views if view.stream is not None))
         prepared.streams = sorted(named, key=callable, reverse=True) or [DEFAULT_STREAM]
-        for index, address in there.items():
+        empty = {self.declared[place]: view.address for place, view in stand_ins.views.items() if 0 in view.shape}
+        for index, address in (there | empty).items():
             prepared.words[prepared.firsts[index]] = address
         owners = [view.owner for view in views if view.owner is not None]
         if views and not here:
@@ -106,10 +107,9 @@ class Cuda(Runner):
             return prepared
         waits = not views or not all(parameters[index].by_value for index in here)
         with self._copies(prepared, here, runs, size, waits) as base:
-            for index, offset in offsets.items():
-                prepared.words[prepared.firsts[index]] = base + offset
-            for index, offset in empty_views(arguments, offsets).items():
-                prepared.words[prepared.firsts[index]] = base + offset
+            for index, offset in (offsets | empty_views(arguments, offsets)).items():
+                if index not in empty:
+                    prepared.words[prepared.firsts[index]] = base + offset
             if waits:
                 self._run_and_wait(prepared, here, base, offsets, status=base + size)
             else:
@@ -233,6 +233,8 @@ class Cuda(Runner):
             if isinstance(array := plain[index], np.ndarray) and (address := stand_ins.address(array)) and array.size:
                 prepared.arrays.append((number, prepared.firsts[index], shift := address - addresses[number]))
                 spans.append((number, shift, shift + array.nbytes, index in self.written))
+            elif place in stand_ins.views:  # It is empty, but pointers may still be compared with it.
+                prepared.arrays.append((number, prepared.firsts[index], 0))
         for (one, start, end, writes), (other, first, last, also_writes) in combinations(spans, 2):
             low, high, apart = start - last, end - first, addresses[other] - addresses[one]
             if writes or also_writes:
