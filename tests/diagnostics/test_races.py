@@ -39,6 +39,14 @@ RACES = {
     "neighbours": ("a[i] = 1; | b[i] = a[i + 1];", ("a", 1, 5, 0, 4, 1)),
     "zeros over zeros": ("t[l] = 0; | b[i] = t[31 - l];", ("t", 16, 5, 15, 4, 16)),
     "two values": ("a[3] = i / 70;", ("a", 3, 4, 69, 4, 70)),
+    "a value that is overwritten": ("if (i == 0) a[3] = 8; | a[3] = 7;", ("a", 3, 4, 0, 5, 1)),
+    "one that a barrier does not hide": (f"if (i == 9) a[3] = 8; {GLOBAL} | a[3] = 7;", ("a", 3, 4, 9, 5, 32)),
+    "there and back": ("t[0] = 7; | if (l == 0) t[0] = 8; | t[0] = 7;", ("t", 0, 5, 0, 4, 1)),
+    "overwritten after a flag": (
+        "if (i < 2) { a[0] = 8; atomic_inc(b + i); } | if (i == 2 && atomic_or(b + 1, 0)) a[0] = 7; | "
+        "if (i == 3 && atomic_or(b, 0)) a[0] = 7;",
+        ("a", 0, 4, 1, 6, 3),
+    ),
     "between groups": (f"a[i] = 1; {GLOBAL} | b[i] = a[i & 63];", ("a", 0, 4, 0, 5, 64)),
     "an old reader": (f"b[i] = a[0]; {GLOBAL} | if (i == 95) a[0] = 1;", ("a", 0, 4, 0, 5, 95)),
     "a reader that another hides": ("b[i] = a[0]; | if (i == 95) a[0] = 1;", ("a", 0, 4, 0, 5, 95)),
@@ -63,6 +71,8 @@ SOUND = {
     "flags that are computed": "t[l] = a[i] = i; barrier(3 - b[127]); b[i] = t[l ^ 1] + a[i ^ 1];",
     "sub-groups": f"t[l] = i; {SUB_GROUP} if (l < 16) {{ a[i] = t[l ^ 1]; {SUB_GROUP} t[l] = 0; }} b[i] = t[l];",
     "the same value": "a[0] = 7; ((global char *)a)[i & 3] = i & 3 ? 0 : 7; vstore2((int2)(5), 0, b + i);",
+    "one value after another": f"t[0] = 8; {LOCAL} t[0] = 7; {LOCAL} a[i] = t[0];",
+    "a value that was handed over": "if (!i) { a[0] = 8; atomic_inc(b); } if (atomic_or(b, 0)) a[0] = 7;",
     "atomics": "b[atomic_inc(a)] = i; atomic_max(a + 1, i);",
     "a lock": f"{LOCK} a[0] += i; {UNLOCK}",
     "the last group": LAST_GROUP.format(GLOBAL),

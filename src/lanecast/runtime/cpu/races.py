@@ -37,7 +37,7 @@ from . import threads
 from .derived import Derived, with_copies, word, written_runs
 from .in_process import InProcess
 from .native import detector
-from .native.detector import PLACE_BITS, Access, Detector, Item, Member, Team
+from .native.detector import OVERWRITTEN, PLACE_BITS, Access, Detector, Item, Member, Team
 
 _ONE_AT_A_TIME = Recipe(wishes=Wishes(lanes=1))
 _CONFLICTS = {READ: {WRITE, ATOMIC_WRITE}, WRITE: set(KINDS), ATOMIC_READ: {WRITE}, ATOMIC_WRITE: {READ, WRITE}}
@@ -186,10 +186,12 @@ class _Search:
         """Fill in the accesses to some memory, and return how many cells and kinds of access it has records for."""
         own = [pair for pair in zip(self.places, self.records, strict=True) if pair[0].buffer in shared.starts]
         kinds, hands_over = {place.kind for place, _ in own}, shared in self.handing
+        kinds |= {OVERWRITTEN} if WRITE in kinds else set()
         starts = {buffer: 2 * start for buffer, start in shared.starts.items()}
         grain = math.gcd(2 if by_bytes else 16, *(place.size for place, _ in own), *starts.values())
         cells, planes = 2 * shared.size // grain + 1, 4 if self.detector.keeps_time else 2
-        table = (ctypes.c_int64 * len(KINDS))(*(self._zeros(planes * cells) if k in kinds else 0 for k in KINDS))
+        records = [self._zeros(planes * cells) if kind in kinds else 0 for kind in (*KINDS, OVERWRITTEN)]
+        table = (ctypes.c_int64 * len(records))(*records)
         for place, access in own:
             access.kind, access.size, access.start = place.kind, place.size, starts[place.buffer]
             access.shift, access.records, access.plane = grain.bit_length() - 1, self._keep(table), 8 * cells

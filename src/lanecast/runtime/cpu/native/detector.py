@@ -4,6 +4,9 @@ One thread runs the groups, one after another. Each *cell* of shared memory reme
 latest and one *witness*: an earlier one that nothing orders before the latest. Of several witnesses it keeps the most
 distant, since whatever is ordered after both that and the latest is ordered after the others too.
 
+Stores of one value do not race, so a cell also remembers the stores that were `OVERWRITTEN` when its value last
+changed. A store that changes nothing still races with those.
+
 A clock ticks at each new group, barrier and atomic. An atomic *publishes* all that is ordered before it. A work-item
 that looks at an atomic's result moves its *horizon* up to the last atomic on that cell, and has then been handed all
 that was published and is older. That may be more than was really handed over, but never less, so no report is false.
@@ -15,6 +18,7 @@ from .words import Record, address, peek, poke
 
 PLACE_BITS = 18
 _HAS_WITNESS = 1  # Most cells have none, and without this bit their witnesses' pages would have to be read.
+OVERWRITTEN = ATOMIC_WRITE + 1  # A kind of record, after those for the kinds of access.
 RACE, TOO_COARSE = 1, 2
 _ORDERED, _IN_SUB_GROUP, _IN_GROUP, _ACROSS_GROUPS = range(4)
 _GLOBAL_FENCES = GLOBAL_FENCE | 4  # An image is a buffer, so its fence counts too.
@@ -154,16 +158,27 @@ def keep_as_witness(d: Detector, access: Access, latest: int) -> None:
             poke(witness + 2 * access.plane, peek(latest + 2 * access.plane))
 
 
-def note_time(d: Detector, access: Access, latest: int) -> None:
-    if d.touched and not access.is_local and peek(latest + 2 * access.plane) >> 1 < d.group_start:
+def note_time(d: Detector, access: Access, latest: int, when: int) -> None:
+    start = 2 * d.group_start
+    if d.touched and not access.is_local and when >= start and peek(latest + 2 * access.plane) < start:
         poke(d.touched + 16 * d.touched_count, latest)
         poke(d.touched + 16 * d.touched_count + 8, access.plane)
         d.touched_count += 1
-    poke(latest + 2 * access.plane, 2 * d.now)
+    poke(latest + 2 * access.plane, when)
+
+
+def keep_as_overwritten(d: Detector, access: Access, latest: int, kept: int) -> None:
+    poke(kept, peek(latest))
+    if d.keeps_time:
+        note_time(d, access, kept, peek(latest + 2 * access.plane))
+    if peek(latest) & _HAS_WITNESS:
+        poke(kept + access.plane, peek(latest + access.plane))
+        if d.keeps_time:
+            poke(kept + 3 * access.plane, peek(latest + 3 * access.plane))
 
 
 def acquire(d: Detector, access: Access, cell: int) -> None:
-    time = peek(peek(access.records + 8 * ATOMIC_WRITE) + cell + 2 * access.plane) >> 1
+    time = peek(record_of(access, ATOMIC_WRITE, cell) + 2 * access.plane) >> 1
     item = Item.at(d.items, d.rank)
     if time >= d.group_start or not access.is_local:
         item.horizon = max(item.horizon, time)
@@ -179,34 +194,52 @@ def publish(d: Detector) -> None:
     d.now += 1
 
 
+def record_of(access: Access, kind: int, cell: int) -> int:
+    return peek(access.records + 8 * kind) + 8 * cell
+
+
+def bits_of(access: Access, changed: int, step: int) -> int:
+    """Return the part of `changed` that is for one of the cells of a store."""
+    return changed >> (4 * step << access.shift & 63) << 64 - (4 << access.shift)
+
+
+def unordered(d: Detector, access: Access, latest: int) -> int:
+    """Return who made the latest access, or else its witness, if it is not ordered before the present one."""
+    for slot in range(1 + (peek(latest) & _HAS_WITNESS)):
+        if distance(d, access, latest + slot * access.plane):
+            return peek(latest + slot * access.plane)
+    return 0
+
+
 def search(d: Detector, access: Access, kind: int, first: int, changed: int) -> None:
-    """Look for an access of one kind that is not ordered before the present one, where some bit is `changed`."""
-    shift = access.shift
-    latest = peek(access.records + 8 * kind) + 8 * first
-    for step in range(access.size >> shift):
+    """Look for an access of one kind that races with the present one."""
+    latest = record_of(access, kind, first)
+    for step in range(access.size >> access.shift):
         # Most cells are new, or this work-item's own.
         who = peek(latest)
         if who and (who >> PLACE_BITS != d.item or who & _HAS_WITNESS):
-            own_bits = changed >> (4 * step << shift & 63) << 64 - (4 << shift)
-            for slot in range(1 + (who & _HAS_WITNESS)):
-                record = latest + slot * access.plane
-                if own_bits and distance(d, access, record):
-                    d.verdict = RACE
-                    d.other = peek(record)
-                    d.offset = (first + step << shift) - access.start
-                    return
+            other = unordered(d, access, latest)
+            if other and kind == WRITE and access.kind == WRITE and not bits_of(access, changed, step):
+                other = unordered(d, access, record_of(access, OVERWRITTEN, first + step))
+            if other:
+                d.verdict = RACE
+                d.other = other
+                d.offset = (first + step << access.shift) - access.start
+                return
         latest += 8
 
 
-def remember(d: Detector, access: Access, first: int) -> None:
-    latest = peek(access.records + 8 * access.kind) + 8 * first
-    for _ in range(access.size >> access.shift):
+def remember(d: Detector, access: Access, first: int, changed: int) -> None:
+    latest = record_of(access, access.kind, first)
+    for step in range(access.size >> access.shift):
         who = peek(latest)
-        if who and who >> PLACE_BITS != d.item:
+        if who and bits_of(access, changed, step):
+            keep_as_overwritten(d, access, latest, record_of(access, OVERWRITTEN, first + step))
+        elif who and who >> PLACE_BITS != d.item:
             keep_as_witness(d, access, latest)
         poke(latest, d.who | peek(latest) & _HAS_WITNESS)
         if d.keeps_time:
-            note_time(d, access, latest)
+            note_time(d, access, latest, 2 * d.now)
         latest += 8
 
 
@@ -217,13 +250,10 @@ def visit(d: Detector, access: Access, offset: int, changed: int) -> None:
         return
     for kind in range(ATOMIC_WRITE + 1):
         if access.conflicts >> kind & 1 and not d.verdict:
-            if kind == WRITE and access.kind == WRITE:
-                search(d, access, kind, first, changed)
-            else:
-                search(d, access, kind, first, -1)
+            search(d, access, kind, first, changed)
     if access.acquires:
-        acquire(d, access, 8 * first)
-    remember(d, access, first)
+        acquire(d, access, first)
+    remember(d, access, first, changed)
     if access.publishes:
         publish(d)
 
