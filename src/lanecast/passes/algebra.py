@@ -7,6 +7,7 @@ from .patterns import RuleSet
 from .shuffles import SHUFFLES
 
 rule = ALGEBRA = RuleSet(SHUFFLES)
+_MOST_TERMS = 128
 
 
 @rule("add(a, 0)", "mul(a, 1)", "div(a, 1)", "or_(a, 0)", "xor(a, 0)", "shl(a, 0)", "shr(a, 0)", "shr_round(a, 0)")
@@ -84,6 +85,21 @@ def ordered_operands(s: Numbering, op: Op, a: Op, b: Op) -> Op | None:
     (a_low, a_high), (b_low, b_high) = s.range_of(a), s.range_of(b)
     smaller, larger = (a, b) if a_high <= b_low else (b, a) if b_high <= a_low else (None, None)
     return smaller if op.name == "min" else larger
+
+
+@rule("min(a, total := add(x, y))", "max(a, total := add(x, y))")
+def growing_sum(s: Numbering, op: Op, a: Op, total: Op, x: Op, y: Op) -> Op | None:
+    """A sum of terms that are not negative is at least any of its earlier values."""
+    earlier = total
+    for _ in range(_MOST_TERMS):
+        if not (earlier.name == "add" and earlier.type.is_int and s.is_exact(earlier)):
+            return None
+        earlier, term = earlier.args[::-1] if earlier.args[1] is a else earlier.args
+        if s.range_of(term)[0] < 0:
+            return None
+        if earlier is a:
+            return a if op.name == "min" else total
+    return None
 
 
 @rule("max(min(a, H), L)")

@@ -184,7 +184,7 @@ class _Widener(GatherWidener):
         value, others = atomic.args[2], neutral(atomic.attr[0], self.type_of(atomic))
         is_square = value.type.is_float and value.name == "mul" and value.args[0] is value.args[1]
         values = self.select(self.active(), self.vector(value.args[0] if is_square else value), others)
-        parts = tally_parts(self, atomic, values, is_square, self.setting.target)
+        parts = tally_parts(self, atomic, values, is_square, self.mask is not None, self.setting.target)
         self.emit("atomic", parts.type, (*atomic.args[:2], parts), atomic.attr)
 
     def _require(self, op: Op) -> None:
