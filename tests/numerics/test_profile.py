@@ -334,3 +334,25 @@ def test_the_ideal_leaves_out_rounding_that_is_written_by_hand(python, c):
     ):
         report = k.profile(100, SHORTS[0], np.uint8([3]), out := np.zeros(100, np.int16))
         assert report.snr["out"] == pytest.approx(snr(out.tolist(), [Fraction(x, 8) for x in SHORTS[0].tolist()]))
+
+
+def test_calls_that_look_alike_are_each_measured_on_their_own_arguments():
+    source = "kernel void k(global const short *x, global short *out, int n) {\nout[get_global_id(0)] = *x * n;\n}"
+    k, out = lc.Program(source, target="interp").k, np.zeros(3, np.int16)
+    for count, x, n in (2, 5, 3), (2, 7, 3), (2, 7, 4), (3, 7, 4):
+        line = k.profile(count, np.int16([x]), out, n).lines[2]
+        assert (line.count, line.high) == (count, x * n)
+    with pytest.raises(TypeError, match="float16"):
+        k.profile(3, np.float16([7]), out, 4)
+
+
+@pytest.mark.parametrize("pitch", [10, 12, 7])
+def test_rows_of_an_output_count_once_even_if_they_overlap(pitch):
+    source = """kernel void k(global const short *x, global short *out, int pitch) {
+        int at = get_global_id(1) * pitch + get_global_id(0);
+        out[at] = x[at] >> 2;
+    }"""
+    report = lc.Program(source, target="interp").k.profile((10, 8), SHORTS[0], out := np.zeros(100, np.int16), pitch)
+    places = sorted({row * pitch + column for row in range(8) for column in range(10)})
+    ideals = [Fraction(x, 4) for x in SHORTS[0, places].tolist()]
+    assert report.snr["out"] == pytest.approx(snr(out[places].tolist(), ideals), abs=1e-5)

@@ -18,7 +18,7 @@ from ..passes.inline import Assumptions
 from ..pipeline import Recipe
 from ..runtime.choice import find_target, is_file, make_runner, target_for_arrays
 from ..runtime.core import cache
-from ..runtime.core.arguments import Binder, Plain
+from ..runtime.core.arguments import Binder
 from ..runtime.core.compiled import compiling, surveyed
 from ..runtime.core.definition import Definition, Parameter, Signature
 from ..runtime.core.grid import make_grid
@@ -27,6 +27,7 @@ from ..runtime.core.samples import Sample, describe, take_sample
 from ..vectorise import Planned
 from ..vectorise.plan.plan import Decision, Plan, Wishes
 from ..vectorise.threads.survey import Findings
+from .host_launches import HostLaunch, Precedent, looks_of
 from .tracing import torch_graphs
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 TargetName = str | os.PathLike[str]
 CHECKS = ("bounds", "all", "none")
 _RANGES_KEPT, _FINDERS_KEPT = 256, 16
-_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders", "_profiler", "_on_gpus")
+_NOT_PICKLED = ("_runner", "_for_a_part", "_race_finders", "_profiler", "_precedent", "_on_gpus")
 
 
 def check_settings(target: TargetName, checks: str) -> str:
@@ -56,6 +57,7 @@ class Kernel:
     """Launch it with `kernel[range](arguments..., local_size=None, global_offset=None)`."""
 
     _profiler: Profiler | None = None  # For the form that was last profiled.
+    _precedent: Precedent | None = None
 
     def __init__(self, definition: Definition, target: str, recipe: Recipe) -> None:
         self.name = definition.signature.name
@@ -128,19 +130,22 @@ class Kernel:
         self._race_finders[definition.key].check(grid, plain)
         launch(*arguments, **keywords)
 
-    def _on_the_host(
-        self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[Any, Definition, ir.Grid, list[Plain]]:
+    def _on_the_host(self, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> HostLaunch:
         """Check a launch, and return its form, and what it takes to run code that is derived from the kernel's."""
+        looks, last = looks_of(range_, arguments, keywords), self._precedent
+        if last and last.looks == looks and self._definition_of(last.launch.form) is last.launch.definition:
+            return last.with_arrays(arguments)
         form, given = self._form_for(arguments)
         definition = self._definition_of(form)
         grid, binder = definition.signature.grid(range_, keywords), Binder(definition.signature)
         if not find_target(self.target).gpu:
-            return form, definition, grid, binder.bind(given)
+            launch = HostLaunch(form, definition, grid, binder.bind(given))
+            self._precedent = Precedent.of(looks, launch, arguments)
+            return launch
         with lock:
             from ..runtime.cuda.fetching import fetched
 
-        return form, definition, grid, fetched(binder, given)
+        return HostLaunch(form, definition, grid, fetched(binder, given))
 
     def _launcher(self, range_: Any) -> Launch:
         if self._definition.signature.allows_uneven_groups:

@@ -20,7 +20,7 @@ from ..runtime.core.compiled import compiling
 from ..runtime.cpu.profiler import Ends, Profiler, Recording, Tally
 from .explanation import printable, source_line
 from .kernel import Kernel
-from .profile_details import Details, added
+from .profile_details import Details
 
 _BITS_FOR_A_FLOAT = 16
 _fixed = cache(types.fixed)
@@ -121,16 +121,13 @@ class LineProfile:
 class Profile:
     """`lines` has the lines of the kernel's own file by their numbers, and `files` those of every file."""
 
-    def __init__(
-        self, name: str, file: str, sources: dict[Line, Source], tallies: dict[Line, Tally], details: Details
-    ) -> None:
-        self.name, self.file = name, file
-        self._sources, self._tallies, self._details = sources, tallies, details
+    def __init__(self, name: str, file: str, sources: dict[Line, Source], details: Details) -> None:
+        self.name, self.file, self._sources, self._details = name, file, sources, details
 
     @property
     def files(self) -> dict[str, dict[int, LineProfile]]:
         found: dict[str, dict[int, LineProfile]] = {self.file: {}}
-        for line, tally in sorted(self._tallies.items()):
+        for line, tally in sorted(self._details.tallies.items()):
             found.setdefault(line.file, {})[line.number] = LineProfile(self, line, tally)
         return found
 
@@ -153,8 +150,8 @@ class Profile:
     @property
     def noisiest(self) -> list[LineProfile]:
         """The lines that add noise to the outputs, the worst first."""
-        shares = self._shares
-        return [LineProfile(self, line, self._tallies[line]) for line in sorted(shares, key=lambda x: -shares[x])]
+        shares, tallies = self._shares, self._details.tallies
+        return [LineProfile(self, line, tallies[line]) for line in sorted(shares, key=lambda x: -shares[x])]
 
     def __add__(self, other: Profile) -> Profile:
         if not isinstance(other, Profile):
@@ -163,8 +160,7 @@ class Profile:
         is_edited = any(self._sources[line].text != other._sources[line].text for line in shared)
         if (self.name, self.file) != (other.name, other.file) or is_edited:
             raise ArgumentValueError(f"the profiles of '{self.name}' and '{other.name}' are of different kernels")
-        tallies = added(self._tallies, other._tallies)
-        return Profile(self.name, self.file, self._sources | other._sources, tallies, self._details + other._details)
+        return Profile(self.name, self.file, self._sources | other._sources, self._details + other._details)
 
     def __radd__(self, other: int) -> Profile:
         """Lets `sum` start from its 0."""
@@ -215,8 +211,9 @@ def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords
         profiler = kernel._profiler = Profiler(definition, noted)
     recording = Recording(profiler, grid, plain)
     kernel[range_](*arguments, **keywords)
+    recording.take_tallies()
     file = profiler.kernel.function.span.source.name
-    return Profile(kernel.name, file, profiler.sources, recording.tallies, Details(recording))
+    return Profile(kernel.name, file, profiler.sources, Details(recording))
 
 
 def cells_of(line: LineProfile) -> list[str]:

@@ -1,4 +1,4 @@
-"""The parts of a profile that take more runs of the kernel."""
+"""The measurements behind a profile. Most take more runs of the kernel."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..lazy import cached_property
 from ..passes.profile.notes import Line
-from ..runtime.cpu.profiler import Array, Output, Power, Recording
+from ..runtime.cpu.profiler import Array, Output, Power, Recording, Tally
 from .powers import powers_of
 
 _POINTS_PLOTTED = 600
@@ -51,6 +51,10 @@ class Details:
         self.recording = recording
 
     @cached_property
+    def tallies(self) -> dict[Line, Tally]:
+        return self.recording.tallies()
+
+    @cached_property
     def _at_once(self) -> dict[str, Power] | None:
         return self.recording.powers()
 
@@ -77,7 +81,7 @@ class Details:
             return {}
         if self._at_once is not None:
             return {(line, name): x for name, power in self._at_once.items() for line, x in power.by_line.items()}
-        tallies, found = self.recording.tallies, {}
+        tallies, found = self.tallies, {}
         lines = [line for line in self.recording.noise.lines if line in tallies and tallies[line].count]
         if len(lines) < 2:
             return {(line, name): noise for line in lines for name, (_, noise) in self.powers.items()}
@@ -96,12 +100,13 @@ class Details:
         return {name: Trace.of(output) for name, output in self._outputs.items() if len(output.errors)}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("powers", "ratios", "noises", "histograms", "traces")}
+        names = "tallies", "powers", "ratios", "noises", "histograms", "traces"
+        return {name: getattr(self, name) for name in names}
 
     def __add__(self, other: Details) -> Details:
         """The sum keeps no recording, so its memory does not grow with the number of inputs."""
         total = object.__new__(Details)
-        vars(total).update({name: added(own, getattr(other, name)) for name, own in self.__getstate__().items()})
+        vars(total).update({name: _added(own, getattr(other, name)) for name, own in self.__getstate__().items()})
         # An output has no ratio in a launch in which noise reached it only through operations on bits.
         names = [name for name in self.ratios if name in other.ratios]
         vars(total)["ratios"] = {x: _decibels(*total.powers[x]) if x in total.powers else math.inf for x in names}
@@ -114,5 +119,5 @@ def _decibels(signal: float, noise: float) -> float:
     return 10 * (math.log10(signal) - math.log10(noise)) if signal else -math.inf
 
 
-def added(one: dict[Any, Any], other: dict[Any, Any]) -> dict[Any, Any]:
+def _added(one: dict[Any, Any], other: dict[Any, Any]) -> dict[Any, Any]:
     return one | other | {key: one[key] + other[key] for key in one.keys() & other.keys()}

@@ -65,12 +65,19 @@ class Formula:
         return bool(self.limits and (self.is_from_floats or _within(self.range, self.limits) != self.range))
 
     @property
-    def clips_only_one_value(self) -> bool:
-        """So it is with a product of fractions, which fits unless both are -1."""
-        is_product = self.step.what == "mul" and not self.is_from_floats
-        return bool(
-            is_product and self.limits and self.limits[0] <= self.range[0] and self.range[1] == self.limits[1] + 1
-        )
+    def mark_of_a_clip(self) -> int | None:
+        """The result, if only one value does not fit. So it is with a product of fractions, when both are -1."""
+        if self.step.what not in ("mul", "convert") or self.is_from_floats or not self.limits:
+            return None
+        (low, high), (least, greatest) = self.limits, self.range
+        return (high if self.step.saturates else low) if low < least and greatest == high + 1 else None
+
+    @property
+    def is_a_clamped_sum(self) -> bool:
+        """Whether it is a saturating sum or difference in the whole of one type."""
+        type = self.result.type
+        is_sum = self.step.what in ("add", "sub") and self.step.saturates and not self.is_from_floats
+        return is_sum and not any(self.gains) and self.limits == type.range and all(map(type.holds, self.ranges))
 
     @property
     def may_round(self) -> bool:

@@ -16,7 +16,7 @@ from .by_hand import ALWAYS
 from .formulas import Formula, as_double
 from .measuring import measuring
 from .noise import Noise, follows_ideals
-from .notes import Line
+from .notes import Clipping, Line
 
 _MOST_SPECULATED = 100  # Operations.
 
@@ -45,7 +45,7 @@ class Shadow(NamedTuple):
         return self.stored is not None and self.stored is not BF16 and self.stored.size == self.cell
 
 
-def with_errors(kernel: Kernel, clipping: Container[Line], is_weighted: bool) -> tuple[Kernel, dict[int, Shadow]]:
+def with_errors(kernel: Kernel, clipping: Container[Clipping], is_weighted: bool) -> tuple[Kernel, dict[int, Shadow]]:
     """The kernel takes these shadows of its parameters, which are by their indices.
 
     If it `is_weighted`, it then takes a weight for each of `Noise.lines`, which adds so much of its error to the ideal.

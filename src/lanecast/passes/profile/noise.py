@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterable
 from ...ir import BOOL, COMPARISONS, Buffer, Kernel, Op
 from .by_hand import RoundingByHand
 from .formulas import Formula
-from .notes import Flows, Line, Notes, flows_of, is_note, reached
+from .notes import Clipping, Flows, Line, Notes, flows_of, is_note, reached
 
 _MOVES = frozenset({"shuffle", "splat", "select", "min", "max", "abs", "abs_diff", "neg", "sqrt", *COMPARISONS})
 _EXACT = frozenset({"add", "sub", "mul"})  # Where these are no steps, as in a reduction, they do not wrap.
@@ -21,19 +21,19 @@ def follows_ideals(op: Op) -> bool:
 
 
 class Noise:
-    """The `lossy` steps are those that may round, and those on the `clipping` lines that may clamp or wrap.
+    """The `lossy` steps are those that may round, and those that may clamp or wrap and are among the `clipping`.
 
     All others are exact, which saves most of the work. No noise is read back from the `sinks`. The `outputs` are the
     buffers of parameters that any launch could put noise in, as a sum of reports needs their signals from all.
     """
 
-    def __init__(self, kernel: Kernel, clipping: Container[Line], sinks: Collection[Buffer] = ()) -> None:
+    def __init__(self, kernel: Kernel, clipping: Container[Clipping], sinks: Collection[Buffer] = ()) -> None:
         self.notes = Notes(kernel.function)
         self.by_hand, steps = RoundingByHand(kernel.function, self.notes), self.notes.makers.values()
         self.incremented = {x: quotient for x in steps if (quotient := self.by_hand.before_increment(x))}
         rounding = {x for x in steps if x.may_round or x in self.incremented}
         inexact = {x: Line.of(x.span) for x in steps if x in rounding or x.may_clip}
-        self.lossy = {x: line for x, line in inexact.items() if x in rounding or line in clipping}
+        self.lossy = {x: line for x, line in inexact.items() if x in rounding or Clipping.of(x) in clipping}
         self.lines = list(dict.fromkeys(self.lossy.values()))
         flows = flows_of(self.notes.ops, self._sources)
         at_worst = reached(flows, [formula.result for formula in inexact])

@@ -24,6 +24,17 @@ class Line(NamedTuple):
         return Line(span.source.name, span.line)
 
 
+class Clipping(NamedTuple):
+    """The steps of a line that saturate, or else those that wrap."""
+
+    line: Line
+    saturates: bool
+
+    @staticmethod
+    def of(formula: Formula) -> "Clipping":
+        return Clipping(Line.of(formula.span), formula.step.saturates)
+
+
 def is_note(op: Op, what: str) -> bool:
     return op.name == "watch" and op.attr.what == what
 

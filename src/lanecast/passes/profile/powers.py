@@ -1,7 +1,7 @@
 """Adds up, in one run, the power of each output's signal, of its noise, and of the noise of each line.
 
 Squares are added as the values are stored, so this is right only if no element of an output is written twice or read
-back. To find that out, the kernel marks the bytes that it writes, and counts them.
+back. Where addresses do not show that, the kernel marks the bytes that it writes, and counts them.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ from .formulas import Formula, as_double
 from .ideals import Idealiser, Ideals, Shadow
 from .measuring import measuring
 from .noise import Noise
-from .notes import Line, is_note
+from .notes import Clipping, Line, is_note
 from .totals import Table, Totals
 
 _MOST_IDEALS = 1000  # Beyond so many for single lines, compiling them would take longer than a run for each line.
@@ -30,16 +30,19 @@ class Sums(NamedTuple):
 
 
 class Powers(NamedTuple):
-    """The kernel takes the `table` of totals, and then the marks of each of the `outputs`. Those are by index."""
+    """The kernel takes the `table` of totals, and then marks for those of the `outputs` that need them, by index."""
 
     table: Table
     outputs: dict[int, Sums]
 
 
 def with_powers(
-    kernel: Kernel, clipping: Container[Line], arrays: Container[int], unread: Sequence[int]
+    kernel: Kernel, clipping: Container[Clipping], arrays: Container[int], unread: Sequence[int], once: Container[int]
 ) -> tuple[Kernel, Powers | None]:
-    """Only the parameters that are users' `arrays` can be outputs. There are no powers if one run cannot find them."""
+    """Only the parameters that are users' `arrays` can be outputs, and those that are written `once` need no marks.
+
+    There are no powers if one run cannot find them.
+    """
     noise = Noise(kernel, clipping, sinks=[p.buffer for p in kernel.parameters if p.buffer])
     ops, outputs = noise.notes.ops, noise.outputs
     reaches = {line: noise.reached_from([line]) for line in noise.lines}
@@ -52,7 +55,7 @@ def with_powers(
         or any(is_note(op, "again") and op.args[0] in mixed for op in ops)
     ):
         return kernel, None
-    b = _Summer(noise, reaches, mixed)
+    b = _Summer(noise, reaches, mixed, [x for x, index in outputs.items() if index not in once])
     function, sums = b.totals.around(b.run(kernel.function)), {outputs[x]: each for x, each in b.sums.items()}
     return measuring(kernel, function, [b.totals.buffer, *b.marks.values()], unread), Powers(b.totals.table, sums)
 
@@ -84,12 +87,14 @@ class _OneLine(Ideals):
 
 
 class _Summer(Idealiser):
-    def __init__(self, noise: Noise, reaches: dict[Line, set[Op | Buffer]], mixed: set[Op | Buffer]) -> None:
+    def __init__(
+        self, noise: Noise, reaches: dict[Line, set[Op | Buffer]], mixed: set[Op | Buffer], marked: list[Buffer]
+    ) -> None:
         super().__init__()
         outputs = noise.outputs
         self.ideals, self.totals = Ideals(self, noise, noise.noisy.difference(outputs)), Totals(self)
         self.lines = {line: _OneLine(self, line, reach, mixed) for line, reach in reaches.items()}
-        self.marks = {x: Buffer(f"marks of {x.name}", "global", None, x.stride) for x in outputs}
+        self.marks = {x: Buffer(f"marks of {x.name}", "global", None, x.stride) for x in marked}
         self.sums = {x: self._reserve([line for line in reaches if x in reaches[line]]) for x in outputs}
 
     def _reserve(self, lines: list[Line]) -> Sums:
@@ -99,12 +104,13 @@ class _Summer(Idealiser):
         return Sums(signal, noise, by_line, self.totals.reserve("add", I64), self.totals.reserve("or", U8))
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name == "load" and (buffer := args[0].attr) in self.sums:
+        if op.name == "load" and (buffer := args[0].attr) in self.marks:
             marks = self.load(op.type.as_int(signed=False), self.marks[buffer].ref, args[1])
             self.totals.join(self.sums[buffer].read_back, self.convert(marks, U8))
         elif op.name == "store" and (buffer := args[0].attr) in self.sums:
-            self.store(self.marks[buffer].ref, args[1], const(args[2].type.as_int(signed=False), -1))
-            self.totals.join(self.sums[buffer].written, const(I64, args[2].type.size))
+            if buffer in self.marks:
+                self.store(self.marks[buffer].ref, args[1], const(args[2].type.as_int(signed=False), -1))
+                self.totals.join(self.sums[buffer].written, const(I64, args[2].type.size))
             self._add_powers(self.sums[buffer], op.args[2])
         return super().rewrite(op, args)
 

@@ -1,10 +1,11 @@
 """Counts how often each line runs and clips, and keeps the extremes of its results.
 
 Most lines never wrap, and it is quicker to show that than to count. So unless a line is named as *suspect*, its tallies
-only find out whether it may have wrapped, and are of no use if so. The same goes for a clamp that just one value needs.
+only find out whether it may have wrapped, and are of no use if so. The same goes for a step that only one value clips.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ...diagnostics import Span
@@ -13,6 +14,7 @@ from ...ir import (
     F32,
     I64,
     LEAVES,
+    PURE,
     U32,
     Builder,
     Construct,
@@ -30,7 +32,7 @@ from ...ir import (
 from ...ir.notes import Scale
 from .formulas import Formula
 from .measuring import measuring
-from .notes import Line, Notes, flows_of, is_note, reached
+from .notes import Clipping, Line, Notes, flows_of, is_note, reached
 from .totals import Table, Totals
 
 _ENDS = "min", "max"
@@ -39,18 +41,41 @@ _ENDS = "min", "max"
 class Extremes(NamedTuple):
     """A minimum and a maximum in a row. They are of a line's result, or else of a step that clips at some `limits`.
 
-    A float is kept as a *key*, which is a signed integer in the same order.
+    A float is kept as a *key*, which is a signed integer in the same order. With an `excess`, the two are of clamped
+    values. Two more follow, of what the clamp took off, times that sign.
     """
 
     line: Line
     scale: Scale
     lane: Type
     limits: Range | None = None
+    excess: int = 0
 
-    def value(self, key: int) -> float:
+    def ends(self, totals: Sequence[int], place: int) -> list[float]:
+        """There are none if no value was seen."""
+        least, greatest = totals[place : place + 2]
+        if least > greatest:
+            return []
+        if self.excess:
+            under, over = sorted([self.excess * each for each in totals[place + 2 : place + 4]])
+            return [least + under, greatest + over]
+        return [self._value(least), self._value(greatest)]
+
+    def _value(self, key: int) -> float:
         if not self.lane.is_float:
             return key
         return numbers.to_float(self.lane, (key ^ key >> self.lane.bits & self.lane.max >> 1) & self.lane.max)
+
+
+class Bounded(NamedTuple):
+    """A step has not clipped if the extremes at a `place` are within these limits."""
+
+    place: int
+    low: int
+    high: int
+
+    def may_have_clipped(self, totals: Sequence[int]) -> bool:
+        return totals[self.place] < self.low or totals[self.place + 1] > self.high
 
 
 class Accumulator(NamedTuple):
@@ -66,7 +91,7 @@ class Accumulator(NamedTuple):
     term: int
     factor: int | None
 
-    def may_have_wrapped(self, totals: Sequence[int]) -> bool:
+    def may_have_clipped(self, totals: Sequence[int]) -> bool:
         seen = [end for at in self.places if totals[at] <= totals[at + 1] for end in totals[at : at + 2]]
         seen += self.constants
         factor = 1 if self.factor is None else max(-totals[self.factor], totals[self.factor + 1])
@@ -78,15 +103,15 @@ class Layout(NamedTuple):
 
     table: Table
     runs: dict[Line, list[list[int]]]  # A line has run as often as the greatest of the sums of these lists of totals.
-    clips: dict[tuple[Line, bool], int]  # By the line, and whether they are saturations.
+    clips: dict[Clipping, int]
     extremes: dict[Extremes, int]
-    alarms: dict[Line, int]  # Each is set where a step may have clipped unseen, unless it is one of the accumulators.
-    accumulators: dict[Formula, Accumulator]
+    alarms: dict[Line, int]  # Each is set where a step may have clipped unseen, unless that has a proof.
+    proofs: dict[Formula, Bounded | Accumulator]  # Each tells from some extremes that a step has not clipped.
 
     def suspects(self, totals: Sequence[int]) -> set[Line]:
         """Return the lines whose tallies may be wrong."""
-        sums = {Line.of(formula.span) for formula, each in self.accumulators.items() if each.may_have_wrapped(totals)}
-        return sums.union([line for line, place in self.alarms.items() if totals[place]])
+        lines = {Line.of(formula.span) for formula, each in self.proofs.items() if each.may_have_clipped(totals)}
+        return lines.union([line for line, place in self.alarms.items() if totals[place]])
 
 
 def with_tallies(kernel: Kernel, suspects: Container[Line], unread: Sequence[int]) -> tuple[Kernel, Layout]:
@@ -121,12 +146,26 @@ class _Tallier(Rewriter):
         self.counters: dict[Span, list[int]] = {}
         self.started = {Line.of(op.span) for op in self.notes.ops if is_note(op, "statement")}
         self.jumps = jumps_by_label(function.body)
-        self.watched: dict[Op, int] = {}  # The values whose extremes are kept only for an accumulator's sake.
+        self.watched: dict[Op, int] = {}  # The values whose extremes are kept only for a proof's sake.
         ids = [x for op in self.notes.ops for x in op.args if x.name == "item" and x.attr.what.endswith("_id")]
         self.varying = reached(flows_of(self.notes.ops, lambda op: op.args * (op.name != "watch")), ids)
-        for formula in self.notes.formulas.values():
-            if formula.may_clip and not self._is_counted(formula) and (accumulator := self._as_accumulator(formula)):
-                self.layout.accumulators[formula] = accumulator
+        unseen = [x for x in self.notes.formulas.values() if x.may_clip and not self._is_counted(x)]
+        self._keep_converted_results(unseen)
+        for formula in unseen:
+            if proof := self._as_bounded(formula) or self._as_accumulator(formula):
+                self.layout.proofs[formula] = proof
+
+    def _keep_converted_results(self, unseen: list[Formula]) -> None:
+        """If a line's result is converted at once, the converted value is narrower, and the same until it clips."""
+        notes = self.notes
+        ends = accumulate(isinstance(op, Construct) or op.name in ("exit", "continue") for op in notes.ops)
+        stretches = {notes.formulas.get(op): count for op, count in zip(notes.ops, ends, strict=True)}
+        for outer in unseen:
+            inner = notes.before_conversions(outer)
+            is_direct = inner is notes.maker(outer.operands[0]) and stretches[inner] == stretches[outer]
+            is_same = is_direct and outer.when is inner.when and not inner.may_clip
+            if is_same and outer.mark_of_a_clip is not None and inner in notes.results and outer not in notes.results:
+                notes.results[outer] = notes.results.pop(inner)
 
     def copy_region(self, region: Region) -> None:
         self.counter = None
@@ -162,20 +201,30 @@ class _Tallier(Rewriter):
         self.counters[watch.span].append(self.counter)
 
     def _is_counted(self, formula: Formula) -> bool:
-        is_usual = formula.step.saturates and not formula.clips_only_one_value
+        is_usual = formula.step.saturates and formula.mark_of_a_clip is None
         return formula.may_clip and (is_usual or Line.of(formula.span) in self.suspects)
 
     def _step(self, formula: Formula, value: Op, operands: Sequence[Op]) -> None:
         if self._is_counted(formula):
             return self._clipping_step(formula, value, operands)
-        if formula.may_clip and formula not in self.layout.accumulators:
-            is_at_limit = formula.step.saturates and formula.limits and self.eq(value, formula.limits[1])
+        if formula.may_clip and formula not in self.layout.proofs:
             if (line := Line.of(formula.span)) not in self.layout.alarms:
                 self.layout.alarms[line] = self.totals.reserve("or", U32)
-            alarm = self.neg(self.convert(is_at_limit or formula.tested(self, value, operands)[1], U32))
+            alarm = self.neg(self.convert(formula.tested(self, value, operands)[1], U32))
             self.totals.join(self.layout.alarms[line], alarm)
         if scale := self.notes.results.get(formula):
             self._keep(Line.of(formula.span), scale, value)
+
+    def _as_bounded(self, formula: Formula) -> Bounded | None:
+        """Either a clip leaves its mark on the result, or the step converts a value whose extremes are kept anyway."""
+        assert formula.limits
+        (low, high), mark, operand = formula.limits, formula.mark_of_a_clip, formula.operands[0]
+        if mark is not None and self.notes.makers.get(formula.result) is formula and formula.result.name in PURE:
+            return Bounded(self._place_for_value(formula.result), low + (mark == low), high - (mark == high))
+        is_plain = formula.step.what == "convert" and not (formula.is_from_floats or formula.gains[0])
+        if is_plain and self._extremes_of(operand) and Line.of(operand.span) == Line.of(formula.span):
+            return Bounded(self._place_for_value(operand), low, high)
+        return None
 
     def _as_accumulator(self, formula: Formula) -> Accumulator | None:
         """One operand must be small, and the other come from a result whose extremes are kept anyway."""
@@ -223,6 +272,8 @@ class _Tallier(Rewriter):
 
     def _clipping_step(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
         """Where the exact value takes a wider type than the test does, it is only made for the lanes that clip."""
+        if formula.is_a_clamped_sum:
+            return self._clamped_sum(formula, result, operands)
         line, scale = Line.of(formula.span), self.notes.results.get(formula)
         value, clipped = formula.tested(self, result, operands)
         if formula.exact_type is value.type.lane:
@@ -232,20 +283,39 @@ class _Tallier(Rewriter):
         if scale:
             self._keep(line, scale, value, self.not_(clipped))
 
+    def _clamped_sum(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
+        """What the clamp took off fits the sum's own type, so no value need be wider."""
+        wrapped = self.binary(formula.step.what, *(self.convert(op, result.type) for op in operands))
+        sign = 1 if formula.step.what == "add" else -1
+        excess = self.sub(*[wrapped, result][::sign])
+        self._count_clips(formula, self.ne(wrapped, result))
+        for scale, limits in self._wanted(formula):
+            place = self._place_of(Extremes(Line.of(formula.span), scale, result.type.lane, limits, sign))
+            self._join_extremes(place, result)
+            self._join_extremes(place + 2, excess)
+
     def _clip(self, formula: Formula, exact: Op, clipped: Op, only: Op | None = None) -> None:
-        """Leave out the extremes that those of the line's result will show anyway."""
-        line, own = Line.of(formula.span), formula.step.result
-        if (kind := (line, formula.step.saturates)) not in self.layout.clips:
+        self._count_clips(formula, clipped)
+        for scale, limits in self._wanted(formula):
+            self._keep(Line.of(formula.span), scale, exact, only, limits)
+
+    def _count_clips(self, formula: Formula, clipped: Op) -> None:
+        if (kind := Clipping.of(formula)) not in self.layout.clips:
             self.layout.clips[kind] = self.totals.reserve("add", I64)
         self.totals.join(self.layout.clips[kind], self.convert(clipped, I64))
-        if self.notes.results.get(self.notes.before_conversions(formula)) != own:
-            self._keep(line, own, exact, only, formula.limits)
+
+    def _wanted(self, formula: Formula) -> Iterator[tuple[Scale, Range | None]]:
+        """Yield the scale and limits of a clipping step's extremes, but for those that the line's result will show."""
+        if self.notes.results.get(self.notes.before_conversions(formula)) != formula.step.result:
+            yield formula.step.result, formula.limits
         if scale := self.notes.results.get(formula):
-            self._keep(line, scale, exact, only)
+            yield scale, None
 
     def _place_of(self, extremes: Extremes) -> int:
         if extremes not in self.layout.extremes:
             self.layout.extremes[extremes] = self._reserve_extremes(extremes.lane)
+            if extremes.excess:
+                self._reserve_extremes(extremes.lane)
         return self.layout.extremes[extremes]
 
     def _reserve_extremes(self, lane: Type) -> int:

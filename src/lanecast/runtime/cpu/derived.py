@@ -1,6 +1,7 @@
 """Runs, in this process, a kernel that was made from the user's in order to study it."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import cache as once
 from functools import partial
 
 import numpy as np
@@ -16,9 +17,11 @@ from ..core.arguments import Plain
 from ..core.definition import Definition, Parameter, Signature
 from ..core.device_arrays import Extent, merged
 from ..core.spare_memory import SpareMemory
+from . import threads
 from .in_process import InProcess
 
-_LINE = 64
+_LINE, _WORTH_THREADS = 64, 1 << 19
+Run = tuple[Extent, dict[int, int]]  # Some bytes, and how far into them each of their arrays starts.
 # A study frees several blocks at once, and glibc then gives even small ones back.
 borrow = SpareMemory(blocks=4, fewest_bytes=1 << 17).borrow
 
@@ -62,14 +65,18 @@ def word(value: int) -> bytes:
     return value.to_bytes(8, "little", signed=True)
 
 
-def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> Iterator[tuple[Extent, dict[int, int]]]:
-    """Yield each run of bytes that a launch may write to, with how far into it each of its arrays starts."""
-    arrays = [(index, x) for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size]
-    extents = {index: (start := x.ctypes.data, start + x.size) for index, x in arrays}
-    for low, high in merged(extents.values()):
-        starts = {index: start - low for index, (start, _) in extents.items() if low <= start < high}
-        if not starts.keys().isdisjoint(written):
-            yield (low, high), starts
+def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> list[Run]:
+    """Return the runs of bytes that a launch may write to."""
+    extents = {
+        index: (start := x.ctypes.data, start + x.size)
+        for index, x in enumerate(arguments)
+        if isinstance(x, np.ndarray) and x.size
+    }
+    runs = [
+        ((low, high), {index: start - low for index, (start, _) in extents.items() if low <= start < high})
+        for low, high in merged(extents.values())
+    ]
+    return [run for run in runs if not run[1].keys().isdisjoint(written)]
 
 
 def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Plain]:
@@ -77,14 +84,31 @@ def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Pl
     return copied(arguments, written_runs(arguments, written))
 
 
-def copied(arguments: Sequence[Plain], runs: Iterable[tuple[Extent, dict[int, int]]]) -> list[Plain]:
-    copies = list(arguments)
+def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
+    """One block has all the copies."""
+    copies, room = list(arguments), borrow(sum([high - low + _LINE for (low, high), _ in runs]))
+    address, end = room.ctypes.data, 0
     for (low, high), starts in runs:
-        room = borrow(high - low + _LINE)
-        room = room[(low - room.ctypes.data) % _LINE :]
+        first = end + (low - address - end) % _LINE
+        end = first + high - low
         for index, start in starts.items():
             array = arguments[index]
             assert isinstance(array, np.ndarray)
-            copies[index] = copy = room[start : start + array.size]
-            copy[:] = array
+            copies[index] = copy = room[first + start : first + start + array.size]
+            if array.size < _WORTH_THREADS or threads.get_threads() == 1:
+                copy[:] = array
+            else:
+                _copier().run(Grid((array.size, 1, 1), (1, 1, 1)), [array, copy])
     return copies
+
+
+@once
+def _copier() -> InProcess:
+    """Return a kernel that copies bytes, on all threads."""
+    source, copy = (ir.Buffer(name, "global", None, 1) for name in ("source", "copy"))
+    b, offset = ir.Builder(), ir.item("global_id", 0)
+    with b.function("copy") as function:
+        b.store(copy.ref, offset, b.load(ir.U8, source.ref, offset))
+    kernel = ir.Kernel("copy", [ir.Parameter(x.name, x.ref) for x in (source, copy)], function)
+    definition = Definition(Signature.of(kernel), cache.digest("copy bytes"), lambda: kernel)
+    return InProcess(definition, targets.for_cpu(backend.this_cpu()), Recipe())

@@ -14,10 +14,11 @@ from ...ir import Grid
 from ...ir.notes import Scale
 from ...lazy import cached_property
 from ...passes.instrument.flat import flat
+from ...passes.profile.footprints import Footprint
 from ...passes.profile.histograms import BINS, FEWEST_BITS, with_histograms
 from ...passes.profile.ideals import with_errors
 from ...passes.profile.noise import Noise
-from ...passes.profile.notes import Line, note_hidden_steps
+from ...passes.profile.notes import Clipping, Line, note_hidden_steps
 from ...passes.profile.powers import with_powers
 from ...passes.profile.tallies import Layout, with_tallies
 from ...passes.profile.totals import Table
@@ -90,16 +91,17 @@ class Profiler:
         with compiling():
             self.kernel = flat(noted)
             note_hidden_steps(self.kernel.function)
+            self.written = set(written_parameters(self.kernel))
+            self.footprints = {index: Footprint.of(self.kernel, index) for index in sorted(self.written)}
         ops, parameters = list(ir.walk(self.kernel.function.body)), list(enumerate(self.kernel.parameters))
         self.sources = {Line.of(op.span): op.span.source for op in ops if op.name == "watch"}
         read = {op.args[0].attr for op in ops if op.name in ("load", "atomic")}
         self.read = {index for index, parameter in parameters if parameter.buffer in read}
-        self.written = set(written_parameters(self.kernel))
         arrays = ((index, p) for index, p in parameters if p.buffer and p.buffer.space != "local")
         self.arrays = tuple([index for index, p in arrays if not p.by_value and p.spelling != LOG_SPELLING])
         self.read_back = _read_back(self.kernel)
         self.suspects: tuple[Line, ...] = ()
-        self.clipping: tuple[Line, ...] = ()
+        self.clipping: tuple[Clipping, ...] = ()
         self.may_sum_as_it_stores = True
         self._made: dict[object, tuple[Derived, Any]] = {}
         self._noise: dict[object, Sources] = {}
@@ -111,7 +113,7 @@ class Profiler:
             self._made[how] = Derived(self.definition, kernel, how, Recipe()), facts
         return self._made[how]
 
-    def noise(self, clipping: tuple[Line, ...]) -> Sources:
+    def noise(self, clipping: tuple[Clipping, ...]) -> Sources:
         if clipping not in self._noise:
             with compiling():
                 tainted = (noise := Noise(self.kernel, clipping)).tainted()
@@ -145,7 +147,7 @@ class Recording:
 
     def __init__(self, profiler: Profiler, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.profiler, self.grid = profiler, grid
-        runs = list(written_runs(arguments, profiler.read))
+        runs = written_runs(arguments, profiler.read)
         self.arguments = copied(arguments, runs)
         # Most measurements need no store that nothing reads back.
         needed = {store for store, load in profiler.read_back for _, run in runs if store in run and load in run}
@@ -162,13 +164,16 @@ class Recording:
         self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread)
         return table.read(filled)
 
-    @cached_property
-    def tallies(self) -> dict[Line, Tally]:
+    def take_tallies(self) -> None:
         while True:
-            derived, layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
-            if not (suspects := layout.suspects(totals := self._totals(derived, layout.table))):
-                return _tallies(layout, totals)
+            derived, self._layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
+            self._counted = self._totals(derived, self._layout.table)
+            if not (suspects := self._layout.suspects(self._counted)):
+                return
             self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
+
+    def tallies(self) -> dict[Line, Tally]:
+        return _tallies(self._layout, self._counted)
 
     def histograms(self) -> dict[Line, Counter[int]]:
         derived, lines = self.profiler.code(with_histograms, self.unread)
@@ -177,31 +182,36 @@ class Recording:
         return {line: +Counter(dict(enumerate(counts, FEWEST_BITS))) for line, counts in rows}
 
     @cached_property
-    def _clipped(self) -> tuple[Line, ...]:
-        return tuple(sorted([line for line, tally in self.tallies.items() if tally.saturations or tally.overflows]))
+    def _clipped(self) -> tuple[Clipping, ...]:
+        return tuple(sorted([kind for kind, place in self._layout.clips.items() if self._counted[place]]))
 
     @cached_property
-    def _clipping(self) -> tuple[Line, ...]:
-        """The lines that have clipped in any launch. So new inputs seldom need new code."""
+    def _clipping(self) -> tuple[Clipping, ...]:
+        """What has clipped in any launch. So new inputs seldom need new code."""
         self.profiler.clipping = lines = tuple(sorted({*self._clipped, *self.profiler.clipping}))
         return lines
 
-    @property
+    @cached_property
     def noise(self) -> Sources:
         return self.profiler.noise(self._clipped)
 
+    def _is_written_once(self, index: int) -> bool:
+        footprint = index in self.unread and self.profiler.footprints[index]
+        return bool(footprint and footprint.has_no_overlap(self.grid.global_size, self.arguments))
+
     def powers(self) -> dict[str, Power] | None:
         """Return those of the noisy outputs, if one run can find them."""
-        profiler, found = self.profiler, {}
-        derived, powers = profiler.code(with_powers, self._clipping, profiler.arrays, self.unread)
+        profiler, found, once = self.profiler, {}, tuple(filter(self._is_written_once, self.profiler.footprints))
+        derived, powers = profiler.code(with_powers, self._clipping, profiler.arrays, self.unread, once)
         if not powers or not profiler.may_sum_as_it_stores:
             return None
-        marks = [borrow(np.size(self.arguments[index])) for index in powers.outputs]
-        for marked in marks:
+        marks = {index: borrow(np.size(self.arguments[index])) for index in powers.outputs if index not in once}
+        for marked in marks.values():
             marked.fill(0)
-        totals = self._totals(derived, powers.table, *marks) if marks else ()
-        for (index, sums), marked in zip(powers.outputs.items(), marks, strict=True):
-            if totals[sums.read_back] or totals[sums.written] != np.count_nonzero(marked.view(np.bool_)):
+        totals = self._totals(derived, powers.table, *marks.values()) if powers.outputs else ()
+        for index, sums in powers.outputs.items():
+            written = np.count_nonzero(marks[index].view(np.bool_)) if index in marks else 0
+            if totals[sums.read_back] or totals[sums.written] != written:
                 profiler.may_sum_as_it_stores = False
                 return None
             by_line = {line: _steady(totals[place]) for line, place in sums.by_line.items()}
@@ -243,9 +253,8 @@ def _tallies(layout: Layout, totals: Sequence[int]) -> dict[Line, Tally]:
     for (line, saturates), index in layout.clips.items():
         setattr(tallies[line], "saturations" if saturates else "overflows", totals[index])
     for extremes, index in layout.extremes.items():
-        (line, scale, _, limits), (least, greatest) = extremes, totals[index : index + 2]
-        ends = [extremes.value(least), extremes.value(greatest)] if least <= greatest else []
-        if ends := [end for end in ends if not (limits and limits[0] <= end <= limits[1])]:
+        line, scale, _, limits, _ = extremes
+        if ends := [end for end in extremes.ends(totals, index) if not (limits and limits[0] <= end <= limits[1])]:
             own = tallies[line].clipped if limits else tallies[line].results
             own[scale] = _hull(*own.get(scale, ()), *ends)
     return dict(tallies)
