@@ -46,11 +46,17 @@ def test_examples(page, tmp_path):
         assert is_shown(expected, done.stdout) if expected else done.returncode == 0, f"{line}\n{done.stdout}"
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    links = [link for link in re.findall(r"\]\(([^)#]+)", prose) if "://" not in link]
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (name or page.name)
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{name}#{anchor}"
 
 
 def as_pattern(extract):
@@ -74,9 +80,10 @@ def test_the_kernel_at_every_stage():
         assert re.search(as_pattern(extracts[stage]), "".join(without_numbering(listing).split())), listing
 
 
-def test_the_files_that_the_architecture_page_names_exist():
+@pytest.mark.parametrize("page", ["architecture.md", "development.md", "glossary.md"])
+def test_the_files_that_a_page_names_exist(page):
     files = [path for folder in ("src", "tests", "tools", "benchmarks") for path in (ROOT / folder).rglob("*")]
-    named = re.findall(r"`([\w/]+(?:\.py|\.sh|/))`", ARCHITECTURE.read_text())
+    named = re.findall(r"`([\w/]+(?:\.py|\.sh|/))`", (ROOT / "docs" / page).read_text())
     assert named and [name for name in named if not any(path.match(name) for path in files)] == []
 
 
