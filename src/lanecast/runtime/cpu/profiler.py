@@ -150,7 +150,11 @@ class Recording:
         runs = written_runs(arguments, profiler.read)
         self.arguments = copied(arguments, runs)
         # Most measurements need no store that nothing reads back.
-        needed = {store for store, load in profiler.read_back for _, run in runs if store in run and load in run}
+        needed = {
+            store
+            for store, load in profiler.read_back
+            if store == load or any(store in run and load in run for _, run in runs)
+        }
         self.unread = tuple(sorted(profiler.written - needed))
 
     def _run(self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = ()) -> Sequence[Any]:
