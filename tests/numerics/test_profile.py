@@ -272,10 +272,16 @@ def test_a_sum_that_wraps_in_one_launch_only():
 
 
 def test_the_one_product_that_saturates():
-    k = kernel("x: lc.Array[lc.q15]", "x[i] *= x[i]")
-    for x, saturations, high in ([32767, -32767], 0, 32766 * Q15), ([-32768, 5], 1, 1):
-        line = k.profile(2, np.int16(x)).lines[3]
-        assert (line.saturations, line.high) == (saturations, high)
+    by_hand = "x[i] = convert_short_sat((x[i] * x[i] + 0x4000) >> 15);"
+    kernels = in_both_languages("x: lc.Array[lc.q15]", "x[i] *= x[i]", "global short *x", by_hand)
+    for k, step in zip(kernels, (Q15, 1), strict=True):
+        for x, saturations, low, high in (
+            ([32767, -32767], 0, 32766, 32766),
+            ([-32768, 256], 1, 2, 32768),
+            ([-32768, -32768], 2, 32768, 32768),
+        ):
+            line = k.profile(2, np.int16(x)).lines[3]
+            assert (line.saturations, line.low, line.high) == (saturations, low * step, high * step)
 
 
 @pytest.mark.parametrize(
@@ -346,13 +352,40 @@ def test_calls_that_look_alike_are_each_measured_on_their_own_arguments():
         k.profile(3, np.float16([7]), out, 4)
 
 
-@pytest.mark.parametrize("pitch", [10, 12, 7])
-def test_rows_of_an_output_count_once_even_if_they_overlap(pitch):
-    source = """kernel void k(global const short *x, global short *out, int pitch) {
-        int at = get_global_id(1) * pitch + get_global_id(0);
-        out[at] = x[at] >> 2;
+@pytest.mark.parametrize(
+    ("range_", "columns"),
+    [((8, 10), "int x = get_global_id(1);"), (8, "for (int x = 0; x <= 9; x++)")],
+    ids=["ids", "a loop"],
+)
+def test_rows_of_an_output_count_once_even_if_they_overlap(range_, columns):
+    source = f"""kernel void k(global const short *in, global short *out, int pitch) {{
+        size_t row = get_global_id(0) * pitch;
+        {columns} out[row + x] = in[row + x] >> 2;
+    }}"""
+    k = lc.Program(source, target="interp").k
+    for pitch in 10, 12, 9:
+        report = k.profile(range_, SHORTS[0], out := np.zeros(100, np.int16), pitch)
+        places = sorted({row * pitch + column for row in range(8) for column in range(10)})
+        ideals = [Fraction(x, 4) for x in SHORTS[0, places].tolist()]
+        assert report.snr["out"] == pytest.approx(snr(out[places].tolist(), ideals), abs=1e-5)
+
+
+def test_a_shared_loop_and_a_tree_in_local_memory_that_the_launch_gives():
+    source = """kernel void k(global const short *x, global int *out, local int *sums, int n) {
+        int me = get_local_id(0);
+        for (int i = me; i < n; i += get_local_size(0))
+            sums[i] = x[get_group_id(0) * n + i] * 3;
+        for (int width = 16; width; width >>= 1) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (me < width)
+                sums[me] += sums[me + width];
+        }
+        if (me == 0) out[get_group_id(0)] = sums[0];
     }"""
-    report = lc.Program(source, target="interp").k.profile((10, 8), SHORTS[0], out := np.zeros(100, np.int16), pitch)
-    places = sorted({row * pitch + column for row in range(8) for column in range(10)})
-    ideals = [Fraction(x, 4) for x in SHORTS[0, places].tolist()]
-    assert report.snr["out"] == pytest.approx(snr(out[places].tolist(), ideals), abs=1e-5)
+    x = SHORTS[0, :99].reshape(3, 33)
+    report = lc.Program(source).k.profile(48, x, np.zeros(3, np.int32), lc.local(132), 33, local_size=16)
+    terms = 3 * x.astype(int)
+    sums = np.hstack([terms[:, :32].reshape(3, -1, width).sum(axis=1) for width in (16, 8, 4, 2, 1)])
+    assert [report.lines[n].count for n in (2, 4, 6, 8)] == [48, 99, 5 * 48, sums.size]
+    for line, values in (report.lines[4], terms), (report.lines[8], sums):
+        assert (line.low, line.high) == (values.min(), values.max())

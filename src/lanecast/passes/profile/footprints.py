@@ -4,53 +4,68 @@ Offsets are taken modulo 2**32, so that it does not matter where their arithmeti
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from ...ir import Kernel, Op, walk
+from ...analysis import loops
+from ...ir import Construct, Kernel, Op, walk
+from ..simplify import simplify
 
 _BITS = 32
 Polynomial = dict[tuple[int, ...], int]  # The factor of each product of symbols, which are by their numbers.
-_IDS, _SIZES, _FIRST_PARAMETER = range(3), range(3, 6), 6
+_IDS, _SIZES, _FIRST_PARAMETER = range(3), range(3, 6), 6  # The trips of loops have negative numbers.
+
+
+class Axis(NamedTuple):
+    """An id or a loop's trip, which takes `length` values. Each moves the stores by `step` bytes."""
+
+    step: Polynomial
+    length: Polynomial
 
 
 class Footprint(NamedTuple):
-    """A work-item writes within `width` bytes, which move by one of the `steps` for each step of an id."""
+    """At each place on the `axes`, the stores are within `width` bytes."""
 
     width: int
-    steps: list[Polynomial]
-
-    @staticmethod
-    def of(kernel: Kernel, index: int) -> "Footprint | None":
-        """For the buffer of one parameter."""
-        ops, reader = list(walk(kernel.function.body)), _Reader(kernel)
-        stores = [op for op in ops if op.name == "store" and op.args[0] is kernel.parameters[index].value]
-        repeated = {op for loop in ops if loop.name == "loop" for op in walk([loop])}
-        offsets = [offset for op in stores if op not in repeated and (offset := reader.read(op.args[1])) is not None]
-        if not stores or len(offsets) < len(stores):
-            return None
-        parts = sorted((offset.pop((), 0), op.args[2].type.size) for op, offset in zip(stores, offsets, strict=True))
-        if any(offset != offsets[0] for offset in offsets) or any(sum(x) > y[0] for x, y in pairwise(parts)):
-            return None
-        if any(symbol in _IDS for term in offsets[0] for symbol in term[1:]):
-            return None
-        steps = [{term[1:]: factor for term, factor in offsets[0].items() if term[0] == axis} for axis in _IDS]
-        return Footprint(sum(parts[-1]) - parts[0][0], steps)
+    axes: list[Axis]
 
     def has_no_overlap(self, sizes: Sequence[int], arguments: Sequence[object]) -> bool:
         """Each step must clear all that the shorter ones cover. Values among the `arguments` are their bytes."""
         values = [0, 0, 0, *sizes, *[int.from_bytes(x, "little") if isinstance(x, bytes) else 0 for x in arguments]]
-        axes, covered = [], self.width
-        for step, size in zip(self.steps, sizes, strict=True):
-            length = sum([factor * math.prod([values[x] for x in term]) for term, factor in step.items()])
-            axes += [(abs(_signed(length)), size)] * (size > 1)
-        for length, size in sorted(axes):
-            if length < covered:
+        axes = [(abs(_signed(_value(step, values))), _value(length, values)) for step, length in self.axes]
+        covered = self.width
+        for step, length in sorted(axes):
+            if length < 1 or (length > 1 and step < covered):
                 return False
-            covered += length * (size - 1)
+            covered += step * (length - 1)
         return covered <= 1 << _BITS
+
+
+def footprints(kernel: Kernel, indices: Iterable[int]) -> dict[int, Footprint]:
+    """Return those that can be found for the buffers of some parameters."""
+    reader = _Reader(kernel)
+    return {index: found for index in indices if (found := reader.footprint(kernel.parameters[index].value))}
+
+
+def _value(polynomial: Polynomial, symbols: Sequence[int]) -> int:
+    return sum([factor * math.prod([symbols[x] for x in term]) for term, factor in polynomial.items()])
+
+
+def _moves(term: tuple[int, ...]) -> bool:
+    return any(symbol < _SIZES[0] for symbol in term)
+
+
+def _sum(terms: Iterable[tuple[tuple[int, ...], int]]) -> Polynomial:
+    total = defaultdict[tuple[int, ...], int](int)
+    for term, factor in terms:
+        total[term] += factor
+    return {term: factor for term, factor in total.items() if factor}
+
+
+def _difference(x: Polynomial, y: Polynomial) -> Polynomial:
+    return _sum([*x.items(), *((term, -factor) for term, factor in y.items())])
 
 
 def _signed(value: int) -> int:
@@ -58,22 +73,54 @@ def _signed(value: int) -> int:
 
 
 class _Reader:
-    """Reads integers as polynomials in the ids, the sizes of the range and the parameters."""
+    """Reads integers as polynomials in the ids, the trips of loops, the sizes of the range and the parameters."""
 
     _MOST_TERMS = 16
 
     def __init__(self, kernel: Kernel) -> None:
         self.symbols = {p.value: index for index, p in enumerate(kernel.parameters, _FIRST_PARAMETER)}
         self.known: dict[Op, Polynomial | None] = {}
+        self.ops = list(walk(simplify(kernel.function, restructure=False).body))
+        self.stores_in_the_source = Counter(op.args[0] for op in walk(kernel.function.body) if op.name == "store")
+
+    def footprint(self, buffer: Op) -> Footprint | None:
+        stores = [op for op in self.ops if op.name == "store" and op.args[0] is buffer]
+        counts: dict[int, Polynomial] = {axis: {(size,): 1} for axis, size in zip(_IDS, _SIZES, strict=True)}
+        for number, op in enumerate(self.ops, 1):
+            if isinstance(op, Construct) and op.name == "loop" and not set(walk(op.body)).isdisjoint(stores):
+                if not (trips := self._trips(op, -number, stores)):
+                    return None
+                counts[-number] = trips
+        offsets = [dict(offset) for op in stores if (offset := self.read(op.args[1])) is not None]
+        if not offsets or not len(offsets) == len(stores) == self.stores_in_the_source[buffer]:
+            return None
+        parts = sorted((offset.pop((), 0), op.args[2].type.size) for op, offset in zip(stores, offsets, strict=True))
+        if any(offset != offsets[0] for offset in offsets) or any(sum(x) > y[0] for x, y in pairwise(parts)):
+            return None
+        if any(_moves(term[1:]) for term in offsets[0]):
+            return None
+        steps = [{term[1:]: factor for term, factor in offsets[0].items() if term[0] == axis} for axis in counts]
+        return Footprint(sum(parts[-1]) - parts[0][0], list(map(Axis, steps, counts.values())))
+
+    def _trips(self, loop: Construct, symbol: int, stores: list[Op]) -> Polynomial | None:
+        """Return the most trips of a loop that counts up by one, and which all the stores are in, past its test."""
+        for position, step, bound, inclusive, guard in loops.counters(loop):
+            start, stop = self.read(loop.args[position]), self.read(bound)
+            is_around = set(walk(loop.body[loop.body.index(guard) + 1 :])).issuperset(stores)
+            if step == 1 and is_around and start is not None and stop is not None:
+                self.known[loop.params[position]] = start | {(symbol,): 1}
+                trips = _sum([*_difference(stop, start).items(), ((), int(inclusive))])
+                return None if any(map(_moves, trips)) else trips
+        return None
 
     def read(self, op: Op) -> Polynomial | None:
         if op not in self.known:
             self.known[op] = self._polynomial(op) if op.type.is_int and not op.type.is_vector else None
-        return None if (found := self.known[op]) is None else {x: k for x, k in found.items() if k}
+        return self.known[op]
 
     def _polynomial(self, op: Op) -> Polynomial | None:
         if op.constant is not None:
-            return {(): op.constant}
+            return _sum([((), op.constant)])
         if op.type.bits < _BITS:
             return None
         if op.name == "item":
@@ -89,10 +136,5 @@ class _Reader:
         if x is None or y is None or len(x) + len(y) > self._MOST_TERMS:
             return None
         if op.name == "mul":
-            terms = [(tuple(sorted(p + q)), j * k) for (p, j), (q, k) in product(x.items(), y.items())]
-        else:
-            terms = [*x.items(), *((q, k if op.name == "add" else -k) for q, k in y.items())]
-        total = defaultdict[tuple[int, ...], int](int)
-        for term, factor in terms:
-            total[term] += factor
-        return total
+            return _sum((tuple(sorted(p + q)), j * k) for (p, j), (q, k) in product(x.items(), y.items()))
+        return _sum([*x.items(), *y.items()]) if op.name == "add" else _difference(x, y)

@@ -73,11 +73,21 @@ class Formula:
         return (high if self.step.saturates else low) if low < least and greatest == high + 1 else None
 
     @property
-    def is_a_clamped_sum(self) -> bool:
-        """Whether it is a saturating sum or difference in the whole of one type."""
-        type = self.result.type
-        is_sum = self.step.what in ("add", "sub") and self.step.saturates and not self.is_from_floats
-        return is_sum and not any(self.gains) and self.limits == type.range and all(map(type.holds, self.ranges))
+    def has_a_narrow_excess(self) -> bool:
+        """Whether it saturates at the limits of its type, and that type also holds what the clamp takes off."""
+        what, type = self.step.what, self.result.type
+        if not self.step.saturates or self.is_from_floats or self.limits != type.range:
+            return False
+        takes_own_type = all(map(type.holds, self.ranges))
+        if what in ("add", "sub"):
+            return takes_own_type and not any(self.gains)
+        is_plain = takes_own_type and -type.bits <= self.gains[0] <= 0 if what == "mul" else not self.gains[0]
+        return is_plain and self.mark_of_a_clip is not None
+
+    def wrapped(self, b: Builder, operands: Sequence[Op]) -> Op:
+        """For a step that has a narrow excess, return what its result would be if it wrapped."""
+        lane = self.result.type.lane
+        return self._in_type(b, [b.convert(op, lane) for op in operands], lane, saturate=False)
 
     @property
     def may_round(self) -> bool:

@@ -65,6 +65,12 @@ def reached(flows: Flows, seeds: Iterable[Op]) -> set[Op | Buffer]:
     return found
 
 
+def following_ids(ops: list[Op]) -> set[Op | Buffer]:
+    """Return all that the ids of work-items flow into."""
+    ids = [x for op in ops for x in op.args if x.name == "item" and x.attr.what.endswith("_id")]
+    return reached(flows_of(ops, lambda op: op.args * (op.name != "watch")), ids)
+
+
 def _operands_of_pure(op: Op) -> Iterable[Op]:
     return op.args if op.name in PURE or op.name == "collective" else ()
 

@@ -56,7 +56,7 @@ def with_powers(
     ):
         return kernel, None
     b = _Summer(noise, reaches, mixed, [x for x, index in outputs.items() if index not in once])
-    function, sums = b.totals.around(b.run(kernel.function)), {outputs[x]: each for x, each in b.sums.items()}
+    function, sums = b.totals.gathered(b.run(kernel.function)), {outputs[x]: each for x, each in b.sums.items()}
     return measuring(kernel, function, [b.totals.buffer, *b.marks.values()], unread), Powers(b.totals.table, sums)
 
 

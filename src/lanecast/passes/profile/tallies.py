@@ -32,7 +32,7 @@ from ...ir import (
 from ...ir.notes import Scale
 from .formulas import Formula
 from .measuring import measuring
-from .notes import Clipping, Line, Notes, flows_of, is_note, reached
+from .notes import Clipping, Line, Notes, following_ids, is_note
 from .totals import Table, Totals
 
 _ENDS = "min", "max"
@@ -117,7 +117,7 @@ class Layout(NamedTuple):
 def with_tallies(kernel: Kernel, suspects: Container[Line], unread: Sequence[int]) -> tuple[Kernel, Layout]:
     """The kernel takes the table of totals."""
     tallier = _Tallier(kernel.function, suspects)
-    function = tallier.totals.around(tallier.run(kernel.function))
+    function = tallier.totals.gathered(tallier.run(kernel.function))
     return measuring(kernel, function, [tallier.totals.buffer], unread), tallier.layout
 
 
@@ -147,20 +147,19 @@ class _Tallier(Rewriter):
         self.started = {Line.of(op.span) for op in self.notes.ops if is_note(op, "statement")}
         self.jumps = jumps_by_label(function.body)
         self.watched: dict[Op, int] = {}  # The values whose extremes are kept only for a proof's sake.
-        ids = [x for op in self.notes.ops for x in op.args if x.name == "item" and x.attr.what.endswith("_id")]
-        self.varying = reached(flows_of(self.notes.ops, lambda op: op.args * (op.name != "watch")), ids)
+        self.varying = following_ids(self.notes.ops)
         unseen = [x for x in self.notes.formulas.values() if x.may_clip and not self._is_counted(x)]
-        self._keep_converted_results(unseen)
+        self._keep_converted_results([*unseen, *(x for x in self.notes.formulas.values() if x.has_a_narrow_excess)])
         for formula in unseen:
             if proof := self._as_bounded(formula) or self._as_accumulator(formula):
                 self.layout.proofs[formula] = proof
 
-    def _keep_converted_results(self, unseen: list[Formula]) -> None:
-        """If a line's result is converted at once, the converted value is narrower, and the same until it clips."""
+    def _keep_converted_results(self, steps: list[Formula]) -> None:
+        """If a line's result is converted at once, the converted value is narrower, and tells all that is needed."""
         notes = self.notes
         ends = accumulate(isinstance(op, Construct) or op.name in ("exit", "continue") for op in notes.ops)
         stretches = {notes.formulas.get(op): count for op, count in zip(notes.ops, ends, strict=True)}
-        for outer in unseen:
+        for outer in steps:
             inner = notes.before_conversions(outer)
             is_direct = inner is notes.maker(outer.operands[0]) and stretches[inner] == stretches[outer]
             is_same = is_direct and outer.when is inner.when and not inner.may_clip
@@ -272,8 +271,8 @@ class _Tallier(Rewriter):
 
     def _clipping_step(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
         """Where the exact value takes a wider type than the test does, it is only made for the lanes that clip."""
-        if formula.is_a_clamped_sum:
-            return self._clamped_sum(formula, result, operands)
+        if formula.has_a_narrow_excess:
+            return self._with_excess(formula, result, operands)
         line, scale = Line.of(formula.span), self.notes.results.get(formula)
         value, clipped = formula.tested(self, result, operands)
         if formula.exact_type is value.type.lane:
@@ -283,10 +282,9 @@ class _Tallier(Rewriter):
         if scale:
             self._keep(line, scale, value, self.not_(clipped))
 
-    def _clamped_sum(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
-        """What the clamp took off fits the sum's own type, so no value need be wider."""
-        wrapped = self.binary(formula.step.what, *(self.convert(op, result.type) for op in operands))
-        sign = 1 if formula.step.what == "add" else -1
+    def _with_excess(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
+        """What the clamp took off fits the result's own type, so no value need be wider."""
+        wrapped, sign = formula.wrapped(self, operands), -1 if formula.step.what == "sub" else 1
         excess = self.sub(*[wrapped, result][::sign])
         self._count_clips(formula, self.ne(wrapped, result))
         for scale, limits in self._wanted(formula):

@@ -14,7 +14,7 @@ from ...ir import Grid
 from ...ir.notes import Scale
 from ...lazy import cached_property
 from ...passes.instrument.flat import flat
-from ...passes.profile.footprints import Footprint
+from ...passes.profile.footprints import Footprint, footprints
 from ...passes.profile.histograms import BINS, FEWEST_BITS, with_histograms
 from ...passes.profile.ideals import with_errors
 from ...passes.profile.noise import Noise
@@ -92,7 +92,6 @@ class Profiler:
             self.kernel = flat(noted)
             note_hidden_steps(self.kernel.function)
             self.written = set(written_parameters(self.kernel))
-            self.footprints = {index: Footprint.of(self.kernel, index) for index in sorted(self.written)}
         ops, parameters = list(ir.walk(self.kernel.function.body)), list(enumerate(self.kernel.parameters))
         self.sources = {Line.of(op.span): op.span.source for op in ops if op.name == "watch"}
         read = {op.args[0].attr for op in ops if op.name in ("load", "atomic")}
@@ -105,6 +104,11 @@ class Profiler:
         self.may_sum_as_it_stores = True
         self._made: dict[object, tuple[Derived, Any]] = {}
         self._noise: dict[object, Sources] = {}
+
+    @cached_property
+    def footprints(self) -> dict[int, Footprint]:
+        with compiling():
+            return footprints(self.kernel, sorted(self.written))
 
     def code(self, make: Callable[..., tuple[ir.Kernel, Facts]], *options: Any) -> tuple[Derived, Facts]:
         if (how := (make.__name__, *options)) not in self._made:
@@ -200,8 +204,8 @@ class Recording:
         return self.profiler.noise(self._clipped)
 
     def _is_written_once(self, index: int) -> bool:
-        footprint = index in self.unread and self.profiler.footprints[index]
-        return bool(footprint and footprint.has_no_overlap(self.grid.global_size, self.arguments))
+        footprint = self.profiler.footprints[index]
+        return index in self.unread and footprint.has_no_overlap(self.grid.global_size, self.arguments)
 
     def powers(self) -> dict[str, Power] | None:
         """Return those of the noisy outputs, if one run can find them."""
@@ -228,7 +232,8 @@ class Recording:
     def outputs(self, only: Line | None = None) -> dict[str, Output]:
         """Return the noisy outputs. Their errors are against a run in which all lines are ideal, or all but `only`."""
         (derived, shadows), errors = self.profiler.code(with_errors, self._clipping, bool(only)), dict[int, Any]()
-        if not shadows:
+        plain = [index for index, x in shadows.items() if index in self.profiler.arrays and x.is_of_plain_numbers]
+        if not plain:
             return {}
         for index, (_, cell, lane, _) in shadows.items():
             given = self.arguments[index]
@@ -237,11 +242,11 @@ class Recording:
         lines = self.profiler.noise(self._clipping).lines
         weights: list[Array] = [np.array([line == only for line in lines], np.float64)] * bool(only)
         arguments, outputs = self._run(derived, [*errors.values(), *weights]), {}
-        for index, shadow in shadows.items():
-            if index in self.profiler.arrays and shadow.stored and shadow.is_of_plain_numbers:
-                own = errors[index][:-1]
-                values = np.frombuffer(arguments[index], f"{shadow.stored.kind}{shadow.cell}", len(own))
-                outputs[self.profiler.kernel.parameters[index].name] = Output(values, own)
+        for index in plain:
+            own, stored = errors[index][:-1], shadows[index].stored
+            assert stored
+            values = np.frombuffer(arguments[index], f"{stored.kind}{stored.size}", len(own))
+            outputs[self.profiler.kernel.parameters[index].name] = Output(values, own)
         return outputs
 
 

@@ -17,6 +17,7 @@ from .eager_order import use_loads_at_once
 from .elements import Elements, by_elements
 from .fission import split_off_stores
 from .fixed_loads import fixed_loads, hoist
+from .fixed_tallies import hoist_tallies
 from .flatten import flatten
 from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
@@ -111,6 +112,7 @@ class Run:
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
+        body = body if tile or is_loop else hoist_tallies(b, body, extent)
         self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
         self.lengths = (1,) if is_one_index else tuple(lengths)
         if not folds and (loads := fixed_loads(self.body)):
