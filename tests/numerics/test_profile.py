@@ -271,6 +271,19 @@ def test_a_sum_that_wraps_in_one_launch_only():
     assert reports[0].snr == {"out": math.inf} and sum(reports).snr["out"] == pytest.approx(snr(outputs, ideals))
 
 
+@pytest.mark.parametrize("index", ["0", "lc.i32(total) >> 11"], ids=["only stored", "an index"])
+def test_a_sum_with_guard_bits_that_saturates_in_one_launch_only(index):
+    text = f"""def k(x: lc.Array[lc.i8], out: lc.Array[Sum]):
+    total = Sum(0)
+    for t in range(len(x)):
+        total += Sum(x[t])
+    out[{index}] = total"""
+    k = lc.kernel(module(text, Sum=lc.fixed(12, 0))["k"], target="interp")
+    for x, expected in ([127] * 16, (0, 127, 2032)), ([127] * 40 + [-128], (24, 127, 2047 + 127)):
+        line = k.profile(1, np.int8(x), np.zeros(1, np.int16)).lines[4]
+        assert (line.saturations, line.low, line.high) == expected
+
+
 def test_the_one_product_that_saturates():
     by_hand = "x[i] = convert_short_sat((x[i] * x[i] + 0x4000) >> 15);"
     kernels = in_both_languages("x: lc.Array[lc.q15]", "x[i] *= x[i]", "global short *x", by_hand)

@@ -9,6 +9,7 @@ from ...ir import F32, F64, I32, I64, U32, U64, Builder, Op, Range, Rounding, Ty
 from ...ir.notes import Step
 
 _FARTHEST_SHIFT = 1000  # A double has every power of two up to this one.
+_FEWEST_GUARD_BITS = 4
 _INTEGERS = I32, U32, I64, U64
 
 
@@ -73,6 +74,14 @@ class Formula:
         return (high if self.step.saturates else low) if low < least and greatest == high + 1 else None
 
     @property
+    def has_guard_bits(self) -> bool:
+        """Whether it is a saturating sum that only many terms could fill, and whose type holds it unclamped too."""
+        if self.step.what not in ("add", "sub") or not self.step.saturates or self.is_from_floats or any(self.gains):
+            return False
+        term = min(max(map(abs, values)) for values in self.ranges)
+        return bool(self.limits and term << _FEWEST_GUARD_BITS <= self.limits[1] and self.result.type.holds(self.range))
+
+    @property
     def has_a_narrow_excess(self) -> bool:
         """Whether it saturates at the limits of its type, and that type also holds what the clamp takes off."""
         what, type = self.step.what, self.result.type
@@ -85,7 +94,7 @@ class Formula:
         return is_plain and self.mark_of_a_clip is not None
 
     def wrapped(self, b: Builder, operands: Sequence[Op]) -> Op:
-        """For a step that has a narrow excess, return what its result would be if it wrapped."""
+        """For a step with guard bits or a narrow excess, return its result as it would be with no clamp."""
         lane = self.result.type.lane
         return self._in_type(b, [b.convert(op, lane) for op in operands], lane, saturate=False)
 

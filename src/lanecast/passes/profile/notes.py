@@ -1,6 +1,6 @@
 """Reads a flat kernel's notes: which steps matter, and which value is the result of each line."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from ...analysis import ranges, uses
@@ -12,6 +12,7 @@ from ..instrument.companions import targets_of
 from .formulas import Formula
 
 _FEWEST_BITS_OF_A_LIMIT = 7
+_PASSING = frozenset({"loop", "exit", "continue", "watch", "ideal"})
 Flows = dict[Op | Buffer, list[Op | Buffer]]  # What each value or buffer goes straight into.
 
 
@@ -101,6 +102,12 @@ class Notes:
         while value not in self.makers and (value.resizes or value.name == "splat"):
             value = value.args[0]
         return self.makers.get(value)
+
+    def steers(self, value: Op, unread: Container[Op]) -> bool:
+        """Return whether a value has any effect, such as on a branch or an address, but on the `unread` buffers."""
+        flows = reached(self.flows, [value])
+        effects = (op for op in self.ops if op.name not in PURE and op.name not in _PASSING)
+        return any(not flows.isdisjoint(op.args[:2] if op.args and op.args[0] in unread else op.args) for op in effects)
 
     def before_conversions(self, formula: Formula) -> Formula:
         """In `(short)add_sat(a, b)` the result before clamping is the sum's."""

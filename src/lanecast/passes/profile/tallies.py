@@ -1,7 +1,8 @@
 """Counts how often each line runs and clips, and keeps the extremes of its results.
 
 Most lines never wrap, and it is quicker to show that than to count. So unless a line is named as *suspect*, its tallies
-only find out whether it may have wrapped, and are of no use if so. The same goes for a step that only one value clips.
+only find out whether it may have wrapped, and are of no use if so. The same goes for a step that only one value clips,
+and for a saturating sum with guard bits, whose clamp is left out.
 """
 
 from collections.abc import Container, Iterator, Sequence
@@ -116,7 +117,7 @@ class Layout(NamedTuple):
 
 def with_tallies(kernel: Kernel, suspects: Container[Line], unread: Sequence[int]) -> tuple[Kernel, Layout]:
     """The kernel takes the table of totals."""
-    tallier = _Tallier(kernel.function, suspects)
+    tallier = _Tallier(kernel.function, suspects, {kernel.parameters[index].value for index in unread})
     function = tallier.totals.gathered(tallier.run(kernel.function))
     return measuring(kernel, function, [tallier.totals.buffer], unread), tallier.layout
 
@@ -138,7 +139,7 @@ def _keys(b: Builder, value: Op, lanes: Op) -> tuple[Op, Op]:
 class _Tallier(Rewriter):
     """`counter` is the sum that counts the runs of the straight code at hand, once that has one."""
 
-    def __init__(self, function: Construct, suspects: Container[Line]) -> None:
+    def __init__(self, function: Construct, suspects: Container[Line], unread: Container[Op]) -> None:
         super().__init__()
         self.notes, self.suspects, self.totals = Notes(function), suspects, Totals(self)
         self.layout = Layout(self.totals.table, {}, {}, {}, {}, {})
@@ -148,11 +149,19 @@ class _Tallier(Rewriter):
         self.jumps = jumps_by_label(function.body)
         self.watched: dict[Op, int] = {}  # The values whose extremes are kept only for a proof's sake.
         self.varying = following_ids(self.notes.ops)
+        self.unclamped = {x for x in self.notes.formulas.values() if self._may_go_unclamped(x, unread)}
         unseen = [x for x in self.notes.formulas.values() if x.may_clip and not self._is_counted(x)]
         self._keep_converted_results([*unseen, *(x for x in self.notes.formulas.values() if x.has_a_narrow_excess)])
         for formula in unseen:
             if proof := self._as_bounded(formula) or self._as_accumulator(formula):
                 self.layout.proofs[formula] = proof
+
+    def _may_go_unclamped(self, formula: Formula, unread: Container[Op]) -> bool:
+        """Its extremes must show whether that was wrong, and the wrong values must do no harm."""
+        notes = self.notes
+        is_kept = formula in notes.results and formula.when.constant and notes.makers.get(formula.result) is formula
+        is_likely = formula.has_guard_bits and Line.of(formula.span) not in self.suspects
+        return bool(is_likely and is_kept and not notes.steers(formula.result, unread))
 
     def _keep_converted_results(self, steps: list[Formula]) -> None:
         """If a line's result is converted at once, the converted value is narrower, and tells all that is needed."""
@@ -200,12 +209,14 @@ class _Tallier(Rewriter):
         self.counters[watch.span].append(self.counter)
 
     def _is_counted(self, formula: Formula) -> bool:
-        is_usual = formula.step.saturates and formula.mark_of_a_clip is None
+        is_usual = formula.step.saturates and formula.mark_of_a_clip is None and formula not in self.unclamped
         return formula.may_clip and (is_usual or Line.of(formula.span) in self.suspects)
 
     def _step(self, formula: Formula, value: Op, operands: Sequence[Op]) -> None:
         if self._is_counted(formula):
             return self._clipping_step(formula, value, operands)
+        if formula in self.unclamped:
+            value = self.map[formula.result] = formula.wrapped(self, operands)
         if formula.may_clip and formula not in self.layout.proofs:
             if (line := Line.of(formula.span)) not in self.layout.alarms:
                 self.layout.alarms[line] = self.totals.reserve("or", U32)
@@ -215,9 +226,11 @@ class _Tallier(Rewriter):
             self._keep(Line.of(formula.span), scale, value)
 
     def _as_bounded(self, formula: Formula) -> Bounded | None:
-        """Either a clip leaves its mark on the result, or the step converts a value whose extremes are kept anyway."""
+        """A clip would show in the extremes of the result, or in those of a value that the step converts."""
         assert formula.limits
         (low, high), mark, operand = formula.limits, formula.mark_of_a_clip, formula.operands[0]
+        if formula in self.unclamped:
+            return Bounded(self._place_for_value(formula.result), low, high)
         if mark is not None and self.notes.makers.get(formula.result) is formula and formula.result.name in PURE:
             return Bounded(self._place_for_value(formula.result), low + (mark == low), high - (mark == high))
         is_plain = formula.step.what == "convert" and not (formula.is_from_floats or formula.gains[0])
