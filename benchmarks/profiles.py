@@ -88,13 +88,13 @@ def cases(size: str) -> Iterator[tuple[str, lc.Kernel, Any, list[Any]]]:
         yield trial.name, lc.Program(trial.source)[trial.name], trial.case.grid, trial.arguments()
 
 
-def measure(kernel: lc.Kernel, grid: Any, arguments: list[Any]) -> str:
+def measure(kernel: lc.Kernel, grid: Any, arguments: list[Any], **keywords: Any) -> str:
     launches = {
-        "profile": lambda: kernel.profile(grid, *arguments),
-        "printed": lambda: str(kernel.profile(grid, *arguments)),
+        "profile": lambda: kernel.profile(grid, *arguments, **keywords),
+        "printed": lambda: str(kernel.profile(grid, *arguments, **keywords)),
     }
     launches["printed"]()
-    plain = timing.in_turns({"plain": lambda: kernel[grid](*arguments)}, 0.1, lambda: None)["plain"]
+    plain = timing.in_turns({"plain": lambda: kernel[grid](*arguments, **keywords)}, 0.1, lambda: None)["plain"]
     times = timing.in_turns(launches, 0.3, turns=2)
     return f"{plain:,.0f} us; " + ", ".join(f"{what} {time / plain:.1f}" for what, time in times.items())
 
@@ -104,3 +104,6 @@ if __name__ == "__main__":
     for size in SAMPLES:
         for name, *launch in cases(size):
             print(f"{name}, {size}: {measure(*launch)}", flush=True)
+    for trial in trials.in_folder(trials.WIDE):
+        kernel, case = lc.Program(trial.source)[trial.name], trial.case
+        print(f"{trial.name}, wide: {measure(kernel, case.grid, trial.arguments(), local_size=case.local)}", flush=True)
