@@ -10,6 +10,7 @@ from ...ir import BOOL, I64, LEAVES, Builder, Op, const, walk
 from .interior import Interior
 
 _LARGEST_FACTOR = 1 << 31  # Two such can be multiplied in 64 bits.
+_CHANGING = ("get", "param", "load")
 Ends = tuple[Op, Op]
 
 
@@ -116,7 +117,7 @@ class _Solver:
 
     def _outlasts_run(self, term: Op) -> bool:
         """Return whether a term is likely to be the same for the next run, so that a loop can hoist its tests."""
-        is_outer = term not in self.inside and term.name not in ("get", "param") and not self.affine.moves(term)
+        is_outer = term not in self.inside and term.name not in _CHANGING and not self.affine.moves(term)
         return term.name in LEAVES or (is_outer and term not in self.affine.products)
 
     def least_of(self, forms: list[Linear]) -> Op:
