@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...analysis import loops, ranges, uses
 from ...analysis.divergence import Divergence
+from ...analysis.linear import linear
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
@@ -192,6 +193,14 @@ def _exit_of(loop: Construct, steps: dict[Op, tuple[str, Op]], changing: set[Op]
     return found[0] if found and found[0].bound not in changing and found[0].param in steps and not stays else None
 
 
+def _are_near(start: Op, bound: Op) -> bool:
+    """Return whether two values are sure to be less than `MOST_TRIPS` apart, as `p` and `p + length` are."""
+    low, high = ranges.union(ranges.afresh(start), ranges.afresh(bound))
+    if not (I64.holds((low, high)) and high - low <= I64.max):
+        return False
+    return high - low < MOST_TRIPS or max(map(abs, linear(bound).plus(linear(start), -1).range)) < MOST_TRIPS
+
+
 class _LoopCounter(Rewriter):
     def __init__(self, outer: Builder, body: Construct) -> None:
         super().__init__()
@@ -226,9 +235,7 @@ class _LoopCounter(Rewriter):
             if param in self.addressing or param is way_out.param
         }
         start, bound = starts[way_out.param], before(way_out.bound)
-        ends = ranges.union(*map(ranges.afresh, (op.args[op.params.index(way_out.param)], way_out.bound)))
-        are_near = I64.holds(ends) and ends[1] - ends[0] <= MOST_TRIPS - way_out.inclusive
-        trips = self._trips(way_out, start, bound, are_near)
+        trips = self._trips(way_out, start, bound, _are_near(op.args[op.params.index(way_out.param)], way_out.bound))
         self._copy_counted(
             op, way_out, trips if stops else self.select(self._misses(way_out, start, bound), MOST_TRIPS, trips), moved
         )
