@@ -12,6 +12,7 @@ from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .loop_tests import match_counters
 from .nest_conditions import nest_conditions
+from .packed_pointers import follow_pointers
 from .resolve_buffers import freeze_buffers, resolve_buffers
 from .simplify import simplify
 from .split_buffers import split_buffers
@@ -30,9 +31,11 @@ def clean_up(kernel: Kernel) -> Kernel:
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):
             function = simplify(function, CLAMPS)
-        if not (split := split_buffers(function)):
+        # A pointer that is followed may show another array's indices.
+        split = split_buffers(function)
+        if not (changed := follow_pointers(split or function) or split):
             break
-        function = simplify(split, CLAMPS)
+        function = simplify(changed, CLAMPS)
     return replace(kernel, function=simplify(function, CLAMPS) if join_stores(function) else function)
 
 
