@@ -1,12 +1,13 @@
 """The state of widening: each old value as one scalar or one vector, and the mask of lanes that are on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
 from ...diagnostics import Span
-from ...ir import BOOL, I64, PURE, U8, U32, Buffer, Builder, Construct, Op, Region, Type, const, pointers, walk
+from ...ir import BOOL, I64, PURE, U8, Buffer, Builder, Construct, Op, Region, Type, const, int_type, pointers, walk
+from ...ir.pointers import ZERO
 from ...targets import Target
 from ..prepare.nests import Nest
 from ..prepare.runs import WorkItem
@@ -134,19 +135,31 @@ class LaneBuilder(Builder):
 
     @contextmanager
     def _lanes_on(self) -> Iterator[Op]:
-        """A branch for each lane would often be mispredicted, so those that are on are listed first, with none."""
+        """A branch for each lane would often be mispredicted, so the loop takes the set bits of a word in turn."""
         if not self.mask:
             with self.counting(pointers.ZERO, self.lanes) as lane:
                 yield lane
             return
-        mask, listed = self.park(self.mask), Buffer("lanes", "private", 4 * self.lanes).ref
-        length = self.variable("length", pointers.ZERO, (0, 4 * self.lanes))
-        with self.counting(pointers.ZERO, self.lanes) as lane:
-            self.store(listed, self.get(length), self.convert(lane, U32), checked=False)
-            is_on = self.convert(self.load(U8, mask, lane, checked=False), I64)
-            self.set(length, self.add(self.get(length), self.and_(is_on, 4)))
-        with self.counting(pointers.ZERO, self.get(length), 4) as place:
-            yield self.convert(self.load(U32, listed, place, checked=False), I64)
+        mask, word = self.park(self.mask), int_type(self.setting.target.pointer_bits, signed=False)
+        count = min(self.lanes, word.bits)
+        with self.counting(pointers.ZERO, self.lanes, count) if count < self.lanes else nullcontext(ZERO) as first:
+            left = self.variable("left", self._as_bits(mask, first, count, word))
+            with self.loop(bounded=True) as loop:
+                bits = self.get(left)
+                self.exit_if(self.eq(bits, 0), loop)
+                self.set(left, self.and_(bits, self.sub(bits, 1)))
+                zeros = self.unary("clz", self.and_(bits, self.neg(bits)))
+                yield self.sub(self.add(first, word.bits - 1), self.convert(zeros, I64))
+
+    def _as_bits(self, parked: Op, first: Op, count: int, word: Type) -> Op:
+        """Return a bit for each of so many lanes of a parked mask. A product moves one from each byte to the top."""
+        each, bits = min(count, word.size), const(word, 0)
+        weights, ones = (sum(1 << step * lane for lane in range(word.size)) for step in (9, 8))
+        for lane in range(0, count, each):
+            lanes = self.load(int_type(8 * each, signed=False), parked, self.add(first, lane), checked=False)
+            together = self.mul(self.and_(self.convert(lanes, word), weights), ones)
+            bits = self.or_(bits, self.shl(self.shr(together, word.bits - 8), lane))
+        return bits
 
     def park(self, vector: Op) -> Op:
         if vector.type.lane is BOOL:
