@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lanecast as lc
+from support.common import with_lanes
 
 DTYPES = {
     "short": np.int16,
@@ -120,3 +121,42 @@ def test_a_bound_that_its_counter_never_reaches():
     }"""
     with pytest.raises(lc.BoundsError, match="index -1"):
         lc.Program(source).k[40](np.ones((40, 256), np.uint8), np.zeros(40, np.int32), 256 + 3)
+
+
+@pytest.mark.parametrize(
+    ("id_type", "walk"),
+    [
+        ("size_t", "global const uchar *p = x + id * n, *end = p + n; while (p < end) mix(*p++);"),
+        ("int", "for (global const uchar *p = x + id * n; p < x + (id + 1) * n; p += 2) { mix(p[0]); mix(p[1]); }"),
+        ("size_t", "for (size_t i = id * n; i < (id + 1) * n; i++) mix(x[i]);"),
+        ("size_t", "for (int i = id * n; i < (id + 1) * n; i++) mix(x[i]);"),
+    ],
+)
+def test_a_walk_to_the_next_row_has_lanes_with_no_mask(id_type, walk):
+    source = f"""#define mix(byte) hash = hash * 31 + (byte)
+    kernel void k(global const uchar *x, global uint *out, int n) {{
+        {id_type} id = get_global_id(0);
+        uint hash = 0;
+        {walk}
+        out[id] = hash;
+    }}"""
+    kernel, x = lc.Program(source).k, np.random.default_rng(0).integers(0, 256, (700, 102), np.uint8)
+    listed = kernel.on("avx2").for_launch(700, x, out := np.zeros(700, np.uint32), 102)
+    assert listed.plans()[0].chosen.plan.lanes > 1 and "boolx" not in listed.ir("vectorise")
+    kernel[700](x, out, 102)
+    assert out.tolist() == [sum(byte * 31**k for k, byte in enumerate(row[::-1])) % 2**32 for row in x.tolist()]
+    with pytest.raises(lc.BoundsError, match=f"index {699 * 102 + 101}"):
+        kernel[700](x.ravel()[:-1], out, 102)
+
+
+def test_a_row_whose_end_wraps_makes_no_trips():
+    source = """kernel void k(global const uchar *x, global uint *out, uint n) {
+        uint id = get_global_id(0), sum = 0;
+        for (uint i = id * n; i < (id + 1) * n; i += 2) sum = sum * 3 + x[i % 64];
+        out[id - get_global_offset(0)] = sum;
+    }"""
+    first, x, out = 2**32 // 70 - 40, np.arange(64, dtype=np.uint8), np.ones(100, np.uint32)
+    with_lanes(lc.Program(source).k, 8)[100](x, out, 70, global_offset=first)
+    rows = (range(id * 70 % 2**32, (id + 1) * 70 % 2**32, 2) for id in range(first, first + 100))
+    assert out.tolist() == [sum(i % 64 * 3**k for k, i in enumerate(row[::-1])) % 2**32 for row in rows]
+    assert out[40] == 0

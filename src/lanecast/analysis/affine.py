@@ -120,8 +120,12 @@ class Affine:
                 self.assume(arg, truth, must_be_typical, depth - 1)
         elif name in ("lt", "le", "ne" if truth else "eq") and args[0].type.is_int:
             self._assume_order(condition, truth, must_be_typical, depth - 1)
-        else:
+        elif not (name == "eq" and args[0].type.is_int and self._are_equal(*args, depth - 1)):
             raise NotAffine
+
+    def _are_equal(self, left: Op, right: Op, depth: int) -> bool:
+        """A value equals itself after a conversion that it fits. No other equality holds for a run of indices."""
+        return self.exact(left, depth) == self.exact(right, depth)
 
     def _assume_order(self, comparison: Op, truth: bool, must_be_typical: bool, depth: int) -> None:
         name, (left, right) = comparison.name, comparison.args

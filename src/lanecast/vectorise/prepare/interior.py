@@ -33,7 +33,7 @@ class Interior:
         self, body: Construct, index: Op, branches: bool, region: Region | None = None, origins: Sequence[Op] = ()
     ) -> None:
         self.body, self.branches, self.is_loop, self.origins = body, branches, region is not None, origins
-        self.skips_borders = False  # If so, what the usual path computes may now be affine.
+        self.deserves_another_look = False  # More may be affine once the body is as it is in the interior.
         self.changing: set[Op] = set(body.params)
         required, self._has_switches = set(), False
         for op in walk(body.body):
@@ -78,6 +78,8 @@ class Interior:
                 continue
             elif always_runs and (counter := _only_counter(op)):
                 is_known = affine.attempt(self._assume_counter, op, counter)
+                if not is_known and not affine.is_supposing:
+                    affine.attempt(self._assume_same_trips, counter.bound)
                 self._scan(op.body[op.body.index(counter.guard) + 1 :], is_known)
             elif always_runs and (taken := self._avoid_border(op, region[position + 1 :])) is not None:
                 if not self._scan(op.regions[taken], True) or op.regions[taken][-1].attr is not op:
@@ -146,7 +148,7 @@ class Interior:
             if condition in self.changing or is_size:
                 is_usual = handles_border(condition, instead if condition in self.changing else branch.regions[arm])
                 if is_usual and self.affine.attempt(self.affine.assume, condition, not arm, True):
-                    self.decided[branch], self.skips_borders = not arm, True
+                    self.decided[branch], self.deserves_another_look = not arm, True
                     return arm
         return None
 
@@ -196,6 +198,25 @@ class Interior:
         if bound in self.changing and bound not in end.terms and not affine.is_supposing:
             self.replaced[bound] = end  # A window that is cut off at the borders is whole in the interior.
             self.replaced.update({never_stops: Linear({})} if never_stops else {})
+
+    def _assume_same_trips(self, trips: Op) -> None:
+        """A loop from `id * n` to `(id + 1) * n` makes the same trips for every index, wherever neither end wraps."""
+        distance = trips
+        while distance.name != "sub":
+            if distance.name not in PURE or distance not in self.changing:
+                raise NotAffine
+            distance = next(arg for arg in distance.args if arg in self.changing)
+        if distance not in self.changing or not distance.type.is_int or distance.type.is_vector:
+            raise NotAffine
+        high, low = distance.args
+        is_kept_positive = high.name == "max" and low in high.args
+        high = high.args[high.args[0] is low] if is_kept_positive else high
+        form = self.affine.exact(high).plus(self.affine.exact(low), -1)
+        if any(map(self.affine.moves, form.terms)):
+            raise NotAffine
+        if is_kept_positive:
+            self.affine.at_least_zero(form)
+        self.replaced[distance], self.deserves_another_look = form, True
 
     def _assume_clamps(self, op: Op, depth: int = 6) -> None:
         """Where a whole address is not affine, its column may still be."""

@@ -134,7 +134,7 @@ class Run:
         if (body, branches) not in self._forms:
             interior = Interior(body, body.params[0], branches, origins=self.origins)
             form = Form(simplify(Specialiser(interior).run(body), unroll=False), (interior,))
-            if interior.skips_borders:
+            if interior.deserves_another_look:
                 usual = self._in_interior(form.body, branches)
                 form = Form(usual.body, (interior, *usual.interiors))
             self._forms[body, branches] = form
