@@ -5,9 +5,9 @@ import operator
 
 import numpy as np
 import pytest
+from support.common import with_lanes
 
 import lanecast as lc
-from support.common import with_lanes
 
 DTYPES = {
     "short": np.int16,

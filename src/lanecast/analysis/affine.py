@@ -120,7 +120,7 @@ class Affine:
                 self.assume(arg, truth, must_be_typical, depth - 1)
         elif name in ("lt", "le", "ne" if truth else "eq") and args[0].type.is_int:
             self._assume_order(condition, truth, must_be_typical, depth - 1)
-        elif not (name == "eq" and args[0].type.is_int and self._are_equal(*args, depth - 1)):
+        elif not (name == "eq" and args[0].type.is_int and self._are_equal(args[0], args[1], depth - 1)):
             raise NotAffine
 
     def _are_equal(self, left: Op, right: Op, depth: int) -> bool:

@@ -105,7 +105,7 @@ class Candidates:
         if plan.inner_loops:
             return (plan.trips > 1 and self.with_trips(run.nested_form, plan.trips, True)) or run.nested_form
         if plan.lanes == 1:
-            return run.scalar_form if plan.interior else Form(run.body)
+            return run.split_form if plan.in_scalars else run.scalar_form if plan.interior else Form(run.body)
         form = run.blended_form if plan.blends_borders else run.vector_form if plan.interior else run.plain_form
         assert form
         return form if plan.trips == 1 else self.with_trips(form, plan.trips) or form
@@ -156,6 +156,10 @@ class Candidates:
             # Even where the price is no lower, tests in inner loops are taken out of them.
             cycles = min(profile.cycles(1), self.one_index * 0.9)
             yield self.scalar_offer(self.plan._replace(interior=True), form, cycles, profile.size(1))
+        if any(op.name == "shuffle" and op.type.is_vector for op in walk(form.body.body)):
+            plan = self.plan._replace(interior=True, in_scalars=True)
+            profile = self.profile(self.form(plan).body, 1)
+            yield self.scalar_offer(plan, self.form(plan), profile.cycles(1), profile.size(1))
 
     def _vector_offers(self) -> list[Offer]:
         found = list(self._in_elements())

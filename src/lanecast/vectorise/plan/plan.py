@@ -39,6 +39,7 @@ class Plan(NamedTuple):
     border_lanes: int = 0  # The lanes of a vector loop with clamps and checks, which takes long stretches of border.
     neighbours: int = 1  # The neighbouring indices that share a lane.
     splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
+    in_scalars: bool = False  # Whether scalar code takes the body's own vectors apart too.
     trips: int = 1  # The trips of an inner loop that run at once.
     joins: int = 0  # The length of the short rows that are joined, so that each lane does a whole one.
     inner_loops: bool = False  # Whether its loops get plans of their own, with lanes along their trips.
@@ -66,6 +67,7 @@ class Plan(NamedTuple):
         parts += ["only those that pass the test"] * self.skips
         parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)
         parts += [f"their vectors of {self.splits} side by side"] * (self.splits > 1)
+        parts += ["their vectors taken apart"] * self.in_scalars
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
         parts += ["borders without checks"] * self.settles_borders

@@ -163,6 +163,12 @@ class Run:
         return self._in_interior(self._split, self._meets_borders)
 
     @cached_property
+    def split_form(self) -> Form:
+        """The scalar form with no vectors. Code that sets the lanes of a short vector one by one is faster so."""
+        body, interiors = _unrolled(self.looping_form)
+        return Form(drop_idle_stores(body), interiors)
+
+    @cached_property
     def nested_form(self) -> Form:
         """The form whose loops get plans of their own."""
         return self.looping_form._replace(body=split_off_stores(roll_up(self.looping_form.body)))
