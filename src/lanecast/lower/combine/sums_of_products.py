@@ -55,6 +55,11 @@ def _is_offset_input(op: Op) -> bool:
     return (op.args[0] if op.name == "add" and op.args[1].constant is not None else op).name == "convert"
 
 
+def _is_exact(product: Op) -> bool:
+    """Code that has been given polls has lost its ranges."""
+    return ranges.cannot_wrap(product) or ranges.cannot_wrap(product, [ranges.afresh(x, 4) for x in product.args])
+
+
 def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
     """Return the terms of a sum, and its constant part. A partial sum that has other uses stays one term."""
     terms, constant, pending = [], 0, [(total, 1)]
@@ -70,7 +75,7 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.resizes and op.args[0].type.bits == op.type.bits and not op.attr.saturate and is_own:
             pending.append((op.args[0], weight))  # The sum wraps, so a change of sign makes no difference.
-        elif is_own and (product := unextended(op)).name == "mul" and product is not op and ranges.cannot_wrap(product):
+        elif is_own and (product := unextended(op)).name == "mul" and product is not op and _is_exact(product):
             pending.append((product, weight))
         elif op.name == "mul" and is_own:
             first, second = sorted(map(unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
@@ -221,6 +226,8 @@ class Regrouper:
         else:
             weights = Packer(b, pattern).pack(tuple(factors))
         dot = b.emit("dot", result.vector(len(pattern) // run), (b.convert(values, first), weights))
+        if self.type.bits == 64 and _may_just_overflow(dot):
+            return b.mul(b.add(b.convert(b.sub(dot, 1), self.type), 1), scales.pop())
         return b.mul(b.convert(dot, self.type), scales.pop())
 
     def _lanes_for(self, values: Range, lane: Type, factors: list[Range], run: int) -> tuple[Type, Type, Type] | None:
@@ -235,7 +242,8 @@ class Regrouper:
             result, first, second = row.result.lane, row.operands[0].lane, row.operands[-1].lane
             fits = first.holds(values) and second.holds(limits) and first.bits in widths
             is_exact = largest <= result.max and (result.signed or min(values[0], limits[0]) >= 0)
-            may_wrap = result.bits >= self.type.bits and not row.guard
+            is_short_by_one = (result, first, second, run) == (I32, I16, I16, 2)
+            may_wrap = (result.bits >= self.type.bits or is_short_by_one) and not row.guard
             if fits and row.operands[0].lanes == run * row.result.lanes and (is_exact or may_wrap):
                 return result, first, second
         # No instruction fits, but `expand.dots` can build a dot of four from those that the target has.
@@ -243,6 +251,11 @@ class Regrouper:
         if self.has_word_dots and self.target.pairs_products and run == 4 and second_or_none and lane in (I8, U8, I16):
             return (I32, lane, second_or_none) if self.type.bits <= 32 or largest <= I32.max else None
         return None
+
+
+def _may_just_overflow(dot: Op) -> bool:
+    """Two products of shorts pass 32 bits only if all four factors are -32768. One less than their sum always fits."""
+    return dot.type.lane is I32 and dot.range[0] == I32.min
 
 
 def _age(op: Op) -> int:
