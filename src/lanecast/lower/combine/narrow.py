@@ -7,7 +7,7 @@ if the range of its values fits them, or if its users read only the low bits of 
 from ...analysis import ranges
 from ...analysis.uses import demanded_bits
 from ...analysis.widths import bits_for
-from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Type, const, int_type
+from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Type, const, int_type, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
 
@@ -20,7 +20,24 @@ _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
 
 def narrow(function: Construct) -> Construct:
-    return remove_dead_code(_Narrower(demanded_bits(function)).run(function))
+    return remove_dead_code(_Narrower(demanded_bits(function), _ending_wide(function)).run(function))
+
+
+def _ending_wide(function: Construct) -> set[Op]:
+    """Return the values from which nothing narrower than 32 bits is made, and the masks for such values."""
+    ops, narrow_ends = list(walk(function.body)), set[Op]()
+    for op in reversed(ops):
+        made = op.args[2] if op.name in ("store", "masked_store") else op
+        if op in narrow_ends or op.name == "dot" or 1 < made.type.bits < I32.bits:
+            narrow_ends.update(op.args)
+    return set(ops) - narrow_ends
+
+
+def _exists_narrow(op: Op) -> bool:
+    """A field of a word does not count, as a shift and a mask leave it in the word's own lane."""
+    field = op.args[0] if op.resizes else op
+    in_word = field.name == "shuffle" and field.args[0].type.size == I32.size * field.type.lanes
+    return 0 < _natural_bits(op) < I32.bits and not in_word
 
 
 def _natural_bits(op: Op) -> int:
@@ -41,9 +58,9 @@ def _is_flag(op: Op) -> bool:
 class _Narrower(Simplifier):
     """Extends each narrowed result to its old type. The simplifier cancels that against its users' truncations."""
 
-    def __init__(self, demanded: dict[Op, int]) -> None:
+    def __init__(self, demanded: dict[Op, int], ending_wide: set[Op]) -> None:
         super().__init__(restructure=False)
-        self.demanded = demanded
+        self.demanded, self.ending_wide = demanded, ending_wide
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
@@ -80,6 +97,8 @@ class _Narrower(Simplifier):
             needed = max(min(needed, demanded + high) if op.name == "shr" and low == high else needed, high + 1)
             needed = max(needed, 8 if args[1].name == "splat" or low == high else 16)
         needed = max(needed, 16 if op.name in _SLOW_ON_BYTES else 8, *map(_natural_bits, args))
+        if op in self.ending_wide and not any(map(_exists_narrow, args)):
+            needed = max(needed, I32.bits)  # Narrow lanes would only add conversions at both ends.
         bits = next((width for width in _WIDTHS if width >= needed), type.bits)
         if bits >= type.bits:
             return None
