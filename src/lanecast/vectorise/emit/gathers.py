@@ -147,10 +147,11 @@ class GatherWidener(WindowWidener):
         indices, is_safe = self._tested([atomic], [word], places)
 
         def fast() -> list[Op]:
-            values = self.vector(atomic.args[2])
-            parked = self.park(self.select(self.active(), values, neutral(FOLDS[operation], values.type)))
+            values, is_alike = self.vector(atomic.args[2]), not self.mask and atomic.args[2] not in self.varying
+            values = self.select(self.active(), values, neutral(FOLDS[operation], values.type))
+            parked = None if is_alike else self.park(values)
             for lane, offset in enumerate(self._lane_offsets(places.base, indices, places.scale)):
-                value = self.lane_of(parked, atomic.type, const(I64, lane))
+                value = self.lane_of(parked, atomic.type, const(I64, lane)) if parked else self.scalar(atomic.args[2])
                 self.emit("atomic", atomic.type, (atomic.args[0], offset, value), (operation, False))
             return []
 

@@ -156,7 +156,7 @@ class Candidates:
             # Even where the price is no lower, tests in inner loops are taken out of them.
             cycles = min(profile.cycles(1), self.one_index * 0.9)
             yield self.scalar_offer(self.plan._replace(interior=True), form, cycles, profile.size(1))
-        if any(op.name == "shuffle" and op.type.is_vector for op in walk(form.body.body)):
+        if any(op.name == "shuffle" for op in walk(form.body.body)):
             plan = self.plan._replace(interior=True, in_scalars=True)
             profile = self.profile(self.form(plan).body, 1)
             yield self.scalar_offer(plan, self.form(plan), profile.cycles(1), profile.size(1))
