@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from sys import modules
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from ..runtime.core.runner import Launch
 from .images import Image, Sampler, image
 from .kernel import Kernel
 from .printing import new_log, printing
-from .tracing import torch_graphs
 
 _HIDDEN = opencl.VARIABLE_SPELLING, opencl.LOG_SPELLING
 Variables = dict[int, np.ndarray]  # The bytes of those of a program's variables that have been used, by their numbers.
@@ -46,6 +44,8 @@ def _declared(parameters: Sequence[Parameter]) -> list[Parameter]:
 class AdaptedKernel(Kernel):
     """Without a launch, its listings are for RGBA float images, and for samplers with no addressing mode."""
 
+    _finds_races = False  # The ordinary kernel does.
+
     def __init__(
         self, definition: Definition, target: str, recipe: Recipe, unit: Callable[[], opencl.Unit], variables: Variables
     ) -> None:
@@ -64,9 +64,7 @@ class AdaptedKernel(Kernel):
     def _with(self, target: str, recipe: Recipe) -> AdaptedKernel:
         return AdaptedKernel(self._definition, target, recipe, self._unit, self._variables)
 
-    def __getitem__(self, range_: int | tuple[int, ...]) -> Launch:
-        if "torch" in modules and (graphs := torch_graphs()):
-            return graphs.launcher(self, range_)  # type: ignore[no-any-return]
+    def _launcher(self, range_: int | tuple[int, ...]) -> Launch:
         make_grid(range_, None, None, None)
         return partial(self._launch, range_)
 

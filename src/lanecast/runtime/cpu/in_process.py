@@ -43,16 +43,19 @@ def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
         return
     if parameter.is_opaque or parameter.layout:
         slot.kind, slot.is_opaque, slot.item_bytes = launcher.ARRAY, parameter.is_opaque, parameter.size
+    elif parameter.space and dtype is None and not parameter.by_value:
+        slot.kind, slot.formats = launcher.ARRAY, launcher.NO_FORMAT
     if dtype is None or dtype.kind not in _FORMATS:
         return
+    slot.item_bytes, slot.lanes = dtype.itemsize, parameter.lanes
     if parameter.space:
-        slot.kind, slot.item_bytes, slot.lanes = launcher.ARRAY, dtype.itemsize, parameter.lanes
+        slot.kind = launcher.ARRAY
         slot.formats = sum(1 << ord(letter) - launcher.FIRST_FORMAT for letter in _FORMATS[dtype.kind])
     elif parameter.other_dtype:
         return  # Python turns the number into bits.
-    elif parameter.lanes == 1 and dtype.kind != "f":
+    elif dtype.kind != "f":
         slot.kind, slot.low, slot.high = launcher.INTEGER, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
-    elif parameter.lanes == 1 and dtype.itemsize > 2:
+    elif dtype.itemsize > 2:
         # `high` is the exponent field of a double from which it might not fit.
         slot.kind, slot.high = (launcher.SINGLE, 1023 + 127) if dtype.itemsize == 4 else (launcher.DOUBLE, 2048)
 
@@ -120,8 +123,11 @@ class InProcess(Runner):
             parameter = self.definition.signature.parameters[index]
             dtype = getattr(argument, "dtype", None)
             is_other = parameter.other_dtype and str(dtype).endswith(parameter.other_dtype)
-            if parameter.space and (is_other or (isinstance(parameter.dtype, np.dtype) and dtype is not None)):
+            has_no_format = isinstance(parameter.dtype, np.dtype) or slot.formats == launcher.NO_FORMAT
+            if parameter.space and dtype is not None and (is_other or has_no_format or parameter.by_value):
                 slot.other_dtype = id(self.other_dtypes.setdefault(id(dtype), dtype))
+                if parameter.by_value:
+                    slot.item_bytes, slot.kind = parameter.size, launcher.STRUCT
             if isinstance(argument, np.ndarray) and argument.dtype.names and argument.ndim:
                 self._admit_records(slot, parameter, argument)
 

@@ -19,8 +19,11 @@ _OBJECTS = {
     "float64_type": np.float64,
     "numpy_integer_type": np.integer,
     "array_type": np.ndarray,
+    "void_type": np.void,
+    "tuple_type": tuple,
+    "list_type": list,
     "local_type": Local,
-    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad", "axis")},
+    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad", "axis", "tobytes")},
 }
 _EMPTY = 184  # The place of `PyArray_Empty` in the table of NumPy's C API.
 _EXCHANGE_NAME, _EXCHANGE_VERSION = b"dlpack_exchange_api", 1

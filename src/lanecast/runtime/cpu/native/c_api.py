@@ -99,6 +99,10 @@ def PyList_GetItem(items: int, index: int) -> int:
     """A borrowed reference."""
 
 
+def PyObject_Size(items: int) -> int:
+    """The length, or -1 with an exception."""
+
+
 def PySequence_GetItem(items: int, index: int) -> int:
     """A new reference, or 0 with an exception."""
 

@@ -20,7 +20,10 @@ from .c_api import (
     PyFloat_AsDouble,
     PyLong_AsLongLong,
     PyLong_AsVoidPtr,
+    PyObject_Size,
     PyObject_Vectorcall,
+    PyObject_VectorcallMethod,
+    PySequence_GetItem,
     PyTuple_GetItem,
     PyTuple_Size,
     PyType_IsSubtype,
@@ -34,9 +37,10 @@ from .shapes import Shape, is_in_c_order, take_shape
 from .views import LOW_HALF, MOST_AXES, OBJECT_HEAD, Known, NumpyArray, get_view, has_dtype, item_of, type_of
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
-UNUSUAL, ARRAY, BYTES, LOCAL, INTEGER, SINGLE, DOUBLE = range(7)
+UNUSUAL, ARRAY, BYTES, STRUCT, LOCAL, INTEGER, SINGLE, DOUBLE = range(8)
 SETUP, GENERAL, REPORT = range(3)  # The tuple that the builtin is bound to.
 FIRST_FORMAT = ord("?")
+NO_FORMAT = 1 << ord("@") - FIRST_FORMAT  # No item has this character, so only `other_dtype` admits an array.
 NATIVE, STANDARD, LITTLE, COMPLEX = map(ord, "@=<Z")
 GLOBAL_SIZE, LOCAL_SIZE, NUM_GROUPS = HEADER["global_size"], HEADER["local_size"], HEADER["num_groups"]
 FRAME_WORDS = 512
@@ -49,7 +53,7 @@ class Slot(Record):
 
     `shape` is the address of a `Shape`, or 0 for an array in C order of any shape. `record` is the address of the
     format of the last array of records that Python accepted, whose items have `record_bytes`. `other_dtype` is the
-    last dtype that it accepted of those that `formats` cannot name, such as `bfloat16`.
+    last dtype that it accepted of those that `formats` cannot name: `bfloat16`, a struct's, or any for a `void *`.
     """
 
     kind: int
@@ -184,6 +188,41 @@ def take_number(known: Known, slot: Slot, thing: int, place: int) -> int:
     return 0
 
 
+def take_vector(known: Known, slot: Slot, thing: int, place: int) -> int:
+    kind = type_of(thing)
+    if not (kind in (known.tuple_type, known.list_type, known.array_type) and PyObject_Size(thing) == slot.lanes):
+        return 0
+    word = stack(1)
+    for lane in range(slot.lanes):
+        number = PySequence_GetItem(thing, lane)
+        if not number:
+            return 0
+        is_taken = take_number(known, slot, number, word)
+        Py_DecRef(number)
+        if not is_taken:
+            return 0
+        memcpy(place + lane * slot.item_bytes, word, slot.item_bytes)
+    return 1
+
+
+def take_struct(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
+    """The kernel gets a copy, since the struct may be an element of an array that it writes."""
+    if not (type_of(thing) in (known.void_type, known.array_type) and has_dtype(known, thing, slot.other_dtype)):
+        return 0
+    arguments = stack(1)
+    poke(arguments, thing)
+    copy = PyObject_VectorcallMethod(known.tobytes_name, arguments, 1, 0)
+    if not copy:
+        return 0
+    is_taken = get_view(known, copy, view, 0, 0)
+    Py_DecRef(copy)
+    if not is_taken or view.len != slot.item_bytes:
+        return 0
+    poke(place, view.buf)
+    poke(place + 8, view.len)
+    return 1
+
+
 def take_local(known: Known, slot: Slot, thing: int, place: int) -> int:
     """A user gives a `Local`, which is a tuple of its size. The plain form is the size."""
     if slot.formats:
@@ -202,6 +241,10 @@ def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> in
         return 1
     if slot.kind == LOCAL:
         return take_local(known, slot, thing, place)
+    if slot.kind == STRUCT:
+        return take_struct(known, slot, thing, view, place)
+    if slot.kind > LOCAL and slot.lanes > 1:
+        return take_vector(known, slot, thing, place)
     if slot.kind > LOCAL:
         return take_number(known, slot, thing, place)
     if slot.kind == UNUSUAL:

@@ -43,6 +43,9 @@ class Known(Record):
     float64_type: int
     numpy_integer_type: int
     array_type: int
+    void_type: int
+    tuple_type: int
+    list_type: int
     local_type: int
     mask_name: int
     dtype_name: int
@@ -50,6 +53,7 @@ class Known(Record):
     is_conj_name: int
     requires_grad_name: int
     axis_name: int
+    tobytes_name: int
     make_array: int  # NumPy's `PyArray_Empty`.
     describe_tensor: int
     tensor_type: int
