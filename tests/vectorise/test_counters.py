@@ -160,3 +160,14 @@ def test_a_row_whose_end_wraps_makes_no_trips():
     rows = (range(id * 70 % 2**32, (id + 1) * 70 % 2**32, 2) for id in range(first, first + 100))
     assert out.tolist() == [sum(i % 64 * 3**k for k, i in enumerate(row[::-1])) % 2**32 for row in rows]
     assert out[40] == 0
+
+
+@pytest.mark.parametrize("left", ["x - (x > 0)", "sub_sat((uint)x, 1u)"])
+def test_other_spellings_of_a_clamp_are_settled(left):
+    source = f"""kernel void k(global const uchar *a, global uchar *out) {{
+        int x = get_global_id(0);
+        out[x] = a[{left}];
+    }}"""
+    kernel, a = lc.Program(source).k, np.random.default_rng(0).integers(0, 256, 500, np.uint8)
+    kernel[500](a, out := np.zeros_like(a))
+    assert out.tolist() == [a[0], *a[:-1]] and "gather" not in kernel.on("avx2").ir("vectorise")

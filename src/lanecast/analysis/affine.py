@@ -221,6 +221,12 @@ class Affine:
         first = op.args[0]
         if op.name == "convert" and not op.attr.saturate and first.type is not BOOL:
             return (self.exact if op.type.bits > first.type.bits else self._modular)(first, depth - 1)
+        if op.name == "convert" and first.type is BOOL:  # As in `x - (x > 0)`.
+            for truth in (True, False):
+                if self.attempt(self.assume, first, truth, True, depth // 2):
+                    return Linear({}, int(truth))
+        if op.name == "sub_sat" and not op.type.signed and op.args[1].constant is not None:
+            return self._unclamped("max", self.exact(first, depth - 1).shifted(-op.args[1].constant), Linear({}))
         if op.name in ("mul", "min", "max") and sum(arg in self.changing for arg in op.args) == 1:
             moving, fixed = op.args[:: 1 if first in self.changing else -1]
             if op.name == "mul":
