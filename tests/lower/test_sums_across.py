@@ -117,3 +117,19 @@ def test_recursive_filters(seed, target):
     for block in (samples[:20], samples[:0], samples[20:]):
         kernel[1](c, block, state, block.size)
     assert (samples.tolist(), state.tolist()) == wanted, source
+
+
+def test_a_predicated_vector_may_start_inside_a_group_of_its_own_length():
+    need_target("cortex-m55")
+    source = """kernel void k(global const uchar *x, global uchar *out, int first) {
+        local uchar tile[8];
+        int i = get_local_id(0);
+        tile[i] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i >= first) out[get_global_id(0)] = tile[i] + tile[0];
+    }"""
+    kernel, x, out = lc.Program(source, target="cortex-m55").k, np.arange(16, dtype=np.uint8), np.zeros(16, np.uint8)
+    offers = kernel.for_launch(16, x, out, 3, local_size=8).plans()[-1].offers
+    plan = next(offer.plan for offer in offers if offer.plan.tail == "predicated" and offer.plan.lanes == 8)
+    kernel.with_plans(None, plan)[16](x, out, 3, local_size=8)
+    assert out.tolist() == [(i + i // 8 * 8) * (i % 8 >= 3) for i in range(16)]

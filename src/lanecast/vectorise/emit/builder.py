@@ -34,6 +34,7 @@ class Setting(NamedTuple):
     way_out: Op | None = None
     may_repeat: bool = False
     at_border: bool = False
+    is_whole: bool = True  # Whether all the lanes are indices of the run.
 
 
 def _acts_per_lane(op: Op) -> bool:

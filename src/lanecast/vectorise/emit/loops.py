@@ -248,6 +248,7 @@ class _Emitter:
     def _in_lanes(self, body: Construct, lanes: int) -> _Vector:
         plan, period = self.plan, 1
         setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
+        setting = setting._replace(is_whole=plan.tail != Tail.PREDICATED)
         if plan.splits > 1:
             return self._side_by_side(body, setting)
         if not self.totals:

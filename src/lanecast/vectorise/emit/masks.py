@@ -73,7 +73,7 @@ class _Widener(GatherWidener):
         body = self.body
         with self.function(body.attr) as function:
             self.first = function.add_param(I64, body.params[0].range)
-            if self.first.range == (0, self.lanes - 1) and self.setting.step == 1:
+            if self.first.range == (0, self.lanes - 1) and self.setting.step == 1 and self.setting.is_whole:
                 self.first = const(I64, 0)  # The run is just one vector.
             lane = const(I64.vector(self.lanes), range(self.lanes))
             self.map.update(
