@@ -1,11 +1,12 @@
-"""Removes, in place, whatever has no effect: operations, constructs, results and loop parameters."""
+"""Removes whatever has no effect: operations, constructs, results and loop parameters."""
 
-from ..ir import PURE, Construct, Op, Region, receivers
+from ..ir import PURE, Construct, Op, Region, Rewriter, receivers
 
 _REMOVABLE = frozenset({*PURE, "load", "load_first", "load_up_to", "gather", "get", "identity", "exit", "block", "if"})
 
 
 def remove_dead_code(function: Construct) -> Construct:
+    """This changes the function in place."""
     parent: dict[Op, Construct] = {}
     jumps: dict[Op, list[Op]] = {}
     pending: list[Op] = [function, *function.results]
@@ -37,6 +38,21 @@ def remove_dead_code(function: Construct) -> Construct:
     live.update(function.params)
     _sweep(function, live, jumps)
     return function
+
+
+def without(function: Construct, effects: set[Op]) -> Construct:
+    """Return a copy that lacks some effects, whose values nothing uses."""
+    return _Dropper(effects).run(function)
+
+
+class _Dropper(Rewriter):
+    def __init__(self, effects: set[Op]) -> None:
+        super().__init__()
+        self.effects = effects
+
+    def copy(self, op: Op) -> None:
+        if op not in self.effects:
+            super().copy(op)
 
 
 def _scan(construct: Construct, parent: dict[Op, Construct], jumps: dict[Op, list[Op]], roots: list[Op]) -> None:

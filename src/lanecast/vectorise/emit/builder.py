@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
 from ...diagnostics import Span
-from ...ir import BOOL, I64, PURE, U8, Buffer, Builder, Construct, Op, Region, Type, const, int_type, pointers, walk
+from ...ir import BOOL, I64, PURE, U8, Buffer, Builder, Construct, Op, Region, Type, const, int_type, walk
 from ...ir.pointers import ZERO
 from ...targets import Target
 from ..prepare.nests import Nest
@@ -63,7 +63,7 @@ class LaneBuilder(Builder):
         self.map: dict[Op, Op] = {}
         self.mask: Op | None = None
         self.mask_type = BOOL.vector(self.lanes)
-        self.first = pointers.ZERO
+        self.first = ZERO
         self.period = 1
         start = body.body if setting.may_repeat else _up_to_an_effect(body.body)
         self._may_give_up = set(walk(start)) if setting.way_out else set()
@@ -130,7 +130,7 @@ class LaneBuilder(Builder):
             for output, value in zip(outputs, made, strict=True):
                 self.store(output, self.mul(lane, value.type.size), value, checked=False)
         return [
-            self.load(type.vector(self.lanes), output, pointers.ZERO, checked=False)
+            self.load(type.vector(self.lanes), output, ZERO, checked=False)
             for type, output in zip(results, outputs, strict=True)
         ]
 
@@ -138,12 +138,12 @@ class LaneBuilder(Builder):
     def _lanes_on(self) -> Iterator[Op]:
         """A branch for each lane would often be mispredicted, so the loop takes the set bits of a word in turn."""
         if not self.mask:
-            with self.counting(pointers.ZERO, self.lanes) as lane:
+            with self.counting(ZERO, self.lanes) as lane:
                 yield lane
             return
         mask, word = self.park(self.mask), int_type(self.setting.target.pointer_bits, signed=False)
         count = min(self.lanes, word.bits)
-        with self.counting(pointers.ZERO, self.lanes, count) if count < self.lanes else nullcontext(ZERO) as first:
+        with self.counting(ZERO, self.lanes, count) if count < self.lanes else nullcontext(ZERO) as first:
             left = self.variable("left", self._as_bits(mask, first, count, word))
             with self.loop(bounded=True) as loop:
                 bits = self.get(left)
@@ -166,7 +166,7 @@ class LaneBuilder(Builder):
         if vector.type.lane is BOOL:
             vector = self.select(vector, const(U8.vector(self.lanes), -1), 0)
         buffer = Buffer("lanes", "private", vector.type.size).ref
-        self.store(buffer, pointers.ZERO, vector, checked=False)
+        self.store(buffer, ZERO, vector, checked=False)
         return buffer
 
     def lane_of(self, buffer: Op, type: Type, lane: Op) -> Op:

@@ -147,9 +147,10 @@ class GatherWidener(WindowWidener):
         indices, is_safe = self._tested([atomic], [word], places)
 
         def fast() -> list[Op]:
-            values, is_alike = self.vector(atomic.args[2]), not self.mask and atomic.args[2] not in self.varying
-            values = self.select(self.active(), values, neutral(FOLDS[operation], values.type))
-            parked = None if is_alike else self.park(values)
+            parked = None
+            if self.mask or atomic.args[2] in self.varying:
+                values = self.vector(atomic.args[2])
+                parked = self.park(self.select(self.active(), values, neutral(FOLDS[operation], values.type)))
             for lane, offset in enumerate(self._lane_offsets(places.base, indices, places.scale)):
                 value = self.lane_of(parked, atomic.type, const(I64, lane)) if parked else self.scalar(atomic.args[2])
                 self.emit("atomic", atomic.type, (atomic.args[0], offset, value), (operation, False))

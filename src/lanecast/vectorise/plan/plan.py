@@ -45,9 +45,7 @@ class Plan(NamedTuple):
     inner_loops: bool = False  # Whether its loops get plans of their own, with lanes along their trips.
     skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
     rows: int = 1  # The rows of the range that run together, as a tile.
-    cuts: bool = (
-        False  # Whether the run is cut into pieces, in each of which a quotient or a test of the index is fixed.
-    )
+    cuts: bool = False  # Whether it runs in pieces, in each of which a quotient or a test of the index is fixed.
     threads: int = 1  # On a GPU, the threads that run each work-item together.
 
     @property

@@ -3,11 +3,14 @@
 What is left of the body can then be trimmed, or shared out, as it would be without a profile.
 """
 
+from itertools import takewhile
+
 from ...analysis import loops
-from ...ir import PURE, Builder, Construct, Op, Rewriter
+from ...ir import Builder, Construct, Op
+from ...passes.dead_code import without
 from ...passes.simplify import simplify
 from ..folds import is_tally
-from .counted_loops import defined_in
+from .counted_loops import defined_in, fixed_in
 from .trim import Extent
 
 
@@ -21,28 +24,10 @@ def hoist_tallies(b: Builder, body: Construct, extent: Extent) -> Construct:
             if tally.attr[0] == "add":
                 value = b.mul(value, b.convert(b.sub(extent.stop, extent.start), value.type))
             b.emit("atomic", tally.type, (table, offset, value), tally.attr)
-    return simplify(_Without(tallies).run(body), unroll=False)
+    return simplify(without(body, set(tallies)), unroll=False)
 
 
 def _fixed_tallies(body: Construct) -> list[Op]:
-    changing, found = set(body.params), []
-    for op in body.body:
-        if isinstance(op, Construct):
-            if loops.leaks(op):
-                break
-            changing.update(op.results)
-        elif is_tally(op) and changing.isdisjoint(op.args):
-            found.append(op)
-        elif op.name not in PURE or not changing.isdisjoint(op.args):
-            changing.add(op)
-    return found
-
-
-class _Without(Rewriter):
-    def __init__(self, ops: list[Op]) -> None:
-        super().__init__()
-        self.left_out = set(ops)
-
-    def copy(self, op: Op) -> None:
-        if op not in self.left_out:
-            super().copy(op)
+    changing = defined_in(body) - fixed_in(body)
+    always_run = takewhile(lambda op: not (isinstance(op, Construct) and loops.leaks(op)), body.body)
+    return [op for op in always_run if is_tally(op) and changing.isdisjoint(op.args)]

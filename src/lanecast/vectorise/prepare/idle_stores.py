@@ -4,7 +4,8 @@ Only scalar code gains. Vector code stores a record faster if it has no gaps.
 """
 
 from ...analysis import memory
-from ...ir import PURE, Construct, Op, Region, Rewriter, walk
+from ...ir import PURE, Construct, Op, Region, walk
+from ...passes.dead_code import without
 
 _LEAVE_MEMORY = frozenset({*PURE, "load", "require", "exit", "continue"})
 
@@ -14,7 +15,7 @@ def drop_idle_stores(body: Construct) -> Construct:
         return body
     idle: set[Op] = set()
     _find(body.body, set(), idle)
-    return _Dropper(idle).run(body)
+    return without(body, idle)
 
 
 def _stores_what_it_loaded(op: Op) -> bool:
@@ -37,12 +38,3 @@ def _find(region: Region, fresh: set[Op], idle: set[Op]) -> None:
                 _find(inner, fresh, idle)
         elif op.name not in _LEAVE_MEMORY:
             fresh.clear()
-
-
-class _Dropper(Rewriter):
-    def __init__(self, idle: set[Op]) -> None:
-        super().__init__()
-        self.idle = idle
-
-    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        return op if op in self.idle else super().rewrite(op, args)

@@ -31,13 +31,13 @@ from .views import (
     MOST_AXES,
     NUMPY_WRITEABLE,
     OBJECT_HEAD,
-    TYPE_IN_HEAD,
     Known,
     NumpyArray,
     NumpyDtype,
     is_same,
     item_of,
     length_of,
+    type_of,
     view_of_tensor,
 )
 from .watches import all_hold
@@ -115,7 +115,7 @@ def is_call_for(known: Known, call: SmallCall, arguments: int) -> int:
     for index in range(call.count):
         found = peek(arguments + 8 * index)
         slot = Slot.at(call.slots, index)
-        kind = peek(found + TYPE_IN_HEAD)
+        kind = type_of(found)
         if slot.kind == ARRAY and kind == known.array_type:
             array = NumpyArray.at(found + OBJECT_HEAD)
             found = array.dtype
@@ -162,7 +162,7 @@ def take_arguments(known: Known, call: SmallCall, arguments: int, block: int, ta
         slot = Slot.at(call.slots, index)
         if slot.kind == ARRAY:
             array = NumpyArray.at(thing + OBJECT_HEAD)
-            if peek(thing + TYPE_IN_HEAD) != known.array_type:
+            if type_of(thing) != known.array_type:
                 room = NumpyArray.at(taken.room, min(taken.model, 1))
                 array = NumpyArray.at(describe_tensor(known, thing, slot, room))
                 taken.has_tensors = 1
