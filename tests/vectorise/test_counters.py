@@ -171,3 +171,14 @@ def test_other_spellings_of_a_clamp_are_settled(left):
     kernel, a = lc.Program(source).k, np.random.default_rng(0).integers(0, 256, 500, np.uint8)
     kernel[500](a, out := np.zeros_like(a))
     assert out.tolist() == [a[0], *a[:-1]] and "gather" not in kernel.on("avx2").ir("vectorise")
+
+
+@pytest.mark.parametrize("lanes", [2, 16])
+def test_scalar_code_takes_only_short_vectors_apart(lanes):
+    source = f"""kernel void k(global float{lanes} *x, float limit) {{
+        float{lanes} v = x[get_global_id(0)] * 2;
+        if (v.s1 > limit) v.s1 = limit;
+        x[get_global_id(0)] = v + 1;
+    }}"""
+    offers = lc.Program(source, target="avx2").k.plans()[0].offers
+    assert any(offer.plan.in_scalars for offer in offers) == (lanes == 2)

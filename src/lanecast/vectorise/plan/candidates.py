@@ -25,6 +25,7 @@ from .plan import LONG_RUN, Offer, Plan, Price, Tail
 WORTH_A_LOOK = 0.15
 _INSTRUCTIONS_THAT_DOUBLE_A_PRICE = 5000  # This is how compile time is weighed against run time.
 _SAMPLE_LANES = 8
+_SHORT_VECTOR = 4  # Lanes. The source means a longer one to fill a register, so scalar code keeps it whole.
 _MASKED = 1.4  # Each test of a masked access splits the code, and ends the sharing of loads.
 _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
@@ -156,7 +157,8 @@ class Candidates:
             # Even where the price is no lower, tests in inner loops are taken out of them.
             cycles = min(profile.cycles(1), self.one_index * 0.9)
             yield self.scalar_offer(self.plan._replace(interior=True), form, cycles, profile.size(1))
-        if any(op.name == "shuffle" for op in walk(form.body.body)):
+        vectors = [op for op in walk(form.body.body) if op.type.is_vector]
+        if any(op.name == "shuffle" for op in vectors) and all(op.type.lanes <= _SHORT_VECTOR for op in vectors):
             plan = self.plan._replace(interior=True, in_scalars=True)
             profile = self.profile(self.form(plan).body, 1)
             yield self.scalar_offer(plan, self.form(plan), profile.cycles(1), profile.size(1))
