@@ -61,7 +61,7 @@ def cupy():
         empty=lambda shape, dtype: _CUPY.put(np.empty(shape, dtype)),
         cuda=SimpleNamespace(get_current_stream=lambda _gpu: SimpleNamespace(ptr=_CUPY.stream)),
     )
-    with pytest.MonkeyPatch.context() as patches:
+    with pytest.MonkeyPatch.context() as patches, DRIVER.first_gpu_current():
         patches.setitem(sys.modules, "cupy", module)
         yield _CUPY
 
@@ -74,7 +74,7 @@ def torch():
         MEMORY.add(module.empty(0, dtype=module.uint8).set_(tensor.untyped_storage()).numpy())
         return usual(tensor)
 
-    with pytest.MonkeyPatch.context() as patches:
+    with pytest.MonkeyPatch.context() as patches, DRIVER.first_gpu_current():
         patches.setattr(module.Tensor, "is_cuda", True, raising=False)
         patches.setattr(module.Tensor, "data_ptr", address, raising=False)
         patches.setattr(module.Tensor, "get_device", lambda _: 0, raising=False)

@@ -92,6 +92,12 @@ class Driver:
         finally:
             del self.graphs[stream]
 
+    @contextmanager
+    def first_gpu_current(self):
+        """PyTorch and CuPy leave their GPU's context current."""
+        with mock.patch.object(self.thread, "contexts", [_FIRST_CONTEXT]):
+            yield
+
     # Rules
 
     def _gpu(self):
@@ -238,14 +244,16 @@ class Driver:
     def cuFuncSetAttribute(self, _function, _attribute, _value):
         pass
 
-    def cuLaunchKernel(self, function, x, y, z, across, down, deep, dynamic_bytes, stream, places, _extra):
+    def cuLaunchKernel(self, function, x, y, z, across, down, deep, dynamic_bytes, stream, _places, extra):
         (module, kernel), sizes = self.things[function], tuple(map(_int, (x, y, z, across, down, deep)))
         if self.things[module][0] != self._gpu():
             raise _Refused(_INVALID_CONTEXT)
         assert math.prod(sizes[3:]) <= kernel.most_threads and max(sizes[1:3]) <= 65535
         if math.prod(sizes) > _MOST_THREADS:
             pytest.skip("this launch needs a real GPU")
-        words = [place[0] for place in (ctypes.POINTER(ctypes.c_uint64) * len(kernel.parameters)).from_address(places)]
+        first_key, buffer, second_key, size, end = (ctypes.c_uint64 * 5).from_address(extra)
+        words = list((ctypes.c_uint64 * (ctypes.c_size_t.from_address(size).value // 8)).from_address(buffer))
+        assert (first_key, second_key, end, len(words)) == (1, 2, 0, len(kernel.parameters))
 
         def work():
             assert module in self.things, "the kernel was unloaded before it ran"
@@ -293,6 +301,7 @@ def _library():
     functions = {name: _in_c(name, getattr(DRIVER, name)) for name in vars(Driver) if name.startswith("cu")}
     addresses = {name.encode(): ctypes.cast(function, ctypes.c_void_p).value for name, function in functions.items()}
     addresses[b"cuDriverGetVersion"] = ctypes.cast(library.cuDriverGetVersion, ctypes.c_void_p).value
+    addresses[b"cuGetProcAddress"] = ctypes.cast(library.cuGetProcAddress_v2, ctypes.c_void_p).value
     finder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(addresses.get)
     ctypes.c_void_p.in_dll(library, "find_function").value = ctypes.cast(finder, ctypes.c_void_p).value
     importlib.import_module(

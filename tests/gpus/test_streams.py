@@ -16,9 +16,12 @@ from emulators.simulated_gpu import DRIVER, Array, copied
 
 import lanecast as lc
 from lanecast.api.operation import Operation
+from lanecast.runtime.cuda import devices
+from lanecast.runtime.cuda.prepared import Prepared
 
 pytestmark = pytest.mark.skipif(simulated_gpu.is_real(), reason="test_libraries.py tries these on a real GPU")
 WAITS = "cuCtxSynchronize", "cuStreamSynchronize", "cuMemcpyDtoHAsync", "cuMemAlloc", "cuModuleUnload"
+UNTIL_NATIVE = 5  # So many launches that the last is made by native code.
 PROGRAM = lc.Program("""
 kernel void scale(global const int *x, global int *y, int factor) { size_t i = get_global_id(0); y[i] = x[i] * factor; }
 kernel void shift(global const int *x, global int *y, int by) { int i = get_global_id(0); y[i] = x[i + by]; }
@@ -70,11 +73,12 @@ def test_a_launch_goes_to_the_current_stream_and_does_not_wait(library):
 
 
 def test_a_repeated_launch_notices_each_change(cupy):
-    x, launch = cupy.put(np.arange(64, dtype=np.int32)), SHIFT[8]
-    for by, start, size in [(0, 0, 8), (0, 0, 8), (5, 0, 8), (5, 1, 8), (56, 0, 8), (0, 4, 9)]:
-        y = cupy.put(np.zeros(size, np.int32))
-        launch(x[start:], y, by)
-        assert cupy.get(y)[:8].tolist() == list(range(start + by, start + by + 8))
+    x, launch = cupy.put(np.arange(64, dtype=np.int32)), SHIFT.on("sm_90")[8]
+    for by, start, size in [(0, 0, 8), (5, 0, 8), (5, 1, 8), (56, 0, 8), (0, 4, 9), (0, 0, 8)]:
+        for _ in range(UNTIL_NATIVE):
+            y = cupy.put(np.zeros(size, np.int32))
+            launch(x[start:], y, by)
+            assert cupy.get(y)[:8].tolist() == list(range(start + by, start + by + 8))
     y = cupy.put(np.zeros(8, np.int32))
     for arguments, error in [((x, y, 57), IndexError), ((x, y, 1.5), TypeError), ((x, y, 1 << 31), ValueError)]:
         with pytest.raises(error):
@@ -83,10 +87,48 @@ def test_a_repeated_launch_notices_each_change(cupy):
         launch(x, y, 0, 0)
 
 
+@lc.kernel
+def scale(x: lc.Array[lc.i32], y: lc.Array[lc.i32], factor: lc.i32):
+    y[lc.global_id(0)] = x[lc.global_id(0)] * factor
+
+
+@pytest.mark.parametrize("kernel", [SCALE, SCALE.on("sm_90"), scale])
+@pytest.mark.parametrize("keywords", [{}, {"local_size": 2}])
+def test_a_launch_like_a_recent_one_needs_no_python(library, kernel, keywords, monkeypatch):
+    for factor in range(UNTIL_NATIVE):
+        kernel[4](library.put(numbers(1, 2, 3, 4)), library.put(numbers(0, 0, 0, 0)), factor, **keywords)
+    monkeypatch.setattr(Prepared, "launch", None)
+    x, y = library.put(numbers(5, 6, 7, 8)), library.put(numbers(0, 0, 0, 0))
+    with library.on_stream(DRIVER.new_stream()) as stream:
+        DRIVER.enqueue(stream, lambda: library.view(x).fill(9))
+        kernel[4](x, y, -3, **keywords)
+        assert library.get(y).tolist() == [-27] * 4
+    if kernel.target == "host":
+        kernel[4](numbers(1, 1, 1, 1), here := numbers(0, 0, 0, 0), 2)
+        assert here.tolist() == [2] * 4
+
+
+def test_a_replay_notices_other_keywords_faults_and_graphs(cupy):
+    kernel = lc.Program("kernel void k(global int *y, int at) { y[y[at] + get_global_id(0)] = get_local_size(0); }").k
+    for size in 1, 2, 1:
+        for _ in range(UNTIL_NATIVE):
+            kernel[2](y := cupy.put(numbers(0, 0, 0)), 2, local_size=size)
+            assert cupy.get(y).tolist() == [size, size, 0]
+    lc.synchronize()
+    kernel[2](wrong := cupy.put(numbers(0, 0, 7)), 2, local_size=1)
+    cupy.get(wrong)
+    with pytest.raises(lc.BoundsError, match="index [78] "):
+        kernel[2](y, 2, local_size=1)
+    with cupy.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream):
+        kernel[2](y, 2, local_size=1)
+    assert next(reversed(devices.device(0)._functions.values())).is_captured
+
+
 def test_code_for_arrays_that_are_apart_is_not_given_ones_that_overlap(cupy):
     source = "kernel void k(global int *a, global int *b) { b[0] = a[1] + 1; b[0] += a[1]; }"
-    launch, memory = lc.Program(source).k[1], cupy.put(np.ones(16, np.int32))
-    launch(memory[0:2], memory[5:7])
+    launch, memory = lc.Program(source, target="sm_90").k[1], cupy.put(np.ones(16, np.int32))
+    for _ in range(UNTIL_NATIVE):
+        launch(memory[0:2], memory[5:7])
     launch(memory[8:10], memory[9:11])
     assert cupy.get(memory)[[5, 9]].tolist() == [3, 4]
 

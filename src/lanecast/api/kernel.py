@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from sys import modules
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 from .. import ir, pipeline
 from ..diagnostics import ArgumentTypeError, ArgumentValueError
@@ -154,17 +154,18 @@ class Kernel:
         else:
             make_grid(range_, None, None, None)
             general = partial(self._runner.launch, range_)
-        return self._runner.shortcut(range_, FollowingArrays(self, range_, general).launch)
+        return self._runner.shortcut(range_, _FollowingArrays(self, range_, general).launch)
 
     @cached_property
     def _on_gpus(self) -> dict[str, Kernel]:
         return {}
 
-    def _for_arrays(self, arguments: Sequence[Any]) -> Kernel | None:
+    def _for_arrays(self, arguments: Sequence[Any]) -> Self | None:
         """Return the same kernel for the GPU that some arrays are on, unless it has been given a target of its own."""
         if not (target := target_for_arrays(self.target, arguments)):
             return None
-        return self._on_gpus.get(target) or self._on_gpus.setdefault(target, self._with(target, self._recipe))
+        known = self._on_gpus.get(target) or self._on_gpus.setdefault(target, self._with(target, self._recipe))
+        return cast(Self, known)
 
     def _launch_whole_or_in_parts(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         signature = self._definition.signature
@@ -293,19 +294,25 @@ class Kernel:
             return explain(self._definition.build(), find_target(self.target), recipe)
 
 
-class FollowingArrays:
+class _FollowingArrays:
     """A kernel on one range, which goes to a GPU if its arrays are there, and else to `general`.
 
-    The launcher for CPUs comes first and takes no array of a GPU, so this costs an ordinary launch nothing.
+    The launcher for CPUs comes first and takes no array of a GPU, so this costs an ordinary launch nothing. Once a
+    launch has gone to a GPU, the launcher for that is put ahead of it.
     """
 
     def __init__(self, kernel: Kernel, range_: Any, general: Launch) -> None:
         self.kernel, self.range, self.general = kernel, range_, general
         self.launch = self._launch if kernel.target == "host" else general
+        self.followed: set[str] = set()
 
     def _launch(self, *arguments: Any, **keywords: Any) -> None:
-        on_gpu = self.kernel._for_arrays(arguments)
-        return (on_gpu[self.range] if on_gpu else self.general)(*arguments, **keywords)
+        if not (on_gpu := self.kernel._for_arrays(arguments)):
+            return self.general(*arguments, **keywords)
+        on_gpu[self.range](*arguments, **keywords)
+        if on_gpu.target not in self.followed and isinstance(self.range, int | tuple):
+            self.followed.add(on_gpu.target)
+            self.kernel._launchers[self.range] = on_gpu._runner.shortcut(self.range, self.kernel[self.range])
 
 
 class _PartOfALaunch(Kernel):

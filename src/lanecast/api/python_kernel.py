@@ -20,7 +20,7 @@ from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch
 from ..runtime.core.sharing import as_array
 from .calling import formals_for, in_order
-from .kernel import FollowingArrays, Kernel, TargetName, check_settings
+from .kernel import Kernel, TargetName, check_settings
 from .printing import new_log
 from .variants import Variant
 
@@ -241,7 +241,7 @@ class _Launches:
         self.kernel, self.range = kernel, range_
         self.chained: list[Variant] = []
         self.count = -1  # Of the parameters, once a launch has found it.
-        self.quick = self.general = FollowingArrays(kernel, range_, self._general).launch
+        self.quick: Launch = self.general
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         if keywords or len(arguments) != self.count:
@@ -255,8 +255,9 @@ class _Launches:
         self.chained = []
         self.general(*arguments, **keywords)
 
-    def _general(self, *arguments: Any, **keywords: Any) -> None:
-        variant = self.kernel._run(self.range, *self.kernel._in_order(arguments, keywords))
+    def general(self, *arguments: Any, **keywords: Any) -> None:
+        kernel = self.kernel._for_arrays(arguments) or self.kernel
+        variant = kernel._run(self.range, *kernel._in_order(arguments, keywords))
         # Code that takes an array to be None must not be offered one.
         if variant not in self.chained and not any(argument is None for argument in arguments):
             self.chained = [*filter(Variant.is_current, self.chained), variant][-_LAYOUTS_CHAINED:]

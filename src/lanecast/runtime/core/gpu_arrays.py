@@ -7,6 +7,7 @@ other library is asked through the CUDA Array Interface, or else through DLPack.
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,14 +138,30 @@ def _in_c_order(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
     return tuple(strides[: len(shape)][::-1])
 
 
+class Probes(NamedTuple):
+    """Quick ways to ask an array for its address, and for all else that decides its view. Native code uses them."""
+
+    address: Callable[[Any], int]
+    traits: tuple[Callable[[Any], Any], ...]
+
+
+_TENSOR = Probes(
+    methodcaller("data_ptr"),
+    (attrgetter("shape", "dtype", "device", "requires_grad"), *map(methodcaller, ("stride", "is_neg", "is_conj"))),
+)
+_CUPY = Probes(attrgetter("data.ptr"), (attrgetter("shape", "strides", "dtype", "data.device_id"),))
+
+
+def probes_of(thing: Any) -> Probes | None:
+    return _reader(type(thing)).probes
+
+
 def _at_tensor(x: Any) -> tuple[int, Any, Any]:
-    address = x.data_ptr() or place_of_empty_tensor(x)
-    return address, None, (x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg(), x.is_conj())
+    return x.data_ptr() or place_of_empty_tensor(x), None, tuple([trait(x) for trait in _TENSOR.traits])
 
 
 def _at_cupy(x: Any) -> tuple[int, Any, Any]:
-    data = x.data
-    return data.ptr, None, (x.shape, x.strides, x.dtype, data.device_id)
+    return x.data.ptr, None, _CUPY.traits[0](x)
 
 
 def _at_raw(raw: Raw) -> tuple[int, Any, Any]:
@@ -164,6 +181,7 @@ class _Reader(NamedTuple):
     view: Callable[[Any], View | None]
     glance: Callable[[Any], tuple[int, Any, Any]] = _at_view
     gpu: Callable[[Any], int | View | None] = view_of
+    probes: Probes | None = None
 
 
 def _nothing(_thing: Any) -> None:
@@ -183,9 +201,9 @@ def _reader_for(kind: type) -> _Reader:
     if issubclass(kind, np.ndarray | np.generic | int | float):
         return _Reader(_nothing, gpu=_nothing)
     if is_of("torch", "Tensor"):
-        return _Reader(_of_tensor, _at_tensor, lambda tensor: tensor.get_device() if tensor.is_cuda else None)
+        return _Reader(_of_tensor, _at_tensor, lambda tensor: tensor.get_device() if tensor.is_cuda else None, _TENSOR)
     if is_of("cupy", "ndarray"):
-        return _Reader(_of_cupy, _at_cupy, lambda array: array.data.device_id)
+        return _Reader(_of_cupy, _at_cupy, lambda array: array.data.device_id, _CUPY)
     return _Reader(_of_jax if is_of("jax", "Array") else _of_any_library)
 
 

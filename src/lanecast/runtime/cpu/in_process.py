@@ -36,7 +36,7 @@ _CYCLES_BETWEEN_SIGNALS = 1 << 24
 _FORMATS = {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}
 
 
-def _describe(slot: Any, parameter: Parameter, dtype: Any) -> None:
+def describe_slot(slot: Any, parameter: Parameter, dtype: Any) -> None:
     """Say which arguments the launcher may take without Python's help."""
     if parameter.space == "local":
         slot.kind, slot.formats = launcher.LOCAL, 1
@@ -107,7 +107,7 @@ class InProcess(Runner):
             plain.kind = {None: launcher.BYTES, "local": launcher.LOCAL}.get(parameter.space, launcher.ARRAY)
             if usual := self.usual_slots.get(index):
                 usual.word, usual.coincides = plain.word, parameter.coincides
-                _describe(usual, parameter, self.binder.dtypes[index])
+                describe_slot(usual, parameter, self.binder.dtypes[index])
                 if parameter.layout:
                     _describe_shape(usual, self.shapes[index], parameter)
         self.loaded: dict[Assumptions, backend.Loaded] = {}

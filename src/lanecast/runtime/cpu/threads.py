@@ -4,6 +4,7 @@ import ctypes
 import numbers
 import os
 import sys
+from collections.abc import Callable
 from functools import cache as once
 from types import ModuleType
 from typing import Any
@@ -86,6 +87,7 @@ def _host() -> Any:
 
 def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
     """Compile modules of native code, or find them in the cache under that name, and load them for good."""
+    POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
     target = targets.for_cpu(backend.this_cpu())
     image = cache.read((name, target.fingerprint))
     if not image:
@@ -98,7 +100,6 @@ def load_native(name: str, modules: list[ModuleType], *symbols: str) -> Any:
 
 @once
 def _native_code() -> Any:
-    POOL.float_control, POOL.exact_floats = _host().float_control, _host().exact_floats
     return load_native("launcher", NATIVE_MODULES, *NATIVE_ENTRIES)
 
 
@@ -108,8 +109,8 @@ def native_function(name: str) -> int:
 
 
 @once
-def _method(name: str) -> Any:
-    return _immortal(_Method(name.encode(), native_function(name), _FAST_CALL_WITH_KEYWORDS, None))
+def _method(name: str, native_code: Callable[[], Any]) -> Any:
+    return _immortal(_Method(name.encode(), native_code().addresses[name], _FAST_CALL_WITH_KEYWORDS, None))
 
 
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -117,7 +118,7 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 )
 
 
-def builtin(bound: tuple[Any, ...], name: str = "launch") -> Any:
+def builtin(bound: tuple[Any, ...], name: str = "launch", native_code: Callable[[], Any] = _native_code) -> Any:
     """Return a native function, by default the launcher, bound to the tuple that its module describes."""
     get_threads()
-    return _new_builtin(ctypes.addressof(_method(name)), bound, None)
+    return _new_builtin(ctypes.addressof(_method(name, native_code)), bound, None)

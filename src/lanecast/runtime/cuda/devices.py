@@ -60,7 +60,7 @@ class Device:
             self.alarm.value = 0
             call("cuMemcpyHtoDAsync", self._statuses, self._blank.ctypes.data, self._blank.nbytes, self._own_stream)
             call("cuStreamSynchronize", self._own_stream)
-        self.slots = itertools.cycle(range(self._statuses, self._statuses + self._blank.nbytes, STATUS_BYTES))
+        self._slots = itertools.cycle(range(self._statuses, self._statuses + self._blank.nbytes, STATUS_BYTES))
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -118,6 +118,11 @@ class Device:
 
     # Faults
 
+    def next_status(self) -> int:
+        """Return the address of the slot where the next launch may report a fault."""
+        self.may_have_faults = True
+        return next(self._slots)
+
     def synchronize(self) -> None:
         """Wait for all work on the GPU, and raise the first fault that has not been raised."""
         with self._lock, self.current():
@@ -141,7 +146,7 @@ class Device:
         self.alarm.value, statuses, errors = 0, np.empty_like(self._blank), []
         call("cuMemcpyDtoHAsync", statuses.ctypes.data, self._statuses, statuses.nbytes, self._own_stream)
         call("cuStreamSynchronize", self._own_stream)
-        oldest = (next(self.slots) - self._statuses) // STATUS_BYTES
+        oldest = (next(self._slots) - self._statuses) // STATUS_BYTES
         for slot in sorted(np.flatnonzero(statuses[:, 0]).tolist(), key=lambda slot: (slot - oldest) % _SLOTS):
             number, work_dim = divmod(int(statuses[slot, 0]) >> 32, _TAGS_FOR_EACH)
             name, sites = self._sites[number]

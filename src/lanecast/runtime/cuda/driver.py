@@ -8,6 +8,8 @@ from ...lazy import lock
 from ...targets import Target
 from ..core.gpu_arrays import View
 
+_VERSION_OF_CALLS = 12000
+
 
 @cache
 def api() -> Any:
@@ -30,6 +32,11 @@ def call(name: str, *arguments: Any) -> Any:
     if status:
         raise failure(name, status)
     return results[0] if results else None
+
+
+def address_of(name: str) -> int:
+    """Return where one of the driver's functions is, for native code to call."""
+    return int(call("cuGetProcAddress", name.encode(), _VERSION_OF_CALLS, 0))
 
 
 def failure(name: str, status: Any) -> TargetError:

@@ -35,6 +35,7 @@ from . import devices, driver, geometry
 from .devices import STATUS_BYTES, Device
 from .driver import call
 from .prepared import Code, Prepared, Scalar
+from .replays import Replays
 
 _LAUNCHES_KEPT = 1024
 
@@ -52,12 +53,18 @@ class Cuda(Runner):
         self.buffers = [place for place, index in enumerate(self.declared) if parameters[index].space]
 
     def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
-        return partial(self._repeat, _sizes(range_), otherwise)
+        replays = Replays(self.binder, self.buffers)
+        return replays.launcher(partial(self._repeat, _sizes(range_), replays, otherwise))
 
     def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
-        return lambda *arguments: self._repeat(arguments[-1], otherwise, *arguments[:-1])
+        def launch(*arguments: Any) -> None:
+            return self._repeat(arguments[-1], None, otherwise, *arguments[:-1])
 
-    def _repeat(self, sizes: tuple[int, ...], otherwise: Launch, /, *arguments: Any, **keywords: Any) -> None:
+        return launch
+
+    def _repeat(
+        self, sizes: tuple[int, ...], replays: Replays | None, otherwise: Launch, /, *arguments: Any, **keywords: Any
+    ) -> None:
         try:
             key, addresses, owners = _glance(arguments, self.buffers, sizes, keywords)
             known = self.prepared.get(key) if len(arguments) == len(self.declared) else None
@@ -65,6 +72,8 @@ class Cuda(Runner):
             known = None
         if not (known and known.repeat(arguments, addresses, owners)):
             return otherwise(*arguments, **keywords)
+        if replays and not owners:
+            replays.add(known, arguments, keywords)
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         stand_ins, signature = StandIns(arguments), self.definition.signature
@@ -238,7 +247,8 @@ class Cuda(Runner):
         for (one, start, end, writes), (other, first, last, also_writes) in combinations(spans, 2):
             low, high, apart = start - last, end - first, addresses[other] - addresses[one]
             if writes or also_writes:
-                prepared.pairs.append((one, other, low, high, apart if low < apart < high else None))
+                ends = (apart - 1, apart + 1) if low < apart < high else (low, high)
+                prepared.pairs.append((one, other, *ends, low < apart < high))
         for place, index in enumerate(self.declared):
             if place not in self.buffers:
                 prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index)))

@@ -13,6 +13,7 @@ from ..core.gpu_arrays import DEFAULT_STREAM, Stream
 from ..core.settling import Value
 from . import driver
 from .devices import Device, Function
+from .native_replay import BUFFER_POINTER, BUFFER_SIZE, END
 
 _CODES_KEPT = 64
 _UNCHANGING = int, float, np.number
@@ -41,8 +42,8 @@ class Scalar(NamedTuple):
 class Prepared:
     """Owns the words that the kernel is given. `choose` gives the code for some values, or raises their fault.
 
-    `arrays` has the word of each array's address, with how far that is from the address of the argument. `pairs` says
-    how far apart two arguments may be: outside the range, or just as far as they were if they overlapped.
+    `arrays` has the word of each array's address, with how far that is from the address of the argument. `pairs` has
+    two arguments, a range, and whether the distance between them must be within it, for them to overlap as they did.
     """
 
     def __init__(
@@ -57,8 +58,9 @@ class Prepared:
         firsts = abi.first_words(None if isinstance(value, int) else len(value) for value in values)
         *self.firsts, self.status_word = (first - abi.HEADER_WORDS for first in firsts)
         self.words: Any = (ctypes.c_uint64 * (self.status_word + 1 + len(GEOMETRY)))()
-        start = ctypes.addressof(self.words)
-        self._places = (ctypes.c_uint64 * len(self.words))(*range(start, start + ctypes.sizeof(self.words), 8))
+        self._size = ctypes.c_size_t(ctypes.sizeof(self.words))
+        extra = BUFFER_POINTER, ctypes.addressof(self.words), BUFFER_SIZE, ctypes.addressof(self._size), END
+        self._extra = (ctypes.c_uint64 * len(extra))(*extra)
         self.local_bytes = 0
         for index, (first, value) in enumerate(zip(self.firsts, values, strict=True)):
             self._set(index, value)
@@ -66,14 +68,14 @@ class Prepared:
                 self.words[first] = self.local_bytes
                 self.local_bytes += -(-value // WIDEST_ACCESS) * WIDEST_ACCESS
         self.arrays: list[tuple[int, int, int]] = []
-        self.pairs: list[tuple[int, int, int, int, int | None]] = []
+        self.pairs: list[tuple[int, int, int, int, bool]] = []
         self.scalars: list[Scalar] = []
         self.streams: list[Stream] = []
         self.latest: dict[int, Any] = {}
         self._codes: dict[tuple[Value, ...], Code] = {}
         self._inputs: list[int] = []
         self._code: Code | None = None
-        self._lock, self._context, self._pointer = threading.Lock(), int(device.context), ctypes.addressof(self._places)
+        self._lock, self._context, self._pointer = threading.Lock(), int(device.context), ctypes.addressof(self._extra)
 
     def _set(self, index: int, value: Value) -> None:
         self.values[index], first = value, self.firsts[index]
@@ -84,9 +86,8 @@ class Prepared:
 
     def repeat(self, arguments: Sequence[Any], addresses: Sequence[int], owners: Sequence[Any]) -> bool:
         """Launch again. Return False if the arguments need a closer look, and nothing was done."""
-        for one, other, low, high, distance in self.pairs:
-            apart = addresses[other] - addresses[one]
-            if (low < apart < high) if distance is None else apart != distance:
+        for one, other, low, high, is_within in self.pairs:
+            if (low < addresses[other] - addresses[one] < high) != is_within:
                 return False
         with self._lock:
             words, latest = self.words, self.latest
@@ -104,6 +105,13 @@ class Prepared:
                 words[word] = addresses[number] + shift
             self.launch(owners)
         return True
+
+    def latest_launch(self) -> tuple[Code, tuple[Value, ...], Any] | None:
+        """Return its code, the values that chose that and a copy of its words, if it was one call on one stream."""
+        with self._lock:
+            if not self._code or len(self._code.launches) > 1 or len(self.streams) > 1:
+                return None
+            return self._code, self._key(), type(self.words).from_buffer_copy(self.words)
 
     def stream(self, position: int = 0) -> int:
         source = self.streams[position]
@@ -154,15 +162,14 @@ class Prepared:
     def _start(self, code: Code, stream: int, status: int) -> None:
         (function, launches, sites, _), words, device, tag = code, self.words, self.device, 0
         if sites:
-            words[self.status_word] = status or next(device.slots)
-            if not status:
-                tag, device.may_have_faults = function.tag(self.work_dim) << 32, True
+            words[self.status_word] = status or device.next_status()
+            tag = 0 if status else function.tag(self.work_dim) << 32
         if stream != DEFAULT_STREAM and not function.is_captured and device.is_capturing(stream):
             function.is_captured, device.captured[id(function)] = True, function
         for shape, geometry in launches:
             if len(launches) > 1:
                 words[self.status_word + 1 :] = geometry
             words[-1] = geometry[-1] | tag
-            (result,) = device.api.cuLaunchKernel(function.handle, *shape, self.local_bytes, stream, self._pointer, 0)
+            (result,) = device.api.cuLaunchKernel(function.handle, *shape, self.local_bytes, stream, 0, self._pointer)
             if result:
                 raise driver.failure("cuLaunchKernel", result)

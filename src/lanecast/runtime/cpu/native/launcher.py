@@ -205,6 +205,12 @@ def take_vector(known: Known, slot: Slot, thing: int, place: int) -> int:
     return 1
 
 
+def take_value(known: Known, slot: Slot, thing: int, place: int) -> int:
+    if slot.lanes > 1:
+        return take_vector(known, slot, thing, place)
+    return take_number(known, slot, thing, place)
+
+
 def take_struct(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
     """The kernel gets a copy, since the struct may be an element of an array that it writes."""
     if not (type_of(thing) in (known.void_type, known.array_type) and has_dtype(known, thing, slot.other_dtype)):
@@ -243,10 +249,8 @@ def take(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> in
         return take_local(known, slot, thing, place)
     if slot.kind == STRUCT:
         return take_struct(known, slot, thing, view, place)
-    if slot.kind > LOCAL and slot.lanes > 1:
-        return take_vector(known, slot, thing, place)
     if slot.kind > LOCAL:
-        return take_number(known, slot, thing, place)
+        return take_value(known, slot, thing, place)
     if slot.kind == UNUSUAL:
         return 0
     return take_array(known, slot, thing, view, place)

@@ -3,7 +3,7 @@
 If no CPU looks idle, Linux wakes a thread beside the one that woke it, and can leave both there for many launches.
 """
 
-from .words import Record, call_system, peek, poke, stack
+from .words import Record, call_pointer, peek, poke, stack
 
 MASK_WORDS = 16  # The C library's set of CPUs.
 
@@ -19,7 +19,7 @@ class Placement(Record):
 
 def note_callers_cpu(placement: Placement) -> None:
     if placement.sched_getcpu:
-        placement.callers_cpu = call_system(placement.sched_getcpu, 0, 0, 0)
+        placement.callers_cpu = call_pointer(placement.sched_getcpu)
 
 
 def leave_callers_cpu(placement: Placement) -> None:
@@ -28,13 +28,13 @@ def leave_callers_cpu(placement: Placement) -> None:
     allowed = stack(MASK_WORDS)
     if not placement.sched_getcpu or cpu < 0 or cpu >= 64 * MASK_WORDS:
         return
-    if call_system(placement.sched_getcpu, 0, 0, 0) != cpu:
+    if call_pointer(placement.sched_getcpu) != cpu:
         return
-    if call_system(placement.sched_getaffinity, 0, 8 * MASK_WORDS, allowed):
+    if call_pointer(placement.sched_getaffinity, 0, 8 * MASK_WORDS, allowed):
         return
     place = allowed + 8 * (cpu // 64)
     word = peek(place)
     poke(place, word - (word & 1 << cpu % 64))
-    if not call_system(placement.sched_setaffinity, 0, 8 * MASK_WORDS, allowed):
+    if not call_pointer(placement.sched_setaffinity, 0, 8 * MASK_WORDS, allowed):
         poke(place, word)
-        call_system(placement.sched_setaffinity, 0, 8 * MASK_WORDS, allowed)
+        call_pointer(placement.sched_setaffinity, 0, 8 * MASK_WORDS, allowed)

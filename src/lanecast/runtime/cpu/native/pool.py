@@ -24,7 +24,7 @@ from .words import (
     Record,
     address,
     atomic_add,
-    call_kernel,
+    call_pointer,
     compare_and_swap,
     load_float_mode,
     pause,
@@ -130,7 +130,7 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
             begin = atomic_add(job.shares + LINE * owner, job.chunk)
             if begin >= end:
                 break
-            outcome = call_kernel(job.entry, job.block, begin, min(begin + job.chunk, end), scratch, address(status))
+            outcome = call_pointer(job.entry, job.block, begin, min(begin + job.chunk, end), scratch, address(status))
             if outcome == FAULTED and compare_and_swap(address(job.state), RUNNING, FAULT):
                 memcpy(job.fault, address(status), 8 * FAULT_WORDS)
             if job.chunk == job.largest_chunk:

@@ -15,7 +15,7 @@ _OPERATORS = {
 _PREDICATES = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge"}
 _C_TYPES = {"Int32": "i32", "Double": "double", "None": "void"}
 
-# Each line of a primitive may use the operands, and `_` for the result of the line before.
+# Each line of a primitive may use the operands, `rest` for all but the first, and `_` for the line before.
 _POINTER = "inttoptr i64 {0} to ptr"
 _PRIMITIVES = {
     "peek": [_POINTER, "load atomic i64, ptr {_} acquire, align 8"],
@@ -28,10 +28,8 @@ _PRIMITIVES = {
         "extractvalue {{i64, i1}} {_}, 1",
         "zext i1 {_} to i64",
     ],
-    "call_kernel": [_POINTER, "call i32 {_}(i64 {1}, i64 {2}, i64 {3}, i64 {4}, i64 {5})", "sext i32 {_} to i64"],
-    "call_pointer": [_POINTER, "call i32 {_}(i64 {1}, i64 {2})", "sext i32 {_} to i64"],
-    "call_for_object": [_POINTER, "call i64 {_}(i64 {1}, i64 {2}, i64 {3}, i64 {4})"],
-    "call_system": [_POINTER, "call i32 {_}(i64 {1}, i64 {2}, i64 {3})", "sext i32 {_} to i64"],
+    "call_pointer": [_POINTER, "call i32 {_}({rest})", "sext i32 {_} to i64"],
+    "call_for_object": [_POINTER, "call i64 {_}({rest})"],
     "to_single": [
         "bitcast i64 {0} to double",
         "fptrunc double {_} to float",
@@ -45,12 +43,12 @@ _PRIMITIVES = {
 
 def translate(modules: list[ModuleType], cpu_primitives: dict[str, list[str]], entries: Collection[str] = ()) -> str:
     """If some functions are named as `entries`, only those can be called from outside, and all calls are inlined."""
-    definitions = {
-        node.name: (node, vars(module))
-        for module in modules
-        for node in ast.parse(inspect.getsource(module)).body
-        if isinstance(node, ast.FunctionDef)
-    }
+    definitions: dict[str, tuple[ast.FunctionDef, dict[str, Any]]] = {}
+    for module in modules:
+        for node in ast.parse(inspect.getsource(module)).body:
+            if isinstance(node, ast.FunctionDef):
+                assert node.name not in definitions, f"the modules share one space of names, and have two {node.name}"
+                definitions[node.name] = node, vars(module)
     functions = {name: node for name, (node, _) in definitions.items()}
     primitives = _PRIMITIVES | cpu_primitives
     return "\n".join(_Function(*pair, functions, primitives).text(entries) for pair in definitions.values())
@@ -108,9 +106,9 @@ class _Function:
         return name
 
     def primitive(self, name: str, *operands: str) -> str:
-        results = ["", ""]
+        results, rest = ["", ""], ", ".join(f"i64 {operand}" for operand in operands[1:])
         for line in self.primitives[name]:
-            results.append(self.emit(line.format(*operands, _=results[-1], __=results[-2])))
+            results.append(self.emit(line.format(*operands, rest=rest, _=results[-1], __=results[-2])))
         return results[-1]
 
     def assign(self, name: str, value: str, record: Any = None) -> None:

@@ -41,7 +41,7 @@ from .views import (
     view_of_tensor,
 )
 from .watches import all_hold
-from .words import Record, address, call_for_object, call_kernel, peek, poke, stack
+from .words import Record, address, call_for_object, call_pointer, peek, poke, stack
 
 # The tuple in the callable's one slot. Each of the calls is a tuple too, and starts with its `SmallCall`'s address.
 KNOWN, GENERAL, CALLS = range(3)
@@ -237,7 +237,7 @@ def run_once(call: SmallCall, block: int, size: int) -> int:
         poke(block + 8 * GLOBAL_SIZE, size)
     status = stack(STATUS_WORDS)
     poke(status + 8 * POLL_WORD, address(give_up))
-    if call_kernel(call.entry, block, 0, units, stack(SCRATCH_WORDS), status) == DONE:
+    if call_pointer(call.entry, block, 0, units, stack(SCRATCH_WORDS), status) == DONE:
         return 1
     return 0
 

@@ -67,20 +67,12 @@ def compare_and_swap(address: int, expected: int, word: int) -> int:
     """Write a word if it is as expected, and return whether it was."""
 
 
-def call_kernel(entry: int, block: int, begin: int, end: int, scratch: int, status: int) -> int:
-    """Call compiled code."""
+def call_pointer(function: int, *arguments: object) -> int:
+    """Call a C function that takes integers or pointers, and returns an `int`."""
 
 
-def call_pointer(function: int, first: object, second: object) -> int:
-    """Call a C function that takes two pointers and returns an `int`."""
-
-
-def call_for_object(function: int, first: int, second: int, third: int, fourth: int) -> int:
-    """Call a C function that takes four integers or pointers, and returns a pointer."""
-
-
-def call_system(function: int, first: int, second: int, third: int) -> int:
-    """Call a C function that takes up to three integers or pointers and returns an `int`."""
+def call_for_object(function: int, *arguments: object) -> int:
+    """Call a C function that takes integers or pointers, and returns a pointer."""
 
 
 def to_single(double: int) -> int:
