@@ -117,7 +117,7 @@ def test_a_replay_notices_other_keywords_faults_and_graphs(cupy):
     lc.synchronize()
     kernel[2](wrong := cupy.put(numbers(0, 0, 7)), 2, local_size=1)
     cupy.get(wrong)
-    with pytest.raises(lc.BoundsError, match="index [78] "):
+    with pytest.raises(lc.BoundsError, match=r"index [78] "):
         kernel[2](y, 2, local_size=1)
     with cupy.on_stream(DRIVER.new_stream()) as stream, DRIVER.capturing(stream):
         kernel[2](y, 2, local_size=1)

@@ -109,7 +109,7 @@ def native_function(name: str) -> int:
 
 
 @once
-def _method(name: str, native_code: Callable[[], Any]) -> Any:
+def _method(name: str, native_code: Callable[[], Any] = _native_code) -> Any:
     return _immortal(_Method(name.encode(), native_code().addresses[name], _FAST_CALL_WITH_KEYWORDS, None))
 
 
