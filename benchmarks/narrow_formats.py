@@ -13,6 +13,7 @@ from pathlib import Path
 import gguf
 import ml_dtypes
 import numpy as np
+from python_api import best
 from timing import in_turns, use_threads
 
 import lanecast as lc
@@ -25,10 +26,13 @@ SIZES = 1024, 1 << 24
 
 def report(title: str, size: int, calls: dict) -> None:
     calls["lanecast"]()
-    times = in_turns(calls, seconds=0.3 if size > 1 << 20 else 0.03, turns=3)
+    if size > 1 << 20:
+        times = in_turns(calls, seconds=0.3, turns=3)
+    else:  # Reading the clock takes as long as one call, so many are timed together.
+        times = dict(zip(calls, best(list(calls.values()), seconds=0.1), strict=True))
     own = times.pop("lanecast")
-    rivals = "".join(f"  {name} {time:10.1f} ({time / own:5.1f} times)" for name, time in times.items())
-    print(f"{title:28}{size:10}  lanecast {own:8.1f} µs{rivals}", flush=True)
+    rivals = "".join(f"  {name} {time:10.2f} ({time / own:5.1f} times)" for name, time in times.items())
+    print(f"{title:28}{size:10}  lanecast {own:8.2f} µs{rivals}", flush=True)
 
 
 def main() -> None:

@@ -7,9 +7,10 @@ from ..analysis import memory
 from ..analysis.affine import Steps
 from ..analysis.own_rows import is_x
 from ..ir import ACCESSES, Buffer, Kernel, walk
+from .stream_parts import walk_in_parts
 
 # A launch is compiled knowing the largest of these lengths that its rows reach.
-ROW_CLASSES = (1 << 22, 1 << 24)
+ROW_CLASSES = (1 << 22, 1 << 23, 1 << 24, 1 << 25)
 _WIDEST_ELEMENT = 64
 
 
@@ -28,6 +29,7 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: 
     read = {op.args[0].attr for op in walk(legal.function.body) if op.name in ACCESSES and op.name != "store"}
     for buffer, stride in strides.items():
         buffer.is_streamed = buffer.frozen or (buffer.apart and filled[buffer] == stride and buffer not in read)
+    walk_in_parts(legal.function, {stride for buffer, stride in strides.items() if buffer.is_streamed})
 
 
 def mark_inputs(legal: Kernel) -> None:

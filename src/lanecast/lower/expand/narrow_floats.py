@@ -40,7 +40,7 @@ def encode_in_words(b: Expander, op: Op, x: Op) -> Op:
     overflows = not saturate and format.specials != "none"
     limited = _limited(b, format, size, format.largest + overflows, format.nan(False, saturate))
     if mode == "rte" and format.fraction_bits and _has_float_lanes(b, x):
-        magnitude = _round_by_adding(b, format, limited)
+        magnitude = _round_with_dot(b, format, limited) or _round_by_adding(b, format, limited)
     else:
         magnitude = _round_by_shifting(b, format, limited, negative, mode)
     if overflows and mode in ("rtz", "rtp", "rtn"):  # A finite number that is rounded inward stays finite.
@@ -81,6 +81,21 @@ def _round_by_adding(b: Expander, format: FloatFormat, size: Op) -> Op:
     in_both_places = b.mul(b.max(b.shr(size, _FRACTION), least), 1 << _FRACTION | 1 << format.fraction_bits)
     rounder = b.add(in_both_places, (gap << _FRACTION) - (least << format.fraction_bits))
     return b.and_(as_bits(b, b.add(b.astype(size, floats), b.astype(rounder, floats))), U8.max)
+
+
+def _round_with_dot(b: Expander, format: FloatFormat, size: Op) -> Op | None:
+    """Round as `_round_by_adding` does, in fewer steps: a `dot` joins the sum's own exponent to its low bits."""
+    gap, least, floats = _FRACTION - format.fraction_bits, format.least_exponent + _BIAS, size.type.with_lane(F32)
+    halves, spare_bits = I16.vector(2 * size.type.lanes), _FRACTION - 16 - format.fraction_bits
+    weights = const(halves, [1 << spare_bits, 1] * size.type.lanes)
+    if ("fma", F32) in b.target.lacks or not b.has("dot", size.type, (weights, weights)):
+        return None
+    power = b.astype(b.max(b.and_(size, _INFINITY), least << _FRACTION), floats)
+    # The factor's low half takes away the exponent's bias.
+    factor = _bits_of(2.0**gap) | U16.wrap(-(least + gap << format.fraction_bits))
+    total = b.emit("fma", floats, (power, const(floats, [factor] * floats.lanes), b.astype(size, floats)))
+    scaled = b.emit("dot", size.type, (b.astype(total, halves), weights))
+    return b.shr(b.convert(scaled, I16, saturate=True), spare_bits)
 
 
 def _round_by_shifting(b: Expander, format: FloatFormat, size: Op, negative: Op, mode: str) -> Op:
