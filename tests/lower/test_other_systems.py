@@ -20,6 +20,7 @@ kernel void k(global long *l, global ulong *u, global _Sat long _Accum *a, globa
     l[i] = div_fix_sat_rte(l[i], l[0], 40) + mad_sat(l[i], l[1], l[2]) + h[i];
     u[i] = div_fix(u[i], u[0], 64);
     a[i] = a[i] / a[0] * l[i] + a[i] / l[i] + (long _Accum)d[i] + (long _Accum)h[i];
+    while (u[i] & 1) u[i] = u[i] * 3 + u[0];  // A long loop calls the host.
     h[i] = h[i] * (half)d[i] / u[i] + (half)a[i];
 }"""
 

@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import lanecast as lc
 
 SCRIPT = """
 import math, resource, signal, sys, threading, time
@@ -39,3 +42,23 @@ WORK = {
 def test_ctrl_c_stops(name):
     done = subprocess.run([sys.executable, "-c", SCRIPT, *WORK[name]], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("stopped\n", "")
+
+
+POWERS = """kernel void k(global uint *x, int n) {
+    uint base = x[get_global_id(0)], power = 1;
+    for (int k = 0; k < n; k++) power *= base;
+    x[get_global_id(0)] = power;
+}"""
+
+
+def test_a_loops_vectors_outlive_the_questions_about_ctrl_c():
+    x, trips = np.arange(3, 259, 2, dtype=np.uint32), 5_000_001
+    expected = [pow(base, trips, 1 << 32) for base in x.tolist()]
+    lc.Program(POWERS).k[len(x)](x, trips)
+    assert x.tolist() == expected
+
+
+@pytest.mark.parametrize(("target", "register"), [("sse4", "xmm15"), ("avx2", "ymm15"), ("avx512", "zmm31")])
+def test_the_question_keeps_whole_vectors(target, register):
+    question = lc.Program(POWERS, target=target).k.asm().partition(".poll:")[2]
+    assert register in question and "vzeroupper" not in question

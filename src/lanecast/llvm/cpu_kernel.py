@@ -42,7 +42,7 @@ _READ_AHEAD_BYTES, _READ_AHEAD_ALONE = 1024, 4096  # An input that is the only o
 _FIRMWARE_ALIGNMENT, _TAPS_REMEMBERED = 8, 16
 _MOST_LINES_OPTIMISED, _LONGEST_BLOCK_OPTIMISED, _DEEPEST_LOOP_OPTIMISED = 50_000, 8000, 48
 _ALIGNED_LOOP = '!9 = distinct !{{!9, !{{!"llvm.loop.align", i32 {}}}}}'
-_POLL = """define internal {0}(ptr %status) nounwind noinline {{
+_POLL = """define internal {0} nounwind noinline {{
   %place = getelementptr i8, ptr %status, i64 {1}
   %poll = load ptr, ptr %place, align 8
   %is_absent = icmp eq ptr %poll, null
@@ -115,7 +115,8 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
 
 def _poll_function(target: Target, symbol: str) -> str:
     """On a host it keeps the caller's registers, so a loop that polls need not hold its values in memory."""
-    return "preserve_mostcc " * (target.triple.partition("-")[0] in HOSTS) + f"i64 @{symbol}.poll"
+    head, host = f"i64 @{symbol}.poll(ptr %status)", HOSTS.get(target.triple.partition("-")[0])
+    return host.keeps_registers.format(head, target.features and f"{target.features},") if host else head
 
 
 def _effort(writer: "_CpuWriter") -> str:
@@ -382,7 +383,7 @@ class _CpuWriter(FunctionWriter):
 
     def write_poll(self, _op: Op) -> None:
         stop, go_on, self.has_polled = self.fresh("stop"), self.fresh("go_on"), True
-        answer = self.named(f"call {_poll_function(self.target, self.symbol)}(ptr %status) cold")
+        answer = self.named(f"call {_poll_function(self.target, self.symbol)} cold")
         self.line(f"br i1 {self.named(f'icmp eq i64 {answer}, 0')}, label %{go_on}, label %{stop}")
         self.begin(stop)
         self.line(f"ret i32 {abi.STOPPED}")

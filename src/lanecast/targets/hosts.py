@@ -1,6 +1,6 @@
-"""The few instructions of the launcher and the thread pool that differ between CPUs.
+"""The little of the launcher, the thread pool and a kernel's calls to them that differs between CPUs.
 
-`native/words.py` says what each does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
+`native/words.py` says what each primitive does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
 is the result of the line before, and `{__}` that of the line before that.
 """
 
@@ -10,11 +10,16 @@ _AT = "inttoptr i64 {0} to ptr"
 
 
 class Host(NamedTuple):
-    """`float_control` masks the bits of the float mode that affect results. IEEE 754 needs them as `exact_floats`."""
+    """`float_control` masks the bits of the float mode that affect results. IEEE 754 needs them as `exact_floats`.
+
+    `keeps_registers` is how LLVM spells a function that leaves its caller's registers, vectors too, as they were. It
+    takes the function's result, name and parameters, and the target's features, each with a comma after it.
+    """
 
     primitives: dict[str, list[str]]
     float_control: int
     exact_floats: int
+    keeps_registers: str
 
 
 HOSTS = {
@@ -26,6 +31,8 @@ HOSTS = {
         },
         float_control=0xFFC0,
         exact_floats=0x1F80,
+        # Left to itself, LLVM would clear the upper halves of the vectors just after it has restored them.
+        keeps_registers='{0} "no_caller_saved_registers" "target-features"="{1}-vzeroupper"',
     ),
     "aarch64": Host(
         {
@@ -35,5 +42,6 @@ HOSTS = {
         },
         float_control=0x7FFFFFF,
         exact_floats=0,
+        keeps_registers="preserve_allcc {0}",
     ),
 }
