@@ -123,6 +123,7 @@ def test_views_are_checked():
         ("a[0] = a[0, ::-1]", lc.CheckError, "overlap"),
         ("a[0, 0] = a[0, :: a[0, 0]][0]", lc.CheckError, "step of a slice"),
         ("a[0] = a[1] + 1", lc.CompileError, "loop over its elements"),
+        ("a[0, 0] = np.abs(a[1]).max()", lc.CompileError, "loop over its elements"),
     ]:
         with pytest.raises(kind, match=words):
             kernel("a: lc.Array[lc.i32]", f"assert a.shape[1] > 0\n{body}")[1](a)

@@ -93,6 +93,7 @@ def test_packed_weights_multiply_as_integers():
         ("f.view(lc.i4).view(lc.u8)", "is packed"),
         ("f.view(lc.i4).vload(0, lc.u32)", "is packed"),
         ("w = n if i else f.view(lc.i4)\nw[0] = 0", "packed view does not mix"),
+        ("lc.convert(f[i], 'int4')", "write lc.i4"),
         ("lc.atomic_xchg(f, 0, 1.0)", "an array of integers"),
     ],
 )
@@ -174,6 +175,8 @@ def test_out_must_hold_the_result():
 
 def test_the_name_int4_stays_a_vector():
     assert lc.vec_step("int4") == 4 and lc.vec_step(int4) == lc.vec_step("i4") == 1
+    with pytest.raises(TypeError, match=r"write lc\.u4"):
+        lc.convert(np.float32([1, 2]), "uint4")
 
 
 def test_the_memory_of_a_large_result_is_reused_only_once_every_view_is_gone():

@@ -158,6 +158,7 @@ def test_small_calls_run_no_python_and_still_see_changes():
         ("SAME.cumsum(a, keepdims=True)", TypeError, "keepdims"),
         ("SAME.sum(a, axis=0, out=a)", ValueError, "out has the shape"),
         ("SAME.sum(a, a)", TypeError, "too many"),
+        ("SAME.sum(a, 1)", TypeError, "axis= by name"),
         ("SAME.sum(3, axis=0)", TypeError, "needs an array"),
         ("SAME.sum(a > 0, axis=1, out=np.zeros(2, np.int8))", TypeError, "cannot hold every int64"),
         ("SAME.sum(a, dim=0)", TypeError, "no keyword 'dim'"),

@@ -139,7 +139,7 @@ class Operation:
         return self._on_targets[kind.target]
 
     @contextmanager
-    def mistakes_in_the_call(self) -> Iterator[None]:
+    def mistakes_in_the_call(self, hint_for_count: str | None = None) -> Iterator[None]:
         """An error that has no place in the source is about the operands."""
         try:
             yield
@@ -149,7 +149,8 @@ class Operation:
                 raise
             kind = ArgumentValueError if cause.code in ("range", "value") else ArgumentTypeError
             message = cause.message.removeprefix(f"{self.name}(): ")
-            raise kind(f"{self.name}: {message}" + f": {cause.hint}" * bool(cause.hint)) from None
+            hint = cause.hint or (hint_for_count if cause.code == "argument-count" else None)
+            raise kind(f"{self.name}: {message}" + f": {hint}" * bool(hint)) from None
 
     def check_wrapped(self, out: Any) -> None:
         if out is not None:

@@ -270,7 +270,8 @@ class _Launches:
 def python_function(thing: object, decorator: str) -> Function:
     if not isinstance(thing := without_numba(thing), FunctionType):
         message = f"{decorator} takes a Python function, not {type(thing).__name__}"
-        raise ArgumentTypeError(f"{message}; give options by name, as in target='neon'")
+        hint = "call it in a def or a lambda" if callable(thing) else "give options by name, as in target='neon'"
+        raise ArgumentTypeError(f"{message}; {hint}")
     return Function(thing)
 
 

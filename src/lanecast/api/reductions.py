@@ -234,7 +234,8 @@ class Reduction:
         if not terms or not terms.is_current():
             if terms:
                 self._plans = {}  # A constant has changed, and all code made for it can go.
-            with compiling(), self.operation.mistakes_in_the_call():
+            hint = f"{self.title} takes the function's operands, and then axis= by name"
+            with compiling(), self.operation.mistakes_in_the_call(hint):
                 from ..frontend.python import sweeps
 
                 call = self.operation.call_for(formals)._replace(cast_to=self._type)

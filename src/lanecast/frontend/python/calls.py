@@ -75,7 +75,7 @@ class Calls(Expressions):
             if type.lanes and len(arguments) == 1 and isinstance(arguments[0], Array):
                 arguments = self.items(arrays.with_length(b, arguments[0], type.lanes))
             return cast(b, type, arguments)
-        raise b.error("unsupported", f"kernels cannot call '{name}'", hints.FOR_CALLS.get(name.rpartition(".")[2]))
+        raise b.error("unsupported", f"kernels cannot call '{name}'", hints.for_call(name))
 
     def _bind(
         self, name: str, signature: inspect.Signature, arguments: Sequence[Value], keywords: Variables

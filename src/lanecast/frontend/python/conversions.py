@@ -11,7 +11,7 @@ from ...ir import Op, const, numbers
 from ...ir.narrow_formats import FloatFormat
 from .. import narrow_formats
 from ..lanes import reinterpret_bits
-from . import fixed_point, noting
+from . import fixed_point, hints, noting
 from .integers import DOUBLE_WHOLES, INT, contains
 from .interface import ITS_RANGE, PROOF
 from .kinds import (
@@ -28,11 +28,12 @@ from .kinds import (
 )
 from .mixed import each
 from .types import BOOL, F32, F64, I32, I64, NumberType
-from .values import Emitter, Mixed, Number, Operand, Value, describe, python_float, python_int
+from .values import Array, Emitter, Mixed, Number, Operand, Value, describe, python_float, python_int
 
 
 def refuse_as_number(b: Emitter, value: Value) -> Exception:
-    hint = "use its .value" if isinstance(value, Enum) else None
+    is_array = isinstance(value, Array) and bool(value.shape)
+    hint = hints.FOR_ARRAYS if is_array else "use its .value" if isinstance(value, Enum) else None
     return b.error("type", f"expected a number, not {describe(value)}", hint)
 
 

@@ -48,7 +48,8 @@ def _formal(function: Function, parameter: ast.arg) -> Formal:
     if (type := find_element(annotation)) and not type.fields:
         is_python = any(annotation is own for own in (int, float, bool, complex))
         return Formal(name, VALUE, type, is_python and type.lane.is_float, is_python=is_python)
-    span, hint = span_of(function.source, parameter), f"write '{name}: lc.Array[lc.f32]' or '{name}: lc.i32', say"
+    span = span_of(function.source, parameter)
+    hint = f"write '{name}: lc.Array' for an array, or a type such as int, float or lc.i32 for a number"
     problem = "has no type"
     if parameter.annotation:
         problem = f"has the annotation {annotation!r}, which is not a type of kernels"

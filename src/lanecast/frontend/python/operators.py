@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import arithmetic, comparisons, complex_numbers, powers
+from . import arithmetic, comparisons, complex_numbers, hints, powers
 from .conversions import as_op, truth
 from .kinds import type_of
 from .mixed import each
@@ -59,7 +59,7 @@ def _refuse(b: Emitter, symbol: str, *values: Value) -> Exception:
     if any(isinstance(value, Enum | Fraction) for value in values):
         hint = "use the member's .value" if any(isinstance(value, Enum) for value in values) else "use float(x)"
     if any(isinstance(value, Array) for value in values):
-        hint = "loop over its elements; for a sum of products, call .sum(a, b) of an lc.elementwise function"
+        hint = hints.FOR_ARRAYS
     return b.error("type", f"'{symbol}' does not take {' and '.join(map(describe, values))}", hint)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ... import builtins, ir
 from ...builtins import floats
 from ...ir import Op, Rounding
-from . import arithmetic, arrays, fixed_point, iteration, noting, powers, reductions, types, vectors
+from . import arithmetic, arrays, fixed_point, hints, iteration, noting, powers, reductions, types, vectors
 from .conversions import (
     adopt,
     coerce,
@@ -187,6 +187,9 @@ def _flag(value: Value) -> bool:
 
 @_primitive
 def _convert(b: Emitter, x: Value, to: Value, rounding: Value, saturate: Value, source: Value) -> Number:
+    if isinstance(to, str) and to in hints.NARROW_NAMESAKES and not lane_count(b, [operand(b, x)]):
+        hint = f"write {hints.NARROW_NAMESAKES[to]} for a narrow format, or lc.vec(T, n) to fill a vector"
+        raise b.error("type", f"'{to}' is the name of a vector in OpenCL C, but the operand is a scalar", hint)
     if source is not None:
         given = as_type(source)
         x = number(b, x) if isinstance(operand(b, x), Number) else coerce(b, x, given)

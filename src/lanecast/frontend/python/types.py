@@ -251,7 +251,9 @@ def element_dtype(type: NumberType) -> np.dtype[Any]:
 def as_type(thing: Any) -> NumberType:
     if type := find_type(thing):
         return type
-    examples = "lc.u8, np.float32, lc.fixed(24, 8), lc.vec(lc.u8, 3) or 'int32x8'"
+    if str(thing).endswith("_x2"):
+        raise ArgumentTypeError(f"{thing} has two elements in a byte: in a kernel, use a .view(T) of an array of bytes")
+    examples = "lc.u8, np.float32, lc.float8_e4m3fn, lc.fixed(24, 8), lc.vec(lc.u8, 3) or 'int32x8'"
     raise ArgumentTypeError(f"{thing!r} is not a type that kernels have; types are such as {examples}")
 
 
