@@ -164,13 +164,11 @@ def test_a_read_only_tensor_stays_so(copy):
         copy(X, Tensor(np.frombuffer(bytes(32), np.int32)))
 
 
-def test_a_tensor_that_is_negated_lazily_is_refused():
-    class Negated(Tensor):
-        def is_neg(self):
-            return True
-
-    with pytest.raises(lc.Error, match="resolve_neg"):
-        lc.add_sat(Negated(X), 1)
+@pytest.mark.parametrize("change", ["neg", "conj"])
+def test_a_tensor_that_is_changed_lazily_is_refused(change):
+    lazy = type("Lazy", (Tensor,), {f"is_{change}": lambda _: True})
+    with pytest.raises(lc.Error, match=f"resolve_{change}"):
+        lc.add_sat(lazy(X), 1)
 
 
 # Masks

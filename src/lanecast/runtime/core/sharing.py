@@ -55,6 +55,8 @@ def _unmasked(array: AnyArray) -> AnyArray:
 def _from_dlpack(tensor: Any) -> AnyArray:
     if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch exports such a view without its sign.
         raise ValueError("is negated lazily: pass x.resolve_neg(), and copy an output back")
+    if hasattr(tensor, "is_conj") and tensor.is_conj():
+        raise ValueError("is conjugated lazily: pass x.resolve_conj(), and copy an output back")
     library, _, name = str(getattr(tensor, "dtype", "")).partition(".")
     if name.endswith("_x2"):
         raise TypeError("is packed: pass x.view(torch.uint8), and take a view of that in the kernel")
