@@ -25,7 +25,7 @@ class _VectorLoop(NamedTuple):
 
 
 def walk_in_parts(function: Construct, strides: Collection[int]) -> None:
-    """Change the function in place. `strides` has the bytes that an index takes in each streamed buffer."""
+    """Change a function whose loops are all over work-items. `strides` has an item's bytes in each streamed buffer."""
     for outer in [op for op in walk([function]) if isinstance(op, Construct)]:
         for region in outer.regions:
             for found in [*filter(None, map(_as_vector_loop, region))]:

@@ -29,7 +29,8 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: 
     read = {op.args[0].attr for op in walk(legal.function.body) if op.name in ACCESSES and op.name != "store"}
     for buffer, stride in strides.items():
         buffer.is_streamed = buffer.frozen or (buffer.apart and filled[buffer] == stride and buffer not in read)
-    walk_in_parts(legal.function, {stride for buffer, stride in strides.items() if buffer.is_streamed})
+    if not any(op.name == "loop" for op in walk(scalar.function.body)):  # The source's own trips must keep their order.
+        walk_in_parts(legal.function, {stride for buffer, stride in strides.items() if buffer.is_streamed})
 
 
 def mark_inputs(legal: Kernel) -> None:
