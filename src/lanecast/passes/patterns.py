@@ -4,17 +4,22 @@ A pattern is an expression of operation names. A lower-case name stands for any 
 integer constant, and a number for itself; `name := ...` names an inner operation. Operands of commutative
 operations match in either order. A rule gets the builder, the operation and the names, and returns a replacement,
 or None where its conditions do not hold.
+
+Each pattern is translated into a line of Python when it is first needed, as that is several times faster to match.
 """
 
 import ast
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..ir import PURE, Builder, Op
+from ..lazy import cached_property
 
 Action = Callable[..., Op | None]
+_Matcher = Callable[[Builder, Op], Op | None]
 
 
 class _Node(NamedTuple):
@@ -52,27 +57,39 @@ def _variants(tree: ast.expr) -> Iterator[_Node]:
             yield _Node("const", number=ast.literal_eval(tree))
 
 
-def _match(node: _Node, op: Op, bound: dict[str, Any]) -> bool:
-    value: object = op
-    if node.kind:
-        if op.name != node.kind:
-            return False
-        if node.kind == "const":
-            value = op.constant
-            if value is None or op.type.is_float or (node.number is not None and value != op.type.wrap(node.number)):
-                return False
-        for operand, arg in zip(node.operands, op.args, strict=False):
-            if not _match(operand, arg, bound):
-                return False
-    return not node.name or bool(bound.setdefault(node.name, value) == value)
+@cache
+def _orders(pattern: str) -> list[_Node]:
+    return list(_variants(ast.parse(pattern, mode="eval").body))
+
+
+def _tests(node: _Node, op: str, bound: dict[str, str]) -> Iterator[str]:
+    """Yield what must be true of the expression `op`. `bound` gets an expression for each name in the pattern."""
+    value = f"{op}.constant" if node.kind == "const" else op
+    if node.kind == "const":
+        yield f"{value} is not None" if node.number is None else f"{value} == {op}.type.wrap({node.number})"
+        yield f"not {op}.type.is_float"
+    elif node.kind:
+        yield f"{op}.name == {node.kind!r}"
+    for index, operand in enumerate(node.operands):
+        yield from _tests(operand, f"{op}.args[{index}]", bound)
+    if node.name and bound.setdefault(node.name, value) != value:
+        yield f"{value} == {bound[node.name]}"
+
+
+@cache
+def _matcher(node: _Node, action: Action) -> _Matcher:
+    bound: dict[str, str] = {}
+    condition = " and ".join(_tests(node, "op", bound))
+    names = ", ".join(f"{name}={value}" for name, value in bound.items())
+    matcher: _Matcher = eval(f"lambda b, op: action(b, op, {names}) if {condition} else None", {"action": action})
+    return matcher
 
 
 class RuleSet:
     def __init__(self, *included: "RuleSet") -> None:
         self.rules: list[Rule] = [rule for rules in included for rule in rules.rules]
         self.hits: Counter[Rule] = Counter()
-        self._by_root: dict[str, list[tuple[_Node, Rule]]] = {}
-        self._by_shape: dict[tuple[str, ...], list[tuple[_Node, Rule]]] = {}
+        self._by_shape: dict[tuple[str, str, str], list[tuple[_Matcher, Rule]]] = {}
 
     def __call__(self, *patterns: str) -> Callable[[Action], Action]:
         def register(action: Action) -> Action:
@@ -81,29 +98,28 @@ class RuleSet:
 
         return register
 
-    def _candidates(self, shape: tuple[str, ...]) -> list[tuple[_Node, Rule]]:
-        root = shape[0]
-        if root not in self._by_root:
-            self._by_root[root] = [
-                (node, rule)
-                for rule in self.rules
-                if rule.pattern.partition("(")[0].rstrip("_") == root
-                for node in _variants(ast.parse(rule.pattern, mode="eval").body)
-            ]
+    @cached_property
+    def _by_root(self) -> dict[str, list[Rule]]:
+        found: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            found.setdefault(rule.pattern.partition("(")[0].rstrip("_"), []).append(rule)
+        return found
+
+    def _candidates(self, root: str, *operands: str) -> list[tuple[_Matcher, Rule]]:
         return [
-            (node, rule)
-            for node, rule in self._by_root[root]
-            if all(operand.kind in ("", name) for operand, name in zip(node.operands, shape[1:], strict=False))
+            (_matcher(node, rule.action), rule)
+            for rule in self._by_root.get(root, ())
+            for node in _orders(rule.pattern)
+            if all(operand.kind in ("", name) for operand, name in zip(node.operands, operands, strict=False))
         ]
 
     def apply(self, b: Builder, op: Op) -> Op | None:
-        shape = (op.name, *[arg.name for arg in op.args[:3]])
-        candidates = self._by_shape.get(shape)
-        if candidates is None:
-            candidates = self._by_shape[shape] = self._candidates(shape)
-        for node, rule in candidates:
-            bound: dict[str, Any] = {}
-            if _match(node, op, bound) and (replacement := rule.action(b, op, **bound)):
+        args = op.args
+        shape = op.name, args[0].name, args[1].name if len(args) > 1 else ""
+        if (candidates := self._by_shape.get(shape)) is None:
+            candidates = self._by_shape[shape] = self._candidates(*shape)
+        for matcher, rule in candidates:
+            if replacement := matcher(b, op):
                 self.hits[rule] += 1
                 return replacement
         return None
