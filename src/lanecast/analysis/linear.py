@@ -18,10 +18,10 @@ class Linear(NamedTuple):
     constant: int = 0
 
     def plus(self, other: Linear, factor: int = 1) -> Linear:
-        terms = dict(self.terms)
+        terms = self.terms.copy()
         for term, weight in other.terms.items():
-            terms[term] = terms.get(term, 0) + weight * factor
-            if not terms[term]:
+            terms[term] = total = terms.get(term, 0) + weight * factor
+            if not total:
                 del terms[term]
         return Linear(terms, self.constant + other.constant * factor)
 
@@ -76,7 +76,6 @@ def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -
     known = {} if known is None else known
     if op in known:
         return known[op]
-    form = Linear({op: 1})
     if op.constant is not None:
         form = Linear({}, op.constant)
     elif depth and (parts := ring_parts(op)):
@@ -88,6 +87,8 @@ def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -
         source = op.args[0].type
         inner = linear(op.args[0], known, depth - 1)
         form = inner if op.type.bits <= source.bits or source.holds(inner.range) else Linear({op.args[0]: 1})
+    else:
+        form = Linear({op: 1})
     known[op] = form
     return form
 

@@ -40,13 +40,18 @@ class Counter(NamedTuple):
 
 
 def counters(loop: Construct) -> list[Counter]:
-    edge, found = back_edge(loop), []
-    for guard in loop.body if edge else []:
-        if not isinstance(guard, Construct) or not is_guard(guard) or guard.args[0].name not in ("lt", "le"):
+    edge = back_edge(loop)
+    return counters_along(edge) if edge else []
+
+
+def counters_along(edge: Op) -> list[Counter]:
+    """Return the counters of the loop that has this `back_edge`."""
+    loop, found = edge.attr, []
+    for guard in loop.body:
+        if guard.name != "if" or (leaves_when := guard.args[0]).name not in ("lt", "le"):
             continue
-        leaves_when = guard.args[0]
         for side, param in enumerate(leaves_when.args):
-            if param.name == "param" and param.attr is loop and param.type.is_int and edge:
+            if param.name == "param" and param.attr is loop and param.type.is_int and is_guard(guard):
                 index = loop.params.index(param)
                 following = edge.args[index]
                 step = following.args[1].constant if following.name == "add" and following.args[0] is param else None

@@ -1,5 +1,6 @@
 """Value ranges: the least and greatest value of any lane. A result that may wrap gets its type's whole range."""
 
+import operator
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TypeVar
@@ -50,7 +51,13 @@ def cannot_wrap(op: Op, operands: Sequence[Range] | None = None) -> bool:
 
 
 def union(*ranges: Range) -> Range:
-    return min(low for low, _ in ranges), max(high for _, high in ranges)
+    lows, highs = zip(*ranges, strict=True)
+    return min(lows), max(highs)
+
+
+def overlap(a: Range, b: Range) -> Range:
+    """If they have no value in common, the result ends before it starts."""
+    return a[0] if a[0] > b[0] else b[0], a[1] if a[1] < b[1] else b[1]
 
 
 def _transfer(*names: str) -> Callable[[Transfer], Transfer]:
@@ -62,8 +69,11 @@ def _transfer(*names: str) -> Callable[[Transfer], Transfer]:
 
 
 def _corners(function: Callable[[int, int], int], a: Range, b: Range) -> Range:
-    values = function(a[0], b[0]), function(a[0], b[1]), function(a[1], b[0]), function(a[1], b[1])
-    return min(values), max(values)
+    values = [function(a[0], b[0]), function(a[1], b[0])]
+    if b[1] != b[0]:
+        values += function(a[0], b[1]), function(a[1], b[1])
+    values.sort()
+    return values[0], values[-1]
 
 
 def _counts(type: Type, n: Range) -> Range:
@@ -72,10 +82,10 @@ def _counts(type: Type, n: Range) -> Range:
 
 @_transfer("add", "add_sat")
 def _add(op: Op, a: Range, b: Range) -> Range:
-    low, high = a[0] + b[0], a[1] + b[1]
+    total = a[0] + b[0], a[1] + b[1]
     if op.name == "add" and op.args[0].name == op.args[1].name == "mul" and (blend := _blend(*op.args)):
-        return max(low, blend[0]), min(high, blend[1])
-    return low, high
+        return overlap(total, blend)
+    return total
 
 
 def _blend(first: Op, second: Op) -> Range | None:
@@ -102,7 +112,7 @@ def _sub(_op: Op, a: Range, b: Range) -> Range:
 
 @_transfer("mul")
 def _mul(op: Op, a: Range, b: Range) -> Range:
-    low, high = _corners(int.__mul__, a, b)
+    low, high = _corners(operator.mul, a, b)
     return max(low, 0) if op.args[0] is op.args[1] else low, high
 
 
@@ -132,12 +142,12 @@ def _rem(_op: Op, a: Range, b: Range) -> Range:
 
 @_transfer("min")
 def _min(_op: Op, a: Range, b: Range) -> Range:
-    return min(a[0], b[0]), min(a[1], b[1])
+    return a[0] if a[0] < b[0] else b[0], a[1] if a[1] < b[1] else b[1]
 
 
 @_transfer("max")
 def _max(_op: Op, a: Range, b: Range) -> Range:
-    return max(a[0], b[0]), max(a[1], b[1])
+    return a[0] if a[0] > b[0] else b[0], a[1] if a[1] > b[1] else b[1]
 
 
 @_transfer("abs")
@@ -174,12 +184,13 @@ def _and(op: Op, a: Range, b: Range) -> Range:
 
 @_transfer("shl", "shl_sat")
 def _shl(op: Op, a: Range, n: Range) -> Range:
-    return _corners(int.__lshift__, a, _counts(op.type, n))
+    return _corners(operator.lshift, a, _counts(op.type, n))
 
 
 @_transfer("shr", "shr_round")
 def _shr(op: Op, a: Range, n: Range) -> Range:
-    return _corners(lambda x, y: divide(x, 1 << y, op.attr.mode if op.attr else "rtn"), a, _counts(op.type, n))
+    shift = (lambda x, y: divide(x, 1 << y, op.attr.mode)) if op.attr else operator.rshift
+    return _corners(shift, a, _counts(op.type, n))
 
 
 @_transfer("halve")
@@ -193,8 +204,8 @@ def _bit_count(op: Op, _a: Range) -> Range:
 
 
 def _verdict(op: Op, always: bool, never: bool) -> Range:
-    true = op.type.wrap(-1)
-    return (true, true) if always else (0, 0) if never else (min(true, 0), max(true, 0))
+    true = -1 if op.type.min else op.type.max
+    return (true, true) if always else (0, 0) if never else (true, 0) if true < 0 else (0, true)
 
 
 @_transfer("lt")
@@ -236,7 +247,7 @@ def _native(op: Op, *operands: Range) -> Range | None:
         run, factors = 2, (op.args[1].type.with_bits(16).range,) * 2
     else:
         return None
-    (least, most), (low, high) = operands[0], _corners(int.__mul__, *factors)
+    (least, most), (low, high) = operands[0], _corners(operator.mul, *factors)
     return least + run * low, most + run * high
 
 

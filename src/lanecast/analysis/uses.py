@@ -37,9 +37,9 @@ def addressing(region: Region) -> set[Op]:
 
 
 def demanded_bits(function: Construct) -> dict[Op, int]:
-    """Return how many low bits of each value its users look at."""
+    """Return how many low bits of each vector its users look at."""
     demanded: dict[Op, int] = {}
-    for op in reversed(list(walk(function.body))):
+    for op in reversed([op for op in walk(function.body) if op.has_vectors]):
         bits, constant = demanded.get(op, 0), op.args[-1].constant if op.args else None
         needs = [arg.type.bits for arg in op.args]
         if op.type.is_int and op.type.is_vector:

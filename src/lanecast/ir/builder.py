@@ -1,7 +1,7 @@
 """The builder that both front ends and every pass make IR with. It folds constants, and nothing more."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ..diagnostics import NOWHERE, Span
@@ -238,15 +238,8 @@ class Builder:
         self.append(construct)
         return construct
 
-    @contextmanager
-    def inside(self, construct: Construct, region: int = 0) -> Iterator[None]:
-        outer, reachable = self.ops, self.reachable
-        self.ops = construct.regions[region]
-        try:
-            yield
-            (self.continue_ if construct.name == "loop" else self.exit)(construct)
-        finally:
-            self.ops, self.reachable = outer, reachable
+    def inside(self, construct: Construct, region: int = 0) -> AbstractContextManager[None]:
+        return Inside(self, construct, region)
 
     def close(self, construct: Construct) -> None:
         self.reachable = construct in self.exits
@@ -275,7 +268,7 @@ class Builder:
         branch = self.open("if", [condition], COLD if cold else None)
         with self.inside(branch, 0):
             yield branch
-        with self.inside(branch, 1):
+        with Inside(self, branch, 1):  # An empty arm needs nothing that a subclass keeps for a region.
             pass
         self.close(branch)
 
@@ -299,6 +292,26 @@ class Builder:
                 yield function
         finally:
             self.reachable = reachable
+
+
+class Inside:
+    """While this is entered, a builder fills one region of a construct."""
+
+    def __init__(self, builder: Builder, construct: Construct, region: int) -> None:
+        self.builder, self.construct, self.region = builder, construct, region
+
+    def __enter__(self) -> None:
+        b = self.builder
+        self.outer = b.ops, b.reachable
+        b.ops = self.construct.regions[self.region]
+
+    def __exit__(self, failure: object, _error: object, _traceback: object) -> None:
+        b = self.builder
+        try:
+            if b.reachable and not failure:
+                b.jump("continue" if self.construct.name == "loop" else "exit", self.construct)
+        finally:
+            b.ops, b.reachable = self.outer
 
 
 def _pair(a: Operand, b: Operand) -> tuple[Op, Op]:

@@ -30,9 +30,12 @@ LEAVES = frozenset({"const", "buffer", "size", "address", "argument", "item"})
 
 
 class Op:
-    """`attr` holds what is fixed at compile time; `range` bounds every lane of an integer value."""
+    """`attr` holds what is fixed at compile time; `range` bounds every lane of an integer value.
 
-    __slots__ = ("__weakref__", "args", "attr", "name", "range", "serial", "span", "type")
+    `constant` is the value of a constant whose lanes are all alike, and None for anything else.
+    """
+
+    __slots__ = ("__weakref__", "args", "attr", "constant", "name", "range", "serial", "span", "type")
 
     def __init__(
         self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None, span: Span = NOWHERE
@@ -43,15 +46,19 @@ class Op:
         self.attr = attr
         self.span = span
         self.range: Range = type.range
+        self.constant: int | None = None
         self.serial = next(_serial)
 
     def __repr__(self) -> str:
         return f"<{self.name} {self.type} #{self.serial}>"
 
     @property
-    def constant(self) -> int | None:
-        """The value of a constant whose lanes are all alike."""
-        return self.range[0] if self.name == "const" and self.range[0] == self.range[1] else None
+    def has_vectors(self) -> bool:
+        """Whether it makes a vector, or takes one."""
+        for arg in self.args:
+            if arg.type.is_vector:
+                return True
+        return self.type.is_vector
 
     @property
     def resizes(self) -> bool:
@@ -91,9 +98,24 @@ class Construct(Op):
         self.params[-1].range = range or type.range
         return self.params[-1]
 
-    def add_result(self, type: Type) -> Op:
+    def add_result(self, type: Type, range: Range | None = None) -> Op:
         self.results.append(Op("result", type, (), self, self.span))
+        self.results[-1].range = range or type.range
         return self.results[-1]
+
+    def discard(self) -> None:
+        """Free code that nothing will look at again. Jumps make cycles, which cost the garbage collector much more."""
+        for region in self.regions:
+            for op in region:
+                if isinstance(op, Construct):
+                    op.discard()
+        del self.regions, self.params, self.results
+
+    def replaced_by(self, new: Construct) -> Construct:
+        """Return what a pass has made of this function, which is discarded if that is a copy."""
+        if new is not self:
+            self.discard()
+        return new
 
 
 def walk(region: Region) -> Iterator[Op]:
@@ -309,13 +331,14 @@ _constants: WeakValueDictionary[tuple[Type, tuple[int, ...]], Op] = WeakValueDic
 def const_lanes(type: Type, lanes: tuple[int, ...]) -> Op:
     """Equal constants are one object, for as long as any code uses it."""
     op = Op("const", type, (), lanes)
-    op.range = (min(lanes), max(lanes))
+    low, high = op.range = min(lanes), max(lanes)
+    op.constant = low if low == high else None
     return _constants.setdefault((type, lanes), op)
 
 
 def const(type: Type, value: float | Sequence[int]) -> Op:
     """Return a number in every lane, wrapped or rounded to the type; or a sequence of raw lanes."""
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         return const_lanes(type, tuple([type.wrap(lane) for lane in value]))
     lane = numbers.from_float(type.lane, value) if type.is_float else type.wrap(int(value))
     return const_lanes(type, (lane,) * type.lanes)

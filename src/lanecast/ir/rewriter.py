@@ -23,10 +23,14 @@ class Rewriter(Builder):
         return self.map.get(old, old)
 
     def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
-        return tuple(map(self.value, old))
+        # No function is called more often than this, and a loop would take twice as long.
+        if len(old) == 2:
+            return self.value(old[0]), self.value(old[1])
+        return (self.value(old[0]),) if len(old) == 1 else tuple(map(self.value, old))
 
     def bind(self, old: Sequence[Op], new: Sequence[Op]) -> None:
-        self.map.update(zip(old, new, strict=True))
+        if old or new:
+            self.map.update(zip(old, new, strict=True))
 
     def run(self, function: Construct) -> Construct:
         self.span = function.span
@@ -72,8 +76,10 @@ class Rewriter(Builder):
             self.bind(op.results, self.call(op.attr, self.values(op.args)))
             return
         copy = self.map[op] = self.open(op.name, self.entering(op), op.attr)
-        self.bind(op.params, [copy.add_param(self.carried_as(param.type), param.range) for param in op.params])
-        self.bind(op.results, [copy.add_result(self.carried_as(result.type)) for result in op.results])
+        for param in op.params:
+            self.map[param] = copy.add_param(self.carried_as(param.type), param.range)
+        for result in op.results:
+            self.map[result] = copy.add_result(self.carried_as(result.type))
         for index, region in enumerate(op.regions):
             with self.inside(copy, index):
                 self.copy_region(region)

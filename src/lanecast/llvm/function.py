@@ -97,16 +97,15 @@ class FunctionWriter(Arithmetic, ABC):
 
     def region(self, region: Region) -> None:
         for position, op in enumerate(region):
-            if isinstance(op, Construct) and (
-                branch := self._branch_on_result(op, region[position + 1 : position + 3])
-            ):
-                self.arms[branch] = self.fresh("then"), self.fresh("else")
-                self.leads_to[op] = branch
             if op.name in PURE:
                 self.values[op] = self.pure(op, [self.value(arg) for arg in op.args])
-            elif isinstance(op, Construct) and (edge := self._edge_after(op, region[position + 1 : position + 3])):
-                return self._latch(op, edge)
             elif isinstance(op, Construct):
+                following = region[position + 1 : position + 3]
+                if branch := self._branch_on_result(op, following):
+                    self.arms[branch] = self.fresh("then"), self.fresh("else")
+                    self.leads_to[op] = branch
+                if edge := self._edge_after(op, following):
+                    return self._latch(op, edge)
                 self.construct(op, op.name)
             elif op.name in ("exit", "continue"):
                 self._jump(op.name, op.attr, op.args)

@@ -11,32 +11,28 @@ def remove_dead_code(function: Construct) -> Construct:
     jumps: dict[Op, list[Op]] = {}
     pending: list[Op] = [function, *function.results]
     _scan(function, parent, jumps, pending)
-    position = {
-        value: i
-        for label in jumps
-        if isinstance(label, Construct)
-        for group in (label.params, label.results)
-        for i, value in enumerate(group)
-    }
+    constructs = [label for label in jumps if isinstance(label, Construct)]
+    groups = [group for label in constructs for group in (label.params, label.results) if group]
+    position = {value: index for group in groups for index, value in enumerate(group)}
     live: set[Op] = set()
-    while pending:
-        op = pending.pop()
-        if op in live or not (op in parent or op in position or op is function):
-            continue  # Leaves and values from outside the function need nothing.
-        live.add(op)
-        if op.name in ("result", "param"):
-            kind = "exit" if op.name == "result" else "continue"
-            pending += [jump.args[position[op]] for jump in jumps[op.attr] if jump.name == kind]
-            pending += [op.attr, *(op.attr.args[position[op] : position[op] + 1] if kind == "continue" else ())]
+    for op in pending:
+        if op in live:
             continue
-        if op.name not in ("exit", "continue", "loop"):
-            pending += op.args
-        if isinstance(op, Construct):
+        live.add(op)
+        if op in position:
+            kind, index = "exit" if op.name == "result" else "continue", position[op]
+            pending += [jump.args[index] for jump in jumps[op.attr] if jump.name == kind]
+            pending += [op.attr, *(op.attr.args[index : index + 1] if kind == "continue" else ())]
+            continue
+        if op in jumps:
             pending += jumps[op]  # A construct that stays keeps every way out of it.
-        if op in parent:
+        if op in parent:  # Leaves and values from outside the function need nothing.
             pending.append(parent[op])
+            if op.name not in ("exit", "continue", "loop"):
+                pending += op.args
     live.update(function.params)
-    _sweep(function, live, jumps)
+    for construct in filter(live.__contains__, constructs):
+        _sweep(construct, live, jumps[construct])
     return function
 
 
@@ -72,15 +68,13 @@ def _kept(values: tuple[Op, ...] | Region, targets: Region, live: set[Op]) -> tu
     return tuple([value for value, target in zip(values, targets, strict=True) if target in live])
 
 
-def _sweep(construct: Construct, live: set[Op], jumps: dict[Op, list[Op]]) -> None:
-    for jump in jumps[construct]:
-        jump.args = _kept(jump.args, receivers(jump), live)
-    if construct.name == "loop":
-        construct.args = _kept(construct.args, construct.params, live)
-    construct.params = [param for param in construct.params if param in live]
-    construct.results = [result for result in construct.results if result in live]
+def _sweep(construct: Construct, live: set[Op], jumps: list[Op]) -> None:
+    if not live.issuperset(construct.params + construct.results):
+        for jump in jumps:
+            jump.args = _kept(jump.args, receivers(jump), live)
+        if construct.name == "loop":
+            construct.args = _kept(construct.args, construct.params, live)
+        construct.params = [param for param in construct.params if param in live]
+        construct.results = [result for result in construct.results if result in live]
     for region in construct.regions:
-        region[:] = [op for op in region if op in live]
-        for op in region:
-            if isinstance(op, Construct):
-                _sweep(op, live, jumps)
+        region[:] = filter(live.__contains__, region)

@@ -1,12 +1,12 @@
 """A rewriter that folds, applies rules and shares equal values as it builds, and tracks each value's range."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ..analysis import ranges
 from ..analysis.linear import known_factor
 from ..ir import PURE, WRITES, Buffer, Construct, Op, Range, Rewriter, Type, const, const_lanes, numbers
+from ..ir.builder import Inside
 from .patterns import RuleSet
 
 _NO_RULES = RuleSet()
@@ -37,7 +37,7 @@ class Numbering(Rewriter):
 
     def value(self, old: Op) -> Op:
         new = self.map.get(old, old)
-        if (fact := self.facts.get(new)) and fact[0] == fact[1]:
+        if new in self.facts and (fact := self.facts[new])[0] == fact[1]:
             return const(new.type, fact[0])
         return new
 
@@ -45,19 +45,19 @@ class Numbering(Rewriter):
         definition = PURE.get(name)
         if definition is None:
             return self._effect(Op(name, type, args, attr, self.span))
-        if folded := self.fold(name, type, args, attr):
+        if args[0].name == "const" and (folded := self.fold(name, type, args, attr)):
             return folded
         if definition.commutative and (args[0].name == "const" or (name, type, args[::-1], attr) in self.table):
             args = args[::-1]
         key = name, type, args, attr
-        if key not in self.table:
+        if (found := self.table.get(key)) is None:
             op = Op(name, type, args, attr, self.span)
             if type.is_int:
-                op.range = ranges.infer(op, [self.facts.get(arg, arg.range) for arg in args])
-            if op.range[0] == op.range[1]:
-                return const(type, op.range[0])
-            self.table[key] = self.improve(op) or self.append(op)
-        return self.table[key]
+                low, high = op.range = ranges.infer(op, [self.facts.get(arg, arg.range) for arg in args])
+                if low == high:
+                    return const(type, low)
+            found = self.table[key] = self.improve(op) or self.append(op)
+        return found
 
     def improve(self, op: Op) -> Op | None:
         """Return a better way to compute an operation that is about to be appended."""
@@ -75,16 +75,8 @@ class Numbering(Rewriter):
             op, earlier = self.replaced_facts.pop()
             self.facts[op] = earlier
 
-    @contextmanager
-    def inside(self, construct: Construct, region: int = 0) -> Iterator[None]:
-        mark = self.mark()
-        if construct.name == "loop":
-            self._write_everything()
-        with super().inside(construct, region):
-            if construct.name == "if":
-                self.assume(construct.args[0], not region)
-            yield
-        self.forget(mark)
+    def inside(self, construct: Construct, region: int = 0) -> AbstractContextManager[None]:
+        return _Scope(self, construct, region)
 
     def assume(self, condition: Op, truth: bool, depth: int = 4) -> None:
         self._tighten(condition, int(truth), int(truth))
@@ -100,7 +92,7 @@ class Numbering(Rewriter):
 
     def _tighten(self, op: Op, low: int, high: int) -> None:
         earlier = self.range_of(op)
-        low, high = max(low, earlier[0]), min(high, earlier[1])
+        low, high = ranges.overlap((low, high), earlier)
         if low <= high and op.name != "const":
             self.replaced_facts.append((op, earlier))
             self.facts[op] = low, high
@@ -112,10 +104,12 @@ class Numbering(Rewriter):
             return 0, 0
         return self.epochs.get(None, 0), self.epochs.get(_alias_class(buffer), 0)
 
-    def _write_everything(self) -> None:
+    def write_everything(self) -> None:
         self.epochs[None] = self.epochs.get(None, 0) + 1
 
     def _effect(self, op: Op) -> Op:
+        if op.name in ("exit", "continue"):
+            return self.append(op)
         if op.name in ("load", "store") and op.attr and op.args[0].name == "buffer":
             low, high = self.range_of(op.args[1])
             size = op.args[-1].type.size if op.name == "store" else op.type.size
@@ -132,7 +126,7 @@ class Numbering(Rewriter):
             self.epochs[alias_class] = self.epochs.get(alias_class, 0) + 1
         orders = op.name in ("barrier", "fence", "atomic", "intrinsic") or (op.name == "collective" and not op.args)
         if orders or (op.name in WRITES and op.args[0].name != "buffer"):
-            self._write_everything()
+            self.write_everything()
         if op.name == "store" and op.args[0].name == "buffer":
             self.table["load", op.args[2].type, op.args[:2], self._epoch(op.args[0])] = op.args[2]
         return self.append(op)
@@ -160,6 +154,46 @@ class Numbering(Rewriter):
         if key not in self.table:
             self.table[key] = self.append(op)
         return self.table[key]
+
+
+class VectorRewriter(Numbering):
+    """For passes that change only vectors, in code that has been simplified.
+
+    Most of that code is scalar. It is copied with the ranges that it has, and no rule is tried on it again.
+    """
+
+    def copy(self, op: Op) -> None:
+        if op.name not in PURE or op.has_vectors:
+            return super().copy(op)
+        args = self.values(op.args)
+        if args[0].name != op.args[0].name or args[-1].name != op.args[-1].name:
+            return super().copy(op)  # An operand is simpler than it was.
+        key = op.name, op.type, args, op.attr
+        if (new := self.table.get(key)) is None:
+            new = self.table[key] = self.append(Op(op.name, op.type, args, op.attr, op.span))
+            new.range = op.range
+        self.map[op] = new
+
+    def copy_construct(self, op: Construct) -> None:
+        super().copy_construct(op)
+        for result in op.results:
+            self.map[result].range = result.range
+
+
+class _Scope(Inside):
+    builder: Numbering
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self.mark = self.builder.mark()
+        if self.construct.name == "loop":
+            self.builder.write_everything()
+        elif self.construct.name == "if":
+            self.builder.assume(self.construct.args[0], not self.region)
+
+    def __exit__(self, failure: object, error: object, traceback: object) -> None:
+        super().__exit__(failure, error, traceback)
+        self.builder.forget(self.mark)
 
 
 def _alias_class(buffer: Op) -> object:

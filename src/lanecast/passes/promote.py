@@ -1,6 +1,6 @@
-"""Turns variables into SSA values."""
+"""Turns variables into SSA values. Other values keep their ranges."""
 
-from ..ir import Construct, Op, Region, Rewriter, Variable
+from ..ir import Construct, Op, Rewriter, Variable
 
 
 def promote_variables(function: Construct) -> Construct:
@@ -35,7 +35,10 @@ class _Promoter(Rewriter):
         if op.name == "set":
             self.current[op.attr] = args[0]
             return op
-        return self.emit(op.name, op.type, args, op.attr)
+        new = self.emit(op.name, op.type, args, op.attr)
+        if new.name != "const":
+            new.range = op.range
+        return new
 
     def copy_jump(self, op: Op) -> None:
         values = [*self.values(op.args), *(self.current[variable] for variable in self.carried.get(op.attr, ()))]
@@ -45,19 +48,18 @@ class _Promoter(Rewriter):
         carried = self.carried[op] = [variable for variable in self.assigned[op] if variable in self.current]
         entry = [self.current[variable] for variable in carried]
         copy = self.map[op] = self.open(op.name, [*self.values(op.args), *entry * (op.name == "loop")], op.attr)
-        self.bind(op.params, [copy.add_param(param.type, param.range) for param in op.params])
-        self.bind(op.results, [copy.add_result(result.type) for result in op.results])
+        for param in op.params:
+            self.map[param] = copy.add_param(param.type, param.range)
+        for result in op.results:
+            self.map[result] = copy.add_result(result.type, result.range)
         if op.name == "loop":
             entry = [copy.add_param(variable.type, variable.range) for variable in carried]
+        visible = len(self.current)
         for index, region in enumerate(op.regions):
             self.current.update(zip(carried, entry, strict=True))
-            self._copy_scoped(copy, index, region)
+            with self.inside(copy, index):
+                self.copy_region(region)
+            while len(self.current) > visible:
+                self.current.popitem()
         self.close(copy)
         self.current.update({variable: copy.add_result(variable.type) for variable in carried})
-
-    def _copy_scoped(self, copy: Construct, index: int, region: Region) -> None:
-        visible = len(self.current)
-        with self.inside(copy, index):
-            self.copy_region(region)
-        while len(self.current) > visible:
-            self.current.popitem()

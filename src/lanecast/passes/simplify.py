@@ -47,16 +47,9 @@ class Simplifier(Numbering):
 
     def copy_region(self, region: Region) -> None:
         """A block that is followed only by an exit with its results, as after inlining, needs no label of its own."""
-        block, last = region[-2:] if len(region) > 1 else (None, None)
-        is_tail = last and last.name == "exit" and last.attr.name in ("function", "block")
-        if not (
-            is_tail
-            and last
-            and isinstance(block, Construct)
-            and block.name == "block"
-            and last.args == tuple(block.results)
-        ):
+        if len(region) < 2 or not _is_tail_block(block := region[-2], last := region[-1]):
             return super().copy_region(region)
+        assert isinstance(block, Construct)
         super().copy_region(region[:-2])
         self.map[block] = self.value(last.attr)
         self.copy_region(block.body)
@@ -106,7 +99,7 @@ class Simplifier(Numbering):
 
     def _if(self, op: Construct, condition: Op) -> None:
         exits = self.jumps.get(op, [])
-        staying = next((arm for arm in (1, 0) if exits in ([], op.regions[arm][-1:])), None)
+        staying = 1 if exits in ([], op.regions[1][-1:]) else 0 if exits == op.regions[0][-1:] else None
         if staying is None:
             branch = self.map[op] = self.open("if", [condition], op.attr)
             for arm, region in enumerate(op.regions):
@@ -138,8 +131,7 @@ class Simplifier(Numbering):
             if len(set(values)) == 1 and (first.serial < new.serial or first.name == "const"):
                 self.map[result] = first
             else:
-                self.map[result] = new.add_result(result.type)
-                self.map[result].range = ranges.union(*(value.range for value in values))
+                self.map[result] = new.add_result(result.type, ranges.union(*[value.range for value in values]))
                 kept.append(values)
         for index, exit in enumerate(exits):
             exit.args = tuple([values[index] for values in kept])
@@ -188,7 +180,7 @@ class Simplifier(Numbering):
         for index, old in enumerate(op.params):
             is_constant = all(edge.args[index] in (old, op.args[index]) for edge in edges)
             self.map[old] = starts[index] if is_constant else params[index]
-        for counter in loops.counters(op):
+        for counter in loops.counters_along(edges[0]) if edges == op.body[-1:] else ():
             param = params[counter.position]
             low, high = self._counter_range(op, counter, starts[counter.position]) or param.range
             if max(low, param.range[0]) < min(high, param.range[1]):
@@ -240,6 +232,12 @@ class Simplifier(Numbering):
                 values = self.values(loop.body[-1].args)
         assert not self.reachable
         self.copies = outer
+
+
+def _is_tail_block(op: Op, jump: Op) -> bool:
+    if op.name != "block" or jump.name != "exit" or jump.attr.name not in ("function", "block"):
+        return False
+    return isinstance(op, Construct) and jump.args == tuple(op.results)
 
 
 def _is_crowded(loop: Construct) -> bool:

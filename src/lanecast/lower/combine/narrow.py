@@ -7,9 +7,10 @@ if the range of its values fits them, or if its users read only the low bits of 
 from ...analysis import ranges
 from ...analysis.uses import demanded_bits
 from ...analysis.widths import bits_for
-from ...ir import COMPARISONS, I32, MODULAR, Construct, Op, Type, const, int_type, walk
+from ...ir import COLD, COMPARISONS, I32, MODULAR, Construct, Op, Region, Type, const, int_type, walk
+from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import remove_dead_code
-from ...passes.simplify import Simplifier
+from ...passes.numbering import VectorRewriter
 
 _WIDTHS = (8, 16, 32, 64)
 # The low bits of these results depend only on the low bits of the operands.
@@ -20,16 +21,32 @@ _SLOW_ON_BYTES = frozenset({"mul", "shl", "div", "rem", "shr_round"})
 
 
 def narrow(function: Construct) -> Construct:
-    return remove_dead_code(_Narrower(demanded_bits(function), _ending_wide(function)).run(function))
+    ops = list(walk(function.body))
+    if not any(map(_may_narrow, ops)):
+        return function
+    return remove_dead_code(_Narrower(demanded_bits(function), _ending_wide(ops)).run(function))
 
 
-def _ending_wide(function: Construct) -> set[Op]:
-    """Return the values from which nothing narrower than 32 bits is made, and the masks for such values."""
-    ops, narrow_ends = list(walk(function.body)), set[Op]()
+def _may_narrow(op: Op) -> bool:
+    """Return whether an operation takes vectors of integers, and could gain if they had another width."""
+    if not op.type.is_vector or not op.args or not op.args[-1].type.is_int:
+        return False
+    if op.name == "gather" or (op.name == "convert" and op.type.is_float):
+        return op.args[-1].type.lane is not I32
+    return op.name == "shl" or (op.args[-1].type.bits > 8 and (op.name in _MODULAR or op.name in _ORDERED))
+
+
+def _ending_wide(ops: Region) -> set[Op]:
+    """Return the values from which nothing narrower than 32 bits is made, and the masks for such values.
+
+    What a rare branch makes does not count for the code outside it.
+    """
+    narrow_ends: set[Op] = set()
+    rare = {inner for op in ops if isinstance(op, Construct) and op.attr == COLD for inner in walk(op.body)}
     for op in reversed(ops):
         made = op.args[2] if op.name in ("store", "masked_store") else op
         if op in narrow_ends or op.name == "dot" or 1 < made.type.bits < I32.bits:
-            narrow_ends.update(op.args)
+            narrow_ends.update(rare.intersection(op.args) if op in rare else op.args)
     return set(ops) - narrow_ends
 
 
@@ -55,19 +72,21 @@ def _is_flag(op: Op) -> bool:
     return op.name == "convert" and op.args[0].type.bits == 1
 
 
-class _Narrower(Simplifier):
-    """Extends each narrowed result to its old type. The simplifier cancels that against its users' truncations."""
+class _Narrower(VectorRewriter):
+    """Extends each narrowed result to its old type. The rules of algebra cancel that against its users' truncations."""
 
     def __init__(self, demanded: dict[Op, int], ending_wide: set[Op]) -> None:
-        super().__init__(restructure=False)
+        super().__init__(ALGEBRA)
         self.demanded, self.ending_wide = demanded, ending_wide
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name == "gather" or (op.name == "convert" and op.type.is_float and op.type.is_vector):
+        if not _may_narrow(op):
+            return super().rewrite(op, args)
+        if op.name in ("gather", "convert"):
             # Gathers and conversions to floats are fastest from 32-bit integers.
-            if args[-1].type.is_int and args[-1].type.bits > 1 and I32.holds(op.args[-1].range):
+            if args[-1].type.bits > 1 and I32.holds(op.args[-1].range):
                 args = (*args[:-1], self.convert(args[-1], I32))
-        elif op.name == "shl" and op.type.is_vector and _is_flag(args[0]) and args[1].constant is not None:
+        elif op.name == "shl" and _is_flag(args[0]) and args[1].constant is not None:
             # A shift needs lanes of 16 bits, but a choice between two constants may fit in bytes.
             bit = self.shl(const(op.type, 1), args[1])
             choice = Op("select", op.type, (args[0].args[0], bit, const(op.type, 0)))
@@ -83,11 +102,7 @@ class _Narrower(Simplifier):
 
     def _narrower_lane(self, op: Op, args: tuple[Op, ...]) -> Type | None:
         """Return a narrower lane type in which an operation gives the same result, if there is one."""
-        if op.name not in _MODULAR and op.name not in _ORDERED:
-            return None
         type, inputs = op.args[-1].type, op.args[op.name == "select" :]
-        if not type.is_vector or not type.is_int or type.bits <= 8:
-            return None
         values, demanded = ranges.union(*(x.range for x in (*inputs, op))), self.demanded.get(op, type.bits)
         needed = min(bits_for(op.range), demanded) if op.name in _MODULAR else bits_for(values)
         if op.name in ("shl", "shr", "shr_round"):

@@ -6,8 +6,9 @@ operations (`sums_of_products`), or two shorter filters (`separable_filters`).
 
 from ...analysis.uses import count_uses, demanded_bits
 from ...ir import Construct, Op, walk
+from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import remove_dead_code
-from ...passes.simplify import Simplifier
+from ...passes.numbering import VectorRewriter
 from ...targets import Target
 from ..across.delay_lines import pack_delay_lines
 from ..across.runs import join_runs
@@ -27,7 +28,7 @@ def regroup(function: Construct, target: Target) -> Construct:
         function = pack_delay_lines(use_shift_registers(carry_stored_state(function), target), target)
         function = keep_totals_scalar(add_to_totals(join_runs(function, target), target))
     if not target.interleaves and any(_is_interleaving(op) for op in walk(function.body)):
-        function = remove_dead_code(_Packing(restructure=False).run(function))
+        function = remove_dead_code(_Packing(ALGEBRA).run(function))
     ops = list(walk(function.body))
     uses = count_uses(ops)
     sums = {op for op in ops if op.name in ("add", "sub") and op.type.is_vector and op.type.is_int and op.type.bits > 8}
@@ -46,16 +47,16 @@ def _is_promising(terms: list[Term]) -> bool:
     return len(terms) <= _MOST_TERMS and any(term.lane.bits <= 16 for term in terms)
 
 
-class _Packing(Simplifier):
+class _Packing(VectorRewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "store" and _is_interleaving(Op(op.name, op.type, args)):
             args = (*args[:2], keep_packed(self, args[2]) or args[2])
         return super().rewrite(op, args)
 
 
-class _Products(Simplifier):
+class _Products(VectorRewriter):
     def __init__(self, target: Target, sums: dict[Op, tuple[list[Term], int]], demanded: dict[Op, int]) -> None:
-        super().__init__(restructure=False)
+        super().__init__(ALGEBRA)
         self.target, self.sums, self.demanded = target, sums, demanded
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:

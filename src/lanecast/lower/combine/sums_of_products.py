@@ -55,11 +55,6 @@ def _is_offset_input(op: Op) -> bool:
     return (op.args[0] if op.name == "add" and op.args[1].constant is not None else op).name == "convert"
 
 
-def _is_exact(product: Op) -> bool:
-    """Code that has been given polls has lost its ranges."""
-    return ranges.cannot_wrap(product) or ranges.cannot_wrap(product, [ranges.afresh(x, 4) for x in product.args])
-
-
 def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
     """Return the terms of a sum, and its constant part. A partial sum that has other uses stays one term."""
     terms, constant, pending = [], 0, [(total, 1)]
@@ -75,7 +70,7 @@ def terms_of(total: Op, uses: Counter[Op]) -> tuple[list[Term], int]:
             pending.append((op.args[0], weight * (factor if op.name == "mul" else 1 << factor)))
         elif op.resizes and op.args[0].type.bits == op.type.bits and not op.attr.saturate and is_own:
             pending.append((op.args[0], weight))  # The sum wraps, so a change of sign makes no difference.
-        elif is_own and (product := unextended(op)).name == "mul" and product is not op and _is_exact(product):
+        elif is_own and (product := unextended(op)).name == "mul" and product is not op and ranges.cannot_wrap(product):
             pending.append((product, weight))
         elif op.name == "mul" and is_own:
             first, second = sorted(map(unextended, op.args), key=lambda arg: (arg.name == "splat", arg.type.bits))
@@ -105,7 +100,8 @@ class Regrouper:
 
     def __init__(self, b: Numbering, target: Target, total: Op, bits_used: int) -> None:
         self.b, self.target, self.type, self.lanes = b, target, total.type, total.type.lanes
-        self.is_wide = bits_used > 16 and not (I16.holds(total.range) or U16.holds(total.range))
+        self.is_used_wide = bits_used > 16
+        self.is_wide = self.is_used_wide and not (I16.holds(total.range) or U16.holds(total.range))
         self.has_word_dots = any(row.op == "dot" and row.result.bits == 32 for row in target.rows)
 
     def total(self, terms: list[Term], constant: int, is_new: bool = False) -> Op | None:
@@ -209,7 +205,9 @@ class Regrouper:
             return None
         factors = [const(self.type, 0) if not term else term.other or const(self.type, term.weight) for term in terms]
         signed = [term.other.range if term.other else (term.weight, term.weight) for term in present]
-        choice = self._lanes_for(ranges.union(*(term.value.range for term in present)), lane, signed, run)
+        # Extending bytes for a 16-bit dot pays if the sum needs more bits anyway, or if it spares parting their lanes.
+        may_extend = self.is_wide or (self.is_used_wide and all(term.other and _place(term.value) for term in present))
+        choice = self._lanes_for(ranges.union(*(term.value.range for term in present)), lane, signed, run, may_extend)
         if not choice:
             return None
         result, first, second = choice
@@ -230,12 +228,13 @@ class Regrouper:
             return b.mul(b.add(b.convert(b.sub(dot, 1), self.type), 1), scales.pop())
         return b.mul(b.convert(dot, self.type), scales.pop())
 
-    def _lanes_for(self, values: Range, lane: Type, factors: list[Range], run: int) -> tuple[Type, Type, Type] | None:
+    def _lanes_for(
+        self, values: Range, lane: Type, factors: list[Range], run: int, may_extend: bool
+    ) -> tuple[Type, Type, Type] | None:
         """Return the lane types of a dot's result and operands."""
         limits = ranges.union(*factors)
         sizes = sorted((max(-low, high) for low, high in factors), reverse=True)
-        # Extending bytes for a 16-bit dot pays only if the sum needs more than 16 bits anyway.
-        widths = (lane.bits, 16) if self.is_wide else (lane.bits,)
+        widths = (lane.bits, 16) if may_extend else (lane.bits,)
         largest = max(-values[0], values[1]) * sum(sizes[:run])
         rows = filter(self.target.allows, self.target.rows)
         for row in sorted((row for row in rows if row.op == "dot"), key=lambda row: row.operands[0].bits):

@@ -4,9 +4,9 @@ Some targets can move small lanes cheaply only within a block of a register. The
 their lanes are needed, and the second shuffles within blocks. If a block comes from memory, the first step is a load.
 """
 
-from ...ir import Construct, Op, Rewriter, walk
+from ...ir import Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import Numbering
+from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import flatten, picks
 from ...targets import Target
 
@@ -29,7 +29,7 @@ def _crosses_blocks(op: Op, target: Target) -> bool:
     return op.type.bits in target.slow_across_blocks and len(op.args) > (1 if op.type.bits < 32 else 2)
 
 
-class _Blocks(Numbering):
+class _Blocks(VectorRewriter):
     def __init__(self, chosen: set[Op], block_bytes: int) -> None:
         super().__init__()
         self.chosen, self.block_bytes = chosen, block_bytes
@@ -37,13 +37,15 @@ class _Blocks(Numbering):
         self.loaded: dict[Block, Op] = {}
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        each = self.block_bytes // max(op.type.lane.size, 1)
+        if op not in self.sources and op not in self.chosen:
+            return super().rewrite(op, args)
+        each = self.block_bytes // op.type.lane.size
         if op.name == "load" and op in self.sources:
             for index in range(op.type.lanes // each):
                 offset = self.add(args[1], index * self.block_bytes) if index else args[1]
                 self.loaded[op, index] = self.load(op.type.vector(each), args[0], offset, checked=False)
         if op not in self.chosen:
-            return Rewriter.rewrite(self, op, args)
+            return super().rewrite(op, args)
         lanes = [((source, lane // each), lane % each) for source, lane in picks(op)]
         needs = [
             sorted({block for block, _ in lanes[first : first + each]}, key=lambda block: (block[0].serial, block[1]))

@@ -18,7 +18,7 @@ from functools import cache
 
 from ...ir import BOOL, COMPARISONS, LANE_WISE, Construct, Op, Type, const, const_lanes, receivers, walk
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import Numbering
+from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import SHUFFLES
 from ...targets import Row, Target
 from .pack_pairs import pack_stages
@@ -164,7 +164,7 @@ class _Layout:
         )
 
 
-class _Arranger(Numbering):
+class _Arranger(VectorRewriter):
     """Rewrites the operations that were given a layout."""
 
     def __init__(self, layouts: dict[Op, _Layout]) -> None:

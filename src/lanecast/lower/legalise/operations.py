@@ -39,7 +39,7 @@ def legalise(function: Construct, target: Target) -> Construct:
     function = promote_lanes(function, target)
     legal = remove_dead_code(_Legaliser(function, target).run(function))
     for name in target.register_passes:
-        legal = _REGISTER_PASSES[name](legal, target)
+        legal = legal.replaced_by(_REGISTER_PASSES[name](legal, target))
     if target.pointer_bits == 32:
         legal = use_32_bit_addresses(hoist_invariants(legal))
     if target.is_microcontroller:
@@ -56,7 +56,10 @@ class _Legaliser(Registers):
         self.pieces = resized_in_memory(function, target)
 
     def values(self, old: Sequence[Op]) -> tuple[Op, ...]:
-        return tuple([part for value in old for part in self.fetch(value, self.register_of(value.type))])
+        parts: list[Op] = []
+        for value in old:
+            parts += self.fetch(value, self.register_of(value.type)) if value.type.is_vector else [self.value(value)]
+        return tuple(parts)
 
     def define(self, old: Op, parts: list[Op]) -> None:
         if old.type.is_vector:
@@ -79,8 +82,7 @@ class _Legaliser(Registers):
         self.close(copy)
 
     def copy(self, op: Op) -> None:
-        is_scalar = not op.type.is_vector and not any(arg.type.is_vector for arg in op.args)
-        if is_scalar or op.name in ("exit", "continue") or isinstance(op, Construct):
+        if not op.has_vectors or op.name in ("exit", "continue") or isinstance(op, Construct):
             super().copy(op)
         elif op.name in LANE_WISE and op.name not in ("convert", "convert_in_range"):
             self.define(op, self._lane_wise(op))

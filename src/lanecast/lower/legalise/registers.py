@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...ir import BOOL, COMPARISONS, I32, SATURATE, Construct, Op, Rounding, Type, const, const_lanes, walk
-from ...passes.numbering import Numbering
+from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import Pick, flatten
 from ...targets import Target
 from ...targets.legality import register_type
 
 
-class Registers(Numbering):
+class Registers(VectorRewriter):
     """`parts` holds the lists. `usual_lane` is the lane width of a mask whose data is not known."""
 
     def __init__(self, function: Construct, target: Target) -> None:

@@ -21,9 +21,9 @@ def select(function: Construct, target: Target) -> Construct:
     emulated = emulated_in(function, target)
     selected = remove_dead_code(_Selector(target, emulated).run(carry_as_words(function, emulated)))
     if target.fused_rows_by_result:
-        selected = fuse(selected, target)
+        selected = selected.replaced_by(fuse(selected, target))
     for name in target.layout_passes:
-        selected = _LAYOUT_PASSES[name](selected, target)
+        selected = selected.replaced_by(_LAYOUT_PASSES[name](selected, target))
     return selected
 
 

@@ -136,9 +136,14 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
 
 def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
     """No IR outlives this, so the garbage collector need look at it only once."""
-    stages = dict(pipeline.stages(definition.build(), target, recipe))
-    written, legal = written_parameters(stages["optimise"]), stages["legalise"]
+    stages = pipeline.stages(definition.build(), target, recipe)
+    written = written_parameters(next(kernel for name, kernel in stages if name == "optimise"))
+    _, legal = next(stages)
+    for _, lowered in stages:
+        legal.function.replaced_by(lowered.function)
+        legal = lowered
     module = pipeline.write_module(legal, target, recipe)
+    legal.function.discard()
     cycles, axis, shortest, rows = (
         (legal.cycles, legal.axis, legal.shortest_run, legal.rows) if isinstance(legal, Planned) else (1, 0, 1, 1)
     )

@@ -58,10 +58,13 @@ class Stretch:
     chain: float = 0
     path: float = 0
 
-    def add(self, op: Op, charge: Charge, weight: float) -> None:
-        self.cycles[charge.unit][charge.bits] += weight * charge.cycles
-        self.instructions[charge.bits] += charge.instructions
-        self.charges.append((op.span, charge.bits, weight * charge.cycles))
+    def add(self, op: Op, charge: Charge, weight: float, share: float = 1) -> None:
+        """`weight` is how often it runs. An operation may be only a `share` of an instruction."""
+        bits, cycles, instructions, unit = charge
+        cycles *= weight * share
+        self.cycles[unit][bits] += cycles
+        self.instructions[bits] += instructions * share
+        self.charges.append((op.span, bits, cycles))
 
 
 class Profile:
@@ -180,8 +183,7 @@ class Profile:
                 charges = self._read_cluster(clusters[op], is_masked)
             stretch.straight.append(op)
             for charge in charges:
-                share = self._joined.get(op, 1)
-                stretch.add(op, charge._replace(instructions=charge.instructions * share), weight * share)
+                stretch.add(op, charge, weight, self._joined.get(op, 1))
 
     def _read_cluster(self, cluster: Cluster, is_masked: bool) -> list[Charge]:
         (way, charges), first = choose_way(cluster, self.spreads, self.target, is_masked), cluster.anchor
