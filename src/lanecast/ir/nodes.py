@@ -236,6 +236,7 @@ class Buffer:
         self.is_exchange = False
         self.has_tallies = False  # See `vectorise.folds.is_tally`.
         self.is_streamed = False  # See `lower.streams`.
+        self.is_read_in_parts = False  # See `lower.stream_parts`.
         self.apart = byte_count is not None or space == "local"
         self.exclusive = space in ("local", "private")
         self.read_only = space == "constant"

@@ -308,9 +308,8 @@ class _CpuWriter(FunctionWriter):
         offset = op.args[1]
         constant_part = offset.args[1].constant or 0 if offset.name == "add" else 0
         if op.args[0].attr.is_streamed and op.type.is_vector and not constant_part % _LINE_BYTES:
-            self.call(
-                VOID, "llvm.prefetch.p0", self.offset(self.address(op), self.read_ahead), "i32 0", "i32 3", "i32 1"
-            )
+            distance = self.read_ahead // 2 if op.args[0].attr.is_read_in_parts else self.read_ahead
+            self.call(VOID, "llvm.prefetch.p0", self.offset(self.address(op), distance), "i32 0", "i32 3", "i32 1")
         return self.make(
             op.type, f"load {spell(op.type)}, {self.address(op)}, align {self._alignment(op)}{self._scope(op)}"
         )

@@ -85,6 +85,8 @@ def _take_turns(found: _VectorLoop, stagger: int) -> Region:
     index, (following,) = loop.add_param(count.type, count.range), edge.args
     for op in work:
         op.args = tuple([index if arg is count else arg for arg in op.args])
+        if op.name == "load":
+            op.args[0].attr.is_read_in_parts = True
     ahead = b.add(index, part)
     in_next_part = b.select(b.lt(ahead, end), ahead, b.sub(ahead, way_back))
     loop.args, edge.args = (first, first), (following, b.select(b.lt(following, end), in_next_part, following))
