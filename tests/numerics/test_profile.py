@@ -402,3 +402,54 @@ def test_a_shared_loop_and_a_tree_in_local_memory_that_the_launch_gives():
     assert [report.lines[n].count for n in (2, 4, 6, 8)] == [48, 99, 5 * 48, sums.size]
     for line, values in (report.lines[4], terms), (report.lines[8], sums):
         assert (line.low, line.high) == (values.min(), values.max())
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("int", np.int32), ("ulong", np.uint64)])
+def test_sums_and_differences_that_wrap_have_exact_extremes(name, dtype):
+    source = f"""kernel void k(global {name} *x, global {name} *y) {{
+        {name} a = x[get_global_id(0)], b = y[get_global_id(0)];
+        x[get_global_id(0)] = a + b;
+        y[get_global_id(0)] = a - b;
+    }}"""
+    limits = np.iinfo(dtype)
+    x, y = np.random.default_rng(2).integers(limits.min, limits.max, (2, 50), dtype)
+    pairs = list(zip(x.tolist(), y.tolist(), strict=True))
+    report = lc.Program(source, target="interp").k.profile(50, x, y)
+    for number, exact in (3, [a + b for a, b in pairs]), (4, [a - b for a, b in pairs]):
+        line, wraps = report.lines[number], sum(not limits.min <= value <= limits.max for value in exact)
+        assert (line.overflows, line.low, line.high) == (wraps, min(exact), max(exact))
+
+
+def test_rows_that_fill_no_whole_vectors_count_each_element_once():
+    source = """short scaled(int sum) { return convert_short_sat((sum + 3) / 6); }
+    kernel void k(global const short *in, global short *out, int width) {
+        int x = get_global_id(0), i = get_global_id(1) * width + x;
+        if (x >= width)
+            return;
+        out[i] = scaled(in[i] * 9);
+    }"""
+    x = np.random.default_rng(3).integers(-(2**15), 2**15, (60, 75), np.int16)
+    report = lc.Program(source).k.profile((80, 60), x, out := np.zeros_like(x), 75)
+    ideals = [Fraction(9 * value, 6) for value in x.ravel().tolist()]
+    results = [math.trunc(value + Fraction(1, 2)) for value in ideals]
+    assert [report.lines[n].count for n in (1, 4, 5, 6)] == [x.size, 80 * 60, 5 * 60, x.size]
+    line, clips = report.lines[1], sum(clamped(value) != value for value in results)
+    assert (line.saturations, line.low, line.high) == (clips, min(results), max(results))
+    assert report.snr["out"] == pytest.approx(snr(out.ravel().tolist(), ideals), abs=1e-9)
+
+
+def test_a_branch_counts_only_the_values_that_take_it():
+    source = """kernel void k(global const float *x, global float *out) {
+        float value = x[get_global_id(0)];
+        if (value > 100)
+            value = 0.5f * value;
+        else if (value < -1e9f)
+            value = 1;
+        out[get_global_id(0)] = value;
+    }"""
+    x = np.float32(SHORTS[0])
+    x[::7] = np.nan
+    lines, large = lc.Program(source).k.profile(100, x, np.empty_like(x)).lines, x[x > 100]
+    assert (lines[2].low, lines[2].high) == (np.nanmin(x), np.nanmax(x))
+    assert (lines[4].count, lines[4].low, lines[4].high) == (len(large), large.min() / 2, large.max() / 2)
+    assert (lines[6].count, lines[6].low, lines[6].high) == (0, None, None)

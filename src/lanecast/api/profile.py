@@ -17,7 +17,7 @@ from ..ir.numbers import real_value
 from ..lazy import cached_property, lock
 from ..passes.profile.notes import Line
 from ..runtime.core.compiled import compiling
-from ..runtime.cpu.profiler import Ends, Profiler, Recording, Tally
+from ..runtime.cpu.profiler import Profiler, Recording, Tally
 from .explanation import printable, source_line
 from .kernel import Kernel
 from .profile_details import Details
@@ -30,15 +30,16 @@ HEADINGS = "line", "count", "saturations", "overflows", "low", "high", "headroom
 def _bits_needed(ends: tuple[float, float], signed: bool) -> int:
     """Return the bits of the shortest integer that holds two values. For fractions it may be 0 or less."""
     low, high = ends
-    above = (high.bit_length() if isinstance(high, int) else math.frexp(high)[1]) if high > 0 else None
-    below = (
-        ((~low).bit_length() if isinstance(low, int) else math.frexp(math.nextafter(low, 0))[1]) if low < 0 else None
-    )
-    return max([bits for bits in (above, below) if bits is not None], default=0) + (signed or low < 0)
+    if isinstance(low, int) and isinstance(high, int):
+        return max(high, ~low, 0).bit_length() + (signed or low < 0)
+    sizes = [high] * (high > 0) + [math.nextafter(low, 0)] * (low < 0)
+    return max([math.frexp(size)[1] for size in sizes], default=0) + (signed or low < 0)
 
 
-def _headroom(scale: Scale, ends: tuple[float, float]) -> int:
+def _headroom(scale: Scale, ends: tuple[float, float]) -> int | None:
     """No number of bits lets an unsigned format hold a negative value."""
+    if scale.is_float or not scale.bits:
+        return None
     spare = scale.bits - _bits_needed(ends, scale.signed)
     return min(spare, -1) if ends[0] < 0 and not scale.signed else spare
 
@@ -76,20 +77,21 @@ class LineProfile:
         return source_line(self.source, self.number)
 
     @cached_property
-    def _finite(self) -> list[tuple[Scale, tuple[float, float]]]:
-        both: list[Ends] = [self._tally.results, self._tally.clipped]
-        return [(scale, ends) for each in both for scale, ends in each.items() if all(map(math.isfinite, ends))]
+    def _finite(self) -> list[tuple[Scale, tuple[float, float], int | None]]:
+        """Each pair of extremes, with the bits that it leaves to spare."""
+        pairs = *self._tally.results.items(), *self._tally.clipped.items()
+        return [(x, ends, _headroom(x, ends)) for x, ends in pairs if math.isfinite(ends[0]) and math.isfinite(ends[1])]
 
     @property
     def headroom(self) -> int | None:
-        return min((_headroom(scale, ends) for scale, ends in self._finite if scale.range), default=None)
+        return min([spare for _, _, spare in self._finite if spare is not None], default=None)
 
     @cached_property
     def _deciding(self) -> tuple[Scale, tuple[float, float]] | None:
         """The values for which a format is named: the largest, among any that did not fit."""
-        nonzero = [(scale, ends) for scale, ends in self._finite if any(ends)]
-        unfit = [(scale, ends) for scale, ends in nonzero if scale.range and _headroom(scale, ends) < 0]
-        return max(unfit or nonzero, key=lambda pair: _bits_needed(pair[1], True) - pair[0].frac, default=None)
+        unfit = [(scale, ends) for scale, ends, spare in self._finite if spare and spare < 0]
+        found = unfit or [(scale, ends) for scale, ends, _ in self._finite if any(ends)]
+        return max(found, key=lambda pair: _bits_needed(pair[1], True) - pair[0].frac, default=None)
 
     @property
     def format(self) -> Any:

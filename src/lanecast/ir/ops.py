@@ -57,6 +57,7 @@ EFFECTS = {
     "call": "arguments; attr is the function",
     "watch": "any; attr is a Watch. Inlining drops it, unless asked for all checks",
     "ideal": "a float: what it would be with no rounding. Only a profile's notes have it",
+    "tally": "value, condition: adds to the total of a profile that attr names. See `ir.tallies`",
     "get": "none; attr is a Variable",
     "set": "value; attr is a Variable",
 }

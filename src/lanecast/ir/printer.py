@@ -76,6 +76,8 @@ class _Printer:
                 return f"variable({self.name(attr, f'&{attr.name}')}, {attr.type})"
             case tuple():
                 return f"list({', '.join(map(self.attr, attr))})"
+            case Type():
+                return str(attr)
             case bool():
                 return "checked" if attr else "unchecked"
         return json.dumps(attr)

@@ -5,12 +5,14 @@ short loops, and turns small pure branches into selects.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import takewhile
 
 from ..analysis import loops, ranges, rare
 from ..analysis.own_rows import walks_own_row
-from ..ir import COLD, PURE, Construct, Op, Range, Region, jumps_by_label, walk
+from ..ir import BOOL, COLD, PURE, Construct, Op, Range, Region, const, jumps_by_label, walk
 from ..ir.nodes import IN_FLASH, ROLLED
+from ..ir.tallies import narrowed
 from .algebra import ALGEBRA
 from .dead_code import remove_dead_code
 from .numbering import Numbering
@@ -122,7 +124,10 @@ class Simplifier(Numbering):
         exits = self.exits.get(new, [])
         if self.restructure and exits and new.name != "loop" and _speculation_cost(new) <= SPECULATED_OPERATIONS:
             self.ops.pop()
-            outcomes = [self._speculate(region) for region in new.regions]
+            outcomes = [
+                self._speculate(region, [(self.value(test), not arm) for test in new.args])
+                for arm, region in enumerate(new.regions)
+            ]
             self.bind(old.results, self._either(self.value(new.args[0]), *outcomes) if new.args else outcomes[0])
             return
         kept = []
@@ -146,13 +151,18 @@ class Simplifier(Numbering):
             same = dict(zip(new.results, earlier.results, strict=True))
             self.bind(old.results, [same.get(value, value) for value in self.values(old.results)])
 
-    def _speculate(self, region: Region) -> Sequence[Op]:
-        """Run all of a pure region here, and return what it would exit with."""
+    def _speculate(self, region: Region, path: list[tuple[Op, bool]]) -> Sequence[Op]:
+        """Run all of a pure region here, and return what it would exit with. `path` has the tests that lead to it."""
         early: list[tuple[Op, Sequence[Op]]] = []
         for op in region[:-1]:
             self.span = op.span
             if isinstance(op, Construct):
-                early.append((self.value(op.args[0]), self._speculate(op.body)))
+                test = self.value(op.args[0])
+                early.append((test, self._speculate(op.body, [*path, (test, True)])))
+                path = [*path, (test, False)]
+            elif op.name == "tally":
+                tests = (test if truth else self.not_(test) for test, truth in path)
+                narrowed(self, op, self.values(op.args), reduce(self.and_, tests, const(BOOL, 1)))
             else:
                 self.copy(op)
         values: Sequence[Op] = self.values(region[-1].args)
@@ -268,7 +278,7 @@ def _speculation_cost(construct: Construct) -> int:
                 cost += len(construct.results)
             elif op.name in PURE:
                 cost += 16 if op.name in _TOO_SLOW_TO_SPECULATE else 1
-            else:
+            elif op.name != "tally":
                 return SPECULATED_OPERATIONS + 1
             if cost > SPECULATED_OPERATIONS:
                 return cost

@@ -55,7 +55,9 @@ def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> P
     planner, by_groups = Planner(target, wishes, shape.is_small), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
     function, histograms = keep_histograms(
-        keep_tallies(function), kernel.function, math.prod(kernel.local_size or ()) if by_groups else 1
+        keep_tallies(function, kernel.parameters, target),
+        kernel.function,
+        math.prod(kernel.local_size or ()) if by_groups else 1,
     )
     function = simplify(promote_variables(function), restructure=False)
     function = function if target.is_microcontroller else with_polls(function, kernel.function)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from ..ir import I16, I32, U16, Builder, Op, Type, const
+from ..ir import Builder, Op, Type, const
 from ..targets import Target
 from .transposes import BLOCK_BYTES, transpose
 
@@ -60,31 +60,6 @@ def fold_each(b: Builder, fold: str, vectors: Sequence[Op]) -> Op:
     return reduce(join, (b.shuffle(groups, [at + block for at in firsts]) for block in range(0, type.lanes, each)))
 
 
-def tally_parts(b: Builder, tally: Op, values: Op, is_squared: bool, is_masked: bool, target: Target) -> Op:
-    """Fold the lanes of an update, or their squares, into one register."""
-    fold, type = tally.attr[0], tally.type
-    lanes = min(parts_type(type, target).lanes, values.type.lanes)
-    if is_squared and ("fma", type) not in target.lacks:
-        first, *rest = (b.shuffle([values], range(at, at + lanes)) for at in range(0, values.type.lanes, lanes))
-        return reduce(lambda total, x: b.emit("fma", x.type, (x, x, total)), rest, b.mul(first, first))
-    if type.is_float:
-        return _with_at_most(b, fold, b.mul(values, values) if is_squared else values, lanes)
-    # Lanes are folded in the narrowest type that will do, and only the few that are left are widened.
-    (low, high), count = tally.args[2].range, values.type.lanes // lanes if fold == "add" else 1
-    idle = neutral(fold, type).range if is_masked else ()
-    reach = min(low * count, low, *idle), max(high * count, high, *idle)
-    narrow = next((x for x in (I16, U16, I32) if x.bits < type.bits and x.holds(reach)), type)
-    return b.convert(_with_at_most(b, fold, b.convert(values, narrow), lanes), type)
-
-
 def is_update(op: Op, uses: Counter[Op]) -> bool:
     """Return whether it is such an operation, as an atomic whose result nothing looks at."""
     return op.name == "atomic" and op.attr[0] in FOLDS and op.type.is_int and not uses[op]
-
-
-def is_tally(op: Op) -> bool:
-    """Return whether it updates a profile's table, at a fixed place. It may add doubles too, in any order.
-
-    Once it is widened, its value is a vector of parts.
-    """
-    return op.name == "atomic" and op.args[0].attr.has_tallies

@@ -93,8 +93,26 @@ class Formula:
         is_plain = takes_own_type and -type.bits <= self.gains[0] <= 0 if what == "mul" else not self.gains[0]
         return is_plain and self.mark_of_a_clip is not None
 
+    @property
+    def wraps_once(self) -> bool:
+        """Whether it is a sum or a difference that wraps at the limits of its operands' own type."""
+        type, is_plain = self.result.type, not (self.step.saturates or self.is_from_floats or any(self.gains))
+        return (
+            self.step.what in ("add", "sub")
+            and is_plain
+            and self.limits == type.range
+            and all(map(type.holds, self.ranges))
+        )
+
+    def has_wrapped(self, b: Builder, total: Op, operands: Sequence[Op]) -> Op:
+        """Return the lanes in which a plain sum or difference has wrapped on its way to the `total`."""
+        x, y = (b.convert(op, total.type.lane) for op in operands)
+        if not total.type.signed:
+            return b.lt(total, x) if self.step.what == "add" else b.lt(x, y)
+        return b.lt(b.and_(b.xor(total, x), b.xor(total if self.step.what == "add" else x, y)), 0)
+
     def wrapped(self, b: Builder, operands: Sequence[Op]) -> Op:
-        """For a step with guard bits or a narrow excess, return its result as it would be with no clamp."""
+        """For a step with guard bits, a narrow excess or one wrap, return its result as it would be with no clamp."""
         lane = self.result.type.lane
         return self._in_type(b, [b.convert(op, lane) for op in operands], lane, saturate=False)
 
@@ -113,16 +131,38 @@ class Formula:
         x = _scaled(b, b.sub(x, offset) if offset else x, self.gains[0])
         if what in ("add", "sub"):
             return b.binary(what, x, _scaled(b, others[0], self.gains[1]))
+        if what in ("shl", "shr") and 0 <= (known := self.ranges[1][0]) == self.ranges[1][1] <= _FARTHEST_SHIFT:
+            return _scaled(b, x, known if what == "shl" else -known)
         if what in ("shl", "shr"):
             count = b.convert(b.clamp(b.convert(others[0], I32, saturate=True), 0, _FARTHEST_SHIFT), I64)
             exponent = b.add(1023, count) if what == "shl" else b.sub(1023, count)
             return b.mul(x, b.astype(b.shl(exponent, numbers.FRACTION_BITS[F64]), x.type))
         if what == "div":
             quotient = b.div(x, others[0])
-            return quotient if self.step.result.is_float else b.select(b.eq(others[0], 0), 0, quotient)
+            return (
+                quotient
+                if self.step.result.is_float or self.operands[1].constant
+                else b.select(b.eq(others[0], 0), 0, quotient)
+            )
         if what == "mad":
             return b.add(b.mul(x, others[0]), others[1])
         return b.unary("abs", x) if what == "abs" else x
+
+    def is_linear_in(self, positions: Sequence[int]) -> bool:
+        """Return whether changes to these operands change the real result by the sum of what each does alone."""
+        what = self.step.what
+        if what in ("mul", "mad"):
+            return not {0, 1}.issubset(positions)
+        return not positions if what == "abs" else what != "div" or 1 not in positions
+
+    def change(self, b: Builder, operands: Sequence[Op], position: int, by: Op) -> Op:
+        """Return how the real result changes with an operand that it is linear in."""
+        what = self.step.what
+        if what in ("add", "sub"):
+            return _scaled(b, b.mul(by, -1.0) if (what, position) == ("sub", 1) else by, self.gains[position])
+        if what == "mad":
+            return by if position == 2 else _scaled(b, b.mul(by, operands[1 - position]), self.gains[0])
+        return self.real(b, [by if index == position else op for index, op in enumerate(operands)])
 
     def as_doubles(self, b: Builder, operands: Sequence[Op]) -> list[Op]:
         return [as_double(b, op) if index < len(self.data) else op for index, op in enumerate(operands)]
@@ -140,6 +180,8 @@ class Formula:
                 for x in self.limits
             )
             return value, b.not_(b.and_(b.le(low, value), b.le(value, high)))
+        if self.wraps_once:
+            return (total := self.wrapped(b, operands)), self.has_wrapped(b, total, operands)
         needed = [self.limits, *self._inner_ranges()]
         lane = next((type for type in _INTEGERS if all(map(type.holds, needed))), self.exact_type)
         if lane.is_float:
@@ -147,9 +189,9 @@ class Formula:
             exact = self.exact(b, operands)
             return result, b.or_(b.lt(exact, self.limits[0]), b.le(self.limits[1] + 1, exact))
         if self.step.what == "add" and not any(self.gains) and lane.signed and lane.range == self.limits:
-            # This is the usual accumulator, and the signs are the quickest way to tell.
-            x, y = (b.convert(op, lane) for op in operands)
-            return (total := b.add(x, y)), b.lt(b.and_(b.xor(total, x), b.xor(total, y)), 0)
+            # This is the usual accumulator.
+            total = b.add(*(b.convert(op, lane) for op in operands))
+            return total, self.has_wrapped(b, total, operands)
         value = self._in_type(b, operands, lane, self._may_exceed(lane))
         clipped = b.ne(value, b.clamp(value, *map(lane.clamp, self.limits)))
         if not lane.holds(self.range) and (lane.min == self.limits[0] or lane.max == self.limits[1]):

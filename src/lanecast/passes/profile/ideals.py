@@ -5,7 +5,7 @@ holds each element's *error*: its ideal less its value. An error of zero is stor
 never written.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from ...analysis import memory
@@ -103,13 +103,13 @@ class Ideals(Companions):
         elif (formula := self.notes.formulas.get(watch)) and self.notes.makers.get(result) is formula:
             self.known[result] = self._step(formula, args[0], args[2:])
 
-    def _step(self, formula: Formula, result: Op, operands: Iterable[Op]) -> Op:
-        b, given = self.b, self._real_result(formula, list(operands))
-        ideal = self.ideal_result(formula, given)
+    def _step(self, formula: Formula, result: Op, operands: Sequence[Op]) -> Op:
+        b, given = self.b, self.real_result(formula, operands)
+        ideal = self._ideal_result(formula, given)
         error = formula in self.noise.lossy and self.kept(self.noise.lossy[formula], b.sub(as_double(b, result), given))
         return b.add(ideal, error) if error else ideal
 
-    def _real_result(self, formula: Formula, operands: list[Op]) -> Op:
+    def real_result(self, formula: Formula, operands: Sequence[Op]) -> Op:
         """Return a step's result for its real operands, unrounded. A conversion to a double is dear, so make few."""
         b, offset = self.b, self.noise.by_hand.offset(formula)
         if formula.step.what in ("add", "sub") and not formula.is_from_floats and not formula.may_round:
@@ -137,7 +137,7 @@ class Ideals(Companions):
             return as_double(self.b, self.b.value(old))
         return self.b.mul(*(as_double(self.b, self.b.convert(self.b.value(x), I32)) for x in old.args))
 
-    def ideal_result(self, formula: Formula, given: Op) -> Op:
+    def _ideal_result(self, formula: Formula, given: Op) -> Op:
         """Return a step's result for the ideals of its operands. It is `given` for the real ones."""
         if all(map(self.is_real, self.noise.data(formula))):
             return given

@@ -1,6 +1,7 @@
 """Finds where noise comes from, and which values it flows into."""
 
 from collections.abc import Collection, Container, Iterable
+from fractions import Fraction
 
 from ...ir import BOOL, COMPARISONS, Buffer, Kernel, Op
 from .by_hand import RoundingByHand
@@ -8,6 +9,7 @@ from .formulas import Formula
 from .notes import Clipping, Flows, Line, Notes, flows_of, is_note, reached
 
 _MOVES = frozenset({"shuffle", "splat", "select", "min", "max", "abs", "abs_diff", "neg", "sqrt", *COMPARISONS})
+_NEARLY_ONE = 1 - Fraction(1, 1 << 128)
 _EXACT = frozenset({"add", "sub", "mul"})  # Where these are no steps, as in a reduction, they do not wrap.
 
 
@@ -34,6 +36,7 @@ class Noise:
         rounding = {x for x in steps if x.may_round or x in self.incremented}
         inexact = {x: Line.of(x.span) for x in steps if x in rounding or x.may_clip}
         self.lossy = {x: line for x, line in inexact.items() if x in rounding or Clipping.of(x) in clipping}
+        self._clipping = clipping
         self.lines = list(dict.fromkeys(self.lossy.values()))
         flows = flows_of(self.notes.ops, self._sources)
         at_worst = reached(flows, [formula.result for formula in inexact])
@@ -49,6 +52,20 @@ class Noise:
     def tainted(self) -> set[Op | Buffer]:
         """Return all that a lossy step has any part in, even through operations on bits."""
         return reached(self.notes.flows, [formula.result for formula in self.lossy])
+
+    def error_bounds(self, formula: Formula) -> tuple[Fraction, Fraction] | None:
+        """Return what the error of a step on integers lies between, if its rounding and its clamp tell."""
+        clips = formula.may_clip and Clipping.of(formula) in self._clipping
+        if formula.is_from_floats or formula in self.incremented or (clips and not formula.step.saturates):
+            return None
+        # A half that is added by hand pushes a negative quotient the same way as `rtz` does.
+        is_pushed = formula.step.mode == "rtz" and formula.ranges[0][0] < 0 and self.by_hand.offset(formula)
+        low, high = -_NEARLY_ONE, _NEARLY_ONE + bool(is_pushed)
+        if clips and formula.limits:
+            return min(low, Fraction(formula.limits[1] - formula.range[1])), max(
+                high, Fraction(formula.limits[0] - formula.range[0])
+            )
+        return low, high
 
     def data(self, formula: Formula) -> list[Op]:
         """Return the operands whose ideals go into that of a step."""

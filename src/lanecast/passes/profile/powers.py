@@ -6,27 +6,30 @@ back. Where addresses do not show that, the kernel marks the bytes that it write
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ...ir import F64, I64, U8, Buffer, Kernel, Op, const
 from .formulas import Formula, as_double
 from .ideals import Idealiser, Ideals, Shadow
 from .measuring import measuring
+from .multiples import Multiples
 from .noise import Noise
 from .notes import Clipping, Line, is_note
-from .totals import Table, Totals
+from .totals import Table
 
 _MOST_IDEALS = 1000  # Beyond so many for single lines, compiling them would take longer than a run for each line.
 
 
 class Sums(NamedTuple):
-    """The places of one output's powers, of the bytes written to it, and of the marks of all that was read from it."""
+    """The slots of an output's powers, of the count of elements written, and of the marks of all that was read."""
 
     signal: int
     noise: int
     by_line: dict[Line, int]
     written: int
     read_back: int
+    element_bytes: int
 
 
 class Powers(NamedTuple):
@@ -55,17 +58,21 @@ def with_powers(
         or any(is_note(op, "again") and op.args[0] in mixed for op in ops)
     ):
         return kernel, None
-    b = _Summer(noise, reaches, mixed, [x for x, index in outputs.items() if index not in once])
-    function, sums = b.totals.gathered(b.run(kernel.function)), {outputs[x]: each for x, each in b.sums.items()}
-    return measuring(kernel, function, [b.totals.buffer, *b.marks.values()], unread), Powers(b.totals.table, sums)
+    b = _Summer(Table(kernel), noise, reaches, mixed, [x for x, index in outputs.items() if index not in once])
+    function, sums = b.run(kernel.function), {outputs[x]: each for x, each in b.sums.items()}
+    return measuring(kernel, function, [b.table.buffer, *b.marks.values()], unread), Powers(b.table, sums)
 
 
-class _OneLine(Ideals):
-    """What values would be if only one line made its errors. That takes work only where other noise is `mixed` in."""
+class _Share(Ideals):
+    """What values would be if only some `lines` made their errors. It differs from the real run where noise is `mixed`.
 
-    def __init__(self, b: "_Summer", line: Line, reach: set[Op | Buffer], mixed: set[Op | Buffer]) -> None:
+    Linear steps pass on the `differences` from the ideals, which takes less work than their whole values would.
+    """
+
+    def __init__(self, b: "_Summer", lines: Container[Line], reach: set[Op | Buffer], mixed: set[Op | Buffer]) -> None:
         super().__init__(b, b.ideals.noise, reach & mixed)
-        self.line, self.reach, self.ideals = line, reach, b.ideals
+        self.lines, self.reach, self.ideals, self.multiples = lines, reach, b.ideals, b.multiples
+        self.differences: dict[Op, Op] = {}
 
     def otherwise(self, old: Op) -> Op:
         return super().otherwise(old) if old in self.reach else self.ideals.of(old)
@@ -73,52 +80,89 @@ class _OneLine(Ideals):
     def is_real(self, old: Op) -> bool:
         return old not in self.followed if old in self.reach else super().is_real(old)
 
-    def ideal_result(self, formula: Formula, given: Op) -> Op:
-        is_reached = any(old in self.reach for old in self.noise.data(formula))
-        return super().ideal_result(formula, given) if is_reached else self.ideals.known[formula.result]
+    def kept(self, line: Line, error: Op) -> Op | None:
+        return error if line in self.lines else None
 
     def difference(self, old: Op) -> Op:
-        """Where the line's error has only just been added to the ideal, it need not be taken out again."""
-        own, ideal = self.of(old), self.ideals.of(old)
-        return own.args[1] if own.name == "add" and own.args[0] is ideal else self.b.sub(own, ideal)
+        made = old
+        while made.resizes and made not in self.notes.makers:
+            made = made.args[0]
+        return self.differences.get(made) or self.b.sub(self.of(old), self.ideals.of(old))
 
-    def kept(self, line: Line, error: Op) -> Op | None:
-        return error if line == self.line else None
+    def follow(self, op: Op, args: tuple[Op, ...]) -> None:
+        formula = self.notes.formulas.get(op)
+        is_reached = formula and self.notes.makers.get(formula.result) is formula and formula.result in self.reach
+        if not (formula and is_reached and (difference := self._difference_after(formula, args))):
+            return super().follow(op, args)
+        if formula.result in self.followed:
+            self.known[formula.result] = self.b.add(self.ideals.of(formula.result), difference)
+        if formula.result in self.followed or self.multiples.is_small(difference):
+            self.differences[formula.result] = difference
+
+    def _difference_after(self, formula: Formula, args: tuple[Op, ...]) -> Op | None:
+        """There is none if the step is not linear in the operands that differ."""
+        b, data = self.b, self.noise.data(formula)
+        reached, terms = [index for index, old in enumerate(data) if old in self.reach], []
+        if formula in self.noise.incremented:
+            terms = [self.difference(data[index]) for index in reached]
+        elif formula.is_linear_in(reached):
+            ideals = [*map(self.ideals.of, data), *args[2 + len(data) :]]
+            terms = [formula.change(b, ideals, index, self.difference(data[index])) for index in reached]
+        else:
+            return None
+        if self.noise.lossy.get(formula) in self.lines:
+            terms.append(b.sub(as_double(b, args[0]), self.real_result(formula, args[2:])))
+            self.multiples.bounds[terms[-1]] = self.noise.error_bounds(formula)
+        return reduce(b.add, terms) if terms else None
 
 
 class _Summer(Idealiser):
     def __init__(
-        self, noise: Noise, reaches: dict[Line, set[Op | Buffer]], mixed: set[Op | Buffer], marked: list[Buffer]
+        self,
+        table: Table,
+        noise: Noise,
+        reaches: dict[Line, set[Op | Buffer]],
+        mixed: set[Op | Buffer],
+        marked: list[Buffer],
     ) -> None:
         super().__init__()
         outputs = noise.outputs
-        self.ideals, self.totals = Ideals(self, noise, noise.noisy.difference(outputs)), Totals(self)
-        self.lines = {line: _OneLine(self, line, reach, mixed) for line, reach in reaches.items()}
+        self.ideals, self.table = Ideals(self, noise, noise.noisy.difference(outputs)), table
+        self.multiples = Multiples(self)
+        self.all_lines = _Share(self, noise.lines, noise.noisy, set())
+        self.lines = {line: _Share(self, [line], reach, mixed) for line, reach in reaches.items()}
         self.marks = {x: Buffer(f"marks of {x.name}", "global", None, x.stride) for x in marked}
-        self.sums = {x: self._reserve([line for line in reaches if x in reaches[line]]) for x in outputs}
+        self.sums = {x: self._reserve(x, [line for line in reaches if x in reaches[line]]) for x in outputs}
 
-    def _reserve(self, lines: list[Line]) -> Sums:
+    def _reserve(self, output: Buffer, lines: list[Line]) -> Sums:
         """A single line has all the noise."""
-        signal, noise = (self.totals.reserve("add", F64) for _ in range(2))
-        by_line = {line: self.totals.reserve("add", F64) if lines[1:] else noise for line in lines}
-        return Sums(signal, noise, by_line, self.totals.reserve("add", I64), self.totals.reserve("or", U8))
+        signal, noise = (self.table.reserve("squares", F64) for _ in range(2))
+        by_line = {line: self.table.reserve("squares", F64) if lines[1:] else noise for line in lines}
+        return Sums(
+            signal,
+            noise,
+            by_line,
+            self.table.reserve("count", I64),
+            self.table.reserve("or", U8),
+            Shadow.of(output, self.ideals.notes.ops).cell,
+        )
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name == "load" and (buffer := args[0].attr) in self.marks:
             marks = self.load(op.type.as_int(signed=False), self.marks[buffer].ref, args[1])
-            self.totals.join(self.sums[buffer].read_back, self.convert(marks, U8))
+            self.table.tally(self, self.sums[buffer].read_back, self.convert(marks, U8))
         elif op.name == "store" and (buffer := args[0].attr) in self.sums:
             if buffer in self.marks:
                 self.store(self.marks[buffer].ref, args[1], const(args[2].type.as_int(signed=False), -1))
-                self.totals.join(self.sums[buffer].written, const(I64, args[2].type.size))
+                self.table.tally(self, self.sums[buffer].written, const(args[2].type.with_lane(I64), 1))
             self._add_powers(self.sums[buffer], op.args[2])
         return super().rewrite(op, args)
 
     def _add_powers(self, sums: Sums, old: Op) -> None:
-        ideal = self.ideals.of(old)
-        terms = {sums.signal: ideal, sums.noise: self.sub(as_double(self, self.value(old)), ideal)}
-        for line, index in sums.by_line.items():
-            if index != sums.noise and old in self.lines[line].reach:
-                terms[index] = self.lines[line].difference(old)
-        for index, term in terms.items():
-            self.totals.join(index, self.mul(term, term))
+        terms = {sums.signal: self.ideals.of(old), sums.noise: self.all_lines.difference(old)}
+        for line, slot in sums.by_line.items():
+            if slot != sums.noise and old in self.lines[line].reach:
+                terms[slot] = self.lines[line].difference(old)
+        for slot, term in terms.items():
+            value, unit = self.multiples.factored(term)
+            self.table.tally(self, slot, value, unit=unit)

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from ...diagnostics import Span
 from ...ir import (
-    BOOL,
+    COLD,
     F32,
     I64,
     LEAVES,
     PURE,
-    U32,
-    Builder,
+    U16,
     Construct,
     Kernel,
     Op,
@@ -28,22 +27,21 @@ from ...ir import (
     const,
     incoming,
     jumps_by_label,
-    numbers,
 )
 from ...ir.notes import Scale
 from .formulas import Formula
 from .measuring import measuring
 from .notes import Clipping, Line, Notes, following_ids, is_note
-from .totals import Table, Totals
+from .totals import Table
 
-_ENDS = "min", "max"
+Terms = list[tuple[int, int]]  # A sum of totals, each with its sign.
 
 
 class Extremes(NamedTuple):
     """A minimum and a maximum in a row. They are of a line's result, or else of a step that clips at some `limits`.
 
-    A float is kept as a *key*, which is a signed integer in the same order. With an `excess`, the two are of clamped
-    values. Two more follow, of what the clamp took off, times that sign.
+    With an `excess`, the two are of clamped values. Two more follow, of what the clamp took off, times that sign.
+    With a `carry`, they are of values that have wrapped. If those are signed, their top bits are turned over.
     """
 
     line: Line
@@ -51,6 +49,7 @@ class Extremes(NamedTuple):
     lane: Type
     limits: Range | None = None
     excess: int = 0
+    carry: int = 0
 
     def ends(self, totals: Sequence[int], place: int) -> list[float]:
         """There are none if no value was seen."""
@@ -60,12 +59,11 @@ class Extremes(NamedTuple):
         if self.excess:
             under, over = sorted([self.excess * each for each in totals[place + 2 : place + 4]])
             return [least + under, greatest + over]
-        return [self._value(least), self._value(greatest)]
-
-    def _value(self, key: int) -> float:
-        if not self.lane.is_float:
-            return key
-        return numbers.to_float(self.lane, (key ^ key >> self.lane.bits & self.lane.max >> 1) & self.lane.max)
+        if self.carry and self.lane.signed:
+            return [end + (self.lane.min if end < 0 else -self.lane.min) for end in (least, greatest)]
+        if self.carry:
+            return [end + (self.carry << self.lane.bits) for end in (least, greatest)]
+        return [least + 0, greatest + 0]  # Either zero may have come first, and this drops its sign.
 
 
 class Bounded(NamedTuple):
@@ -103,7 +101,7 @@ class Layout(NamedTuple):
     """Which total of the `table` is what."""
 
     table: Table
-    runs: dict[Line, list[list[int]]]  # A line has run as often as the greatest of the sums of these lists of totals.
+    runs: dict[Line, list[Terms]]  # A line has run as often as the greatest of these sums.
     clips: dict[Clipping, int]
     extremes: dict[Extremes, int]
     alarms: dict[Line, int]  # Each is set where a step may have clipped unseen, unless that has a proof.
@@ -117,36 +115,31 @@ class Layout(NamedTuple):
 
 def with_tallies(kernel: Kernel, suspects: Container[Line], unread: Sequence[int]) -> tuple[Kernel, Layout]:
     """The kernel takes the table of totals."""
-    tallier = _Tallier(kernel.function, suspects, {kernel.parameters[index].value for index in unread})
-    function = tallier.totals.gathered(tallier.run(kernel.function))
-    return measuring(kernel, function, [tallier.totals.buffer], unread), tallier.layout
+    tallier = _Tallier(kernel, suspects, {kernel.parameters[index].value for index in unread})
+    return measuring(kernel, tallier.run(kernel.function), [tallier.table.buffer], unread), tallier.layout
 
 
 def _kept_as(type: Type) -> Type:
     return F32 if type.is_float and type.bits < 32 else type.lane
 
 
-def _keys(b: Builder, value: Op, lanes: Op) -> tuple[Op, Op]:
-    """Return the keys for a minimum and for a maximum. The other lanes, and NaN, get keys that change neither."""
-    key = value
-    if value.type.is_float:
-        bits = b.astype(value, value.type.as_int(signed=True))
-        key = b.xor(bits, b.and_(b.shr(bits, bits.type.bits - 1), bits.type.max))
-        lanes = b.and_(lanes, b.eq(value, value))
-    return b.select(lanes, key, key.type.max), b.select(lanes, key, key.type.min)
+def _only_leaves(branch: Construct) -> bool:
+    (*statements, jump), otherwise = branch.regions
+    is_bare = statements and all(is_note(op, "statement") for op in statements) and jump.attr is not branch
+    return bool(is_bare and not branch.results and otherwise[0].name == "exit" and otherwise[0].attr is branch)
 
 
 class _Tallier(Rewriter):
     """`counter` is the sum that counts the runs of the straight code at hand, once that has one."""
 
-    def __init__(self, function: Construct, suspects: Container[Line], unread: Container[Op]) -> None:
+    def __init__(self, kernel: Kernel, suspects: Container[Line], unread: Container[Op]) -> None:
         super().__init__()
-        self.notes, self.suspects, self.totals = Notes(function), suspects, Totals(self)
-        self.layout = Layout(self.totals.table, {}, {}, {}, {}, {})
+        self.notes, self.suspects, self.table = Notes(kernel.function), suspects, Table(kernel)
+        self.layout = Layout(self.table, {}, {}, {}, {}, {})
         self.counter: int | None = None
-        self.counters: dict[Span, list[int]] = {}
+        self.counters: dict[Span, Terms] = {}
         self.started = {Line.of(op.span) for op in self.notes.ops if is_note(op, "statement")}
-        self.jumps = jumps_by_label(function.body)
+        self.jumps = jumps_by_label(kernel.function.body)
         self.watched: dict[Op, int] = {}  # The values whose extremes are kept only for a proof's sake.
         self.varying = following_ids(self.notes.ops)
         self.unclamped = {x for x in self.notes.formulas.values() if self._may_go_unclamped(x, unread)}
@@ -180,19 +173,28 @@ class _Tallier(Rewriter):
         super().copy_region(region)
 
     def copy_construct(self, op: Construct) -> None:
-        super().copy_construct(op)
+        """A guard is kept bare, as plans need it. Those who take its `return` or `break` are all but those who stay."""
+        if op.name != "if" or not _only_leaves(op):
+            super().copy_construct(op)
+            self.counter = None
+            return
+        (*statements, jump), before = op.body, self._running_counter()
+        with self.when(self.value(op.args[0]), cold=op.attr == COLD):
+            self.copy(jump)
         self.counter = None
+        for watch in statements:
+            self._count_run(watch, [(before, 1), (self._running_counter(), -1)])
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name != "watch":
             value = super().rewrite(op, args)
             if op in self.watched:
-                self._join_extremes(self.watched[op], value)
+                self.table.tally(self, self.watched[op], value)
             return value
         formula = self.notes.formulas.get(op)
         # A line has run as often as its busiest statement; or if none starts on it, as its busiest step.
         if is_note(op, "statement") or (formula and formula.when.constant and Line.of(op.span) not in self.started):
-            self._count_run(op)
+            self._count_run(op, [(self._running_counter(), 1)])
         if formula:
             with self.when(args[1]):
                 self._step(formula, args[0], args[2:])
@@ -200,13 +202,16 @@ class _Tallier(Rewriter):
             self._keep(Line.of(op.span), self.notes.results[op], args[0])
         return op
 
-    def _count_run(self, watch: Op) -> None:
+    def _running_counter(self) -> int:
         if self.counter is None:
-            self.counter = self.totals.reserve("add", I64)
-            self.totals.join(self.counter, const(I64, 1))
+            self.counter = self.table.reserve("count", I64)
+            self.table.tally(self, self.counter, const(I64, 1))
+        return self.counter
+
+    def _count_run(self, watch: Op, terms: Terms) -> None:
         if watch.span not in self.counters:
             self.layout.runs.setdefault(Line.of(watch.span), []).append(self.counters.setdefault(watch.span, []))
-        self.counters[watch.span].append(self.counter)
+        self.counters[watch.span] += terms
 
     def _is_counted(self, formula: Formula) -> bool:
         is_usual = formula.step.saturates and formula.mark_of_a_clip is None and formula not in self.unclamped
@@ -219,9 +224,9 @@ class _Tallier(Rewriter):
             value = self.map[formula.result] = formula.wrapped(self, operands)
         if formula.may_clip and formula not in self.layout.proofs:
             if (line := Line.of(formula.span)) not in self.layout.alarms:
-                self.layout.alarms[line] = self.totals.reserve("or", U32)
-            alarm = self.neg(self.convert(formula.tested(self, value, operands)[1], U32))
-            self.totals.join(self.layout.alarms[line], alarm)
+                self.layout.alarms[line] = self.table.reserve("or", U16)
+            clipped = formula.tested(self, value, operands)[1]
+            self.table.tally(self, self.layout.alarms[line], const(U16, -1), clipped)
         if scale := self.notes.results.get(formula):
             self._keep(Line.of(formula.span), scale, value)
 
@@ -279,13 +284,15 @@ class _Tallier(Rewriter):
         if extremes := self._extremes_of(value):
             return self._place_of(extremes)
         if value not in self.watched:
-            self.watched[value] = self._reserve_extremes(value.type.lane)
+            self.watched[value] = self.table.reserve("ends", value.type.lane)
         return self.watched[value]
 
     def _clipping_step(self, formula: Formula, result: Op, operands: Sequence[Op]) -> None:
         """Where the exact value takes a wider type than the test does, it is only made for the lanes that clip."""
         if formula.has_a_narrow_excess:
             return self._with_excess(formula, result, operands)
+        if formula.wraps_once:
+            return self._with_carry(formula, operands)
         line, scale = Line.of(formula.span), self.notes.results.get(formula)
         value, clipped = formula.tested(self, result, operands)
         if formula.exact_type is value.type.lane:
@@ -302,18 +309,30 @@ class _Tallier(Rewriter):
         self._count_clips(formula, self.ne(wrapped, result))
         for scale, limits in self._wanted(formula):
             place = self._place_of(Extremes(Line.of(formula.span), scale, result.type.lane, limits, sign))
-            self._join_extremes(place, result)
-            self._join_extremes(place + 2, excess)
+            self.table.tally(self, place, result)
+            self.table.tally(self, place + 2, excess)
+
+    def _with_carry(self, formula: Formula, operands: Sequence[Op]) -> None:
+        """What has wrapped is kept apart from the rest, so no value need be wider."""
+        total, line = formula.wrapped(self, operands), Line.of(formula.span)
+        lane, has_wrapped = total.type.lane, formula.has_wrapped(self, total, operands)
+        self._count_clips(formula, has_wrapped)
+        for scale, limits in self._wanted(formula):
+            place = self._place_of(Extremes(line, scale, lane, limits, carry=-1 if formula.step.what == "sub" else 1))
+            self.table.tally(self, place, self.xor(total, lane.min), has_wrapped)
+            if not limits:
+                self._keep(line, scale, total, self.not_(has_wrapped))
 
     def _clip(self, formula: Formula, exact: Op, clipped: Op, only: Op | None = None) -> None:
         self._count_clips(formula, clipped)
         for scale, limits in self._wanted(formula):
-            self._keep(Line.of(formula.span), scale, exact, only, limits)
+            if not limits or clipped.constant != 0:
+                self._keep(Line.of(formula.span), scale, exact, only, limits)
 
     def _count_clips(self, formula: Formula, clipped: Op) -> None:
         if (kind := Clipping.of(formula)) not in self.layout.clips:
-            self.layout.clips[kind] = self.totals.reserve("add", I64)
-        self.totals.join(self.layout.clips[kind], self.convert(clipped, I64))
+            self.layout.clips[kind] = self.table.reserve("count", I64)
+        self.table.tally(self, self.layout.clips[kind], const(I64, 1), clipped)
 
     def _wanted(self, formula: Formula) -> Iterator[tuple[Scale, Range | None]]:
         """Yield the scale and limits of a clipping step's extremes, but for those that the line's result will show."""
@@ -324,20 +343,12 @@ class _Tallier(Rewriter):
 
     def _place_of(self, extremes: Extremes) -> int:
         if extremes not in self.layout.extremes:
-            self.layout.extremes[extremes] = self._reserve_extremes(extremes.lane)
+            self.layout.extremes[extremes] = self.table.reserve("ends", extremes.lane)
             if extremes.excess:
-                self._reserve_extremes(extremes.lane)
+                self.table.reserve("ends", extremes.lane)
         return self.layout.extremes[extremes]
-
-    def _reserve_extremes(self, lane: Type) -> int:
-        return min([self.totals.reserve(fold, lane.as_int(signed=True) if lane.is_float else lane) for fold in _ENDS])
 
     def _keep(self, line: Line, scale: Scale, value: Op, only: Op | None = None, limits: Range | None = None) -> None:
         """Keep the extremes of a value, or of `only` some of its lanes."""
         value = self.convert(value, _kept_as(value.type))
-        self._join_extremes(self._place_of(Extremes(line, scale, value.type.lane, limits)), value, only)
-
-    def _join_extremes(self, index: int, value: Op, only: Op | None = None) -> None:
-        least, greatest = _keys(self, value, only or const(value.type.with_lane(BOOL), 1))
-        self.totals.join(index, least)
-        self.totals.join(index + 1, greatest)
+        self.table.tally(self, self._place_of(Extremes(line, scale, value.type.lane, limits)), value, only)

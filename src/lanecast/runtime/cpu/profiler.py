@@ -13,7 +13,7 @@ from ...frontend.opencl import LOG_SPELLING
 from ...ir import Grid
 from ...ir.notes import Scale
 from ...lazy import cached_property
-from ...passes.instrument.flat import flat
+from ...passes.instrument.flat import flat, without_calls
 from ...passes.profile.footprints import Footprint, footprints
 from ...passes.profile.histograms import BINS, FEWEST_BITS, with_histograms
 from ...passes.profile.ideals import with_errors
@@ -89,7 +89,7 @@ class Profiler:
     def __init__(self, definition: Definition, noted: ir.Kernel) -> None:
         self.definition = definition
         with compiling():
-            self.kernel = flat(noted)
+            self.kernel = without_calls(flat(noted))
             note_hidden_steps(self.kernel.function)
             self.written = set(written_parameters(self.kernel))
         ops, parameters = list(ir.walk(self.kernel.function.body)), list(enumerate(self.kernel.parameters))
@@ -219,7 +219,7 @@ class Recording:
         totals = self._totals(derived, powers.table, *marks.values()) if powers.outputs else ()
         for index, sums in powers.outputs.items():
             written = np.count_nonzero(marks[index].view(np.bool_)) if index in marks else 0
-            if totals[sums.read_back] or totals[sums.written] != written:
+            if totals[sums.read_back] or totals[sums.written] * sums.element_bytes != written:
                 profiler.may_sum_as_it_stores = False
                 return None
             by_line = {line: _steady(totals[place]) for line, place in sums.by_line.items()}
@@ -258,11 +258,11 @@ def _steady(power: float) -> float:
 def _tallies(layout: Layout, totals: Sequence[int]) -> dict[Line, Tally]:
     tallies = defaultdict[Line, Tally](Tally)
     for line, places in layout.runs.items():
-        tallies[line].count = max([sum([totals[counter] for counter in counters]) for counters in places])
+        tallies[line].count = max([sum([sign * totals[slot] for slot, sign in terms]) for terms in places])
     for (line, saturates), index in layout.clips.items():
         setattr(tallies[line], "saturations" if saturates else "overflows", totals[index])
     for extremes, index in layout.extremes.items():
-        line, scale, _, limits, _ = extremes
+        line, scale, _, limits, *_ = extremes
         if ends := [end for end in extremes.ends(totals, index) if not (limits and limits[0] <= end <= limits[1])]:
             own = tallies[line].clipped if limits else tallies[line].results
             own[scale] = _hull(*own.get(scale, ()), *ends)

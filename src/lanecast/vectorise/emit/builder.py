@@ -8,6 +8,7 @@ from ...analysis.divergence import Divergence
 from ...diagnostics import Span
 from ...ir import BOOL, I64, PURE, U8, Buffer, Builder, Construct, Op, Region, Type, const, int_type, walk
 from ...ir.pointers import ZERO
+from ...ir.tallies import is_sum
 from ...targets import Target
 from ..prepare.nests import Nest
 from ..prepare.runs import WorkItem
@@ -41,9 +42,14 @@ def _acts_per_lane(op: Op) -> bool:
     return op.name == "atomic"
 
 
+def _is_harmless(op: Op) -> bool:
+    """Return whether an operation may run again."""
+    return op.name in _WITHOUT_EFFECT or (op.name == "tally" and not is_sum(op))
+
+
 def _up_to_an_effect(region: Region) -> Region:
     for position, op in enumerate(region):
-        if any(inner.name not in PURE and inner.name not in _WITHOUT_EFFECT for inner in walk([op])):
+        if any(inner.name not in PURE and not _is_harmless(inner) for inner in walk([op])):
             return region[: position + (not isinstance(op, Construct))]
     return region
 

@@ -71,7 +71,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
 
     for op in region:
         if op.name not in ("load", "store"):
-            if op.name not in PURE:
+            if op.name not in PURE and op.name != "tally":
                 growing.clear()
             continue
         for group in growing.values():

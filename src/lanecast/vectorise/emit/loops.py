@@ -11,11 +11,12 @@ from typing import NamedTuple
 from ...analysis import ranges
 from ...ir import BOOL, I32, I64, U8, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
+from ...ir.tallies import is_sum
 from ...lazy import cached_property
 from ...passes.simplify import simplify
 from ..folds import as_parts, neutral, parts_type
 from ..grid.private_memory import with_lane_copies
-from ..plan.legality import may_repeat, spans_in_place
+from ..plan.legality import adds_up, may_repeat, spans_in_place
 from ..plan.plan import LONG_RUN, Tail
 from ..plan.search import Choice, Planner, run_of_trips
 from ..prepare.coarsen import coarsen
@@ -30,6 +31,7 @@ from .masks import widen
 from .nests import LoopReplacer, nest_in_lanes
 from .predicated import predicated_loop
 from .spreads import Spreads
+from .tallies import summing_from
 
 _LONGEST_FAST_LOOP = 1 << 32  # Cycles.
 
@@ -245,13 +247,13 @@ class _Emitter:
         self._may_give_up |= any(op.attr is self.way_out for op in walk(vector.code.body))
         return vector
 
-    def _in_lanes(self, body: Construct, lanes: int) -> _Vector:
+    def _in_lanes(self, body: Construct, lanes: int, may_give_up: bool = True) -> _Vector:
         plan, period = self.plan, 1
         setting = Setting(self.planner.target, lanes // plan.neighbours, self.run.work_item, self.planner.remarks)
         setting = setting._replace(is_whole=plan.tail != Tail.PREDICATED)
         if plan.splits > 1:
             return self._side_by_side(body, setting)
-        if not self.totals:
+        if may_give_up and not self.totals:
             setting = setting._replace(way_out=self.way_out, may_repeat=self._may_repeat)
         if plan.inner_loops:
             spans = {inner.loop.span for inner, _ in self.choice.loops}
@@ -308,12 +310,13 @@ class _Emitter:
             is_full = b.eq(b.sub(run.stop, run.start), length)
             return self._all_or_nothing(is_full, lambda: self._whole_vectors(vectors[0], length))
         *wider, last = vectors
+        has_sums = adds_up(run, self.form)
         period = max(vector.period for vector in vectors)
 
         def fast(low: Op, high: Op) -> Op:
             # The last vector may overlap those before it, but it must keep the period and its neighbours.
             overlaps = plan.tail in (Tail.OVERLAP, Tail.RESTORE)
-            unit = max(period, plan.neighbours if self.totals else 1) if overlaps else last.lanes
+            unit = max(period, plan.neighbours if has_sums else 1) if overlaps else last.lanes
             end = b.add(low, b.and_(b.sub(high, low), -unit))
             saved = self._save(b.sub(end, last.lanes), last.lanes) if plan.tail == Tail.RESTORE else []
             first = low
@@ -321,7 +324,7 @@ class _Emitter:
                 first = self._as_far_as_whole(vector, low, end)
             if plan.tail == Tail.MASKED:
                 return self._masked(self._as_far_as_whole(last, first, end), high, period)
-            if self.totals and overlaps:
+            if has_sums and overlaps:
                 self._add_last(last, self._as_far_as_whole(last, first, end), end, saved)
                 return end
             if wider and not overlaps:
@@ -416,6 +419,9 @@ class _Emitter:
         with b.when(b.lt(reached, end)):
             self._restore(saved)
             index = b.sub(end, lanes)
+            if any(map(is_sum, walk(self.form.body.body))):
+                rest = summing_from(self.form.body, b.mul(reached, self.plan.splits))
+                vector = self._in_lanes(simplify(rest, restructure=False), lanes, may_give_up=False)
             overlap = b.convert(b.sub(reached, index), I32)
             for total, values in zip(self.totals, self._run_vector(vector, index), strict=True):
                 offsets = const(values.type.with_lane(I32), range(0, lanes, lanes // values.type.lanes))

@@ -25,7 +25,7 @@ from ...ir import (
 )
 from ...lazy import cached_property
 from ...passes.checks import emit_checked, is_inside
-from ..folds import FOLDS, fold_lanes, is_tally, is_update, neutral, tally_parts
+from ..folds import FOLDS, fold_lanes, is_update, neutral
 from ..prepare.nests import Nest
 from .builder import Setting
 from .clusters import find_clusters
@@ -34,6 +34,7 @@ from .gathers import GatherWidener
 from .index_tests import gap_to_index, narrowest_access
 from .requirements import assuring_tests
 from .spreads import Scalar
+from .tallies import tally_lanes
 from .ways import has_blocks
 
 _CHEAPER_THAN_A_TEST = 10
@@ -127,6 +128,8 @@ class _Widener(GatherWidener):
     def _operation(self, op: Op) -> None:
         if op.name == "collective":
             self.map[op] = across_lanes(self, op)
+        elif op.name == "tally":
+            tally_lanes(self, op)
         elif op not in self.varying:
             args = tuple([self.scalar(arg) for arg in op.args])
             self.map[op] = (
@@ -140,8 +143,6 @@ class _Widener(GatherWidener):
             self.map[op] = self.emit(op.name, self.type_of(op), tuple([self.vector(arg) for arg in op.args]), op.attr)
         elif op.name == "require":
             self._require(op)
-        elif is_tally(op):
-            self._tally(op)
         elif is_update(op, self._uses) and op.args[1] not in self.varying:
             self._update_once(op)
         elif is_update(op, self._uses) and op.args[0].attr.exclusive and has_blocks(self.setting.target):
@@ -179,13 +180,6 @@ class _Widener(GatherWidener):
         fold, values = FOLDS[atomic.attr[0]], self.vector(atomic.args[2])
         values = self.select(self.active(), values, neutral(fold, values.type))
         self._uniform_effect(atomic, (*map(self.scalar, atomic.args[:2]), fold_lanes(self, fold, values)))
-
-    def _tally(self, atomic: Op) -> None:
-        value, others = atomic.args[2], neutral(atomic.attr[0], self.type_of(atomic))
-        is_square = value.type.is_float and value.name == "mul" and value.args[0] is value.args[1]
-        values = self.select(self.active(), self.vector(value.args[0] if is_square else value), others)
-        parts = tally_parts(self, atomic, values, is_square, self.mask is not None, self.setting.target)
-        self.emit("atomic", parts.type, (*atomic.args[:2], parts), atomic.attr)
 
     def _require(self, op: Op) -> None:
         if not (spread := assuring_tests(self.spreads, op.args[0])):

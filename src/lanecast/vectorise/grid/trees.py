@@ -9,7 +9,6 @@ from ...analysis.linear import linear
 from ...ir import ACCESSES, Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.simplify import Simplifier
-from ..folds import is_tally
 from ..plan.candidates import Candidates
 from ..plan.legality import objection_to_vectors
 from ..plan.plan import Offer, Plan, Price, Wishes
@@ -41,7 +40,7 @@ def _steps(loop: Construct, ids: set[Op]) -> int | None:
 
 def _is_plain(ops: list[Op]) -> bool:
     """Return whether code only moves neighbours in local memory."""
-    accesses = [op for op in ops if op.name in ACCESSES and not is_tally(op)]
+    accesses = [op for op in ops if op.name in ACCESSES]
     has_strides = any(term.name == "mul" for op in accesses for term in linear(op.args[1]).terms)
     is_local = all(op.name != "atomic" and op.args[0].attr.space == "local" for op in accesses)
     return is_local and not has_strides and not any(op.name == "loop" for op in ops)

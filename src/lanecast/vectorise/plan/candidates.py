@@ -277,6 +277,7 @@ class Candidates:
         cycles = {n: self.profile(profile.body, n * plan.splits).cycles(n * plan.splits) for n in counts}
         cycles.update({n: cycles[n] * (1 - gain.share) for n in counts if n >= gain.least_lanes})
         shortest, longest = min(self.run.lengths) - self._margin(form), max(*self.run.lengths, self.forced_lanes or 0)
+        adds_up = legality.adds_up(self.run, form)
         for lanes in counts[-1:] if self.forced_lanes else sorted(counts, key=lambda n: cycles[n] / n):
             if not self._may_win(cycles[lanes] / lanes):
                 break
@@ -286,7 +287,7 @@ class Candidates:
             for second, tail in product(narrower, tails):
                 if (tail == Tail.MASKED and (second or is_long)) or (lanes > longest and tail != Tail.MASKED):
                     continue
-                has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and bool(self.run.folds))
+                has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and adds_up)
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, (second or lanes) * has_copy) if n)
                 size += self._size_of_tail(form)
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)

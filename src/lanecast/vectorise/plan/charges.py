@@ -5,12 +5,13 @@ from collections import Counter
 from ...analysis import memory
 from ...analysis.widths import lane_widths
 from ...ir import COMPARISONS, I16, PURE, Construct, Op, Region
+from ...ir.tallies import narrowest
 from ...lazy import cached_property
 from ...targets import Target
 from ..emit.index_tests import gap_to_index, narrowest_access
 from ..emit.spreads import Spreads
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, VECTOR, Charge, registers
-from ..folds import is_tally, is_update
+from ..folds import is_update
 from .joined_terms import summed_across
 
 LANES_ON = 0.2  # A guess at the share of work-items that a rare branch or an early exit takes.
@@ -68,6 +69,8 @@ class Charger:
             return self._in_lanes(op) if op in self.varying else self._once(op)
         if op.name in ("load", "store", "atomic"):
             return self._access(op, lanes_on)
+        if op.name == "tally":
+            return self._tally(op)
         if op.name == "clear":
             stores = min(op.args[0].attr.byte_count or 0, _MOST_CLEARED) / 16
             return [Charge(PER_LANE if self.varying else ONCE, prices.store * stores, 0, MEMORY)]
@@ -109,8 +112,6 @@ class Charger:
             return [Charge(ONCE, cycles * count, count, MEMORY), Charge(ONCE, check, 2 * bool(check), SCALAR)]
         if op.name != "atomic":
             return [Charge(type.bits, cycles, 1, MEMORY)]  # Each lane's copy of one element of a private array.
-        if is_tally(op):
-            return [Charge(type.bits, prices.vector), Charge(ONCE, cycles, 1, MEMORY)]
         if is_update(op, self._uses) and op.args[1] not in self.varying:
             return [Charge(type.bits, prices.vector), Charge(ONCE, cycles + 6 * prices.shuffle, 8)]
         if is_update(op, self._uses) and buffer.exclusive:
@@ -120,6 +121,19 @@ class Charger:
             ]
         in_loop = Charge(PER_LANE, lanes_on * (cycles + check + prices.lane_in_loop), 0)
         return [in_loop, Charge(ONCE, prices.mispredict * (lanes_on < 1), 20)]
+
+    def _tally(self, op: Op) -> list[Charge]:
+        prices, fold, type = self.prices, op.attr.fold, op.args[0].type
+        count = 1 + (fold in ("ends", "squares"))
+        in_memory = Charge(ONCE, count * (prices.load + prices.store) / 2, count, MEMORY)
+        if op in self.varying:
+            bits = 16 if fold == "count" else narrowest(op).bits
+            count *= 3 if (fold, type.is_int, bits) == ("ends", True, 64) else 1  # Few chips have such a `min`.
+            return [Charge(bits, count * prices.vector, count), in_memory]
+        if type.is_vector or type.is_float:
+            count *= registers(self.target, type.bits, type.lanes)
+            return [Charge(ONCE, count * prices.vector, count), in_memory]
+        return [Charge(ONCE, count * count * prices.scalar, count * count, SCALAR), in_memory]
 
     def _price(self, op: Op, usual: float) -> float:
         prices = self.prices

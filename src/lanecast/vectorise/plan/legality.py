@@ -7,6 +7,7 @@ from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
 from ...analysis.waiting import may_wait
 from ...ir import PURE, Construct, Op, Region, walk
+from ...ir.tallies import is_sum
 from ...targets import Target
 from ..emit.spreads import Spreads
 from ..prepare.counted_loops import defined_in, fixed_in
@@ -74,7 +75,12 @@ def tails(run: Run, form: Form) -> list[Tail]:
 
 def may_repeat(run: Run, form: Form) -> bool:
     """Return whether running an index twice does no harm."""
-    return spans_in_place(form.body, run.is_loop) == []
+    return spans_in_place(form.body, run.is_loop) == [] and not any(map(is_sum, walk(form.body.body)))
+
+
+def adds_up(run: Run, form: Form) -> bool:
+    """Return whether a vector that overlaps another needs code of its own, which leaves some lanes out of its sums."""
+    return bool(run.folds) or any(map(is_sum, walk(form.body.body)))
 
 
 def suits_a_tile(run: Run, form: Form) -> bool:
@@ -141,6 +147,6 @@ def may_share_lanes(run: Run, form: Form, spreads: Spreads) -> bool:
     return (
         all(fold == "add" for fold in run.folds)
         and (run.is_loop or not may_fault)
-        and not any(op.name in ("loop", "atomic") for op in ops)
+        and not any(op.name in ("loop", "atomic", "tally") for op in ops)
         and all(op.args[0].attr.space != "private" and spreads.of(op.args[1]) for op in accesses)
     )

@@ -35,7 +35,7 @@ def as_counted(loop: Op) -> Counted | None:
     region = loop.body[2:-1]
     inside = set(walk(region))
     leaves = any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)
-    is_plain = guard.body[-1].attr is loop and all(op.name in PURE for op in guard.body[:-1])
+    is_plain = guard.body[-1].attr is loop and all(op.name in PURE or op.name == "tally" for op in guard.body[:-1])
     return Counted(counter, bound, guard, region) if is_plain and not leaves and bound not in loop.params else None
 
 
@@ -178,7 +178,7 @@ def steps_of(loop: Construct, changing: set[Op]) -> dict[Op, tuple[str, Op]]:
 
 
 def _exit_of(loop: Construct, steps: dict[Op, tuple[str, Op]], changing: set[Op]) -> _Exit | None:
-    guard = next(op for op in loop.body if op.name not in PURE)
+    guard = next(op for op in loop.body if op.name not in PURE and op.name != "tally")
     if not isinstance(guard, Construct) or not loops.is_guard(guard):
         return None
     found = [

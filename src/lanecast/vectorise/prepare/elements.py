@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...analysis.divergence import Divergence
 from ...analysis.linear import Linear, linear
 from ...ir import I64, LANE_WISE, PURE, Construct, Op, Rewriter, Type, walk
+from ...ir.tallies import is_sum, tally
 from ...passes.simplify import simplify
 from .scalarise import scalarise
 
@@ -23,13 +24,20 @@ class _NotAlike(Exception):
     pass
 
 
+def outputs(body: Construct) -> list[Type]:
+    """Return the types that a body stores, and then those that it tallies, from the last."""
+    ops = list(walk(body.body))
+    return [op.args[2].type for op in ops if op.name == "store"] + [
+        op.args[0].type for op in reversed(ops) if op.name == "tally" and op.args[0].type.is_vector
+    ]
+
+
 def by_elements(body: Construct) -> Elements | None:
     """All the accesses that differ between indices must be unchecked, since a fault could not name its work-item.
 
     The new body is right only as vector code, in which the elements of one work-item still run in step.
     """
-    stores = [op for op in walk(body.body) if op.name == "store"]
-    count = stores[0].args[2].type.lanes if stores else 1
+    count = next((type.lanes for type in outputs(body)), 1)
     if count == 1 or count.bit_count() > 1 or body.results:
         return None
     try:
@@ -97,7 +105,9 @@ class _Splitter(Rewriter):
         self.close(copy)
 
     def copy(self, op: Op) -> None:
-        if op not in self.varying:
+        if op.name == "tally" and (op in self.varying or is_sum(op)):
+            self._tally(op)
+        elif op not in self.varying:
             if op.name in ("store", "atomic", "clear"):
                 raise _NotAlike
             super().copy(op)
@@ -119,6 +129,17 @@ class _Splitter(Rewriter):
         elif op.name in LANE_WISE and op.type.lanes == self.count:
             self.map[op] = self.emit(op.name, op.type.lane, tuple(map(self._lane, op.args)), op.attr)
         elif op.name not in PURE:
+            raise _NotAlike
+
+    def _tally(self, op: Op) -> None:
+        """The extremes of a longer load are those of its slices."""
+        value, when = op.args
+        if value.type.lanes == self.count:
+            tally(self, op.attr, self._lane(value), self._lane(when))
+        elif value in self.slices and not is_sum(op):
+            for each in (*self.slices[value][:: self.count], self.slices[value][-1]):
+                tally(self, op.attr, each, self._lane(when))
+        else:
             raise _NotAlike
 
     def _is_slice(self, shuffle: Op) -> bool:

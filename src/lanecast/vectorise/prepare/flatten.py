@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from ...analysis import memory
 from ...ir import BOOL, COLD, PURE, Construct, Op, Region, const, walk
+from ...ir.tallies import narrowed
 from ...passes.algebra import ALGEBRA
 from ...passes.numbering import Numbering
 from .border_arms import comparisons_in
 
 _MOST_OPERATIONS = 400
-_ALLOWED = frozenset({"load", "store", "if", "block", "exit"})
+_ALLOWED = frozenset({"load", "store", "if", "block", "exit", "tally"})
 
 
 class _CannotFlatten(Exception):
@@ -89,6 +90,8 @@ class _Flattener(Numbering):
                 self.bind(op.results, path.values)
             elif op.name == "store":
                 path = self._store(Op(op.name, op.type, self.values(op.args), True, op.span), path)
+            elif op.name == "tally":
+                narrowed(self, op, self.values(op.args), path.condition)
             elif op.name == "load":
                 load = Op(op.name, op.type, self.values(op.args))
                 if any(memory.may_meet(load, store) for store, _ in self.pending.values()):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...analysis import memory
 from ...analysis.linear import linear
 from ...ir import I64, PURE, Construct, Op, Region, Rewriter, walk
-from ..folds import is_tally, neutral
+from ..folds import neutral
 from .counted_loops import Counted, defined_in, fixed_in
 from .interior import Interior
 from .nests import Nest, as_nest
@@ -29,7 +29,7 @@ def as_inner_loop(loop: Op, has_loops: bool = False) -> InnerLoop | None:
     """The loop may carry only integer totals, such as sums, since the order of those makes no difference."""
     if not isinstance(loop, Construct) or loop.name != "loop":
         return None
-    is_suited = all(op.name in PURE or op.name in _IN_A_TRIP or is_tally(op) for op in walk(loop.body[:-1]))
+    is_suited = all(op.name in PURE or op.name in _IN_A_TRIP or op.name == "tally" for op in walk(loop.body[:-1]))
     is_suited |= has_loops and is_plain(loop.body[:-1], loops=True)
     if not is_suited or not (nest := as_nest(loop)):
         return None

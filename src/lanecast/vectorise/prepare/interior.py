@@ -163,6 +163,9 @@ class Interior:
         following = [*branch.regions[arm], *(rest if branch.regions[arm][-1].attr is branch else ())]
         if must_be_typical and self.affine.counters and self._is_about_taps(branch.args[0], following):
             must_be_typical = False
+        fixed = uses.sources(test for test in comparisons_in(branch.args[0]) if test not in self.changing)
+        if must_be_typical and any(op.name == "load" for op in fixed):
+            return None  # A tap that a table turns off would leave no interior.
         if not self.affine.attempt(self.affine.assume, branch.args[0], not arm, must_be_typical):
             return None
         self.decided[branch] = not arm

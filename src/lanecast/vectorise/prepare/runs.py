@@ -14,10 +14,9 @@ from .common_trips import split_common_trips
 from .counted_loops import count_loops
 from .distances import split_distances
 from .eager_order import use_loads_at_once
-from .elements import Elements, by_elements
+from .elements import Elements, by_elements, outputs
 from .fission import split_off_stores
 from .fixed_loads import fixed_loads, hoist
-from .fixed_tallies import hoist_tallies
 from .flatten import flatten
 from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
@@ -26,6 +25,7 @@ from .reroll import roll_up
 from .scalarise import scalarise, split_picked_loads
 from .shared_terms import share_terms
 from .struct_words import move_structs_as_words
+from .tallies import hoist_tallies, merge_tallies
 from .trim import Extent, Thinned, leading_condition, thin_out, trim
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
@@ -112,8 +112,11 @@ class Run:
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
-        body = body if tile or is_loop else hoist_tallies(b, body, extent)
+        body = body if tile else hoist_tallies(b, merge_tallies(body), extent)
         self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
+        self.body = (
+            self.body if tile or self.body is body else hoist_tallies(b, self.body, Extent(self.start, self.stop))
+        )
         self.lengths = (1,) if is_one_index else tuple(lengths)
         if not folds and (loads := fixed_loads(self.body)):
             b.exit_if(b.le(self.stop, self.start), b.label)
@@ -148,14 +151,14 @@ class Run:
     @cached_property
     def elements(self) -> Elements | None:
         """The scalar form for one lane of the body's own vectors, if they are all treated alike."""
-        stores = (op for op in walk(self.body.body) if op.name == "store")
-        found = by_elements(self.scalar_form.body) if any(op.args[2].type.is_vector for op in stores) else None
+        found = by_elements(self.scalar_form.body) if any(x.is_vector for x in outputs(self.body)) else None
         return found._replace(body=use_loads_at_once(share_terms(found.body))) if found and self.tile else found
 
     @cached_property
     def _split(self) -> Construct:
         """The body in scalars, which is how vector code is made from it."""
-        return split_distances(scalarise(split_common_trips(self._counted[0], Extent(self.start, self.stop))))
+        body = scalarise(split_common_trips(self._counted[0], Extent(self.start, self.stop)))
+        return split_distances(merge_tallies(body))
 
     @cached_property
     def looping_form(self) -> Form:

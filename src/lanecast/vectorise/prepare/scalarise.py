@@ -64,6 +64,9 @@ class _Scalariser(Rewriter):
             self.map[op] = self.emit("load", int_type(8 * op.type.size, signed=False), self.values(op.args), op.attr)
         elif op.name == "store" and op.args[2] in self.words:
             self.emit("store", op.type, tuple(map(self.value, op.args)), op.attr)
+        elif op.name == "tally":
+            for args in zip(*map(self.components, op.args), strict=True):
+                self.emit("tally", op.type, args, op.attr)
         elif op.name == "store":
             for lane, part in enumerate(self.components(op.args[2])):
                 self.store(*self._address(op, lane, part.type), part, op.attr)

@@ -1,0 +1,97 @@
+"""Leaves fewer of a profile's tallies in the body of a run."""
+
+from collections import defaultdict
+from itertools import takewhile
+
+from ...analysis import loops, ranges
+from ...ir import Builder, Construct, Op, Region, Rewriter, const, walk
+from ...ir.tallies import narrowest, tally
+from ...passes.algebra import ALGEBRA
+from ...passes.dead_code import without
+from ...passes.numbering import Numbering
+from ...passes.patterns import RuleSet
+from ...passes.simplify import simplify
+from .counted_loops import defined_in, fixed_in
+from .trim import Extent
+
+_FEWEST_MERGED = 4
+rule = _WRAPS = RuleSet(ALGEBRA)
+
+
+@rule("lt(and_(xor(total := add(x, y), x), xor(total, y)), 0)", "lt(and_(xor(total := sub(x, y), x), xor(x, y)), 0)")
+def sum_that_fits(_s: Numbering, op: Op, total: Op, x: Op, y: Op) -> Op | None:
+    """Ranges are better known now than when the profile added its tests for a wrap."""
+    return const(op.type, 0) if ranges.cannot_wrap(total, [x.range, y.range]) else None
+
+
+@rule("lt(total := add(x, y), x)")
+def sum_that_only_grows(_s: Numbering, op: Op, total: Op, x: Op, y: Op) -> Op | None:
+    return const(op.type, 0) if y.range[0] >= 0 and ranges.cannot_wrap(total, [x.range, y.range]) else None
+
+
+def hoist_tallies(b: Builder, body: Construct, extent: Extent) -> Construct:
+    """Make those that are the same at every index, such as the count of a line, once before the run.
+
+    What is left of the body can then be trimmed, or shared out, as it would be without a profile.
+    """
+    if not any(op.name == "tally" for op in body.body) or not (tallies := _fixed_tallies(body)):
+        return body
+    own, copies = defined_in(body), dict[Op, Op]()
+    with b.when(b.lt(extent.start, extent.stop)):
+        for op in tallies:
+            value, when = (b.recompute(arg, lambda op: op not in own, copies) for arg in op.args)
+            if op.attr.fold == "count":
+                value = b.mul(value, b.splat(b.sub(extent.stop, extent.start), value.type))
+            tally(b, op.attr, value, when)
+    return simplify(without(body, set(tallies)), unroll=False)
+
+
+def _fixed_tallies(body: Construct) -> list[Op]:
+    changing = defined_in(body) - fixed_in(body)
+    always_run = takewhile(lambda op: not (isinstance(op, Construct) and loops.leaks(op)), body.body)
+    tallies = (op for op in always_run if op.name == "tally" and op.attr.fold != "squares")
+    return [op for op in tallies if changing.isdisjoint(op.args)]
+
+
+def merge_tallies(body: Construct) -> Construct:
+    """Tally only the least and the greatest of many integers. Those of a sum that only grows are then its two ends."""
+    if not any(op.name == "tally" for op in walk(body.body)):
+        return body
+    return simplify(_Merger().run(body), _WRAPS, restructure=False)
+
+
+class _Merger(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.families: dict[Op, list[Op]] = {}
+        self.ends: dict[Op, tuple[Op, Op]] = {}  # By the last of each family.
+
+    def copy_region(self, region: Region) -> None:
+        """A family has no construct between its members, as that could jump past some."""
+        found, stretch = defaultdict[object, list[Op]](list), 0
+        for op in region:
+            stretch += isinstance(op, Construct)
+            if op.name == "tally" and op.attr.fold == "ends" and op.args[0].type.is_int:
+                found[
+                    stretch,
+                    op.attr,
+                    op.args[0].type,
+                    op.args[0].type.is_vector and narrowest(op),
+                    op.args[1].constant or op.args[1],
+                ].append(op)
+        self.families |= {op: family for family in found.values() if len(family) >= _FEWEST_MERGED for op in family}
+        super().copy_region(region)
+
+    def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
+        if op.name == "tally" and args[0].type.is_vector:
+            args = self.convert(args[0], narrowest(op)), args[1]
+        if op.name == "tally" and args[1].constant == 0:
+            return op
+        if op not in self.families:
+            return super().rewrite(op, args)
+        last, (value, when) = self.families[op][-1], args
+        ends = self.ends.get(last)
+        self.ends[last] = (self.min(ends[0], value), self.max(ends[1], value)) if ends else (value, value)
+        for end in self.ends[last] if op is last else ():
+            tally(self, op.attr, end, when)
+        return op
