@@ -234,7 +234,6 @@ class Buffer:
         self.frozen = data is not None
         self.share_of_registers = 0.0  # What a private array would fill, with a register for each element.
         self.is_exchange = False
-        self.has_tallies = False  # See `vectorise.folds.is_tally`.
         self.is_streamed = False  # See `lower.streams`.
         self.is_read_in_parts = False  # See `lower.stream_parts`.
         self.apart = byte_count is not None or space == "local"
@@ -271,7 +270,7 @@ class Buffer:
 
     def copy(self) -> Buffer:
         twin = Buffer(self.name, self.space, self.byte_count, self.stride, self.data)
-        twin.read_only, twin.declared_space, twin.has_tallies = self.read_only, self.declared_space, self.has_tallies
+        twin.read_only, twin.declared_space = self.read_only, self.declared_space
         return twin
 
 
