@@ -1,7 +1,7 @@
 """The little of the launcher, the thread pool and a kernel's calls to them that differs between CPUs.
 
-`native/words.py` says what each primitive does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand, `{_}`
-is the result of the line before, and `{__}` that of the line before that.
+`native/words.py` says what each primitive does. Each is a list of lines of LLVM text. In a line, `{0}` is the operand,
+`{_}` is the result of the line before, and `{__}` that of the line before that.
 """
 
 from typing import NamedTuple
