@@ -168,7 +168,7 @@ class Regrouper:
         """Yield dots for pairs of terms that a shuffle must first interleave, and remove those terms from `left`."""
         if not self.target.pairs_products:
             return
-        for bits in (8, 16):
+        for bits in (8, 16) if self.is_wide else (8,):  # A dot of shorts is wider than a narrow sum needs.
             found = [
                 t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
             ]
