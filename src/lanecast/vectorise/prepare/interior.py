@@ -108,16 +108,17 @@ class Interior:
         return always_runs
 
     def _is_on_data_or_parity(self, condition: Op) -> bool:
-        """Return whether a condition changes only with what each index loads for itself, or with its parity."""
+        """Return whether a condition changes only with the index's parity, or with what it loads and looks up."""
         pending, seen = [condition], {condition}
         for op in pending:
             if op.name == "load":
-                form, _ = self.offsets.get(op, (Linear({}), True))
-                if not any(map(self.affine.follows_index, form.terms)):
-                    return False
+                if op in self.offsets:
+                    if not any(map(self.affine.follows_index, self.offsets[op][0].terms)):
+                        return False
+                    continue
             elif op.name not in PURE:
                 return False
-            elif not (op.name == "and" and op.type is not BOOL and op.args[1].constant == 1):
+            if not (op.name == "and" and op.type is not BOOL and op.args[1].constant == 1):
                 pending += (fresh := self.changing.intersection(op.args) - seen)
                 seen |= fresh
         return condition in self.changing and not self.is_loop
