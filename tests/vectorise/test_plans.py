@@ -103,6 +103,19 @@ def by_hand():
     return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.splits == 8])
 
 
+def halved_by_hand():
+    a = numbers(16 * W + 2, np.uint8)
+    even, odd, following = a[:-2:2], a[1:-2:2], a[2::2]
+    expected = even + following * np.uint8(3) - np.where(np.arange(8 * W) % 8 < 4, odd + 1, following**2)
+    return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.splits == 8])
+
+
+def pixels_by_hand():
+    p = numbers((4 * W, 4), np.uint8)
+    expected = p[:, [2, 1, 0, 3]] * np.uint8([1, 2, 3, 4]) + p[:, 3:]
+    return Case((W,), [p], 0, expected, [lambda p: p.splits == 4])
+
+
 def structs():
     fields = [*zip("abcd", ["f4"] * 4, strict=True), ("e", "i4"), ("f", "i2"), ("g", "u1"), ("h", "u1")]
     items = np.zeros(W, fields)
@@ -302,6 +315,8 @@ CASES += [
     shares,
     pasted,
     lags,
+    halved_by_hand,
+    pixels_by_hand,
 ]
 
 

@@ -1,16 +1,23 @@
 """Undoes vectorising by hand: a body that does the same to each lane of a `uchar16` becomes one for a single element.
 
-Neighbouring work-items then fill a register of any width together, with no shuffles.
+Neighbouring work-items then fill a register of any width together. The source's swizzles become the addresses of the
+element's loads, so `v.odd` is a load with a stride. An element may be several lanes, such as the four bytes of a pixel.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
 from ...analysis.linear import Linear, linear
-from ...ir import I64, LANE_WISE, PURE, Construct, Op, Rewriter, Type, walk
+from ...ir import BOOL, I64, LANE_WISE, PURE, U32, Construct, Op, Rewriter, Type, const, walk
 from ...ir.tallies import is_sum, tally
 from ...passes.simplify import simplify
 from .scalarise import scalarise
+
+_LANES_IN_AN_ELEMENT = 1, 2, 4
+_Lanes = tuple[int, ...]  # The lane of a vector that each element of a work-item takes.
 
 
 class Elements(NamedTuple):
@@ -27,9 +34,8 @@ class _NotAlike(Exception):
 def outputs(body: Construct) -> list[Type]:
     """Return the types that a body stores, and then those that it tallies, from the last."""
     ops = list(walk(body.body))
-    return [op.args[2].type for op in ops if op.name == "store"] + [
-        op.args[0].type for op in reversed(ops) if op.name == "tally" and op.args[0].type.is_vector
-    ]
+    tallied = [op.args[0].type for op in reversed(ops) if op.name == "tally" and op.args[0].type.is_vector]
+    return [op.args[2].type for op in ops if op.name == "store"] + tallied
 
 
 def by_elements(body: Construct) -> Elements | None:
@@ -37,23 +43,35 @@ def by_elements(body: Construct) -> Elements | None:
 
     The new body is right only as vector code, in which the elements of one work-item still run in step.
     """
-    count = next((type.lanes for type in outputs(body)), 1)
-    if count == 1 or count.bit_count() > 1 or body.results:
+    lanes = next((type.lanes for type in outputs(body)), 1)
+    if lanes.bit_count() > 1 or body.results or (divergence := Divergence(body, body.params)).divergent:
         return None
-    try:
-        return Elements(simplify(scalarise(_Splitter(body, count).run(body)), unroll=False), count)
-    except _NotAlike:
-        return None
+    for count in (lanes // each for each in _LANES_IN_AN_ELEMENT if each < lanes):
+        with suppress(_NotAlike):
+            split = _Splitter(body, divergence.varying, count).run(body)
+            return Elements(simplify(scalarise(split), unroll=False), count)
+    return None
+
+
+def _origin(vector: Op, lane: int) -> tuple[Op, int]:
+    """Follow a lane back through shuffles."""
+    while vector.name == "shuffle":
+        lane = vector.attr[lane]
+        for vector in vector.args:  # noqa: B020
+            if lane < vector.type.lanes:
+                break
+            lane -= vector.type.lanes
+    return vector, lane
 
 
 class _Splitter(Rewriter):
-    def __init__(self, body: Construct, count: int) -> None:
+    """`parts` has an element's value for some lanes of an old vector. No store has followed the `current` values."""
+
+    def __init__(self, body: Construct, varying: set[Op], count: int) -> None:
         super().__init__()
-        divergence = Divergence(body, body.params)
-        if divergence.divergent:
-            raise _NotAlike
-        self.index, self.count, self.varying = body.params[0], count, divergence.varying
-        self.slices: dict[Op, list[Op]] = {}
+        self.index, self.count, self.varying = body.params[0], count, varying
+        self.parts: dict[tuple[Op, _Lanes], Op | None] = {}
+        self.current: set[Op] = set()
 
     def run(self, function: Construct) -> Construct:
         self.span = function.span
@@ -64,44 +82,97 @@ class _Splitter(Rewriter):
             self.copy_region(function.body)
         return copy
 
-    def _lane(self, old: Op) -> Op:
-        """Return one element's part of a vector."""
-        if old in self.varying and old in self.map and old.type.lanes == self.count:
-            return self.map[old]
-        is_alike = old.name == "splat" or (old.name in ("const", "shuffle") and len(set(old.attr)) == 1)
-        if old in self.varying or not is_alike:
+    def _phases(self, vector: Op) -> list[_Lanes]:
+        """The elements share a vector out in runs. Return the first lane of each run, then the second, and so on."""
+        run, rest = divmod(vector.type.lanes, self.count)
+        if rest:
             raise _NotAlike
-        return self.extract(self.value(old), 0)
+        return [tuple(range(first, vector.type.lanes, run)) for first in range(run)]
 
-    def _like(self, target: Op, old: Op) -> Op:
-        return self._lane(old) if target in self.varying else self.value(old)
+    # Values
 
-    def _type(self, old: Op) -> Type:
-        if old in self.varying and old.type.lanes != self.count:
+    def _part(self, vector: Op, lanes: _Lanes) -> Op:
+        if (vector, lanes) not in self.parts:
+            self.parts[vector, lanes] = None
+            self.parts[vector, lanes] = self._made(vector, lanes)
+        if not (part := self.parts[vector, lanes]):
             raise _NotAlike
-        return old.type.lane if old in self.varying else old.type
+        return part
 
-    def _offset(self, access: Op, lane: Type, first: int = 0) -> Op:
-        form = linear(access.args[1])
-        is_dense = form.terms.get(self.index) == self.count * lane.size
-        if access.attr or not is_dense or self.varying.intersection(form.terms) != {self.index}:
+    def _made(self, vector: Op, lanes: _Lanes) -> Op:
+        origins = [_origin(vector, lane) for lane in lanes]
+        sources = list(dict.fromkeys(source for source, _ in origins))
+        source, picked = sources[0], tuple([lane for _, lane in origins])
+        if self.varying.isdisjoint(sources) and len({_identity(*origin) for origin in origins}) == 1:
+            return self.extract(self.value(source), picked[0])
+        if all(each.name == "load" and each in self.varying for each in sources) and (load := self._loaded(origins)):
+            return load
+        if len(sources) == 2 and sources[0].type is sources[1].type:
+            return self._blended([each is source for each, _ in origins], *(self._part(x, picked) for x in sources))
+        if len(sources) > 1 or source not in self.varying:
             raise _NotAlike
-        fixed = form.plus(Linear({self.index: -self.count * lane.size})).shifted(first * lane.size)
-        start = Linear(fixed.terms).build(self, value=self.value)
-        return self.add(self.add(start, self.mul(self.element, lane.size)), fixed.constant)
+        if source is not vector:
+            return self._part(source, picked)
+        if vector.name not in LANE_WISE or not vector.type.is_vector:
+            raise _NotAlike
+        return self.emit(vector.name, vector.type.lane, tuple([self._part(x, lanes) for x in vector.args]), vector.attr)
+
+    def _blended(self, takes_first: list[bool], first: Op, second: Op) -> Op:
+        bits = const(U32, sum(takes << element for element, takes in enumerate(takes_first)))
+        place = self.convert(self.and_(self.element, self.count - 1), U32)
+        return self.select(self.convert(self.and_(self.shr(bits, place), 1), BOOL), first, second)
+
+    def _loaded(self, origins: Sequence[tuple[Op, int]]) -> Op | None:
+        """Return one load, if the lanes lie evenly in one array."""
+        first = origins[0][0]
+        is_alike = all(load.args[0] is first.args[0] and not load.attr for load, _ in origins)
+        is_unchanged = first.args[0].attr.frozen or self.current.issuperset(load for load, _ in origins)
+        offset = is_alike and is_unchanged and self._offset(origins, first.type.lane.size)
+        return self.load(first.type.lane, first.args[0], offset, checked=False) if offset else None
+
+    def _offset(self, lanes: Sequence[tuple[Op, int]], size: int) -> Op | None:
+        """Return where an element's lane of some accesses is, if the next work-item's go on at the same pace."""
+        forms = [linear(access.args[1]).shifted(lane * size) for access, lane in lanes]
+        form, step = forms[0], forms[1].constant - forms[0].constant
+        is_even = all(one.key == other.key and other.constant - one.constant == step for one, other in pairwise(forms))
+        is_dense = form.terms.get(self.index) == self.count * step
+        if not (is_even and is_dense) or self.varying.intersection(form.terms) != {self.index}:
+            return None
+        start = Linear(form.plus(Linear({self.index: -self.count * step})).terms).build(self, value=self.value)
+        return self.add(self.add(start, self.mul(self.element, step)), form.constant)
+
+    # Control flow, in which a vector that varies is carried as its phases
+
+    def _carried(self, targets: Sequence[Op], values: Sequence[Op]) -> Iterator[Op]:
+        for target, value in zip(targets, values, strict=True):
+            if target in self.varying:
+                yield from (self._part(value, lanes) for lanes in self._phases(target))
+            else:
+                yield self.value(value)
+
+    def _receive(self, targets: Sequence[Op], copy: Construct, are_params: bool) -> None:
+        for target in targets:
+            type = target.type.lane if target in self.varying else target.type
+            for lanes in self._phases(target) if target in self.varying else [()]:
+                new = copy.add_param(type, target.range) if are_params else copy.add_result(type)
+                self.parts[target, lanes] = self.map[target] = new
 
     def copy_jump(self, op: Op) -> None:
         targets = op.attr.results if op.name == "exit" else op.attr.params
-        self.jump(op.name, self.value(op.attr), [self._like(*pair) for pair in zip(targets, op.args, strict=True)])
+        self.jump(op.name, self.value(op.attr), list(self._carried(targets, op.args)))
 
     def copy_construct(self, op: Construct) -> None:
-        entering = [self._like(*pair) for pair in zip(op.params, op.args, strict=False)] or self.values(op.args)
+        entering = list(self._carried(op.params, op.args)) if op.params else self.values(op.args)
         copy = self.map[op] = self.open(op.name, entering, op.attr)
-        self.bind(op.params, [copy.add_param(self._type(param), param.range) for param in op.params])
-        self.bind(op.results, [copy.add_result(self._type(result)) for result in op.results])
+        self._receive(op.params, copy, are_params=True)
+        self._receive(op.results, copy, are_params=False)
+        if any(inner.name == "store" for inner in walk([op])):
+            self.current.clear()
         for index, region in enumerate(op.regions):
+            outside, self.parts = self.parts, dict(self.parts)
             with self.inside(copy, index):
                 self.copy_region(region)
+            self.parts = outside
         self.close(copy)
 
     def copy(self, op: Op) -> None:
@@ -112,36 +183,37 @@ class _Splitter(Rewriter):
                 raise _NotAlike
             super().copy(op)
         elif op.name == "store":
-            value = self._lane(op.args[2])
-            if op.args[2].type.lanes != self.count:
-                raise _NotAlike
-            self.store(op.args[0], self._offset(op, value.type), value, checked=False)
-        elif op.name == "load" and op.type.lanes >= self.count:
-            # Each run of its lanes is a load of its own. Those that nothing uses are dropped.
-            lane = op.type.lane
-            self.slices[op] = [
-                self.load(lane, op.args[0], self._offset(op, lane, first), checked=False)
-                for first in range(op.type.lanes - self.count + 1)
-            ]
-            self.map[op] = self.slices[op][0]
-        elif op.name == "shuffle" and op.args[0] in self.slices and self._is_slice(op):
-            self.map[op] = self.slices[op.args[0]][op.attr[0]]
-        elif op.name in LANE_WISE and op.type.lanes == self.count:
-            self.map[op] = self.emit(op.name, op.type.lane, tuple(map(self._lane, op.args)), op.attr)
-        elif op.name not in PURE:
-            raise _NotAlike
-
-    def _tally(self, op: Op) -> None:
-        """The extremes of a longer load are those of its slices."""
-        value, when = op.args
-        if value.type.lanes == self.count:
-            tally(self, op.attr, self._lane(value), self._lane(when))
-        elif value in self.slices and not is_sum(op):
-            for each in (*self.slices[value][:: self.count], self.slices[value][-1]):
-                tally(self, op.attr, each, self._lane(when))
+            self._store(op)
+        elif op.name in PURE or (op.name == "load" and not op.attr):
+            self.current.add(op)
+            # The usual parts are made where the source has them. Any others are made where they are needed.
+            with suppress(_NotAlike):
+                for lanes in self._phases(op):
+                    self._part(op, lanes)
         else:
             raise _NotAlike
 
-    def _is_slice(self, shuffle: Op) -> bool:
-        first = shuffle.attr[0]
-        return len(shuffle.args) == 1 and shuffle.attr == tuple(range(first, first + self.count))
+    def _tally(self, op: Op) -> None:
+        """Any split of the lanes will do. That into slices suits a load that overlaps the next work-item's."""
+        phases = self._phases(op.args[0])
+        try:
+            parts = [[self._part(arg, lanes) for arg in op.args] for lanes in phases]
+        except _NotAlike:
+            slices = [tuple(range(first * self.count, (first + 1) * self.count)) for first in range(len(phases))]
+            parts = [[self._part(arg, lanes) for arg in op.args] for lanes in slices]
+        for value, when in parts:
+            tally(self, op.attr, value, when)
+
+    def _store(self, store: Op) -> None:
+        buffer, _, vector = store.args
+        parts = {lanes: self._part(vector, lanes) for lanes in self._phases(vector)}
+        for lanes, part in parts.items():
+            if store.attr or not (offset := self._offset([(store, lane) for lane in lanes], part.type.size)):
+                raise _NotAlike
+            self.store(buffer, offset, part, checked=False)
+        self.current.clear()
+
+
+def _identity(vector: Op, lane: int) -> object:
+    """Return what is equal for two lanes only if they have the same value."""
+    return vector.attr[lane] if vector.name == "const" else (vector, lane * (vector.name != "splat"))
