@@ -22,6 +22,7 @@ class Collective(NamedTuple):
     | `what` | Operands | Gives |
     | `width`, `id`, `lane` | None | The size of a full sub-group; which this one is; the place in it |
     | `enqueued_local_size` | An axis | The size of a full work-group |
+    | `any` | A bool | Whether it holds in any lane of a vector. Only the vectoriser asks this. |
     | `barrier` | None | Nothing |
     | `shuffle` | A value and a number | Another lane's value: that number's, or this lane's `operation` with it |
     | `reduce`, `inclusive`, `exclusive` | A value | The `operation` over all lanes, or over those up to this one |

@@ -12,6 +12,8 @@ def across_lanes(b: LaneBuilder, op: Op) -> Op:
     if how.what == "barrier":
         return op
     values = b.vector(op.args[0])
+    if how.what == "any":
+        return b.any(b.active(values))
     if b.mask:
         values = b.select(b.mask, values, how.absent(values.type))
     if how.what != "shuffle":

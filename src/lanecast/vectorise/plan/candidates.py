@@ -16,6 +16,7 @@ from ..prepare.kept_clamps import with_kept_clamps
 from ..prepare.runs import Form, Run
 from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
+from ..prepare.usual_case import with_usual_case
 from . import legality
 from .cost import Profile
 from .gains import TRIPS_AT_ONCE, Gain, gain_from_columns, gains_from_neighbours, gains_from_trips
@@ -30,6 +31,7 @@ _MASKED = 1.4  # Each test of a masked access splits the code, and ends the shar
 _MOST_GAIN_FROM_TRIPS = 5
 _STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
+_SHARE_OUTSIDE = 0.05  # A guess at the vectors in which a computed coordinate is outside its picture.
 _WIDEST_MARGIN, _OFFSETS_IN_REGISTERS = 24, 8
 _OPERATIONS_OF_A_CUT = 16
 # Guesses at the work-items that are added to round a range up to whole groups: a count, and a share.
@@ -107,6 +109,8 @@ class Candidates:
             return (plan.trips > 1 and self.with_trips(run.nested_form, plan.trips, True)) or run.nested_form
         if plan.lanes == 1:
             return run.split_form if plan.in_scalars else run.scalar_form if plan.interior else Form(run.body)
+        if plan.usual_case and self._usual_form:
+            return self._usual_form
         form = run.blended_form if plan.blends_borders else run.vector_form if plan.interior else run.plain_form
         assert form
         return form if plan.trips == 1 else self.with_trips(form, plan.trips) or form
@@ -169,6 +173,7 @@ class Candidates:
             return found  # Taking the vectors apart could only add shuffles to this.
         found += self._in_form(self.plan._replace(interior=True))
         best = min((offer.price for offer in found), key=lambda price: price.total, default=Price(0, 1, 0, 1))
+        found += self._with_usual_case(best)
         if self.lists_all or best.setup > WORTH_A_LOOK * best.total:
             # Without an interior, the vectors that meet a clamp go lane by lane.
             meets_clamps = self.run.is_row and True in _borders_by_side(self.run.vector_form)
@@ -184,6 +189,21 @@ class Candidates:
         if has_borders and (self.lists_all or best.borders > WORTH_A_LOOK * best.total) and self.run.blended_form:
             found += self._in_form(self.plan._replace(interior=True, blends_borders=True))
         return found
+
+    @cached_property
+    def _usual_form(self) -> Form | None:
+        form = self.run.vector_form
+        body = with_usual_case(form.body, self.profile(form.body).spreads, self.target)
+        return form._replace(body=body) if body else None
+
+    def _with_usual_case(self, general: Price) -> Iterator[Offer]:
+        if self.run.tile or self.target.is_microcontroller or not self._usual_form:
+            return
+        profile, to_beat = self.profile(self.run.vector_form.body), self._to_beat
+        for plan, price in self._in_form(self.plan._replace(interior=True, usual_case=True)):
+            price = price._replace(borders=price.borders + _SHARE_OUTSIDE * general.work)
+            yield Offer(plan, price := _with_more_code(price, profile.size(plan.lanes)))
+            self._to_beat = to_beat = min(to_beat, price.total)
 
     @cached_property
     def border_form(self) -> Form:
@@ -229,6 +249,8 @@ class Candidates:
         yield from self._with_lanes(
             plan, form, profile, tails, _NO_GAIN if self.run.tile else gain_from_columns(profile)
         )
+        if plan.usual_case:
+            return
         has_loops = len(profile.stretches) > 1
         could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
         for trips in TRIPS_AT_ONCE if could_win else ():

@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     blends_borders: bool = False  # Whether vectors run at the borders too, and not only between them.
     settles_borders: bool = False  # Whether the indices at the borders, which run one at a time, go without checks.
     border_lanes: int = 0  # The lanes of a vector loop with clamps and checks, which takes long stretches of border.
+    usual_case: bool = False  # Whether vectors whose computed coordinates are all inside get simpler code of their own.
     neighbours: int = 1  # The neighbouring indices that share a lane.
     splits: int = 1  # The lanes of the body's own vectors, each of which is treated as an index by itself.
     in_scalars: bool = False  # Whether scalar code takes the body's own vectors apart too.
@@ -68,6 +69,7 @@ class Plan(NamedTuple):
         parts += ["their vectors taken apart"] * self.in_scalars
         parts += [f"{self.trips} trips of inner loops at once"] * (self.trips > 1)
         parts += ["vectors at the borders"] * self.blends_borders
+        parts += ["simpler code where the coordinates are inside"] * self.usual_case
         parts += ["borders without checks"] * self.settles_borders
         parts += [f"long borders {self.border_lanes} at a time"] * bool(self.border_lanes)
         parts += [f"then {self.narrower} at a time"] * bool(self.narrower)
