@@ -453,3 +453,36 @@ def test_a_branch_counts_only_the_values_that_take_it():
     assert (lines[2].low, lines[2].high) == (np.nanmin(x), np.nanmax(x))
     assert (lines[4].count, lines[4].low, lines[4].high) == (len(large), large.min() / 2, large.max() / 2)
     assert (lines[6].count, lines[6].low, lines[6].high) == (0, None, None)
+
+
+SATURATE = "short saturate(int s) { int v = s; if (v >= 32767) return 32767; if (v < -32768) return -32768; return v; }"
+CLAMPS = {
+    "a function": "out[i] = saturate(a * 3 / 2);",
+    "branches": "int v = a * 3 / 2; if (v > 32767) v = 32767; if (v < -32768) v = -32768; out[i] = v;",
+    "macros": "out[i] = MIN(MAX(x[i] * 3 / 2, -32768), 32767);",
+    "floats": "out[i] = clamp(a * 1.5f, -32768.0f, 32767.0f);",
+    "python": "v = int(x[i]) * gain // 2\nif v > 32767:\n    v = 32767\nelif v < -32768:\n    v = -32768\nout[i] = v",
+}
+
+
+@pytest.mark.parametrize("name", CLAMPS)
+def test_a_clamp_saturates_however_it_is_written(name):
+    source = f"""{SATURATE} kernel void k(global const short *x, global short *out, int gain) {{
+        int i = get_global_id(0), a = x[i];
+        {CLAMPS[name]}
+    }}"""
+    if name == "python":
+        k = kernel("x: lc.Array[lc.i16], out: lc.Array[lc.i16], gain: int", CLAMPS[name])
+    else:
+        k = lc.Program(source, ["-DMIN(a,b)=((a)<(b)?(a):(b))", "-DMAX(a,b)=((a)>(b)?(a):(b))"], "interp").k
+    report = k.profile(100, x := SHORTS[0] & -2, out := np.zeros(100, np.int16), 3)
+    ideals = [3 * value // 2 for value in x.tolist()]
+    (line,) = [line for line in report.lines.values() if line.saturations]
+    assert (line.saturations, line.low, line.high) == (sum(clamped(v) != v for v in ideals), min(ideals), max(ideals))
+    assert report.snr["out"] == pytest.approx(snr(out.tolist(), ideals))
+
+
+def test_an_integer_parameter_may_grow_between_profiles():
+    k = kernel("x: lc.Array[lc.i16], out: lc.Array[lc.i64], gain: int", "out[i] = lc.i64(int(x[i]) * gain)")
+    for gain in 3, 1 << 20, 1 << 40:
+        assert k.profile(1, np.int16([-5]), np.zeros(1, np.int64), gain).lines[3].low == -5 * gain

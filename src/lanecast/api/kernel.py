@@ -235,6 +235,10 @@ class Kernel:
     def _definition_of(self, form: Any) -> Definition:
         return self._definition
 
+    def _limited(self, form: Any, exceeded: int) -> tuple[Definition, int]:
+        """Return quicker code that takes sizes to be under a limit above the one `exceeded`, and that limit or 0."""
+        return self._definition_of(form), 0
+
     @property
     def _listed_recipe(self) -> Recipe:
         """Listings show the usual launch: buffers that do not overlap, ids below 2**30, and on a GPU no fault."""

@@ -17,6 +17,7 @@ from ..ir.numbers import real_value
 from ..lazy import cached_property, lock
 from ..passes.profile.notes import Line
 from ..runtime.core.compiled import compiling
+from ..runtime.core.definition import Definition
 from ..runtime.cpu.profiler import Profiler, Recording, Tally
 from .explanation import printable, source_line
 from .kernel import Kernel
@@ -202,18 +203,25 @@ class Profile:
         return write_fragment(self)
 
 
+def _new_profiler(kernel: Kernel, form: Any, definition: Definition, exceeded: int) -> Profiler:
+    with compiling(), taking_notes():
+        noted, size_limit = kernel._with(kernel.target, kernel._recipe)._limited(form, exceeded)
+        built = noted.build()
+    kernel._profiler = Profiler(definition, built, size_limit)
+    return kernel._profiler
+
+
 def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Profile:
     """The launch itself is an ordinary one, so its results and its errors are too."""
     form, definition, grid, plain = kernel._on_the_host(range_, arguments, keywords)
     profiler = kernel._profiler
     if not profiler or profiler.definition.key != definition.key:
-        fresh = kernel._with(kernel.target, kernel._recipe)
-        with compiling(), taking_notes():
-            noted = fresh._definition_of(form).build()
-        profiler = kernel._profiler = Profiler(definition, noted)
+        profiler = _new_profiler(kernel, form, definition, 0)
     recording = Recording(profiler, grid, plain)
     kernel[range_](*arguments, **keywords)
-    recording.take_tallies()
+    while not recording.take_tallies():
+        profiler = _new_profiler(kernel, form, definition, profiler.size_limit)
+        recording = Recording(profiler, grid, recording.arguments)
     file = profiler.kernel.function.span.source.name
     return Profile(kernel.name, file, profiler.sources, Details(recording))
 

@@ -202,6 +202,10 @@ class PythonKernel(Kernel):
     def _definition_of(self, form: Any) -> Definition:
         return self._variant(form).definition
 
+    def _limited(self, form: Any, exceeded: int) -> tuple[Definition, int]:
+        variant = self._variant(form).limited(exceeded)
+        return variant.definition, variant.size_limit
+
     @property
     def _for_usual_sizes(self) -> Definition:
         """The kernel for sizes that fit 31 bits. It fails a check, before it does anything, for any others."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...analysis import memory
-from ...ir import Construct, Kernel, Rewriter, jumps_by_label
+from ...ir import Construct, Kernel, Rewriter, walk
 from ..cells import promote_or_spill
 from ..inline import Assumptions, inline
 from ..resolve_buffers import resolve_buffers
@@ -20,17 +20,21 @@ def flat(kernel: Kernel) -> Kernel:
 
 
 def without_calls(kernel: Kernel) -> Kernel:
-    """Drop each block that is only left at its end, as most functions are. Their values are then plain to see."""
-    return _Dissolver(kernel.function).run_kernel(kernel)
+    """Move out of each block all that comes before its first way out. Most functions are then gone altogether."""
+    return _Dissolver().run_kernel(kernel)
 
 
 class _Dissolver(Rewriter):
-    def __init__(self, function: Construct) -> None:
-        super().__init__()
-        self.jumps = jumps_by_label(function.body)
-
     def copy_construct(self, op: Construct) -> None:
-        if op.name != "block" or self.jumps.get(op) != op.body[-1:]:
+        if op.name != "block":
             return super().copy_construct(op)
-        self.copy_region(op.body[:-1])
-        self.bind(op.results, self.values(op.body[-1].args))
+        ways_out = (at for at, x in enumerate(op.body) if any(inner.attr is op for inner in walk([x])))
+        first = next(ways_out, len(op.body) - 1)
+        self.copy_region(op.body[:first])
+        if op.body[first].attr is op:
+            return self.bind(op.results, self.values(op.body[first].args))
+        block = self.map[op] = self.open("block")
+        self.bind(op.results, [block.add_result(result.type) for result in op.results])
+        with self.inside(block):
+            self.copy_region(op.body[first:])
+        self.close(block)

@@ -26,11 +26,11 @@ class RoundingByHand:
         for term in self._terms(formula.operands[0]):
             halved = self._first_of(term, "shr", 1) or self._first_of(term, "div", 2)
             power = self.notes.maker(halved or term)
-            if formula.step.what == "div" and _are_alike(halved, formula.operands[1]):
+            if formula.step.what == "div" and are_alike(halved, formula.operands[1]):
                 return UNLESS_ZERO  # (x + n / 2) / n
             if formula.step.what == "shr" and power and power.step.what == "shl" and power.operands[0].constant == 1:
                 count = _unmasked(power.operands[1])
-                if _are_alike(count if halved else self._first_of(count, "sub", 1), _unmasked(formula.operands[1])):
+                if are_alike(count if halved else self._first_of(count, "sub", 1), _unmasked(formula.operands[1])):
                     return ALWAYS if halved else UNLESS_ZERO  # (x + (1 << n) / 2) >> n, or (x + (1 << n - 1)) >> n
         return None
 
@@ -40,7 +40,7 @@ class RoundingByHand:
             maker = self.notes.maker(quotient)
             if maker and _cuts_off(maker) and self._is_a_bit(bit):
                 parts = (op for op in _sources(bit) if op.name in ("and", "rem"))
-                if any(_are_alike(op, maker.operands[0]) for part in parts for op in _sources(part)):
+                if any(are_alike(op, maker.operands[0]) for part in parts for op in _sources(part)):
                     return quotient
         return None
 
@@ -90,11 +90,11 @@ def _unmasked(count: Op) -> Op:
     return _unmasked(count.args[0]) if count.name == "and" and count.args[1].name == "const" else count
 
 
-def _are_alike(one: Op | None, other: Op, depth: int = _DEEPEST) -> bool:
+def are_alike(one: Op | None, other: Op, depth: int = _DEEPEST) -> bool:
     """In a flat kernel, an expression that is written twice is two values."""
     if not one or (one := _bare(one)) is (other := _bare(other)):
         return bool(one)
     is_repeatable = depth > 0 and one.name in (*PURE, "load", "const")
     if not is_repeatable or (one.name, one.attr, len(one.args)) != (other.name, other.attr, len(other.args)):
         return False
-    return all(_are_alike(x, y, depth - 1) for x, y in zip(one.args, other.args, strict=True))
+    return all(are_alike(x, y, depth - 1) for x, y in zip(one.args, other.args, strict=True))

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from ...analysis import ranges, uses
 from ...diagnostics import Span
-from ...ir import BOOL, PURE, VOID, Buffer, Construct, Op, Range, const, walk
-from ...ir.nodes import Watch
-from ...ir.notes import Scale, Step
+from ...ir import PURE, Buffer, Construct, Op, walk
+from ...ir.notes import Scale
 from ..instrument.companions import targets_of
 from .formulas import Formula
 
-_FEWEST_BITS_OF_A_LIMIT = 7
 _PASSING = frozenset({"loop", "exit", "continue", "watch", "ideal"})
 Flows = dict[Op | Buffer, list[Op | Buffer]]  # What each value or buffer goes straight into.
 
@@ -140,6 +138,10 @@ class Notes:
         for formula in self.formulas.values():
             if (formula, line := Line.of(formula.span)) not in inner and formula.result.name != "const":
                 last.setdefault(line, []).append((formula.result, formula, formula.step.result))
+        # Where `if (x > 255) x = 255;` assigns only a limit, the result is what it clamps.
+        for line, found in last.items():
+            if any(isinstance(x, Formula) and x.step.limits for _, x, _ in found):
+                assigned[line] = [entry for entry in assigned.get(line, ()) if entry[0].name != "const"] or found
         chosen = {
             self.before_conversions(source) if isinstance(source, Formula) else source: scale
             for found in (last | assigned).values()
@@ -149,48 +151,3 @@ class Notes:
         cases = {x: (x.span, x.step.what) for x in self.formulas.values() if not x.when.constant}
         scales = {key: chosen[formula] for formula, key in cases.items() if formula in chosen}
         return {formula: scales[key] for formula, key in cases.items() if key in scales} | chosen
-
-
-def note_hidden_steps(function: Construct) -> None:
-    """Add, in place, the steps that are plainer in the IR than in the source. Each makes a value that a note uses.
-
-    They are clamps that are written with `min` and `max`, and Python's many ways to make an integer of a float.
-    """
-    ops = list(walk(function.body))
-    made = {op.args[0] for op in ops if is_note(op, "step") and op.args[0] not in op.args[2:]}
-    used = [(op.args[0], op.attr.subject) for op in ops if is_note(op, "result")]
-    used += [
-        pair for op in ops if is_note(op, "step") for pair in zip(op.args[2:], op.attr.subject.operands, strict=True)
-    ]
-    watches: dict[Op, Op] = {}
-    for value, scale in used:
-        while value not in made and (value.resizes or value.name == "splat"):
-            value = value.args[0]
-        if value in made or not value.type.is_int:
-            continue
-        own = Scale.of(value.type)._replace(frac=scale.frac, is_fixed=scale.is_fixed)
-        if clamp := _as_clamp(value):
-            operand, step = clamp[0], Step("convert", own, (own,), saturates=True, limits=clamp[1])
-        elif value.name == "convert":
-            last = value.args[0] if value.args[0].name == "round" else value
-            operand, step = last.args[0], Step("convert", own, (Scale.of(last.args[0].type),), last.attr.mode, True)
-        else:
-            continue
-        watches[value] = Op("watch", VOID, (value, const(BOOL, 1), operand), Watch("step", step), value.span)
-    for construct in [function, *(op for op in ops if isinstance(op, Construct))]:
-        for region in construct.regions:
-            region[:] = [each for op in region for each in ([op, watches[op]] if op in watches else [op])]
-
-
-def _as_clamp(op: Op) -> tuple[Op, Range] | None:
-    """Return what is clamped, and its limits: two constants, or one that is the limit of some type of integer."""
-    limits, type = dict[str, int](), op.type
-    while op.name in ("min", "max") and op.name not in limits:
-        value, limit = sorted(op.args, key=lambda arg: arg.name == "const")
-        if limit.constant is None:
-            break
-        limits[op.name], op = limit.constant, value
-    sizes = [limit + 1 if name == "min" else -limit for name, limit in limits.items()]
-    is_a_types_limit = any(size.bit_count() == 1 and size >= 1 << _FEWEST_BITS_OF_A_LIMIT for size in sizes)
-    low, high = limits.get("max", type.min), limits.get("min", type.max)
-    return (op, (low, high)) if (len(limits) == 2 or is_a_types_limit) and low < high else None

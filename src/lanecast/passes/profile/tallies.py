@@ -9,9 +9,9 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from ...analysis import loops
 from ...diagnostics import Span
 from ...ir import (
-    COLD,
     F32,
     I64,
     LEAVES,
@@ -27,6 +27,7 @@ from ...ir import (
     const,
     incoming,
     jumps_by_label,
+    walk,
 )
 from ...ir.notes import Scale
 from .formulas import Formula
@@ -34,6 +35,7 @@ from .measuring import measuring
 from .notes import Clipping, Line, Notes, following_ids, is_note
 from .totals import Table
 
+_MOST_TERMS = 8
 Terms = list[tuple[int, int]]  # A sum of totals, each with its sign.
 
 
@@ -104,6 +106,7 @@ class Layout(NamedTuple):
     runs: dict[Line, list[Terms]]  # A line has run as often as the greatest of these sums.
     clips: dict[Clipping, int]
     extremes: dict[Extremes, int]
+    constants: list[tuple[Line, Scale, Range, Terms]]  # Each is a result if its counter is not zero.
     alarms: dict[Line, int]  # Each is set where a step may have clipped unseen, unless that has a proof.
     proofs: dict[Formula, Bounded | Accumulator]  # Each tells from some extremes that a step has not clipped.
 
@@ -123,20 +126,18 @@ def _kept_as(type: Type) -> Type:
     return F32 if type.is_float and type.bits < 32 else type.lane
 
 
-def _only_leaves(branch: Construct) -> bool:
-    (*statements, jump), otherwise = branch.regions
-    is_bare = statements and all(is_note(op, "statement") for op in statements) and jump.attr is not branch
-    return bool(is_bare and not branch.results and otherwise[0].name == "exit" and otherwise[0].attr is branch)
-
-
 class _Tallier(Rewriter):
-    """`counter` is the sum that counts the runs of the straight code at hand, once that has one."""
+    """`counter` is the sum that counts the runs of the straight code at hand, once that has one.
+
+    `entries` has that sum for some regions, by their first operations, and the slot that each must count itself in.
+    """
 
     def __init__(self, kernel: Kernel, suspects: Container[Line], unread: Container[Op]) -> None:
         super().__init__()
         self.notes, self.suspects, self.table = Notes(kernel.function), suspects, Table(kernel)
-        self.layout = Layout(self.table, {}, {}, {}, {}, {})
-        self.counter: int | None = None
+        self.layout = Layout(self.table, {}, {}, {}, [], {}, {})
+        self.counter: Terms | None = None
+        self.entries: dict[Op, tuple[Terms | None, int | None]] = {}
         self.counters: dict[Span, Terms] = {}
         self.started = {Line.of(op.span) for op in self.notes.ops if is_note(op, "statement")}
         self.jumps = jumps_by_label(kernel.function.body)
@@ -169,21 +170,25 @@ class _Tallier(Rewriter):
                 notes.results[outer] = notes.results.pop(inner)
 
     def copy_region(self, region: Region) -> None:
-        self.counter = None
+        self.counter, slot = self.entries.pop(region[0], (None, None))
+        if slot is not None:
+            self.table.tally(self, slot, const(I64, 1))
         super().copy_region(region)
 
     def copy_construct(self, op: Construct) -> None:
-        """A guard is kept bare, as plans need it. Those who take its `return` or `break` are all but those who stay."""
-        if op.name != "if" or not _only_leaves(op):
-            super().copy_construct(op)
-            self.counter = None
-            return
-        (*statements, jump), before = op.body, self._running_counter()
-        with self.when(self.value(op.args[0]), cold=op.attr == COLD):
-            self.copy(jump)
-        self.counter = None
-        for watch in statements:
-            self._count_run(watch, [(before, 1), (self._running_counter(), -1)])
+        """A branch needs only one counter, as those that do not take one arm take the other."""
+        before, staying = self.counter, None
+        if op.name == "block":
+            self.entries[op.body[0]] = before, None
+        elif op.name == "if" and any(is_note(inner, "statement") for inner in walk([op])):
+            # Plans need a guard with nothing in it, so there the other arm counts.
+            is_bare = loops.is_guard(op) and all(is_note(inner, "statement") for inner in op.body[:-1])
+            before, slot = self._running_counter(), self.table.reserve("count", I64)
+            counted, other = (region[0] for region in op.regions[:: -1 if is_bare else 1])
+            self.entries |= {counted: ([(slot, 1)], slot), other: ([*before, (slot, -1)], None)}
+            staying = self.entries[op.regions[1][0]][0] if loops.is_guard(op) else None
+        super().copy_construct(op)
+        self.counter = staying or (None if loops.leaks(op) else before)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op.name != "watch":
@@ -194,24 +199,27 @@ class _Tallier(Rewriter):
         formula = self.notes.formulas.get(op)
         # A line has run as often as its busiest statement; or if none starts on it, as its busiest step.
         if is_note(op, "statement") or (formula and formula.when.constant and Line.of(op.span) not in self.started):
-            self._count_run(op, [(self._running_counter(), 1)])
+            self._count_run(op)
         if formula:
             with self.when(args[1]):
                 self._step(formula, args[0], args[2:])
+        elif op in self.notes.results and args[0].name == "const" and args[0].type.is_int:
+            known = Line.of(op.span), self.notes.results[op], args[0].range, self._running_counter()
+            self.layout.constants.append(known)
         elif op in self.notes.results:
             self._keep(Line.of(op.span), self.notes.results[op], args[0])
         return op
 
-    def _running_counter(self) -> int:
-        if self.counter is None:
-            self.counter = self.table.reserve("count", I64)
-            self.table.tally(self, self.counter, const(I64, 1))
+    def _running_counter(self) -> Terms:
+        if not self.counter or len(self.counter) > _MOST_TERMS:
+            self.counter = [(slot := self.table.reserve("count", I64), 1)]
+            self.table.tally(self, slot, const(I64, 1))
         return self.counter
 
-    def _count_run(self, watch: Op, terms: Terms) -> None:
+    def _count_run(self, watch: Op) -> None:
         if watch.span not in self.counters:
             self.layout.runs.setdefault(Line.of(watch.span), []).append(self.counters.setdefault(watch.span, []))
-        self.counters[watch.span] += terms
+        self.counters[watch.span] += self._running_counter()
 
     def _is_counted(self, formula: Formula) -> bool:
         is_usual = formula.step.saturates and formula.mark_of_a_clip is None and formula not in self.unclamped

@@ -9,18 +9,21 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ... import ir
+from ...diagnostics import CheckError
 from ...frontend.opencl import LOG_SPELLING
+from ...frontend.python.interface import TOO_LARGE
 from ...ir import Grid
 from ...ir.notes import Scale
 from ...lazy import cached_property
 from ...passes.instrument.flat import flat, without_calls
 from ...passes.profile.footprints import Footprint, footprints
+from ...passes.profile.hidden_steps import note_hidden_steps
 from ...passes.profile.histograms import BINS, FEWEST_BITS, with_histograms
 from ...passes.profile.ideals import with_errors
 from ...passes.profile.noise import Noise
-from ...passes.profile.notes import Clipping, Line, note_hidden_steps
+from ...passes.profile.notes import Clipping, Line
 from ...passes.profile.powers import with_powers
-from ...passes.profile.tallies import Layout, with_tallies
+from ...passes.profile.tallies import Layout, Terms, with_tallies
 from ...passes.profile.totals import Table
 from ...pipeline import Recipe
 from ..core.arguments import Plain
@@ -83,11 +86,12 @@ class Sources(NamedTuple):
 class Profiler:
     """`noted` is the definition's kernel, with notes. Each measurement has code of its own, made when it is needed.
 
+    If it has a `size_limit`, it refuses launches with larger sizes.
     Measurements first try a quick way. What they learn when it fails is kept for later launches.
     """
 
-    def __init__(self, definition: Definition, noted: ir.Kernel) -> None:
-        self.definition = definition
+    def __init__(self, definition: Definition, noted: ir.Kernel, size_limit: int) -> None:
+        self.definition, self.size_limit = definition, size_limit
         with compiling():
             self.kernel = without_calls(flat(noted))
             note_hidden_steps(self.kernel.function)
@@ -111,7 +115,7 @@ class Profiler:
             return footprints(self.kernel, sorted(self.written))
 
     def code(self, make: Callable[..., tuple[ir.Kernel, Facts]], *options: Any) -> tuple[Derived, Facts]:
-        if (how := (make.__name__, *options)) not in self._made:
+        if (how := (make.__name__, self.size_limit, *options)) not in self._made:
             with compiling():
                 kernel, facts = make(self.kernel, *options)
             self._made[how] = Derived(self.definition, kernel, how, Recipe()), facts
@@ -172,12 +176,18 @@ class Recording:
         self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread)
         return table.read(filled)
 
-    def take_tallies(self) -> None:
+    def take_tallies(self) -> bool:
+        """Return whether the launch was within the profiler's limit."""
         while True:
             derived, self._layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
-            self._counted = self._totals(derived, self._layout.table)
+            try:
+                self._counted = self._totals(derived, self._layout.table)
+            except CheckError as problem:
+                if TOO_LARGE in str(problem):
+                    return False
+                raise
             if not (suspects := self._layout.suspects(self._counted)):
-                return
+                return True
             self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
 
     def tallies(self) -> dict[Line, Tally]:
@@ -256,9 +266,12 @@ def _steady(power: float) -> float:
 
 
 def _tallies(layout: Layout, totals: Sequence[int]) -> dict[Line, Tally]:
+    def count(terms: Terms) -> int:
+        return sum([sign * totals[slot] for slot, sign in terms])
+
     tallies = defaultdict[Line, Tally](Tally)
     for line, places in layout.runs.items():
-        tallies[line].count = max([sum([sign * totals[slot] for slot, sign in terms]) for terms in places])
+        tallies[line].count = max(map(count, places))
     for (line, saturates), index in layout.clips.items():
         setattr(tallies[line], "saturations" if saturates else "overflows", totals[index])
     for extremes, index in layout.extremes.items():
@@ -266,4 +279,7 @@ def _tallies(layout: Layout, totals: Sequence[int]) -> dict[Line, Tally]:
         if ends := [end for end in extremes.ends(totals, index) if not (limits and limits[0] <= end <= limits[1])]:
             own = tallies[line].clipped if limits else tallies[line].results
             own[scale] = _hull(*own.get(scale, ()), *ends)
+    for line, scale, values, counter in layout.constants:
+        if count(counter):
+            tallies[line].results[scale] = _hull(*tallies[line].results.get(scale, ()), *values)
     return dict(tallies)

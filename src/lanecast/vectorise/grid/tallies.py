@@ -73,7 +73,7 @@ def _registers(b: Builder, value: Op, lanes: int) -> list[Op]:
 class _Keeper(Rewriter):
     """`held` has what the straight code at hand has joined. The parts come last, so that a loop may hoist the rest.
 
-    It counts in narrow lanes first. `flags` has those counts, each with the most lanes that may have gone into it.
+    It counts down in narrow lanes first. `flags` has those counts, each with the most lanes that may have gone into it.
     """
 
     def __init__(self, tallies: list[Op], target: Target) -> None:
@@ -165,7 +165,7 @@ class _Keeper(Rewriter):
             if op.attr.fold == "squares":
                 self._join(parts, self._squares(self.select(when, values, 0), parts.type))
             elif op.attr.fold == "count" and values.type.is_vector and values.constant == 1:
-                self._count(parts, self.convert(when, I16))
+                self._count(parts, self.select(when, const(values.type.with_lane(I16), -1), 0))
             else:
                 self._join(parts, self.select(when, values, parts._replace(type=values.type).start))
         return op
@@ -180,7 +180,7 @@ class _Keeper(Rewriter):
 
     def _add_flags(self, parts: _Parts, type: Type) -> None:
         flags, _ = self.flags.pop((parts, type))
-        self._join(parts, self.convert(as_parts(self, "add", flags, parts.type.with_lane(I16)), I64))
+        self._join(parts, self.convert(self.neg(as_parts(self, "add", flags, parts.type.with_lane(I16))), I64))
 
     def _squares(self, values: Op, type: Type) -> Op:
         if type.lane is U64:
