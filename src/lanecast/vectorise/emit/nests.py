@@ -110,7 +110,7 @@ def _in_lane(b: LaneBuilder, lane: int, value: Op) -> Op:
 def _all_inside(b: LaneBuilder, nest: Nest, interior: Interior) -> Op:
     """Test, for all the lanes at once, that no trip of a nest can fault."""
     scalars = Numbering(ALGEBRA)
-    holds = covers(scalars, interior, const(I64, 0), nest.counted.trips)
+    holds = covers(scalars, interior, const(I64, 0), nest.counted.trips, b.varying)
     for op in scalars.ops:
         b.varying.update([op] * (not b.varying.isdisjoint(op.args)))
         b.map[op] = b.emit(op.name, b.type_of(op), tuple([b.like(op, arg) for arg in op.args]), op.attr)

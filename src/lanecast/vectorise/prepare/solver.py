@@ -1,12 +1,12 @@
 """Emits the code that works out, at run time, which indices of a run are in an interior."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import reduce
 from math import gcd
 
 from ...analysis.affine import LARGEST
 from ...analysis.linear import Linear
-from ...ir import BOOL, I64, LEAVES, Builder, Op, const, walk
+from ...ir import BOOL, I64, LEAVES, U64, Builder, Op, const, walk
 from .interior import Interior
 
 _LARGEST_FACTOR = 1 << 31  # Two such can be multiplied in 64 bits.
@@ -48,9 +48,12 @@ def _solve(b: Builder, interior: Interior, start: Op, stop: Op) -> Ends:
     return start, b.select(solver.all_hold(whole, start, stop), stop, const(I64, 0))
 
 
-def covers(b: Builder, interior: Interior, start: Op, stop: Op) -> Op:
-    """Return whether a run that is not empty lies wholly in the interior."""
-    return _Solver(b, interior).all_hold(essential_bounds(interior), start, stop)
+def covers(b: Builder, interior: Interior, start: Op, stop: Op, in_lanes: Container[Op] | None = None) -> Op:
+    """Return whether a run that is not empty lies wholly in the interior.
+
+    If the test will be made for several work-items at once, the values `in_lanes` differ between them.
+    """
+    return _Solver(b, interior, in_lanes).all_hold(essential_bounds(interior), start, stop)
 
 
 def essential_bounds(interior: Interior) -> list[Linear]:
@@ -87,8 +90,8 @@ def _lower_hull(family: list[Linear], term: Op) -> list[Linear]:
 class _Solver:
     """Bounds sums from the ends of their terms. `is_sound` says that nothing has overflowed on the way."""
 
-    def __init__(self, b: Builder, interior: Interior) -> None:
-        self.b, self.affine = b, interior.affine
+    def __init__(self, b: Builder, interior: Interior, in_lanes: Container[Op] | None = None) -> None:
+        self.b, self.affine, self.in_lanes = b, interior.affine, in_lanes
         self.inside = set(walk(interior.body.body))
         self.copies: dict[Op, Op] = {}
         self.ends: dict[Op, Ends] = {}
@@ -104,8 +107,18 @@ class _Solver:
             moving, room = self._in_steps(bound)
             rooms[moving.key] = moving, b.min(rooms[moving.key][1], room) if moving.key in rooms else room
         for moving, room in rooms.values():
-            holds = b.and_(holds, b.le(0, b.add(room, self.extreme(moving, greatest=False))))
+            holds = b.and_(holds, self._fits(moving, room))
         return b.and_(self.is_sound, holds)
+
+    def _fits(self, moving: Linear, room: Op) -> Op:
+        """Return whether a form plus some room is at least zero. Narrow lanes are compared in their own width."""
+        b, least = self.b, self.extreme(moving, greatest=False)
+        for term, factor in moving.terms.items() if len(moving.terms) == 1 else ():
+            if abs(factor) == 1 and term in (self.in_lanes or ()) and 1 < term.type.bits < 64:
+                value, exact = b.convert(self.ends[term][factor < 0], term.type), b.mul(room, -factor)
+                limit = b.convert(exact, term.type, saturate=True)
+                return b.and_(b.le(*(limit, value)[::factor]), b.le(*(exact, b.convert(limit, I64))[::factor]))
+        return b.le(0, b.add(room, least))
 
     def _in_steps(self, bound: Linear) -> tuple[Linear, Op]:
         """Split a bound into the terms that may move and the value of the rest, without their common power of two."""
@@ -117,6 +130,8 @@ class _Solver:
 
     def _outlasts_run(self, term: Op) -> bool:
         """Return whether a term is likely to be the same for the next run, so that a loop can hoist its tests."""
+        if self.in_lanes is not None:
+            return not any(factor in self.in_lanes for factor in self.affine.products.get(term, [term]))
         is_outer = term not in self.inside and term.name not in _CHANGING and not self.affine.moves(term)
         return term.name in LEAVES or (is_outer and term not in self.affine.products)
 
@@ -159,7 +174,7 @@ class _Solver:
 
     def _keep_within(self, value: Op, low: int, high: int) -> None:
         b = self.b
-        self.is_sound = b.and_(self.is_sound, b.eq(value, b.clamp(value, low, high)))
+        self.is_sound = b.and_(self.is_sound, b.le(b.convert(b.sub(value, low), U64), high - low))
 
     def _derive(self, term: Op) -> Ends:
         b, affine = self.b, self.affine
