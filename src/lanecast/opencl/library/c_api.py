@@ -70,10 +70,6 @@ def sigaction(signal: Int32, new: int, old: int) -> Int32:
     """Read or set what a signal does."""
 
 
-def strcmp(a: int, b: Text) -> Int32:
-    """0 if they are equal."""
-
-
 def strncmp(a: int, b: int, size: int) -> Int32:
     """0 if they start alike."""
 

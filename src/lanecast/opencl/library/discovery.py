@@ -3,7 +3,7 @@
 None of them starts Python. Each argument is a whole register, so one of 32 bits must be masked.
 """
 
-from ...runtime.cpu.native.c_api import memcpy
+from ...runtime.cpu.native.c_api import memcpy, strcmp
 from ...runtime.cpu.native.words import address, peek, poke, stack
 from ..constants import (
     DEVICE_NOT_FOUND,
@@ -28,7 +28,6 @@ from .c_api import (
     poke_int,
     poke_size,
     sched_getaffinity,
-    strcmp,
     sysconf,
     the_library,
 )

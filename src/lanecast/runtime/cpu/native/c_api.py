@@ -31,7 +31,7 @@ def memcpy(to: int, source: int, size: int) -> int:
     """Copy bytes."""
 
 
-def strcmp(first: int, second: int) -> Int32:
+def strcmp(first: object, second: object) -> Int32:
     """0 if two texts are equal."""
 
 
