@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from emulators.simulated_gpu import DRIVER, MEMORY, copied
+from lanecast.runtime.cpu.known_objects import KNOWN, learn_tensors
 
 
 class Library:
@@ -32,7 +33,7 @@ class Library:
 
 class _CupyArray:
     def __init__(self, array, gpu=0):
-        self.array, self.device = array, nullcontext()
+        self.array = array
         self.data = SimpleNamespace(ptr=array.ctypes.data, device_id=gpu)
         self.shape, self.strides, self.dtype = array.shape, array.strides, array.dtype
 
@@ -59,7 +60,7 @@ def cupy():
     module = SimpleNamespace(
         ndarray=_CupyArray,
         empty=lambda shape, dtype: _CUPY.put(np.empty(shape, dtype)),
-        cuda=SimpleNamespace(get_current_stream=lambda _gpu: SimpleNamespace(ptr=_CUPY.stream)),
+        cuda=SimpleNamespace(Device=nullcontext, get_current_stream=lambda _gpu: SimpleNamespace(ptr=_CUPY.stream)),
     )
     with pytest.MonkeyPatch.context() as patches, DRIVER.first_gpu_current():
         patches.setitem(sys.modules, "cupy", module)
@@ -75,6 +76,8 @@ def torch():
         return usual(tensor)
 
     with pytest.MonkeyPatch.context() as patches, DRIVER.first_gpu_current():
+        learn_tensors()
+        patches.setattr(KNOWN, "describe_tensor", 0)  # DLPack would tell the CPU's launcher where they really are.
         patches.setattr(module.Tensor, "is_cuda", True, raising=False)
         patches.setattr(module.Tensor, "data_ptr", address, raising=False)
         patches.setattr(module.Tensor, "get_device", lambda _: 0, raising=False)

@@ -344,6 +344,62 @@ def test_a_repeated_array_function_notices_each_change(library, monkeypatch):
         assert lc.add_sat(operand, 100, out=out) is out and np.array_equal(library.get(out), expected)
 
 
+def test_an_array_function_like_a_recent_one_needs_no_python(library, monkeypatch):
+    a = np.arange(24, dtype=np.int16).reshape(4, 6)
+
+    def calls(x, n, out):
+        return lc.add_sat(x[1:, ::2], n), lc.convert(x, np.int8, saturate=False), lc.add_sat(x, x[1], out=out)
+
+    for n in range(UNTIL_NATIVE):
+        calls(library.put(a), n, library.put(a))
+    monkeypatch.setattr(Prepared, "launch", None)
+    results = calls(library.put(50 * a), 99, out := library.put(a))
+    expected = 50 * a[1:, ::2] + 99, (50 * a).astype(np.int8), 50 * (a + a[1])
+    assert results[2] is out and all(map(np.array_equal, map(library.get, results), expected))
+
+
+def test_a_replayed_array_function_notices_each_change(cupy):
+    @lc.elementwise
+    def scaled(a, gain: lc.fixed(16, 8)):
+        return a * lc.convert(gain, lc.i32)
+
+    a = np.int8([100, -100, 3, 4])
+    x = cupy.put(a)
+    for n in 1, -200, 1 << 40, 0.5:
+        for _ in range(UNTIL_NATIVE):
+            assert cupy.get(product(x, n)).tolist() == [value * n for value in a.tolist()]
+    for saturate, first in (True, [100, 0]), (False, [100, 156]):
+        for _ in range(UNTIL_NATIVE):
+            assert cupy.get(lc.convert(x, np.uint8, saturate=saturate)).tolist()[:2] == first
+    biased = lc.elementwise(lambda a: a + bias)
+    for bias, gain in (1, 2.0), (1, 3), (7, 3):
+        for _ in range(UNTIL_NATIVE):
+            assert np.array_equal(cupy.get(biased(x)), a + bias)
+            assert np.array_equal(cupy.get(scaled(x, gain)), a.astype(int) * gain)
+    memory = cupy.put(np.arange(64, dtype=np.int32))
+    for start in [32] * UNTIL_NATIVE + [0] * UNTIL_NATIVE + [4, 33]:
+        expected = cupy.get(memory)[:16] + 1
+        assert np.array_equal(cupy.get(lc.add_sat(memory[:16], 1, out=memory[start:][:16])), expected)
+
+
+def test_autograd_hears_of_each_write_on_a_gpu():
+    with gpu_libraries.torch() as library:
+        x, y = library.put(numbers(1, 2)), library.put(numbers(0, 0))
+        totals = library.put(np.zeros(2, np.int64))
+        for write in [
+            lambda: SCALE[2](x, y, 2),
+            lambda: SCALE[2](x, lc.raw(y), 2),
+            lambda: scale[2](numbers(1, 2), y, 2),
+            lambda: lc.add_sat(x, 1, out=y),
+            lambda: product.cumsum(x, x, out=totals),
+            lambda: product.max(x[:, None], 1, axis=1, out=y.as_strided((2,), (1,))),
+        ]:
+            for _ in range(UNTIL_NATIVE):
+                before = y._version + totals._version
+                write()
+                assert y._version + totals._version > before and x._version == 0
+
+
 def test_out_may_overlap_an_operand(cupy):
     x = cupy.put(np.arange(3000, dtype=np.int32))
     assert lc.add_sat(x, x, out=x) is x

@@ -84,6 +84,50 @@ def test_small_calls_on_tensors():
     assert x.resize_(100).shape == (100,)
 
 
+COPY = lc.Program("kernel void k(global float *x, global float *y) { y[get_global_id(0)] = x[get_global_id(0)]; }").k
+PAINT = "kernel void k(global float *x, write_only image1d_t y) { write_imagef(y, 0, (float4)x[0]); }"
+WRITES = {
+    "launch": lambda x, y: COPY[4](x, y),
+    "keywords": lambda x, y: COPY[4](x, y, local_size=2),
+    "raw": lambda x, y: COPY[4](x, lc.raw(y)),
+    "interpreter": lambda x, y: COPY.on("interp")[4](x, y),
+    "profile": lambda x, y: COPY.profile(4, x, y),
+    "image": lambda x, y: lc.Program(PAINT).k[1](x, lc.image(y)),
+    "function": lambda x, y: PRODUCT(x, x, out=y),
+    "strided function": lambda x, y: PRODUCT(x[:2], 2, out=(y[::2],)),
+    "reduction": lambda x, y: PRODUCT.cumsum(x, x, out=y),
+}
+
+
+@pytest.mark.parametrize("how", WRITES)
+def test_autograd_hears_of_each_write_and_of_no_read(how):
+    torch = pytest.importorskip("torch")
+    x, y, weight = torch.ones(4), torch.ones(4), torch.ones(4, requires_grad=True)
+    for _ in range(3):  # Later calls take quicker ways.
+        of_x, of_y = (weight * x).sum(), (weight * y).sum()
+        WRITES[how](x, y)
+        of_x.backward()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            of_y.backward()
+    with torch.inference_mode():
+        WRITES[how](x, fresh := torch.zeros(4))
+    WRITES[how](x * 0, y := fresh.clone())
+    assert fresh[0] > 0 and y[0] == 0
+
+
+def test_a_fault_counts_as_a_write_and_a_refusal_does_not():
+    torch = pytest.importorskip("torch")
+    y = torch.ones(4)
+    for refused in lambda: COPY[4](y.double(), y), lambda: PRODUCT(y[1:], 2, out=y):
+        with pytest.raises(lc.Error):
+            refused()
+    assert y._version == 0
+    for version in 1, 2:
+        with pytest.raises(lc.BoundsError):
+            COPY[5](torch.zeros(5), y)
+        assert y._version == version
+
+
 def test_jax():
     jax = pytest.importorskip("jax")
     array = jax.numpy.asarray(GRID)

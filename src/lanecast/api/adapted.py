@@ -102,7 +102,7 @@ class AdaptedKernel(Kernel):
                 if axes := opencl.extent_names(spelling):
                     picture = argument if isinstance(argument, Image) else image(argument)
                     settings[name], extents = picture.layout(axes)
-                    plain += [picture.array, *extents]
+                    plain += [picture.array if picture.source is None else picture.source, *extents]
                 elif spelling != "sampler_t":
                     plain.append(argument)
                 elif isinstance(argument, Sampler):

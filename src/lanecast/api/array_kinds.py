@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from ..runtime.core.tensors import as_tensor, numpy_dtype
 from ..runtime.cpu.known_objects import learn_tensors
 from .recycling import recycled
 from .repeats import Launched
+
+if TYPE_CHECKING:
+    from .operation import Operation
 
 
 class ArrayKind:
@@ -53,8 +56,8 @@ class ArrayKind:
         """Return memory for a result. With `like`, the axes lie in memory as that array's do."""
         return recycled(np.empty(shape, dtype) if like is None else np.empty_like(like, dtype))
 
-    def remember(self, repeats: dict[Any, Any], key: object, launched: Launched, things: Sequence[Any]) -> None:
-        """Put under `key` a quick way to make a call again, if there is one. `things` are its operands and `out`."""
+    def remember(self, operation: Operation, key: Any, launched: Launched, things: Sequence[Any]) -> None:
+        """Keep under `key` a quick way to make a call again, if there is one. `things` are its operands and `out`."""
 
     def result(self, array: AnyArray) -> Any:
         """Return what the caller gets for memory that `empty` gave."""

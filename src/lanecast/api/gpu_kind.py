@@ -1,8 +1,9 @@
 """Array functions on a GPU's arrays. NumPy arranges stand-ins for them, and their own library makes the results."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -11,15 +12,16 @@ from ..diagnostics import ArgumentTypeError, ArgumentValueError
 from ..runtime.choice import target_for_arrays
 from ..runtime.core.device_arrays import StandIns
 from ..runtime.core.dtypes import is_number
-from ..runtime.core.gpu_arrays import DEFAULT_STREAM, View, glance, view_of
+from ..runtime.core.gpu_arrays import DEFAULT_STREAM, View, view_of
 from ..runtime.core.layouts import AnyArray
 from ..runtime.core.tensors import torch_dtype
 from ..runtime.cuda import devices, driver
 from .array_kinds import ArrayKind, instances
+from .gpu_repeats import GpuRepeats
+from .operation import Operation
 from .repeats import Launched
-from .variants import Variant
 
-_REPEATS_KEPT = 256
+Make = Callable[[], Any]
 
 
 class OnGpu(ArrayKind):
@@ -45,8 +47,8 @@ class OnGpu(ArrayKind):
             raise ArgumentTypeError("of the libraries for GPUs, only CuPy can hold a result that is a record")
         shape, dtype = (*shape, *dtype.shape), dtype.base
         order = sorted(range(len(shape)), key=lambda axis: 0 if like is None else -abs(like.strides[axis]))
-        self.made = shape, dtype, order
-        return self._adopt(self.library.empty(*self.made), dtype)
+        self.make = self.library.maker(shape, dtype, order)
+        return self._adopt(self.make(), dtype)
 
     def _adopt(self, thing: Any, dtype: np.dtype[Any]) -> AnyArray:
         view = view_of(thing)
@@ -82,59 +84,22 @@ class OnGpu(ArrayKind):
                     return View(address, value.shape, value.strides, value.dtype, not value.flags.writeable, *view[5:])
         return value
 
-    def remember(self, repeats: dict[Any, Any], key: object, launched: Launched, things: Sequence[Any]) -> None:
+    def remember(self, operation: Operation, key: Any, launched: Launched, things: Sequence[Any]) -> None:
+        """A tensor that needs a gradient must be checked at each call, unless it is a `Parameter`."""
         views, has_out = self.batches[0].views, len(things) == len(launched.views)
-        is_quick = all(x.owner is None and not x.is_read_only for x in views.values())
+        guarded = [things[at] for at, view in views.items() if view.is_read_only]
+        is_quick = all(views[at].owner is None if at in views else is_number(x) for at, x in enumerate(things))
         has_copies = len(self.batches) > 2 - has_out
-        if not is_quick or has_copies or not all(at in views or is_number(x) for at, x in enumerate(things)):
-            return
-        wholes = views if has_out else views | {len(things): self.batches[1].views[0]}
-        parts = {at: self.behind(launched.views[at]) for at in wholes}
-        parts = {at: part._replace(address=part.address - wholes[at].address) for at, part in parts.items()}
-        repeat = _Repeat(launched.variant, launched.range, parts, type(self.library), None if has_out else self.made)
-        repeats.setdefault(key, _Repeats(list(views))).add(things, repeat)
+        if is_quick and not has_copies and len(instances(guarded, "torch.nn", "Parameter")) == len(guarded):
+            wholes = views if has_out else views | {len(things): self.batches[1].views[0]}
+            launched = launched._replace(views=list(map(self.behind, launched.views)))
+            repeats = operation.gpu_repeats.setdefault(key, GpuRepeats(operation, list(views)))
+            repeats.add(things, launched, wholes, None if has_out else self.make)
 
     def result(self, array: AnyArray) -> Any:
         made = next(batch.arguments[0] for batch in self.batches[1:] if _is_part(array, batch.arguments[0]))
         thing = self.library.finished(self.things[id(made)], made.dtype)
         return thing if thing.shape == array.shape else thing.reshape(array.shape)
-
-
-class _Repeat(NamedTuple):
-    """The addresses of `parts` count from those of the arguments at their places. `made` describes a new result."""
-
-    variant: Variant
-    range: tuple[int, ...]
-    parts: dict[int, View]
-    library: "type[_Library]"
-    made: tuple[tuple[int, ...], np.dtype[Any], list[int]] | None
-
-
-class _Repeats:
-    """Calls whose operands have the same classes, with arrays at `places`. The launcher looks for overlaps."""
-
-    def __init__(self, places: list[int]) -> None:
-        self.places, self.known = places, dict[tuple[Any, ...], _Repeat]()
-
-    def add(self, things: Sequence[Any], repeat: _Repeat) -> None:
-        if len(self.known) >= _REPEATS_KEPT:
-            self.known = {}
-        self.known[tuple([glance(things[at])[2] for at in self.places])] = repeat
-
-    def __call__(self, operands: Sequence[Any], out: Any) -> Any:
-        """Return the result, or None if the call needs a closer look."""
-        arguments = [*operands, out]
-        try:
-            addresses, _, forms = zip(*[glance(arguments[at]) for at in self.places], strict=True)
-            variant, range_, parts, library, made = self.known[forms]
-        except Exception:  # The full check says if anything is wrong.
-            return None
-        if made:
-            out = library(operands[self.places[0]]).empty(*made)
-            addresses = *addresses, glance(out)[0]
-        for address, (at, part) in zip(addresses, parts.items(), strict=True):
-            arguments[at] = View(address + part.address, *part[1:])
-        return None if variant.shortcut_for(range_)(*arguments, range_) else out
 
 
 def _is_same(output: AnyArray, value: AnyArray) -> bool:
@@ -163,11 +128,11 @@ class _Library:
             raise ArgumentTypeError(f"lanecast cannot make a new {kind}: pass an out that no operand overlaps")
         return self.model.__array_namespace__()
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
-        """`order` has the axes from the slowest to the fastest, if the library can lay them out so."""
+    def maker(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: list[int]) -> Make:
+        """Return what makes a new array. `order` has the axes from the slowest to the fastest, if that can be had."""
         namespace = self._namespace()
         name = dtype.name if dtype.type.__module__ == "numpy" else _bits_of(dtype)
-        return namespace.empty(shape, dtype=getattr(namespace, name), device=self.model.device)
+        return partial(namespace.empty, shape, dtype=getattr(namespace, name), device=self.model.device)
 
     def copy(self, array: Any) -> Any:
         return self._namespace().asarray(array, copy=True)
@@ -185,9 +150,14 @@ class _Library:
 class _Jax(_Library):
     """Left to itself, JAX would cut a result of 64 bits down to 32."""
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
-        with sys.modules["jax"].enable_x64(True):
-            return super().empty(shape, dtype, order)
+    def maker(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: list[int]) -> Make:
+        usual = super().maker(shape, dtype, order)
+
+        def make() -> Any:
+            with sys.modules["jax"].enable_x64(True):
+                return usual()
+
+        return make
 
     def finished(self, array: Any, dtype: np.dtype[Any]) -> Any:
         array = super().finished(array, dtype)
@@ -195,8 +165,11 @@ class _Jax(_Library):
 
 
 class _Torch(_Library):
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
-        return sys.modules["torch"].empty_permuted(shape, order, dtype=torch_dtype(dtype), device=self.model.device)
+    def maker(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: list[int]) -> Make:
+        torch, options = sys.modules["torch"], {"dtype": torch_dtype(dtype), "device": self.model.device}
+        if order == sorted(order):
+            return partial(torch.empty, shape, **options)
+        return partial(torch.empty_permuted, shape, order, **options)
 
     def copy(self, array: Any) -> Any:
         return array.detach().clone()
@@ -206,11 +179,17 @@ class _Torch(_Library):
 
 
 class _Cupy(_Library):
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
+    def maker(self, shape: tuple[int, ...], dtype: np.dtype[Any], order: list[int]) -> Make:
         cupy, is_known = sys.modules["cupy"], dtype.type.__module__ == "numpy" or dtype == self.model.dtype
-        with self.model.device:
-            made = cupy.empty([shape[axis] for axis in order], dtype if is_known else _bits_of(dtype))
-        return made.transpose(np.argsort(order).tolist())
+        lengths, held = [shape[axis] for axis in order], dtype if is_known else _bits_of(dtype)
+        device, axes = self.model.data.device_id, None if order == sorted(order) else np.argsort(order).tolist()
+
+        def make() -> Any:
+            with cupy.cuda.Device(device):
+                made = cupy.empty(lengths, held)
+            return made.transpose(axes) if axes else made
+
+        return make
 
     def copy(self, array: Any) -> Any:
         return array.copy()

@@ -21,6 +21,7 @@ class Image:
     order: str | None
     channel_type: str
     drops_outside: bool = False
+    source: Any = None  # What `array` is a view of. A launch takes that, since a tensor must be told of a write.
 
     def layout(self, axes: Sequence[str]) -> tuple[Format, tuple[int, ...]]:
         """Return the format and the extents, x first, for a parameter with these axes. Raises `ValueError`."""
@@ -68,7 +69,8 @@ def image(array: Any, order: str | None = None, channel_type: str | None = None)
         raise ArgumentTypeError(f"an image holds {kinds}, not {pixels.dtype}: pass other types to a pointer")
     if channel_type is not None:
         channel_type = _one_of(f"the channel type of a {pixels.dtype} image", channel_type, fitting)
-    return Image(pixels, None if order is None else _one_of("order", order, ORDERS), channel_type or fitting[0])
+    order = None if order is None else _one_of("order", order, ORDERS)
+    return Image(pixels, order, channel_type or fitting[0], source=array)
 
 
 def sampler(normalized: bool = False, addressing: str = "clamp_to_edge", filter: str = "nearest") -> Sampler:

@@ -27,6 +27,7 @@ from ..runtime.core.arguments import READ_ONLY
 from ..runtime.core.compiled import compiling
 from ..runtime.core.layouts import AnyArray, as_elements
 from ..runtime.core.sharing import as_array, collected
+from ..runtime.core.tensors import writing
 from ..runtime.cpu.native.whole_arrays import ALIKE, GIVEN
 from ..runtime.cpu.small_calls import Lesson, SmallCalls
 from .arrangement import FLAT, arrange, blocks
@@ -38,6 +39,7 @@ from .wrapped_arrays import is_wrapped, map_wrapped
 
 if TYPE_CHECKING:
     from ..frontend.python.array_calls import ArrayCall
+    from .gpu_repeats import GpuRepeats
 
 _REPEATS_KEPT = 1024
 _NUMBERS = int, float, complex, np.generic, Typed
@@ -62,6 +64,11 @@ def _with_the_same_bounds(value: int) -> ir.Range:
     size, classes = (value, _UNSIGNED_CLASSES) if value >= 0 else (~value, _SIGNED_CLASSES)
     least = 1 << classes.index(classes[size.bit_length()]) >> 1
     return (least, high) if value >= 0 else (low, ~least)
+
+
+def integer_bounds(operands: Sequence[Any]) -> dict[int, ir.Range]:
+    """Return the values that would get the same code, for each Python integer by its place."""
+    return {at: _with_the_same_bounds(x) for at, x in enumerate(operands) if isinstance(_kind(x), tuple)}
 
 
 def _kind(value: Any) -> object:
@@ -93,7 +100,7 @@ class Operation:
         self.keywords = keywords  # The names by which the last operands are passed.
         self.small_calls = small_calls or SmallCalls(self._apply_in_order)
         self._on_targets: dict[str, Operation] = {}
-        self._on_gpus: dict[tuple[Any, ...], Any] = {}  # The repeats of calls on a GPU's arrays.
+        self.gpu_repeats: dict[tuple[Any, ...], GpuRepeats] = {}
         self._repeats: dict[tuple[Any, ...], Repeat] = {}
         self._for_any_shapes: dict[tuple[Any, ...], AnyShapes] = {}
         self._formals_by_kinds: dict[tuple[Any, ...], tuple[Formal, ...]] = {}
@@ -119,7 +126,7 @@ class Operation:
             if not launch(*operands, result, range_):
                 return result
             del result
-        if (on_gpu := self._on_gpus.get(key)) and (result := on_gpu(operands, out)) is not None:
+        if (on_gpu := self.gpu_repeats.get(key)) and (result := on_gpu(operands, out)) is not None:
             return result
         known = self._for_any_shapes.get(_dtypes_and_ranks(operands)) if out is None else None
         if known and (done := known.attempt(operands)):
@@ -173,10 +180,11 @@ class Operation:
         arrays = arrays_among(values)
         shape = self._shape(arrays, outputs, types)
         outputs = outputs or [_allocate(kind, shape, type, arrays) for type in types]
-        launched = placed._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
+        with writing(given):
+            launched = placed._run(kind, flat, wanted, values, outputs, types) if outputs[0].size else None
         launched = launched if shape and len(outputs) == 1 and type(out) is not tuple else None
         if launched and not is_ordinary:
-            kind.remember(self._on_gpus, key, launched, [*operands, *given])
+            kind.remember(self, key, launched, [*operands, *given])
         elif launched and all(map(is_, (*operands, *given), (*values, *outputs))):
             self._remember(key, launched, [*values, *outputs], out is not None)
             if out is None and len(launched.range) == launched.views[-1].ndim and not types[0].lanes:
@@ -193,9 +201,11 @@ class Operation:
         if out is None:
             results = call(*views)
             return tuple(map(kind.from_numpy, results)) if isinstance(results, tuple) else kind.from_numpy(results)
-        written = tuple([self.output(x, kind) for x in out]) if isinstance(out, tuple) else self.output(out, kind)
-        call(*views, out=written)
-        return out[0] if isinstance(out, tuple) and len(out) == 1 else out
+        given = out if isinstance(out, tuple) else (out,)
+        outputs = tuple([self.output(x, kind) for x in given])
+        with writing(given):
+            call(*views, out=outputs[0] if len(given) == 1 else outputs)
+        return given[0] if len(given) == 1 else out
 
     def _remember(self, key: tuple[Any, ...], launched: Launched, arguments: list[Any], has_out: bool) -> None:
         if len(self._repeats) > _REPEATS_KEPT:
@@ -211,9 +221,8 @@ class Operation:
     def teach(self, small_calls: SmallCalls, lesson: Lesson, variant: Variant) -> None:
         """Let native code make the next call that is like this one."""
         if not variant.scales_values:
-            integers = {at: _with_the_same_bounds(x) for at, x in enumerate(lesson.operands) if type(x) is int}
             function = self.callee.original if isinstance(self.callee, Function) else None
-            small_calls.learn(lesson, integers, function, variant.translation.watches)
+            small_calls.learn(lesson, integer_bounds(lesson.operands), function, variant.translation.watches)
 
     def operands(self, things: Sequence[Any], kind: ArrayKind = NUMPY) -> list[Any]:
         """Return each as a scalar or an array. For a parameter that is a vector, the last axis makes one element."""

@@ -19,6 +19,7 @@ from ..pipeline import Recipe
 from ..runtime.choice import find_target
 from ..runtime.core.compiled import compiling
 from ..runtime.core.layouts import AnyArray, as_elements, layout_of
+from ..runtime.core.tensors import writing
 from ..runtime.cpu.native.whole_arrays import FLAT, SCALAR
 from ..runtime.cpu.small_calls import Lesson, SmallCalls
 from ..runtime.cpu.threads import get_threads
@@ -124,7 +125,8 @@ class Reduction:
         shape = self.result_shape(plan.lines.shape, axis, keepdims)
         outputs = self._outputs(kind, plan, shape, values, arrays)
         try:
-            self._run(kind, plan, values, outputs)
+            with writing(x for output, array, x in zip(outputs, arrays, given, strict=False) if output is array):
+                self._run(kind, plan, values, outputs)
         except CheckError as problem:
             is_single = not (shape or given or plan.terms.folds.parts[1:]) and kind is NUMPY
             if SUM_OVERFLOW not in str(problem) or not is_single:

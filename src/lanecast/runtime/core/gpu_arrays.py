@@ -5,7 +5,7 @@ other library is asked through the CUDA Array Interface, or else through DLPack.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache, partial
 from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.lib.format import descr_to_dtype
 
 from ...diagnostics import ArgumentTypeError, ArgumentValueError, TargetError
 from ...lazy import lock, ml_dtype
+from ...llvm.gpu_kernel import WIDEST_ACCESS
 from .arguments import Local, Raw
 from .sharing import place_of_empty_tensor
 
@@ -64,6 +65,19 @@ def glance(thing: Any) -> tuple[int, Any, Any]:
     Raises `LookupError` for an array that is not on a GPU, unless its key shows that.
     """
     return _reader(type(thing)).glance(thing)
+
+
+def glance_at(
+    arguments: Sequence[Any], places: Iterable[int], *key: Any
+) -> tuple[tuple[Any, ...], dict[int, int], list[Any]]:
+    """Return a key that also describes the arguments at some places, their addresses, and the owners to keep alive."""
+    addresses, owners = {}, []
+    for place in places:
+        addresses[place], owner, form = glance(arguments[place])
+        key += (form, addresses[place] % WIDEST_ACCESS)
+        if owner is not None:
+            owners.append(owner)
+    return key, addresses, owners
 
 
 def _of_tensor(tensor: Any) -> View | None:
@@ -147,17 +161,19 @@ class Probes(NamedTuple):
 
 _TENSOR = Probes(
     methodcaller("data_ptr"),
-    (attrgetter("shape", "dtype", "device", "requires_grad"), *map(methodcaller, ("stride", "is_neg", "is_conj"))),
+    (attrgetter("shape", "dtype", "device", "requires_grad"), *map(methodcaller, ("stride", "is_neg"))),
 )
+_COMPLEX_TENSOR = _TENSOR._replace(traits=(*_TENSOR.traits, methodcaller("is_conj")))
 _CUPY = Probes(attrgetter("data.ptr"), (attrgetter("shape", "strides", "dtype", "data.device_id"),))
 
 
 def probes_of(thing: Any) -> Probes | None:
-    return _reader(type(thing)).probes
+    probes = _reader(type(thing)).probes
+    return _COMPLEX_TENSOR if probes is _TENSOR and thing.dtype.is_complex else probes
 
 
 def _at_tensor(x: Any) -> tuple[int, Any, Any]:
-    return x.data_ptr() or place_of_empty_tensor(x), None, tuple([trait(x) for trait in _TENSOR.traits])
+    return x.data_ptr() or place_of_empty_tensor(x), None, tuple([trait(x) for trait in _COMPLEX_TENSOR.traits])
 
 
 def _at_cupy(x: Any) -> tuple[int, Any, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from .compiled import Compiled, compile_kernel, steering, uses_groups
 from .definition import Definition
 from .grid import make_grid
 from .promises import Promises
+from .tensors import writing
 
 Launch = Callable[..., None]
 _ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
@@ -32,6 +33,7 @@ class Runner(ABC):
         self.binder = Binder(definition.signature)
         self.variants: dict[Assumptions, Compiled] = {}
         self.written: set[int] = set()
+        self.declared = [index for index, p in enumerate(definition.signature.parameters) if not p.is_companion]
 
     @abstractmethod
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
@@ -48,7 +50,15 @@ class Runner(ABC):
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         grid, plain = self.check(range_, *arguments, **keywords)
         if all(grid.global_size):
-            self.run(grid, plain)
+            with writing(self.outputs_among(arguments)):
+                self.run(grid, plain)
+
+    def outputs_among(self, arguments: Sequence[Any]) -> Iterator[Any]:
+        """Only compiling tells which they are, so the iterator must not be used before the launch."""
+        parameters = self.definition.signature.parameters
+        for index, argument in zip(self.declared, arguments, strict=True):
+            if index in self.written and not parameters[index].by_value:
+                yield argument
 
     def check(
         self, range_: Any, /, *arguments: Any, local_size: Any = None, global_offset: Any = None, **others: Any

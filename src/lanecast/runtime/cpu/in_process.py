@@ -95,10 +95,9 @@ class InProcess(Runner):
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
         parameters = definition.signature.parameters
-        declared = [index for index, parameter in enumerate(parameters) if not parameter.is_companion]
-        self.tables = Slot.allocate(len(declared)), Slot.allocate(len(parameters))
+        self.tables = Slot.allocate(len(self.declared)), Slot.allocate(len(parameters))
         self.usual_slots, self.shapes = (
-            dict(zip(declared, self.tables[0], strict=True)),
+            dict(zip(self.declared, self.tables[0], strict=True)),
             Shape.allocate(len(parameters)),
         )
         *words, self.block_words = abi.first_words(None if p.space else p.size for p in parameters)

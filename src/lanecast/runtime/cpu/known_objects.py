@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from typing import Any
 
 import numpy as np
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
@@ -50,12 +51,15 @@ KNOWN.make_array = (ctypes.c_void_p * (_EMPTY + 1)).from_address(_capsule_pointe
 
 
 def learn_tensors() -> None:
-    """Let the launcher take tensors, once the program has imported a PyTorch that has DLPack's table of functions."""
-    torch = sys.modules.get("torch")
-    capsule = getattr(getattr(torch, "Tensor", None), "__dlpack_c_exchange_api__", None)
-    if torch and capsule is not None and not KNOWN.tensor_type:
+    """Let native code know tensors, once the program has imported PyTorch. Reading one takes DLPack's functions."""
+    torch: Any = sys.modules.get("torch")
+    if KNOWN.tensor_type or not hasattr(torch, "nn"):
+        return
+    KNOWN.numpy_dtype, KNOWN.as_tensor = id(tensors.numpy_dtype), id(tensors.as_tensor)
+    KNOWN.mark_written = id(tensors.mark_written)
+    if capsule := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
         table = _Exchange.from_address(_capsule_pointer(capsule, _EXCHANGE_NAME))
         if table.major == _EXCHANGE_VERSION and table.describe_tensor:
-            KNOWN.describe_tensor = table.describe_tensor
-            KNOWN.numpy_dtype, KNOWN.as_tensor = id(tensors.numpy_dtype), id(tensors.as_tensor)
-            KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)
+            # In a PyTorch that is new enough for the table, this takes a list, and runs no Python.
+            KNOWN.describe_tensor, KNOWN.mark_written = table.describe_tensor, id(torch._C._increment_version)
+    KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)

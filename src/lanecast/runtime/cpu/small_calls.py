@@ -14,7 +14,7 @@ from ..core.runner import Runner
 from . import known_objects, threads
 from .in_process import InProcess
 from .native.launcher import ARRAY, UNUSUAL, Code, Slot
-from .native.whole_arrays import BLOCK_WORDS, GENERAL, GIVEN, SCRATCH_WORDS, SmallCall
+from .native.whole_arrays import BLOCK_WORDS, GIVEN, SCRATCH_WORDS, SmallCall
 
 _CALLS_KEPT = 32
 # Where a type keeps `tp_vectorcall_offset` and `tp_flags`.
@@ -31,16 +31,19 @@ class _Native(partial[Any]):
     __slots__ = ("bound",)
 
     def redirect(self, bound: tuple[Any, ...]) -> None:
-        """Each `partial` holds the address of the C function that CPython calls it through."""
+        """Each `partial` holds the address of the C function that CPython calls it through.
+
+        The tuple is that of `whole_arrays`, with the Python function at its end.
+        """
         self.bound = bound
         offset = ctypes.c_ssize_t.from_address(id(partial) + _VECTORCALL_OFFSET_IN_A_TYPE).value
         ctypes.c_void_p.from_address(id(self) + offset).value = threads.native_function("call_on_arrays")
 
     def __repr__(self) -> str:
-        return repr(self.bound[GENERAL])
+        return repr(self.bound[-1])
 
     def __reduce__(self) -> Any:
-        return self.bound[GENERAL].__reduce__()
+        return self.bound[-1].__reduce__()
 
 
 # Later versions of Python let a subclass inherit the quick way to be called. Without it, calls run the function.
@@ -73,19 +76,27 @@ def _expect(slot: Any, argument: Any) -> Any:
 
 
 class SmallCalls:
-    """`call` hands all that it has not learnt to `general`."""
+    """`call` hands all that it has not learnt to `general`, by way of `replays` once it has met a GPU's arrays."""
 
     def __init__(self, general: Callable[..., Any]) -> None:
         self.call = self.general = general
+        self.replays: Any = None
         self._known: list[tuple[Any, ...]] = []
 
     def native(self) -> Callable[..., Any]:
         """Make `call` native, which is put off until it is of use."""
         if self.call is self.general:
-            call = _Native(self.general)
-            call.redirect((ctypes.addressof(known_objects.KNOWN), self.general, self._known))
-            self.call = call
+            self._hand_on_to(self.general)
         return self.call
+
+    def go_through(self, replays: Any) -> None:
+        self.replays = replays
+        self._hand_on_to(replays.launcher(self.general))
+
+    def _hand_on_to(self, otherwise: Callable[..., Any]) -> None:
+        call = _Native(self.general)
+        call.redirect((ctypes.addressof(known_objects.KNOWN), otherwise, self._known, self.general))
+        self.call = call
 
     def learn(
         self, lesson: Lesson, integers: dict[int, Range], function: FunctionType | None, watches: Sequence[Any]

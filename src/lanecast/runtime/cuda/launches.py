@@ -26,15 +26,18 @@ from ..core.compiled import Compiled, compile_kernel, measures_distances, survey
 from ..core.definition import Definition
 from ..core.device_arrays import StandIns, merged, moved, packed
 from ..core.extents import empty_views, extents_of
-from ..core.gpu_arrays import DEFAULT_STREAM, Stream, glance
+from ..core.gpu_arrays import DEFAULT_STREAM, Stream, glance_at
 from ..core.grid import make_grid
 from ..core.layouts import AnyArray
 from ..core.runner import Launch, Runner
 from ..core.settling import Settler, Value, values_of
+from ..core.tensors import writing
+from ..cpu.in_process import describe_slot
+from ..cpu.native.launcher import Slot
 from . import devices, driver, geometry
 from .devices import STATUS_BYTES, Device
 from .driver import call
-from .prepared import Code, Prepared, Scalar
+from .prepared import Array, Code, Prepared, Scalar
 from .replays import Replays
 
 _LAUNCHES_KEPT = 1024
@@ -49,11 +52,10 @@ class Cuda(Runner):
         self.settlers: dict[Assumptions, Settler] = {}
         self.compiled: dict[Recipe, Compiled] = {}
         parameters = definition.signature.parameters
-        self.declared = [index for index, parameter in enumerate(parameters) if not parameter.is_companion]
         self.buffers = [place for place, index in enumerate(self.declared) if parameters[index].space]
 
     def shortcut(self, range_: Any, otherwise: Launch) -> Launch:
-        replays = Replays(self.binder, self.buffers)
+        replays = Replays()
         return replays.launcher(partial(self._repeat, _sizes(range_), replays, otherwise))
 
     def shortcut_for_ranges_like(self, range_: tuple[int, ...], otherwise: Launch) -> Launch:
@@ -66,7 +68,7 @@ class Cuda(Runner):
         self, sizes: tuple[int, ...], replays: Replays | None, otherwise: Launch, /, *arguments: Any, **keywords: Any
     ) -> None:
         try:
-            key, addresses, owners = _glance(arguments, self.buffers, sizes, keywords)
+            key, addresses, owners = glance_at(arguments, self.buffers, sizes, *keywords.items())
             known = self.prepared.get(key) if len(arguments) == len(self.declared) else None
         except Exception:  # The full check says what is wrong.
             known = None
@@ -74,6 +76,10 @@ class Cuda(Runner):
             return otherwise(*arguments, **keywords)
         if replays and not owners:
             replays.add(known, arguments, keywords)
+
+    def prepared_for(self, sizes: tuple[int, ...], arguments: Sequence[Any]) -> Prepared | None:
+        """Return the latest launch on arrays like these, if it can be repeated."""
+        return self.prepared.get(glance_at(arguments, self.buffers, sizes)[0])
 
     def launch(self, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
         stand_ins, signature = StandIns(arguments), self.definition.signature
@@ -84,8 +90,11 @@ class Cuda(Runner):
                     f"{signature.name}: parameter '{parameter.name}' ({parameter.spelling}) {message}"
                 )
         grid, plain = self.check(range_, *stand_ins.arguments, **keywords)
-        if all(grid.global_size) and (prepared := self._run(grid, plain, stand_ins)):
-            self._remember(prepared, plain, stand_ins, arguments, _sizes(range_), keywords)
+        if all(grid.global_size):
+            with writing(self.outputs_among(arguments)):
+                prepared = self._run(grid, plain, stand_ins)
+            if prepared:
+                self._remember(prepared, plain, stand_ins, arguments, _sizes(range_), keywords)
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         self._run(grid, arguments, StandIns(()))
@@ -232,27 +241,27 @@ class Cuda(Runner):
         keywords: dict[str, Any],
     ) -> None:
         try:
-            key, addresses, _ = _glance(arguments, self.buffers, sizes, keywords)
+            key, addresses, _ = glance_at(arguments, self.buffers, sizes, *keywords.items())
             hash(key)
         except (LookupError, TypeError):
             return
         spans = []
-        for number, place in enumerate(self.buffers):
-            index = self.declared[place]
-            if isinstance(array := plain[index], np.ndarray) and (address := stand_ins.address(array)) and array.size:
-                prepared.arrays.append((number, prepared.firsts[index], shift := address - addresses[number]))
-                spans.append((number, shift, shift + array.nbytes, index in self.written))
-            elif place in stand_ins.views:  # It is empty, but pointers may still be compared with it.
-                prepared.arrays.append((number, prepared.firsts[index], 0))
-        for (one, start, end, writes), (other, first, last, also_writes) in combinations(spans, 2):
-            low, high, apart = start - last, end - first, addresses[other] - addresses[one]
-            if writes or also_writes:
-                ends = (apart - 1, apart + 1) if low < apart < high else (low, high)
-                prepared.pairs.append((one, other, *ends, low < apart < high))
         for place, index in enumerate(self.declared):
+            array, word, is_written = plain[index], prepared.firsts[index], index in self.written
             if place not in self.buffers:
-                prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index)))
-                prepared.latest[place] = prepared
+                slot = Slot.allocate()[0]
+                describe_slot(slot, self.definition.signature.parameters[index], self.binder.dtypes[index])
+                prepared.scalars.append(Scalar(place, index, partial(self.binder.value, index), slot))
+            elif isinstance(array, np.ndarray) and (address := stand_ins.address(array)) and array.size:
+                prepared.arrays.append(Array(place, word, address - addresses[place], is_written))
+                spans.append((word, address, array.nbytes, is_written))
+            elif place in stand_ins.views:  # It is empty, but pointers may still be compared with it.
+                prepared.arrays.append(Array(place, word, 0, is_written=False))
+        for (one, start, size, writes), (other, other_start, other_size, also_writes) in combinations(spans, 2):
+            if writes or also_writes:
+                is_within = -other_size < (apart := other_start - start) < size
+                ends = (apart - 1, apart + 1) if is_within else (-other_size, size)
+                prepared.pairs.append((one, other, *ends, is_within))
         if len(self.prepared) >= _LAUNCHES_KEPT:
             self.prepared.clear()
         self.prepared[key] = prepared
@@ -261,18 +270,3 @@ class Cuda(Runner):
 def _sizes(range_: Any) -> tuple[int, ...]:
     grid = make_grid(range_, None, None, None)
     return grid.global_size[: grid.work_dim]
-
-
-def _glance(
-    arguments: Sequence[Any], buffers: Sequence[int], sizes: tuple[int, ...], keywords: dict[str, Any]
-) -> tuple[tuple[Any, ...], list[int], list[Any]]:
-    """Return the key of a launch, the addresses of its buffers, and the owners that it must keep alive."""
-    key: tuple[Any, ...] = (sizes, *keywords.items())
-    addresses, owners = [], []
-    for place in buffers:
-        address, owner, form = glance(arguments[place])
-        key += (form, address % WIDEST_ACCESS)
-        addresses.append(address)
-        if owner is not None:
-            owners.append(owner)
-    return key, addresses, owners

@@ -20,9 +20,10 @@ from ..cpu.native.c_api import (
     PyObject_Vectorcall,
     memcpy,
 )
-from ..cpu.native.launcher import Slot, take_value
+from ..cpu.native.launcher import Slot, mark_outputs, take_value
 from ..cpu.native.pool import Pool, enter_exact_floats, leave_exact_floats
 from ..cpu.native.views import LOW_HALF, Known, item_of, length_of, type_of
+from ..cpu.native.watches import all_hold
 from ..cpu.native.words import Record, call_pointer, peek, poke, stack
 
 RECENT, GENERAL = range(2)  # The tuple that the builtin is bound to.
@@ -31,13 +32,12 @@ BUFFER_POINTER, BUFFER_SIZE, END = 1, 2, 0  # The keys of the list that is `extr
 
 
 class Argument(Record):
-    """A value has a `slot`. Anything else must be of `type`, and either be an array or equal `constant`.
+    """It must be of `type`, and either be a value that its slot admits, or be an array, or equal `constant`.
 
     `traits` is a tuple of pairs, each with a function and what it must give for an array. The array's address, which
     `find_address` gives, is `shift` from what the kernel gets in `word`.
     """
 
-    slot: int
     type: int
     constant: int
     traits: int
@@ -48,7 +48,7 @@ class Argument(Record):
 
 
 class Pair(Record):
-    """`is_within` says whether the distance from the address of `one` to that of `other` must be between the ends."""
+    """`is_within` says whether word `other`, less word `one`, must be between the ends. Both are addresses."""
 
     one: int
     other: int
@@ -60,16 +60,23 @@ class Pair(Record):
 class Replay(Record):
     """`words` are those of the launch that is replayed. For each, `masks` has the bits that its code was chosen for.
 
-    `keywords` is a tuple of names or 0, and their values are the last `arguments`. If the kernel may fault,
-    `next_status` gives the address for `status_word`.
+    `keywords` is a tuple of names or 0, and their values are the last `arguments`. Each of those has one of the
+    `slots`. If the kernel may fault, `next_status` gives the address for `status_word`.
+
+    An array function `has_result`. That is its last argument, unless that is None and `make_result` gives it, in which
+    case one more record follows the `arguments`. The code is right for as long as the `watches` hold.
     """
 
     known: int
     pool: int
     arguments: int
+    slots: int
     positional_count: int
     argument_count: int
     keywords: int
+    watches: int
+    has_result: int
+    make_result: int
     pairs: int
     pair_count: int
     words: int
@@ -111,8 +118,8 @@ def number_from(function: int, arguments: int, count: int) -> int:
     return number
 
 
-def address_if_alike(argument: Argument, given: int) -> int:
-    """`given` points to the array. Return 0 if it is not like the one that was launched."""
+def take_if_alike(argument: Argument, given: int, words: int) -> int:
+    """`given` points to an array. Return whether it is like the one that was launched."""
     for index in range(length_of(argument.traits)):
         trait = item_of(argument.traits, index)
         found = PyObject_Vectorcall(item_of(trait, 0), given, 1, 0)
@@ -121,26 +128,26 @@ def address_if_alike(argument: Argument, given: int) -> int:
         if not is_equal:
             return 0
     address = number_from(argument.find_address, given, 1)
-    if address % WIDEST_ACCESS != argument.misalignment:
+    poke(words + 8 * argument.word, address + argument.shift)
+    if not address or address % WIDEST_ACCESS != argument.misalignment:
         return 0
-    return address
+    return 1
 
 
-def take_alike(replay: Replay, arguments: int, words: int, addresses: int) -> int:
+def take_all_alike(replay: Replay, arguments: int, words: int) -> int:
     for place in range(replay.argument_count):
         argument = Argument.at(replay.arguments, place)
+        slot = Slot.at(replay.slots, place)
         thing = peek(arguments + 8 * place)
-        if argument.slot:
-            float_mode = stack(1)
-            enter_exact_floats(Pool.at(replay.pool), float_mode)
-            is_taken = take_value(Known.at(replay.known), Slot.at(argument.slot), thing, words + 8 * argument.word)
-            leave_exact_floats(Pool.at(replay.pool), float_mode)
-        elif type_of(thing) != argument.type:
+        if type_of(thing) != argument.type:
             is_taken = 0
         elif argument.traits:
-            is_taken = address_if_alike(argument, arguments + 8 * place)
-            poke(addresses + 8 * place, is_taken)
-            poke(words + 8 * argument.word, is_taken + argument.shift)
+            is_taken = take_if_alike(argument, arguments + 8 * place, words)
+        elif slot.kind:
+            float_mode = stack(1)
+            enter_exact_floats(Pool.at(replay.pool), float_mode)
+            is_taken = take_value(Known.at(replay.known), slot, thing, words + 8 * argument.word)
+            leave_exact_floats(Pool.at(replay.pool), float_mode)
         else:
             is_taken = are_equal(thing, argument.constant)
         if not is_taken:
@@ -148,13 +155,13 @@ def take_alike(replay: Replay, arguments: int, words: int, addresses: int) -> in
     return 1
 
 
-def suits_the_code(replay: Replay, words: int, addresses: int) -> int:
+def suits_the_code(replay: Replay, words: int) -> int:
     for index in range(replay.status_word):
         if (peek(words + 8 * index) - peek(replay.words + 8 * index)) & peek(replay.masks + 8 * index):
             return 0
     for index in range(replay.pair_count):
         pair = Pair.at(replay.pairs, index)
-        apart = peek(addresses + 8 * pair.other) - peek(addresses + 8 * pair.one)
+        apart = peek(words + 8 * pair.other) - peek(words + 8 * pair.one)
         is_within = 0
         if pair.low < apart and apart < pair.high:
             is_within = 1
@@ -196,22 +203,53 @@ def start_on(replay: Replay, stream: int, words: int) -> int:
     return error
 
 
+def start_if_suited(replay: Replay, arguments: int, words: int) -> int:
+    """Return whether the kernel was launched."""
+    stream = 0
+    if suits_the_code(replay, words):
+        stream = usable_stream(replay)
+    if not stream or not mark_outputs(Known.at(replay.known), replay.slots, replay.argument_count, arguments):
+        return 0
+    if replay.next_status:
+        poke(words + 8 * replay.status_word, number_from(replay.next_status, 0, 0))
+    if PyErr_Occurred() or start_on(replay, stream, words):
+        return 0
+    return 1
+
+
+def result_of(replay: Replay, arguments: int, words: int) -> int:
+    """Return a new reference to what the call gives, or 0."""
+    if replay.make_result:
+        made = stack(1)
+        poke(made, PyObject_Vectorcall(replay.make_result, 0, 0, 0))
+        if peek(made) and take_if_alike(Argument.at(replay.arguments, replay.argument_count), made, words):
+            return peek(made)
+        Py_DecRef(peek(made))
+        return 0
+    known = Known.at(replay.known)
+    result = known.none
+    if replay.has_result:
+        result = peek(arguments + 8 * (replay.argument_count - 1))
+    Py_IncRef(result)
+    return result
+
+
 def try_replay(replay: Replay, arguments: int, count: int, keywords: int) -> int:
-    """Return whether the kernel was launched. If not, there may be an exception, such as that of Ctrl-C."""
+    """Return the result, or 0 if nothing was launched. There may then be an exception, such as that of Ctrl-C."""
     if count != replay.positional_count or not are_equal(keywords, replay.keywords):
         return 0
     words = stack(MOST_WORDS)
-    addresses = stack(MOST_WORDS)
     memcpy(words, replay.words, 8 * replay.word_count)
-    if not take_alike(replay, arguments, words, addresses) or not suits_the_code(replay, words, addresses):
+    if not take_all_alike(replay, arguments, words):
         PyErr_Clear()  # The full check says what is wrong.
         return 0
-    stream = usable_stream(replay)
-    if stream and replay.next_status:
-        poke(words + 8 * replay.status_word, number_from(replay.next_status, 0, 0))
-    if not stream or PyErr_Occurred() or start_on(replay, stream, words):
-        return 0
-    return 1
+    result = 0
+    if all_hold(replay.watches):
+        result = result_of(replay, arguments, words)
+    if result and start_if_suited(replay, arguments, words):
+        return result
+    Py_DecRef(result)
+    return 0
 
 
 def replay_launch(bound: int, arguments: int, count: int, keywords: int) -> int:
@@ -220,13 +258,8 @@ def replay_launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     for index in range(length_of(recent)):
         kept = PyList_GetItem(recent, index)
         Py_IncRef(kept)  # Another thread may take it from the list.
-        replay = Replay.at(PyLong_AsVoidPtr(item_of(kept, 0)))
-        known = Known.at(replay.known)
-        is_launched = try_replay(replay, arguments, count, keywords)
+        result = try_replay(Replay.at(PyLong_AsVoidPtr(item_of(kept, 0))), arguments, count, keywords)
         Py_DecRef(kept)
-        if is_launched:
-            Py_IncRef(known.none)
-            return known.none
-        if PyErr_Occurred():
-            return 0
+        if result or PyErr_Occurred():
+            return result
     return PyObject_Vectorcall(item_of(bound, GENERAL), arguments, count, keywords)

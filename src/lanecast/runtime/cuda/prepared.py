@@ -11,6 +11,7 @@ from ...llvm import abi
 from ...llvm.gpu_kernel import GEOMETRY, WIDEST_ACCESS
 from ..core.gpu_arrays import DEFAULT_STREAM, Stream
 from ..core.settling import Value
+from ..core.tensors import mark_written
 from . import driver
 from .devices import Device, Function
 from .native_replay import BUFFER_POINTER, BUFFER_SIZE, END
@@ -31,19 +32,32 @@ class Code(NamedTuple):
     inputs: set[int]
 
 
+class Array(NamedTuple):
+    """An array, by its `place` among the arguments. The kernel's `word` is `shift` from its address."""
+
+    place: int
+    word: int
+    shift: int
+    is_written: bool
+
+
 class Scalar(NamedTuple):
-    """A value parameter, by its `place` among the arguments and its `position` among the parameters."""
+    """A value parameter, by its `place` among the arguments and its `position` among the parameters.
+
+    `convert` gives its bytes. So can native code, for any value that the `slot` admits.
+    """
 
     place: int
     position: int
     convert: Callable[[Any], bytes]
+    slot: Any
 
 
 class Prepared:
     """Owns the words that the kernel is given. `choose` gives the code for some values, or raises their fault.
 
-    `arrays` has the word of each array's address, with how far that is from the address of the argument. `pairs` has
-    two arguments, a range, and whether the distance between them must be within it, for them to overlap as they did.
+    `pairs` has the words of two arrays, a range, and whether the distance between them must be within it, for them to
+    overlap as they did.
     """
 
     def __init__(
@@ -54,7 +68,7 @@ class Prepared:
         work_dim: int,
         choose: Callable[[Sequence[Value], int], Code],
     ) -> None:
-        self.device, self.values, self.work_dim, self.choose = device, values, work_dim, choose
+        self.device, self.values, self.local, self.work_dim, self.choose = device, values, local, work_dim, choose
         firsts = abi.first_words(None if isinstance(value, int) else len(value) for value in values)
         *self.firsts, self.status_word = (first - abi.HEADER_WORDS for first in firsts)
         self.words: Any = (ctypes.c_uint64 * (self.status_word + 1 + len(GEOMETRY)))()
@@ -67,7 +81,7 @@ class Prepared:
             if index in local and isinstance(value, int):
                 self.words[first] = self.local_bytes
                 self.local_bytes += -(-value // WIDEST_ACCESS) * WIDEST_ACCESS
-        self.arrays: list[tuple[int, int, int]] = []
+        self.arrays: list[Array] = []
         self.pairs: list[tuple[int, int, int, int, bool]] = []
         self.scalars: list[Scalar] = []
         self.streams: list[Stream] = []
@@ -77,6 +91,12 @@ class Prepared:
         self._code: Code | None = None
         self._lock, self._context, self._pointer = threading.Lock(), int(device.context), ctypes.addressof(self._extra)
 
+    def for_other_arguments(self, arrays: list[Array], scalars: list[Scalar]) -> "Prepared":
+        """Return the same launch, with another way to find its words in the arguments."""
+        twin = Prepared(self.device, list(self.values), self.local, self.work_dim, self.choose)
+        twin.arrays, twin.scalars, twin.pairs, twin.streams = arrays, scalars, self.pairs, self.streams
+        return twin
+
     def _set(self, index: int, value: Value) -> None:
         self.values[index], first = value, self.firsts[index]
         if isinstance(value, int):
@@ -84,15 +104,17 @@ class Prepared:
         else:
             ctypes.memmove(ctypes.addressof(self.words) + 8 * first, value, len(value))
 
-    def repeat(self, arguments: Sequence[Any], addresses: Sequence[int], owners: Sequence[Any]) -> bool:
+    def repeat(self, arguments: Sequence[Any], addresses: dict[int, int], owners: Sequence[Any]) -> bool:
         """Launch again. Return False if the arguments need a closer look, and nothing was done."""
-        for one, other, low, high, is_within in self.pairs:
-            if (low < addresses[other] - addresses[one] < high) != is_within:
-                return False
         with self._lock:
             words, latest = self.words, self.latest
-            for place, index, convert in self.scalars:
-                if (argument := arguments[place]) is not latest[place]:
+            for place, word, shift, _ in self.arrays:
+                words[word] = addresses[place] + shift
+            for one, other, low, high, is_within in self.pairs:
+                if (low < words[other] - words[one] < high) != is_within:
+                    return False
+            for place, index, convert, _ in self.scalars:
+                if (argument := arguments[place]) is not latest.get(place, self):
                     try:
                         value = convert(argument)
                     except Exception:
@@ -101,9 +123,8 @@ class Prepared:
                     if value != self.values[index]:
                         self._set(index, value)
                         self._code = None if index in self._inputs else self._code
-            for number, word, shift in self.arrays:
-                words[word] = addresses[number] + shift
             self.launch(owners)
+        mark_written([arguments[array.place] for array in self.arrays if array.is_written])
         return True
 
     def latest_launch(self) -> tuple[Code, tuple[Value, ...], Any] | None:

@@ -1,17 +1,16 @@
 """Describes recent launches to the native code that replays them."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...llvm.gpu_kernel import WIDEST_ACCESS
-from ..core.arguments import Binder, Local
+from ..core.arguments import Raw
 from ..core.gpu_arrays import probes_of
 from ..core.runner import Launch
 from ..cpu import known_objects, threads
-from ..cpu.in_process import describe_slot
-from ..cpu.native.launcher import UNUSUAL, Slot
+from ..cpu.native.launcher import ARRAY, UNUSUAL, Slot
 from . import driver, native_replay
 from .native_replay import Argument, Pair, Replay
 from .prepared import Code, Prepared
@@ -25,11 +24,17 @@ def _native_code() -> Any:
     return threads.load_native("replay", [*threads.NATIVE_MODULES, native_replay], "replay_launch")
 
 
-class Replays:
-    """The latest launches of a kernel on one range. `buffers` has the places of the arguments that are not values."""
+class ArrayResult(NamedTuple):
+    """An array function gives its last argument, or for None what `make` gives. Its code holds as the `watches` do."""
 
-    def __init__(self, binder: Binder, buffers: Sequence[int]) -> None:
-        self.binder, self.buffers = binder, buffers
+    make: Callable[[], Any] | None
+    watches: tuple[Any, ...]
+
+
+class Replays:
+    """The latest launches of a kernel on one range, or the latest calls of an array function."""
+
+    def __init__(self) -> None:
         self.recent: list[tuple[Any, ...]] = []
         self.described: dict[object, tuple[Any, ...]] = {}
 
@@ -37,7 +42,9 @@ class Replays:
         launch: Launch = threads.builtin((self.recent, general), "replay_launch", _native_code)
         return launch
 
-    def add(self, prepared: Prepared, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+    def add(
+        self, prepared: Prepared, arguments: Sequence[Any], keywords: dict[str, Any], result: ArrayResult | None = None
+    ) -> None:
         """Note a launch that Python has just repeated. It is described only when it comes a second time."""
         if not (latest := prepared.latest_launch()):
             return
@@ -47,60 +54,70 @@ class Replays:
             if len(self.described) >= _DESCRIPTIONS_KEPT:
                 self.described = {}
             self.described[key] = ()
-        elif description := self.described[key] or self._describe(prepared, code, words, arguments, keywords):
+        elif description := self.described[key] or _describe(prepared, code, words, arguments, keywords, result):
             self.described[key] = description
             self.recent[:] = [description, *(other for other in self.recent if other is not description)][:_RECENT]
 
-    def _describe(
-        self, prepared: Prepared, code: Code, words: Any, arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[Any, ...]:
-        """Return the address of a `Replay` and all that it points to, or nothing if native code cannot take it."""
-        things, arrays = [*arguments, *keywords.values()], {self.buffers[x[0]]: x[1:] for x in prepared.arrays}
-        probes = {place: probes_of(things[place]) for place in arrays}
-        constants = (things[place] for place in self.buffers if place not in arrays)
-        if not all(probes.values()) or not all(isinstance(thing, Local | None) for thing in constants):
-            return ()
-        kept: list[Any] = [code]
 
-        def object_(thing: Any) -> int:
-            kept.append(thing)
-            return id(thing)
+def _describe(
+    prepared: Prepared,
+    code: Code,
+    words: Any,
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    result: ArrayResult | None,
+) -> tuple[Any, ...]:
+    """Return the address of a `Replay` and all that it points to, or nothing if native code cannot take it."""
+    make, watches = result or (None, ())
+    things, arrays = [*arguments, *keywords.values()], list(prepared.arrays)
+    if make:  # The call has None for the result, whose record comes after the others.
+        things.insert(-1, None)
+        arrays[-1] = arrays[-1]._replace(place=len(arguments))
+    probes = {place: found for place, thing in enumerate(things) if (found := probes_of(thing))}
+    is_usual = all(x.slot.kind != UNUSUAL for x in prepared.scalars) and not any(isinstance(x, Raw) for x in things)
+    if not is_usual or probes.keys() != {array.place for array in arrays}:
+        return ()
+    known_objects.learn_tensors()
+    kept: list[Any] = [code]
 
-        def memory(records: Any) -> int:
-            kept.append(records)
-            return ctypes.addressof(records)
+    def object_(thing: Any) -> int:
+        kept.append(thing)
+        return id(thing)
 
-        records, masks = Argument.allocate(len(things)), (ctypes.c_uint8 * ctypes.sizeof(words))()
-        values = {scalar.place: scalar.position for scalar in prepared.scalars}
-        for place, (record, thing) in enumerate(zip(records, things, strict=True)):
-            record.type = object_(type(thing))
-            if found := probes.get(place):
-                record.traits = object_(tuple([(trait, trait(thing)) for trait in found.traits]))
-                record.find_address, record.misalignment = object_(found.address), found.address(thing) % WIDEST_ACCESS
-                record.word, record.shift = arrays[place]
-            elif place in values:
-                index, slot = values[place], Slot.allocate()[0]
-                describe_slot(slot, parameter := self.binder.signature.parameters[index], self.binder.dtypes[index])
-                if slot.kind == UNUSUAL:
-                    return ()
-                record.slot, record.word = memory(slot), prepared.firsts[index]
-                ctypes.memset(ctypes.addressof(masks) + 8 * record.word, -(index in code.inputs), parameter.size)
-            else:
-                record.constant = object_(thing)
-        pairs = Pair.allocate(len(prepared.pairs))
-        pairs[:] = [(self.buffers[one], self.buffers[other], *rest) for one, other, *rest in prepared.pairs]
-        replay, device, stream = Replay.allocate()[0], prepared.device, prepared.streams[0]
-        replay.known, replay.pool = ctypes.addressof(known_objects.KNOWN), ctypes.addressof(threads.POOL)
-        replay.arguments, replay.positional_count, replay.argument_count = memory(records), len(arguments), len(things)
-        replay.keywords = object_(tuple(keywords)) if keywords else 0
-        replay.pairs, replay.pair_count = memory(pairs), len(pairs)
-        replay.words, replay.masks, replay.word_count = memory(words), memory(masks), len(words)
-        replay.next_status = object_(device.next_status) if code.sites else 0
-        replay.status_word, replay.local_bytes = prepared.status_word, prepared.local_bytes
-        replay.current_stream = object_(stream)
-        replay.alarm, replay.context = ctypes.addressof(device.alarm), int(device.context)
-        replay.function, (shape, _) = int(code.function.handle), code.launches[0]
-        replay.groups_x, replay.groups_y, replay.groups_z, replay.block_x, replay.block_y, replay.block_z = shape
-        for name in _DRIVER_CALLS:
-            setattr(replay, name, driver.address_of(name))
-        return memory(replay), kept
+    def memory(records: Any) -> int:
+        kept.append(records)
+        return ctypes.addressof(records)
+
+    count = len(things) - bool(make)
+    records, slots = Argument.allocate(len(things)), Slot.allocate(len(things))
+    masks = (ctypes.c_uint8 * ctypes.sizeof(words))()
+    for place, word, shift, is_written in arrays:
+        record, thing, (address, traits) = records[place], things[place], probes[place]
+        record.traits = object_(tuple([(trait, trait(thing)) for trait in traits if place < count]))
+        record.find_address, record.misalignment = object_(address), address(thing) % WIDEST_ACCESS
+        record.word, record.shift, slots[place].kind, slots[place].is_written = word, shift, ARRAY, is_written
+    for place, index, _, slot in prepared.scalars:
+        slots[place], records[place].word = slot, prepared.firsts[index]
+        if index in code.inputs:
+            ctypes.memset(ctypes.addressof(masks) + 8 * records[place].word, -1, slot.item_bytes * slot.lanes)
+    for record, slot, thing in zip(records, slots, things, strict=True):
+        record.type, record.constant = object_(type(thing)), 0 if slot.kind else object_(thing)
+    pairs = Pair.allocate(len(prepared.pairs))
+    pairs[:] = prepared.pairs
+    replay, device, stream = Replay.allocate()[0], prepared.device, prepared.streams[0]
+    replay.known, replay.pool = ctypes.addressof(known_objects.KNOWN), ctypes.addressof(threads.POOL)
+    replay.arguments, replay.slots = memory(records), memory(slots)
+    replay.positional_count, replay.argument_count = len(arguments), count
+    replay.keywords, replay.watches = object_(tuple(keywords)) if keywords else 0, object_(watches)
+    replay.has_result, replay.make_result = bool(result), object_(make) if make else 0
+    replay.pairs, replay.pair_count = memory(pairs), len(pairs)
+    replay.words, replay.masks, replay.word_count = memory(words), memory(masks), len(words)
+    replay.next_status = object_(device.next_status) if code.sites else 0
+    replay.status_word, replay.local_bytes = prepared.status_word, prepared.local_bytes
+    replay.current_stream = object_(stream)
+    replay.alarm, replay.context = ctypes.addressof(device.alarm), int(device.context)
+    replay.function, (shape, _) = int(code.function.handle), code.launches[0]
+    replay.groups_x, replay.groups_y, replay.groups_z, replay.block_x, replay.block_y, replay.block_z = shape
+    for name in _DRIVER_CALLS:
+        setattr(replay, name, driver.address_of(name))
+    return memory(replay), kept

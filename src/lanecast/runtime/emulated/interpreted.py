@@ -30,6 +30,7 @@ class Interpreted(Runner):
     @exact_floats()
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         kernel, written = self._stages
+        self.written.update(written)
         self.binder.check_writable(arguments, written)
         if fault := interp.run(kernel, grid, memories(arguments)):
             raise fault.error(grid.work_dim)

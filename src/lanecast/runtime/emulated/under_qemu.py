@@ -37,6 +37,7 @@ class Emulated(Runner):
 
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         _, compiled = (self if self.is_aligned(arguments) else self._for_any_address).specialise(grid, arguments)
+        self.written.update(compiled.written)
         if compiled.image not in self.programs:
             self.programs[compiled.image] = self.machine.link([compiled.image], self.target)
         arena = qemu.Arena(grid, grid.count(compiled.unit), arguments, compiled.scratch_bytes, self._farthest_kin)

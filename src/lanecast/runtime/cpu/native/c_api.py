@@ -95,6 +95,14 @@ def PyTuple_Size(items: int) -> int:
     """The length."""
 
 
+def PyList_New(length: int) -> int:
+    """A new list, or 0 with an exception."""
+
+
+def PyList_Append(items: int, item: int) -> Int32:
+    """0, or -1 with an exception."""
+
+
 def PyList_GetItem(items: int, index: int) -> int:
     """A borrowed reference."""
 

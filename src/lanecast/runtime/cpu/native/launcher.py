@@ -18,6 +18,8 @@ from .c_api import (
     PyErr_NoMemory,
     PyErr_Occurred,
     PyFloat_AsDouble,
+    PyList_Append,
+    PyList_New,
     PyLong_AsLongLong,
     PyLong_AsVoidPtr,
     PyObject_Size,
@@ -34,7 +36,19 @@ from .c_api import (
 )
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
-from .views import LOW_HALF, MOST_AXES, OBJECT_HEAD, Known, NumpyArray, get_view, has_dtype, item_of, type_of
+from .views import (
+    LOW_HALF,
+    MOST_AXES,
+    OBJECT_HEAD,
+    Known,
+    NumpyArray,
+    call_with,
+    get_view,
+    has_dtype,
+    is_same,
+    item_of,
+    type_of,
+)
 from .words import Record, peek, peek_byte, poke, stack, to_single
 
 UNUSUAL, ARRAY, BYTES, STRUCT, LOCAL, INTEGER, SINGLE, DOUBLE = range(8)
@@ -302,6 +316,25 @@ def place_local_memory(setup: Setup, block: int) -> int:
     return total
 
 
+def mark_outputs(known: Known, slots: int, count: int, arguments: int) -> int:
+    """Tell PyTorch which of its tensors are about to be written. Return 1, or else 0 with an exception."""
+    if not known.tensor_type:
+        return 1
+    tensors = 0
+    for index in range(count):
+        slot = Slot.at(slots, index)
+        thing = peek(arguments + 8 * index)
+        if slot.is_written and slot.kind == ARRAY and PyType_IsSubtype(type_of(thing), known.tensor_type):
+            if not tensors:
+                tensors = PyList_New(0)
+            if not tensors or PyList_Append(tensors, thing):
+                Py_DecRef(tensors)
+                return 0
+    if tensors:
+        return is_same(call_with(known.mark_written, tensors), known.none)
+    return 1
+
+
 def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     job = Job.at(stack(JOB_WORDS))
     job.pool = setup.pool
@@ -367,7 +400,7 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
         code = choose_code(setup, block)
     if code and not keeps_promises(Code.at(code), block):
         code = 0
-    if code:
+    if code and mark_outputs(Known.at(setup.known), setup.slots, setup.slot_count, arguments):
         result = start(bound, setup, Code.at(code), block)
     for index in range(taken):
         view = PyBuffer.at(views, index)

@@ -17,6 +17,7 @@ from .c_api import (
     PyObject_GetBuffer,
     PyObject_HasAttr,
     PyObject_RichCompareBool,
+    PyObject_Vectorcall,
     PyObject_VectorcallMethod,
     PyType_IsSubtype,
 )
@@ -55,11 +56,12 @@ class Known(Record):
     axis_name: int
     tobytes_name: int
     make_array: int  # NumPy's `PyArray_Empty`.
-    describe_tensor: int
+    describe_tensor: int  # This stays 0 if PyTorch is too old to have it.
     tensor_type: int
     parameter_type: int
-    numpy_dtype: int  # These two are the functions of `tensors.py`.
+    numpy_dtype: int  # These three do what the functions of `tensors.py` do.
     as_tensor: int
+    mark_written: int
 
 
 class NumpyArray(Record):
@@ -112,6 +114,15 @@ def is_same(result: int, expected: int) -> int:
     if result == expected:
         return 1
     return 0
+
+
+def call_with(function: int, argument: int) -> int:
+    """Let go of the argument, and return a new reference or 0."""
+    arguments = stack(1)
+    poke(arguments, argument)
+    result = PyObject_Vectorcall(function, arguments, 1, 0)
+    Py_DecRef(argument)
+    return result
 
 
 def denies(known: Known, thing: int, method_name: int) -> int:
@@ -169,7 +180,7 @@ def format_for(code: int) -> Any:
 
 def view_of_tensor(known: Known, thing: int, view: PyBuffer, flags: int, strides: int) -> int:
     tensor = DLTensor.at(stack(6))
-    if call_pointer(known.describe_tensor, thing, tensor):
+    if not known.describe_tensor or call_pointer(known.describe_tensor, thing, tensor):
         return 0
     rank = tensor.ndim_and_dtype & LOW_HALF
     code = tensor.ndim_and_dtype >> 32 & 0xFF

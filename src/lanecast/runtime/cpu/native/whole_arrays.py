@@ -23,7 +23,7 @@ from .c_api import (
     PyType_GenericAlloc,
     memcpy,
 )
-from .launcher import ARRAY, BUFFER_WORDS, GLOBAL_SIZE, UNUSUAL, Slot, take_number
+from .launcher import ARRAY, BUFFER_WORDS, GLOBAL_SIZE, UNUSUAL, Slot, mark_outputs, take_number
 from .pool import Pool, enter_exact_floats, leave_exact_floats
 from .shapes import is_in_c_order
 from .views import (
@@ -34,6 +34,7 @@ from .views import (
     Known,
     NumpyArray,
     NumpyDtype,
+    call_with,
     is_same,
     item_of,
     length_of,
@@ -87,15 +88,6 @@ class Taken(Record):
 
 
 TAKEN_WORDS, ROOM_WORDS = len(Taken.field_names()), 2 * len(NumpyArray.field_names())
-
-
-def call_with(function: int, argument: int) -> int:
-    """Let go of the argument, and return a new reference or 0."""
-    arguments = stack(1)
-    poke(arguments, argument)
-    result = PyObject_Vectorcall(function, arguments, 1, 0)
-    Py_DecRef(argument)
-    return result
 
 
 def dtype_of_tensor(known: Known, thing: int, kind: int) -> int:
@@ -252,6 +244,8 @@ def make_call(known: Known, call: SmallCall, arguments: int) -> int:
         PyErr_Clear()
         return 0
     if call.result == GIVEN:
+        if taken.has_tensors and not mark_outputs(known, call.slots, call.count, arguments):
+            return 0
         result = peek(arguments + 8 * (call.count - 1))
         Py_IncRef(result)
     else:
