@@ -29,13 +29,16 @@ BORDERS = {
     "(uint)x >= (uint)w || (uint)y >= (uint)h ? -9 : (in + (size_t)y * pitch)[x]": filled,
     "(in + MIRROR(y, h) * pitch)[MIRROR(x, w)]": mirrored,
 }
+ONCE = "{ int2 p = convert_int2_sat(floor(at[i]));"
+IN_A_LOOP = "for (int j = 0; j < pitch - w - 69; j++) { int2 p = convert_int2(convert_short2_sat_rtn(at[i + j]));"
+CLAMP, TEST, *_ = BORDERS
 
 
-def usual_kernel(tap, target, *arguments):
+def usual_kernel(tap, loop, target, *arguments):
     total = " + ".join(f"{weight} * tap(in, p.x + {x}, p.y + {y}, w, h, pitch)" for (x, y), weight in WEIGHTS.items())
     source = f"""#define MIRROR(i, n) clamp(i < 0 ? -1 - i : i >= n ? 2 * n - 1 - i : i, 0, n - 1)
         int tap(global const short *in, int x, int y, int w, int h, int pitch) {{ return {tap}; }}
-        {HEAD} {{ int2 p = convert_int2_sat(floor(at[get_global_id(0)])); out[get_global_id(0)] = {total}; }}"""
+        {HEAD} {{ int i = get_global_id(0), sum = 0; {loop} sum += {total}; }} out[i] = sum; }}"""
     kernel = lc.Program(source, target=target).k
     offers = kernel.for_launch(COUNT, *arguments).plans()[0].offers
     return kernel.with_plans(next(offer.plan for offer in offers if offer.plan.usual_case and offer.plan.lanes == 8))
@@ -51,15 +54,18 @@ def coordinates():
     return at
 
 
-@pytest.mark.parametrize(("tap", "target"), [*((tap, "host") for tap in BORDERS), (next(iter(BORDERS)), "neon")])
-def test_taps_near_and_past_the_borders(tap, target):
+@pytest.mark.parametrize(
+    ("tap", "loop", "target"),
+    [*((tap, ONCE, "host") for tap in BORDERS), (TEST, IN_A_LOOP, "host"), (CLAMP, ONCE, "neon")],
+)
+def test_taps_near_and_past_the_borders(tap, loop, target):
     need_target(target)
     picture = np.random.default_rng(1).integers(-999, 999, (H, W + 70)).astype(np.int16)
     at, out = coordinates(), np.zeros(COUNT, np.int32)
     x, y = np.floor(np.nan_to_num(at)).clip(-(2**31), None).astype(np.int64).T
     expected = sum(weight * BORDERS[tap](picture, x + i, y + j).astype(int) for (i, j), weight in WEIGHTS.items())
     arguments = picture.ravel()[:-70], at, out, W, H, W + 70
-    kernel = usual_kernel(tap, target, *arguments)
+    kernel = usual_kernel(tap, loop, target, *arguments)
     kernel[COUNT](*arguments)
     assert np.array_equal(out, expected)
     at[...] = 3, H - 2

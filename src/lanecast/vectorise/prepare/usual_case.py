@@ -5,16 +5,16 @@ But nearly every vector is. One test for each coordinate shows it, and then the 
 need no bounds checks.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from math import gcd
 
-from ...analysis import uses
+from ...analysis import loops, uses
 from ...analysis.affine import NotAffine
 from ...analysis.linear import Linear, linear
 from ...builtins.collectives import Collective
-from ...ir import BOOL, I32, I64, PURE, U32, Builder, Construct, Op, Region, Rewriter, const, walk
+from ...ir import BOOL, F32, I32, I64, PURE, U32, Builder, Construct, Op, Range, Region, Rewriter, Rounding, const, walk
 from ...ir.pointers import ZERO
 from ...passes.simplify import simplify
 from ...targets import Target
@@ -39,15 +39,57 @@ class _Coordinate:
 def with_usual_case(body: Construct, spreads: Spreads, target: Target) -> Construct | None:
     """The result is only for vector code, since all its lanes take the same copy."""
     loads = [op for op in walk(body.body) if op.name == "load" and op.args[1] in spreads.varying]
-    addresses = uses.sources([load.args[1] for load in loads if not spreads.is_even(load.args[1])])
-    if not addresses or any(op.name == "collective" for op in walk(body.body)):
+    taps = {load for load in loads if not spreads.is_even(load.args[1])}
+    if not taps or any(op.name == "collective" for op in walk(body.body)):
         return None
-    places = _places(body)
-    found = _coordinates(body, spreads.varying, addresses.intersection(places), places)
+    if not (found := _in_two_copies(body, taps, spreads.varying, target)):
+        searcher = _InLoops(taps, spreads.varying, target)
+        copy = searcher.run(body) if any(op.name == "loop" for op in walk(body.body)) else body
+        found = copy if searcher.has_changed else None
+    return found and simplify(found, restructure=False)
+
+
+def _in_two_copies(body: Construct, taps: Iterable[Op], varying: set[Op], target: Target) -> Construct | None:
+    places, addresses = _places(body), uses.sources(load.args[1] for load in taps)
+    found = _coordinates(body, varying, addresses.intersection(places), places)
     split = max([places.get(op, 0) for value, each in found.items() for op in (value, *_ends(each))], default=0)
     if not found or any(op.name == "loop" for op in walk(body.body[split:])):
         return None
-    return simplify(_Splitter(body, spreads.varying, found, split, target).run(body), restructure=False)
+    return _Splitter(body, varying, found, split, target).run(body)
+
+
+class _InLoops(Rewriter):
+    """Makes a function of what follows the last way out of a loop's trip, and gives that its two copies."""
+
+    def __init__(self, taps: set[Op], varying: set[Op], target: Target) -> None:
+        super().__init__()
+        self.taps, self.varying, self.target, self.has_changed = taps, varying, target, False
+
+    def copy_region(self, region: Region) -> None:
+        leaks = (place + 1 for place, op in enumerate(region) if isinstance(op, Construct) and loops.leaks(op))
+        trip, edge = region[(start := max(leaks, default=0)) : -1], region[-1]
+        if edge.name != "continue" or self.taps.isdisjoint(walk(trip)):
+            return super().copy_region(region)
+        super().copy_region(region[:start])
+        own, maker = {*walk(trip), *_values_of(walk(trip))}, Rewriter()
+        used = dict.fromkeys(arg for op in (*walk(trip), edge) for arg in op.args)
+        given = [value for value in used if value in self.varying and value not in own]
+        # The counter stays outside, where it is seen to be one.
+        made = [value for value in edge.args if any(op.name not in PURE for op in own & uses.sources([value]))]
+        maker.map, maker.span = dict(self.map), edge.span
+        with maker.function("trip") as function:
+            maker.bind(given, [function.add_param(value.type, value.range) for value in given])
+            maker.copy_region(trip)
+            maker.exit(function, maker.values(made))
+        for value in made:
+            function.add_result(value.type)
+        taps, varying = maker.values(list(self.taps)), set(maker.values(list(self.varying)))
+        if not (copies := _in_two_copies(function, taps, varying, self.target)):
+            return super().copy_region(region[start:])
+        self.has_changed = True
+        self.bind(made, self.inline(copies, self.values(given)))
+        following = [self.recompute(value, lambda op: op not in own, self.map) for value in edge.args]
+        self.continue_(self.value(edge.attr), following)
 
 
 def _places(body: Construct) -> dict[Op, int]:
@@ -83,12 +125,8 @@ def _coordinates(
         moving, end = op.args if is_first else op.args[::-1]
         form = linear(moving, forms)
         value = next(iter(form.terms), moving)
-        if (
-            form.terms != {value: 1}
-            or value not in in_addresses
-            or value.type.bits > 32
-            or abs(form.constant) > 1 << 16
-        ):
+        is_shifted = form.terms == {value: 1} and abs(form.constant) < _FARTHEST
+        if not is_shifted or value not in in_addresses or value.type.bits > 32:
             continue
         coordinate = found.setdefault(value, _Coordinate())
         is_low = op.name == "max" or (op.name != "min" and end.constant is not None and end.constant <= _NEAR_ZERO)
@@ -114,7 +152,7 @@ class _Splitter(Rewriter):
     ) -> None:
         super().__init__()
         self.body, self.varying, self.coordinates = body, varying, coordinates
-        self.quick = {(row.operands[0].lane, row.attr) for row in target.rows if row.op == "convert_or_min"}
+        self.has_quick_conversion = any(row.op == "convert_or_min" for row in target.rows)
         effects = [op for op in body.body[:split] if op.name not in PURE]
         needed = uses.sources(walk(effects))
         self.first: Region = [op for op in body.body[:split] if op in needed]
@@ -133,12 +171,15 @@ class _Splitter(Rewriter):
         for value, coordinate in self.coordinates.items():
             low = reduce(self.max, [_as_end(self, now(end), step) for end, step in coordinate.lows])
             high = reduce(self.min, [_as_end(self, now(end), step) for end, step in coordinate.highs])
-            ends.append((low := self.max(low, 1 - _FARTHEST), high := self.min(high, _FARTHEST - 1)))
-            if value.type is I32 and value.name == "convert" and (value.args[0].type, value.attr) in self.quick:
+            least, most = _reach(value)
+            ends.append((low := self.max(low, least), high := self.min(high, most)))
+            if self.has_quick_conversion and value.name == "convert" and value.args[0].type is F32:
                 # What does not fit needs no saturation here, as the least integer is outside too.
-                values.append(self.emit("convert_or_min", I32, (now(value.args[0]),), value.attr))
+                whole, mode = now(value.args[0]), value.attr.mode
+                whole = whole if mode == "rtz" else self.unary("round", whole, Rounding(mode))
+                values.append(self.emit("convert_or_min", I32, (whole,), Rounding("rtz", True)))
             else:
-                values.append(now(value))
+                values.append(self.convert(now(value), I32))
             past_low = self.sub(self.convert(values[-1], U32), self.convert(low, U32))
             is_inside = self.and_(is_inside, self.le(past_low, self.convert(self.sub(high, low), U32)))
         given = [*self.body.params, *(value for value in _values_of(self.first) if value in self.varying)]
@@ -161,8 +202,8 @@ class _Splitter(Rewriter):
             maker.map[self.body] = function
             maker.bind(given, [function.add_param(value.type, value.range) for value in given])
             for value in self.coordinates:
-                reach = max(value.range[0], -_FARTHEST), min(value.range[1], _FARTHEST)
-                maker.map[value] = maker.simpler[value] = function.add_param(value.type, reach)
+                inside = function.add_param(I32, _reach(value))
+                maker.map[value] = maker.simpler[value] = maker.convert(inside, value.type)
             for result in self.body.results:
                 function.add_result(result.type)
             maker.copy_region([op for op in self.first if op.name in PURE and op in self.varying] + self.rest)
@@ -172,9 +213,13 @@ class _Splitter(Rewriter):
         return _TapSpecialiser(interior).run(function), is_possible
 
 
-def _values_of(region: Region) -> Iterator[Op]:
+def _values_of(region: Iterable[Op]) -> Iterator[Op]:
     for op in region:
-        yield from op.results if isinstance(op, Construct) else [op] * (op.name in ("load", "atomic"))
+        yield from (*op.params, *op.results) if isinstance(op, Construct) else [op] * (op.name in ("load", "atomic"))
+
+
+def _reach(coordinate: Op) -> Range:
+    return max(coordinate.range[0], -_FARTHEST), min(coordinate.range[1], _FARTHEST)
 
 
 def _as_end(b: Builder, end: Op, step: int) -> Op:
