@@ -54,6 +54,20 @@ def coordinates():
     return at
 
 
+def test_a_coordinate_that_an_earlier_branch_computes():
+    source = f"""{HEAD} {{
+        int i = get_global_id(0), first = 0;
+        if (at[i].y > 1) first = in[clamp((int)at[i].x * 2, 0, w)];
+        out[i] = first + in[clamp((int)at[i + 1].y, 0, h)];
+    }}"""
+    picture, at = np.arange(99, dtype=np.int16), np.nan_to_num(coordinates()).clip(-9, 99)
+    arguments, kernel = (picture, at, out := np.zeros(COUNT - 1, np.int32), W, H, 0), lc.Program(source).k
+    offers = kernel.for_launch(COUNT - 1, *arguments).plans()[0].offers
+    kernel.with_plans(next(offer.plan for offer in offers if offer.plan.usual_case))[COUNT - 1](*arguments)
+    x, y = at.astype(int).T
+    assert np.array_equal(out, (at[:-1, 1] > 1) * (2 * x[:-1]).clip(0, W) + y[1:].clip(0, H))
+
+
 @pytest.mark.parametrize(
     ("tap", "loop", "target"),
     [*((tap, ONCE, "host") for tap in BORDERS), (TEST, IN_A_LOOP, "host"), (CLAMP, ONCE, "neon")],

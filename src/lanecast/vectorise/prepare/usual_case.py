@@ -162,10 +162,11 @@ class _Splitter(Rewriter):
         if region is not self.body.body:
             return super().copy_region(region)
         super().copy_region(self.first)
-        later, copies = set(walk(self.rest)), dict(self.map)
+        absent = set(walk(self.body.body)).difference(self.first)  # Those inside a branch are not at hand after it.
+        copies = {old: new for old, new in self.map.items() if old not in absent}
 
         def now(value: Op) -> Op:
-            return self.recompute(value, lambda op: op not in later, copies)
+            return self.recompute(value, lambda op: op not in absent, copies)
 
         values, ends, is_inside = [], [], const(BOOL, 1)
         for value, coordinate in self.coordinates.items():
