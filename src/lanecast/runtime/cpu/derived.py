@@ -1,6 +1,7 @@
 """Runs, in this process, a kernel that was made from the user's in order to study it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache as once
 from functools import partial
 
@@ -10,6 +11,7 @@ from ... import ir, targets
 from ...ir import Grid
 from ...lazy import cached_property
 from ...llvm import backend
+from ...lower.streams import ROW_CLASSES
 from ...passes import uneven_groups
 from ...pipeline import Recipe
 from ..core import cache
@@ -95,7 +97,7 @@ def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
             array = arguments[index]
             assert isinstance(array, np.ndarray)
             copies[index] = copy = room[first + start : first + start + array.size]
-            if array.size < _WORTH_THREADS or threads.get_threads() == 1:
+            if array.size < (_WORTH_THREADS if threads.get_threads() > 1 else ROW_CLASSES[0]):
                 copy[:] = array
             else:
                 _copier().run(Grid((array.size, 1, 1), (1, 1, 1)), [array, copy])
@@ -104,11 +106,11 @@ def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
 
 @once
 def _copier() -> InProcess:
-    """Return a kernel that copies bytes, on all threads."""
+    """Return a kernel that copies bytes, on all threads. Long copies go past the cache, where the originals can stay."""
     source, copy = (ir.Buffer(name, "global", None, 1) for name in ("source", "copy"))
     b, offset = ir.Builder(), ir.item("global_id", 0)
     with b.function("copy") as function:
         b.store(copy.ref, offset, b.load(ir.U8, source.ref, offset))
     kernel = ir.Kernel("copy", [ir.Parameter(x.name, x.ref) for x in (source, copy)], function)
     definition = Definition(Signature.of(kernel), cache.digest("copy bytes"), lambda: kernel)
-    return InProcess(definition, targets.for_cpu(backend.this_cpu()), Recipe())
+    return InProcess(definition, replace(targets.for_cpu(backend.this_cpu()), cache_bytes=1), Recipe())

@@ -157,6 +157,7 @@ class Recording:
         self.profiler, self.grid = profiler, grid
         runs = written_runs(arguments, profiler.read)
         self.arguments = copied(arguments, runs)
+        self.changed = {index for _, run in runs if not profiler.written.isdisjoint(run) for index in run}
         # Most measurements need no store that nothing reads back.
         needed = {
             store
@@ -165,23 +166,26 @@ class Recording:
         }
         self.unread = tuple(sorted(profiler.written - needed))
 
-    def _run(self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = ()) -> Sequence[Any]:
-        written = self.profiler.written.difference(unread)
-        arguments = with_copies(self.arguments, written) if written else self.arguments
+    def _run(
+        self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = (), given: Sequence[Plain] = ()
+    ) -> Sequence[Any]:
+        written, given = self.profiler.written.difference(unread), given or self.arguments
+        arguments = with_copies(given, written) if written else given
         if all(self.grid.global_size):
             derived.run(self.grid, [*arguments, *(x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more)])
         return arguments
 
-    def _totals(self, derived: Derived, table: Table, *more: Array) -> Sequence[Any]:
-        self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread)
+    def _totals(self, derived: Derived, table: Table, *more: Array, given: Sequence[Plain] = ()) -> Sequence[Any]:
+        self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread, given)
         return table.read(filled)
 
-    def take_tallies(self) -> bool:
-        """Return whether the launch was within the profiler's limit."""
+    def take_tallies(self, originals: Sequence[Plain]) -> bool:
+        """Return whether the launch was within the profiler's limit. The arrays that it only read are still cached."""
+        given = [self.arguments[index] if index in self.changed else x for index, x in enumerate(originals)]
         while True:
             derived, self._layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
             try:
-                self._counted = self._totals(derived, self._layout.table)
+                self._counted = self._totals(derived, self._layout.table, given=given)
             except CheckError as problem:
                 if TOO_LARGE in str(problem):
                     return False
