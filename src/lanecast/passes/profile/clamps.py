@@ -44,7 +44,7 @@ def _number(type: Type, bits: int) -> float:
 class _Choice:
     """`leaves` are the values that a choice depends on, and `inside` has the code of its branches.
 
-    It takes in earlier choices too, as a macro repeats those, but none that is `known`. If that is None, all are.
+    It takes in earlier choices too, as a macro repeats those, but none that is `known`. With None, it takes in none.
     """
 
     def __init__(self, root: Op, known: Container[Op] | None) -> None:
@@ -72,10 +72,8 @@ class _Choice:
     def _follow(self, op: Op) -> None:
         code = list(islice(walk([op.attr]), _LARGEST_CHOICE)) if op.name == "result" else []
         self.inside.update(code)
-        is_short = len(self.inside) + len(self.parts) < _LARGEST_CHOICE
-        self.is_plain = is_short and not any(
-            x.name == "loop" or (x.name in _JUMPS and x.attr not in code) for x in code
-        )
+        strays = any(x.name == "loop" or (x.name in _JUMPS and x.attr not in code) for x in code)
+        self.is_plain = not strays and len(self.inside) + len(self.parts) < _LARGEST_CHOICE
         operands = [*self._operands(op), *(each.args[0] for each in code if each.name == "if")] if self.is_plain else []
         self.parts += [each for each in dict.fromkeys(operands) if each not in self.parts]
 

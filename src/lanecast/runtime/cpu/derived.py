@@ -106,7 +106,7 @@ def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
 
 @once
 def _copier() -> InProcess:
-    """Return a kernel that copies bytes, on all threads. Long copies go past the cache, where the originals can stay."""
+    """Return a kernel that copies bytes, on all threads. Long copies bypass the cache, so the originals stay there."""
     source, copy = (ir.Buffer(name, "global", None, 1) for name in ("source", "copy"))
     b, offset = ir.Builder(), ir.item("global_id", 0)
     with b.function("copy") as function:

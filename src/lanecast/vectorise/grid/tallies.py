@@ -4,11 +4,11 @@ Straight code loads and stores those parts only once. They are folded, and the r
 """
 
 import math
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
 from ...ir import (
-    BOOL,
     F64,
     I16,
     I32,
@@ -112,7 +112,7 @@ class _Keeper(Rewriter):
     def _update(self, table: Op, group: tuple[_Parts, ...]) -> None:
         """Extremes may be kept in a narrower type than the table's, whose limits would be wrong if none was seen."""
         values = list(map(self._folded, group))
-        with self.when(self.le(values[0], values[-1]) if values[1:] else const(values[0].type.with_lane(BOOL), 1)):
+        with self.when(self.le(*values)) if group[0].total.fold == "ends" else nullcontext():
             for slot, (parts, value) in enumerate(zip(group, values, strict=True), group[0].total.slot):
                 place, value = (table, const(I64, SLOT_BYTES * slot)), self.convert(value, parts.total.type)
                 if value.type.is_float:
@@ -136,7 +136,8 @@ class _Keeper(Rewriter):
         if parts.may_be_nan:
             pieces = [self.held.get(parts) or self._load(parts), *_registers(self, values, parts.type.lanes)]
         else:
-            pieces = [*filter(None, [self.held.get(parts)]), as_parts(self, parts.join, values, parts.type)]
+            pieces = [self.held[parts]] if parts in self.held else []
+            pieces.append(as_parts(self, parts.join, values, parts.type))
         self.held[parts] = reduce(partial(parts.joined, self), pieces)
 
     def _put_back(self) -> None:

@@ -112,11 +112,9 @@ class Run:
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
-        body = body if tile else hoist_tallies(b, merge_tallies(body), extent)
-        self.body, ((self.start, self.stop, is_one_index),) = trim(b, body, {body.params[0]: extent})
-        self.body = (
-            self.body if tile or self.body is body else hoist_tallies(b, self.body, Extent(self.start, self.stop))
-        )
+        body = hoist_tallies(b, merge_tallies(body), extent)
+        body, (extent,) = trim(b, body, {body.params[0]: extent})
+        self.body, (self.start, self.stop, is_one_index) = hoist_tallies(b, body, extent), extent
         self.lengths = (1,) if is_one_index else tuple(lengths)
         if not folds and (loads := fixed_loads(self.body)):
             b.exit_if(b.le(self.stop, self.start), b.label)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import takewhile
 
 from ...analysis import loops, ranges
-from ...ir import Builder, Construct, Op, Region, Rewriter, const, walk
+from ...ir import Builder, Construct, Op, Region, Rewriter, Type, const, walk
 from ...ir.tallies import narrowest, tally
 from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import without
@@ -60,6 +60,11 @@ def merge_tallies(body: Construct) -> Construct:
     return simplify(_Merger().run(body), _WRAPS, restructure=False)
 
 
+def _type_kept(op: Op) -> Type:
+    """A scalar is narrowed later, if it becomes a vector."""
+    return narrowest(op) if op.args[0].type.is_vector else op.args[0].type
+
+
 class _Merger(Rewriter):
     def __init__(self) -> None:
         super().__init__()
@@ -72,26 +77,18 @@ class _Merger(Rewriter):
         for op in region:
             stretch += isinstance(op, Construct)
             if op.name == "tally" and op.attr.fold == "ends" and op.args[0].type.is_int:
-                found[
-                    stretch,
-                    op.attr,
-                    op.args[0].type,
-                    op.args[0].type.is_vector and narrowest(op),
-                    op.args[1].constant or op.args[1],
-                ].append(op)
+                value, when = op.args
+                found[stretch, op.attr, _type_kept(op), value.type, when.constant or when].append(op)
         self.families |= {op: family for family in found.values() if len(family) >= _FEWEST_MERGED for op in family}
         super().copy_region(region)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op.name == "tally" and args[0].type.is_vector:
-            args = self.convert(args[0], narrowest(op)), args[1]
-        if op.name == "tally" and args[1].constant == 0:
-            return op
-        if op not in self.families:
+        if op.name != "tally":
             return super().rewrite(op, args)
-        last, (value, when) = self.families[op][-1], args
+        value, when = self.convert(args[0], _type_kept(op)), args[1]
+        last = self.families.get(op, [op])[-1]
         ends = self.ends.get(last)
         self.ends[last] = (self.min(ends[0], value), self.max(ends[1], value)) if ends else (value, value)
-        for end in self.ends[last] if op is last else ():
+        for end in dict.fromkeys(self.ends[last]) if op is last else ():
             tally(self, op.attr, end, when)
         return op
