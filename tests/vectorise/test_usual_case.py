@@ -57,7 +57,8 @@ def coordinates():
 def test_a_coordinate_that_an_earlier_branch_computes():
     source = f"""{HEAD} {{
         int i = get_global_id(0), first = 0;
-        if (at[i].y > 1) first = in[clamp((int)at[i].x * 2, 0, w)];
+        float2 p = at[i];
+        if (p.y > 1) first = in[clamp((int)p.x ^ 5, 0, w)];
         out[i] = first + in[clamp((int)at[i + 1].y, 0, h)];
     }}"""
     picture, at = np.arange(99, dtype=np.int16), np.nan_to_num(coordinates()).clip(-9, 99)
@@ -65,7 +66,7 @@ def test_a_coordinate_that_an_earlier_branch_computes():
     offers = kernel.for_launch(COUNT - 1, *arguments).plans()[0].offers
     kernel.with_plans(next(offer.plan for offer in offers if offer.plan.usual_case))[COUNT - 1](*arguments)
     x, y = at.astype(int).T
-    assert np.array_equal(out, (at[:-1, 1] > 1) * (2 * x[:-1]).clip(0, W) + y[1:].clip(0, H))
+    assert np.array_equal(out, (at[:-1, 1] > 1) * (x[:-1] ^ 5).clip(0, W) + y[1:].clip(0, H))
 
 
 @pytest.mark.parametrize(
