@@ -251,7 +251,9 @@ class _Widener(GatherWidener):
         self.close(copy)
 
     def _meet(self, kind: str, label: Op, values: list[Op], is_empty: bool) -> _Meeting:
-        variables = [self.variable("value", const(self.type_of(value), 0)) for value in values]
+        # The lanes that are off may hold anything, so only a value that all lanes share keeps its range.
+        ranges = [None if value in self.varying else value.range for value in values]
+        variables = [self.variable("value", const(self.type_of(x), 0), y) for x, y in zip(values, ranges, strict=True)]
         self.meetings[kind, label] = _Meeting(self.variable("arrived", const(self.mask_type, 0)), variables, is_empty)
         return self.meetings[kind, label]
 
