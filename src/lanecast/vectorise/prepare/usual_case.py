@@ -83,7 +83,7 @@ class _InLoops(Rewriter):
             maker.exit(function, maker.values(made))
         for value in made:
             function.add_result(value.type)
-        taps, varying = maker.values(list(self.taps)), set(maker.values(list(self.varying)))
+        taps, varying = maker.values(list(self.taps & own)), set(maker.values(list(self.varying)))
         if not (copies := _in_two_copies(function, taps, varying, self.target)):
             return super().copy_region(region[start:])
         self.has_changed = True
