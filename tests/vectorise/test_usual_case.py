@@ -30,7 +30,8 @@ BORDERS = {
     "(in + MIRROR(y, h) * pitch)[MIRROR(x, w)]": mirrored,
 }
 ONCE = "{ int2 p = convert_int2_sat(floor(at[i]));"
-IN_A_LOOP = "for (int j = 0; j < pitch - w - 69; j++) { int2 p = convert_int2(convert_short2_sat_rtn(at[i + j]));"
+IN_A_LOOP = """int before = in[i * i % 5];
+    for (int j = 0; j < pitch - w - 69; j++) { int2 p = convert_int2(convert_short2_sat_rtn(at[i + j * before]));"""
 CLAMP, TEST, *_ = BORDERS
 
 
