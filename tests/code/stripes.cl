@@ -22,6 +22,27 @@ kernel void gains(global const uchar *rgb, global uchar *out) {
 }
 // run: rgb=[i % 251 for i in range(600)] global=200 -> out=[(p >> (p > 400)) % 256 for i in range(600) for p in [i % 251 * [3, 5, 700][i % 3]]]
 
+// Neighbouring products pair up even if their total would fit in 16 bits.
+kernel void small_total(global const char *a, global const uchar *b, global float *out) {
+    size_t i = get_global_id(0);
+    int sum = 0;
+    for (int k = 0; k < 16; k++) {
+        uchar q = b[16 * i + k];
+        sum += a[k] * (q & 3) + a[k + 16] * (q >> 2 & 3) + a[k + 32] * (q >> 4 & 3) + a[k + 48] * (q >> 6);
+    }
+    out[i] = sum;
+}
+// run: a=[*range(-32, 32)] b=[k % 251 for k in range(640)] -> out=[sum((k - 32) * ((16 * i + k % 16) % 251 >> k // 16 * 2 & 3) for k in range(64)) for i in range(40)]
+// asm avx2: (?s)(pmadd((?!pmadd).)*+){20}
+
+// Bytes that are cut from words, and that end as floats, stay in the lanes of those words.
+kernel void nibbles(global const uint *words, global float *out) {
+    uchar byte = words[get_global_id(0)] >> 8;
+    out[get_global_id(0)] = (byte & 15) * 0.5f + (byte >> 4);
+}
+// run: words=[i * 259 for i in range(200)] -> out=[(i * 259 >> 8 & 15) / 2 + (i * 259 >> 12 & 15) for i in range(200)]
+// asm avx2: !vpack !vpmovzx
+
 // Trips of a loop run four at a time, so that their products pair up, and its totals stay striped.
 kernel void columns(global const char *a, global const char *b, global int *out, int n) {
     int x = get_global_id(0), sum = x;

@@ -54,6 +54,7 @@ def _exists_narrow(op: Op) -> bool:
     """A field of a word does not count, as a shift and a mask leave it in the word's own lane."""
     field = op.args[0] if op.resizes else op
     in_word = field.name == "shuffle" and field.args[0].type.size == I32.size * field.type.lanes
+    in_word |= field.narrows and not field.attr.saturate and field.args[0].type.bits == I32.bits
     return 0 < _natural_bits(op) < I32.bits and not in_word
 
 
