@@ -59,10 +59,13 @@ def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> P
         kernel.function,
         math.prod(kernel.local_size or ()) if by_groups else 1,
     )
-    function = simplify(promote_variables(function), restructure=False)
-    function = function if target.is_microcontroller else with_polls(function, kernel.function)
-    function = with_spare_bins(function, histograms)
-    function = clear_only_what_is_written(function, math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1)
+    function = promote_variables(function)
+    function = function.replaced_by(simplify(function, restructure=False))
+    if not target.is_microcontroller:
+        function = function.replaced_by(with_polls(function, kernel.function))
+    function = function.replaced_by(with_spare_bins(function, histograms))
+    group_items = math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1
+    function = function.replaced_by(clear_only_what_is_written(function, group_items))
     lanes = max((x.chosen.plan.lanes for x in planner.decisions if x.chosen.plan.along != TRIPS), default=1)
     unit, remarks = "groups" if by_groups else "items", [*kernel.remarks, *planner.remarks]
     return Planned(

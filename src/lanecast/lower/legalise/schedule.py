@@ -33,7 +33,7 @@ def _pressure(run: Region, uses: Counter[Op]) -> int:
     alive: dict[Op, int] = {}
     most = 0
     for op in run:
-        for arg in set(op.args).intersection(alive):
+        for arg in alive.keys() & op.args:
             alive[arg] -= 1
             if not alive[arg]:
                 del alive[arg]

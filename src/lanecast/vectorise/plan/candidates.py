@@ -312,6 +312,8 @@ class Candidates:
                 has_copy = tail == Tail.MASKED or (tail != Tail.SCALAR and adds_up)
                 size = sum(profile.size(n * plan.splits) for n in (lanes, second, (second or lanes) * has_copy) if n)
                 size += self._size_of_tail(form)
+                if tail == Tail.MASKED and not self._may_win(with_size(Price(cycles[lanes] / lanes), size).total):
+                    continue  # To price it, the body would have to be read again.
                 offer = self.vector_offer(plan._replace(lanes=lanes, narrower=second, tail=tail), form, cycles, size)
                 self._to_beat = min(self._to_beat, offer.price.total)
                 yield offer

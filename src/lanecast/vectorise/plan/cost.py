@@ -241,10 +241,10 @@ class Profile:
             ready[op] = max([ready.get(arg, 0) for arg in op.args]) + latency
         stretch.path = max(ready.values(), default=0)
         for param, following in list(carried.items())[:_MOST_CHAINS]:
-            since = {param: 0.0}
+            reached = (since := {param: 0.0}).keys()
             for op, latency in timed:
-                if waits := [since[arg] for arg in op.args if arg in since]:
-                    since[op] = max(waits) + latency
+                if not reached.isdisjoint(op.args):
+                    since[op] = max([since.get(arg, 0) for arg in op.args]) + latency
             stretch.chain = max(stretch.chain, since.get(following, 0))
 
     def _count_live(self, stretch: Stretch, carried: tuple[Op, ...]) -> None:

@@ -12,6 +12,7 @@ from ..prepare.counted_loops import as_counted
 from ..transposes import BLOCK_BYTES
 from .cost import Profile
 
+_LONGEST_UNROLLED = 4000  # Operations. Even pricing a longer loop takes too long for what it could gain.
 TRIPS_AT_ONCE = (4, BLOCK_BYTES)  # So many words, or bytes, fill a block.
 _GAIN_FROM_DOTS, _LESSER_GAIN, _MOST_GAIN = 0.4, 0.3, 0.5
 
@@ -29,7 +30,8 @@ def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
     counted = as_counted(loop)
     if not counted or loop in profile.divergent or counted.trips.range[1] < trips:
         return False
-    if any(op.name == "loop" for op in walk(counted.region)):
+    names = [op.name for op in walk(counted.region)]
+    if "loop" in names or trips * len(names) > _LONGEST_UNROLLED:
         return False
     steps, is_fewest = Steps(counted.counter), trips == TRIPS_AT_ONCE[0]
     apart = (op for op in counted.region if profile.ways.get(op) in (Way.RECORDS, Way.GATHER))

@@ -24,7 +24,8 @@ def _early_stores(loop: Construct) -> list[Op]:
     """Return a loop's stores, if all its trips may make them before any carries a value on."""
     if not (counted := as_counted(loop)) or not is_plain(counted.region, loops=False) or as_nest(loop):
         return []
-    stores = [op for op in walk(counted.region) if op.name == "store"]
+    if not (stores := [op for op in walk(counted.region) if op.name == "store"]):
+        return []
     changing = defined_in(loop) - fixed_in(loop)
     for store in stores:
         terms = linear(store.args[1]).terms
