@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...analysis import memory
 from ...analysis.uses import count_uses
@@ -43,11 +43,15 @@ _NEIGHBOURHOOD, _FAR = 16, 1 << 60
 
 @dataclass
 class _Meeting:
-    """Where lanes wait at a divergent label, with the values that they brought."""
+    """Where lanes wait at a divergent label, with the values that they brought.
+
+    Some values of a loop's exit are `shared` with its next trip, in which the lanes that have left keep what they had.
+    """
 
     arrived: Variable
     values: list[Variable]
     is_empty: bool
+    shared: set[Variable] = field(default_factory=set)
 
 
 def widen(body: Construct, setting: Setting) -> tuple[Construct, int]:
@@ -272,6 +276,8 @@ class _Widener(GatherWidener):
         self.set(again.arrived, self.active())
         for variable, param, start in zip(again.values, op.params, op.args, strict=True):
             self.set(variable, self.like(param, start))
+        if edges == op.body[-1:]:
+            self._share_results(op)
         with self.loop() as loop:
             mask = self.get(again.arrived)
             self.set(again.arrived, const(self.mask_type, 0))
@@ -286,6 +292,16 @@ class _Widener(GatherWidener):
                 self._masked(op.body, mask, test=False)
                 self.exit_if(self.not_(self.any(self.get(again.arrived))), loop)
 
+    def _share_results(self, loop: Construct) -> None:
+        """A result that is always one of the loop's parameters needs no register of its own."""
+        done, again = self.meetings["exit", loop], self.meetings["continue", loop]
+        exits = [op for op in walk(loop.body) if op.name == "exit" and op.attr is loop]
+        for place, (value, *others) in enumerate(map(set, zip(*(op.args for op in exits), strict=True))):
+            if not others and value in self.varying and value in loop.params:
+                done.values[place] = again.values[loop.params.index(value)]
+                done.shared.add(done.values[place])
+        again.shared = done.shared
+
     def _jump(self, op: Op) -> None:
         label = op.attr
         targets = receivers(op)
@@ -295,7 +311,9 @@ class _Widener(GatherWidener):
             return
         meeting = self.meetings[op.name, label]
         for variable, value in zip(meeting.values, values, strict=True):
-            self.set(variable, value if meeting.is_empty else self.select(self.active(), value, self.get(variable)))
+            if variable not in meeting.shared or op.name == "continue":
+                is_alone = meeting.is_empty and variable not in meeting.shared
+                self.set(variable, value if is_alone else self.select(self.active(), value, self.get(variable)))
         self.set(meeting.arrived, self.or_(self.get(meeting.arrived), self.active()))
         meeting.is_empty = False
         if self.divergence.back_edges.get(label) == [op] == label.body[-1:]:
