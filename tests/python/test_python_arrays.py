@@ -56,7 +56,7 @@ def test_layouts_take_turns_without_python():
         for a in inputs:
             calls = python_calls(lambda a=a: launch(a, out))
             assert (out == a + 263).all()
-            assert ("_general" in calls) == (not round)
+            assert ("general" in calls) == (not round)
 
 
 @pytest.mark.parametrize("target", ["interp", "host"])
