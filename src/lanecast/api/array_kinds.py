@@ -102,6 +102,7 @@ class _Jax(ArrayKind):
 
 
 NUMPY = ArrayKind()
+_OF_NO_KIND = np.ndarray, np.generic, int, float
 _KINDS = ("torch", "Tensor", _Torch), ("jax", "Array", _Jax)
 
 
@@ -113,7 +114,7 @@ def instances(things: Iterable[Any], module: str, name: str) -> list[Any]:
 
 def kind_of(things: Sequence[Any]) -> ArrayKind:
     """Return the kind of result for some operands. NumPy's arrays and numbers go with any kind."""
-    others = [thing for thing in things if not isinstance(thing, np.ndarray | np.generic | int | float)]
+    others = [thing for thing in things if not isinstance(thing, _OF_NO_KIND)]
     kinds = (
         kind(sys.modules[module], found) for module, name, kind in _KINDS if (found := instances(others, module, name))
     )

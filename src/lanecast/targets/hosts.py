@@ -26,7 +26,15 @@ HOSTS = {
     "x86_64": Host(
         {
             "pause": ["call void @llvm.x86.sse2.pause()"],
-            "save_float_mode": [_AT, "call void @llvm.x86.sse.stmxcsr(ptr {_})"],
+            "save_float_mode": [
+                _AT,
+                "call void @llvm.x86.sse.stmxcsr(ptr {_})",
+                # A load of the whole word would stall, as only half of it has just been stored.
+                "load i32, ptr {__}",
+                "zext i32 {_} to i64",
+                _AT,
+                "store i64 {__}, ptr {_}",
+            ],
             "load_float_mode": [_AT, "call void @llvm.x86.sse.ldmxcsr(ptr {_})"],
         },
         float_control=0xFFC0,

@@ -153,17 +153,23 @@ def _in_c_order(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
 
 
 class Probes(NamedTuple):
-    """Quick ways to ask an array for its address, and for all else that decides its view. Native code uses them."""
+    """Quick ways to ask an array for its address, and for all else that decides its view. Native code uses them.
+
+    For a tensor, DLPack can tell it the address and the `layout` sooner, but not the other `traits`.
+    """
 
     address: Callable[[Any], int]
-    traits: tuple[Callable[[Any], Any], ...]
+    layout: tuple[Callable[[Any], Any], ...]
+    traits: tuple[Callable[[Any], Any], ...] = ()
 
 
 _TENSOR = Probes(
     methodcaller("data_ptr"),
-    (attrgetter("shape", "dtype", "device", "requires_grad"), *map(methodcaller, ("stride", "is_neg"))),
+    (attrgetter("shape", "device"), methodcaller("stride")),
+    (attrgetter("dtype"), attrgetter("requires_grad"), methodcaller("is_neg")),
 )
 _COMPLEX_TENSOR = _TENSOR._replace(traits=(*_TENSOR.traits, methodcaller("is_conj")))
+_ALL_OF_A_TENSOR = _COMPLEX_TENSOR.layout + _COMPLEX_TENSOR.traits
 _CUPY = Probes(attrgetter("data.ptr"), (attrgetter("shape", "strides", "dtype", "data.device_id"),))
 
 
@@ -173,11 +179,11 @@ def probes_of(thing: Any) -> Probes | None:
 
 
 def _at_tensor(x: Any) -> tuple[int, Any, Any]:
-    return x.data_ptr() or place_of_empty_tensor(x), None, tuple([trait(x) for trait in _COMPLEX_TENSOR.traits])
+    return x.data_ptr() or place_of_empty_tensor(x), None, tuple([trait(x) for trait in _ALL_OF_A_TENSOR])
 
 
 def _at_cupy(x: Any) -> tuple[int, Any, Any]:
-    return x.data.ptr, None, _CUPY.traits[0](x)
+    return x.data.ptr, None, _CUPY.layout[0](x)
 
 
 def _at_raw(raw: Raw) -> tuple[int, Any, Any]:

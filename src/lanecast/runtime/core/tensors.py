@@ -29,10 +29,14 @@ def torch_dtype(dtype: np.dtype[Any]) -> Any:
     return torch.uint8 if dtype.name.endswith("int4") else getattr(torch, dtype.name, torch.uint8)
 
 
+def is_numpys_own(dtype: np.dtype[Any]) -> bool:
+    return dtype.isbuiltin != _USER_DEFINED
+
+
 def as_tensor(result: Any) -> Any:
     """Take an array or a NumPy scalar. PyTorch imports the floats of `ml_dtypes` only as their bits."""
     array, from_numpy = np.asarray(result), sys.modules["torch"].from_numpy
-    if array.dtype.isbuiltin != _USER_DEFINED:
+    if is_numpys_own(array.dtype):
         return from_numpy(array)
     return from_numpy(array.view(f"u{array.itemsize}")).view(torch_dtype(array.dtype))
 

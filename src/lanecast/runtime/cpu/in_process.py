@@ -27,6 +27,7 @@ from . import known_objects, threads
 from .native import launcher
 from .native.launcher import Code, Promised, Setup, Slot
 from .native.shapes import ANY_CHANNELS, ANY_STEP, Shape
+from .native.words import packed_address
 
 SETUPS_KEPT = 256
 _CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
@@ -241,7 +242,7 @@ class _Setup:
         self.run = self.builtin(1, self._compile_and_run)
 
     def builtin(self, table: int, general: Launch) -> Launch:
-        launch: Launch = threads.builtin((ctypes.addressof(self.records[table]), general, self._report))
+        launch: Launch = threads.builtin((packed_address(self.records[table]), general, self._report))
         return launch
 
     def _compile_and_run(self, *arguments: Plain) -> None:

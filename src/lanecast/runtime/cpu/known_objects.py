@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-
 
 from ..core import tensors
 from ..core.arguments import Local
-from .native.views import Known
+from .native.views import LOW_HALF, DLTensor, Known
 
 _OBJECTS = {
     "none": None,
@@ -24,13 +25,14 @@ _OBJECTS = {
     "tuple_type": tuple,
     "list_type": list,
     "local_type": Local,
-    **{f"{name}_name": name for name in ("mask", "dtype", "is_neg", "is_conj", "requires_grad", "axis", "tobytes")},
+    **{f"{name}_name": name for name in ("mask", "dtype", "requires_grad", "axis", "tobytes")},
 }
 _EMPTY = 184  # The place of `PyArray_Empty` in the table of NumPy's C API.
 _EXCHANGE_NAME, _EXCHANGE_VERSION = b"dlpack_exchange_api", 1
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_Describe = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
 
 
 class _Exchange(ctypes.Structure):
@@ -50,16 +52,32 @@ for _field, _thing in _OBJECTS.items():
 KNOWN.make_array = (ctypes.c_void_p * (_EMPTY + 1)).from_address(_capsule_pointer(_ARRAY_API, None))[_EMPTY]
 
 
+def describing_function(kind: type) -> int:
+    """Return the address of the C function that fills in a `DLTensor` for this class, or 0 if it has none."""
+    if not (capsule := getattr(kind, "__dlpack_c_exchange_api__", None)):
+        return 0
+    table = _Exchange.from_address(_capsule_pointer(capsule, _EXCHANGE_NAME))
+    return (table.major == _EXCHANGE_VERSION and table.describe_tensor) or 0
+
+
+def layout_in_words(describe: int, tensor: Any) -> Any:
+    """Return the words of its `DLTensor` for the device and the rank, and then each axis's length and stride."""
+    record = DLTensor.allocate()[0]
+    _Describe(describe)(tensor, ctypes.addressof(record))
+    axes = ctypes.c_int64 * (record.ndim_and_dtype & LOW_HALF)
+    pairs = zip(axes.from_address(record.shape), axes.from_address(record.strides), strict=True)
+    words = record.device_type_and_id, record.ndim_and_dtype, *chain(*pairs)
+    return (ctypes.c_int64 * len(words))(*words)
+
+
 def learn_tensors() -> None:
     """Let native code know tensors, once the program has imported PyTorch. Reading one takes DLPack's functions."""
     torch: Any = sys.modules.get("torch")
     if KNOWN.tensor_type or not hasattr(torch, "nn"):
         return
     KNOWN.numpy_dtype, KNOWN.as_tensor = id(tensors.numpy_dtype), id(tensors.as_tensor)
-    KNOWN.mark_written = id(tensors.mark_written)
-    if capsule := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
-        table = _Exchange.from_address(_capsule_pointer(capsule, _EXCHANGE_NAME))
-        if table.major == _EXCHANGE_VERSION and table.describe_tensor:
-            # In a PyTorch that is new enough for the table, this takes a list, and runs no Python.
-            KNOWN.describe_tensor, KNOWN.mark_written = table.describe_tensor, id(torch._C._increment_version)
+    KNOWN.is_neg, KNOWN.is_conj = id(torch._C.TensorBase.is_neg), id(torch._C.TensorBase.is_conj)
+    KNOWN.from_numpy, KNOWN.describe_tensor = id(torch.from_numpy), describing_function(torch.Tensor)
+    # In a PyTorch that is new enough for DLPack's functions, its own takes a tuple, and so no Python need run.
+    KNOWN.mark_written = id(torch._C._increment_version if KNOWN.describe_tensor else tensors.mark_written)
     KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)

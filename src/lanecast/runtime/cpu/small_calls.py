@@ -11,10 +11,12 @@ import numpy as np
 
 from ...ir import I64, Range
 from ..core.runner import Runner
+from ..core.tensors import is_numpys_own
 from . import known_objects, threads
 from .in_process import InProcess
 from .native.launcher import ARRAY, UNUSUAL, Code, Slot
 from .native.whole_arrays import BLOCK_WORDS, GIVEN, SCRATCH_WORDS, SmallCall
+from .native.words import packed_address
 
 _CALLS_KEPT = 32
 # Where a type keeps `tp_vectorcall_offset` and `tp_flags`.
@@ -70,7 +72,7 @@ class Lesson(NamedTuple):
 def _expect(slot: Any, argument: Any) -> Any:
     """Return the object by which the native code will know an argument like this one."""
     if slot.kind == ARRAY:
-        slot.item_bytes = argument.itemsize
+        slot.item_bytes, slot.other_dtype = argument.itemsize, 0
         return argument.dtype
     return argument if slot.kind == UNUSUAL else type(argument)
 
@@ -95,7 +97,7 @@ class SmallCalls:
 
     def _hand_on_to(self, otherwise: Callable[..., Any]) -> None:
         call = _Native(self.general)
-        call.redirect((ctypes.addressof(known_objects.KNOWN), otherwise, self._known, self.general))
+        call.redirect((packed_address(known_objects.KNOWN), otherwise, self._known, self.general))
         self.call = call
 
     def learn(
@@ -135,7 +137,8 @@ class SmallCalls:
         record.function, record.code, record.watches = id(function) if function else 0, id(source), id(watches)
         record.entry, record.header, record.pool = code.entry, ctypes.addressof(setup.header), setup.records[0].pool
         record.result, record.result_word, record.cell = lesson.result, for_result.word, id(cell)
+        record.has_numpys_dtype = is_numpys_own(lesson.dtype)
         key = ids[:], integers, lesson.sizes
-        call = ctypes.addressof(record), key, record, ids, expected, slots, function, source, watches, setup, cell
+        call = packed_address(record), key, record, ids, expected, slots, function, source, watches, setup, cell
         self._known[:] = [call, *(other for other in self._known if other[1] != key)][:_CALLS_KEPT]
         self.native()

@@ -14,7 +14,6 @@ from ..cpu.native.c_api import (
     PyErr_Occurred,
     PyEval_RestoreThread,
     PyEval_SaveThread,
-    PyList_GetItem,
     PyLong_AsVoidPtr,
     PyObject_RichCompareBool,
     PyObject_Vectorcall,
@@ -22,7 +21,7 @@ from ..cpu.native.c_api import (
 )
 from ..cpu.native.launcher import Slot, mark_outputs, take_value
 from ..cpu.native.pool import Pool, enter_exact_floats, leave_exact_floats
-from ..cpu.native.views import LOW_HALF, Known, item_of, length_of, type_of
+from ..cpu.native.views import LOW_HALF, DLTensor, Known, address_in, item_of, item_of_list, length_of, type_of
 from ..cpu.native.watches import all_hold
 from ..cpu.native.words import Record, call_pointer, peek, poke, stack
 
@@ -35,13 +34,16 @@ class Argument(Record):
     """It must be of `type`, and either be a value that its slot admits, or be an array, or equal `constant`.
 
     `traits` is a tuple of pairs, each with a function and what it must give for an array. The array's address, which
-    `find_address` gives, is `shift` from what the kernel gets in `word`.
+    `find_address` gives, is `shift` from what the kernel gets in `word`. If there is a function of DLPack's to
+    `describe` the array, that gives the address instead, and must also give the `layout`.
     """
 
     type: int
     constant: int
     traits: int
     find_address: int
+    describe: int
+    layout: int  # See `layout_in_words`.
     misalignment: int
     shift: int
     word: int
@@ -118,8 +120,26 @@ def number_from(function: int, arguments: int, count: int) -> int:
     return number
 
 
+def address_if_laid_out(argument: Argument, thing: int) -> int:
+    tensor = DLTensor.at(stack(6))
+    if call_pointer(argument.describe, thing, tensor):
+        return 0
+    if tensor.device_type_and_id != peek(argument.layout) or tensor.ndim_and_dtype != peek(argument.layout + 8):
+        return 0
+    for axis in range(tensor.ndim_and_dtype & LOW_HALF):
+        wanted = argument.layout + 16 + 16 * axis
+        if peek(tensor.shape + 8 * axis) != peek(wanted) or peek(tensor.strides + 8 * axis) != peek(wanted + 8):
+            return 0
+    return tensor.data + tensor.byte_offset
+
+
 def take_if_alike(argument: Argument, given: int, words: int) -> int:
     """`given` points to an array. Return whether it is like the one that was launched."""
+    address = 0
+    if argument.describe:
+        address = address_if_laid_out(argument, peek(given))
+        if not address:
+            return 0
     for index in range(length_of(argument.traits)):
         trait = item_of(argument.traits, index)
         found = PyObject_Vectorcall(item_of(trait, 0), given, 1, 0)
@@ -127,7 +147,8 @@ def take_if_alike(argument: Argument, given: int, words: int) -> int:
         Py_DecRef(found)
         if not is_equal:
             return 0
-    address = number_from(argument.find_address, given, 1)
+    if not address:
+        address = number_from(argument.find_address, given, 1)
     poke(words + 8 * argument.word, address + argument.shift)
     if not address or address % WIDEST_ACCESS != argument.misalignment:
         return 0
@@ -256,9 +277,9 @@ def replay_launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     """Each of the list of recent launches is a tuple, which starts with a record's address and keeps that alive."""
     recent = item_of(bound, RECENT)
     for index in range(length_of(recent)):
-        kept = PyList_GetItem(recent, index)
+        kept = item_of_list(recent, index)
         Py_IncRef(kept)  # Another thread may take it from the list.
-        result = try_replay(Replay.at(PyLong_AsVoidPtr(item_of(kept, 0))), arguments, count, keywords)
+        result = try_replay(Replay.at(address_in(kept, 0)), arguments, count, keywords)
         Py_DecRef(kept)
         if result or PyErr_Occurred():
             return result

@@ -11,11 +11,12 @@ from ..core.gpu_arrays import probes_of
 from ..core.runner import Launch
 from ..cpu import known_objects, threads
 from ..cpu.native.launcher import ARRAY, UNUSUAL, Slot
+from ..cpu.native.words import packed_address
 from . import driver, native_replay
 from .native_replay import Argument, Pair, Replay
 from .prepared import Code, Prepared
 
-_RECENT, _DESCRIPTIONS_KEPT = 8, 64
+_RECENT, _DESCRIPTIONS_KEPT = 32, 128
 _DRIVER_CALLS = "cuCtxGetCurrent", "cuStreamIsCapturing", "cuLaunchKernel"
 
 
@@ -78,6 +79,7 @@ def _describe(
     if not is_usual or probes.keys() != {array.place for array in arrays}:
         return ()
     known_objects.learn_tensors()
+    own_types = known_objects.KNOWN.tensor_type, known_objects.KNOWN.parameter_type  # A subclass may hide its data.
     kept: list[Any] = [code]
 
     def object_(thing: Any) -> int:
@@ -92,8 +94,12 @@ def _describe(
     records, slots = Argument.allocate(len(things)), Slot.allocate(len(things))
     masks = (ctypes.c_uint8 * ctypes.sizeof(words))()
     for place, word, shift, is_written in arrays:
-        record, thing, (address, traits) = records[place], things[place], probes[place]
-        record.traits = object_(tuple([(trait, trait(thing)) for trait in traits if place < count]))
+        record, thing, (address, layout, traits) = records[place], things[place], probes[place]
+        if place == count:
+            layout = traits = ()  # A new result is always the same.
+        elif id(type(thing)) in own_types and (describe := known_objects.describing_function(type(thing))):
+            record.describe, record.layout, layout = describe, memory(known_objects.layout_in_words(describe, thing)), ()
+        record.traits = object_(tuple([(trait, trait(thing)) for trait in layout + traits]))
         record.find_address, record.misalignment = object_(address), address(thing) % WIDEST_ACCESS
         record.word, record.shift, slots[place].kind, slots[place].is_written = word, shift, ARRAY, is_written
     for place, index, _, slot in prepared.scalars:
@@ -120,4 +126,4 @@ def _describe(
     replay.groups_x, replay.groups_y, replay.groups_z, replay.block_x, replay.block_y, replay.block_z = shape
     for name in _DRIVER_CALLS:
         setattr(replay, name, driver.address_of(name))
-    return memory(replay), kept
+    return packed_address(replay), replay, kept

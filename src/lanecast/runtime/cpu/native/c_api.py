@@ -95,16 +95,8 @@ def PyTuple_Size(items: int) -> int:
     """The length."""
 
 
-def PyList_New(length: int) -> int:
-    """A new list, or 0 with an exception."""
-
-
-def PyList_Append(items: int, item: int) -> Int32:
-    """0, or -1 with an exception."""
-
-
-def PyList_GetItem(items: int, index: int) -> int:
-    """A borrowed reference."""
+def PyTuple_New(length: int) -> int:
+    """A new tuple whose items must be filled in, or 0 with an exception."""
 
 
 def PyObject_Size(items: int) -> int:

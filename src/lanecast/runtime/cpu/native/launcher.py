@@ -18,15 +18,13 @@ from .c_api import (
     PyErr_NoMemory,
     PyErr_Occurred,
     PyFloat_AsDouble,
-    PyList_Append,
-    PyList_New,
     PyLong_AsLongLong,
-    PyLong_AsVoidPtr,
     PyObject_Size,
     PyObject_Vectorcall,
     PyObject_VectorcallMethod,
     PySequence_GetItem,
     PyTuple_GetItem,
+    PyTuple_New,
     PyTuple_Size,
     PyType_IsSubtype,
     free,
@@ -37,11 +35,13 @@ from .c_api import (
 from .pool import FAULT, INTERRUPTED, NO_MEMORY, Job, Pool, enter_exact_floats, leave_exact_floats, run
 from .shapes import Shape, is_in_c_order, take_shape
 from .views import (
+    FIRST_IN_TUPLE,
     LOW_HALF,
     MOST_AXES,
     OBJECT_HEAD,
     Known,
     NumpyArray,
+    address_in,
     call_with,
     get_view,
     has_dtype,
@@ -316,23 +316,29 @@ def place_local_memory(setup: Setup, block: int) -> int:
     return total
 
 
+def is_written_tensor(known: Known, slot: Slot, thing: int) -> int:
+    if slot.is_written and slot.kind == ARRAY and known.tensor_type and type_of(thing) != known.array_type:
+        return PyType_IsSubtype(type_of(thing), known.tensor_type)
+    return 0
+
+
 def mark_outputs(known: Known, slots: int, count: int, arguments: int) -> int:
     """Tell PyTorch which of its tensors are about to be written. Return 1, or else 0 with an exception."""
-    if not known.tensor_type:
-        return 1
-    tensors = 0
+    left = 0
     for index in range(count):
-        slot = Slot.at(slots, index)
+        left += is_written_tensor(known, Slot.at(slots, index), peek(arguments + 8 * index))
+    if not left:
+        return 1
+    tensors = PyTuple_New(left)
+    if not tensors:
+        return 0
+    for index in range(count):
         thing = peek(arguments + 8 * index)
-        if slot.is_written and slot.kind == ARRAY and PyType_IsSubtype(type_of(thing), known.tensor_type):
-            if not tensors:
-                tensors = PyList_New(0)
-            if not tensors or PyList_Append(tensors, thing):
-                Py_DecRef(tensors)
-                return 0
-    if tensors:
-        return is_same(call_with(known.mark_written, tensors), known.none)
-    return 1
+        if left and is_written_tensor(known, Slot.at(slots, index), thing):
+            left -= 1
+            Py_IncRef(thing)
+            poke(tensors + FIRST_IN_TUPLE + 8 * left, thing)
+    return is_same(call_with(known.mark_written, tensors), known.none)
 
 
 def start(bound: int, setup: Setup, code: Code, block: int) -> int:
@@ -369,7 +375,7 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
 
 
 def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
-    setup = Setup.at(PyLong_AsVoidPtr(item_of(bound, SETUP)))
+    setup = Setup.at(address_in(bound, SETUP))
     if keywords or count != setup.slot_count + setup.takes_range:
         return PyObject_Vectorcall(item_of(bound, GENERAL), arguments, count, keywords)
     block = stack(FRAME_WORDS)

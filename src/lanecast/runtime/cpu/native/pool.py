@@ -139,7 +139,6 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
 
 def enter_exact_floats(pool: Pool, saved: int) -> None:
     """Another library may have made this thread flush denormals or round otherwise. `saved` is a word for its mode."""
-    poke(saved, 0)
     save_float_mode(saved)
     if peek(saved) & pool.float_control != pool.exact_floats:
         load_float_mode(address(pool.exact_floats))

@@ -18,7 +18,6 @@ from .c_api import (
     PyObject_HasAttr,
     PyObject_RichCompareBool,
     PyObject_Vectorcall,
-    PyObject_VectorcallMethod,
     PyType_IsSubtype,
 )
 from .words import Record, call_pointer, peek, poke, stack
@@ -27,6 +26,7 @@ MOST_AXES = 16  # Of a tensor.
 OBJECT_HEAD = object.__basicsize__
 TYPE_IN_HEAD = OBJECT_HEAD - 8  # It is the last word, in every build of CPython.
 FIRST_IN_TUPLE = tuple.__basicsize__
+FIRST_IN_BYTES = bytes.__basicsize__ - 1
 LOW_HALF = 0xFFFFFFFF
 NUMPY_WRITEABLE = 0x400
 DLPACK_CPU = 1
@@ -50,8 +50,6 @@ class Known(Record):
     local_type: int
     mask_name: int
     dtype_name: int
-    is_neg_name: int
-    is_conj_name: int
     requires_grad_name: int
     axis_name: int
     tobytes_name: int
@@ -59,6 +57,9 @@ class Known(Record):
     describe_tensor: int  # This stays 0 if PyTorch is too old to have it.
     tensor_type: int
     parameter_type: int
+    is_neg: int
+    is_conj: int
+    from_numpy: int
     numpy_dtype: int  # These three do what the functions of `tensors.py` do.
     as_tensor: int
     mark_written: int
@@ -108,6 +109,16 @@ def item_of(items: int, index: int) -> int:
     return peek(items + FIRST_IN_TUPLE + 8 * index)
 
 
+def item_of_list(items: int, index: int) -> int:
+    """The same, as `PyList_GET_ITEM`."""
+    return peek(peek(items + OBJECT_HEAD + 8) + 8 * index)
+
+
+def address_in(items: int, index: int) -> int:
+    """Read an item of a tuple that `packed_address` made."""
+    return peek(item_of(items, index) + FIRST_IN_BYTES)
+
+
 def is_same(result: int, expected: int) -> int:
     """Compare what a call of Python gave with an object, and let go of it."""
     Py_DecRef(result)
@@ -125,10 +136,10 @@ def call_with(function: int, argument: int) -> int:
     return result
 
 
-def denies(known: Known, thing: int, method_name: int) -> int:
+def denies(known: Known, thing: int, method: int) -> int:
     arguments = stack(1)
     poke(arguments, thing)
-    return is_same(PyObject_VectorcallMethod(method_name, arguments, 1, 0), known.false)
+    return is_same(PyObject_Vectorcall(method, arguments, 1, 0), known.false)
 
 
 def has_dtype(known: Known, thing: int, dtype: int) -> int:
@@ -187,9 +198,9 @@ def view_of_tensor(known: Known, thing: int, view: PyBuffer, flags: int, strides
     if tensor.device_type_and_id & LOW_HALF != DLPACK_CPU or not tensor.data or rank > MOST_AXES:
         return 0
     # PyTorch hands over a view that it has negated or conjugated lazily as if it had not.
-    if not denies(known, thing, known.is_neg_name):
+    if not denies(known, thing, known.is_neg):
         return 0
-    if code == DLPACK_COMPLEX and not denies(known, thing, known.is_conj_name):
+    if code == DLPACK_COMPLEX and not denies(known, thing, known.is_conj):
         return 0
     if flags & WRITABLE and not is_same(PyObject_GetAttr(thing, known.requires_grad_name), known.false):
         return 0

@@ -15,8 +15,6 @@ from .c_api import (
     PyErr_Clear,
     PyErr_Occurred,
     PyFunction_GetCode,
-    PyList_GetItem,
-    PyLong_AsVoidPtr,
     PyObject_GetAttr,
     PyObject_Vectorcall,
     PySequence_GetItem,
@@ -34,9 +32,11 @@ from .views import (
     Known,
     NumpyArray,
     NumpyDtype,
+    address_in,
     call_with,
     is_same,
     item_of,
+    item_of_list,
     length_of,
     type_of,
     view_of_tensor,
@@ -59,7 +59,7 @@ class SmallCall(Record):
 
     Each argument has one of the `slots`, and a word in `expected`: an array's dtype, a number's type, or else the
     argument itself. The call is right for as long as the `function`, if any, has that `code`, and the `watches` hold.
-    The `cell` is an array of one element, with the result's dtype.
+    The `cell` is an array of one element, with the result's dtype, which may be one of NumPy's own.
     """
 
     count: int
@@ -76,6 +76,7 @@ class SmallCall(Record):
     result: int
     result_word: int
     cell: int
+    has_numpys_dtype: int
 
 
 class Taken(Record):
@@ -90,17 +91,25 @@ class Taken(Record):
 TAKEN_WORDS, ROOM_WORDS = len(Taken.field_names()), 2 * len(NumpyArray.field_names())
 
 
-def dtype_of_tensor(known: Known, thing: int, kind: int) -> int:
-    """Return NumPy's dtype, or 0 for anything but a tensor that an array function can take."""
+def dtype_of_tensor(known: Known, thing: int, kind: int, slot: Slot, expected: int) -> int:
+    """Return the expected dtype of NumPy's, or 0 unless this is a tensor of it that an array function can take.
+
+    The slot keeps PyTorch's own dtype, once that is known to mean the same.
+    """
     dtype = 0
     if kind in (known.tensor_type, known.parameter_type):
         if kind == known.tensor_type and not is_same(PyObject_GetAttr(thing, known.requires_grad_name), known.false):
             return 0
         dtype = PyObject_GetAttr(thing, known.dtype_name)
-    if dtype:
-        dtype = call_with(known.numpy_dtype, dtype)
-    Py_DecRef(dtype)  # A cache keeps it.
-    return dtype
+    if not dtype:
+        return 0
+    if dtype == slot.other_dtype:
+        Py_DecRef(dtype)
+    elif is_same(call_with(known.numpy_dtype, dtype), expected):
+        slot.other_dtype = dtype  # PyTorch never frees one.
+    else:
+        return 0
+    return expected
 
 
 def is_call_for(known: Known, call: SmallCall, arguments: int) -> int:
@@ -108,14 +117,15 @@ def is_call_for(known: Known, call: SmallCall, arguments: int) -> int:
         found = peek(arguments + 8 * index)
         slot = Slot.at(call.slots, index)
         kind = type_of(found)
+        expected = peek(call.expected + 8 * index)
         if slot.kind == ARRAY and kind == known.array_type:
             array = NumpyArray.at(found + OBJECT_HEAD)
             found = array.dtype
         elif slot.kind == ARRAY:
-            found = dtype_of_tensor(known, found, kind)
+            found = dtype_of_tensor(known, found, kind, slot, expected)
         elif slot.kind != UNUSUAL:
             found = kind
-        if found != peek(call.expected + 8 * index):
+        if found != expected:
             return 0
     return 1
 
@@ -186,30 +196,33 @@ def array_for_result(known: Known, call: SmallCall, taken: Taken, place: int) ->
     """Put it at its place in the block, and return a new reference or 0."""
     cell = NumpyArray.at(call.cell + OBJECT_HEAD)
     dtype = NumpyDtype.at(cell.dtype + OBJECT_HEAD)
-    if call.result == SCALAR:
-        poke(place, cell.data)
-        poke(place + 8, dtype.itemsize)
-        Py_IncRef(call.cell)
-        return call.cell
     model = NumpyArray.at(taken.model)
     Py_IncRef(cell.dtype)  # NumPy takes this reference.
-    if call.result == FLAT:
+    size = taken.size
+    if call.result == SCALAR:
+        size = 1
+        result = call_for_object(known.make_array, 0, 0, cell.dtype, 0)
+    elif call.result == FLAT:
         result = call_for_object(known.make_array, 1, address(taken.size), cell.dtype, 0)
     else:
         result = call_for_object(known.make_array, model.ndim & LOW_HALF, model.shape, cell.dtype, 0)
     if result:
         array = NumpyArray.at(result + OBJECT_HEAD)
         poke(place, array.data)
-        poke(place + 8, taken.size * dtype.itemsize)
+        poke(place + 8, size * dtype.itemsize)
     return result
 
 
-def as_scalar(cell: int) -> int:
-    """A NumPy scalar has its value just after its head, unless it is one of the two bools."""
-    array = NumpyArray.at(cell + OBJECT_HEAD)
+def scalar_from(call: SmallCall, block: int, size: int) -> int:
+    """Run the kernel. A NumPy scalar has its value just after its head, unless it is one of the two bools."""
+    array = NumpyArray.at(call.cell + OBJECT_HEAD)
     dtype = NumpyDtype.at(array.dtype + OBJECT_HEAD)
+    poke(block + 8 * call.result_word, array.data)
+    poke(block + 8 * call.result_word + 8, dtype.itemsize)
+    if not run_once(call, block, size):
+        return 0
     if dtype.itemsize == 1:
-        return PySequence_GetItem(cell, 0)
+        return PySequence_GetItem(call.cell, 0)
     scalar = PyType_GenericAlloc(dtype.scalar_type, 0)
     if scalar:
         memcpy(scalar + OBJECT_HEAD, array.data, dtype.itemsize)
@@ -243,6 +256,8 @@ def make_call(known: Known, call: SmallCall, arguments: int) -> int:
     if not take_arguments(known, call, arguments, block, taken) or (call.result == GIVEN and overlaps_out(call, block)):
         PyErr_Clear()
         return 0
+    if call.result == SCALAR and not taken.has_tensors:
+        return scalar_from(call, block, taken.size)
     if call.result == GIVEN:
         if taken.has_tensors and not mark_outputs(known, call.slots, call.count, arguments):
             return 0
@@ -253,10 +268,9 @@ def make_call(known: Known, call: SmallCall, arguments: int) -> int:
     if not result or not run_once(call, block, taken.size):
         Py_DecRef(result)
         return 0
-    if call.result == SCALAR:
-        Py_DecRef(result)
-        result = as_scalar(call.cell)
-    if result and taken.has_tensors and call.result != GIVEN:
+    if taken.has_tensors and call.result != GIVEN:
+        if call.has_numpys_dtype:
+            return call_with(known.from_numpy, result)
         return call_with(known.as_tensor, result)
     return result
 
@@ -283,12 +297,12 @@ def call_on_arrays(called: int, arguments: int, count: int, keywords: int) -> in
     """This has the form of a `vectorcallfunc`."""
     bound = peek(called + FIRST_SLOT)
     count &= COUNT_BITS
-    known = Known.at(PyLong_AsVoidPtr(item_of(bound, KNOWN)))
+    known = Known.at(address_in(bound, KNOWN))
     calls = item_of(bound, CALLS)
     if has_only_defaults(known, keywords, arguments + 8 * count):
         for index in range(length_of(calls)):
-            owner = PyList_GetItem(calls, index)
-            call = SmallCall.at(PyLong_AsVoidPtr(item_of(owner, 0)))
+            owner = item_of_list(calls, index)
+            call = SmallCall.at(address_in(owner, 0))
             result = 0
             Py_IncRef(owner)  # This may run Python, and so let another thread take the call off the list.
             if count == call.count and is_call_for(known, call, arguments):

@@ -39,6 +39,11 @@ class Record:
         """The record with that index in an array."""
 
 
+def packed_address(records: Any) -> bytes:
+    """Return the address of some records as `address_in` reads it. An `int` would take a call of CPython."""
+    return bytes(ctypes.c_void_p(ctypes.addressof(records)))
+
+
 def stack(words: int) -> int:
     """The address of that many words, a constant, in this call's frame."""
 
@@ -84,7 +89,7 @@ def pause() -> None:
 
 
 def save_float_mode(address: int) -> None:
-    """Write the thread's rounding and denormal modes to a word that was zero."""
+    """Write the thread's rounding and denormal modes to a word."""
 
 
 def load_float_mode(address: int) -> None:
