@@ -47,8 +47,15 @@ class _Exchange(ctypes.Structure):
 
 
 KNOWN = Known.allocate()[0]
-for _field, _thing in _OBJECTS.items():
-    setattr(KNOWN, _field, id(_thing))
+
+
+def _make_known(**objects: Any) -> None:
+    _OBJECTS.update(objects)  # This keeps them alive.
+    for field, thing in objects.items():
+        setattr(KNOWN, field, id(thing))
+
+
+_make_known(**_OBJECTS)
 KNOWN.make_array = (ctypes.c_void_p * (_EMPTY + 1)).from_address(_capsule_pointer(_ARRAY_API, None))[_EMPTY]
 
 
@@ -75,9 +82,15 @@ def learn_tensors() -> None:
     torch: Any = sys.modules.get("torch")
     if KNOWN.tensor_type or not hasattr(torch, "nn"):
         return
-    KNOWN.numpy_dtype, KNOWN.as_tensor = id(tensors.numpy_dtype), id(tensors.as_tensor)
-    KNOWN.is_neg, KNOWN.is_conj = id(torch._C.TensorBase.is_neg), id(torch._C.TensorBase.is_conj)
-    KNOWN.from_numpy, KNOWN.describe_tensor = id(torch.from_numpy), describing_function(torch.Tensor)
-    # In a PyTorch that is new enough for DLPack's functions, its own takes a tuple, and so no Python need run.
-    KNOWN.mark_written = id(torch._C._increment_version if KNOWN.describe_tensor else tensors.mark_written)
-    KNOWN.tensor_type, KNOWN.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)
+    KNOWN.describe_tensor = describing_function(torch.Tensor)
+    _make_known(
+        is_neg=torch.Tensor.is_neg,
+        is_conj=torch.Tensor.is_conj,
+        from_numpy=torch.from_numpy,
+        numpy_dtype=tensors.numpy_dtype,
+        as_tensor=tensors.as_tensor,
+        # In a PyTorch that is new enough for DLPack's functions, its own takes a tuple, and so no Python need run.
+        mark_written=torch._C._increment_version if KNOWN.describe_tensor else tensors.mark_written,
+        parameter_type=torch.nn.Parameter,
+    )
+    _make_known(tensor_type=torch.Tensor)  # Once it is set, another thread's launch may use all the others.

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from ...llvm.gpu_kernel import WIDEST_ACCESS
 from ..core.arguments import Raw
-from ..core.gpu_arrays import probes_of
+from ..core.gpu_arrays import Probes, probes_of
 from ..core.runner import Launch
-from ..cpu import known_objects, threads
+from ..cpu import threads
+from ..cpu.known_objects import KNOWN, describing_function, layout_in_words, learn_tensors
 from ..cpu.native.launcher import ARRAY, UNUSUAL, Slot
 from ..cpu.native.words import packed_address
 from . import driver, native_replay
@@ -60,6 +61,29 @@ class Replays:
             self.recent[:] = [description, *(other for other in self.recent if other is not description)][:_RECENT]
 
 
+class _Kept(list[Any]):
+    """Gives native code the addresses of things, and keeps them alive."""
+
+    def object(self, thing: Any) -> int:
+        self.append(thing)
+        return id(thing)
+
+    def memory(self, records: Any) -> int:
+        self.append(records)
+        return ctypes.addressof(records)
+
+
+def _describe_array(record: Any, array: Any, probes: Probes, is_new: bool, kept: _Kept) -> None:
+    """A new result is always like the last. A subclass of tensors may keep its data where DLPack does not look."""
+    find_address, layout, traits = probes
+    if id(type(array)) in (KNOWN.tensor_type, KNOWN.parameter_type) and not is_new:
+        record.describe = describing_function(type(array))
+    if record.describe:
+        record.layout, layout = kept.memory(layout_in_words(record.describe, array)), ()
+    record.traits = kept.object(() if is_new else tuple([(trait, trait(array)) for trait in layout + traits]))
+    record.find_address, record.misalignment = kept.object(find_address), find_address(array) % WIDEST_ACCESS
+
+
 def _describe(
     prepared: Prepared,
     code: Code,
@@ -78,49 +102,33 @@ def _describe(
     is_usual = all(x.slot.kind != UNUSUAL for x in prepared.scalars) and not any(isinstance(x, Raw) for x in things)
     if not is_usual or probes.keys() != {array.place for array in arrays}:
         return ()
-    known_objects.learn_tensors()
-    own_types = known_objects.KNOWN.tensor_type, known_objects.KNOWN.parameter_type  # A subclass may hide its data.
-    kept: list[Any] = [code]
-
-    def object_(thing: Any) -> int:
-        kept.append(thing)
-        return id(thing)
-
-    def memory(records: Any) -> int:
-        kept.append(records)
-        return ctypes.addressof(records)
-
-    count = len(things) - bool(make)
+    learn_tensors()
+    kept, count = _Kept([code]), len(things) - bool(make)
     records, slots = Argument.allocate(len(things)), Slot.allocate(len(things))
     masks = (ctypes.c_uint8 * ctypes.sizeof(words))()
     for place, word, shift, is_written in arrays:
-        record, thing, (address, layout, traits) = records[place], things[place], probes[place]
-        if place == count:
-            layout = traits = ()  # A new result is always the same.
-        elif id(type(thing)) in own_types and (describe := known_objects.describing_function(type(thing))):
-            record.describe, record.layout, layout = describe, memory(known_objects.layout_in_words(describe, thing)), ()
-        record.traits = object_(tuple([(trait, trait(thing)) for trait in layout + traits]))
-        record.find_address, record.misalignment = object_(address), address(thing) % WIDEST_ACCESS
-        record.word, record.shift, slots[place].kind, slots[place].is_written = word, shift, ARRAY, is_written
+        record, slot = records[place], slots[place]
+        _describe_array(record, things[place], probes[place], place == count, kept)
+        record.word, record.shift, slot.kind, slot.is_written = word, shift, ARRAY, is_written
     for place, index, _, slot in prepared.scalars:
         slots[place], records[place].word = slot, prepared.firsts[index]
         if index in code.inputs:
             ctypes.memset(ctypes.addressof(masks) + 8 * records[place].word, -1, slot.item_bytes * slot.lanes)
     for record, slot, thing in zip(records, slots, things, strict=True):
-        record.type, record.constant = object_(type(thing)), 0 if slot.kind else object_(thing)
+        record.type, record.constant = kept.object(type(thing)), 0 if slot.kind else kept.object(thing)
     pairs = Pair.allocate(len(prepared.pairs))
     pairs[:] = prepared.pairs
     replay, device, stream = Replay.allocate()[0], prepared.device, prepared.streams[0]
-    replay.known, replay.pool = ctypes.addressof(known_objects.KNOWN), ctypes.addressof(threads.POOL)
-    replay.arguments, replay.slots = memory(records), memory(slots)
+    replay.known, replay.pool = ctypes.addressof(KNOWN), ctypes.addressof(threads.POOL)
+    replay.arguments, replay.slots = kept.memory(records), kept.memory(slots)
     replay.positional_count, replay.argument_count = len(arguments), count
-    replay.keywords, replay.watches = object_(tuple(keywords)) if keywords else 0, object_(watches)
-    replay.has_result, replay.make_result = bool(result), object_(make) if make else 0
-    replay.pairs, replay.pair_count = memory(pairs), len(pairs)
-    replay.words, replay.masks, replay.word_count = memory(words), memory(masks), len(words)
-    replay.next_status = object_(device.next_status) if code.sites else 0
+    replay.keywords, replay.watches = kept.object(tuple(keywords)) if keywords else 0, kept.object(watches)
+    replay.has_result, replay.make_result = bool(result), kept.object(make) if make else 0
+    replay.pairs, replay.pair_count = kept.memory(pairs), len(pairs)
+    replay.words, replay.masks, replay.word_count = kept.memory(words), kept.memory(masks), len(words)
+    replay.next_status = kept.object(device.next_status) if code.sites else 0
     replay.status_word, replay.local_bytes = prepared.status_word, prepared.local_bytes
-    replay.current_stream = object_(stream)
+    replay.current_stream = kept.object(stream)
     replay.alarm, replay.context = ctypes.addressof(device.alarm), int(device.context)
     replay.function, (shape, _) = int(code.function.handle), code.launches[0]
     replay.groups_x, replay.groups_y, replay.groups_z, replay.block_x, replay.block_y, replay.block_z = shape
