@@ -1,6 +1,7 @@
 """Keeps shuffles in one form: no shuffle of a shuffle that adds nothing, no unused or repeated operand."""
 
 from functools import reduce
+from itertools import repeat
 
 from ..ir import Builder, Op, Type, const_lanes
 from .patterns import RuleSet
@@ -15,6 +16,8 @@ def picks(op: Op) -> list[Pick]:
         return [(op.args[0], 0)] * op.type.lanes
     if op.name != "shuffle":
         return [(op, lane) for lane in range(op.type.lanes)]
+    if len(op.args) == 1:
+        return list(zip(repeat(op.args[0]), op.attr))
     lanes = [(arg, lane) for arg in op.args for lane in range(arg.type.lanes)]
     return [lanes[index] for index in op.attr]
 
@@ -45,11 +48,13 @@ def regroup(b: Builder, scalars: list[Op], lane: Type) -> list[Op]:
 
 @rule("shuffle()")
 def tidy_shuffle(b: Builder, op: Op) -> Op | None:
-    inner = {arg: picks(arg) for arg in op.args if arg.name in ("shuffle", "splat")}
-    chosen = [inner[source][lane] if source in inner else (source, lane) for source, lane in picks(op)]
-    if all(source.name == "const" for source, _ in chosen):
-        return const_lanes(op.type, tuple([source.attr[lane] for source, lane in chosen]))
-    sources, indices = flatten(chosen)
+    sources, indices = op.args, op.attr
+    if len(sources) > 1 or sources[0].name in ("shuffle", "splat"):
+        inner = {arg: picks(arg) for arg in op.args if arg.name in ("shuffle", "splat")}
+        sources, indices = flatten([inner[arg][lane] if arg in inner else (arg, lane) for arg, lane in picks(op)])
+    if all(source.name == "const" for source in sources):
+        lanes = [lane for source in sources for lane in source.attr]
+        return const_lanes(op.type, tuple([lanes[index] for index in indices]))
     if len(sources) == 1:
         if sources[0].type is op.type and indices == tuple(range(op.type.lanes)):
             return sources[0]

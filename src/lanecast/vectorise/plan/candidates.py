@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from statistics import fmean
 
@@ -55,6 +56,7 @@ class Candidates:
         self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
         self._unrolled: dict[tuple[Construct, int, bool], Form | None] = {}
         self._setups: dict[Form, float] = {}
+        self._borders = cache(_borders_by_side)
         self.along_trips: set[Span] = set()  # The loops that a plan with `inner_loops` does not widen.
 
     def profile(self, body: Construct, lanes: int = _SAMPLE_LANES, is_tail: bool = False) -> Profile:
@@ -136,14 +138,14 @@ class Candidates:
         """Only some of the runs of a group or of a loop reach a border."""
         if self.run.has_regions and form.interiors:
             return fmean(self.run.lengths) / 2
-        return _margin(form) * (1 if self.run.is_row else _SHARE_AT_A_BORDER)
+        return _margin(self._borders(form)) * (1 if self.run.is_row else _SHARE_AT_A_BORDER)
 
     def _padding(self, form: Form) -> float:
         """Guess the share of the indices that lie past a border, and that no test at the start of the body stops.
 
         It counts only for a stencil, which has a border at the start too. A flat range is padded just once.
         """
-        if self.run.is_loop or True not in _borders_by_side(form):
+        if self.run.is_loop or True not in self._borders(form):
             return 0
         if self.run.is_row:
             return min(self._each(_PADDING_OF_A_ROW), _PADDING_OF_A_GROUP) * self.run.tests_after_loads
@@ -176,7 +178,7 @@ class Candidates:
         found += self._with_usual_case(best)
         if self.lists_all or best.setup > WORTH_A_LOOK * best.total:
             # Without an interior, the vectors that meet a clamp go lane by lane.
-            meets_clamps = self.run.is_row and True in _borders_by_side(self.run.vector_form)
+            meets_clamps = self.run.is_row and True in self._borders(self.run.vector_form)
             for plan, price in self._in_form(self.plan):
                 cycles = min(self._each(2 * plan.lanes), 1) * 2 * self.one_index
                 found.append(Offer(plan, price._replace(borders=cycles * bool(meets_clamps))))
@@ -375,9 +377,8 @@ def _borders_by_side(form: Form) -> dict[bool, list[int]]:
     return sides
 
 
-def _margin(form: Form) -> int:
+def _margin(sides: dict[bool, list[int]]) -> int:
     """Guess how many indices at the ends of a run are outside the interior, though they are no fault."""
-    sides = _borders_by_side(form)
     left = max(-min(sides.get(True, [0])), 0)
     right = sides.get(False, [-1])
     # Where the width is a constant, it is not known apart from the margin, which is then taken to be symmetric.

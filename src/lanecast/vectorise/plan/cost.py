@@ -130,7 +130,7 @@ class Profile:
     def _summed(self, amounts: Amounts, lanes: int) -> float:
         # A vector is filled lane by lane up to the size of a block, even if only some of its lanes count.
         filled = max(lanes, 8 * BLOCK_BYTES // self._narrowest_word)
-        counts = (filled if bits == PER_LANE else registers(self.target, bits, lanes) for bits in amounts)
+        counts = [filled if bits == PER_LANE else registers(self.target, bits, lanes) for bits in amounts]
         return float(sum(map(mul, amounts.values(), counts)))
 
     def _by_unit(self, stretch: Stretch, lanes: int) -> dict[str, float]:
