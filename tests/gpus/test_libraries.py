@@ -51,6 +51,17 @@ def test_array_functions_return_their_kind(x):
     assert isinstance(total, cupy.ndarray) and (total == (shorts.astype(int) + shorts[0]).clip(-32768, 32767)).all()
 
 
+@pytest.mark.parametrize("kind", [torch.as_tensor, cupy.asarray])
+def test_repeated_calls_take_new_arrays_and_values(kind):
+    """From about the fifth on, native code makes them."""
+    for scale in range(193, 201):
+        x, out = torch.rand(COUNT, device="cuda"), torch.zeros(COUNT, dtype=torch.uint8, device="cuda")
+        quantize[COUNT](kind(x), kind(out), float(scale))
+        total = torch.as_tensor(lc.add_sat(kind(out), scale), device="cuda")
+        assert torch.equal(out, (x * scale).round().byte())
+        assert torch.equal(total, (out.int() + scale).clamp(max=255).byte())
+
+
 def test_strided_bfloat16(x):
     halves = x.bfloat16().view(1024, 1024).t()
     assert torch.equal(lc.convert(halves, np.float32), halves.float())
