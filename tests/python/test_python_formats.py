@@ -32,6 +32,13 @@ def test_a_kernel_can_use_them():
     assert (lc.f16.max, lc.f32.min) == (65504, np.finfo(np.float32).min)
 
 
+def test_float_gives_the_value_of_a_constant_outside_a_kernel():
+    constants = lc.q15(0.5), lc.q7(0.3), lc.q15(-2), Wrapping(9), lc.q15(lc.q7(0.3)), lc.bf16(257), lc.i4(-3)
+    assert list(map(float, constants)) == [0.5, 38 / 128, -1, -7, 38 / 128, 256, -3]
+    with pytest.raises(TypeError, match="needs a scalar"):
+        float(lc.vec(lc.q15, 2)(0.5))
+
+
 def refusal(parameters, body):
     with pytest.raises(lc.CompileError) as caught:
         _ = kernel(parameters, body).warnings

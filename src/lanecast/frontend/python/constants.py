@@ -19,7 +19,7 @@ from .functions import MISSING, PRIMITIVES, Compilable, Function, is_library, wi
 from .interface import Watch
 from .kinds import as_number
 from .types import Typed, as_type, find_type
-from .values import Complex, Emitter, List, Partial, Value
+from .values import Complex, Emitter, List, Number, Partial, Value
 
 
 def _is_unchanged(
@@ -48,6 +48,17 @@ def _has_items(items: list[Any], old: tuple[Any, ...]) -> bool:
 
 def _has_entries(entries: dict[str, Any], old: dict[str, Any]) -> bool:
     return entries.keys() == old.keys() and all(entries[name] is value for name, value in old.items())
+
+
+def real_value_of(constant: Typed) -> float:
+    """Convert a scalar as a kernel would, which leaves a constant."""
+    type = as_type(constant.__class__)
+    number = Constants(Emitter(frozenset())).value(constant, repr(constant))
+    assert isinstance(number, Number)
+    (bits,) = number.op.attr
+    if type.lane.is_float:
+        return ir.numbers.to_float(type.lane, bits)
+    return float(ir.numbers.real_value(bits, type.format.frac if type.format else 0))
 
 
 class Constants:

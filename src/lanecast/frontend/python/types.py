@@ -19,7 +19,7 @@ from ...diagnostics import ArgumentTypeError, ArgumentValueError
 from ...ir.layouts import stored_lanes
 from ...ir.narrow_formats import FLOAT_FORMATS, NARROW_FORMATS, FloatFormat, IntegerFormat, NarrowFormat
 from ...ir.numbers import divide
-from ...lazy import ml_dtype
+from ...lazy import lock, ml_dtype
 from ..lanes import OPENCL_NAMES
 
 MOST_LANES = 256
@@ -326,6 +326,16 @@ class Typed(_Anything, metaclass=TypeObject):  # type: ignore[misc]
 
     def __init__(self, *lanes: Any) -> None:
         self.operands = lanes
+
+    def __float__(self) -> float:
+        """Return the value that a kernel sees, after rounding and clamping."""
+        are_numbers = [isinstance(x, int | float | np.integer | np.floating | Typed) for x in self.operands]
+        if type(self).number_type.lanes or are_numbers != [True]:
+            raise ArgumentTypeError(f"float() needs a scalar that is made from one int or float, not {self!r}")
+        with lock:
+            from .constants import real_value_of
+
+        return real_value_of(self)
 
     def __repr__(self) -> str:
         return f"{type(self)!r}({', '.join(map(repr, self.operands))})"
