@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from sys import modules
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
@@ -211,10 +211,14 @@ class Kernel:
         """Launch the kernel, and return each line's range, saturations and overflows, and each output's noise."""
         if on_gpu := self._for_arrays(arguments):
             return on_gpu.profile(range_, *arguments, **keywords)
+        return self._take_profile(self, range_, arguments, keywords)
+
+    @cached_property
+    def _take_profile(self) -> Callable[..., Profile]:
         with lock:
             from .profile import take_profile
 
-        return take_profile(self, range_, arguments, keywords)
+        return take_profile
 
     def for_launch(self, range_: int | tuple[int, ...], /, *arguments: Any, **keywords: Any) -> Kernel:
         """Return a kernel whose listings are those of `self[range_](*arguments, **keywords)`. Nothing is run."""

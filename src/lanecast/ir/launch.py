@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import mod
 from typing import NamedTuple
 
 from ..diagnostics import BoundsError, CheckError, Error, Span
@@ -27,7 +28,7 @@ class Grid(NamedTuple):
     @property
     def is_even(self) -> bool:
         """Whether all groups are full. Only such a grid is ever run."""
-        return not any(size % local for size, local in zip(self.global_size, self.local_size, strict=True))
+        return not any(map(mod, self.global_size, self.local_size))
 
     def count(self, unit: str) -> int:
         """Return how many `items` or `groups` there are."""

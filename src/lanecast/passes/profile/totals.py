@@ -4,6 +4,8 @@ import math
 import struct
 from typing import Any
 
+import numpy as np
+
 from ...ir import F64, Buffer, Builder, Kernel, Op, Type
 from ...ir.tallies import SLOT_BYTES, Total, tally
 from ...lazy import cached_property
@@ -36,8 +38,8 @@ class Table:
         return struct.Struct("<" + "".join(codes))
 
     @cached_property
-    def starts(self) -> bytes:
-        return self._packing.pack(*[start for _, start in self.slots])
+    def starts(self) -> np.ndarray[Any, Any]:
+        return np.frombuffer(self._packing.pack(*[start for _, start in self.slots]), np.uint8)
 
     def read(self, filled: Any) -> tuple[Any, ...]:
         return self._packing.unpack(filled)

@@ -6,37 +6,42 @@ takes its pages whenever it needs them.
 """
 
 import mmap
-import weakref
 from collections import deque
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
+from ...lazy import cached_property
 from .layouts import AnyArray
 
 _WORTH_MARKING, _MOST_BYTES = 16 << 20, 256 << 20
 
 
+class _Block(mmap.mmap):
+    @cached_property
+    def interface(self) -> dict[str, Any]:
+        return np.frombuffer(self, np.uint8).__array_interface__
+
+
 class _Loan:
     """The base of an array and of all its views, which lives as long as any of them does."""
 
-    def __init__(self, block: mmap.mmap, spare: deque[mmap.mmap]) -> None:
-        self.__array_interface__ = np.frombuffer(block, np.uint8).__array_interface__
-        weakref.finalize(self, _keep, block, spare).atexit = False
+    def __init__(self, block: _Block, spare: deque[_Block]) -> None:
+        self.block, self.spare, self.__array_interface__ = block, spare, block.interface
 
-
-def _keep(block: mmap.mmap, spare: deque[mmap.mmap]) -> None:
-    with suppress(OSError):  # The pages may be locked.
-        if len(block) >= _WORTH_MARKING:
-            block.madvise(mmap.MADV_FREE)
-        spare.append(block)
+    def __del__(self) -> None:
+        if len(self.block) >= _WORTH_MARKING:
+            with suppress(OSError):  # The pages may be locked.
+                self.block.madvise(mmap.MADV_FREE)
+        self.spare.append(self.block)
 
 
 class SpareMemory:
     """Keeps the last few blocks that have at least `fewest_bytes`."""
 
     def __init__(self, blocks: int, fewest_bytes: int) -> None:
-        self.spare, self.fewest_bytes = deque[mmap.mmap](maxlen=blocks), fewest_bytes
+        self.spare, self.fewest_bytes = deque[_Block](maxlen=blocks), fewest_bytes
 
     def suits(self, size: int) -> bool:
         return self.fewest_bytes <= size <= _MOST_BYTES and hasattr(mmap, "MADV_FREE")
@@ -48,13 +53,13 @@ class SpareMemory:
                 return np.asarray(_Loan(self._take(size), self.spare))
         return np.empty(size, np.uint8)
 
-    def _take(self, size: int) -> mmap.mmap:
+    def _take(self, size: int) -> _Block:
         for block in self.spare.copy():
             if len(block) == size:
                 with suppress(ValueError, IndexError):  # Another thread has taken it, or is changing the list.
                     self.spare.remove(block)
                     return block
-        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        block = _Block(-1, size, flags=mmap.MAP_PRIVATE)
         with suppress(AttributeError, OSError):  # As NumPy does for its own.
             block.madvise(mmap.MADV_HUGEPAGE)
         return block

@@ -1,9 +1,11 @@
 """Runs, in this process, a kernel that was made from the user's in order to study it."""
 
+import ctypes
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache as once
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +20,12 @@ from ..core import cache
 from ..core.arguments import Plain
 from ..core.definition import Definition, Parameter, Signature
 from ..core.device_arrays import Extent, merged
+from ..core.runner import Launch
 from ..core.spare_memory import SpareMemory
 from . import threads
 from .in_process import InProcess
 
-_LINE, _WORTH_THREADS = 64, 1 << 19
+_LINE, _WORTH_THREADS = 64, 1 << 17
 Run = tuple[Extent, dict[int, int]]  # Some bytes, and how far into them each of their arrays starts.
 # A study frees several blocks at once, and glibc then gives even small ones back.
 borrow = SpareMemory(blocks=4, fewest_bytes=1 << 17).borrow
@@ -67,18 +70,24 @@ def word(value: int) -> bytes:
     return value.to_bytes(8, "little", signed=True)
 
 
+def _address(array: np.ndarray[Any, Any]) -> int:
+    """In NumPy's ABI it follows the object's header. `array.ctypes.data` takes five times as long."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def written_runs(arguments: Sequence[Plain], written: Collection[int]) -> list[Run]:
     """Return the runs of bytes that a launch may write to."""
-    extents = {
-        index: (start := x.ctypes.data, start + x.size)
-        for index, x in enumerate(arguments)
-        if isinstance(x, np.ndarray) and x.size
-    }
-    runs = [
-        ((low, high), {index: start - low for index, (start, _) in extents.items() if low <= start < high})
-        for low, high in merged(extents.values())
+    arrays = [(index, _address(x), x.size) for index, x in enumerate(arguments) if isinstance(x, np.ndarray) and x.size]
+    return [run for run in _runs(*arrays) if not run[1].keys().isdisjoint(written)]
+
+
+@lru_cache(maxsize=64)
+def _runs(*arrays: tuple[int, int, int]) -> list[Run]:
+    """Each array is its index among the arguments, its address and its size."""
+    return [
+        ((low, high), {index: start - low for index, start, _ in arrays if low <= start < high})
+        for low, high in merged([(start, start + size) for _, start, size in arrays])
     ]
-    return [run for run in runs if not run[1].keys().isdisjoint(written)]
 
 
 def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Plain]:
@@ -89,7 +98,8 @@ def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Pl
 def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
     """One block has all the copies."""
     copies, room = list(arguments), borrow(sum([high - low + _LINE for (low, high), _ in runs]))
-    address, end = room.ctypes.data, 0
+    address, end = _address(room), 0
+    least_for_a_kernel = _WORTH_THREADS if threads.get_threads() > 1 else ROW_CLASSES[0]
     for (low, high), starts in runs:
         first = end + (low - address - end) % _LINE
         end = first + high - low
@@ -97,11 +107,16 @@ def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
             array = arguments[index]
             assert isinstance(array, np.ndarray)
             copies[index] = copy = room[first + start : first + start + array.size]
-            if array.size < (_WORTH_THREADS if threads.get_threads() > 1 else ROW_CLASSES[0]):
+            if array.size < least_for_a_kernel:
                 copy[:] = array
             else:
-                _copier().run(Grid((array.size, 1, 1), (1, 1, 1)), [array, copy])
+                _copier_for(array.size)(array, copy)
     return copies
+
+
+@lru_cache(maxsize=64)
+def _copier_for(size: int) -> Launch:
+    return _copier().setup(Grid((size, 1, 1), (1, 1, 1))).run
 
 
 @once

@@ -83,6 +83,13 @@ class Sources(NamedTuple):
     exact_outputs: list[str]
 
 
+class Roles(NamedTuple):
+    """The inputs that a launch may change, and the outputs that it never reads back. Most measurements omit those."""
+
+    changed: set[int]
+    unread: tuple[int, ...]
+
+
 class Profiler:
     """`noted` is the definition's kernel, with notes. Each measurement has code of its own, made when it is needed.
 
@@ -107,6 +114,7 @@ class Profiler:
         self.clipping: tuple[Clipping, ...] = ()
         self.may_sum_as_it_stores = True
         self._made: dict[object, tuple[Derived, Any]] = {}
+        self._roles: dict[object, Roles] = {}
         self._noise: dict[object, Sources] = {}
 
     @cached_property
@@ -120,6 +128,15 @@ class Profiler:
                 kernel, facts = make(self.kernel, *options)
             self._made[how] = Derived(self.definition, kernel, how, Recipe()), facts
         return self._made[how]
+
+    def roles(self, runs: tuple[tuple[int, ...], ...]) -> Roles:
+        """Each run has the indices of some arrays that overlap, one of which the kernel reads."""
+        if runs not in self._roles:
+            changed = {index for run in runs if not self.written.isdisjoint(run) for index in run}
+            pairs = [(store, load) for run in runs for store in run for load in run]
+            needed = {store for store, load in self.read_back if store == load or (store, load) in pairs}
+            self._roles[runs] = Roles(changed, tuple(sorted(self.written - needed)))
+        return self._roles[runs]
 
     def noise(self, clipping: tuple[Clipping, ...]) -> Sources:
         if clipping not in self._noise:
@@ -157,14 +174,7 @@ class Recording:
         self.profiler, self.grid = profiler, grid
         runs = written_runs(arguments, profiler.read)
         self.arguments = copied(arguments, runs)
-        self.changed = {index for _, run in runs if not profiler.written.isdisjoint(run) for index in run}
-        # Most measurements need no store that nothing reads back.
-        needed = {
-            store
-            for store, load in profiler.read_back
-            if store == load or any(store in run and load in run for _, run in runs)
-        }
-        self.unread = tuple(sorted(profiler.written - needed))
+        self.changed, self.unread = profiler.roles(tuple([tuple(run) for _, run in runs]))
 
     def _run(
         self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = (), given: Sequence[Plain] = ()
@@ -172,11 +182,11 @@ class Recording:
         written, given = self.profiler.written.difference(unread), given or self.arguments
         arguments = with_copies(given, written) if written else given
         if all(self.grid.global_size):
-            derived.run(self.grid, [*arguments, *(x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more)])
+            derived.run(self.grid, [*arguments, *[x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more]])
         return arguments
 
     def _totals(self, derived: Derived, table: Table, *more: Array, given: Sequence[Plain] = ()) -> Sequence[Any]:
-        self._run(derived, [filled := np.frombuffer(table.starts, np.uint8).copy(), *more], self.unread, given)
+        self._run(derived, [filled := table.starts.copy(), *more], self.unread, given)
         return table.read(filled)
 
     def take_tallies(self, originals: Sequence[Plain]) -> bool:
