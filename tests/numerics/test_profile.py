@@ -486,3 +486,57 @@ def test_an_integer_parameter_may_grow_between_profiles():
     k = kernel("x: lc.Array[lc.i16], out: lc.Array[lc.i64], gain: int", "out[i] = lc.i64(int(x[i]) * gain)")
     for gain in 3, 1 << 20, 1 << 40:
         assert k.profile(1, np.int16([-5]), np.zeros(1, np.int64), gain).lines[3].low == -5 * gain
+
+
+def extremes(report, *numbers):
+    return [(report.lines[n].low, report.lines[n].high) for n in numbers]
+
+
+def ends_of(*arrays):
+    return [(array.min(), array.max()) for array in arrays]
+
+
+def test_short_vectors_in_a_long_sum_count_only_where_they_are_loaded():
+    source = """kernel void k(global const char4 *x, global const int *y, global int *out, int n) {
+        int i = get_global_id(0), total = 0;
+        if (out[i]) for (int t = 0; t < n; t++) {
+            char4 a = x[i * n + t];
+            uchar4 b = as_uchar4(y[t]);
+            total += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+        }
+        out[i] = total;
+    }"""
+    generator, is_on = np.random.default_rng(2), np.arange(37) % 3 > 0
+    x, y = generator.integers(5, 90, (37, 11, 4), np.int8), generator.integers(9, 240, (11, 4), np.uint8)
+    x[~is_on] = [-128, 127, -128, 127]
+    report = lc.Program(source, target="interp").k.profile(37, x, y.view(np.int32), np.int32(is_on), 11)
+    assert extremes(report, 4, 5, 6) == ends_of(x[is_on], y, (np.int64(x[is_on]) * y).sum(2).cumsum(1))
+
+
+def test_sums_across_lanes_keep_the_extremes_of_each_step():
+    source = """int dot8(short8 a, short8 b) {
+        int8 p = convert_int8(a) * convert_int8(b);
+        int4 s = p.lo + p.hi;
+        return s.w + s.x + (s.z + s.y);
+    }
+    kernel void k(global const short8 *x, global int4 *out) {
+        short8 a = x[0], b = x[1], c = x[2], d = x[3];
+        *out = (int4)(dot8(a, b), dot8(a, c), dot8(a, d), dot8(b, c)) + dot8(c, d);
+    }"""
+    x = SHORTS[0, :32].reshape(4, 8) >> 2
+    report = lc.Program(source, target="interp").k.profile(1, x, np.zeros(4, np.int32))
+    products = np.int64(x[[0, 0, 0, 1, 2]]) * x[[1, 2, 3, 2, 3]]
+    sums = products.sum(1)
+    assert extremes(report, 2, 3, 4, 8) == ends_of(
+        products, products[:, :4] + products[:, 4:], sums, sums[:4] + sums[4]
+    )
+
+
+def test_a_pointer_in_a_struct_makes_addresses_and_not_results():
+    source = """typedef struct { global const short *row; int step; } View;
+    kernel void k(global const short *x, global int *out) {
+        View view = {x + get_global_id(0) * 2, 1};
+        out[get_global_id(0)] = view.row[view.step] * 3;
+    }"""
+    report = lc.Program(source, target="interp").k.profile(50, SHORTS[0], np.zeros(50, np.int32))
+    assert extremes(report, 4) == ends_of(3 * np.int64(SHORTS[0, 1::2])) and report.lines[3].high is None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TypeVar
 
-from ..ir import PURE, Op, Range, Type
+from ..ir import PURE, Construct, Op, Range, Type, walk
 from ..ir.numbers import divide
 
 Transfer = TypeVar("Transfer", bound=Callable[..., Range | None])
@@ -43,6 +43,14 @@ def infer(op: Op, operands: Sequence[Range]) -> Range:
         return type.clamp(low), type.clamp(high)
     wrapped = type.wrap(low)
     return (wrapped, wrapped + high - low) if wrapped + high - low <= type.max else type.range
+
+
+def with_ranges(function: Construct) -> Construct:
+    """Set the ranges in a function that a plain `Rewriter` has made, and return it."""
+    for op in walk(function.body):
+        if op.name in PURE and op.type.is_int:
+            op.range = infer(op, [arg.range for arg in op.args])
+    return function
 
 
 def cannot_wrap(op: Op, operands: Sequence[Range] | None = None) -> bool:

@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 from ...analysis import memory
+from ...analysis.ranges import with_ranges
 from ...ir import Construct, Kernel, Rewriter, walk
 from ..cells import promote_or_spill
 from ..inline import Assumptions, inline
+from ..packed_pointers import follow_pointers
 from ..resolve_buffers import resolve_buffers
+from ..split_buffers import split_buffers
 
 
 def flat(kernel: Kernel) -> Kernel:
@@ -15,7 +18,10 @@ def flat(kernel: Kernel) -> Kernel:
     Nothing is optimised, so every operation of the source is still there. The result can be compiled as any kernel is.
     """
     kernel = inline(kernel, Assumptions(), keep_watches=True, builds_collectives=False)
-    kernel = replace(kernel, function=promote_or_spill(kernel.function))
+    function = promote_or_spill(kernel.function)
+    # A pointer in a struct can only be followed while it names its buffer, which is about to become a number.
+    followed = (split := split_buffers(function)) and follow_pointers(with_ranges(split))
+    kernel = replace(kernel, function=followed or function)
     return resolve_buffers(kernel, {x for x in memory.buffers(kernel.function.body) if x.space != "constant"})
 
 

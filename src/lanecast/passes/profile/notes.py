@@ -81,10 +81,7 @@ class Notes:
     """
 
     def __init__(self, function: Construct) -> None:
-        self.ops = list(walk(function.body))
-        for op in self.ops:
-            if op.name in PURE and op.type.is_int:
-                op.range = ranges.infer(op, [arg.range for arg in op.args])
+        self.ops = list(walk(ranges.with_ranges(function).body))
         self.flows = flows_of(self.ops, _operands_of_pure)
         self.data = reached(self.flows, [op for op in self.ops if op.name == "load"])
         self.ignored = {op for op in uses.addressing(function.body) if op not in self.data and op.name != "const"}

@@ -8,7 +8,9 @@ from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ...analysis import ranges
 from ...ir import (
+    COMPARISONS,
     F64,
     I16,
     I32,
@@ -25,10 +27,11 @@ from ...ir import (
     const,
     walk,
 )
-from ...ir.tallies import SLOT_BYTES, Total
+from ...ir.tallies import SLOT_BYTES, Total, is_wide
 from ...passes.float_atomics import update_atomically
 from ...targets import Target
 from ..folds import as_parts, neutral, parts_type
+from ..prepare.lane_sums import pair_products
 
 _JOINS = {"count": ["add"], "squares": ["add"], "or": ["or"], "ends": ["min", "max"]}
 _MOST_FLAGS = I16.max
@@ -62,12 +65,23 @@ class _Parts(NamedTuple):
 def keep_tallies(function: Construct, parameters: list[Parameter], target: Target) -> Construct:
     """The function runs a slice."""
     tallies = [op for op in walk(function.body) if op.name == "tally"]
-    return _Keeper(tallies, target).around(function, parameters) if tallies else function
+    return _Keeper(tallies, target).around(pair_products(function), parameters) if tallies else function
 
 
 def _registers(b: Builder, value: Op, lanes: int) -> list[Op]:
     count = value.type.lanes
     return [b.shuffle([value], range(at, at + lanes)) for at in range(0, count, lanes)] if count > lanes else [value]
+
+
+def _unpacked(type: Type, total: Total) -> Type:
+    return total.type.vector(type.size // total.type.size) if total.is_packed else type
+
+
+def _flag_lane(mask: Op) -> Type:
+    """Return lanes as wide as the comparison behind a mask, so that it need not be packed to be counted."""
+    if mask.name not in COMPARISONS or (type := mask.args[0].type).bits <= I16.bits:
+        return I16
+    return I32 if type.is_float or is_wide(ranges.union(*map(ranges.afresh, mask.args))) else I16
 
 
 class _Keeper(Rewriter):
@@ -96,6 +110,7 @@ class _Keeper(Rewriter):
         if total.fold == "squares":
             is_paired = type.lane is I16 and type.lanes % 8 == 0
             type = U64.vector(type.lanes // 4) if is_paired else type.with_lane(F64)
+        type = _unpacked(type, total)
         return tuple([_Parts(total, join, self._in_a_register(type)) for join in _JOINS[total.fold]])
 
     def around(self, body: Construct, parameters: list[Parameter]) -> Construct:
@@ -166,9 +181,10 @@ class _Keeper(Rewriter):
             if op.attr.fold == "squares":
                 self._join(parts, self._squares(self.select(when, values, 0), parts.type))
             elif op.attr.fold == "count" and values.type.is_vector and values.constant == 1:
-                self._count(parts, self.select(when, const(values.type.with_lane(I16), -1), 0))
+                self._count(parts, self.select(when, const(values.type.with_lane(_flag_lane(op.args[1])), -1), 0))
             else:
-                self._join(parts, self.select(when, values, parts._replace(type=values.type).start))
+                start = parts._replace(type=_unpacked(values.type, op.attr)).start
+                self._join(parts, self.astype(self.select(when, values, self.astype(start, values.type)), start.type))
         return op
 
     def _count(self, parts: _Parts, flags: Op) -> None:
@@ -181,7 +197,7 @@ class _Keeper(Rewriter):
 
     def _add_flags(self, parts: _Parts, type: Type) -> None:
         flags, _ = self.flags.pop((parts, type))
-        self._join(parts, self.convert(self.neg(as_parts(self, "add", flags, parts.type.with_lane(I16))), I64))
+        self._join(parts, self.convert(self.neg(as_parts(self, "add", flags, parts.type.with_lane(type.lane))), I64))
 
     def _squares(self, values: Op, type: Type) -> Op:
         if type.lane is U64:

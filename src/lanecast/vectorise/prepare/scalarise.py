@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...ir import LANE_WISE, Construct, Op, Pointer, Rewriter, Type, const_lanes, int_type, pointers, walk
+from ...ir import LANE_WISE, U32, Construct, Op, Pointer, Rewriter, Type, const_lanes, int_type, pointers, walk
+from ...ir.tallies import fills_a_word, tally
 from ...passes.shuffles import regroup
 from ...passes.simplify import simplify
 
@@ -28,6 +29,9 @@ class _Scalariser(Rewriter):
         ops = list(walk(function.body))
         used = {arg for op in ops for arg in op.args[: 2 if op.name == "store" else None]}
         self.words = {op for op in ops if op.name == "load" and op.type.size in (2, 4) and op not in used}
+        # The lanes of a tally may come in any order, so it takes them as they lie in memory.
+        self.tallied = {op.args[0] for op in ops if fills_a_word(op)}
+        self.packed: dict[Op, Op] = {}
 
     def components(self, old: Op) -> list[Op]:
         if not old.type.is_vector:
@@ -64,6 +68,8 @@ class _Scalariser(Rewriter):
             self.map[op] = self.emit("load", int_type(8 * op.type.size, signed=False), self.values(op.args), op.attr)
         elif op.name == "store" and op.args[2] in self.words:
             self.emit("store", op.type, tuple(map(self.value, op.args)), op.attr)
+        elif fills_a_word(op) and op.args[0] in self.packed:
+            tally(self, op.attr._replace(is_packed=True), self.packed[op.args[0]])
         elif op.name == "tally":
             for args in zip(*map(self.components, op.args), strict=True):
                 self.emit("tally", op.type, args, op.attr)
@@ -74,6 +80,8 @@ class _Scalariser(Rewriter):
             self.define(op, self._split(op))
         for view in self.views.get(op, ()):
             self.define(view, self._load(op, view.type))
+        for vector in self.tallied.intersection([op, *self.views.get(op, ())]) if op.name == "load" else ():
+            self.packed[vector] = self.load(U32, *self._address(op, 0, U32), op.attr)
 
     def _address(self, access: Op, lane: int, type: Type) -> Pointer:
         return pointers.advance(self, Pointer(*self.values(access.args[:2])), lane, type.size)

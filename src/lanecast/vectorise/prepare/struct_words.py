@@ -30,7 +30,9 @@ def _words(region: Region) -> list[Word]:
     """A record is the unchecked loads, or stores, that differ by constants and have nothing else between them."""
     records: dict[object, dict[Op, int]] = {}
     phase, last = 0, ""
-    for op in region:
+    # A profile loads some short vectors again as words, which should not make their lanes into fields.
+    no_fields = {op.args[0] for op in region if op.name == "tally" and op.attr.is_packed}
+    for op in (op for op in region if op not in no_fields):
         if op.name not in PURE:
             phase += op.name != last or op.name not in ("load", "store")
             last = op.name

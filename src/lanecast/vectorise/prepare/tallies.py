@@ -1,21 +1,21 @@
 """Leaves fewer of a profile's tallies in the body of a run."""
 
-from collections import defaultdict
 from itertools import takewhile
 
 from ...analysis import loops, ranges
-from ...ir import Builder, Construct, Op, Region, Rewriter, Type, const, walk
-from ...ir.tallies import narrowest, tally
+from ...ir import I32, Builder, Construct, Op, Region, Rewriter, Type, const, walk
+from ...ir.tallies import families, is_wide, narrowest, tally
 from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import without
 from ...passes.numbering import Numbering
 from ...passes.patterns import RuleSet
 from ...passes.simplify import simplify
 from .counted_loops import defined_in, fixed_in
+from .lane_sums import sum_lanes_together
 from .trim import Extent
 
 _FEWEST_MERGED = 4
-rule = _WRAPS = RuleSet(ALGEBRA)
+rule = _TESTS = RuleSet(ALGEBRA)
 
 
 @rule("lt(and_(xor(total := add(x, y), x), xor(total, y)), 0)", "lt(and_(xor(total := sub(x, y), x), xor(x, y)), 0)")
@@ -27,6 +27,21 @@ def sum_that_fits(_s: Numbering, op: Op, total: Op, x: Op, y: Op) -> Op | None:
 @rule("lt(total := add(x, y), x)")
 def sum_that_only_grows(_s: Numbering, op: Op, total: Op, x: Op, y: Op) -> Op | None:
     return const(op.type, 0) if y.range[0] >= 0 and ranges.cannot_wrap(total, [x.range, y.range]) else None
+
+
+@rule("and_(le(x, high), beyond := lt(x, low))", "and_(le(low, x), beyond := lt(high, x))")
+def arm_of_a_clamp(_s: Numbering, _op: Op, x: Op, low: Op, high: Op, beyond: Op) -> Op | None:
+    """A value that is beyond one limit is within the other."""
+    return beyond if x.type.is_int and low.range[1] <= high.range[0] else None
+
+
+@rule("ne(x, min(max(x, low), high))")
+def outside_limits(s: Numbering, _op: Op, x: Op, low: Op, high: Op) -> Op | None:
+    """One comparison will do, once `low` is moved to the type's least value. That would keep lanes from narrowing."""
+    if x.type.lane is not I32 or low.constant is None or high.constant is None or not is_wide(x.range):
+        return None
+    shift = I32.min - low.constant
+    return s.lt(high.constant + shift, s.add(x, I32.wrap(shift))) if low.constant <= high.constant else None
 
 
 def hoist_tallies(b: Builder, body: Construct, extent: Extent) -> Construct:
@@ -57,7 +72,7 @@ def merge_tallies(body: Construct) -> Construct:
     """Tally only the least and the greatest of many integers. Those of a sum that only grows are then its two ends."""
     if not any(op.name == "tally" for op in walk(body.body)):
         return body
-    return simplify(_Merger().run(body), _WRAPS, restructure=False)
+    return simplify(_Merger().run(ranges.with_ranges(sum_lanes_together(body))), _TESTS, restructure=False)
 
 
 def _type_kept(op: Op) -> Type:
@@ -72,14 +87,8 @@ class _Merger(Rewriter):
         self.ends: dict[Op, tuple[Op, Op]] = {}  # By the last of each family.
 
     def copy_region(self, region: Region) -> None:
-        """A family has no construct between its members, as that could jump past some."""
-        found, stretch = defaultdict[object, list[Op]](list), 0
-        for op in region:
-            stretch += isinstance(op, Construct)
-            if op.name == "tally" and op.attr.fold == "ends" and op.args[0].type.is_int:
-                value, when = op.args
-                found[stretch, op.attr, _type_kept(op), value.type, when.constant or when].append(op)
-        self.families |= {op: family for family in found.values() if len(family) >= _FEWEST_MERGED for op in family}
+        long = (family for family in families(region, _type_kept) if len(family) >= _FEWEST_MERGED)
+        self.families |= {op: family for family in long for op in family}
         super().copy_region(region)
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
