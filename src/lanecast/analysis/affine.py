@@ -22,7 +22,7 @@ _MOST_FACTORS = 3
 _MOST_SUPPOSITIONS = 4
 _PLENTY = LARGEST >> 1
 # To guess which side of a comparison is the usual one: an index past a small border, and short of any size.
-_TYPICAL_INDEX, _TYPICAL_SIZE = 100, 10_000
+TYPICAL_INDEX, _TYPICAL_SIZE = 100, 10_000
 
 
 class NotAffine(Exception):
@@ -48,8 +48,8 @@ class Affine:
     Each of the `bounds` is assumed to be at least zero. A fixed bool may be a term of one, as 0 or 1.
     """
 
-    def __init__(self, index: Op, changing: Container[Op]) -> None:
-        self.index, self.changing = index, changing
+    def __init__(self, index: Op, changing: Container[Op], typical_index: int = TYPICAL_INDEX) -> None:
+        self.index, self.changing, self.typical_index = index, changing, typical_index
         self.counters: dict[Op, tuple[Linear, Linear]] = {}
         self.floors: dict[Op, tuple[Linear, int]] = {}
         self.products: dict[Op, tuple[Op, ...]] = {}
@@ -150,7 +150,7 @@ class Affine:
         slope = form.terms.get(self.index, 0)
         # In `x < width - radius` the sizes must not cancel: the one that opposes the index is the large one.
         opposes = any(factor * slope < 0 for factor in weights.values())
-        return form.constant + slope * _TYPICAL_INDEX - slope * _TYPICAL_SIZE * opposes
+        return form.constant + slope * self.typical_index - slope * _TYPICAL_SIZE * opposes
 
     def at_least_zero(self, form: Linear) -> None:
         form = self._lower_bound(form)

@@ -51,6 +51,7 @@ EFFECTS = {
     "collective": "any; attr is a `builtins.collectives.Collective`. Inlining or the vectoriser builds it",
     "fence": "none: orders this work-item's accesses as others see them; attr may be VOLATILE",
     "require": "condition, detail, extent, and the work-item's three ids once they are explicit; attr is a Check",
+    "miss": "i64: tells the host that so many work-items ran one at a time, as their row had no interior",
     "poll": "none: lets the host stop a long launch",
     "mark": "none: what follows came from the source that attr numbers, for `explain`",
     "intrinsic": "any; attr is an Intrinsic",

@@ -22,6 +22,7 @@ SCRATCH_ALIGNMENT = 128
 # On a microcontroller they must start as zero, since its code stores only the bytes that may not be.
 FAULT_WORDS = 6
 POLL_WORD = 6
+MISSED_WORD = 1  # Code that does not fault may add to it. See the operation `miss`.
 # Code that declines has done nothing, and other code must take the slice.
 DONE, FAULTED, STOPPED, DECLINED = range(4)
 

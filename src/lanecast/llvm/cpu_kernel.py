@@ -380,6 +380,11 @@ class _CpuWriter(FunctionWriter):
         self.line(f"store {new}, {self.address(op)}, align 1")
         return old
 
+    def write_miss(self, op: Op) -> None:
+        place = self.offset("ptr %status", 8 * abi.MISSED_WORD)
+        total = self.binary("add", self.make(I64, f"load i64, {place}, align 8"), self.value(op.args[0]))
+        self.line(f"store {total}, {place}, align 8")
+
     def write_poll(self, _op: Op) -> None:
         stop, go_on, self.has_polled = self.fresh("stop"), self.fresh("go_on"), True
         answer = self.named(f"call {_poll_function(self.target, self.symbol)} cold")

@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     is_long: tuple[bool, bool] = (True, True)
     is_one_row: bool = False
     is_small: bool = False  # Such a launch takes far less time than a second form of its code would to compile.
+    lacks_interior: bool = False  # A launch found none in most of its rows, so plans must do without.
 
     @staticmethod
     def of(sizes: tuple[int, int, int]) -> "Shape":

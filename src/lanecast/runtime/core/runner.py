@@ -33,6 +33,7 @@ class Runner(ABC):
         self.binder = Binder(definition.signature)
         self.variants: dict[Assumptions, Compiled] = {}
         self.written: set[int] = set()
+        self.lacking_interior: set[Assumptions] = set()  # Those of the variants whose rows were seen to have none.
         self.declared = [index for index, p in enumerate(definition.signature.parameters) if not p.is_companion]
 
     @abstractmethod
@@ -141,6 +142,8 @@ class Runner(ABC):
         while True:
             written = set(self.written)
             assumptions = assumptions._replace(disjoint=not overlaps(arguments, written))
+            if assumptions in self.lacking_interior:
+                assumptions = assumptions._replace(shape=assumptions.shape._replace(lacks_interior=True))
             compiled = self._variant(assumptions)
             if written == self.written:
                 self.binder.check_writable(arguments, written)

@@ -246,6 +246,7 @@ class _Setup:
         return launch
 
     def _compile_and_run(self, *arguments: Plain) -> None:
+        self.runner.lacking_interior.update(key for key, (code, _) in list(self.codes.items()) if code.lacks_interior)
         assumptions, compiled = self.runner.specialise(self.grid, arguments)
         code, promised = Code.allocate()[0], self.runner.describe(assumptions.promises)
         self._fill(code, self.runner.load(assumptions, compiled), compiled)

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from ...analysis import ranges
-from ...ir import BOOL, I32, I64, U8, Builder, Construct, Op, Rewriter, Variable, const, walk
+from ...ir import BOOL, I32, I64, U8, VOID, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
 from ...ir.tallies import is_sum
 from ...lazy import cached_property
@@ -120,6 +120,17 @@ class _Emitter:
         has_limit = run.is_loop and not self.planner.target.is_microcontroller
         return b.and_(run.forms_hold, b.le(run.stop, most)) if has_limit else run.forms_hold
 
+    @property
+    def _reports_misses(self) -> bool:
+        has_vectors = self.plan.lanes > 1 or self.plan.inner_loops
+        return self.planner.reports_misses and self.run.is_row and self.plan.interior and has_vectors
+
+    def _report_miss(self) -> None:
+        """The bounds of an interior err on the safe side, and may leave none. Too short a row does not count."""
+        if self._reports_misses:
+            b, length = self.b, self.b.sub(self.run.stop, self.run.start)
+            b.emit("miss", VOID, (b.select(b.lt(length, 2 * self.plan.lanes), 0, b.mul(length, self.plan.work_items)),))
+
     def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:
         """Where only a fault or an odd launch can spoil a run, one test decides for all of it."""
         b, run = self.b, self.run
@@ -128,6 +139,7 @@ class _Emitter:
         with b.block() as done:
             with b.block() as b.map[self.way_out]:
                 with b.when(b.not_(is_usual), cold=True):
+                    self._report_miss()
                     b.exit(b.map[self.way_out])
                 fast()
                 b.exit(done)
@@ -163,6 +175,8 @@ class _Emitter:
             b.set(run.tile.low, low)
             b.map[self.way_out] = b.label
             return b.set(self.position, fast(low, high))
+        with b.when(b.not_(is_worth_it), cold=True) if self._reports_misses else nullcontext():
+            self._report_miss()
         if self._is_short_and_plain(period):
             with b.block() as b.map[self.way_out], b.when(b.and_(is_worth_it, b.eq(low, run.start))):
                 b.set(self.position, fast(run.start, high))

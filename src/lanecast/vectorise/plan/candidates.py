@@ -41,11 +41,13 @@ _NO_GAIN = Gain()
 
 
 class Candidates:
-    """With `lists_all`, no plan is left out for being unlikely to win."""
+    """With `lists_all`, no plan is left out for being unlikely to win. Unless it `has_interior`, none relies on one."""
 
-    def __init__(self, run: Run, target: Target, lists_all: bool = False, lanes: int | None = None) -> None:
+    def __init__(
+        self, run: Run, target: Target, lists_all: bool = False, lanes: int | None = None, has_interior: bool = True
+    ) -> None:
         self.run, self.target, self.prices = run, target, target.prices
-        self.lists_all, self.forced_lanes = lists_all, lanes
+        self.lists_all, self.forced_lanes, self.has_interior = lists_all, lanes, has_interior
         self.plan = Plan(run.along, joins=run.joins, rows=run.rows, cuts=bool(run.divisions))
         self.refusals: list[str] = []
         # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
@@ -98,7 +100,8 @@ class Candidates:
             self.refusals.append(f"no vectors{where}: {reason}")
         elif max(self.run.lengths) > 1 or self.forced_lanes:
             found += self._vector_offers()
-        if self.lists_all or self.forced_lanes == 1 or min(self._to_beat, found[0].price.total) > self.one_index / 3:
+        may_be_scalar = self.forced_lanes == 1 or min(self._to_beat, found[0].price.total) > self.one_index / 3
+        if self.has_interior and (self.lists_all or may_be_scalar):
             found += self._scalar_offers()
         return found
 
@@ -170,6 +173,8 @@ class Candidates:
             yield self.scalar_offer(plan, self.form(plan), profile.cycles(1), profile.size(1))
 
     def _vector_offers(self) -> list[Offer]:
+        if not self.has_interior:
+            return list(self._in_form(self.plan))
         found = list(self._in_elements())
         if found and not self.lists_all:
             return found  # Taking the vectors apart could only add shuffles to this.

@@ -128,3 +128,7 @@ class Wishes(NamedTuple):
     lanes: int | None = None
     seed: int | None = None
     lists_all: bool = False
+
+    @property
+    def overrules(self) -> bool:
+        return bool(self.plans or self.lanes) or self.seed is not None

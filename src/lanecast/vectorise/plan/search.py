@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ...diagnostics import Span
 from ...ir import I64, Op, const, walk
 from ...targets import Target
+from ...targets.hosts import HOSTS
 from ..prepare.inner_loops import InnerLoop
 from ..prepare.runs import Run, WorkItem
 from ..prepare.trim import Extent
@@ -57,8 +58,11 @@ def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] =
 
 
 class Planner:
-    def __init__(self, target: Target, wishes: Wishes, is_small: bool = False) -> None:
-        self.target, self.wishes = target, wishes
+    def __init__(self, target: Target, wishes: Wishes, is_small: bool = False, lacks_interior: bool = False) -> None:
+        self.target, self.wishes, self.lacks_interior = target, wishes, lacks_interior
+        # Only this machine's launcher listens, and only a plan that the prices chose can be chosen again.
+        is_host = target.triple.partition("-")[0] in HOSTS
+        self.reports_misses = is_host and not (is_small or lacks_interior or wishes.overrules)
         # Tiles and nests have a second plan beside them, for what they leave.
         self.allows_two_bodies = not is_small or bool(wishes.plans) or wishes.seed is not None
         self.lists_all = wishes.lists_all or bool(wishes.plans) or wishes.seed is not None
@@ -90,8 +94,9 @@ class Planner:
             return self.decide([choice for choice in self._rows_alone if choice.offer.plan.along == along])
 
     def _choices(self, run: Run) -> list[Choice]:
-        candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes)
-        along_loops = list(self._along_loops(candidates))
+        has_interior = not (self.lacks_interior and run.is_row)
+        candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes, has_interior)
+        along_loops = list(self._along_loops(candidates)) if has_interior else []
         to_beat = min((choice.offer.price.total for choice in along_loops), default=math.inf)
         found = [*(Choice(offer, candidates) for offer in candidates.offers(to_beat)), *along_loops]
         return [x._replace(offer=candidates.with_start(x.offer)) for x in found] if run.divisions else found

@@ -7,7 +7,7 @@ Each of these is an inequality in the index, so they are all solved once, before
 from collections.abc import Sequence
 
 from ...analysis import loops, memory, uses
-from ...analysis.affine import LARGEST, Affine, NotAffine, is_offset
+from ...analysis.affine import LARGEST, TYPICAL_INDEX, Affine, NotAffine, is_offset
 from ...analysis.likely import likely_form
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, COLD, I64, PURE, Construct, Op, Region, Rewriter, const, walk
@@ -24,13 +24,20 @@ class Interior:
     whether the access must still be checked. `replaced` has other values that are simpler in the interior.
 
     The run of a group has the `origins` of that group in the range. Only tests that depend on them are decided, since
-    a test of the local id alone would fail in every group.
+    a test of the local id alone would fail in every group. If the run is a row of some known `row_length`, its middle
+    is taken to be in the interior.
     """
 
     affine_kind = Affine
 
     def __init__(
-        self, body: Construct, index: Op, branches: bool, region: Region | None = None, origins: Sequence[Op] = ()
+        self,
+        body: Construct,
+        index: Op,
+        branches: bool,
+        region: Region | None = None,
+        origins: Sequence[Op] = (),
+        row_length: int = 0,
     ) -> None:
         self.body, self.branches, self.is_loop, self.origins = body, branches, region is not None, origins
         self.deserves_another_look = False  # More may be affine once the body is as it is in the interior.
@@ -44,7 +51,7 @@ class Interior:
             self._has_switches |= op.name == "if" and op.args[0] not in self.changing
             if op.name == "require":
                 required.update(_comparisons(_sufficient(op)))
-        self.affine = self.affine_kind(index, self.changing)
+        self.affine = self.affine_kind(index, self.changing, min(row_length // 2 or TYPICAL_INDEX, TYPICAL_INDEX))
         self.affine.required = required
         self.replaced: dict[Op, Linear] = {}
         self.offsets: dict[Op, tuple[Linear, bool]] = {}
@@ -196,6 +203,9 @@ class Interior:
         if not affine.floors.keys().isdisjoint([*first.terms, *end.terms]):
             raise NotAffine
         last = end.shifted(counter.inclusive - 1)
+        span = last.plus(first, -1)
+        if not any(factor % counter.step for factor in span.terms.values()):
+            last = last.shifted(-(span.constant % counter.step))  # The steps stop short of the bound.
         if bound.range[1] + counter.inclusive - 1 + counter.step > param.type.max:
             affine.at_least_zero(last.times(-1).shifted(min(param.type.max, LARGEST) - counter.step))
         affine.counters[param] = first, last

@@ -133,7 +133,8 @@ class Run:
 
     def _in_interior(self, body: Construct, branches: bool) -> Form:
         if (body, branches) not in self._forms:
-            interior = Interior(body, body.params[0], branches, origins=self.origins)
+            row_length = min(self.lengths) * self.is_row
+            interior = Interior(body, body.params[0], branches, origins=self.origins, row_length=row_length)
             form = Form(simplify(Specialiser(interior).run(body), unroll=False), (interior,))
             if interior.deserves_another_look:
                 usual = self._in_interior(form.body, branches)

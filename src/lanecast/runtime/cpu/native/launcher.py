@@ -112,6 +112,7 @@ class Code(Record):
     threads_worth_using: int
     promises: int
     promise_count: int
+    lacks_interior: int  # Set if most rows of a launch had none. Python then makes other code for the next.
 
 
 class Promised(Record):
@@ -297,7 +298,9 @@ def choose_code(setup: Setup, block: int) -> int:
     return code
 
 
-def keeps_promises(code: Code, block: int) -> int:
+def serves(code: Code, block: int) -> int:
+    if code.lacks_interior:
+        return 0
     for index in range(code.promise_count):
         promised = Promised.at(code.promises, index)
         above = (peek(block + 8 * promised.word) - promised.low) & promised.mask
@@ -358,6 +361,8 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     if job.state == NO_MEMORY:
         return PyErr_NoMemory()
     if job.state != FAULT:
+        if job.missed > job.count // 2:
+            code.lacks_interior = 1
         known = Known.at(setup.known)
         Py_IncRef(known.none)
         return known.none
@@ -404,7 +409,7 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     result = 0
     if is_usual:
         code = choose_code(setup, block)
-    if code and not keeps_promises(Code.at(code), block):
+    if code and not serves(Code.at(code), block):
         code = 0
     if code and mark_outputs(Known.at(setup.known), setup.slots, setup.slot_count, arguments):
         result = start(bound, setup, Code.at(code), block)

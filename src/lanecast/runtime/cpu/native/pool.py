@@ -5,7 +5,7 @@ Each thread starts on its own share of the range, which keeps data in its cache 
 takes chunks from the others' shares.
 """
 
-from ....llvm.abi import FAULT_WORDS, FAULTED, SCRATCH_ALIGNMENT
+from ....llvm.abi import FAULT_WORDS, FAULTED, MISSED_WORD, SCRATCH_ALIGNMENT
 from .c_api import (
     PyErr_CheckSignals,
     PyEval_RestoreThread,
@@ -83,6 +83,7 @@ class Job(Record):
     fault: int
     python_thread: int
     last_signals: int
+    missed: int  # The work-items whose rows had no interior.
 
 
 class Status(Record):
@@ -123,6 +124,8 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
     status.poll = address(poll)
     status.job = address(job)
     status.is_caller = 1 - min(index, 1)
+    missed = address(status) + 8 * MISSED_WORD
+    poke(missed, 0)
     for turn in range(job.threads):
         owner = (index + turn) % job.threads
         end = min((owner + 1) * job.share, job.count)
@@ -135,6 +138,8 @@ def run_chunks(job: Job, index: int, scratch: int) -> None:
                 memcpy(job.fault, address(status), 8 * FAULT_WORDS)
             if job.chunk == job.largest_chunk:
                 poll(status)
+    if peek(missed):
+        atomic_add(address(job.missed), peek(missed))
 
 
 def enter_exact_floats(pool: Pool, saved: int) -> None:
@@ -249,6 +254,7 @@ def run(job: Job, threads_worth_using: int) -> None:
     pool = Pool.at(job.pool)
     job.state = RUNNING
     job.last_signals = -1
+    job.missed = 0
     if min(threads_worth_using, pool.threads) > 1 and compare_and_swap(address(pool.is_taken), 0, 1):
         start_workers(pool)
         job.python_thread = PyEval_SaveThread()
