@@ -267,7 +267,7 @@ class Machine:
     def _number_tables(self, _op: Op, *_tables: Lanes) -> None:
         """The launch has done it."""
 
-    def _miss(self, _op: Op) -> None:
+    def _miss(self, _op: Op, *_operands: Lanes) -> None:
         """Only the choice of a plan depends on it."""
 
     def _poll(self, _op: Op) -> None:
