@@ -44,7 +44,7 @@ def gpu_microseconds(launch):
 
     stream, graph, times = torch.cuda.Stream(), torch.cuda.CUDAGraph(), []
     torch.cuda.synchronize()
-    with torch.cuda.stream(stream), cupy.cuda.ExternalStream(stream.cuda_stream):
+    with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
         launch()
         with torch.cuda.graph(graph, stream=stream):
             for _ in range(LAUNCHES):
@@ -109,9 +109,10 @@ def beside_the_memory_and_pytorch(names, target):
     import peers_torch
     import torch
 
-    source, copy = (torch.empty(1 << 30, dtype=torch.uint8, device="cuda") for _ in range(2))
-    rate = 2 * source.nbytes / gpu_microseconds(lambda: copy.copy_(source))
-    print(f"\nA copy moves {rate / 1e6:.2f} TB/s.\n")
+    source, copy = (torch.zeros(1 << 28, device="cuda") for _ in range(2))
+    # In a graph, `copy_` goes to a copy engine, which is a fifth slower than a kernel.
+    rate = 2 * source.nbytes / gpu_microseconds(lambda: torch.neg(source, out=copy))
+    print(f"\nA negation moves {rate / 1e6:.2f} TB/s.\n")
     print("| Workload | lanecast | torch.compile | Share of the memory's bandwidth |\n| --- | --: | --: | --: |")
     for name in (name for name in names if name in HUGE):
         (size, aim), peer = HUGE[name], torch.compile(getattr(peers_torch, name), dynamic=False)

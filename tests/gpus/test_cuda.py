@@ -154,14 +154,14 @@ def test_a_tensor_with_a_gradient_is_refused():
 
 
 @needs_gpu
-def test_work_on_another_stream_comes_first():
+def test_work_on_the_librarys_current_stream_comes_first():
     cupy = pytest.importorskip("cupy")
     k, x, y = kernel(SCALE), cupy.zeros(1 << 26, np.int32), np.zeros(4, np.int32)
     k[4](x, y, 1)
     with cupy.cuda.Stream(non_blocking=True):
         for _ in range(200):
             x += 1
-    k[4](x, y, 1)
+        k[4](x, y, 1)
     assert y.tolist() == [200] * 4
 
 

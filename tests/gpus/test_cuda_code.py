@@ -146,6 +146,28 @@ def test_packed_instructions_from_a_target_file_are_taken_apart(tmp_path):
     assemble(text, "sm_90", tmp_path)
 
 
+@pytest.mark.parametrize("space", ["global", "local"])
+def test_a_store_just_below_its_base_leaves_the_others_in_order(space, tmp_path):
+    """Told of the offset -1, ptxas lets the last store pass the first, which waits for a load."""
+    source = f"""kernel void k(global const int *x, global int *y, long n) {{
+        local int shared[128];
+        int me = get_global_id(0);
+        {space} int *p = {"y" if space == "global" else "shared"} + 4 * me + n;
+        if (me & 1) p[2] = x[me];
+        if (me & 2) (({space} char *)p)[-1] = 1;
+        if (me & 4) p[-1] = 2;
+        if (me & 8) p[2] = 3;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        y[4 * me + 3] = p[2];
+    }}"""
+    k, me, y = lc.Program(source, target=GPU).k, np.arange(32, dtype=np.int32), np.zeros(128, np.int32)
+    k[32](me + 100, y, 1, local_size=32)
+    assert y[3::4].tolist() == np.select([me & 8 > 0, me & 1 > 0], [3, me + 100]).tolist()
+    listing = k.for_launch(32, me, y, 1, local_size=32).asm()
+    assert re.search(rf"st\.{space.replace('local', 'shared')}\.b8 \[%place\]", listing)
+    assemble(listing, GPU, tmp_path)
+
+
 # An index that wraps
 
 INDICES = {

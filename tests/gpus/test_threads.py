@@ -191,6 +191,19 @@ def test_a_team_shares_each_kind_of_total_and_stores_once(tmp_path):
     assert "ds_bpermute" in k.on("gfx900").asm() and plan_of(k.on("gfx600")).threads == 1
 
 
+@pytest.mark.parametrize("local_size", [1, 3, 6])
+@pytest.mark.parametrize("n", [35, 600])
+def test_a_local_id_that_nothing_uses_does_not_shape_the_blocks(local_size, n):
+    source = """kernel void k(global const int *x, global int *y, int n) {
+        int row = get_global_id(0), unused = get_local_id(0), total = 0;
+        for (int i = 0; i < n; i++) total += x[row * n + i];
+        y[row] = total;
+    }"""
+    x, y = random((6, n), np.int16).astype(np.int32), np.zeros(6, np.int32)
+    kernel(source)[6](x, y, n, local_size=local_size)
+    assert y.tolist() == x.sum(1).tolist()
+
+
 def test_whole_sub_groups_are_parts_of_a_warp(tmp_path):
     source = """__attribute__((reqd_work_group_size(64, 1, 1))) kernel void k(global long *y) {
         long v = y[get_global_id(0)];

@@ -78,10 +78,9 @@ def test_barriers_order_the_output_of_a_group(target, capsys):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_output_before_a_fault_is_kept(target, capsys):
+    source = 'kernel void k(global int *x) { printf("before"); x[x[0]] = 0; printf("after"); }'
     with pytest.raises(lc.BoundsError):
-        lc.Program('kernel void k(global int *x) { printf("before"); x[1] = 0; printf("after"); }', target=target).k[1](
-            np.zeros(1, np.int32)
-        )
+        lc.Program(source, target=target).k[1](np.ones(1, np.int32))
     assert capsys.readouterr().out == "before"
 
 

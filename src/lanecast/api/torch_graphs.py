@@ -6,6 +6,7 @@ Those tell it what a launch writes, so that it keeps the order of reads and writ
 """
 
 import ast
+import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -22,8 +23,7 @@ _READ, _WRITTEN, _INTEGER, _FLOAT = "read", "written", "integer", "float"
 
 def launcher(kernel: Any, range_: Any) -> Callable[..., None]:
     """Asking for an id makes PyTorch trace again if it meets another kernel."""
-    _registered(kernel)
-    return partial(_launch, id(kernel), range_)
+    return partial(_launch, _registered(id(kernel)), range_)
 
 
 def _launch(number: int, range_: Any, /, *arguments: Any, **keywords: Any) -> None:
@@ -33,8 +33,7 @@ def _launch(number: int, range_: Any, /, *arguments: Any, **keywords: Any) -> No
 
 
 def applied(operation: Any, operands: Sequence[Any], out: Any) -> Any:
-    _registered(operation)
-    return _apply_in_graph(id(operation), list(operands), out, {})
+    return _apply_in_graph(_registered(id(operation)), list(operands), out, {})
 
 
 def applied_with_constants(find: Callable[..., Any], key: tuple[Any, ...], operands: Sequence[Any], out: Any) -> Any:
@@ -42,8 +41,7 @@ def applied_with_constants(find: Callable[..., Any], key: tuple[Any, ...], opera
 
 
 def applied_with_keywords(function: Any, names: tuple[str, ...], operands: Sequence[Any], out: Any) -> Any:
-    _registered(function)
-    return applied_with_constants(_operation_with_keywords, (id(function), names), operands, out)
+    return applied_with_constants(_operation_with_keywords, (_registered(id(function)), names), operands, out)
 
 
 def _operation_with_keywords(number: int, names: tuple[str, ...]) -> Any:
@@ -60,8 +58,7 @@ def reduced(
     keepdims: bool,
     out: Any,
 ) -> Any:
-    _registered(function)
-    number = _registered_by_key(_reduction, (id(function), name, names, dtype))
+    number = _registered_by_key(_reduction, (_registered(id(function)), name, names, dtype))
     return _apply_in_graph(number, list(operands), out, {"axis": axis, "keepdims": keepdims})
 
 
@@ -70,14 +67,16 @@ def _reduction(number: int, name: str, names: tuple[str, ...], dtype: Any) -> An
 
 
 @torch.compiler.assume_constant_result
-def _registered(callee: Any) -> int:
-    _callees[id(callee)] = callee
-    return id(callee)
+def _registered(number: int) -> int:
+    """PyTorch 2.11 passes only constants here, so this takes the id of an object that the traced code still holds."""
+    _callees[number] = ctypes.cast(number, ctypes.py_object).value
+    return number
 
 
 @torch.compiler.assume_constant_result
 def _registered_by_key(find: Callable[..., Any], key: tuple[Any, ...]) -> int:
-    return int(_registered(find(*key)))
+    callee = find(*key)
+    return int(_registered(id(callee)))
 
 
 @torch.compiler.allow_in_graph

@@ -48,8 +48,8 @@ class Sample(NamedTuple):
         )
         if target.gpu:
             recipe = general._replace(assumptions=assumptions, alignment=self.alignment_on_a_gpu)
-            settler, by_groups = Settler(surveyed(definition, target, recipe)[0]), bool(assumptions.local_size)
-            findings = all(self.grid.global_size) and settler.findings(self.grid, self.values, by_groups, recipe.wishes)
+            settler = Settler(surveyed(definition, target, recipe)[0])
+            findings = all(self.grid.global_size) and settler.findings(self.grid, self.values, recipe.wishes)
             return recipe._replace(findings=findings) if isinstance(findings, Findings) else recipe
         takes_any_address = not self.is_aligned and not runs_natively(target, backend.this_cpu())
         return general._replace(assumptions=assumptions, alignment=1 if takes_any_address else general.alignment)

@@ -48,16 +48,16 @@ class Settler:
             self.ops.append(Op(name, parse_type(type), tuple([self.ops[arg] for arg in args]), how))
         self.inputs = sorted({step.attr[0] for step in survey.steps if step.name == "argument"})
 
-    def findings(self, grid: Grid, values: Sequence[Value], uses_groups: bool, wishes: Wishes) -> Findings | Fault:
+    def findings(self, grid: Grid, values: Sequence[Value], wishes: Wishes) -> Findings | Fault:
         """A launch whose plan is forced by `wishes` needs its strides known, however small it is."""
         search = _Search(self.ops, grid, values)
         verdicts = [(test, search.verdict(test)) for test in self.survey.tests]
         if fault := next((verdict for _, verdict in verdicts if isinstance(verdict, Fault)), None):
             return fault
         names = {test.name for test, _ in verdicts} - {test.name for test, passes in verdicts if not passes}
-        items = 0 if uses_groups else _class_of(grid.count("items"), ITEM_CLASSES)
+        items = 0 if self.survey.needs_groups else _class_of(grid.count("items"), ITEM_CLASSES)
         found, whole = Findings(tuple(sorted(names)), items=items, wide=1, tall=1), search.under(())
-        if uses_groups:
+        if self.survey.needs_groups:
             return found
         found = found._replace(trips=tuple([(name, _trips(whole, self.ops[step])) for step, name in self.survey.rows]))
         is_forced = wishes != Wishes()

@@ -177,7 +177,7 @@ class Cuda(Runner):
         if self._uses_groups and (math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads))):
             limits = f"{MOST_THREADS} work-items in a group, and {tuple(device.most_threads)} along the axes"
             raise ArgumentValueError(f"{name}: local_size is {block}, but this GPU allows {limits}")
-        findings = settler.findings(grid, values, self._uses_groups, recipe.wishes)
+        findings = settler.findings(grid, values, recipe.wishes)
         if isinstance(findings, Fault):
             raise findings.error(grid.work_dim)
         if (recipe := recipe._replace(assumptions=assumptions, findings=findings)) not in self.compiled:
@@ -190,7 +190,7 @@ class Cuda(Runner):
             message = f"needs {needed:,} bytes of local memory, but this GPU has {device.local_bytes:,}"
             raise ArgumentValueError(f"{name} {message}")
         tile = Tile(*compiled.tile) if compiled.tile else None
-        block = block if self._uses_groups else geometry.block_for(grid, tile)
+        block = block if settler.survey.needs_groups else geometry.block_for(grid, tile)
         launches = [
             ((*groups, *block), words) for groups, words in geometry.slices(grid, tile, block, device.most_groups)
         ]

@@ -15,6 +15,7 @@ from ...diagnostics import Span
 from ...ir import I64, PURE, Builder, Check, Construct, Kernel, Op, Region, Rewriter, Site, walk
 from ...passes.checks import require_inside
 from ...passes.wide_accesses import WIDEST_ACCESS
+from ..grid.ungroup import needs_groups
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 
 WIDEST_TILE, TALLEST_TILE = 16, 4
@@ -80,7 +81,8 @@ class Survey(NamedTuple):
     """`strides` has the steps that decide how addresses are aligned, each with its name and the most that helps.
 
     `rows` has the steps and names of the loops that walk a work-item's own row. `usual` names the checks that a
-    launch is expected to settle: those of the bounds that no data has a say in.
+    launch is expected to settle: those of the bounds that no data has a say in. If the kernel `needs_groups`, a
+    block of threads must be a group. It may need none though its source asks for local ids, if nothing uses them.
     """
 
     steps: list[Step]
@@ -88,6 +90,7 @@ class Survey(NamedTuple):
     strides: list[tuple[int, str, int]]
     rows: list[tuple[int, str]]
     usual: tuple[str, ...]
+    needs_groups: bool
 
     def plain(self) -> tuple[Any, ...]:
         return list(map(tuple, self.steps)), list(map(tuple, self.tests)), *self[2:]
@@ -104,7 +107,7 @@ def survey(kernel: Kernel) -> Survey:
     known = [test for test in surveyor.tests if test.site[0] in _USUALLY_SETTLED]
     unusual = {test.name for test in surveyor.tests if test.reads_data}
     usual = tuple(sorted({test.name for test in known} - unusual))
-    return Survey(surveyor.steps, surveyor.tests, found, surveyor.rows, usual)
+    return Survey(surveyor.steps, surveyor.tests, found, surveyor.rows, usual, needs_groups(kernel))
 
 
 def without_checks(function: Construct, names: Container[str]) -> Construct:
