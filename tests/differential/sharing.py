@@ -144,6 +144,7 @@ class Sharing(Statements):
 
     def tickets(self, _depth):
         """Who gets which number from a counter is open, but which numbers are given out is not."""
-        counter, marks = (self.argument("sum", UINT, "global", count=n, written=True).name for n in (1, 13))
+        counter = self.argument("sum", UINT, "global", count=1, written=True).name
+        marks = self.argument("sum", UINT, "global", count=13, written=True, stays_whole=True).name
         take = self.pick([f"inc({counter})", f"dec({counter})", f"add({counter}, {self.between(2, 9)})"])
         return statement(f"atomic_inc(&{marks}[atomic_{take} % 13]);")

@@ -74,6 +74,8 @@ class Statements(Formats):
         return self.pixel() if "plain" in self.features and self.chance(0.3) else self.output(0, depth)
 
     def cut(self, victim):
+        if victim.stays_whole:
+            return
         if victim.shape:
             victim.shape[-2] = max(victim.shape[-2] - 1, 1)
         victim.count = max(victim.count - self.pick([1, 1, 2, self.between(1, victim.count + 1)]), 0)

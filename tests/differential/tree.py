@@ -111,7 +111,7 @@ class Argument:
 
     `steps` are those of a slice on each axis. `image` holds the keywords of `lc.image`, and a sampler's `value`
     those of `lc.sampler`. `text` declares the parameter, where the rest does not say how. An `alias` is
-    another buffer's memory, from element `skip` on.
+    another buffer's memory, from element `skip` on. One that `stays_whole` is never cut short to make a fault.
     """
 
     name: str
@@ -127,6 +127,7 @@ class Argument:
     is_transposed: bool = False
     image: dict | None = None
     text: str = ""
+    stays_whole: bool = False
 
     def __str__(self):
         qualifier = "const " if self.space == "global" and not self.written else ""

@@ -117,6 +117,8 @@ class Instance:
     def leaf(self, name, type):
         rng, op = self.rng, Op("argument", type, (), name)
         kind = rng.choice(("whole", "whole", "part", "extended", "extended", "constant", "repeat", "strided"))
+        if name in ("low", "high") and rng.random() < 0.4:  # Limits are usually constants.
+            return self.constant(type)
         alike = [other for other in self.names.values() if other.type is type]
         if kind == "repeat" and alike:
             return rng.choice(alike)

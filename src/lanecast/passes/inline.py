@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     is_long: tuple[bool, bool] = (True, True)
     is_one_row: bool = False
     is_small: bool = False  # Such a launch takes far less time than a second form of its code would to compile.
+    counts_misses: bool = False  # The launcher is to hear of the rows that turn out to have no interior.
     lacks_interior: bool = False  # A launch found none in most of its rows, so plans must do without.
 
     @staticmethod

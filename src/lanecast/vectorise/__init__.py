@@ -52,7 +52,7 @@ class Planned(Kernel):
 
 def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> Planned:
     kernel = without_groups(kernel)
-    planner, by_groups = Planner(target, wishes, shape.is_small, shape.lacks_interior), needs_groups(kernel)
+    planner, by_groups = Planner(target, wishes, shape), needs_groups(kernel)
     function, axis = (over_groups(planner, kernel), 0) if by_groups else over_rows(planner, kernel, shape)
     function, histograms = keep_histograms(
         keep_tallies(function, kernel.parameters, target),

@@ -15,6 +15,7 @@ from ...lower.streams import ROW_CLASSES
 from ...passes.inline import SMALL_RANGE, Assumptions, Promise, Shape
 from ...pipeline import Recipe
 from ...targets import Target
+from ...targets.hosts import HOSTS
 from ...vectorise.grid.clearing import quick_to_clear
 from .arguments import Binder, Plain, overlaps
 from .compiled import Compiled, compile_kernel, steering, uses_groups
@@ -100,7 +101,10 @@ class Runner(ABC):
         """Return `row_at_least` and `shape` of the `Assumptions`."""
         at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
         is_known = is_large and not self._uses_groups
-        return at_least, Shape.of(self.usual_sizes(grid)) if is_known else Shape(is_small=not is_large)
+        shape = Shape.of(self.usual_sizes(grid)) if is_known else Shape(is_small=not is_large)
+        # Only this machine's launcher listens, and only a plan that the prices chose can be chosen again.
+        may_plan_again = is_large and not self.recipe.wishes.overrules and self.target.triple.partition("-")[0] in HOSTS
+        return at_least, shape._replace(counts_misses=may_plan_again)
 
     def usual_sizes(self, grid: Grid) -> tuple[int, int, int]:
         """Return the range as one thread is likely to see it."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ...diagnostics import Span
 from ...ir import I64, Op, const, walk
+from ...passes.inline import Shape
 from ...targets import Target
-from ...targets.hosts import HOSTS
 from ..prepare.inner_loops import InnerLoop
 from ..prepare.runs import Run, WorkItem
 from ..prepare.trim import Extent
@@ -58,13 +58,11 @@ def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] =
 
 
 class Planner:
-    def __init__(self, target: Target, wishes: Wishes, is_small: bool = False, lacks_interior: bool = False) -> None:
-        self.target, self.wishes, self.lacks_interior = target, wishes, lacks_interior
-        # Only this machine's launcher listens, and only a plan that the prices chose can be chosen again.
-        is_host = target.triple.partition("-")[0] in HOSTS
-        self.reports_misses = is_host and not (is_small or lacks_interior or wishes.overrules)
+    def __init__(self, target: Target, wishes: Wishes, shape: Shape) -> None:
+        self.target, self.wishes, self.lacks_interior = target, wishes, shape.lacks_interior
+        self.reports_misses = shape.counts_misses and not shape.lacks_interior
         # Tiles and nests have a second plan beside them, for what they leave.
-        self.allows_two_bodies = not is_small or bool(wishes.plans) or wishes.seed is not None
+        self.allows_two_bodies = not shape.is_small or bool(wishes.plans) or wishes.seed is not None
         self.lists_all = wishes.lists_all or bool(wishes.plans) or wishes.seed is not None
         self.decisions: list[Decision] = []
         self.remarks: list[tuple[Span, str]] = []

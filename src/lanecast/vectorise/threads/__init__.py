@@ -19,6 +19,7 @@ from ...diagnostics import Span
 from ...ir import Construct, Kernel, Op, walk
 from ...ir.nodes import Tile
 from ...lazy import cached_property
+from ...passes.inline import Shape
 from ...passes.promote import promote_variables
 from ...passes.wide_accesses import WIDEST_ACCESS, merge_accesses
 from ...passes.zero_memory import zero_memory
@@ -47,7 +48,7 @@ def over_threads(kernel: Kernel, target: Target, findings: Findings, wishes: Wis
     """The address of every buffer is a multiple of `alignment`."""
     settled = survey(kernel).usual if findings.settled is None else findings.settled
     kernel = zero_memory(replace(kernel, function=without_checks(kernel.function, set(settled))))
-    plans, planner = _Plans(kernel, target, findings, alignment), Planner(target, wishes)
+    plans, planner = _Plans(kernel, target, findings, alignment), Planner(target, wishes, Shape())
     if wishes.seed is not None:
         legal, widest = plans.legal(with_any_rows=True), wishes.lanes or WIDEST_TILE
         priced = [planner.wished([plan for plan in legal if plan.lanes <= widest and plan.rows <= findings.tall])]
