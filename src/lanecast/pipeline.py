@@ -74,7 +74,7 @@ def stages(kernel: Kernel, target: Target, recipe: Recipe) -> Iterator[tuple[str
     yield "select", (kernel := replace(kernel, function=lower.select(kernel.function, target)))
     kernel = replace(kernel, function=lower.legalise(kernel.function, target))
     if recipe.assumptions.row_at_least:
-        mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target.cache_bytes)
+        mark_streams(scalar, kernel, recipe.assumptions.row_at_least, target)
     if recipe.reads_ahead and target.streams:
         mark_inputs(kernel)
     yield "legalise", kernel

@@ -1,12 +1,14 @@
 """Launches that are too large for the cache, whose loops prefetch, write past the cache, and work in parts."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.common import need_target
 
 import lanecast as lc
+from lanecast.targets import BUILT_IN, TUNING
 
 COUNT = (1 << 23) + 12_345
 SOURCE = """
@@ -19,6 +21,12 @@ kernel void in_place(global int *a, global const short *b, global int *out) {
     out[i] = a[i] += b[i];
 }"""
 LOOP_OF_TWO_INDICES = r"loop \S+\(%\d+: i64, %\d+: i64\) (%\d+), \1 "
+
+
+@pytest.fixture(autouse=True)
+def tuned_as_zen_3(monkeypatch):
+    for name in ("sse4", "avx2"):
+        monkeypatch.setitem(BUILT_IN, name, replace(BUILT_IN[name], **TUNING["znver3"]))
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from ..analysis import memory
 from ..analysis.affine import Steps
 from ..analysis.own_rows import is_x
 from ..ir import ACCESSES, Buffer, Kernel, walk
+from ..targets import Target
 from .stream_parts import walk_in_parts
 
 # A launch is compiled knowing the largest of these lengths that its rows reach.
@@ -14,7 +15,7 @@ ROW_CLASSES = (1 << 22, 1 << 23, 1 << 24, 1 << 25)
 _WIDEST_ELEMENT = 64
 
 
-def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: int) -> None:
+def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, target: Target) -> None:
     """An output is marked only if all of it is written and none is read, so that whole cache lines go to memory."""
     strides: dict[Buffer, int] = {}
     filled: dict[Buffer, int] = {}
@@ -24,12 +25,13 @@ def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, cache_bytes: 
             buffer = op.args[0].attr
             strides[buffer] = stride
             filled[buffer] = filled.get(buffer, 0) + memory.accessed_type(op).size * (op.name == "store")
-    if sum(strides.values()) * row_at_least < cache_bytes or legal.unit != "items":
+    if sum(strides.values()) * row_at_least < target.cache_bytes or legal.unit != "items":
         return
     read = {op.args[0].attr for op in walk(legal.function.body) if op.name in ACCESSES and op.name != "store"}
     for buffer, stride in strides.items():
         buffer.is_streamed = buffer.frozen or (buffer.apart and filled[buffer] == stride and buffer not in read)
-    if not any(op.name == "loop" for op in walk(scalar.function.body)):  # The source's own trips must keep their order.
+    has_loops = any(op.name == "loop" for op in walk(scalar.function.body))  # Their trips must keep their order.
+    if target.streams_in_parts and not has_loops:
         walk_in_parts(legal.function, {stride for buffer, stride in strides.items() if buffer.is_streamed})
 
 

@@ -18,7 +18,7 @@ from .nvidia import SM_80, SM_90
 from .rvv import RVV
 from .triples import architecture
 from .wasm import WASM
-from .x86 import AVX2, AVX512, SSE4
+from .x86 import AVX2, AVX512, SSE4, TUNING
 
 __all__ = [
     "BUILT_IN",
@@ -62,7 +62,8 @@ def for_cpu(cpu: Cpu) -> Target:
     best = max(usable, key=lambda target: target.register_bits)
     features = ",".join(filter(None, (cpu.features, best.features)))
     summary = f"this CPU ({cpu.name}), as {best.name}"
-    return replace(best, name="host", triple=cpu.triple, cpu=cpu.name, features=features, summary=summary)
+    tuned = replace(best, **TUNING.get(cpu.name, {}))
+    return replace(tuned, name="host", triple=cpu.triple, cpu=cpu.name, features=features, summary=summary)
 
 
 def find(name: str, cpu: Cpu) -> Target:

@@ -159,6 +159,7 @@ class Target:
     interleaves: tuple[int, ...] = ()  # The numbers of registers whose lanes one access can part or merge.
     streams: bool = False  # If so, arrays that exceed `cache_bytes` gain from prefetches and non-temporal stores.
     cache_bytes: int = 40 << 20
+    streams_in_parts: bool = False  # If so, such arrays move faster when a loop works at several places in them.
 
     # Where lanes sit in registers. The first passes run on whole vectors, and the second once those are split.
     layout_passes: tuple[LayoutPass, ...] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from ..analysis import ranges
 from ..ir import BOOL, F32, I8, I16, I32, U8, U16, U32, Intrinsic, Rounding, Type
@@ -108,3 +109,7 @@ AVX512 = replace(
     gather_bits=frozenset({32, 64}),
     masked_store_bits=frozenset({8, 16, 32, 64}),
 )
+
+# What has been measured on a chip that departs from its target, by LLVM's name for it. Working in parts saves a Zen 3
+# up to two fifths of a stream's time, but doubles that of a Zen 5.
+TUNING: dict[str, dict[str, Any]] = {"znver3": {"streams_in_parts": True}}
