@@ -103,12 +103,12 @@ class Scheme:
 
     def quantise(self, matrix):
         blocks = np.empty((len(matrix), matrix.shape[1] // BLOCK * self.block_bytes), np.uint8)
-        self.quantiser[matrix.size // BLOCK](matrix.reshape(-1, BLOCK), blocks.reshape(-1))
+        self.quantiser[matrix.size // BLOCK](matrix.reshape(-1, BLOCK), blocks.ravel())
         return blocks
 
     def multiply(self, blocks, vector):
         result = np.empty(len(blocks), np.float32)
-        self.multiplier[len(blocks)](blocks.reshape(-1), vector.reshape(-1, BLOCK), result)
+        self.multiplier[len(blocks)](blocks.ravel(), vector.reshape(-1, BLOCK), result)
         return result
 
 

@@ -219,7 +219,7 @@ def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords
         profiler = _new_profiler(kernel, form, definition, 0)
     recording = Recording(profiler, grid, plain)
     kernel[range_](*arguments, **keywords)
-    while not recording.take_tallies(plain):
+    while not recording.take_tallies():
         profiler = _new_profiler(kernel, form, definition, profiler.size_limit)
         recording = Recording(profiler, grid, recording.arguments)
     file = profiler.kernel.function.span.source.name

@@ -11,8 +11,8 @@ from ..targets import Target
 from .stream_parts import walk_in_parts
 
 # A launch is compiled knowing the largest of these lengths that its rows reach.
-ROW_CLASSES = (1 << 22, 1 << 23, 1 << 24, 1 << 25)
-_WIDEST_ELEMENT = 64
+ROW_CLASSES = (1 << 19, 1 << 22, 1 << 23, 1 << 24, 1 << 25)
+_WIDEST_ELEMENT = 256
 
 
 def mark_streams(scalar: Kernel, legal: Kernel, row_at_least: int, target: Target) -> None:

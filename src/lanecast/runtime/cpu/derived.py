@@ -13,7 +13,6 @@ from ... import ir, targets
 from ...ir import Grid
 from ...lazy import cached_property
 from ...llvm import backend
-from ...lower.streams import ROW_CLASSES
 from ...passes import uneven_groups
 from ...pipeline import Recipe
 from ..core import cache
@@ -25,7 +24,7 @@ from ..core.spare_memory import SpareMemory
 from . import threads
 from .in_process import InProcess
 
-_LINE, _WORTH_THREADS = 64, 1 << 17
+_LINE, _WORTH_THREADS, _WORTH_STREAMING = 64, 1 << 17, 1 << 22
 Run = tuple[Extent, dict[int, int]]  # Some bytes, and how far into them each of their arrays starts.
 # A study frees several blocks at once, and glibc then gives even small ones back.
 borrow = SpareMemory(blocks=4, fewest_bytes=1 << 17).borrow
@@ -97,9 +96,11 @@ def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Pl
 
 def copied(arguments: Sequence[Plain], runs: list[Run]) -> list[Plain]:
     """One block has all the copies."""
+    if not runs:
+        return list(arguments)
     copies, room = list(arguments), borrow(sum([high - low + _LINE for (low, high), _ in runs]))
     address, end = _address(room), 0
-    least_for_a_kernel = _WORTH_THREADS if threads.get_threads() > 1 else ROW_CLASSES[0]
+    least_for_a_kernel = _WORTH_THREADS if threads.get_threads() > 1 else _WORTH_STREAMING
     for (low, high), starts in runs:
         first = end + (low - address - end) % _LINE
         end = first + high - low
@@ -128,4 +129,6 @@ def _copier() -> InProcess:
         b.store(copy.ref, offset, b.load(ir.U8, source.ref, offset))
     kernel = ir.Kernel("copy", [ir.Parameter(x.name, x.ref) for x in (source, copy)], function)
     definition = Definition(Signature.of(kernel), cache.digest("copy bytes"), lambda: kernel)
-    return InProcess(definition, replace(targets.for_cpu(backend.this_cpu()), cache_bytes=1), Recipe())
+    return InProcess(
+        definition, replace(targets.for_cpu(backend.this_cpu()), cache_bytes=2 * _WORTH_STREAMING), Recipe()
+    )

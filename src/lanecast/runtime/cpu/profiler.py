@@ -168,39 +168,41 @@ def _read_back(kernel: ir.Kernel) -> set[tuple[int, int]]:
 
 
 class Recording:
-    """One launch, with a copy of all that it reads, so that it can be measured again and again."""
+    """One launch, with a copy of all that it reads, so that it can be measured again and again.
+
+    What the launch may change is copied before it. The rest is copied after the tallies, as a copy disturbs the cache.
+    """
 
     def __init__(self, profiler: Profiler, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.profiler, self.grid = profiler, grid
         runs = written_runs(arguments, profiler.read)
-        self.arguments = copied(arguments, runs)
-        self.changed, self.unread = profiler.roles(tuple([tuple(run) for _, run in runs]))
+        changed, self.unread = profiler.roles(tuple([tuple(run) for _, run in runs]))
+        self._unchanged = [run for run in runs if changed.isdisjoint(run[1])]
+        self.arguments = copied(arguments, [run for run in runs if run not in self._unchanged])
 
-    def _run(
-        self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = (), given: Sequence[Plain] = ()
-    ) -> Sequence[Any]:
-        written, given = self.profiler.written.difference(unread), given or self.arguments
-        arguments = with_copies(given, written) if written else given
+    def _run(self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = ()) -> Sequence[Any]:
+        written = self.profiler.written.difference(unread)
+        arguments = with_copies(self.arguments, written) if written else self.arguments
         if all(self.grid.global_size):
             derived.run(self.grid, [*arguments, *[x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more]])
         return arguments
 
-    def _totals(self, derived: Derived, table: Table, *more: Array, given: Sequence[Plain] = ()) -> Sequence[Any]:
-        self._run(derived, [filled := table.starts.copy(), *more], self.unread, given)
+    def _totals(self, derived: Derived, table: Table, *more: Array) -> Sequence[Any]:
+        self._run(derived, [filled := table.starts.copy(), *more], self.unread)
         return table.read(filled)
 
-    def take_tallies(self, originals: Sequence[Plain]) -> bool:
-        """Return whether the launch was within the profiler's limit. The arrays that it only read are still cached."""
-        given = [self.arguments[index] if index in self.changed else x for index, x in enumerate(originals)]
+    def take_tallies(self) -> bool:
+        """Return whether the launch was within the profiler's limit."""
         while True:
             derived, self._layout = self.profiler.code(with_tallies, self.profiler.suspects, self.unread)
             try:
-                self._counted = self._totals(derived, self._layout.table, given=given)
+                self._counted = self._totals(derived, self._layout.table)
             except CheckError as problem:
                 if TOO_LARGE in str(problem):
                     return False
                 raise
             if not (suspects := self._layout.suspects(self._counted)):
+                self.arguments = copied(self.arguments, self._unchanged)
                 return True
             self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
 
