@@ -15,7 +15,7 @@ class Shapes(Claims):
 
     def ending(self, depth):
         if "long rows" in self.features:
-            return self.own_row()
+            return self.parser() if self.chance(0.25) else self.own_row()
         if "in place" in self.features and self.chance(0.5):
             return self.in_place()
         if "spellings" in self.features and not self.portable and self.chance(0.6):
@@ -292,6 +292,28 @@ class Shapes(Claims):
             value = Node(type, f"({type})($ {'+' if type.is_float else '^'} $)", read, self.leaf(type))
             made.append(statement("$ = $;", written, value))
         return made
+
+    def parser(self):
+        """Each work-item reads its row in steps that the data chooses, and writes as much as the data says."""
+        length, rows, type = self.between(1, 24), self.item.top + 1, self.pick([INT, INT, UINT, LONG, Type("ulong")])
+        least, more, ahead, written = self.between(1, 3), self.between(0, 3), self.between(0, 2), self.between(1, 2)
+        text, room = self.samples(rows * length + 2, self.any_integer()), written * -(-length // least)
+        output = self.argument("out", text.type, "global", count=rows * room, written=True).name
+        tests = [f"at + {ahead} < end", f"at + {ahead + 1} <= end", f"at < end && {text.name}[at] != 3"]
+        tests += [f"at + {ahead} < (long)end", "at < end && to < 1000", "at < end"]
+        steps = [f"at += {least} + (c & 2 ? {more} : 0);", f"at += {least} + (c & {more});"]
+        steps += [f"if (c & 2) {{ at += {least + more}; continue; }} at += {least};"]
+        steps += [f"at += {least}; if (c & 2 && at < end) {{ sum ^= {text.name}[at - 1] + {text.name}[at]; at++; }}"]
+        stores = [f"{output}[to++] = c;", f"if (c & 1) {output}[to++] = c;", f"{output}[to] = c; to += c & 1;"]
+        source = f"""{type} at = {self.item.node} * {length}, end = at + {length}, to = {self.item.node} * {room};
+            uint sum = 0;
+            while ({self.pick(tests)}) {{
+                uint c = {text.name}[at + {self.between(0, 2)}];
+                sum = sum * 31 + c;
+                {" ".join(self.pick(stores) for _ in range(written))}
+                {self.pick(steps)}
+            }}"""
+        return [statement("{\n" + source + "\n$}", [self.put(Node(UINT, "(sum + (uint)to)"), UINT)])]
 
     def own_row(self):
         """Each work-item walks a long row: it folds it, and may write another."""

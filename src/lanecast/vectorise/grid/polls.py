@@ -5,7 +5,7 @@ Short work-items need none of this, since the launcher looks for signals between
 
 from typing import NamedTuple
 
-from ...analysis import loops
+from ...analysis import loops, uses
 from ...ir import BOUNDED, COLD, I64, LEAVES, PURE, VOID, Builder, Construct, Op, Region, const, walk
 from ...passes.promote import promote_variables
 
@@ -45,6 +45,18 @@ def _run_of(loop: Construct) -> _Run | None:
             is_fixed = bound.name in LEAVES or bound.serial < loop.serial
             if step and step > 0 and index in (param, following) and is_fixed:
                 return _Run(param, start, bound, step)
+    return _run_of_a_cursor(loop) if loop.attr == BOUNDED else None
+
+
+def _run_of_a_cursor(loop: Construct) -> _Run | None:
+    """Data chooses the steps of a parser's loop, which is charged as if each were one."""
+    guard = next(op for op in loop.body if op.name not in PURE)
+    if not loops.is_guard(guard) or any(op.name == "loop" for op in walk(loop.body)):
+        return None
+    for bound, index in (test.args for test, _ in loops.reasons(guard.args[0], True) if test.name in ("lt", "le")):
+        params = uses.sources([index]).intersection(loop.params)
+        if len(params) == 1 and bound.type.is_int and (bound.name in LEAVES or bound.serial < loop.serial):
+            return _Run(param := params.pop(), loop.args[loop.params.index(param)], bound, 1)
     return None
 
 
