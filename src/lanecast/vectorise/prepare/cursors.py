@@ -137,6 +137,11 @@ class Cursors:
     def _derive(self, op: Op, depth: int) -> _Ends | None:
         if op not in self._changing:
             return self._fixed(op)
+        if op.name in ("min", "max") and abs(limit := op.args[1].constant or 0) > _FARTHEST:
+            # The compiler writes such a clamp, to keep a scaled index from wrapping.
+            ends = self._ends_of(op.args[0], depth - 1)
+            room = ends and (ends.high.times(-1).shifted(limit) if op.name == "min" else ends.low.shifted(-limit))
+            return ends._replace(needs=(*ends.needs, room)) if ends and room and abs(limit) <= I64.max // 2 else None
         choices = self._choices(op)
         if not (choices or op.resizes or op.name in ("add", "sub", "mul")):
             return None
