@@ -110,6 +110,8 @@ AVX512 = replace(
     masked_store_bits=frozenset({8, 16, 32, 64}),
 )
 
-# What has been measured on a chip that departs from its target, by LLVM's name for it. Working in parts saves a Zen 3
-# up to two fifths of a stream's time, but doubles that of a Zen 5.
-TUNING: dict[str, dict[str, Any]] = {"znver3": {"streams_in_parts": True}}
+# What has been measured on a chip that departs from its target, by LLVM's name for it.
+TUNING: dict[str, dict[str, Any]] = {
+    "znver3": {"streams_in_parts": True},  # It saves up to two fifths of a stream's time here, but doubles it on Zen 5.
+    "znver5": {"gather_bits": frozenset()},  # Loading each lane by itself is up to 1.5 times as fast.
+}

@@ -148,6 +148,8 @@ class _Layout:
             return 0
         if op.narrows:
             return prices.narrowing * registers
+        if op.args[0].name == "shuffle" and op.args[0].type.bits not in self.target.slow_across_blocks:
+            return 0  # The shuffle can put each lane straight into its wider place.
         steps = (type.bits // op.args[0].type.bits).bit_length() - 1
         # In the natural order, a register's upper block must first be moved down, but a load needs no such move.
         # In this layout, a signed value needs a shift after the interleave.
