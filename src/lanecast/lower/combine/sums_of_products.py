@@ -186,11 +186,12 @@ class Regrouper:
         found = [(t, t.other) for t in wide if t.other and I16.holds(t.other.range)]
         # Interleaving is cheap within blocks, which takes their lower halves first. The sum is put in order once.
         b, half, dots = self.b, (self.target.block_bytes or I32.size * self.lanes) // I32.size, []
-        lanes = sorted(range(self.lanes), key=lambda lane: lane // half % 2)
+        lanes = sorted(range(self.lanes), key=lambda lane: lane // half % 2 * (16 in self.target.slow_across_blocks))
         order = [source * self.lanes + lane for lane in lanes for source in range(2)]
         for (first, factor), (second, other) in zip(found[::2], found[1::2], strict=False):
             pairs = (first.value, second.value), (factor, other)
-            operands = tuple([b.shuffle([b.convert(value, I16) for value in pair], order) for pair in pairs])
+            shorts = [[b.convert(value, I16) for value in pair] for pair in pairs]
+            operands = tuple([self._repeated(pair) or b.shuffle(pair, order) for pair in shorts])
             del left[first], left[second]
             dots.append(b.emit("dot", I32.vector(self.lanes), operands))
         if dots:
@@ -214,19 +215,20 @@ class Regrouper:
         packer = Packer(b, [choice if terms[choice[0]] else None for choice in pattern])
         values = packer.pack(tuple([(term or present[0]).value for term in terms]))
         factors = [b.convert(factor, second) for factor in factors]
-        is_uniform = all(factor.name == "splat" or factor.constant is not None for factor in factors)
-        if is_uniform and len(factors) * second.bits <= 64:
-            # The weights of one run fit in a word, so one broadcast of that word makes the whole vector.
-            (word,) = regroup(
-                b, [b.extract(factor, 0) for factor in factors], second.with_bits(len(factors) * second.bits)
-            )
-            weights = b.astype(b.splat(word, self.type), second.vector(len(pattern)))
-        else:
-            weights = Packer(b, pattern).pack(tuple(factors))
+        weights = self._repeated(factors) or Packer(b, pattern).pack(tuple(factors))
         dot = b.emit("dot", result.vector(len(pattern) // run), (b.convert(values, first), weights))
         if self.type.bits == 64 and _may_just_overflow(dot):
             return b.mul(b.add(b.convert(b.sub(dot, 1), self.type), 1), scales.pop())
         return b.mul(b.convert(dot, self.type), scales.pop())
+
+    def _repeated(self, factors: list[Op]) -> Op | None:
+        """Interleave factors that are the same in all lanes. If they fit a word, one broadcast of that does it."""
+        b, lane = self.b, factors[0].type.lane
+        is_uniform = all(factor.name == "splat" or factor.constant is not None for factor in factors)
+        if not is_uniform or len(factors) * lane.bits > 64:
+            return None
+        (word,) = regroup(b, [b.extract(factor, 0) for factor in factors], lane.with_bits(len(factors) * lane.bits))
+        return b.astype(b.splat(word, self.type), lane.vector(len(factors) * self.lanes))
 
     def _lanes_for(
         self, values: Range, lane: Type, factors: list[Range], run: int, may_extend: bool
