@@ -180,7 +180,9 @@ class _Emitter:
         if self._is_short_and_plain(period):
             with b.block() as b.map[self.way_out], b.when(b.and_(is_worth_it, b.eq(low, run.start))):
                 b.set(self.position, fast(run.start, high))
-            return self._one_by_one(run.body, b.get(self.position), run.stop)
+            with b.when(b.lt(b.get(self.position), run.stop)):  # Most runs then skip what is hoisted out of this loop.
+                self._one_by_one(run.body, b.get(self.position), run.stop)
+            return
         position, limit = self.position, b.variable("limit", b.select(is_worth_it, low, run.stop), self.position.range)
         edges = self.choice.candidates.border_form if self.plan.settles_borders else None
         are_inside = edges and covers(b, edges.interiors[0], run.start, run.stop)
