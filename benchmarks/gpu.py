@@ -35,6 +35,7 @@ HUGE = {
     "q15_fir": ((1 << 27,), 0),
 }
 TIMES_A_RAW_KERNEL = 2.5
+MOST_PROCESSES = 4  # Each may reserve 9 GB of the GPU's memory for private arrays.
 
 
 def gpu_microseconds(launch):
@@ -173,7 +174,7 @@ def main(target, speed, tests, generated, names):
         settings = {"LANECAST_EXHAUSTIVE": "1", "LANECAST_TEST_GPU": target, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         verdicts.append(("the tests pass", pass_together([command], **settings)))
     if generated:
-        each = -(-generated // (os.cpu_count() or 1))
+        each = -(-generated // min(os.cpu_count() or 1, MOST_PROCESSES))
         command = "tools/differential.py", f"--target={target}", f"--count={each}"
         commands = [(*command, f"--first={first}") for first in range(0, generated, each)]
         verdicts.append((f"{generated:,} generated kernels have no finding", pass_together(commands)))
