@@ -1,7 +1,7 @@
 """Makes a loop test its counter itself against one bound, as later passes expect.
 
 In `for (int i = 0; i < n; i++)`, C converts `i` if `n` is a `uint` or a `size_t`, and it promotes a `short` counter.
-Other loops test `i + 3 < n`, or `i < n && i <= m`.
+Other loops test `i + 1 < n`, `i + taps <= n`, or `i < n && i <= m`.
 """
 
 from functools import reduce
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..analysis import loops
 from ..analysis.linear import linear
-from ..ir import Builder, Construct, Op, Rewriter, Type, const, walk
+from ..ir import LEAVES, PURE, Builder, Construct, Op, Rewriter, Type, const, walk
 
 
 class MixedTest(NamedTuple):
@@ -18,7 +18,7 @@ class MixedTest(NamedTuple):
     comparison: Op
     side: int
     param: Op
-    offset: int
+    offset: Op
     step: Op
 
     @property
@@ -45,18 +45,27 @@ class MixedTest(NamedTuple):
 def mixed_test(loop: Op) -> MixedTest | None:
     if not isinstance(loop, Construct) or loop.name != "loop" or not (edge := loops.back_edge(loop)):
         return None
-    for test in (guard.args[0] for guard in loop.body if loops.is_guard(guard)):
+    first = next(op for op in loop.body if op.name not in PURE)
+    for guard in filter(loops.is_guard, loop.body):
+        test = guard.args[0]
         for side, value in enumerate(test.args if test.name in ("lt", "le") else ()):
             inner = value.args[0] if value.resizes and not value.attr.saturate else value
-            offset = inner.args[1].constant or 0 if inner.name == "add" else 0
-            param = inner.args[0] if offset else inner
+            param, offset = _without_offset(inner, loop)
             if param is value or param not in loop.params or not 1 < param.type.bits <= value.type.bits:
                 continue
             following = edge.args[loop.params.index(param)]
             # A test of the next value ends a `do` loop, which has a form of its own.
-            if (step := _step(param, following)) and following is not value:
+            if (step := _step(param, following)) and (following is not value or guard is first):
                 return MixedTest(test, side, param, offset, step)
     return None
+
+
+def _without_offset(value: Op, loop: Construct) -> tuple[Op, Op]:
+    """Part a sum of a loop's parameter and something from before the loop."""
+    for param, offset in (value.args, value.args[::-1]) if value.name == "add" else ():
+        if param in loop.params and (offset.name in LEAVES or offset.serial < loop.serial):
+            return param, offset
+    return value, const(value.type, 0)
 
 
 def _step(param: Op, following: Op) -> Op | None:
@@ -118,14 +127,14 @@ class _Matcher(Rewriter):
         if not (test := self.tests.get(op)):
             return super().copy_construct(op)
         position, starts = op.params.index(test.param), list(self.values(op.args))
-        starts[position] = self.convert(self.add(starts[position], test.offset), test.type)
+        starts[position] = self.convert(self.add(starts[position], self.value(test.offset)), test.type)
         loop = self.map[op] = self.open("loop", starts, op.attr)
         for old, start in zip(op.params, starts, strict=True):
             self.map[old] = loop.add_param(start.type, None if old is test.param else old.range)
         self.bind(op.results, [loop.add_result(result.type) for result in op.results])
         with self.inside(loop):
             counter = self.counters[test.param] = loop.params[position]
-            self.map[test.param] = self.sub(self.convert(counter, test.param.type), test.offset)
+            self.map[test.param] = self.sub(self.convert(counter, test.param.type), self.value(test.offset))
             self.copy_region(op.body[:-1])
             following = list(self.values(op.body[-1].args))
             following[position] = self.add(counter, self.convert(self.value(test.step), test.type))
