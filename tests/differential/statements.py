@@ -266,6 +266,9 @@ class Statements(Formats):
             f"for (int {k} = 1; {k} < $; {k} *= 2)",
             f"for (int {k} = 0; {k} + 1 < $; {k} += {self.between(1, 2)})",
             f"for (int {k} = 0; {k} < $ && {k} <= {last}; {k}++)",
+            f"for (int {k} = 0; (int)$ - {k} > {self.between(0, 2)}; {k} += {self.between(1, 2)})",
+            f"for (int {k} = 0; {k} < $ && {last} + {k} {self.pick(['<', '<=', '!='])} 9; {k}++)",
+            f"for (int {k} = (int)$ - 1; {k} + 1 > 0 && {k} - {last} {self.pick(['>', '>=', '!='])} -3; {k}--)",
         ]
         name = self.pick([k, k, f"(int){k}"]) if type == "int" else f"(int){k}"
         return Variable(name, INT, False, top), Node(None, self.pick(heads), bound)

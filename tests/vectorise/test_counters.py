@@ -63,12 +63,45 @@ def test_a_sum_along_a_row_has_lanes(counter, bound):
     assert out.tolist() == a.sum(1).tolist() and kernel.plans()[0].chosen.plan.inner_loops
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (int i = 0; i + 1 < n; i++) ADD;",
+        "for (int i = 0; i + one <= n - 1; i++) ADD;",
+        "for (int i = 0; n - i > 1; i++) ADD;",
+        "for (int i = 0, left = n; --left; i++) ADD;",
+        "for (int i = 0; i < n; i++) { if (i == n - 1) break; ADD; }",
+        "for (int i = 0; i < n - 1; i++) { if (i >= one * n) return; ADD; }",
+        "for (int i = 0; i < n - 1; i += one) ADD;",
+        "for (int j = 0; j < n; j += 64) for (int i = j; i < min(j + 64, n - 1); i++) ADD;",
+    ],
+)
+def test_other_ways_to_write_that_loop_have_lanes_too(loop):
+    source = f"""kernel void k(global const short *a, global int *out, int n, int one) {{
+        int sum = 0;
+        {loop.replace("ADD", "sum += a[get_global_id(0) * n + i]")}
+        out[get_global_id(0)] = sum;
+    }}"""
+    a, out = np.random.default_rng(0).integers(-999, 999, (50, 777), np.int16), np.zeros(50, np.int32)
+    kernel = lc.Program(source).k.for_launch(50, a, out, 777, 1)
+    kernel[50](a, out, 777, 1)
+    assert out.tolist() == a[:, :-1].sum(1).tolist() and kernel.plans()[0].chosen.plan.inner_loops
+
+
 HEADS = {
     "i <= n; i++": (lambda i, n: i <= n, 1),
     "i < n; i += 4": (lambda i, n: i < n, 4),
     "i >= n; i -= 2": (lambda i, n: i >= n, -2),
     "i != n; i += 2": (lambda i, n: i != n, 2),
     "i + 3 < n; i += 4": (lambda i, n: wrapped(i + 3, "int") < n, 4),
+    "i + 1 < n; i++": (lambda i, n: wrapped(i + 1, "int") < n, 1),
+    "i + n < 9; i++": (lambda i, n: wrapped(i + n, "int") < 9, 1),
+    "i + 1 != n; i++": (lambda i, n: wrapped(i + 1, "int") != n, 1),
+    "n - i >= 4; i += 4": (lambda i, n: wrapped(n - i, "int") >= 4, 4),
+    "3 * i < n; i++": (lambda i, n: wrapped(3 * i, "int") < n, 1),
+    "i <= n && i != 2; i++": (lambda i, n: i <= n and i != 2, 1),
+    "i >= n && 5 - i < n; i--": (lambda i, n: i >= n and wrapped(5 - i, "int") < n, -1),
+    "i + 2 <= n && (uint)i <= (uint)n; i++": (lambda i, n: wrapped(i + 2, "int") <= n and i % 2**32 <= n % 2**32, 1),
     "i < n && i <= (short)n; i++": (lambda i, n: i < n and i <= wrapped(n, "short"), 1),
 }
 

@@ -1,5 +1,7 @@
 """Finds the parameters whose values would change the code, if the compiler knew them."""
 
+from collections.abc import Container
+
 from ..ir import COMPARISONS, I64, PURE, U64, Kernel, Op, walk
 from . import ranges, uses
 from .linear import Linear, linear
@@ -11,7 +13,7 @@ LONGEST_TABLE = 1 << 18  # Bytes.
 def steering_parameters(kernel: Kernel) -> dict[int, str]:
     """Return their roles by index. The kernel is in SSA form.
 
-    A `COUNT` is a loop's bound, a stride, a divisor, a mask or a shift; for a buffer it is the length.
+    A `COUNT` is a loop's bound or step, a stride, a divisor, a mask or a shift; for a buffer it is the length.
     A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is read where data
     says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch
     memory of its size. An `OFFSET` is any other 64-bit part of an address, whose sums may overflow unless it is small.
@@ -26,13 +28,16 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         for index, p in enumerate(kernel.parameters)
         if (p.buffer.byte_count is None if p.buffer else p.value.type.is_int and not p.value.type.is_vector)
     }
+    carried = {arg for op in ops if op.name == "continue" for arg in op.args}
     counts, weights, forms = set[int](), set[int](), dict[Op, Linear]()
     for op in ops:
         given = set[int]().union(*(fixed.get(arg, ()) for arg in op.args))
         if op.name in PURE and op.type.is_int and all(arg in fixed or arg.name == "const" for arg in op.args):
             fixed[op] = given
-        elif op.name in COMPARISONS and _tests_a_counter(op, forms):
+        elif op.name in COMPARISONS and _tests_a_counter(op, fixed, forms):
             counts |= {index for term in _parts(op, from_data) for index in fixed.get(term, ())}
+        elif op.name == "add" and op in carried and op in addressing and any(x.name == "param" for x in op.args):
+            counts |= given
         elif op.name in ("div", "rem", "shl", "shr", "shr_round") and op.args[1] in fixed:
             counts |= fixed[op.args[1]]
         elif op.name in ("mul", "and") and op.type.bits > 1 and op not in data:
@@ -71,6 +76,6 @@ def _parts(test: Op, from_data: set[Op]) -> set[Op]:
     return found
 
 
-def _tests_a_counter(comparison: Op, forms: dict[Op, Linear]) -> bool:
-    sides = [linear(arg, forms).terms for arg in comparison.args if arg.type.is_int]
-    return any(len(terms) == 1 and next(iter(terms)).name == "param" for terms in sides)
+def _tests_a_counter(comparison: Op, fixed: Container[Op], forms: dict[Op, Linear]) -> bool:
+    sides = (linear(arg, forms).terms for arg in comparison.args if arg.type.is_int)
+    return any([term.name for term in terms if term not in fixed] == ["param"] for terms in sides)

@@ -10,6 +10,7 @@ from .early_clears import clear_early, cleared_before_use
 from .half_bytes import pair_half_bytes
 from .join_stores import join_stores
 from .lifting import CLAMPS, lift
+from .loop_exits import merge_exits
 from .loop_tests import match_counters
 from .nest_conditions import nest_conditions
 from .packed_pointers import follow_pointers
@@ -36,6 +37,8 @@ def clean_up(kernel: Kernel) -> Kernel:
         if not (changed := follow_pointers(split or function) or split):
             break
         function = simplify(changed, CLAMPS)
+    if merged := merge_exits(function):  # Not earlier, as it would hide the constant trips of a loop to unroll.
+        function = simplify(merged, CLAMPS, unroll=False)
     return replace(kernel, function=simplify(function, CLAMPS) if join_stores(function) else function)
 
 

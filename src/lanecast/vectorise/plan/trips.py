@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...analysis import loops
+from ...analysis import loops, uses
 from ...ir import PURE, Construct, Op, evaluate
 
 TRIPS_FROM_DATA = 16
@@ -33,7 +33,7 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
     """The first work-item is typical, unless it is at a border and its loop is cut short."""
     trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
-    if trips < 1 and any(op.name == "argument" for op in _inputs(test)):
+    if trips < 1 and any(op.name == "argument" for op in uses.sources([test])):
         raise _Unknown  # The arguments are not typical, if the loop does not even start with those.
     steps = (
         x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"

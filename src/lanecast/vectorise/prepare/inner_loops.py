@@ -64,7 +64,9 @@ def interior_for_all(nest: Nest) -> Interior | None:
         return None
     interior = Interior(nest.loop, nest.counted.counter, branches=False, region=nest.counted.region)
     is_settled = interior.settles_loads() and all(op in interior.decided for op in ops if op.name == "require")
-    return interior if is_settled else None
+    # One test covers all the trips, so it would fail wherever some are at a border, such as a last, shorter block.
+    has_border = any(nest.counted.counter in border.terms for border in interior.affine.borders)
+    return interior if is_settled and not has_border else None
 
 
 def trips_may_meet(body: Construct) -> bool:
