@@ -7,7 +7,7 @@ its longest path, as far as the chip cannot overlap it with the next pass.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import mul
 
@@ -24,7 +24,7 @@ from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 from ..transposes import BLOCK_BYTES
 from .charges import LANES_ON, Charger, before_widening
 from .joined_terms import shares_of_terms
-from .trips import guess_trips
+from .trips import guess_trips, halves
 
 MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
 SPILLS_AT_MOST = 0.3  # For each instruction, if next to nothing fits in registers.
@@ -204,7 +204,8 @@ class Profile:
         if op.name == "loop":
             trips, is_from_data = guess_trips(op)
             self._from_data.update(set(op.params).difference(steps_of(op, defined_in(op) - fixed_in(op))))
-            idle = max(stretch.idle, (IDLE_FROM_DATA if is_from_data else IDLE_FROM_IDS) * is_divergent)
+            is_uneven = is_from_data and not halves(op)
+            idle = max(stretch.idle, (IDLE_FROM_DATA if is_uneven else IDLE_FROM_IDS) * is_divergent)
             self._read_stretch(op, Stretch(stretch.times * weight * trips, trips, idle), is_masked)
             stretch.add(op, Charge(ONCE, prices.mispredict * is_from_data, 0), weight)
         elif op.attr == COLD:
@@ -233,18 +234,27 @@ class Profile:
             else self.charger.latency(op) * (1 + (way == Way.RECORDS))
         )
 
+    def _timed(self, ops: Region) -> Iterator[tuple[Op, Sequence[Op], float]]:
+        """Yield each value, what it waits for, and how long it then takes. A branch waits for its slowest arm."""
+        for op in ops:
+            if self.charger.is_computed(op):
+                yield op, op.args, self._latency(op)
+            elif op.name == "exit" and op.attr.name in ("if", "block"):
+                for result, value in zip(op.attr.results, op.args, strict=True):
+                    yield result, (result, value), 0
+
     def _time_chains(self, stretch: Stretch, carried: dict[Op, Op]) -> None:
         """`carried` maps each parameter of a loop to its next value."""
-        timed = [(op, self._latency(op)) for op in stretch.straight if self.charger.is_computed(op)]
+        timed = list(self._timed(stretch.straight))
         ready: dict[Op, float] = {}
-        for op, latency in timed:
-            ready[op] = max([ready.get(arg, 0) for arg in op.args]) + latency
+        for op, args, latency in timed:
+            ready[op] = max([ready.get(arg, 0) for arg in args]) + latency
         stretch.path = max(ready.values(), default=0)
         for param, following in list(carried.items())[:_MOST_CHAINS]:
             reached = (since := {param: 0.0}).keys()
-            for op, latency in timed:
-                if not reached.isdisjoint(op.args):
-                    since[op] = max([since.get(arg, 0) for arg in op.args]) + latency
+            for op, args, latency in timed:
+                if not reached.isdisjoint(args):
+                    since[op] = max([since.get(arg, 0) for arg in args]) + latency
             stretch.chain = max(stretch.chain, since.get(following, 0))
 
     def _count_live(self, stretch: Stretch, carried: tuple[Op, ...]) -> None:

@@ -30,6 +30,24 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
     return TRIPS_FROM_DATA, True
 
 
+def halves(loop: Construct) -> bool:
+    """Return whether a loop halves what it tests, as a binary search does. All then make nearly as many trips."""
+    edge, first = loops.back_edge(loop), next(op for op in loop.body if op.name not in PURE)
+    if not edge or not loops.is_guard(first):
+        return False
+    tested = uses.sources(first.args).intersection(loop.params)
+    following = [value for param, value in zip(loop.params, edge.args, strict=True) if param in tested]
+    halvings = {("shr", 1), ("div", 2)}
+    return bool(following) and all(
+        any(
+            (op.name == "average" or (op.args[1:] and (op.name, op.args[1].constant) in halvings))
+            and not tested.isdisjoint(_inputs(op, 2))
+            for op in _inputs(value, 5)
+        )
+        for value in following
+    )
+
+
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
     """The first work-item is typical, unless it is at a border and its loop is cut short."""
     trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
