@@ -1,6 +1,7 @@
 """However a loop tests its counter, it makes the trips that C gives it, and still gets vectors."""
 
 import itertools
+from functools import reduce
 import operator
 
 import numpy as np
@@ -73,6 +74,9 @@ def test_a_sum_along_a_row_has_lanes(counter, bound):
         "for (int i = 0; i < n; i++) { if (i == n - 1) break; ADD; }",
         "for (int i = 0; i < n - 1; i++) { if (i >= one * n) return; ADD; }",
         "for (int i = 0; i < n - 1; i += one) ADD;",
+        "for (int i = 0; i < n; i++) if (i + 1 < n) ADD;",
+        "for (int i = 0; i < n; i++) { if (i == n - 1) continue; ADD; }",
+        "for (global const short *p = a + get_global_id(0) * n, *end = p + n; end - p > 1;) sum += *p++;",
         "for (int j = 0; j < n; j += 64) for (int i = j; i < min(j + 64, n - 1); i++) ADD;",
     ],
 )
@@ -215,3 +219,34 @@ def test_scalar_code_takes_only_short_vectors_apart(lanes):
     }}"""
     offers = lc.Program(source, target="avx2").k.plans()[0].offers
     assert any(offer.plan.in_scalars for offer in offers) == (lanes == 2)
+
+
+@pytest.mark.parametrize(
+    ("update", "model"),
+    [
+        ("if (i > 2) t += row[i];", lambda t, i, row: t + row[i] * (i > 2)),
+        ("if (i & 1) t -= row[i]; else t += row[i / 2];", lambda t, i, row: t - row[i] if i & 1 else t + row[i // 2]),
+        ("if (i > 2) t = row[i] - t;", lambda t, i, row: row[i] - t if i > 2 else t),
+        ("if (i & 1) t = min(t, row[i]); else t += 9;", lambda t, i, row: min(t, row[i]) if i & 1 else t + 9),
+        ("if (i == 7) t = row[0]; else t += row[i];", lambda t, i, row: row[0] if i == 7 else t + row[i]),
+        ("if (t < 1500) t += row[i];", lambda t, i, row: t + row[i] * (t < 1500)),
+        ("if (i > 2) t += t + row[i] & 1;", lambda t, i, row: t + (t + row[i] & 1) * (i > 2)),
+        (
+            "if (i > 2) for (int k = 0; k < i; k++) t = max(t, row[k] + 999);",
+            lambda t, i, row: max([t, *(x + 999 for x in row[: i * (i > 2)])]),
+        ),
+    ],
+)
+def test_a_total_that_branches_update(update, model):
+    source = f"""kernel void k(global const int *a, global int *out, int n) {{
+        global const int *row = a + get_global_id(0) * n;
+        int t = 1000;
+        for (int i = 0; i < n; i++) {{ {update} }}
+        out[get_global_id(0)] = t;
+    }}"""
+    a, out = np.random.default_rng(0).integers(-999, 999, (9, 150), np.int32), np.zeros(9, np.int32)
+    expected = [reduce(lambda t, i, row=row: model(t, i, row), range(150), 1000) for row in a.tolist()]
+    kernel = lc.Program(source).k
+    for offer in kernel.plans()[0].offers[:4]:
+        kernel.with_plans(offer.plan)[9](a, out, 150)
+        assert out.tolist() == expected

@@ -136,6 +136,17 @@ def compare_choice(s: Numbering, op: Op, c: Op, J: int, K: int, N: int) -> Op | 
     return s.select(c, *outcomes) if op.type.lane is BOOL else None
 
 
+@rule(*(f"{name}({sides})" for name in ("lt", "le") for sides in ("div(sub(a, b), K), N", "N, div(sub(a, b), K)")))
+def compare_distance(s: Numbering, op: Op, a: Op, b: Op, K: int, N: int) -> Op | None:
+    """Compare two pointers' distance in bytes, and not in elements, so that a loop can count it."""
+    is_below = op.args[0].name == "div"
+    quotient = N + ((op.name == "le") == is_below)
+    least = quotient * K if quotient > 0 else (quotient - 1) * K + 1  # The least distance with that quotient.
+    if K <= 0 or not a.type.is_int or not a.type.holds((least, least)):
+        return None
+    return s.lt(s.sub(a, b), least) if is_below else s.le(least, s.sub(a, b))
+
+
 @rule("and_(convert(a), convert(b))", "or_(convert(a), convert(b))", "xor(convert(a), convert(b))")
 def logic_on_bools(s: Numbering, op: Op, a: Op, b: Op) -> Op | None:
     return s.convert(s.binary(op.name, a, b), op.type) if a.type.lane is b.type.lane is BOOL else None

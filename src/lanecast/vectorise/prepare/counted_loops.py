@@ -12,6 +12,7 @@ from ...analysis.linear import linear
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
+from .branch_totals import with_plain_totals
 
 MOST_TRIPS = 1 << 56  # A loop that is longer would never be seen to end.
 
@@ -54,6 +55,8 @@ def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
         body = simplify(_LoadHoister().run(body), restructure=False)
     if any(op.name == "loop" and _test_at_end(op) for op in walk(body.body)):
         body = simplify(_TestMover().run(body), restructure=False)
+    if plain := with_plain_totals(body):
+        body = simplify(plain, restructure=False)
     body, bounds_fit = _with_narrow_bounds(outer, body)
     counter = _LoopCounter(outer, body)
     counted = counter.run(body)
