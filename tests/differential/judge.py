@@ -14,6 +14,7 @@ from lanecast import interp, pipeline
 from lanecast.api.adapted import AdaptedKernel
 from lanecast.api.kernel import Kernel
 from lanecast.interp.machine import Faulted, Machine
+from lanecast.ir import nodes
 from lanecast.ir.verifier import verify
 from lanecast.passes.inline import SMALL_RANGE, Assumptions, Shape
 from lanecast.runtime.choice import find_target, obstacle
@@ -247,6 +248,15 @@ class Judge:
         return finding and (self.check_stages(trial._replace(stages=True)) or finding)
 
 
+def _spoilt_constant():
+    """All kernels share the constants, so a pass that gives one another range misleads every later compile."""
+    for op in list(nodes._constants.values()):
+        if op.range != (true := (min(op.attr), max(op.attr))):
+            detail, op.range = f"{op.type}{op.attr} has the range {op.range}", true
+            return Finding("a pass", "changed a constant", detail)
+    return None
+
+
 def examine(case, trials):
     """Return the first trial that goes wrong and what was found, or None."""
     trial = trials[0]
@@ -255,7 +265,7 @@ def examine(case, trials):
         for trial in trials:
             with simulated_gpu.standing_in(trial.target):
                 finding = judge.check(trial)
-            if finding:
+            if finding := finding or _spoilt_constant():
                 return trial, finding
     except lc.CompileError as error:
         return trial, Finding("front end", error.diagnostics[0].message, str(error))

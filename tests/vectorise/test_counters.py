@@ -1,8 +1,8 @@
 """However a loop tests its counter, it makes the trips that C gives it, and still gets vectors."""
 
 import itertools
-from functools import reduce
 import operator
+from functools import reduce
 
 import numpy as np
 import pytest

@@ -69,8 +69,11 @@ class _Joiner(Rewriter):
 
     def copy_construct(self, op: Construct) -> None:
         super().copy_construct(op)
-        for param in self.shares.intersection(op.params):
-            self.map[param].range = param.type.range  # What was known of the total does not hold for a share.
+        copy = self.map[op]
+        assert isinstance(copy, Construct)
+        for old, new in zip(op.params, copy.params, strict=True):
+            if old in self.shares:
+                new.range = new.type.range  # What was known of the total does not hold for a share.
 
     def copy_region(self, region: list[Op]) -> None:
         loop = region[-1].attr if region and region[-1].name == "continue" else None
