@@ -102,9 +102,10 @@ class Scheme:
         self.block_bytes, self.quantiser, self.multiplier = block_bytes, quantiser, multiply
 
     def quantise(self, matrix):
-        blocks = np.empty((len(matrix), matrix.shape[1] // BLOCK * self.block_bytes), np.uint8)
-        self.quantiser[matrix.size // BLOCK](matrix.reshape(-1, BLOCK), blocks.ravel())
-        return blocks
+        count = matrix.size // BLOCK
+        blocks = np.empty(count * self.block_bytes, np.uint8)
+        self.quantiser[count](matrix.reshape(count, BLOCK), blocks)
+        return blocks.reshape(len(matrix), -1)
 
     def multiply(self, blocks, vector):
         result = np.empty(len(blocks), np.float32)

@@ -252,7 +252,7 @@ class _Launches:
             ordered, keywords = self.kernel._in_order(arguments, keywords)
             arguments, self.count = tuple(ordered), len(ordered)
         try:
-            return self.quick(*arguments, **keywords)
+            return self.quick(*arguments, **keywords) if keywords else self.quick(*arguments)  # Saves a dict.
         except CheckError as problem:
             if TOO_LARGE not in str(problem):
                 raise
