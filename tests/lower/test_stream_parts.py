@@ -8,6 +8,7 @@ import pytest
 from support.common import need_target
 
 import lanecast as lc
+from lanecast.runtime import choice
 from lanecast.targets import BUILT_IN, TUNING
 
 COUNT = (1 << 23) + 12_345
@@ -27,6 +28,9 @@ LOOP_OF_TWO_INDICES = r"loop \S+\(%\d+: i64, %\d+: i64\) (%\d+), \1 "
 def tuned_as_zen_3(monkeypatch):
     for name in ("sse4", "avx2"):
         monkeypatch.setitem(BUILT_IN, name, replace(BUILT_IN[name], **TUNING["znver3"]))
+    choice._built_in.cache_clear()
+    yield
+    choice._built_in.cache_clear()
 
 
 @pytest.fixture(scope="module")

@@ -40,6 +40,8 @@ def merge_exits(function: Construct) -> Construct | None:
 def _exits_of(loop: Construct) -> _Exits | None:
     if loop.name != "loop" or not (edge := loops.back_edge(loop)):
         return None
+    if any(op.name in ("barrier", "collective") for op in walk(loop.body)):
+        return None  # One count would hide that those who leave early only return, and that the others stay in step.
     steps = {
         param: following.args[1].constant
         for param, following in zip(loop.params, edge.args, strict=True)
