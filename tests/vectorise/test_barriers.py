@@ -113,3 +113,17 @@ def test_a_gpu_sees_only_barriers_that_all_reach(target):
 def test_ordinary_barriers_stay_where_they_are(code):
     source = f"kernel void k(global int *o, int n) {{ local int t[64]; int l = get_local_id(0); {code} }}"
     assert first_uneven(lc.Program(source.replace("WAIT;", WAIT)).k._stage("clean up").function) is None
+
+
+def test_a_private_array_is_cleared_in_groups_of_one():
+    """Clearing is an access with no address, which the search for the steps of a tree must pass over."""
+    source = """kernel void k(global const uint *picks, global int *out, int n) {
+        int x = get_global_id(0) - (1L << 40), t[4] = {n, 1};
+        t[0] = 5;
+        int picked = t[picks[x] % 4u];
+        out[x + 3] = get_group_id(0);
+        out[x] = picked;
+    }"""
+    out = np.zeros(6, np.int32)
+    lc.Program(source).k[3](np.uint32([0, 1, 2]), out, 7, local_size=1, global_offset=1 << 40)
+    assert out.tolist() == [5, 1, 0, 0, 1, 2]

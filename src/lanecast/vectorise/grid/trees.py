@@ -41,9 +41,10 @@ def _steps(loop: Construct, ids: set[Op]) -> int | None:
 def _is_plain(ops: list[Op]) -> bool:
     """Return whether code only moves neighbours in local memory."""
     accesses = [op for op in ops if op.name in ACCESSES]
+    if not all(op.name in ("load", "store") and op.args[0].attr.space == "local" for op in accesses):
+        return False
     has_strides = any(term.name == "mul" for op in accesses for term in linear(op.args[1]).terms)
-    is_local = all(op.name != "atomic" and op.args[0].attr.space == "local" for op in accesses)
-    return is_local and not has_strides and not any(op.name == "loop" for op in ops)
+    return not has_strides and not any(op.name == "loop" for op in ops)
 
 
 class _Unroller(Simplifier):
