@@ -49,6 +49,11 @@ class Simplifier(Numbering):
 
     def copy_region(self, region: Region) -> None:
         """A block that is followed only by an exit with its results, as after inlining, needs no label of its own."""
+        if self.restructure and (start := _start_of_choice(region)) is not None:
+            super().copy_region(region[:start])
+            if self.reachable:
+                self.exit(self.value(region[-1].attr), self._speculate(region[start:], []))
+            return
         if len(region) < 2 or not _is_tail_block(block := region[-2], last := region[-1]):
             return super().copy_region(region)
         assert isinstance(block, Construct)
@@ -264,11 +269,25 @@ def _is_kept_small(loop: Construct, trips: int) -> bool:
     return are_given and (loop.attr == ROLLED or is_long_fill)
 
 
-def _speculation_cost(construct: Construct) -> int:
-    """Count the operations of a construct that is pure, and that only guards leave early. Any other costs too much."""
+def _start_of_choice(region: Region) -> int | None:
+    """Find the last guard of a region, if from there on the code only chooses the values with which it leaves."""
+    last = region[-1] if region else None
+    if not last or last.name != "exit" or not last.args or last.attr.name not in ("if", "block"):
+        return None
+    start = next((at for at in reversed(range(len(region) - 1)) if region[at].name not in PURE), None)
+    if start is None or not loops.is_guard(region[start]) or region[start].attr == COLD:
+        return None
+    return start if _speculation_cost(last.attr, [region[start:]]) <= SPECULATED_OPERATIONS else None
+
+
+def _speculation_cost(construct: Construct, parts: Sequence[Region] = ()) -> int:
+    """Count the operations of a construct that is pure, and that only guards leave early. Any other costs too much.
+
+    With `parts`, only those count.
+    """
     if construct.attr == COLD:
         return SPECULATED_OPERATIONS + 1
-    cost, regions = 0, list(construct.regions)
+    cost, regions = 0, list(parts or construct.regions)
     for region in regions:
         if region[-1].name != "exit" or region[-1].attr is not construct:
             return SPECULATED_OPERATIONS + 1
