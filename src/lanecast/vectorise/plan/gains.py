@@ -1,5 +1,6 @@
 """Guesses what a body gains from running neighbouring indices, or neighbouring trips, together."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...analysis import uses
@@ -37,7 +38,19 @@ def gains_from_trips(loop: Op, profile: Profile, trips: int) -> bool:
     apart = (op for op in counted.region if profile.ways.get(op) in (Way.RECORDS, Way.GATHER))
     if any(0 < (steps.of(op.args[1]) or 0) * trips <= BLOCK_BYTES * (1 + is_fewest) for op in apart):
         return True
-    return is_fewest and any(map(profile.charger.pairs_up, counted.region))
+    return is_fewest and any(map(profile.charger.pairs_up, _added_to_totals(loop)))
+
+
+def _added_to_totals(loop: Op) -> Iterator[Op]:
+    """Only these terms meet those of the next trip in one sum. A filter with feedback rounds its sums in each trip."""
+    assert isinstance(loop, Construct)
+    for param, following in zip(loop.params, loop.body[-1].args, strict=True):
+        terms = dict.fromkeys([following])
+        for term in (pending := [following]):
+            is_sum = term.name in ("add", "sub", "select") or (term.resizes and not term.attr.saturate)
+            pending += (fresh := [arg for arg in term.args if is_sum and arg not in terms])
+            terms.update(dict.fromkeys(fresh))
+        yield from terms if param in terms else ()
 
 
 def _gains_from_dots(target: Target, types: set[Type]) -> list[Gain]:
