@@ -347,11 +347,15 @@ class Candidates:
         inside = max(length - int(margin), 0)
         whole, left = divmod(inside, plan.lanes)
         last, tail = plan.narrower or plan.lanes, 0.0
+        loops_run = [whole, plan.narrower and left // last, left % last * (plan.tail == Tail.SCALAR or inside < last)]
         if plan.narrower:
             tail, left = left // last * cycles[last] + 2 * self.prices.branch, left % last
+        if self.run.is_uneven and plan.tail != Tail.MASKED:
+            # The chip cannot foresee where any of these loops ends, or whether it starts. Scalar code has one.
+            tail += self.prices.mispredict * (sum(map(bool, loops_run)) - 1 + bool(plan.narrower) / 2)
         if plan.tail == Tail.MASKED:
             masked = self.profile(self.form(plan).body, last, is_tail=True).cycles(last) if left else 0
-            tail += masked * _MASKED + self.prices.mispredict * bool(left)
+            tail += masked * _MASKED + self.prices.mispredict * bool(left) * (not self.run.is_uneven)
         elif plan.tail == Tail.PREDICATED:
             tail += bool(left) * cycles[last]
         elif plan.tail == Tail.SCALAR or inside < last:

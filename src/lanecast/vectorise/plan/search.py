@@ -49,12 +49,13 @@ class Rival(NamedTuple):
 
 
 def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] = ()) -> Run:
-    trips = max(round(guess_trips(inner.loop)[0]), 1)
+    guess, is_uneven = guess_trips(inner.loop)
+    trips, folds = max(round(guess), 1), list(inner.folds.values())
     lengths = lengths or (
         [trips] if inner.counted.trips.constant is not None else [trips // 3 + 1, trips, 3 * trips + 1]
     )
     extent = Extent(const(I64, 0), inner.counted.trips)
-    return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=list(inner.folds.values()))
+    return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=folds, is_uneven=is_uneven)
 
 
 class Planner:

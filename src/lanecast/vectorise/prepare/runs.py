@@ -86,7 +86,8 @@ class Run:
     may be, which only steer the choice of a plan. Each result of the body is combined over the run by its operation
     in `folds`. If the indices are trips of one work-item's loop, they share its private arrays and `is_loop` is set.
     The code of the run starts with `setup`. The run of a group has that group's `origins` in the range.
-    A run that is one piece of a longer one needs some `divisions` to find its end.
+    A run that is one piece of a longer one needs some `divisions` to find its end. Data gives the length of one
+    that `is_uneven`.
     """
 
     def __init__(
@@ -105,10 +106,11 @@ class Run:
         tile: Covered | None = None,
         origins: Sequence[Op] = (),
         divisions: int = 0,
+        is_uneven: bool = False,
     ) -> None:
         self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
         self.is_row, self.is_loop, self.origins, self.divisions = is_row, is_loop, origins, divisions
-        self._meets_borders = is_row or bool(origins)
+        self._meets_borders, self.is_uneven = is_row or bool(origins), is_uneven
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
