@@ -50,7 +50,7 @@ def describe_slot(slot: Any, parameter: Parameter, dtype: Any) -> None:
         return
     slot.item_bytes, slot.lanes = dtype.itemsize, parameter.lanes
     if parameter.space:
-        slot.kind = launcher.ARRAY
+        slot.kind, slot.usual_dtype = launcher.ARRAY, id(np.dtype(dtype.type))  # NumPy never frees its own.
         slot.formats = sum(1 << ord(letter) - launcher.FIRST_FORMAT for letter in _FORMATS[dtype.kind])
     elif parameter.other_dtype:
         return  # Python turns the number into bits.

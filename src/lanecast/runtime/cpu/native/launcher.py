@@ -68,6 +68,7 @@ class Slot(Record):
     `shape` is the address of a `Shape`, or 0 for an array in C order of any shape. `record` is the address of the
     format of the last array of records that Python accepted, whose items have `record_bytes`. `other_dtype` is the
     last dtype that it accepted of those that `formats` cannot name: `bfloat16`, a struct's, or any for a `void *`.
+    A NumPy array with the very object `usual_dtype` need not spell out its format, which is slow for a new array.
     """
 
     kind: int
@@ -83,6 +84,7 @@ class Slot(Record):
     record: int
     record_bytes: int
     other_dtype: int
+    usual_dtype: int
     is_opaque: int
 
 
@@ -160,7 +162,10 @@ def suits(view: PyBuffer, slot: Slot, place: int, has_right_items: int) -> int:
 
 def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int) -> int:
     has_right_items = slot.is_opaque
-    if slot.other_dtype:
+    array = NumpyArray.at(thing + OBJECT_HEAD)
+    if type_of(thing) == known.array_type and array.dtype == slot.usual_dtype:
+        has_right_items = 1
+    elif slot.other_dtype:
         has_right_items = has_dtype(known, thing, slot.other_dtype)
     flags = STRIDES | (1 - has_right_items) * FORMAT | slot.is_written * WRITABLE
     if not get_view(known, thing, view, flags, stack(MOST_AXES)):
@@ -171,7 +176,6 @@ def take_array(known: Known, slot: Slot, thing: int, view: PyBuffer, place: int)
     poke(place, view.buf)
     poke(place + 8, view.len)
     if not view.len and type_of(thing) == known.array_type:  # As `is_null` decides.
-        array = NumpyArray.at(thing + OBJECT_HEAD)
         poke(place, view.buf * min(array.base, 1))
     if slot.formats or slot.record or slot.is_opaque or slot.shape:
         return suits(view, slot, place, has_right_items)

@@ -28,7 +28,7 @@ TYPE_IN_HEAD = OBJECT_HEAD - 8  # It is the last word, in every build of CPython
 FIRST_IN_TUPLE = tuple.__basicsize__
 FIRST_IN_BYTES = bytes.__basicsize__ - 1
 LOW_HALF = 0xFFFFFFFF
-NUMPY_WRITEABLE = 0x400
+NUMPY_WRITEABLE, NUMPY_WARNS_ON_WRITE = 0x400, 1 << 31
 DLPACK_CPU = 1
 DLPACK_INT, DLPACK_UINT, DLPACK_FLOAT, DLPACK_COMPLEX, DLPACK_BOOL = 0, 1, 2, 5, 6
 
@@ -165,7 +165,7 @@ def describe_axes(view: PyBuffer, rank: int, shape: int, strides: int) -> None:
 
 def view_of_numpy_array(thing: int, view: PyBuffer, flags: int) -> int:
     array = NumpyArray.at(thing + OBJECT_HEAD)
-    if flags & WRITABLE and not array.flags & NUMPY_WRITEABLE:
+    if flags & WRITABLE and array.flags & (NUMPY_WRITEABLE | NUMPY_WARNS_ON_WRITE) != NUMPY_WRITEABLE:
         return 0
     dtype = NumpyDtype.at(array.dtype + OBJECT_HEAD)
     view.buf = array.data
