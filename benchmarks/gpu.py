@@ -111,7 +111,7 @@ def beside_the_memory_and_pytorch(names, target):
     import torch
 
     source, copy = (torch.zeros(1 << 28, device="cuda") for _ in range(2))
-    # In a graph, `copy_` goes to a copy engine, which is a fifth slower than a kernel.
+    # In a graph, `copy_` is a fifth slower than this kernel, so it would understate the bandwidth.
     rate = 2 * source.nbytes / gpu_microseconds(lambda: torch.neg(source, out=copy))
     print(f"\nA negation moves {rate / 1e6:.2f} TB/s.\n")
     print("| Workload | lanecast | torch.compile | Share of the memory's bandwidth |\n| --- | --: | --: | --: |")

@@ -154,7 +154,8 @@ def test_the_halves_of_a_byte_have_their_own_owners():
 def test_memory_does_not_grow_with_the_work():
     kernel = lc.Program(HEAD + f"{LOCK} a[l]++; {UNLOCK} {GLOBAL} }}", checks="all").k
     kernel[ITEMS](a := np.zeros(32, np.int32), b := np.zeros(1, np.int32), local_size=GROUP)
-    _, definition, grid, plain = kernel._on_the_host(1 << 18, (a, b), {"local_size": GROUP})
+    kernel[1 << 19](a, b, local_size=GROUP)  # Long rows have code of their own, and compiling it takes memory.
+    _, definition, grid, plain = kernel._on_the_host(1 << 20, (a, b), {"local_size": GROUP})
     tracemalloc.start()
     try:
         kernel._race_finders[definition.key].check(grid, plain)

@@ -84,13 +84,15 @@ def _step(value: Op, steps: dict[Op, int | None], changing: Container[Op], depth
     if value not in changing or value.name == "param":
         return steps.get(value) if value in changing else 0
     keeps_width = value.resizes and value.type.bits == value.args[0].type.bits and not value.attr.saturate
-    parts = [(value.args[0], 1)] if keeps_width else ring_parts(value) if value.name != "convert" else None
+    parts = [(value.args[0], 1)] if keeps_width else ring_parts(value)
+    if not parts or not depth:
+        return None
     total = 0
-    for part, factor in parts if parts and depth else ():
+    for part, factor in parts:
         if (step := _step(part, steps, changing, depth - 1)) is None:
             return None
         total += step * factor
-    return total if parts and depth else None
+    return total
 
 
 class _Merger(Rewriter):

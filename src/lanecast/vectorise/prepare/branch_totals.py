@@ -49,7 +49,7 @@ def _in_branches(param: Op) -> _Total | None:
             carriers.update([taker] * (value in carriers))
         if takers or not (carried := [arg in carriers for arg in op.args]).count(True):
             continue
-        if op.name in FOLDS and carried in ([True, False], [op.name == "sub", True]) and not all(carried):
+        if op.name in FOLDS and (carried == [True, False] or (carried == [False, True] and op.name != "sub")):
             folds.add(FOLDS[op.name])
         elif (op.name, carried) != ("select", [False, True, True]):
             return None

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ...analysis import loops, memory
 from ...analysis.linear import Linear
-from ...ir import BOOL, I64, PURE, Builder, Construct, Op, Range, Rewriter, const, walk
+from ...ir import BOOL, I64, PURE, Builder, Construct, Op, Range, Rewriter, const, receivers, walk
 from .counted_loops import defined_in, fixed_in
 
-MOST_TRIPS = 1 << 24  # A loop that ends so soon need not look out for Ctrl-C.
+MOST_UNPOLLED_TRIPS = 1 << 24  # A loop that ends so soon need not look out for Ctrl-C.
 _FARTHEST, _LONGEST_STEP = 1 << 40, 1 << 17
 _DEPTH = 8
 
@@ -30,7 +30,7 @@ class _Ends(NamedTuple):
 
 
 class Cursors:
-    """Wherever `hold` is true, the loop ends within `MOST_TRIPS`, and each of the `decided` has that truth."""
+    """Wherever `hold` is true, the loop ends within `MOST_UNPOLLED_TRIPS`, and each of the `decided` has that truth."""
 
     def __init__(self, loop: Construct) -> None:
         self.decided: dict[Op, bool] = {}
@@ -107,7 +107,7 @@ class Cursors:
             self._ends[param], distance = _Ends(first, last, ()), last.plus(first, -1)
             tested = _fitting(param, _Ends(first, first.shifted(ahead[0]), (first,)))
             passed = _fitting(param, _Ends(first, last.shifted(most + ahead[0]), ()))
-            self._need(*needs, *more, *tested.needs, *passed.needs, distance.times(-1).shifted(MOST_TRIPS))
+            self._need(*needs, *more, *tested.needs, *passed.needs, distance.times(-1).shifted(MOST_UNPOLLED_TRIPS))
             if least > 1:
                 self._quotients[quotient := Op("div", I64)] = distance, least
                 distance = Linear({quotient: 1})
@@ -209,7 +209,7 @@ def _values_sent(loop: Construct) -> dict[Op, list[Op]]:
     sent: dict[Op, list[Op]] = {}
     for op in walk(loop.body):
         if op.name in ("exit", "continue"):
-            for receiver, value in zip(op.attr.results if op.name == "exit" else op.attr.params, op.args, strict=True):
+            for receiver, value in zip(receivers(op), op.args, strict=True):
                 sent.setdefault(receiver, []).append(value)
     return sent
 

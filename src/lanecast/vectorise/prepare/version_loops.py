@@ -6,7 +6,7 @@ steps, as the text does in a parser.
 
 from ...ir import BOUNDED, Builder, Construct, Op, Rewriter, const, walk
 from .counted_loops import as_counted
-from .cursors import MOST_TRIPS, Cursors, WithinReach
+from .cursors import MOST_UNPOLLED_TRIPS, Cursors, WithinReach
 from .interior import Interior, Specialiser
 from .solver import covers
 
@@ -32,7 +32,9 @@ class _Versioner(Rewriter):
             self._either(op, b, cursors.hold(b), WithinReach(cursors), is_rare=False)
         elif counted and interior and interior.settled_checks:
             is_inside = covers(b, interior, const(counted.counter.type, 0), counted.trips)
-            self._either(op, b, b.and_(is_inside, b.le(counted.trips, MOST_TRIPS)), Specialiser(interior), is_rare=True)
+            self._either(
+                op, b, b.and_(is_inside, b.le(counted.trips, MOST_UNPOLLED_TRIPS)), Specialiser(interior), is_rare=True
+            )
         else:
             super().copy_construct(op)
 
