@@ -6,6 +6,7 @@ and for a saturating sum with guard bits, whose clamp is left out.
 """
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ from ...ir.notes import Scale
 from .formulas import Formula
 from .measuring import measuring
 from .notes import Clipping, Line, Notes, following_ids, is_note
+from .packing import pack_tallies
 from .totals import Table
 
 _MOST_TERMS = 8
@@ -119,7 +121,8 @@ class Layout(NamedTuple):
 def with_tallies(kernel: Kernel, suspects: Container[Line], unread: Sequence[int]) -> tuple[Kernel, Layout]:
     """The kernel takes the table of totals."""
     tallier = _Tallier(kernel, suspects, {kernel.parameters[index].value for index in unread})
-    return measuring(kernel, tallier.run(kernel.function), [tallier.table.buffer], unread), tallier.layout
+    tallied = measuring(kernel, tallier.run(kernel.function), [tallier.table.buffer], unread)
+    return replace(tallied, function=pack_tallies(tallied.function)), tallier.layout
 
 
 def _kept_as(type: Type) -> Type:
