@@ -540,3 +540,49 @@ def test_a_pointer_in_a_struct_makes_addresses_and_not_results():
     }"""
     report = lc.Program(source, target="interp").k.profile(50, SHORTS[0], np.zeros(50, np.int32))
     assert extremes(report, 4) == ends_of(3 * np.int64(SHORTS[0, 1::2])) and report.lines[3].high is None
+
+
+def test_a_report_keeps_its_own_inputs_while_others_come_and_go(gain):
+    inputs, x, out = [SHORTS[0] >> shift for shift in range(6)], np.empty_like(SHORTS[0]), np.empty_like(SHORTS[0])
+    wanted, kept = [gain.profile(len(x), each, out).html() for each in inputs], []
+    for each in inputs:
+        x[:] = each
+        kept.append(gain.profile(len(x), x, out))
+        gain.profile(len(x), x, x)
+        gain.profile(len(x), x, out)
+    assert [report.html() for report in kept] == wanted and len(set(wanted)) == len(inputs)
+
+
+def test_a_call_with_a_local_size_or_a_numpy_number_is_checked_again_if_that_changes():
+    source = "kernel void k(global short *out, local short *spare, short n) {\nspare[3] = n;\n*out = spare[3] + 1;\n}"
+    k, out = lc.Program(source).k, np.zeros((2, 2), np.int16)
+    assert [k.profile(1, out, lc.local(8), np.int16(n)).lines[3].high for n in (3, 3, 4)] == [4, 4, 5]
+    with pytest.raises(lc.BoundsError):
+        k.profile(1, out, lc.local(6), np.int16(4))
+    with pytest.raises(TypeError, match="needs a number"):
+        k.profile(1, out, lc.local(6), out)
+    with pytest.raises(ValueError, match="C-contiguous"):
+        k.profile(1, out.T, lc.local(6), np.int16(4))
+
+
+@pytest.mark.parametrize("calls", [4, 7, 8])
+@pytest.mark.parametrize("chained", [False, True])
+def test_halvings_that_are_done_several_times_keep_the_extremes_of_each_step(calls, chained):
+    source = f"""int fold(char16 a, char16 b, int bias) {{
+        int16 p = convert_int16(a) * convert_int16(b);
+        int8 s = p.lo + p.hi;
+        int4 t = s.even - s.odd + bias;
+        return t.x + t.w;
+    }}
+    kernel void k(global const char16 *a, global const char16 *b, global int *out) {{
+        int i = get_global_id(0), last = 0;
+        {" ".join(f"out[i * {calls} + {n}] = last = fold(a[i], b[{n}], last * {chained:d});" for n in range(calls))}
+    }}"""
+    a, b = (np.random.default_rng(count).integers(-128, 128, (count, 16), np.int8) for count in (21, calls))
+    report = lc.Program(source).k.profile(len(a), a, b, out := np.empty((len(a), calls), np.int32))
+    p = a[:, None].astype(int) * b
+    s = p[..., :8] + p[..., 8:]
+    t = s[..., ::2] - s[..., 1::2] + chained * np.pad(out, ((0, 0), (1, 0)))[:, :-1, None]
+    for number, values in enumerate((p, s, t, t[..., 0] + t[..., 3]), 2):
+        line = report.lines[number]
+        assert (line.count, line.low, line.high) == (out.size, values.min(), values.max())

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..frontend.python.types import Typed
 from ..ir import Grid
-from ..runtime.core.arguments import Plain
+from ..runtime.core.arguments import Local, Plain
 from ..runtime.core.definition import Definition
+
+_ARRAY, _BYTE = np.ndarray, np.dtype(np.uint8)
 
 
 class HostLaunch(NamedTuple):
@@ -34,7 +36,8 @@ class Precedent(NamedTuple):
             {index: (x.ctypes.data, x.nbytes) for index, x in enumerate(each) if isinstance(x, np.ndarray)}
             for each in (arguments, launch.plain)
         )
-        if None in looks or list(given.values()) != list(plain.values()):
+        is_dense = all(arguments[index].flags.c_contiguous for index in given)
+        if None in looks or not is_dense or list(given.values()) != list(plain.values()):
             return None
         without_arrays = [0 if index in plain else x for index, x in enumerate(launch.plain)]
         return Precedent(looks, launch._replace(plain=without_arrays), list(zip(given, plain, strict=True)))
@@ -42,19 +45,20 @@ class Precedent(NamedTuple):
     def with_arrays(self, arguments: Sequence[Any]) -> HostLaunch:
         form, definition, grid, (*plain,) = self.launch
         for given, index in self.places:
-            plain[index] = arguments[given].ravel().view(np.uint8)
+            plain[index] = arguments[given].ravel().view(_BYTE)
         return HostLaunch(form, definition, grid, plain)
 
 
 def looks_of(range_: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[object]:
     """Return all that the check of a call depends on. It has None for an argument that is always checked."""
-    return [repr((range_, keywords)), *map(_look, arguments)]
+    looks = [(_ARRAY, x.dtype, x.shape, x.strides) if type(x) is _ARRAY else _look(x) for x in arguments]
+    return [*looks, repr(range_), repr(keywords) if keywords else ""]
 
 
 def _look(argument: Any) -> object:
     kind = type(argument)
-    if kind is np.ndarray:
-        return (kind, argument.dtype, argument.shape, argument.strides) if argument.flags.c_contiguous else None
+    if kind is int or kind is Local or isinstance(argument, np.integer):
+        return kind, argument
     if isinstance(argument, np.number):
         return kind, argument.tobytes()
-    return (kind, repr(argument)) if kind in (int, float) or isinstance(argument, Typed) else None
+    return (kind, repr(argument)) if kind is float or isinstance(argument, Typed) else None

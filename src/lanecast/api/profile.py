@@ -228,10 +228,15 @@ def take_profile(kernel: Kernel, range_: Any, arguments: Sequence[Any], keywords
 
 def cells_of(line: LineProfile) -> list[str]:
     """Return a row of the table, up to the source."""
-    counts = [f"{count:,}" if count else "" for count in (line.saturations, line.overflows)]
+    tally, noise = line._tally, line.noise
+    counts = [f"{count:,}" if count else "" for count in (tally.saturations, tally.overflows)]
+    values = _cells_of_values(line) if tally.results or tally.clipped else [""] * 4
+    return [str(line.number), f"{tally.count:,}", *counts, *values, f"{noise:.0%}" if noise else ""]
+
+
+def _cells_of_values(line: LineProfile) -> list[str]:
     ends = ["" if x is None else f"{x:,}" if isinstance(x, int) else f"{float(x):.6g}" for x in (line.low, line.high)]
-    headroom, fits, noise = line.headroom, line.format, line.noise
-    is_plain = fits and line._deciding and not (line._deciding[0].is_fixed or line._deciding[0].is_float)
+    headroom, fits, deciding = line.headroom, line.format, line._deciding
+    is_plain = fits and deciding and not (deciding[0].is_fixed or deciding[0].is_float)
     format = f"{fits.bits} bits" if is_plain else str(fits.number_type) if fits else ""
-    spare, share = "" if headroom is None else str(headroom), f"{noise:.0%}" if noise else ""
-    return [str(line.number), f"{line.count:,}", *counts, *ends, spare, format, share]
+    return [*ends, "" if headroom is None else str(headroom), format]

@@ -29,9 +29,11 @@ from ...pipeline import Recipe
 from ..core.arguments import Plain
 from ..core.compiled import compiling, written_parameters
 from ..core.definition import Definition
-from .derived import Derived, borrow, copied, with_copies, written_runs
+from .copies import Packing, Spans, SpareRooms, borrow, packing_of, runs_with, spans_of, with_copies
+from .derived import Derived
 
 _BITS_OF_A_POWER = 36  # The order of a sum changes only later bits, so with these it hardly depends on the threads.
+_ROLES_KEPT = 64
 Array = np.ndarray[Any, Any]
 Facts = TypeVar("Facts")
 Ends = dict[Scale, tuple[float, float]]  # The least and the greatest raw value that was seen in each scale.
@@ -84,10 +86,16 @@ class Sources(NamedTuple):
 
 
 class Roles(NamedTuple):
-    """The inputs that a launch may change, and the outputs that it never reads back. Most measurements omit those."""
+    """The inputs that a launch may have `changed`, its other inputs, and where the copies of both go.
 
-    changed: set[int]
+    Most measurements omit the outputs that are `unread` once written, and need new copies of those `fed_back`.
+    """
+
+    changed: list[int]
+    unchanged: list[int]
+    packing: Packing
     unread: tuple[int, ...]
+    fed_back: set[int]
 
 
 class Profiler:
@@ -106,7 +114,7 @@ class Profiler:
         ops, parameters = list(ir.walk(self.kernel.function.body)), list(enumerate(self.kernel.parameters))
         self.sources = {Line.of(op.span): op.span.source for op in ops if op.name == "watch"}
         read = {op.args[0].attr for op in ops if op.name in ("load", "atomic")}
-        self.read = {index for index, parameter in parameters if parameter.buffer in read}
+        self.read = frozenset(index for index, parameter in parameters if parameter.buffer in read)
         arrays = ((index, p) for index, p in parameters if p.buffer and p.buffer.space != "local")
         self.arrays = tuple([index for index, p in arrays if not p.by_value and p.spelling != LOG_SPELLING])
         self.read_back = _read_back(self.kernel)
@@ -114,7 +122,8 @@ class Profiler:
         self.clipping: tuple[Clipping, ...] = ()
         self.may_sum_as_it_stores = True
         self._made: dict[object, tuple[Derived, Any]] = {}
-        self._roles: dict[object, Roles] = {}
+        self._roles: dict[Spans, Roles] = {}
+        self._written_once: tuple[object, tuple[int, ...]] = None, ()  # The last question, and its answer.
         self._noise: dict[object, Sources] = {}
 
     @cached_property
@@ -123,20 +132,33 @@ class Profiler:
             return footprints(self.kernel, sorted(self.written))
 
     def code(self, make: Callable[..., tuple[ir.Kernel, Facts]], *options: Any) -> tuple[Derived, Facts]:
-        if (how := (make.__name__, self.size_limit, *options)) not in self._made:
+        if not (made := self._made.get(key := (make, options))):
             with compiling():
                 kernel, facts = make(self.kernel, *options)
-            self._made[how] = Derived(self.definition, kernel, how, Recipe()), facts
-        return self._made[how]
+            how = make.__name__, self.size_limit, *options
+            made = self._made[key] = Derived(self.definition, kernel, how, Recipe()), facts
+        return made
 
-    def roles(self, runs: tuple[tuple[int, ...], ...]) -> Roles:
-        """Each run has the indices of some arrays that overlap, one of which the kernel reads."""
-        if runs not in self._roles:
-            changed = {index for run in runs if not self.written.isdisjoint(run) for index in run}
-            pairs = [(store, load) for run in runs for store in run for load in run]
-            needed = {store for store, load in self.read_back if store == load or (store, load) in pairs}
-            self._roles[runs] = Roles(changed, tuple(sorted(self.written - needed)))
-        return self._roles[runs]
+    def roles(self, spans: Spans) -> Roles:
+        if known := self._roles.get(spans):
+            return known
+        runs, packing = [starts for _, starts in runs_with(spans, self.read)], packing_of(spans, self.read)
+        changed = [index for run in runs if not self.written.isdisjoint(run) for index in run]
+        unchanged = [index for run in runs for index in run if index not in changed]
+        pairs = [(store, load) for run in runs for store in run for load in run]
+        fed_back = {store for store, load in self.read_back if store == load or (store, load) in pairs}
+        if len(self._roles) > _ROLES_KEPT:
+            self._roles = {}
+        unread = tuple(sorted(self.written - fed_back))
+        return self._roles.setdefault(spans, Roles(changed, unchanged, packing, unread, self.written & fed_back))
+
+    def written_once(self, outputs: tuple[int, ...], sizes: Sequence[int], values: Sequence[bytes]) -> tuple[int, ...]:
+        """Return those of some outputs whose addresses show that no byte is written twice."""
+        asked, found = self._written_once
+        if asked != (launch := (outputs, sizes, values)):
+            found = tuple([i for i, x in self.footprints.items() if i in outputs and x.has_no_overlap(sizes, values)])
+            self._written_once = launch, found
+        return found
 
     def noise(self, clipping: tuple[Clipping, ...]) -> Sources:
         if clipping not in self._noise:
@@ -173,22 +195,26 @@ class Recording:
     What the launch may change is copied before it. The rest is copied after the tallies, as a copy disturbs the cache.
     """
 
-    def __init__(self, profiler: Profiler, grid: Grid, arguments: Sequence[Plain]) -> None:
-        self.profiler, self.grid = profiler, grid
-        runs = written_runs(arguments, profiler.read)
-        changed, self.unread = profiler.roles(tuple([tuple(run) for _, run in runs]))
-        self._unchanged = [run for run in runs if changed.isdisjoint(run[1])]
-        self.arguments = copied(arguments, [run for run in runs if run not in self._unchanged])
+    _spare = SpareRooms()
 
-    def _run(self, derived: Derived, more: Sequence[Array | int], unread: Collection[int] = ()) -> Sequence[Any]:
-        written = self.profiler.written.difference(unread)
+    def __init__(self, profiler: Profiler, grid: Grid, arguments: Sequence[Plain]) -> None:
+        self.profiler, self.grid, self.arguments = profiler, grid, list(arguments)
+        self._roles = roles = profiler.roles(spans_of(arguments))
+        self.unread, self._room = roles.unread, self._spare.take(roles.packing)
+        self._room.fill(self.arguments, roles.changed)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_room"):
+            self._spare.give_back(self._room)
+
+    def _run(self, derived: Derived, more: Sequence[Plain], written: Collection[int]) -> Sequence[Any]:
         arguments = with_copies(self.arguments, written) if written else self.arguments
         if all(self.grid.global_size):
-            derived.run(self.grid, [*arguments, *[x.view(np.uint8) if isinstance(x, np.ndarray) else x for x in more]])
+            derived.run(self.grid, [*arguments, *more])
         return arguments
 
     def _totals(self, derived: Derived, table: Table, *more: Array) -> Sequence[Any]:
-        self._run(derived, [filled := table.starts.copy(), *more], self.unread)
+        self._run(derived, [filled := table.starts.copy(), *more], self._roles.fed_back)
         return table.read(filled)
 
     def take_tallies(self) -> bool:
@@ -202,7 +228,7 @@ class Recording:
                     return False
                 raise
             if not (suspects := self._layout.suspects(self._counted)):
-                self.arguments = copied(self.arguments, self._unchanged)
+                self._room.fill(self.arguments, self._roles.unchanged)
                 return True
             self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
 
@@ -211,7 +237,7 @@ class Recording:
 
     def histograms(self) -> dict[Line, Counter[int]]:
         derived, lines = self.profiler.code(with_histograms, self.unread)
-        self._run(derived, [bins := np.zeros(len(lines) * BINS, np.int64)], self.unread)
+        self._run(derived, [(bins := np.zeros(len(lines) * BINS, np.int64)).view(np.uint8)], self._roles.fed_back)
         rows = zip(lines, bins.reshape(-1, BINS).tolist(), strict=True)
         return {line: +Counter(dict(enumerate(counts, FEWEST_BITS))) for line, counts in rows}
 
@@ -229,13 +255,10 @@ class Recording:
     def noise(self) -> Sources:
         return self.profiler.noise(self._clipped)
 
-    def _is_written_once(self, index: int) -> bool:
-        footprint = self.profiler.footprints[index]
-        return index in self.unread and footprint.has_no_overlap(self.grid.global_size, self.arguments)
-
     def powers(self) -> dict[str, Power] | None:
         """Return those of the noisy outputs, if one run can find them."""
-        profiler, found, once = self.profiler, {}, tuple(filter(self._is_written_once, self.profiler.footprints))
+        profiler, found, values = self.profiler, {}, [x if isinstance(x, bytes) else b"" for x in self.arguments]
+        once = profiler.written_once(self.unread, self.grid.global_size, tuple(values))
         derived, powers = profiler.code(with_powers, self._clipping, profiler.arrays, self.unread, once)
         if not powers or not profiler.may_sum_as_it_stores:
             return None
@@ -267,7 +290,8 @@ class Recording:
             errors[index] = cells * lane.size if isinstance(given, int) else np.zeros(cells, f"f{lane.size}")
         lines = self.profiler.noise(self._clipping).lines
         weights: list[Array] = [np.array([line == only for line in lines], np.float64)] * bool(only)
-        arguments, outputs = self._run(derived, [*errors.values(), *weights]), {}
+        more = [x if isinstance(x, int) else x.view(np.uint8) for x in (*errors.values(), *weights)]
+        arguments, outputs = self._run(derived, more, self.profiler.written), {}
         for index in plain:
             own, stored = errors[index][:-1], shadows[index].stored
             assert stored

@@ -34,7 +34,8 @@ from ..core.compiled import compiling, written_parameters
 from ..core.definition import Definition
 from ..core.layouts import element_at
 from . import threads
-from .derived import Derived, with_copies, word, written_runs
+from .copies import runs_with, spans_of, with_copies
+from .derived import Derived, word
 from .in_process import InProcess
 from .native import detector
 from .native.detector import OVERWRITTEN, PLACE_BITS, Access, Detector, Item, Member, Team
@@ -101,7 +102,7 @@ class RaceFinder:
         written = [index for index in self.written if parameters[index].spelling != LOG_SPELLING]
         buffers = {index: p.buffer for index, p in enumerate(parameters) if p.buffer and not p.by_value}
         sizes = {buffer: size for index, buffer in buffers.items() if isinstance(size := arguments[index], int)}
-        runs = written_runs(arguments, buffers.keys() & written)
+        runs = runs_with(spans_of(arguments), buffers.keys() & written)
         return [
             *(_Shared(high - low, {buffers[i]: start for i, start in starts.items()}) for (low, high), starts in runs),
             *(_Shared(x.byte_count or sizes.get(x, 0), {x: 0}) for x in self.written_locals),
