@@ -586,3 +586,12 @@ def test_halvings_that_are_done_several_times_keep_the_extremes_of_each_step(cal
     for number, values in enumerate((p, s, t, t[..., 0] + t[..., 3]), 2):
         line = report.lines[number]
         assert (line.count, line.low, line.high) == (out.size, values.min(), values.max())
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_long_input_is_kept_whole(gain, in_place):
+    short, times = gain.profile(100, SHORTS[0], np.zeros(100, np.int16)), 25_001
+    x = np.tile(SHORTS[0], times)
+    report = gain.profile(len(x), x, x if in_place else np.zeros_like(x))
+    x[:] = 0
+    assert report.lines[5].histogram == {bits: count * times for bits, count in short.lines[5].histogram.items()}

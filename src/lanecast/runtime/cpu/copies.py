@@ -77,12 +77,12 @@ class Room:
         block = block[-spans_of([block])[0][1] % _LINE :]
         self.packing, self.views = packing, {i: block[start : start + size] for i, start, size in packing.spans}
 
-    def fill(self, arguments: list[Any], indices: Iterable[int]) -> None:
-        """Replace some arrays by their copies."""
+    def fill(self, arguments: list[Any], indices: Iterable[int], for_later: bool = False) -> None:
+        """Replace some arrays by their copies. Long ones `for_later` bypass the cache, so the originals stay there."""
         for index in indices:
             array, arguments[index] = arguments[index], (copy := self.views[index])
             if (size := len(copy)) >= _WORTH_STREAMING or (size >= _WORTH_THREADS and threads.POOL.threads > 1):
-                _copier_for(size)(array, copy)
+                _copier_for(size, for_later)(array, copy)
             else:
                 copy[...] = array
 
@@ -115,19 +115,18 @@ def with_copies(arguments: Sequence[Plain], written: Collection[int]) -> list[Pl
 
 
 @lru_cache(maxsize=64)
-def _copier_for(size: int) -> Launch:
-    return _copier().setup(Grid((size, 1, 1), (1, 1, 1))).run
+def _copier_for(size: int, for_later: bool) -> Launch:
+    return _copier(for_later and size >= _WORTH_STREAMING).setup(Grid((size, 1, 1), (1, 1, 1))).run
 
 
 @once
-def _copier() -> InProcess:
-    """Return a kernel that copies bytes, on all threads. Long copies bypass the cache, so the originals stay there."""
+def _copier(streams: bool) -> InProcess:
+    """Return a kernel that copies bytes, on all threads."""
     source, copy = (ir.Buffer(name, "global", None, 1) for name in ("source", "copy"))
     b, offset = ir.Builder(), ir.item("global_id", 0)
     with b.function("copy") as function:
         b.store(copy.ref, offset, b.load(ir.U8, source.ref, offset))
     kernel = ir.Kernel("copy", [ir.Parameter(x.name, x.ref) for x in (source, copy)], function)
-    definition = Definition(Signature.of(kernel), cache.digest("copy bytes"), lambda: kernel)
-    return InProcess(
-        definition, replace(targets.for_cpu(backend.this_cpu()), cache_bytes=2 * _WORTH_STREAMING), Recipe()
-    )
+    definition = Definition(Signature.of(kernel), cache.digest("copy bytes", streams), lambda: kernel)
+    target = targets.for_cpu(backend.this_cpu())
+    return InProcess(definition, replace(target, cache_bytes=2 * _WORTH_STREAMING) if streams else target, Recipe())

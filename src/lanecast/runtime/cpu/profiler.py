@@ -228,7 +228,7 @@ class Recording:
                     return False
                 raise
             if not (suspects := self._layout.suspects(self._counted)):
-                self._room.fill(self.arguments, self._roles.unchanged)
+                self._room.fill(self.arguments, self._roles.unchanged, for_later=True)
                 return True
             self.profiler.suspects = tuple(sorted(suspects.union(self.profiler.suspects)))
 
