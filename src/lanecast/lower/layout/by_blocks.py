@@ -16,7 +16,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ...ir import BOOL, COMPARISONS, LANE_WISE, Construct, Op, Type, const, const_lanes, receivers, walk
+from ...ir import BOOL, COMPARISONS, LANE_WISE, VOID, Construct, Op, Type, const, const_lanes, receivers, walk
 from ...passes.dead_code import remove_dead_code
 from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import SHUFFLES
@@ -24,16 +24,22 @@ from ...targets import Row, Target
 from .pack_pairs import pack_stages
 
 _UNIFORM = ("const", "splat")
+_KEEPS_ORDER = Op("keeps order", VOID)  # It suits no layout, and so no set that holds it gets one.
 
 
 def lay_out_by_blocks(function: Construct, target: Target) -> Construct:
     layouts: dict[Op, _Layout] = {}
     for ops in _connected_sets(function):
-        sizes = [_size(value) for op in ops for value in (op, *op.args) if not _is_uniform(value)]
+        sizes = [_size(value) for op in ops for value in (op, *_data(op)) if not _is_uniform(value)]
         groups, spare = divmod(math.gcd(*sizes), target.register_bits // 8)
         if groups and not spare and len(set(sizes)) > 1 and (layout := _Layout(target, groups)).gains(ops):
             layouts.update(dict.fromkeys(ops, layout))
     return remove_dead_code(_Arranger(layouts).run(function)) if layouts else function
+
+
+def _data(op: Op) -> tuple[Op, ...]:
+    """Return the operands that share an operation's layout. The mask of a store always has the natural one."""
+    return op.args[:3] if op.name == "masked_store" else op.args
 
 
 def _is_uniform(value: Op) -> bool:
@@ -53,7 +59,9 @@ def _connected_sets(function: Construct) -> Iterator[list[Op]]:
     links: dict[Op, list[Op]] = {}
     for op in walk(function.body):
         users = op.params if isinstance(op, Construct) else receivers(op) if op.name in ("exit", "continue") else None
-        for arg, user in zip(op.args, [op] * len(op.args) if users is None else users, strict=False):
+        if users is None:
+            users = [op] * len(_data(op)) + [_KEEPS_ORDER]
+        for arg, user in zip(op.args, users, strict=False):
             if arg.type.is_vector and arg.name not in _UNIFORM:
                 links.setdefault(arg, []).append(user)
                 links.setdefault(user, []).append(arg)
@@ -116,6 +124,8 @@ class _Layout:
 
     def _suits(self, op: Op) -> bool:
         """Return whether an operation can work on values in this layout."""
+        if op.name == "masked_store":
+            return self.is_natural(op.args[2].type)
         values = [value for value in (op, *op.args) if value.type.is_vector]
         if any(value.type.lane is BOOL for value in values):
             is_plain = op.name in LANE_WISE and op.name != "convert"
@@ -186,7 +196,7 @@ class _Arranger(VectorRewriter):
         self.jump(op.name, self.value(op.attr), list(map(self._given, op.args, receivers(op))))
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
-        if op in self.layouts:
+        if op in self.layouts and op.name != "masked_store":
             new = self._arranged(op, tuple([self._given(arg, op) for arg in op.args]), self.layouts[op])
         else:
             new = super().rewrite(op, args)
