@@ -107,3 +107,22 @@ def test_threads_that_disagree():
     for thread in threads:
         thread.join()
     assert wrong == [False] * 150
+
+
+def test_a_count_that_runs_down_is_built_in_for_a_thousand_looping_work_items(compiled):
+    source = FILTER.format(type="int").replace("int j = 0; j < taps; j++", "int j = 0, left = taps; left-- > 0; j++")
+    lc.Program(source).k[1024](X, out := np.empty(1024, np.int32), 3, 1 << 20)
+    assert np.array_equal(out, filtered(3, 1 << 20)[:1024]) and compiled == [((2, 3, 3),)]
+
+
+def test_a_local_array_that_gets_shorter_is_still_checked():
+    source = """kernel void k(global const uchar *x, global int *out, local int *counts) {
+        atomic_inc(counts + 128 + (x[get_global_id(0)] >> 2));
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = counts[128 + get_local_id(0)];
+    }"""
+    kernel, out = lc.Program(source).k, np.empty(N, np.int32)
+    kernel[N](X, out, lc.local(768), local_size=64)
+    assert np.array_equal(out[:64], np.bincount(X[:64] >> 2, minlength=64))
+    with pytest.raises(lc.BoundsError, match="counts"):
+        kernel[N](X, out, lc.local(764), local_size=64)

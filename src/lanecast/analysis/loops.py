@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..ir import PURE, Construct, Op, Region, evaluate, walk
+from ..ir import COLD, PURE, Construct, Op, Region, evaluate, walk
 from ..ir.ops import Lanes
 
 
@@ -21,6 +21,13 @@ def leaks(construct: Construct, regions: Sequence[Region] = ()) -> bool:
     """Return whether a construct, or these regions of it, may jump to a label outside it."""
     inside = {construct, *(op for region in regions or construct.regions for op in walk(region))}
     return any(op.name in ("exit", "continue") and op.attr not in inside for op in inside)
+
+
+def depth(region: Region) -> int:
+    """Return how deeply loops are nested, apart from those that seldom run."""
+    constructs = (op for op in region if isinstance(op, Construct))
+    usual = ((op, inner) for op in constructs for inner in op.regions[op.attr == COLD :])
+    return max([(op.name == "loop") + depth(inner) for op, inner in usual], default=0)
 
 
 def back_edge(loop: Construct) -> Op | None:

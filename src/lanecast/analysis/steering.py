@@ -14,9 +14,10 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
     """Return their roles by index. The kernel is in SSA form.
 
     A `COUNT` is a loop's bound or step, a stride, a divisor, a mask or a shift; for a buffer it is the length.
-    A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is read where data
-    says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in scratch
-    memory of its size. An `OFFSET` is any other 64-bit part of an address, whose sums may overflow unless it is small.
+    A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is local, or is read
+    where data says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in
+    scratch memory of its size. An `OFFSET` is any other 64-bit part of an address, whose sums may overflow unless it
+    is small.
     """
     body = kernel.function.body
     ops, from_data = list(walk(body)), uses.data(body)
@@ -34,8 +35,9 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         given = set[int]().union(*(fixed.get(arg, ()) for arg in op.args))
         if op.name in PURE and op.type.is_int and all(arg in fixed or arg.name == "const" for arg in op.args):
             fixed[op] = given
-        elif op.name in COMPARISONS and _tests_a_counter(op, fixed, forms):
-            counts |= {index for term in _parts(op, from_data) for index in fixed.get(term, ())}
+        elif op.name in COMPARISONS and (counters := _counters_in(op, fixed, forms)):
+            ends = [op, *(x.attr.args[x.attr.params.index(x)] for x in counters if x.attr.name == "loop")]
+            counts |= {index for end in ends for term in _parts(end, from_data) for index in fixed.get(term, ())}
         elif op.name == "add" and op in carried and op in addressing and any(x.name == "param" for x in op.args):
             counts |= given
         elif op.name in ("div", "rem", "shl", "shr", "shr_round") and op.args[1] in fixed:
@@ -52,9 +54,14 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         if op.name in ("load", "atomic") and op.args[0] in buffers and op.args[0].attr.byte_count is None
         if op.args[0].attr.space != "local" and op.args[1] in from_data and _is_short_index(op)
     }
+    roles |= {index: TABLE for value, index in buffers.items() if _is_local_argument(value)}
     longs = {index for index, p in enumerate(kernel.parameters) if p.value in addressing and _has_64_bits(p.value)}
     roles |= dict.fromkeys(sorted(longs), OFFSET)
     return roles | dict.fromkeys(sorted(values), WEIGHT) | dict.fromkeys(sorted(counts), COUNT)
+
+
+def _is_local_argument(buffer: Op) -> bool:
+    return bool(buffer.attr.space == "local" and buffer.attr.byte_count is None)
 
 
 def _has_64_bits(value: Op) -> bool:
@@ -76,6 +83,7 @@ def _parts(test: Op, from_data: set[Op]) -> set[Op]:
     return found
 
 
-def _tests_a_counter(comparison: Op, fixed: Container[Op], forms: dict[Op, Linear]) -> bool:
+def _counters_in(comparison: Op, fixed: Container[Op], forms: dict[Op, Linear]) -> list[Op]:
     sides = (linear(arg, forms).terms for arg in comparison.args if arg.type.is_int)
-    return any([term.name for term in terms if term not in fixed] == ["param"] for terms in sides)
+    moving = ([term for term in terms if term not in fixed] for terms in sides)
+    return [terms[0] for terms in moving if [term.name for term in terms] == ["param"]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ... import pipeline
-from ...analysis import memory, shared_lines
+from ...analysis import loops, memory, shared_lines
 from ...analysis.steering import steering_parameters
 from ...diagnostics import deep_recursion
 from ...ir import Kernel, Site, walk
@@ -71,9 +71,19 @@ def _remembered(question: object, definition: Definition, find: Callable[[], obj
     return answer
 
 
-def uses_groups(definition: Definition) -> bool:
-    """If so, the code is specialised on the local size."""
-    return bool(_remembered("uses groups", definition, lambda: needs_groups(inline(definition.build(), Assumptions()))))
+class Outline(NamedTuple):
+    """The code of a kernel that `uses_groups` is specialised on the local size."""
+
+    uses_groups: bool
+    loop_depth: int
+
+
+def outline(definition: Definition) -> Outline:
+    def find() -> tuple[bool, int]:
+        inlined = inline(definition.build(), Assumptions())
+        return needs_groups(inlined), loops.depth(inlined.function.body)
+
+    return Outline(*_remembered("outline", definition, find))
 
 
 def measures_distances(definition: Definition) -> bool:

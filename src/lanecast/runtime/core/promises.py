@@ -13,6 +13,7 @@ from .arguments import Plain
 from .definition import Parameter
 
 _MOST_REVISIONS = 2
+_BITS_OF_A_LENGTH = 4  # Tables of nearly one length share their code, and one of 3 * 256 entries is seen whole.
 _LONGEST_BUFFER = 1 << 56  # Bytes.
 
 
@@ -44,7 +45,8 @@ class Promises:
     def _first(self, index: int, value: int) -> Range | None:
         parameter = self.parameters[index]
         if self.roles[index] == TABLE:
-            return (min(1 << value.bit_length() - 1, LONGEST_TABLE), _LONGEST_BUFFER) if value else None
+            shift = max(value.bit_length() - _BITS_OF_A_LENGTH, 0)
+            return (min(value >> shift << shift, LONGEST_TABLE), _LONGEST_BUFFER) if value else None
         if self.roles[index] == HISTOGRAM:
             return (0, 1 << (value - 1).bit_length()) if USUAL_BYTES < value <= MOST_BYTES else None
         if self.roles[index] == WEIGHT:

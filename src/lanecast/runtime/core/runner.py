@@ -18,7 +18,7 @@ from ...targets import Target
 from ...targets.hosts import HOSTS
 from ...vectorise.grid.clearing import quick_to_clear
 from .arguments import Binder, Plain, overlaps
-from .compiled import Compiled, compile_kernel, steering, uses_groups
+from .compiled import Compiled, Outline, compile_kernel, outline, steering
 from .definition import Definition
 from .grid import make_grid
 from .promises import Promises
@@ -26,6 +26,7 @@ from .tensors import writing
 
 Launch = Callable[..., None]
 _ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
+_LEAST_TRIPS, _DEEPEST_NEST = 4, 3  # A work-item with loops counts as several.
 
 
 class Runner(ABC):
@@ -74,8 +75,8 @@ class Runner(ABC):
         return grid, self.binder.bind(arguments)
 
     @cached_property
-    def _uses_groups(self) -> bool:
-        return uses_groups(self.definition)
+    def _outline(self) -> Outline:
+        return outline(self.definition)
 
     @cached_property
     def _promises(self) -> Promises:
@@ -87,20 +88,24 @@ class Runner(ABC):
         A few work-items that are given a large array are taken to loop over it.
         """
         largest = max([x.nbytes for x in arguments if isinstance(x, np.ndarray)], default=0)
-        return grid.count("items") >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
+        work = grid.count("items") * _LEAST_TRIPS ** min(self._outline.loop_depth, _DEEPEST_NEST)
+        return work >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
 
     def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
         """A local argument of the usual size needs no code to track what is written to it, however small the launch."""
         most = quick_to_clear(math.prod(grid.local_size))
         sizes = ((index, size) for index, size in enumerate(arguments) if isinstance(size, int))
         promises = self._promises.kept_by(arguments) if self.is_large(grid, arguments) else ()
-        promised = {index for index, _, _ in promises}
-        return *promises, *[(index, 0, most) for index, size in sizes if size <= most and index not in promised]
+        ranges = {index: (low, high) for index, low, high in promises}
+        for index, size in sizes:
+            low, high = ranges.get(index, (0, most))
+            ranges.update({index: (low, min(high, most))} if size <= most else {})
+        return tuple([(index, *each) for index, each in ranges.items()])
 
     def hints(self, grid: Grid, is_large: bool) -> tuple[int, Shape]:
         """Return `row_at_least` and `shape` of the `Assumptions`."""
         at_least = max([0, *(row for row in ROW_CLASSES if self.target.streams and row <= grid.global_size[0])])
-        is_known = is_large and not self._uses_groups
+        is_known = is_large and not self._outline.uses_groups
         shape = Shape.of(self.usual_sizes(grid)) if is_known else Shape(is_small=not is_large)
         # Only this machine's launcher listens, and only a plan that the prices chose can be chosen again.
         may_plan_again = is_large and not self.recipe.wishes.overrules and self.target.triple.partition("-")[0] in HOSTS
@@ -117,7 +122,7 @@ class Runner(ABC):
             is_small = max(*ends, grid.count("items")) < limits.MICROCONTROLLER_ITEMS
         else:
             is_small = max(ends) < SMALL_RANGE
-        assumptions = Assumptions(disjoint, is_small, grid.local_size if self._uses_groups else None)
+        assumptions = Assumptions(disjoint, is_small, grid.local_size if self._outline.uses_groups else None)
         if self.target.gpu:
             # Its arithmetic is as fast for any range, but a small count unrolls a loop, whose accesses can then merge.
             parameters = self.definition.signature.parameters

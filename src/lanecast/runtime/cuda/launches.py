@@ -174,7 +174,9 @@ class Cuda(Runner):
         promises = self._promises.kept_by(values) if is_large else ()
         assumptions = self.assume(grid, recipe.assumptions.disjoint, promises, is_large)
         name, settler, block = self.definition.signature.name, self._settler(assumptions), grid.local_size
-        if self._uses_groups and (math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads))):
+        if self._outline.uses_groups and (
+            math.prod(block) > MOST_THREADS or any(map(int.__gt__, block, device.most_threads))
+        ):
             limits = f"{MOST_THREADS} work-items in a group, and {tuple(device.most_threads)} along the axes"
             raise ArgumentValueError(f"{name}: local_size is {block}, but this GPU allows {limits}")
         findings = settler.findings(grid, values, recipe.wishes)
