@@ -250,3 +250,58 @@ def test_a_total_that_branches_update(update, model):
     for offer in kernel.plans()[0].offers[:4]:
         kernel.with_plans(offer.plan)[9](a, out, 150)
         assert out.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("head", "offsets"),
+    [
+        ("x = i - 2; x <= i + 2; x++", range(-2, 3)),
+        ("x = i + 3; x > i - 3; x -= 2", range(3, -3, -2)),
+        ("x = i + 1; x >= i; x--", [1, 0]),
+        ("x = i + 1; x < i; x++", []),
+    ],
+)
+def test_a_window_about_the_id_is_unrolled(head, offsets):
+    source = f"""kernel void k(global const int *a, global int *out) {{
+        int i = get_global_id(0) + 4, x, sum = 0;
+        for ({head}) sum = sum * 3 + a[x];
+        out[i - 4] = sum;
+    }}"""
+    a, out = np.arange(110, dtype=np.int32) ** 2, np.ones(100, np.int32)
+    kernel = lc.Program(source.replace("get_global_id(0)", "(get_global_id(0) & 0xffff)")).k
+    kernel[100](a, out)
+    assert out.tolist() == [reduce(lambda sum, k: sum * 3 + a[i + 4 + k], offsets, 0) for i in range(100)]
+    assert "loop" not in kernel.ir("clean up")
+
+
+def test_a_window_whose_end_wraps_makes_no_trips():
+    source = """kernel void k(global const int *starts, global int *out) {
+        int first = starts[get_global_id(0)], trips = 0;
+        for (int x = first; x < first + 3; x++) trips++;
+        out[get_global_id(0)] = trips;
+    }"""
+    lc.Program(source).k[3](np.int32([5, 2**31 - 4, 2**31 - 3]), out := np.ones(3, np.int32))
+    assert out.tolist() == [3, 3, 0]
+
+
+def test_extremes_over_a_strided_loop_have_lanes():
+    source = """kernel void k(global const float4 *points, global float4 *out, uint n) {
+        float4 least = 9;
+        for (uint i = get_global_id(0); i < n; i += get_global_size(0)) least = fmin(least, points[i]);
+        out[get_global_id(0)] = least;
+    }"""
+    points, out = np.random.default_rng(0).random((9001, 4), np.float32), np.zeros((512, 4), np.float32)
+    kernel = lc.Program(source).k.for_launch(512, points, out, 9001)
+    kernel[512](points, out, 9001)
+    assert np.array_equal(out, [points[i::512].min(0) for i in range(512)])
+    assert kernel.plans()[0].chosen.plan.lanes > 1
+
+
+@pytest.mark.parametrize("type", ["short", "ushort", "int", "ulong"])
+def test_both_ends_of_a_range_are_tested_at_once(type):
+    tests = ["x >= 48 && x <= 57", "x < 48 || x > 57", "x > 0 && x < 2", "x <= 9 || x >= 9", "x > 57 && x < 48"]
+    lines = "".join(f"out[{place}] = {test};" for place, test in enumerate(tests))
+    kernel, out = lc.Program(f"kernel void k(global int *out, {type} x) {{ {lines} }}").k, np.zeros(5, np.int32)
+    for x in (wrapped(x, type) for x in (*edges(type), 1, 2, 9, 47, 48, 57, 58)):
+        kernel[1](out, x)
+        assert out.tolist() == [48 <= x <= 57, not 48 <= x <= 57, x == 1, True, False]

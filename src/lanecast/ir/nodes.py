@@ -23,6 +23,7 @@ from .types import I64, U32, VOID, Range, Type
 _serial = itertools.count()
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
+LEFTOVER = "leftover"  # The `attr` of a loop that follows a faster copy of itself, and so seldom makes a second trip.
 IN_FLASH, ROLLED = "flash", "rolled"  # The `attr` of a loop whose code should stay small, or as small as it can.
 VOLATILE = "volatile"  # The `attr` of a fence that only keeps the compiler from moving or sharing accesses.
 USUAL_SUB_GROUP = 16  # Work-items. It is the same on every target, so that their results agree.

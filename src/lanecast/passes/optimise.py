@@ -12,6 +12,7 @@ from .join_stores import join_stores
 from .lifting import CLAMPS, lift
 from .loop_exits import merge_exits
 from .loop_tests import match_counters
+from .loop_windows import count_windows
 from .nest_conditions import nest_conditions
 from .packed_pointers import follow_pointers
 from .resolve_buffers import freeze_buffers, resolve_buffers
@@ -26,8 +27,9 @@ def clean_up(kernel: Kernel) -> Kernel:
     function = simplify(promote_or_spill(kernel.function), CLAMPS, unroll=False)
     if nest_conditions(function):
         function = simplify(function, CLAMPS, unroll=False)
-    if matched := match_counters(function):
-        function = simplify(matched, CLAMPS, unroll=False)
+    for rewrite in (match_counters, count_windows):
+        if rewritten := rewrite(function):
+            function = simplify(rewritten, CLAMPS, unroll=False)
     for _ in range(_ROUNDS):
         # A loop's shape is plain only after one simplification, and an array's indices only after unrolling.
         if any(op.name == "loop" for op in walk(function.body)):

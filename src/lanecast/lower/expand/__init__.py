@@ -4,7 +4,7 @@ Importing a module registers its expansions. An operation's expansions are tried
 """
 
 from . import masks, float_formats, conversions, dots, division, fixed_point, floats, long_division  # noqa: F401, I001
-from . import fma, narrow_floats  # noqa: F401
+from . import fma, narrow_floats, range_tests  # noqa: F401
 from .expander import Expander
 
 __all__ = ["Expander"]

@@ -52,7 +52,8 @@ class Spreads:
             is_integer = op.type.is_int and op.args and op.args[-1].type.is_int and op.args[-1].type is not BOOL
             spread = self._derive(op, depth - 1) if depth and is_integer else None
             reach = min(_FARTHEST, op.type.max // 2)
-            self.known[op] = spread if spread and max(map(abs, spread.offsets)) < reach else None
+            is_usual = spread and max(map(abs, spread.offsets)) < reach and spread.misses < 1
+            self.known[op] = spread if is_usual else None
         return self.known[op]
 
     def is_even(self, op: Op) -> bool:

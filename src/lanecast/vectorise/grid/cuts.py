@@ -116,7 +116,10 @@ class Cutter:
         tests = dividing_tests(ops, moving, self._addressing)
         self.tests = [test for test in dict.fromkeys(tests) if {self._slope(arg) for arg in test.args} == {0, 1}]
         self.slopes.update(dict.fromkeys(self.tests, 0))
-        self.lengths = [max(length // (len(self.tests) + 1), 1) for length in self.lengths]
+        if self.tests:
+            # A test may change anywhere, so its pieces seldom fill whole vectors.
+            parts = 2 * (len(self.tests) + 1)
+            self.lengths = [max(length * share // parts - 1, 1) for length in self.lengths for share in (1, 3)]
 
     def saves(self, best: Choice) -> float:
         """Pieces gain nothing over vectors whose wide accesses seldom fail their tests."""

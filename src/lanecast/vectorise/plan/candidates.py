@@ -181,7 +181,7 @@ class Candidates:
         found += self._in_form(self.plan._replace(interior=True))
         best = min((offer.price for offer in found), key=lambda price: price.total, default=Price(0, 1, 0, 1))
         found += self._with_usual_case(best)
-        if self.lists_all or best.setup > WORTH_A_LOOK * best.total:
+        if self.lists_all or best.setup + best.borders * self.run.has_regions > WORTH_A_LOOK * best.total:
             # Without an interior, the vectors that meet a clamp go lane by lane.
             meets_clamps = self.run.is_row and True in self._borders(self.run.vector_form)
             for plan, price in self._in_form(self.plan):

@@ -26,7 +26,7 @@ from .charges import LANES_ON, Charger, before_widening
 from .joined_terms import shares_of_terms
 from .trips import guess_trips, halves
 
-MISPREDICTED = 0.15  # The share of branches on data that go the unexpected way.
+MISPREDICTED = 0.3  # The share of branches on data that go the unexpected way.
 SPILLS_AT_MOST = 0.3  # For each instruction, if next to nothing fits in registers.
 SPARE_REGISTERS = 2
 PART_OF_A_REGISTER = 0.1  # What each halving of the narrowest vector adds, in conversions and partial accesses.

@@ -4,6 +4,8 @@ from functools import partial
 
 from ...analysis import loops, uses
 from ...ir import PURE, Construct, Op, evaluate
+from ...ir.nodes import LEFTOVER
+from .plan import AXES
 
 TRIPS_FROM_DATA = 16
 LENGTHS_IN_FIRMWARE = 32, 64, 500  # Typical of its rows, and of its loops whose bounds are arguments.
@@ -19,6 +21,8 @@ class _Unknown(Exception):
 
 def guess_trips(loop: Construct) -> tuple[float, bool]:
     """Return the guess, and whether data decides the trips. It follows the loop's test with typical arguments."""
+    if loop.attr == LEFTOVER:
+        return 1, False
     edge, guesses = loops.back_edge(loop), list[float | None]()
     for guard in filter(loops.is_guard, loop.body) if edge else ():
         try:
@@ -51,13 +55,13 @@ def halves(loop: Construct) -> bool:
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
     """The first work-item is typical, unless it is at a border and its loop is cut short."""
     trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
-    if trips < 1 and any(op.name == "argument" for op in uses.sources([test])):
+    if trips < 1 and any(op.name in ("argument", "get") for op in uses.sources([test, *loop.args])):
         raise _Unknown  # The arguments are not typical, if the loop does not even start with those.
     steps = (
         x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"
     )
-    # A step that is unknown is a size too, but no loop is written for one trip.
-    return trips if all(step.constant is not None for step in steps) else max(trips, TRIPS_FROM_DATA)
+    # A step that is unknown is a size too, and the trips are then one size divided by another.
+    return trips if all(step.constant is not None for step in steps) else max(trips, _TYPICAL_NUMBER)
 
 
 def _followed(test: Op, loop: Construct, following: tuple[Op, ...], an_id: int) -> float:
@@ -104,6 +108,7 @@ def _typical(op: Op, known: dict[Op, int], an_id: int, depth: int = _DEPTH) -> i
             raise _Unknown
         else:
             is_start = op.name == "get" or (op.name == "item" and op.attr.what.endswith(("_id", "offset")))
-            guess = min(an_id, op.range[1] // 2) if op.name == "param" else 0 if is_start else _TYPICAL_NUMBER
+            is_id = op.name == "param" or (op.name == "get" and op.attr.name in AXES)
+            guess = min(an_id, op.range[1] // 2) if is_id else 0 if is_start else _TYPICAL_NUMBER
             known[op] = min(max(guess, op.range[0]), op.range[1])
     return known[op]

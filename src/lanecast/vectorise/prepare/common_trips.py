@@ -7,6 +7,7 @@ and their checks can be settled. The loop as it was written then runs the trips 
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
 from ...ir import I64, Construct, Op, Rewriter, const, walk
+from ...ir.nodes import LEFTOVER
 from ...passes.simplify import simplify
 from .counted_loops import MOST_TRIPS, Counted, as_counted, defined_in, difference_in
 from .strided_loops import Strided, as_strided
@@ -55,6 +56,8 @@ class _Splitter(Rewriter):
         super().copy_construct(op)
         if reached:
             self.map[op].args = reached
+        if isinstance(self.chosen.get(op), Strided):
+            self.map[op].attr = op.attr or LEFTOVER
 
     def _count(self, start: Op, step: Op, bound: Op, factor: int) -> Op:
         """Any number that is too small is right too. No counter wraps, as even the last stays below the bound."""

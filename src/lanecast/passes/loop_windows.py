@@ -1,0 +1,52 @@
+"""Shows that a loop such as `for (x = col - 2; x <= col + 2; x++)` makes a constant number of trips."""
+
+from ..analysis import loops
+from ..analysis.linear import linear
+from ..ir import I64, Construct, Op, Rewriter, const, walk
+
+_WIDEST = 1 << 31
+
+
+def count_windows(function: Construct) -> Construct | None:
+    """Return the function with those loops changed, if it has any."""
+    found = {
+        op: (counter, width)
+        for op in walk(function.body)
+        if isinstance(op, Construct) and op.name == "loop"
+        for counter in loops.counters(op)
+        if (width := _width(op.args[counter.position], counter)) is not None
+    }
+    return _Counter(found).run(function) if found else None
+
+
+def _width(start: Op, counter: loops.Counter) -> int | None:
+    """Return how far the counter must move to its bound, if that is constant and no value of the counter wraps."""
+    first, last = linear(start), linear(counter.bound)
+    width = (last.constant - first.constant) * (1 if counter.step > 0 else -1)
+    if not first.terms or first.terms != last.terms or abs(width) > _WIDEST or abs(counter.step) > _WIDEST:
+        return None
+    reached = (first, last, last.shifted(counter.step))
+    return width if all(start.type.holds(form.range) for form in reached) else None
+
+
+class _Counter(Rewriter):
+    """The loop also carries how far its counter has moved, and tests that."""
+
+    def __init__(self, windows: dict[Construct, tuple[loops.Counter, int]]) -> None:
+        super().__init__()
+        self.windows = windows
+
+    def copy_construct(self, op: Construct) -> None:
+        if op not in self.windows:
+            return super().copy_construct(op)
+        counter, width = self.windows[op]
+        loop = self.map[op] = self.open("loop", [*self.values(op.args), const(I64, 0)], op.attr)
+        self.bind(op.params, [loop.add_param(param.type, param.range) for param in op.params])
+        self.bind(op.results, [loop.add_result(result.type) for result in op.results])
+        moved, test, position = loop.add_param(I64), counter.guard.args[0], op.body.index(counter.guard)
+        with self.inside(loop):
+            self.copy_region(op.body[:position])
+            self.map[test] = self.compare(test.name, const(I64, width), moved)
+            self.copy_region(op.body[position:-1])
+            self.continue_(loop, [*self.values(op.body[-1].args), self.add(moved, abs(counter.step))])
+        self.close(loop)
