@@ -110,6 +110,12 @@ def halved_by_hand():
     return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.splits == 8])
 
 
+def widened_by_hand():
+    a = numbers(8 * W + 2, np.uint8)
+    expected = a[:-2] * np.uint16(3) + a[2:]
+    return Case((W,), [a, 0 * expected], 1, expected, [lambda p: p.splits == 8])
+
+
 def pixels_by_hand():
     p = numbers((4 * W, 4), np.uint8)
     expected = p[:, [2, 1, 0, 3]] * np.uint8([1, 2, 3, 4]) + p[:, 3:]
@@ -316,6 +322,7 @@ CASES += [
     pasted,
     lags,
     halved_by_hand,
+    widened_by_hand,
     pixels_by_hand,
 ]
 

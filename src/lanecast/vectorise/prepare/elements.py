@@ -18,6 +18,7 @@ from .scalarise import scalarise
 
 _LANES_IN_AN_ELEMENT = 1, 2, 4
 _Lanes = tuple[int, ...]  # The lane of a vector that each element of a work-item takes.
+_Origins = tuple[tuple[Op, int], ...]  # The same, where each lane may be of another vector.
 
 
 class Elements(NamedTuple):
@@ -64,13 +65,17 @@ def _origin(vector: Op, lane: int) -> tuple[Op, int]:
     return vector, lane
 
 
+def _origins(vector: Op, lanes: _Lanes) -> _Origins:
+    return tuple([_origin(vector, lane) for lane in lanes])
+
+
 class _Splitter(Rewriter):
-    """`parts` has an element's value for some lanes of an old vector. No store has followed the `current` values."""
+    """`parts` has an element's value for some lanes of old vectors. No store has followed the `current` values."""
 
     def __init__(self, body: Construct, varying: set[Op], count: int) -> None:
         super().__init__()
         self.index, self.count, self.varying = body.params[0], count, varying
-        self.parts: dict[tuple[Op, _Lanes], Op | None] = {}
+        self.parts: dict[_Origins, Op | None] = {}
         self.current: set[Op] = set()
 
     def run(self, function: Construct) -> Construct:
@@ -92,37 +97,41 @@ class _Splitter(Rewriter):
     # Values
 
     def _part(self, vector: Op, lanes: _Lanes) -> Op:
-        if (vector, lanes) not in self.parts:
-            self.parts[vector, lanes] = None
-            self.parts[vector, lanes] = self._made(vector, lanes)
-        if not (part := self.parts[vector, lanes]):
+        return self._from(_origins(vector, lanes))
+
+    def _from(self, origins: _Origins) -> Op:
+        if origins not in self.parts:
+            self.parts[origins] = None
+            self.parts[origins] = self._made(origins)
+        if not (part := self.parts[origins]):
             raise _NotAlike
         return part
 
-    def _made(self, vector: Op, lanes: _Lanes) -> Op:
-        origins = [_origin(vector, lane) for lane in lanes]
+    def _made(self, origins: _Origins) -> Op:
         sources = list(dict.fromkeys(source for source, _ in origins))
-        source, picked = sources[0], tuple([lane for _, lane in origins])
+        first, picked = sources[0], tuple([lane for _, lane in origins])
         if self.varying.isdisjoint(sources) and len({_identity(*origin) for origin in origins}) == 1:
-            return self.extract(self.value(source), picked[0])
+            return self.extract(self.value(first), picked[0])
         if all(each.name == "load" and each in self.varying for each in sources) and (load := self._loaded(origins)):
             return load
-        if len(sources) == 2 and sources[0].type is sources[1].type:
-            return self._blended([each is source for each, _ in origins], *(self._part(x, picked) for x in sources))
-        if len(sources) > 1 or source not in self.varying:
+        if len(sources) == 2 and first.type is sources[1].type:
+            with suppress(_NotAlike):
+                return self._blended([x is first for x, _ in origins], *(self._part(x, picked) for x in sources))
+        # The lanes may come from several vectors that were made alike, as where a window spans two loads.
+        kinds = {(x.name, x.attr, x.type.lane, x.args[-1].type.lane) if x.name in LANE_WISE else None for x in sources}
+        if len(kinds) > 1 or None in kinds or not self.varying.issuperset(sources):
             raise _NotAlike
-        if source is not vector:
-            return self._part(source, picked)
-        if vector.name not in LANE_WISE or not vector.type.is_vector:
+        if not any(x.type.is_vector for x in sources):
             raise _NotAlike
-        return self.emit(vector.name, vector.type.lane, tuple([self._part(x, lanes) for x in vector.args]), vector.attr)
+        operands = [tuple([_origin(x.args[place], lane) for x, lane in origins]) for place in range(len(first.args))]
+        return self.emit(first.name, first.type.lane, tuple(map(self._from, operands)), first.attr)
 
     def _blended(self, takes_first: list[bool], first: Op, second: Op) -> Op:
         bits = const(U32, sum(takes << element for element, takes in enumerate(takes_first)))
         place = self.convert(self.and_(self.element, self.count - 1), U32)
         return self.select(self.convert(self.and_(self.shr(bits, place), 1), BOOL), first, second)
 
-    def _loaded(self, origins: Sequence[tuple[Op, int]]) -> Op | None:
+    def _loaded(self, origins: _Origins) -> Op | None:
         """Return one load, if the lanes lie evenly in one array."""
         first = origins[0][0]
         is_alike = all(load.args[0] is first.args[0] and not load.attr for load, _ in origins)
@@ -155,7 +164,7 @@ class _Splitter(Rewriter):
             type = target.type.lane if target in self.varying else target.type
             for lanes in self._phases(target) if target in self.varying else [()]:
                 new = copy.add_param(type, target.range) if are_params else copy.add_result(type)
-                self.parts[target, lanes] = self.map[target] = new
+                self.parts[_origins(target, lanes)] = self.map[target] = new
 
     def copy_jump(self, op: Op) -> None:
         targets = op.attr.results if op.name == "exit" else op.attr.params
