@@ -88,8 +88,7 @@ def write_module(kernel: Kernel, target: Target, alignment: int = 1, symbol: str
     function = kernel.function
     writer.values.update(zip(function.params, (Value(I64, "%begin"), Value(I64, "%end")), strict=True))
     writer.construct(function, "block")
-    if isinstance(writer, _FirmwareWriter) and writer.faults:
-        writer.write_shared_report()
+    writer.write_reports()
     areas, fixed_bytes = writer.scratch_areas()
     frame = f" alignstack({target.spill_alignment})" * bool(target.spill_alignment)
     effort, section = _effort(writer), own_section("text", symbol, target)
@@ -144,6 +143,8 @@ class _CpuWriter(FunctionWriter):
         inputs = [p for p in kernel.parameters if p.buffer and p.buffer.is_streamed and p.buffer.frozen]
         self.read_ahead = _READ_AHEAD_BYTES if inputs[1:] else _READ_AHEAD_ALONE
         self.loops: list[_Loop] = []
+        # The label of each report, and the words that each block brings to it.
+        self.reports: dict[tuple[Value, ...], tuple[str, dict[str, list[Value]]]] = {}
         self.narrows_by_shuffles = target.is_webassembly
         self.anchors: dict[tuple[str, Op, Op], tuple[str, int]] = {}
         self.own_alignment = _FIRMWARE_ALIGNMENT if target.is_microcontroller else abi.SCRATCH_ALIGNMENT
@@ -361,12 +362,32 @@ class _CpuWriter(FunctionWriter):
         self.begin(passed)
 
     def fail(self, site: int, details: Sequence[Value]) -> None:
-        self._report(dict(enumerate([constant(I64, site), *details])))
+        """Checks share the code that reports a fault, which would otherwise be a fifth of the text."""
+        label, faults = self.reports.setdefault(self._sharing(details), (self.fresh("report"), {}))
+        faults[self.block] = [constant(I64, site), *details]
+        self.line(f"br label %{label}")
 
-    def _report(self, words: dict[int, Value]) -> None:
-        for index, word in words.items():
-            self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
-        self.line(f"ret i32 {abi.FAULTED}")
+    def _sharing(self, details: Sequence[Value]) -> tuple[Value, ...]:
+        """Return what the checks of one report agree on. Each value that differs costs a copy for each check."""
+        return tuple(details[1:])
+
+    def _stored(self, words: list[Value]) -> dict[int, Value]:
+        return dict(enumerate(words))
+
+    def write_reports(self) -> None:
+        body, self.lines = self.lines, self.epilogue
+        for label, faults in self.reports.values():
+            self.begin(label)
+            words = [self._merged(dict(zip(faults, each, strict=True))) for each in zip(*faults.values(), strict=True)]
+            for index, word in self._stored(words).items():
+                self.line(f"store {word}, {self.offset('ptr %status', 8 * index)}, align 8")
+            self.line(f"ret i32 {abi.FAULTED}")
+        self.lines = body
+
+    def _merged(self, by_block: dict[str, Value]) -> Value:
+        first, *others = set(by_block.values())
+        edges = ", ".join([f"[{word.name}, %{block}]" for block, word in by_block.items()])
+        return self.make(I64, f"phi i64 {edges}") if others else first
 
     def write_atomic(self, op: Op) -> Value:
         """One thread runs a whole group, so no other can touch its local memory."""
@@ -402,13 +423,12 @@ def _modulo_a_word(offset: Op) -> Linear:
 
 
 class _FirmwareWriter(_CpuWriter):
-    """`faults` has the words of each block's fault, and `taps` the latest accesses of each block to each buffer."""
+    """`taps` has the latest accesses of each block to each buffer."""
 
     attributes = " optsize"
 
     def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:
         super().__init__(kernel, target, symbol, promise)
-        self.faults: dict[str, list[Value]] = {}
         self.fault_ranges: list[list[Range]] = []
         self.taps: dict[tuple[str, Op], list[tuple[Linear, str]]] = {}
 
@@ -435,22 +455,17 @@ class _FirmwareWriter(_CpuWriter):
             self.fault_ranges.append([(0, len(self.sites)), *(word.range for word in op.args[1:])])
         super().write_require(op)
 
-    def fail(self, site: int, details: Sequence[Value]) -> None:
-        self.faults[self.block] = [constant(I64, site), *details]
-        self.line("br label %faulted")
+    def _sharing(self, details: Sequence[Value]) -> tuple[Value, ...]:
+        """In flash, all the checks share one report."""
+        return ()
 
-    def write_shared_report(self) -> None:
-        """All the checks share the code that reports a fault. It stores only what may not be zero."""
-        body, self.lines = self.lines, self.epilogue
-        self.begin("faulted")
-        edges = ([f"[{word.name}, %{block}]" for word in words] for block, words in self.faults.items())
-        words = [self.make(I64, f"phi i64 {', '.join(column)}") for column in zip(*edges, strict=True)]
+    def _stored(self, words: list[Value]) -> dict[int, Value]:
+        """Only what may not be zero is stored."""
         stored = {}
         for index, column in enumerate(zip(*self.fault_ranges, strict=True)):
             if (values := ranges.union(*column)) != (0, 0):
                 stored[index] = self.cast("trunc", words[index], U32) if U32.holds(values) else words[index]
-        self._report(stored)
-        self.lines = body
+        return stored
 
 
 class _SmallestWriter(_FirmwareWriter):
