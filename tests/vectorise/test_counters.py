@@ -305,3 +305,28 @@ def test_both_ends_of_a_range_are_tested_at_once(type):
     for x in (wrapped(x, type) for x in (*edges(type), 1, 2, 9, 47, 48, 57, 58)):
         kernel[1](out, x)
         assert out.tolist() == [48 <= x <= 57, not 48 <= x <= 57, x == 1, True, False]
+
+
+@pytest.mark.parametrize(
+    ("type", "update", "expected"),
+    [
+        ("int", "s += abs(x - 9)", lambda a: abs(a - 9).sum(1)),
+        ("ushort", "s = s - x + 3", lambda a: (3 - a).sum(1) % 2**16),
+        ("uchar", "s ^= x", lambda a: np.bitwise_xor.reduce(a, 1) % 2**8),
+        ("int", "if (x > 0) s += abs(a[i] - 9)", lambda a: np.where(a > 0, abs(a[0] - 9), 0).sum(1)),
+        ("int", "s += x * w; w += 5", lambda a: (a * (3 + 5 * np.arange(777))).sum(1)),
+        ("uchar", "s = max((int)s, (int)x)", None),  # The conversion wraps, so the order of the trips matters.
+    ],
+)
+def test_a_total_that_c_converts_has_lanes_along_its_loop(type, update, expected):
+    source = f"""kernel void k(global const short *a, global int *out, int n) {{
+        {type} s = 0;
+        for (int i = 0, w = 3; i < n; i++) {{ short x = a[get_global_id(0) * n + i]; {update}; }}
+        out[get_global_id(0)] = s;
+    }}"""
+    a, out = np.random.default_rng(0).integers(-999, 999, (50, 777), np.int16), np.zeros(50, np.int32)
+    kernel = lc.Program(source).k.for_launch(50, a, out, 777)
+    kernel[50](a, out, 777)
+    in_turn = [reduce(lambda s, x: max(s, x) % 256, row, 0) for row in a.tolist()]
+    assert out.tolist() == (expected(a.astype(int)).tolist() if expected else in_turn)
+    assert kernel.plans()[0].chosen.plan.inner_loops == bool(expected)

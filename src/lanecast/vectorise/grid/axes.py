@@ -32,4 +32,5 @@ def _saved_along(code: Construct, index: Op, best: Choice) -> float:
     accesses = [op for op in walk(code.body) if op.name in ("load", "store")]
     found = [(step, memory.accessed_type(op).size) for op in accesses if (step := steps.of(op.args[1])) != 0]
     near = sum(step is not None and abs(step) <= _NEAR * size for step, size in found)
-    return near / len(found) if found else 1 - price.work / price.total
+    at_the_ends, is_short = 1 - price.work / price.total, max(candidates.run.lengths) < 2 * plan.lanes
+    return max(near / len(found), at_the_ends * is_short) if found else at_the_ends

@@ -95,7 +95,12 @@ def gains_from_neighbours(profile: Profile, has_totals: bool) -> list[Gain]:
     narrow = [op for op in loads if (spread := spreads.of(op.args[1])) and spread.offsets[1] == op.type.size]
     if has_totals:
         # Narrow data is summed by dot products, with no widening.
-        return _gains_from_dots(profile.target, {op.type for op in narrow})
+        gains = _gains_from_dots(profile.target, {op.type for op in narrow})
+        if not any(op.name == "select" for op in profile.varying):
+            return gains
+        # A choice is made for each neighbour by itself, which wastes the lanes of a register that it does not fill.
+        words = profile.target.register_bits // 32
+        return [gain._replace(least_lanes=max(gain.least_lanes, gain.neighbours * words)) for gain in gains]
     # The taps of a filter then share their loads, and are widened by masks and shifts.
     taps = len(narrow) - len({(op.args[0], linear(op.args[1]).key) for op in narrow})
     has_sums = any(op.name in ("add", "sub") for op in uses.data(profile.body.body))

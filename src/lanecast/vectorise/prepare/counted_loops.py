@@ -13,6 +13,7 @@ from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const,
 from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
 from .branch_totals import with_plain_totals
+from .total_types import with_unconverted_totals
 
 MOST_TRIPS = 1 << 56  # A loop that is longer would never be seen to end.
 
@@ -55,8 +56,9 @@ def count_loops(outer: Builder, body: Construct) -> tuple[Construct, Op]:
         body = simplify(_LoadHoister().run(body), restructure=False)
     if any(op.name == "loop" and _test_at_end(op) for op in walk(body.body)):
         body = simplify(_TestMover().run(body), restructure=False)
-    if plain := with_plain_totals(body):
-        body = simplify(plain, restructure=False)
+    for rewrite in (with_unconverted_totals, with_plain_totals):
+        if plain := rewrite(body):
+            body = simplify(plain, restructure=False)
     body, bounds_fit = _with_narrow_bounds(outer, body)
     counter = _LoopCounter(outer, body)
     counted = counter.run(body)
@@ -235,13 +237,18 @@ class _LoopCounter(Rewriter):
         moved = {
             param: before(step) if name == "add" else self.neg(before(step))
             for param, (name, step) in steps.items()
-            if param in self.addressing or param is way_out.param
+            if param in self.addressing or param is way_out.param or self._is_read_as_it_goes(op, param, step)
         }
         start, bound = starts[way_out.param], before(way_out.bound)
         trips = self._trips(way_out, start, bound, _are_near(op.args[op.params.index(way_out.param)], way_out.bound))
         self._copy_counted(
             op, way_out, trips if stops else self.select(self._misses(way_out, start, bound), MOST_TRIPS, trips), moved
         )
+
+    def _is_read_as_it_goes(self, loop: Construct, param: Op, step: Op) -> bool:
+        """A value such as an oscillator's phase would keep the trips from running side by side. A total would not."""
+        readers = (op for op in walk(loop.body) if param in op.args and op.name != "exit")
+        return step not in self.varying and len(list(readers)) > 1
 
     def _misses(self, way_out: _Exit, start: Op, bound: Op) -> Op:
         """Return whether a counter wraps without stopping. Its step is a power of two, so it then never stops."""
