@@ -1,5 +1,6 @@
 """Groups the accesses that together make one wide access, such as the three bytes of a pixel."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from ...analysis import memory
@@ -53,7 +54,7 @@ class Cluster:
         return accesses[0 if accesses[0].name == "load" else -1]
 
 
-def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
+def find_clusters(region: Region, spreads: Spreads, left_out: Container[Op] = ()) -> dict[Op, Cluster]:
     """Return the cluster of each load and store with a varying address, directly in the region."""
     clusters: dict[Op, Cluster] = {}
     growing: dict[object, list[Cluster]] = {}
@@ -70,7 +71,7 @@ def find_clusters(region: Region, spreads: Spreads) -> dict[Op, Cluster]:
                 cluster.crossed += accesses * (cluster.anchor.name == "load")
 
     for op in region:
-        if op.name not in ("load", "store"):
+        if op.name not in ("load", "store") or op in left_out:
             if op.name not in PURE and op.name != "tally":
                 growing.clear()
             continue

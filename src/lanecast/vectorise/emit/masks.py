@@ -35,6 +35,7 @@ from .index_tests import gap_to_index, narrowest_access
 from .requirements import assuring_tests
 from .spreads import Scalar
 from .tallies import tally_lanes
+from .updates import Update, find_updates, operations_of, store_update
 from .ways import has_blocks
 
 _CHEAPER_THAN_A_TEST = 10
@@ -96,13 +97,16 @@ class _Widener(GatherWidener):
         return function
 
     def _region(self, region: Region) -> None:
-        clusters = find_clusters(region, self.spreads)
+        updates = find_updates(region, self.spreads, self.setting.target)
+        clusters = find_clusters(region, self.spreads, updates)
         for position, op in enumerate(region):
             if not self.reachable:
                 return
             self.span = op.span
             if op in self.nests and not self.mask:
                 self._nest(self.nests[op])
+            elif op in updates:
+                self._update(updates[op], op)
             elif isinstance(op, Construct):
                 self._construct_of(op, op.name)
                 is_narrower = op in self.divergence.divergent and op in self.divergence.leaky
@@ -116,6 +120,11 @@ class _Widener(GatherWidener):
                 for early in clusters[op].early:
                     self._operation(early)
                 self.widen_cluster(clusters[op])
+
+    def _update(self, update: Update, member: Op) -> None:
+        if member is update.members[-1]:
+            self._region(operations_of(update))
+            store_update(self, update)
 
     def _nest(self, nest: Nest) -> None:
         assert self.setting.run_nest

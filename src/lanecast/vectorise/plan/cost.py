@@ -19,6 +19,7 @@ from ...ir import COLD, Construct, Op, Region, walk
 from ...targets import Target
 from ..emit.clusters import Cluster, find_clusters
 from ..emit.spreads import Spreads
+from ..emit.updates import find_updates
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 from ..transposes import BLOCK_BYTES
@@ -164,12 +165,15 @@ class Profile:
 
     def _read(self, region: Region, stretch: Stretch, weight: float, is_masked: bool) -> None:
         """`weight` is the share of the stretch's passes that run this code."""
-        clusters = find_clusters(region, self.spreads) if self.varying else {}
+        updates = find_updates(region, self.spreads, self.target) if self.varying else {}
+        clusters = find_clusters(region, self.spreads, updates) if self.varying else {}
         for op in region:
             if op.name in ("load", "atomic") or not self._from_data.isdisjoint(op.args):
                 self._from_data.add(op)
             charges = []
-            if isinstance(op, Construct):
+            if op in updates:
+                charges = updates[op].charges(self.target) * (op is updates[op].members[-1])
+            elif isinstance(op, Construct):
                 self._read_construct(op, stretch, weight, is_masked or op in self.divergent)
                 is_masked |= op in self.divergent and op in self.leaky
                 if op not in self.divergent and op.attr != COLD and loops.is_guard(op) and not _ends_loop(op):

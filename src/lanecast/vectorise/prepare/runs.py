@@ -21,6 +21,7 @@ from .flatten import flatten
 from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
 from .interior import Interior, Specialiser
+from .own_records import with_records_in_variables
 from .reroll import roll_up
 from .scalarise import scalarise, split_picked_loads
 from .shared_terms import share_terms
@@ -179,7 +180,7 @@ class Run:
 
     @cached_property
     def vector_form(self) -> Form:
-        form = _in_words(_flattened(_unrolled(self.looping_form)))
+        form = _in_words(_flattened(_with_own_records(_unrolled(self.looping_form))))
         return form._replace(body=use_loads_at_once(share_terms(form.body))) if self.tile else form
 
     @cached_property
@@ -224,6 +225,11 @@ def _unrolled(form: Form) -> Form:
     found = (op for op in walk(form.body.body) if isinstance(op, Construct) and op.name == "loop")
     is_short = any(loops.trip_count(loop, lambda op: op, UNROLLED_TRIPS) for loop in found)
     return form._replace(body=simplify(form.body)) if is_short else form
+
+
+def _with_own_records(form: Form) -> Form:
+    kept = with_records_in_variables(form.body)
+    return Form(kept[0], (*form.interiors, kept[1])) if kept else form
 
 
 def _flattened(form: Form) -> Form:
