@@ -48,7 +48,16 @@ class Prices(NamedTuple):
 AVX2_PRICES = Prices(straddling=0.6)
 # Fewer ports take the widest registers, but masks are cheap.
 AVX512_PRICES = Prices(
-    vector=0.45, shuffle=0.8, load=0.5, straddling=0.5, store=1.0, masked_store=1.5, root=7.0, registers=32
+    vector=0.45,
+    shuffle=0.8,
+    load=0.5,
+    straddling=0.5,
+    store=1.0,
+    masked_store=1.5,
+    root=7.0,
+    gather_latency=70.0,
+    window=72,
+    registers=32,
 )
 # NEON chips range from two-wide and in order to eight-wide, so every instruction is priced nearly alike.
 NEON_PRICES = Prices(
