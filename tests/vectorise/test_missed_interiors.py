@@ -1,5 +1,7 @@
 """An interior is worked out from bounds that err on the safe side. If rows turn out to have none, the plan changes."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -51,3 +53,20 @@ def test_a_loop_that_steps_to_the_very_end_of_an_array_has_an_interior():
     for _ in range(2):
         kernel[W * H](np.full(70 * 64, 0.5, np.float32), x, 70)
     assert (x == (70 * 32) ** 2).all() and shapes_compiled_for(kernel) == [False]
+
+
+def test_groups_that_have_no_interior_are_planned_again():
+    kernel = lc.Program("""kernel void k(global const int *table, global int *out, int n) {
+        local int kept[16];
+        int id = get_local_id(0);
+        kept[id] = 0;
+        for (int i = 0; i < n; i++) kept[id] = kept[id] / 2 + table[i + 32 * (id / 4) + 4 * (id % 4)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = kept[15 - id] + kept[id / 2];
+    }""").k
+    table, out, ids = np.arange(208, dtype=np.int32), np.zeros(W * H, np.int32), np.arange(16)
+    for _ in range(3):
+        kernel[W * H](table, out, 100, local_size=16)
+    kept = reduce(lambda kept, i: kept // 2 + i + 32 * (ids // 4) + 4 * (ids % 4), range(100), 0)
+    assert np.array_equal(out, np.tile(kept[::-1] + kept[ids // 2], W * H // 16))
+    assert shapes_compiled_for(kernel) == [False, True]

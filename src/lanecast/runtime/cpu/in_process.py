@@ -262,6 +262,7 @@ class _Setup:
         code.threads_worth_using = worth_using = min(int(work * count / _CYCLES_PER_THREAD), self.runner.most_threads)
         granule = _granule(self.grid, compiled, work, self.runner.even_share(self.grid) if worth_using > 1 else 0)
         code.entry, code.granule, code.scratch_bytes = entry, granule, compiled.scratch_bytes
+        code.unit_items = items
         code.counted_word = abi.HEADER["num_groups" if compiled.unit == "groups" else "global_size"]
         code.largest_chunk = max(int(_CYCLES_BETWEEN_SIGNALS / work) // granule, 1) * granule
 

@@ -123,13 +123,16 @@ class _Emitter:
     @property
     def _reports_misses(self) -> bool:
         has_vectors = self.plan.lanes > 1 or self.plan.inner_loops
-        return self.planner.reports_misses and self.run.is_row and self.plan.interior and has_vectors
+        # Whole groups lie outside a border, and that is no surprise.
+        is_expected = self.run.is_row or (self.run.is_of_work_items and not self._has_borders)
+        return self.planner.reports_misses and is_expected and self.plan.interior and has_vectors
 
     def _report_miss(self) -> None:
         """The bounds of an interior err on the safe side, and may leave none. Too short a row does not count."""
         if self._reports_misses:
             b, length = self.b, self.b.sub(self.run.stop, self.run.start)
-            b.emit("miss", VOID, (b.select(b.lt(length, 2 * self.plan.lanes), 0, b.mul(length, self.plan.work_items)),))
+            is_short = b.lt(length, self.plan.lanes * (1 + self.run.is_row))
+            b.emit("miss", VOID, (b.select(is_short, 0, b.mul(length, self.plan.work_items)),))
 
     def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:
         """Where only a fault or an odd launch can spoil a run, one test decides for all of it."""

@@ -30,7 +30,7 @@ _SAMPLE_LANES = 8
 _SHORT_VECTOR = 4  # Lanes. The source means a longer one to fill a register, so scalar code keeps it whole.
 _MASKED = 1.4  # Each test of a masked access splits the code, and ends the sharing of loads.
 _MOST_GAIN_FROM_TRIPS = 5
-_STEP_OF_SKIPS = 4  # A guess at the modulus of a test such as `i % n == 0`.
+_STEP_OF_SKIPS = 7  # In a tree of sums over 128 work-items, one in so many passes a test such as `i % n == 0`.
 _MARGIN_UNKNOWN, _SHARE_AT_A_BORDER = 4, 0.1
 _SHARE_OUTSIDE = 0.05  # A guess at the vectors in which a computed coordinate is outside its picture.
 _WIDEST_MARGIN, _OFFSETS_IN_REGISTERS = 24, 8

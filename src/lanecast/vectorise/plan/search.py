@@ -93,7 +93,7 @@ class Planner:
             return self.decide([choice for choice in self._rows_alone if choice.offer.plan.along == along])
 
     def _choices(self, run: Run) -> list[Choice]:
-        has_interior = not (self.lacks_interior and run.is_row)
+        has_interior = not (self.lacks_interior and run.is_of_work_items)
         candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes, has_interior)
         along_loops = list(self._along_loops(candidates)) if has_interior else []
         to_beat = min((choice.offer.price.total for choice in along_loops), default=math.inf)

@@ -31,7 +31,8 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
             guesses.append(None)
     if known := [trips for trips in guesses if trips is not None]:
         return (min(known), False) if len(known) == len(guesses) else (min(*known, 4 * TRIPS_FROM_DATA) / 2, True)
-    return TRIPS_FROM_DATA, True
+    reaches = ((loop.params[each.position].range, abs(each.step)) for each in loops.counters(loop))
+    return min([TRIPS_FROM_DATA, *(max((high - low) / step / 2, 1) for (low, high), step in reaches)]), True
 
 
 def halves(loop: Construct) -> bool:

@@ -111,7 +111,7 @@ class Run:
     ) -> None:
         self.work_item, self.along, self.folds, self.joins = work_item, along, folds, joins
         self.is_row, self.is_loop, self.origins, self.divisions = is_row, is_loop, origins, divisions
-        self._meets_borders, self.is_uneven = is_row or bool(origins), is_uneven
+        self.is_of_work_items, self.is_uneven = is_row or bool(origins), is_uneven
         self.b = b = RunBuilder(body)
         b.ops += setup
         self.tile, self.rows, b.reports_faults = tile, tile.rows if tile else 1, not tile
@@ -147,7 +147,7 @@ class Run:
 
     @cached_property
     def scalar_form(self) -> Form:
-        body, interiors = _unrolled(self._in_interior(self._counted[0], self._meets_borders))
+        body, interiors = _unrolled(self._in_interior(self._counted[0], self.is_of_work_items))
         return Form(drop_idle_stores(split_picked_loads(body)), interiors)
 
     @cached_property
@@ -165,7 +165,7 @@ class Run:
     @cached_property
     def looping_form(self) -> Form:
         """This keeps the short loops, which may get plans of their own."""
-        return self._in_interior(self._split, self._meets_borders)
+        return self._in_interior(self._split, self.is_of_work_items)
 
     @cached_property
     def split_form(self) -> Form:

@@ -108,6 +108,7 @@ class Setup(Record):
 class Code(Record):
     entry: int
     counted_word: int  # Where the header has the sizes whose product is the number of units.
+    unit_items: int  # The work-items in each unit.
     granule: int
     largest_chunk: int
     scratch_bytes: int
@@ -365,7 +366,7 @@ def start(bound: int, setup: Setup, code: Code, block: int) -> int:
     if job.state == NO_MEMORY:
         return PyErr_NoMemory()
     if job.state != FAULT:
-        if job.missed > job.count // 2:
+        if job.missed > job.count * code.unit_items // 2:
             code.lacks_interior = 1
         known = Known.at(setup.known)
         Py_IncRef(known.none)
