@@ -9,7 +9,8 @@ block its own run of work-items instead. For 32 work-items, with a bar between t
     16-bit lanes, by blocks:       [0-7 | 16-23]  [8-15 | 24-31]
 
 Widening is then just an interleave, and narrowing just a pack. The price is that a load or store of several registers
-must move each block by itself. So the layout is chosen separately for each set of connected values, where it gains.
+must move each block by itself, or shuffle them if a register has more than two.
+So the layout is chosen separately for each set of connected values, where it gains.
 """
 
 import math
@@ -212,6 +213,8 @@ class _Arranger(VectorRewriter):
         type = args[2].type if op.name == "store" else op.type
         if op.name not in ("load", "store") or layout.is_natural(type):
             return super().rewrite(op, args)
+        if layout.blocks > 2:
+            return self._in_whole_registers(op, args, layout.order(type))
         each = layout.block_lanes(type)
         offsets = [self._moved(args[1], first * type.lane.size) for first in layout.order(type)[::each]]
         if op.name == "load":
@@ -220,6 +223,13 @@ class _Arranger(VectorRewriter):
             part = Op("shuffle", type.vector(each), args[2:], tuple(range(block * each, (block + 1) * each)), self.span)
             self.store(args[0], offsets[block], self.append(part), checked=False)
         return op
+
+    def _in_whole_registers(self, access: Op, args: tuple[Op, ...], order: tuple[int, ...]) -> Op:
+        """A shuffle puts the blocks in their places, and may merge with one that the code makes anyway."""
+        if access.name == "load":
+            return self.shuffle([super().rewrite(access, args)], order)
+        natural = self.shuffle(args[2:], sorted(range(len(order)), key=order.__getitem__))
+        return super().rewrite(access, (*args[:2], natural))
 
     def _moved(self, offset: Op, step: int) -> Op:
         if offset.name == "add" and (start := offset.args[1].constant) is not None:
