@@ -109,10 +109,10 @@ def test_threads_that_disagree():
     assert wrong == [False] * 150
 
 
-def test_a_count_that_runs_down_is_built_in_for_a_thousand_looping_work_items(compiled):
+def test_a_count_that_runs_down_is_built_in_for_fewer_work_items_if_they_loop(compiled):
     source = FILTER.format(type="int").replace("int j = 0; j < taps; j++", "int j = 0, left = taps; left-- > 0; j++")
-    lc.Program(source).k[1024](X, out := np.empty(1024, np.int32), 3, 1 << 20)
-    assert np.array_equal(out, filtered(3, 1 << 20)[:1024]) and compiled == [((2, 3, 3),)]
+    lc.Program(source).k[2048](X, out := np.empty(2048, np.int32), 3, 1 << 20)
+    assert np.array_equal(out, filtered(3, 1 << 20)[:2048]) and compiled == [((2, 3, 3),)]
 
 
 def test_a_local_array_that_gets_shorter_is_still_checked():

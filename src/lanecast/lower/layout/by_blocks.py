@@ -9,8 +9,8 @@ block its own run of work-items instead. For 32 work-items, with a bar between t
     16-bit lanes, by blocks:       [0-7 | 16-23]  [8-15 | 24-31]
 
 Widening is then just an interleave, and narrowing just a pack. The price is that a load or store of several registers
-must move each block by itself, or shuffle them if a register has more than two.
-So the layout is chosen separately for each set of connected values, where it gains.
+must move each block by itself, or shuffle them if a register has more than two. So the layout is chosen separately
+for each set of connected values, where it gains.
 """
 
 import math

@@ -26,7 +26,7 @@ from .tensors import writing
 
 Launch = Callable[..., None]
 _ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
-_LEAST_TRIPS, _DEEPEST_NEST = 4, 3  # A work-item with loops counts as several.
+_DEEPEST_NEST = 3  # A work-item counts double for each level of its loops, up to so many.
 
 
 class Runner(ABC):
@@ -88,7 +88,7 @@ class Runner(ABC):
         A few work-items that are given a large array are taken to loop over it.
         """
         largest = max([x.nbytes for x in arguments if isinstance(x, np.ndarray)], default=0)
-        work = grid.count("items") * _LEAST_TRIPS ** min(self._outline.loop_depth, _DEEPEST_NEST)
+        work = grid.count("items") << min(self._outline.loop_depth, _DEEPEST_NEST)
         return work >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
 
     def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
