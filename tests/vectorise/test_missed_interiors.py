@@ -70,3 +70,16 @@ def test_groups_that_have_no_interior_are_planned_again():
     kept = reduce(lambda kept, i: kept // 2 + i + 32 * (ids // 4) + 4 * (ids % 4), range(100), 0)
     assert np.array_equal(out, np.tile(kept[::-1] + kept[ids // 2], W * H // 16))
     assert shapes_compiled_for(kernel) == [False, True]
+
+
+def test_a_slice_of_just_one_vector_counts_as_a_miss():
+    kernel = lc.Program("""kernel void k(global const int *x, global const int *spare, global int *out, int n) {
+        int i = get_global_id(0), total = x[i] < 0 ? spare[i] : 0;
+        for (int k = 0; k < n; k++) total = total / 2 + x[k + i];
+        out[i] = total;
+    }""").k
+    x, out = np.arange(1 << 14, dtype=np.int32), np.zeros(512, np.int32)
+    for _ in range(3):
+        kernel[512](x, np.zeros(0, np.int32), out, 1000)
+    assert np.array_equal(out, reduce(lambda total, k: total // 2 + k + np.arange(512), range(1000), 0))
+    assert shapes_compiled_for(kernel) == [False, True]

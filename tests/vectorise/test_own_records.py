@@ -90,3 +90,24 @@ def test_a_field_past_the_end_faults_only_if_it_is_stored():
     with pytest.raises(lc.BoundsError) as caught:
         kernel[64](voices.view(np.uint8)[:-1])
     assert caught.value.work_item[0] == 63 and not voices["gate"][-1]
+
+
+@pytest.mark.parametrize("size", [64, 1024])
+def test_a_sorting_step_whose_pairs_an_argument_chooses_has_wide_accesses(size):
+    source = """kernel void k(global int *keys, uint size, uint stride) {
+        uint id = get_global_id(0), a = 2 * id - (id & (stride - 1)), b = a + stride;
+        if (stride < size / 2) {
+            if ((id & (size / 2 - 1)) < stride) return;
+            b = a, a -= stride;
+        }
+        int x = keys[a], y = keys[b];
+        keys[a] = min(x, y), keys[b] = max(x, y);
+    }"""
+    keys = np.random.default_rng(0).integers(0, 999, 8192, np.int32)
+    expected, margin = keys.reshape(-1, size).copy(), 32 * (size > 64)
+    inner = expected[:, margin : size - margin]
+    inner[:] = np.sort(inner.reshape(len(inner), -1, 2, 32), axis=2).reshape(inner.shape)
+    kernel = lc.Program(source).k.for_launch(4096, keys, size, 32)
+    kernel[4096](keys, size, 32)
+    assert np.array_equal(keys, expected.ravel())
+    assert kernel.plans()[0].chosen.plan.lanes > 1 and "gather" not in kernel.explain()

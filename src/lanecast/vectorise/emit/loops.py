@@ -131,7 +131,9 @@ class _Emitter:
         """The bounds of an interior err on the safe side, and may leave none. Too short a row does not count."""
         if self._reports_misses:
             b, length = self.b, self.b.sub(self.run.stop, self.run.start)
-            is_short = b.lt(length, self.plan.lanes * (1 + self.run.is_row))
+            # A thread's piece of a long row may be short too, but borders are not what leaves it no interior.
+            has_short_rows = self._has_borders and min(self.run.lengths) < 2 * self.plan.lanes
+            is_short = b.lt(length, self.plan.lanes * (1 + has_short_rows))
             b.emit("miss", VOID, (b.select(is_short, 0, b.mul(length, self.plan.work_items)),))
 
     def _all_or_nothing(self, is_suited: Op, fast: Callable[[], object]) -> None:

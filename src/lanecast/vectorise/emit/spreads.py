@@ -4,6 +4,7 @@ from collections.abc import Callable
 from statistics import harmonic_mean
 from typing import NamedTuple
 
+from ...analysis import uses
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear, residue, ring_parts
 from ...ir import BOOL, I64, Builder, Construct, Op, const
@@ -146,6 +147,8 @@ class Spreads:
         is_power = k is not None and k > 0 and not k & k - 1
         if op.name in ("shr", "and") and not is_power:
             return None
+        if k is None and any(source.name == "load" for source in uses.sources([other])):
+            return None  # No launch tells a divisor that is in memory, so it may well be small.
         spread = _unwrapped(value, spread)
         low, high = min(spread.offsets), max(spread.offsets)
         self.depends_on_lanes |= k is None or 2 < k < _LONG_PERIOD
