@@ -197,12 +197,20 @@ class FunctionWriter(Arithmetic, ABC):
     def write_require(self, op: Op) -> None:
         condition, *details = op.args
         failed, passed = self.fresh("fault"), self.fresh("passed")
-        self.line(f"br {self.binary('xor', self.value(condition), 1)}, label %{failed}, label %{passed}, {RARELY}")
+        # The first half of an `or` is the usual way to pass, so the other is tested only where that fails.
+        *usual, last = condition.args if condition.name == "or" else [condition]
+        for test in usual:
+            self._rarely_unless(test, doubtful := self.fresh("doubtful"), passed)
+            self.begin(doubtful)
+        self._rarely_unless(last, failed, passed)
         body, self.lines = self.lines, self.epilogue
         self.begin(failed)
         self.fail(self.sites.setdefault(Site.of(op.attr, op.span), len(self.sites)), [self._afresh(x) for x in details])
         self.lines = body
         self.begin(passed)
+
+    def _rarely_unless(self, condition: Op, rare: str, usual: str) -> None:
+        self.line(f"br {self.binary('xor', self.value(condition), 1)}, label %{rare}, label %{usual}, {RARELY}")
 
     def _afresh(self, detail: Op) -> Value:
         """Scale an index again for a fault's report. The access can do its own scaling only if nothing else uses it."""
