@@ -55,7 +55,7 @@ AVX512_PRICES = Prices(
     store=1.0,
     masked_store=1.5,
     root=7.0,
-    gather_latency=70.0,
+    gather_latency=80.0,
     window=72,
     registers=32,
 )
