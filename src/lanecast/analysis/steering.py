@@ -52,7 +52,7 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
         buffers[op.args[0]]: TABLE if op.name == "load" else HISTOGRAM
         for op in ops
         if op.name in ("load", "atomic") and op.args[0] in buffers and op.args[0].attr.byte_count is None
-        if op.args[0].attr.space != "local" and op.args[1] in from_data and _is_short_index(op)
+        if op.args[1] in from_data and _is_short_index(op)
     }
     roles |= {index: TABLE for value, index in buffers.items() if _is_local_argument(value)}
     longs = {index for index, p in enumerate(kernel.parameters) if p.value in addressing and _has_64_bits(p.value)}

@@ -386,8 +386,8 @@ class _CpuWriter(FunctionWriter):
 
     def _merged(self, by_block: dict[str, Value]) -> Value:
         first, *others = set(by_block.values())
-        edges = ", ".join([f"[{word.name}, %{block}]" for block, word in by_block.items()])
-        return self.make(I64, f"phi i64 {edges}") if others else first
+        edges = (f"[{word.name}, %{block}]" for block, word in by_block.items())
+        return self.make(I64, f"phi i64 {', '.join(edges)}") if others else first
 
     def write_atomic(self, op: Op) -> Value:
         """One thread runs a whole group, so no other can touch its local memory."""

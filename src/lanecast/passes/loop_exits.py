@@ -3,7 +3,7 @@
 Examples are `for (i = 0; i < n; i++) { if (first + i >= total) break; ... }`, `n - i >= 4` and `while (--left)`.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -95,7 +95,30 @@ def _step(value: Op, steps: dict[Op, int | None], changing: Container[Op], depth
     return total
 
 
-class _Merger(Rewriter):
+class CounterAdder(Rewriter):
+    """Copies loops with one more parameter, which they then test."""
+
+    def _open(self, old: Construct, first: Op) -> tuple[Construct, Op]:
+        """Start such a copy, and return it with its new parameter."""
+        loop = self.open("loop", [*self.values(old.args), first], old.attr)
+        self.bind(old.params, [loop.add_param(param.type, param.range) for param in old.params])
+        return loop, loop.add_param(first.type)
+
+    def with_counter(self, old: Construct, first: Op, step: int, test: Op, sides: Sequence[Op | None]) -> None:
+        """The `test` gets these `sides`, in which None stands for the new counter."""
+        loop, counter = self._open(old, first)
+        self.map[old] = loop
+        self.bind(old.results, [loop.add_result(result.type) for result in old.results])
+        position = old.body.index(test)
+        with self.inside(loop):
+            self.copy_region(old.body[:position])
+            self.map[test] = self.compare(test.name, *(self.value(side) if side else counter for side in sides))
+            self.copy_region(old.body[position + 1 : -1])
+            self.continue_(loop, [*self.values(old.body[-1].args), self.add(counter, counter.type.wrap(step))])
+        self.close(loop)
+
+
+class _Merger(CounterAdder):
     def __init__(self, exits: dict[Construct, _Exits]) -> None:
         super().__init__()
         self.exits_of = exits
@@ -103,33 +126,14 @@ class _Merger(Rewriter):
     def copy_construct(self, op: Construct) -> None:
         if not (exits := self.exits_of.get(op)):
             return super().copy_construct(op)
-        head, starts = op.body[: exits.length], self.values(op.args)
-        self.bind(op.params, starts)
+        head = op.body[: exits.length]
+        self.bind(op.params, self.values(op.args))
         self.copy_region([each for each in head if each.name in PURE])
         if len(exits.counts) == 1:
-            self._with_counter(op, exits.counts[0], starts)
+            test, value, step, *_ = exits.counts[0]
+            self.with_counter(op, self.value(value), step, test, [None if x is value else x for x in test.args])
         else:
-            self._with_trips(op, head, reduce(self.min, map(self._trips, exits.counts)), starts)
-
-    def _open(self, old: Construct, starts: tuple[Op, ...], first: Op) -> tuple[Construct, Op]:
-        """Start a copy of a loop with one more parameter, and return both."""
-        loop = self.open("loop", [*starts, first], old.attr)
-        self.bind(old.params, [loop.add_param(param.type, param.range) for param in old.params])
-        return loop, loop.add_param(first.type)
-
-    def _with_counter(self, old: Construct, count: _Count, starts: tuple[Op, ...]) -> None:
-        """The loop carries the value that it tests."""
-        loop, counter = self._open(old, starts, self.value(count.value))
-        self.map[old] = loop
-        self.bind(old.results, [loop.add_result(result.type) for result in old.results])
-        position = old.body.index(count.test)
-        with self.inside(loop):
-            self.copy_region(old.body[:position])
-            sides = [counter if side is count.value else self.value(side) for side in count.test.args]
-            self.map[count.test] = self.compare(count.test.name, *sides)
-            self.copy_region(old.body[position + 1 : -1])
-            self.continue_(loop, [*self.values(old.body[-1].args), self.add(counter, counter.type.wrap(count.step))])
-        self.close(loop)
+            self._with_trips(op, head, reduce(self.min, map(self._trips, exits.counts)))
 
     def _trips(self, count: _Count) -> Op:
         """Return the trips that go by before one count is reached."""
@@ -143,12 +147,12 @@ class _Merger(Rewriter):
         is_last = self.eq(limit, type.max if count.step > 0 else type.min)
         return self.select(is_last, _NEVER, self.add(trips, self.convert(self.le(low, high), I64)))
 
-    def _with_trips(self, old: Construct, head: list[Op], trips: Op, starts: tuple[Op, ...]) -> None:
+    def _with_trips(self, old: Construct, head: list[Op], trips: Op) -> None:
         """The guards come after the loop, where they only choose the way to go on."""
         with self.block() as done:
             self.map[old] = done
             results = [done.add_result(result.type) for result in old.results]
-            loop, counter = self._open(old, starts, const(I64, 0))
+            loop, counter = self._open(old, const(I64, 0))
             with self.inside(loop):
                 with self.when(self.le(trips, counter)):
                     self.exit(loop, self.values(old.params))

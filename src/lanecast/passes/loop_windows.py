@@ -2,7 +2,8 @@
 
 from ..analysis import loops
 from ..analysis.linear import linear
-from ..ir import I64, Construct, Op, Rewriter, const, walk
+from ..ir import I64, Construct, Op, const, walk
+from .loop_exits import CounterAdder
 
 _WIDEST = 1 << 31
 
@@ -29,7 +30,7 @@ def _width(start: Op, counter: loops.Counter) -> int | None:
     return width if all(start.type.holds(form.range) for form in reached) else None
 
 
-class _Counter(Rewriter):
+class _Counter(CounterAdder):
     """The loop also carries how far its counter has moved, and tests that."""
 
     def __init__(self, windows: dict[Construct, tuple[loops.Counter, int]]) -> None:
@@ -40,13 +41,4 @@ class _Counter(Rewriter):
         if op not in self.windows:
             return super().copy_construct(op)
         counter, width = self.windows[op]
-        loop = self.map[op] = self.open("loop", [*self.values(op.args), const(I64, 0)], op.attr)
-        self.bind(op.params, [loop.add_param(param.type, param.range) for param in op.params])
-        self.bind(op.results, [loop.add_result(result.type) for result in op.results])
-        moved, test, position = loop.add_param(I64), counter.guard.args[0], op.body.index(counter.guard)
-        with self.inside(loop):
-            self.copy_region(op.body[:position])
-            self.map[test] = self.compare(test.name, const(I64, width), moved)
-            self.copy_region(op.body[position:-1])
-            self.continue_(loop, [*self.values(op.body[-1].args), self.add(moved, abs(counter.step))])
-        self.close(loop)
+        self.with_counter(op, const(I64, 0), abs(counter.step), counter.guard.args[0], [const(I64, width), None])

@@ -98,8 +98,9 @@ class Runner(ABC):
         promises = self._promises.kept_by(arguments) if self.is_large(grid, arguments) else ()
         ranges = {index: (low, high) for index, low, high in promises}
         for index, size in sizes:
-            low, high = ranges.get(index, (0, most))
-            ranges.update({index: (low, min(high, most))} if size <= most else {})
+            if size <= most:
+                low, high = ranges.get(index, (0, most))
+                ranges[index] = low, min(high, most)
         return tuple([(index, *each) for index, each in ranges.items()])
 
     def hints(self, grid: Grid, is_large: bool) -> tuple[int, Shape]:

@@ -4,12 +4,13 @@ The fields are laid out as they are in memory, and one masked store writes those
 """
 
 from functools import reduce
+from itertools import groupby
 from typing import NamedTuple
 
 from ...analysis.linear import linear
 from ...ir import BOOL, PURE, U32, VOID, Construct, Op, Region, const, int_type, walk
 from ...targets import Target
-from ..prepare.own_records import LONGEST_RECORD
+from ..prepare.own_records import own_length
 from .builder import LaneBuilder
 from .spreads import Spreads
 from .ways import MEMORY, Charge, has_blocks
@@ -50,13 +51,7 @@ def find_updates(region: Region, spreads: Spreads, target: Target) -> dict[Op, U
     """Return the update of each member."""
     if not (target.masked_store_bits and has_blocks(target) and any(op.name == "if" for op in region)):
         return {}
-    runs: list[list[Op]] = [[]]
-    last = None
-    for op in region:
-        if op.name not in PURE:
-            if (key := _record_of(op)) != last:
-                runs.append([])
-            runs[-1] += [op] * bool(last := key)
+    runs = [list(run) for record, run in groupby((op for op in region if op.name not in PURE), _record_of) if record]
     found = (_as_update(run, spreads, target) for run in runs if any(op.name == "if" for op in run))
     return {op: update for update in found if update for op in update.members}
 
@@ -81,12 +76,11 @@ def _as_update(members: list[Op], spreads: Spreads, target: Target) -> Update | 
     form = linear(stores[0][0].args[1])
     stride, origin = form.terms.get(spreads.index, 0) * spreads.step, min(linear(x.args[1]).constant for x, _ in stores)
     is_plain = spreads.varying.intersection(form.terms) == {spreads.index} and not any(x.attr for x, _ in stores)
-    if not is_plain or stores[0][0].args[0].attr.exclusive or not 0 < stride <= LONGEST_RECORD or stride % U32.size:
+    if not is_plain or stores[0][0].args[0].attr.exclusive or stride % U32.size:
         return None
     origin -= origin % U32.size
     fields = [_Field(store, linear(store.args[1]).constant - origin, condition) for store, condition in stores]
-    update, used = Update(members, fields, stride), [x.start + byte for x in fields for byte in range(x.size)]
-    is_apart = len(set(used)) == len(used) and max(used) < stride
+    update, is_apart = Update(members, fields, stride), own_length([(x.start, x.size) for x in fields], stride)
     fits_words = all(field.size <= U32.size and not field.start % field.size for field in fields)
     has_mask = 8 * update.unit in target.masked_store_bits
     is_mixed = len({(field.condition, field.size) for field in fields}) > 1

@@ -15,7 +15,7 @@ from .counted_loops import defined_in, fixed_in
 from .inner_loops import is_plain
 from .interior import Interior, Specialiser
 
-LONGEST_RECORD = 64  # Bytes.
+_LONGEST_RECORD = 64  # Bytes.
 
 
 class _Record(NamedTuple):
@@ -56,10 +56,15 @@ def _as_record(accesses: list[Op], index: Op, changing: set[Op]) -> _Record | No
         return None
     for op, offset in zip(accesses, offsets, strict=True):
         fields.setdefault((offset.constant - start.constant, memory.accessed_type(op)), []).append(op)
-    used = [place + byte for place, type in fields for byte in range(type.size)]
-    is_own = len(set(used)) == len(used) and max(used) < start.terms[index] <= LONGEST_RECORD
-    is_suited = is_own and buffer.attr.space == "global" and buffer.attr.apart
-    return _Record(buffer, start, max(used) + 1, fields) if is_suited else None
+    length = own_length([(place, type.size) for place, type in fields], start.terms[index])
+    is_suited = buffer.attr.space == "global" and buffer.attr.apart
+    return _Record(buffer, start, length, fields) if length and is_suited else None
+
+
+def own_length(fields: list[tuple[int, int]], stride: int) -> int | None:
+    """Each field is a start and a size. Return where they end, if none overlaps another or the next index's."""
+    used = [start + byte for start, size in fields for byte in range(size)]
+    return max(used) + 1 if len(set(used)) == len(used) and max(used) < stride <= _LONGEST_RECORD else None
 
 
 class _Field(NamedTuple):
