@@ -22,7 +22,7 @@ from ..plan.search import Choice, Planner, run_of_trips
 from ..prepare.coarsen import coarsen
 from ..prepare.inner_loops import InnerLoop
 from ..prepare.nests import nests_around
-from ..prepare.runs import Run, WorkItem
+from ..prepare.runs import Covered, Run, WorkItem
 from ..prepare.solver import covers, solve
 from ..prepare.split_guards import split_guards
 from ..prepare.version_loops import version_loops
@@ -179,7 +179,8 @@ class _Emitter:
             b.exit_if(b.not_(is_worth_it), b.label)
             b.set(run.tile.low, low)
             b.map[self.way_out] = b.label
-            return b.set(self.position, fast(low, high))
+            b.set(self.position, fast(low, high))
+            return self._borders_of_tile(run.tile) if self.plan.settles_borders else None
         with b.when(b.not_(is_worth_it), cold=True) if self._reports_misses else nullcontext():
             self._report_miss()
         if self._is_short_and_plain(period):
@@ -207,6 +208,17 @@ class _Emitter:
             # A vector has given up. The next may do better, if there is room for it.
             following = b.add(b.get(position), max(self.plan.lanes, period))
             b.set(limit, b.select(b.le(least, b.sub(high, following)), following, run.stop))
+
+    def _borders_of_tile(self, tile: Covered) -> None:
+        """Run the indices on both sides of those that the tile has covered."""
+        b, run, edges = self.b, self.run, self.choice.candidates.border_form
+        b.exit_if(b.not_(covers(b, edges.interiors[0], run.start, run.stop)), b.label)
+        with b.counting(ZERO, const(I64, 2), 1, (0, 2)) as side:
+            is_left = b.eq(side, 0)
+            start, stop = b.select(is_left, run.start, b.get(tile.high)), b.select(is_left, b.get(tile.low), run.stop)
+            self._one_by_one(edges.body, start, stop)
+        b.set(tile.low, run.start)
+        b.set(tile.high, run.stop)
 
     def _is_short_and_plain(self, period: int) -> bool:
         """Return whether scalar code need only follow the fast code, with no loop around both.

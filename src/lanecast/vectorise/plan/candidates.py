@@ -15,6 +15,7 @@ from ..emit.predicated import can_predicate
 from ..prepare.counted_loops import as_counted
 from ..prepare.kept_clamps import with_kept_clamps
 from ..prepare.runs import Form, Run
+from ..prepare.shared_terms import share_terms
 from ..prepare.solver import essential_bounds
 from ..prepare.unroll import unroll_loops
 from ..prepare.usual_case import with_usual_case
@@ -154,6 +155,10 @@ class Candidates:
             return min(self._each(_PADDING_OF_A_ROW), _PADDING_OF_A_GROUP) * self.run.tests_after_loads
         return _PADDING_OF_A_GROUP
 
+    def _left_to_rows(self, form: Form) -> float:
+        """A tile leaves its borders to the code for one row, which sets itself up anew for each side of each row."""
+        return self._each(self.setup(form) * len(self._borders(form))) if self.run.tile and self._margin(form) else 0
+
     def scalar_offer(self, plan: Plan, form: Form, cycles: float, size: float) -> Offer:
         margin = min(self._each(self._margin(form)), 1)
         work, borders = cycles * (1 - margin), self.one_index * margin
@@ -214,17 +219,19 @@ class Candidates:
 
     @cached_property
     def border_form(self) -> Form:
-        return with_kept_clamps(self.run.body)
+        form = with_kept_clamps(self.run.body)
+        return form._replace(body=share_terms(form.body)) if self.run.tile else form
 
     def _with_settled_borders(self, offers: list[Offer]) -> Iterator[Offer]:
         form = self.border_form
-        if self.run.tile or form.interiors[0].affine.borders or not form.interiors[0].settled_checks:
+        if form.interiors[0].affine.borders or not form.interiors[0].settled_checks:
+            return
+        if self.run.tile and not legality.suits_a_tile(self.run, form):
             return
         profile, setup = self.profile(form.body, 1), self._each(self.setup(form) / 2)
         for plan, price in (offer for offer in offers if offer.plan.interior and offer.plan.tail != Tail.PREDICATED):
-            cheaper = price._replace(
-                borders=price.borders * profile.cycles(1) / self.one_index, setup=price.setup + setup
-            )
+            borders = (price.borders - self._left_to_rows(self.form(plan))) * profile.cycles(1) / self.one_index
+            cheaper = price._replace(borders=borders, setup=price.setup + setup)
             yield Offer(plan._replace(settles_borders=True), _with_more_code(cheaper, profile.size(1)))
 
     def _with_border_lanes(self, offers: list[Offer]) -> Iterator[Offer]:
@@ -334,7 +341,7 @@ class Candidates:
         margin, setup = self._margin(form), self.setup(form) + self.prices.shuffle * 6 * len(self.run.folds)
         parts = [self._for_length(plan, length, margin, cycles) for length in self.run.lengths]
         work, borders, rest = (fmean(column, self._weights) for column in zip(*parts, strict=True))
-        borders += self._padding(form) * self.one_index
+        borders += self._padding(form) * self.one_index + self._left_to_rows(form)
         return Offer(plan, with_size(Price(work, borders, rest, self._each(setup)), size))
 
     def _may_win(self, least_cycles: float) -> bool:

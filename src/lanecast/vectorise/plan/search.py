@@ -88,9 +88,12 @@ class Planner:
         return self.decide(found)
 
     def beside_tile(self, along: str) -> Choice:
-        """Choose the plan for what the tile that was just chosen leaves."""
+        """Choose the plan for what the tile that was just chosen leaves. Only one of the two settles the borders."""
+        found = [choice for choice in self._rows_alone if choice.offer.plan.along == along]
+        if self.decisions[-1].chosen.plan.settles_borders:
+            found = [choice for choice in found if not choice.offer.plan.settles_borders]
         with self.repeating(0):
-            return self.decide([choice for choice in self._rows_alone if choice.offer.plan.along == along])
+            return self.decide(found)
 
     def _choices(self, run: Run) -> list[Choice]:
         has_interior = not (self.lacks_interior and run.is_of_work_items)
