@@ -43,9 +43,10 @@ class Prices(NamedTuple):
     longest_vector: int = 4  # The most registers that a plan fills with its narrowest data.
     parts_at_once: int = 32  # So many of those are taken to be in use at a time.
     for_totals: int = 256  # The most registers that a loop's totals may fill.
+    waiting_totals: int = 1  # A loop with fewer totals than this would wait for each dot that adds to one of them.
 
 
-AVX2_PRICES = Prices(straddling=0.6)
+AVX2_PRICES = Prices(straddling=0.6, waiting_totals=8)
 # Fewer ports take the widest registers, but masks are cheap.
 AVX512_PRICES = Prices(
     vector=0.45,
@@ -58,6 +59,7 @@ AVX512_PRICES = Prices(
     gather_latency=80.0,
     window=72,
     registers=32,
+    waiting_totals=8,
 )
 # NEON chips range from two-wide and in order to eight-wide, so every instruction is priced nearly alike.
 NEON_PRICES = Prices(

@@ -86,7 +86,7 @@ AVX2 = replace(
     prices=AVX2_PRICES,
     spill_alignment=32,
     layout_passes=("by_blocks",),
-    register_passes=("block_shuffles",),
+    register_passes=("block_shuffles", "chained_dots"),
     blockwise_bits=frozenset({8, 16, 32, 64}),
     block_prices=BlockPrices(load=0.75, store=1, permute=0.5, narrowing=1.5, widening=0.25, later_widening=-0.5),
     masked_store_bits=frozenset({32, 64}),

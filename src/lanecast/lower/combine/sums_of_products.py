@@ -168,16 +168,35 @@ class Regrouper:
         """Yield dots for pairs of terms that a shuffle must first interleave, and remove those terms from `left`."""
         if not self.target.pairs_products:
             return
+        pattern = [(source, lane) for lane in range(self.lanes) for source in range(2)]
+        yield from self._three_channels(left, pattern)
         for bits in (8, 16) if self.is_wide else (8,):  # A dot of shorts is wider than a narrow sum needs.
             found = [
                 t for t in left if t.value.type.bits == bits and (abs(t.weight) > 2 or t.other) and not _place(t.value)
             ]
-            pattern = [(source, lane) for lane in range(self.lanes) for source in range(2)]
             for pair in zip(found[::2], found[1::2], strict=False):
                 if dot := self._dot(pair, pattern, 2):
                     del left[pair[0]], left[pair[1]]
                     yield dot
         yield from self._products_of_differences(left)
+
+    def _three_channels(self, left: dict[Term, None], pattern: list[tuple[int, int]]) -> Iterator[Op]:
+        """Make two pairs of a pixel's three channels, by using the heaviest in both.
+
+        That also evens out the weights: 77, 150 and 29 are too much for a dot of bytes, but 77 + 51 and 29 + 99 fit.
+        """
+        pixels: dict[Op, list[Term]] = {}
+        for term in left:
+            if term.value.name == "shuffle" and term.value.args[0].type.lanes == 3 * self.lanes and not term.other:
+                pixels.setdefault(term.value.args[0], []).append(term)
+        for channels in (terms for terms in pixels.values() if len(terms) == 3):
+            first, second, shared = sorted(channels, key=lambda term: abs(term.weight))
+            part = (abs(shared.weight) + abs(second.weight) - abs(first.weight)) // 2 * (1 if shared.weight > 0 else -1)
+            pairs = (first, shared._replace(weight=part)), (second, shared._replace(weight=shared.weight - part))
+            dots = list(filter(None, (self._dot(pair, pattern, 2) for pair in pairs)))
+            if len(dots) == 2 and abs(first.weight) > 2:
+                del left[first], left[second], left[shared]
+                yield from dots
 
     def _products_of_differences(self, left: dict[Term, None]) -> Iterator[Op]:
         """Pair up products whose factors are computed, such as `(a - b) * (a - b)`, once those are in 16 bits."""

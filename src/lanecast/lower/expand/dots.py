@@ -30,9 +30,11 @@ def dot_of_other_signs(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     for first, second in ((x, y), (y, x)):
         if U8.holds(first.range) and I8.holds(second.range):
             return dot(first, second)
+    # In a tile, the older operand is the one that is shared, and so is then its correction.
+    older, newer = sorted((x, y), key=lambda operand: operand.serial)
     if x.type.signed:
-        return b.sub(dot(b.xor(x, 128), y), dot(const(x.type, 128), y))
-    return b.sub(dot(x, b.xor(y, 128)), dot(x, const(y.type, 128)))
+        return b.add(dot(b.xor(newer, 128), older), b.neg(dot(const(x.type, 128), older)))
+    return b.add(dot(older, b.xor(newer, 128)), b.neg(dot(older, const(y.type, 128))))
 
 
 @expands("dot")

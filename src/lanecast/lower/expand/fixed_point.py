@@ -162,6 +162,11 @@ def wrap_then_saturate(b: Expander, op: Op, x: Op, y: Op) -> Op | None:
     wrapping = op.attr._replace(saturate=False)
     if not (_is_fraction(op) and b.has("mul_fix", op.type, op.args, wrapping)):
         return None
+    x, y = (y, x) if x.name == "splat" else (x, y)
+    if y.name == "splat":
+        # MIN times the next value above it is MAX, and which lanes need that is known before the loop.
+        least = b.add(b.convert(b.eq(y.args[0], op.type.min), op.type.lane), op.type.min)
+        return b.binary("mul_fix", b.max(x, b.splat(least, x.type)), y, wrapping)
     return _saturate_fraction(b, b.binary("mul_fix", x, y, wrapping))
 
 

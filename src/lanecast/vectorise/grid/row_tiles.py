@@ -93,7 +93,9 @@ class Tiler:
         pair, alone = self._jammed(2), _work(self.body)
         if len(self.ops) + (_ROWS_THAT_SHARE - 1) * (len(list(walk(pair.body))) - len(self.ops)) <= _MOST_OPERATIONS:
             self.rows = _ROWS_THAT_SHARE
-        return (1 - 1 / self.rows) * max(2 - _work(pair) / alone, 0) if alone else 0
+        shared, price = max(2 - _work(pair) / alone, 0) if alone else 0, best.offer.price
+        # Rows that share work also share the cost of starting a row.
+        return (1 - 1 / self.rows) * (shared + bool(shared) * price.setup / price.total)
 
     def _is_possible(self) -> bool:
         if len(self.ops) > _MOST_OPERATIONS or not is_plain(self.body.body, loops=True):
