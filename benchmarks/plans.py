@@ -1,7 +1,8 @@
 """How well the prices choose: the chosen plan's time over that of the best plan that could have been forced.
 
 A kernel has hundreds of legal plans, so the chosen one races a sample. That is the cheapest few of those that differ in
-more than their tails, and the cheapest of every kind that is still missing. All run on one thread.
+more than their tails, and the cheapest of every kind that is still missing. All run on one thread, and no
+contest corrects the choice.
 """
 
 import argparse
@@ -40,7 +41,7 @@ def measure(trial: trials.Trial, count: int, seconds: float) -> tuple[float, str
     kernel, case = lc.Program(trial.source)[trial.name], trial.case
     decisions = kernel.for_launch(case.grid, *trial.arguments(), local_size=case.local).plans()
     costs = [decision.weight * decision.chosen.price.cycles for decision in decisions]
-    launches = {"the chosen one": (chosen := trial.bind(kernel))}
+    launches = {"the chosen one": (chosen := trial.bind(kernel.with_plans(*(x.chosen.plan for x in decisions))))}
     for index, decision in enumerate(decisions):
         # An inner loop has no weight, as the price of the body around it includes its own.
         if not decision.weight or costs[index] >= LEAST_SHARE * sum(costs):

@@ -65,3 +65,27 @@ def test_packed_samples_are_permuted_across_whole_registers():
     first, second, low = a.astype(int).T
     assert out.T.tolist() == [(first * 16 + low % 16).tolist(), (second * 16 + low // 16).tolist()]
     assert "vpermt2b" in assembly or "vpermi2b" in assembly
+
+
+@pytest.mark.parametrize("weights", [(77, 150, 29), (-38, -74, 112), (112, -94, -18), (101, 197, 48), (-77, -150, -29)])
+def test_three_channels_are_two_pairs_if_their_weights_can_be_evened_out(weights):
+    need_target("avx2")
+    source = """kernel void k(global const uchar *rgb, global short *out) {
+        int3 p = convert_int3(vload3(get_global_id(0), rgb));
+        out[get_global_id(0)] = %d * p.x + %d * p.y + %d * p.z;
+    }"""
+    kernel, pixels = lc.Program(source % weights, target="avx2").k, random_bytes((300, 3), np.uint8, 0)
+    kernel[300](pixels, out := np.zeros(300, np.int16))
+    assert np.array_equal(out, (pixels @ np.array(weights)).astype(np.int16))
+    assert "pmullw" not in kernel.asm() or sum(map(abs, weights)) > 256
+
+
+@pytest.mark.parametrize("gain", [-32768, -32767, 32767])
+def test_a_q15_product_with_one_gain_saturates(gain):
+    need_target("avx2")
+    source = """kernel void k(global short *x, short gain) {
+        x[get_global_id(0)] = convert_short_sat((x[get_global_id(0)] * gain + 0x4000) >> 15);
+    }"""
+    samples = np.arange(-32768, 32768)
+    lc.Program(source, target="avx2").k[65536](out := samples.astype(np.int16), gain)
+    assert np.array_equal(out, np.minimum(samples * gain + 0x4000 >> 15, 32767))

@@ -197,3 +197,21 @@ def test_pixels_are_mirrored_and_padded():
     x, out = PICTURE.reshape(3, 175, 3), np.zeros((3, 175, 3), np.uint8)
     lc.Program(source).k[175, 3](x, out, 175)
     assert out.tolist() == np.pad(x[:, 2:], [(0, 0), (0, 2), (0, 0)], constant_values=9)[:, ::-1].tolist()
+
+
+@pytest.mark.parametrize(("height", "width"), [(23, 301), (9, 70), (8, 3)])
+def test_a_tile_of_rows_runs_its_own_borders(height, width):
+    kernel = lc.Program("""kernel void k(global const uchar *in, global int *out, int w, int h) {
+        int x = get_global_id(0), y = get_global_id(1), sum = 0;
+        for (int j = -1; j < 2; j++) for (int i = -2; i < 2; i++)
+            sum += (j + 2) * (i + 3) * in[clamp(y + j, 0, h - 1) * w + clamp(x + i, 0, w - 1)];
+        out[y * w + x] = sum;
+    }""").k
+    picture = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+    plans = (offer.plan for offer in kernel.plans()[0].offers)
+    kernel, out = kernel.with_plans(next(x for x in plans if x.rows > 1 and x.settles_borders)), picture.astype("i4")
+    kernel[width, height](picture, out, width, height)
+    windows = sliding_window_view(np.pad(picture, ((1, 1), (2, 1)), "edge"), (3, 4))
+    assert np.array_equal(out, (windows * np.outer([1, 2, 3], [1, 2, 3, 4])).sum((2, 3)))
+    with pytest.raises(lc.BoundsError, match=f"index {picture.size - 1}"):
+        kernel[width, height](picture.ravel()[:-1], out, width, height)

@@ -19,12 +19,12 @@ from ..pipeline import Recipe
 from ..runtime.choice import find_target, is_file, make_runner, target_for_arrays
 from ..runtime.core import cache
 from ..runtime.core.arguments import Binder
-from ..runtime.core.compiled import compiling, surveyed
+from ..runtime.core.compiled import chosen_and_offered, compiling, surveyed
 from ..runtime.core.definition import Definition, Parameter, Signature
 from ..runtime.core.grid import make_grid
 from ..runtime.core.runner import Launch, Runner
 from ..runtime.core.samples import Sample, describe, take_sample
-from ..vectorise import Planned
+from ..runtime.cpu.contests import winner_of
 from ..vectorise.plan.plan import Decision, Plan, Wishes
 from ..vectorise.threads.survey import Findings
 from .host_launches import HostLaunch, Precedent, looks_of
@@ -272,14 +272,13 @@ class Kernel:
     def _wishes_to_list_all(self) -> Wishes:
         """A compile leaves out plans that are unlikely to win. Pricing them too must not change what is chosen."""
         return Wishes(
-            tuple([decision.chosen.plan for decision in self._decisions(self._recipe.wishes)]), lists_all=True
+            tuple([decision.chosen.plan for decision in self._decisions(self._listed_recipe.wishes)]), lists_all=True
         )
 
     def _decisions(self, wishes: Wishes) -> list[Decision]:
         recipe = self._listed_recipe._replace(wishes=wishes)
         with compiling():
-            code = pipeline.run(self._definition.build(), find_target(self.target), recipe, until="vectorise")
-        return code.decisions if isinstance(code, Planned) else []
+            return chosen_and_offered(self._definition, find_target(self.target), recipe)
 
     def with_plans(self, *plans: Plan | None) -> Self:
         """Return the same kernel with its choices made, in the order of `plans()`. None leaves one to the prices.
@@ -358,10 +357,14 @@ class KernelForLaunch(Kernel):
 
     @property
     def _listed_recipe(self) -> Recipe:
-        return self._sample.recipe(self._definition, find_target(self.target), self._recipe)
+        definition, target = self._definition, find_target(self.target)
+        recipe = self._sample.recipe(definition, target, self._recipe)
+        return winner_of(definition, target, recipe) or recipe
 
     def _explanation(self) -> Explanation:
         explanation = super()._explanation()
         assumed = describe(self._listed_recipe.assumptions, self._definition.signature)
         explanation.summary.insert(0, f"for a launch where {'; '.join(assumed)}")
+        if self._listed_recipe.wishes != self._recipe.wishes:
+            explanation.summary.insert(1, "these plans were timed, and ran faster than those with the lowest prices")
         return explanation

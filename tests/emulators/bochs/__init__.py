@@ -101,9 +101,9 @@ class UnderBochs(InProcess):
     def setup(self, grid):
         return self.setups.get(grid) or self.setups.setdefault(grid, _Setup(self, grid))
 
-    def load(self, assumptions, compiled):
-        self.loaded.setdefault(assumptions, _Loaded(self, compiled))
-        return super().load(assumptions, compiled)
+    def load(self, recipe, compiled):
+        self.loaded.setdefault(recipe, _Loaded(self, compiled))
+        return super().load(recipe, compiled)
 
 
 def _runner(definition, target, recipe):

@@ -33,7 +33,10 @@ class Derived:
         given = self.original.signature.parameters
         parameters = *given, *map(Parameter.of, kernel.parameters[len(given) :])
         key = cache.digest(self.original.key, self.how, len(parameters))
-        return self.make_runner(Definition(Signature(kernel.name, parameters, kernel.local_size), key, lambda: kernel))
+        signature = Signature(kernel.name, parameters, kernel.local_size)
+        runner = self.make_runner(Definition(signature, key, lambda: kernel))
+        runner.times_plans = False
+        return runner
 
     @cached_property
     def _whole(self) -> InProcess:

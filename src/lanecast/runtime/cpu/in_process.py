@@ -3,6 +3,7 @@
 import ctypes
 import math
 import struct
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,7 @@ from ..core.grid import make_grid
 from ..core.layouts import AnyArray
 from ..core.runner import Launch, Runner
 from . import known_objects, threads
+from .contests import FOR_EVER, Contest
 from .native import launcher
 from .native.launcher import Code, Promised, Setup, Slot
 from .native.shapes import ANY_CHANNELS, ANY_STEP, Shape
@@ -92,6 +94,7 @@ class InProcess(Runner):
     """There are two tables of slots: for arguments as users give them, and in their plain form."""
 
     most_threads = 1 << 30
+    times_plans = True
 
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
         super().__init__(definition, target, recipe)
@@ -110,7 +113,7 @@ class InProcess(Runner):
                 describe_slot(usual, parameter, self.binder.dtypes[index])
                 if parameter.layout:
                     _describe_shape(usual, self.shapes[index], parameter)
-        self.loaded: dict[Assumptions, backend.Loaded] = {}
+        self.loaded: dict[Recipe, backend.Loaded] = {}
         self.by_entry: dict[int, Compiled] = {}
         self.setups: dict[Grid, _Setup] = {}
         self.record_formats: dict[bytes, Any] = {}  # Each is kept, as a slot may point to it.
@@ -185,11 +188,11 @@ class InProcess(Runner):
     def run(self, grid: Grid, arguments: Sequence[Plain]) -> None:
         self.setup(grid).run(*arguments)
 
-    def load(self, assumptions: Assumptions, compiled: Compiled) -> int:
+    def load(self, recipe: Recipe, compiled: Compiled) -> int:
         with backend.lock:
-            if assumptions not in self.loaded:
-                self.loaded[assumptions] = backend.Loaded(compiled.image, abi.ENTRY)
-        entry = self.loaded[assumptions].addresses[abi.ENTRY]
+            if recipe not in self.loaded:
+                self.loaded[recipe] = backend.Loaded(compiled.image, abi.ENTRY)
+        entry = self.loaded[recipe].addresses[abi.ENTRY]
         self.by_entry[entry] = compiled
         for index in tuple(self.written):
             self.usual_slots[index].is_written = self.tables[1][index].is_written = 1
@@ -230,7 +233,8 @@ class _Setup:
         self.header = (ctypes.c_int64 * abi.HEADER_WORDS)(*abi.header(grid))
         self.records = Setup.allocate(3)
         self.records[2].takes_range = True
-        self.codes: dict[Assumptions, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
+        self.codes: dict[Recipe, tuple[Any, Any]] = {}  # Each is kept, as another thread may be about to use it.
+        self.contests: dict[Assumptions, Contest] = {}
         for record, slots in zip(self.records, (*runner.tables, runner.tables[0]), strict=True):
             record.pool, record.known = ctypes.addressof(threads.POOL), ctypes.addressof(known_objects.KNOWN)
             record.header = ctypes.addressof(self.header)
@@ -246,15 +250,31 @@ class _Setup:
         return launch
 
     def _compile_and_run(self, *arguments: Plain) -> None:
-        self.runner.lacking_interior.update(key for key, (code, _) in list(self.codes.items()) if code.lacks_interior)
-        assumptions, compiled = self.runner.specialise(self.grid, arguments)
-        code, promised = Code.allocate()[0], self.runner.describe(assumptions.promises)
-        self._fill(code, self.runner.load(assumptions, compiled), compiled)
-        code.promises, code.promise_count = ctypes.addressof(promised), len(promised)
-        code, _ = self.codes.setdefault(assumptions, (code, promised))
+        lacking = (recipe.assumptions for recipe, (code, _) in list(self.codes.items()) if code.lacks_interior)
+        self.runner.lacking_interior.update(lacking)
+        contest = self._contest(*self.runner.specialise(self.grid, arguments))
+        recipe, compiled = contest.next()
+        code = self._code(recipe, compiled)
         for record in self.records:
-            setattr(record, "apart" if assumptions.disjoint else "overlapping", ctypes.addressof(code))
+            setattr(record, "apart" if recipe.assumptions.disjoint else "overlapping", ctypes.addressof(code))
+        code.launches_left, start = 1 if contest.is_open else FOR_EVER, time.perf_counter()
         self.run(*arguments)
+        code.launches_left = contest.record(recipe, time.perf_counter() - start)
+
+    def _contest(self, assumptions: Assumptions, compiled: Compiled) -> Contest:
+        if assumptions not in self.contests:
+            runner, favourite = self.runner, self.runner.recipe._replace(assumptions=assumptions)
+            is_open = runner.times_plans and not favourite.wishes.overrules
+            self.contests[assumptions] = Contest(runner.definition, runner.target, favourite, compiled, is_open)
+        return self.contests[assumptions]
+
+    def _code(self, recipe: Recipe, compiled: Compiled) -> Any:
+        if recipe not in self.codes:
+            code, promised = Code.allocate()[0], self.runner.describe(recipe.assumptions.promises)
+            self._fill(code, self.runner.load(recipe, compiled), compiled)
+            code.promises, code.promise_count = ctypes.addressof(promised), len(promised)
+            self.codes.setdefault(recipe, (code, promised))
+        return self.codes[recipe][0]
 
     def _fill(self, code: Any, entry: int, compiled: Compiled) -> None:
         items = math.prod(self.grid.local_size) if compiled.unit == "groups" else 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...diagnostics import Span
 
@@ -53,6 +53,18 @@ class Plan(NamedTuple):
     def work_items(self) -> int:
         """How many each index stands for."""
         return self.joins or self.rows
+
+    @property
+    def in_the_middle(self) -> "Plan":
+        """The plan without what it does at the start and the end of a run."""
+        return self._replace(tail=Tail.SCALAR, narrower=0, interior=False, settles_borders=False, border_lanes=0)
+
+    def plain(self) -> tuple[Any, ...]:
+        return self.along, self.lanes, str(self.tail), *self[3:]
+
+    @staticmethod
+    def from_plain(plain: tuple[Any, ...]) -> "Plan":
+        return Plan._make(plain)._replace(tail=Tail(plain[2]))
 
     def __str__(self) -> str:
         if self.threads > 1:

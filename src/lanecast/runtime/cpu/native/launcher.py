@@ -116,6 +116,7 @@ class Code(Record):
     promises: int
     promise_count: int
     lacks_interior: int  # Set if most rows of a launch had none. Python then makes other code for the next.
+    launches_left: int  # After so many, Python is to time a launch. Those that bring their own range do not count.
 
 
 class Promised(Record):
@@ -303,14 +304,15 @@ def choose_code(setup: Setup, block: int) -> int:
     return code
 
 
-def serves(code: Code, block: int) -> int:
-    if code.lacks_interior:
+def serves(setup: Setup, code: Code, block: int) -> int:
+    if code.lacks_interior or not (code.launches_left or setup.takes_range):
         return 0
     for index in range(code.promise_count):
         promised = Promised.at(code.promises, index)
         above = (peek(block + 8 * promised.word) - promised.low) & promised.mask
         if above < 0 or above > promised.spread:
             return 0
+    code.launches_left -= 1 - setup.takes_range
     return 1
 
 
@@ -414,7 +416,7 @@ def launch(bound: int, arguments: int, count: int, keywords: int) -> int:
     result = 0
     if is_usual:
         code = choose_code(setup, block)
-    if code and not serves(Code.at(code), block):
+    if code and not serves(setup, Code.at(code), block):
         code = 0
     if code and mark_outputs(Known.at(setup.known), setup.slots, setup.slot_count, arguments):
         result = start(bound, setup, Code.at(code), block)

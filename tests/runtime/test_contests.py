@@ -1,0 +1,102 @@
+"""A kernel that keeps running times other plans. The clock is replaced here, so that each test knows who must win."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lanecast as lc
+from lanecast.runtime.cpu import contests
+
+N, LAUNCHES = 5000, 80
+SOURCE = """kernel void walk(global const int *next, global int *at, int steps) {
+    int place = at[get_global_id(0)];
+    for (int step = 0; step < steps * 100; step += 100) place = next[place];
+    at[get_global_id(0)] = place;
+}"""
+NEXT = np.roll(np.arange(N, dtype=np.int32), -1)
+
+
+@lc.kernel
+def walk_in_python(table: lc.Array[lc.i32], at: lc.Array[lc.i32], steps: lc.i32):
+    place = at[lc.global_id(0)]
+    for _ in range(steps):
+        place = table[place]
+    at[lc.global_id(0)] = place
+
+
+@pytest.fixture
+def timed(monkeypatch):
+    """Call it with the seconds that a launch is to take, given whether it is a challenger's. It returns those flags."""
+    monkeypatch.setattr(contests, "_winners", {})
+    record, seen = contests.Contest.record, []
+
+    def install(seconds):
+        def with_other_time(self, recipe, _seconds):
+            seen.append(recipe != self.favourite)
+            return record(self, recipe, seconds(seen[-1]))
+
+        monkeypatch.setattr(contests.Contest, "record", with_other_time)
+        return seen
+
+    return install
+
+
+def walked(kernel, launches=LAUNCHES):
+    """Launch it, and check that each launch took effect exactly once. Return the listing of the next."""
+    at = np.arange(N, dtype=np.int32)
+    for _ in range(launches):
+        kernel[N](NEXT, at, 3)
+    assert np.array_equal(at, (np.arange(N) + 3 * launches) % N)
+    return kernel.for_launch(N, NEXT, at, 3)
+
+
+def test_a_faster_challenger_takes_over_and_is_listed(timed):
+    seen, kernel = timed(lambda is_challenger: 0.001 if is_challenger else 0.002), lc.Program(SOURCE).walk
+    before = walked(kernel, 8).asm()
+    assert not any(seen)
+    after = walked(kernel)
+    assert seen[-1] and after.asm() != before and "were timed" in after.explain()
+    count = len(seen)
+    walked(kernel)
+    assert len(seen) == count
+    with pytest.raises(lc.BoundsError, match="next"):
+        kernel[N](NEXT + 1, np.arange(N, dtype=np.int32), 3)
+
+
+def test_a_python_kernel_has_a_contest_too(timed):
+    seen = timed(lambda is_challenger: 0.001 if is_challenger else 0.002)
+    walked(walk_in_python)
+    assert seen[-1] and len(seen) < 50
+
+
+def test_a_challenger_that_was_lucky_once_does_not_win(timed):
+    challengers = itertools.chain([0.001] * 5, itertools.repeat(0.003))
+    seen = timed(lambda is_challenger: next(challengers) if is_challenger else 0.002)
+    assert "were timed" not in walked(lc.Program(SOURCE).walk).explain() and any(seen) and not seen[-1]
+
+
+@pytest.mark.parametrize("seconds", [1e-6, 50e-6])
+def test_a_kernel_that_has_run_only_briefly_compiles_nothing_more(timed, seconds):
+    seen = timed(lambda _: seconds)
+    walked(lc.Program(SOURCE).walk)
+    assert seen == [False, False]
+
+
+def test_forced_plans_and_the_environment_prevent_a_contest(timed, monkeypatch):
+    seen = timed(lambda _: 0.002)
+    walked(lc.Program(SOURCE).walk.with_plans(None))
+    monkeypatch.setenv("LANECAST_TIME_PLANS", "0")
+    walked(lc.Program(SOURCE).walk)
+    assert seen == [False, False]
+    monkeypatch.setenv("LANECAST_TIME_PLANS", "never")
+    with pytest.raises(ValueError, match="LANECAST_TIME_PLANS must be 0 or 1"):
+        walked(lc.Program(SOURCE).walk)
+
+
+def test_threads_may_launch_during_a_contest(timed):
+    seen, kernel = timed(lambda is_challenger: 0.001 if is_challenger else 0.002), lc.Program(SOURCE).walk
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(walked, [kernel] * 6))
+    assert any(seen) and contests._winners
