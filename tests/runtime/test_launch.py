@@ -257,4 +257,4 @@ def test_interleaved_channels_stay_on_one_thread(place, least):
     kernel, x = lc.Program(source).k, np.ones(4 * 20000, np.int16)
     kernel[4](x, 20000)
     assert x.reshape((-1, 4) if least > 1 else (4, -1)).max(int(least == 1)).tolist() == [20000] * 4
-    assert least_share(kernel._definition, kernel.target) == least
+    assert least_share(kernel._definition, kernel._runner.target) == least

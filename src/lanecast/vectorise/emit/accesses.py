@@ -115,13 +115,13 @@ class AccessWidener(LaneBuilder):
 
         The nearest vector that is inside is loaded, and its lanes move to their places by way of memory.
         """
-        (load,) = whole.places
-        buffer, type, size = load.args[0], load.type.vector(self.lanes), load.type.size * self.lanes
-        last = self.sub(buffer.attr.size, size)
+        load = next(iter(whole.places))
+        buffer, type, size = load.args[0], load.type.vector(whole.length), load.type.size * whole.length
+        last, stride = self.sub(buffer.attr.size, size), size // self.lanes
         nearest = self.max(self.min(start, last), 0)
         shift = self.sub(start, nearest)
-        places = const(U32.vector(self.lanes), range(0, size, load.type.size))
-        is_outside = self.lt(size - load.type.size, self.add(places, self.splat(self.convert(shift, U32), places.type)))
+        places = const(U32.vector(self.lanes), range(0, size, stride))
+        is_outside = self.lt(size - stride, self.add(places, self.splat(self.convert(shift, U32), places.type)))
         tests = [
             self.le(0, last),
             self.le(-size, shift),
@@ -153,7 +153,8 @@ class AccessWidener(LaneBuilder):
             return [self.load(loads[0].type.with_lanes(count), loads[0].args[0], start, checked=False)]
 
         # A local array is about as long as its group, so a large share of the vectors meet one of its ends.
-        if self.mask and loads[0].args[0].attr.space == "local" and places == [list(range(count))]:
+        is_regular = all(row == list(range(row[0], count, max(count // self.lanes, 1))) for row in places)
+        if self.mask and loads[0].args[0].attr.space == "local" and is_regular:
             self.take_apart([whole], self.either(is_safe, lambda: self._load_at_an_end(whole, spread, start), fast))
         elif is_safe.constant == 1 or len(set(places[0])) == self.lanes:
             self.take_apart([whole], self.either(is_safe, lambda: self.load_into([whole]), fast))

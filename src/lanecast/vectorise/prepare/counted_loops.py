@@ -221,8 +221,13 @@ class _LoopCounter(Rewriter):
         changing = defined_in(op) - fixed
         steps = steps_of(op, changing)
         way_out = None if self.addressing.isdisjoint(steps) else _exit_of(op, steps, changing)
-        stops = bool(way_out and self._is_sure_to_stop(way_out, op.args[op.params.index(way_out.param)]))
-        if not way_out or not (stops or (way_out.bound in self.varying and abs(way_out.step).bit_count() == 1)):
+        if not way_out:
+            return super().copy_construct(op)
+        first = op.args[op.params.index(way_out.param)]
+        stops = self._is_sure_to_stop(way_out, first)
+        # A loop that counts down has its length at the start.
+        length = first if way_out.step < 0 and way_out.bound not in self.varying else way_out.bound
+        if not (stops or (length in self.varying and abs(way_out.step).bit_count() == 1)):
             return super().copy_construct(op)
         copies: dict[Op, Op] = {}
 
@@ -240,7 +245,7 @@ class _LoopCounter(Rewriter):
             if param in self.addressing or param is way_out.param or self._is_read_as_it_goes(op, param, step)
         }
         start, bound = starts[way_out.param], before(way_out.bound)
-        trips = self._trips(way_out, start, bound, _are_near(op.args[op.params.index(way_out.param)], way_out.bound))
+        trips = self._trips(way_out, start, bound, _are_near(first, way_out.bound))
         self._copy_counted(
             op, way_out, trips if stops else self.select(self._misses(way_out, start, bound), MOST_TRIPS, trips), moved
         )
