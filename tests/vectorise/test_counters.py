@@ -330,3 +330,20 @@ def test_a_total_that_c_converts_has_lanes_along_its_loop(type, update, expected
     in_turn = [reduce(lambda s, x: max(s, x) % 256, row, 0) for row in a.tolist()]
     assert out.tolist() == (expected(a.astype(int)).tolist() if expected else in_turn)
     assert kernel.plans()[0].chosen.plan.inner_loops == bool(expected)
+
+
+def test_a_loop_that_counts_a_length_from_memory_down_in_twos_may_have_lanes():
+    kernel = lc.Program("""kernel void k(global const uchar *rows, global const short *lengths, global int *out) {
+        global const uchar *p = rows + 100 * get_global_id(0);
+        int sum = 0, left = lengths[get_global_id(0)];
+        for (; left > 1; left -= 2, p += 2) sum += p[0] << 8 | p[1];
+        out[get_global_id(0)] = sum + left;
+    }""").k
+    rows, lengths = np.random.default_rng(0).integers(0, 256, (104, 100), np.uint8), np.arange(-3, 101, dtype=np.int16)
+    sums = [
+        row.view(">u2")[: max(n, 0) // 2].sum(dtype=int) + min(n, n % 2) for row, n in zip(rows, lengths, strict=True)
+    ]
+    along_loop = next(offer.plan for offer in kernel.plans()[0].offers if offer.plan.inner_loops)
+    for each in (kernel, kernel.with_plans(along_loop)):
+        each[104](rows, lengths, out := np.zeros(104, np.int32))
+        assert out.tolist() == sums

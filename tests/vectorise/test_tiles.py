@@ -215,3 +215,25 @@ def test_a_tile_of_rows_runs_its_own_borders(height, width):
     assert np.array_equal(out, (windows * np.outer([1, 2, 3], [1, 2, 3, 4])).sum((2, 3)))
     with pytest.raises(lc.BoundsError, match=f"index {picture.size - 1}"):
         kernel[width, height](picture.ravel()[:-1], out, width, height)
+
+
+def test_a_scan_of_pairs_reads_before_the_start_of_its_array_only_in_lanes_that_are_off():
+    source = """kernel void k(global int2 *x) {
+        local int2 sums[2][64];
+        int me = get_local_id(0), now = 0;
+        sums[0][me] = x[get_global_id(0)];
+        for (int step = 1; step < 64; step *= 2, now ^= 1) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            int2 own = sums[now][me];
+            if (me >= step - EARLY) own += sums[now][me - step].yx * (int2)(1, 2);
+            sums[now ^ 1][me] = own;
+        }
+        x[get_global_id(0)] = sums[now][me];
+    }"""
+    x = np.random.default_rng(0).integers(-99, 99, (3, 64, 2), np.int32)
+    lc.Program(source.replace("EARLY", "0")).k[192](out := x.copy(), local_size=64)
+    for step in (1, 2, 4, 8, 16, 32):
+        x[:, step:] += x[:, :-step, ::-1] * np.int32([1, 2])
+    assert np.array_equal(out, x)
+    with pytest.raises(lc.BoundsError, match="sums"):
+        lc.Program(source.replace("EARLY", "1")).k[192](x, local_size=64)

@@ -68,7 +68,23 @@ def ring_parts(op: Op) -> list[tuple[Op, int]] | None:
         return [(op.args[0], 1), (op.args[1], 1 if op.name == "add" else -1)]
     if op.name in ("mul", "shl") and (k := op.args[1].constant) is not None:
         return [(op.args[0], k if op.name == "mul" else 1 << k % op.type.bits)]
+    if op.name == "or" and op.type.bits > 1 and not _possible_ones(op.args[0]) & _possible_ones(op.args[1]):
+        return [(op.args[0], 1), (op.args[1], 1)]
     return None
+
+
+def _possible_ones(op: Op, depth: int = 4) -> int:
+    """Return a mask of the bits that may be set in an integer."""
+    low, high = op.range
+    ones = (1 << (high.bit_length() if low >= 0 else op.type.bits)) - 1
+    if op.constant is not None:
+        return ones & op.constant
+    if depth and op.name in ("and", "or"):
+        first, second = (_possible_ones(arg, depth - 1) for arg in op.args)
+        return ones & (first & second if op.name == "and" else first | second)
+    if depth and op.name == "shl" and (count := op.args[1].constant) is not None:
+        return ones & _possible_ones(op.args[0], depth - 1) << count % op.type.bits
+    return ones & -known_factor(op, depth)
 
 
 def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -> Linear:

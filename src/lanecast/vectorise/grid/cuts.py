@@ -254,5 +254,6 @@ class _InPiece(Rewriter):
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op not in self.bases:
-            return super().rewrite(op, args)
+            # An `or` of separate bits is a sum, which its new operands would no longer show.
+            return self.add(*args) if op.name == "or" and ring_parts(op) else super().rewrite(op, args)
         return self.convert(self.add(self.bases[op], self.index), op.type) if self.slopes[op] else self.bases[op]
