@@ -100,3 +100,19 @@ def test_threads_may_launch_during_a_contest(timed):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(walked, [kernel] * 6))
     assert any(seen) and contests._winners
+
+
+@pytest.mark.parametrize(("seconds", "is_shared"), [((1e-3, 1e-3), True), ((1e-3, 1e-6), False), ((1e-6, 1e-3), False)])
+def test_a_few_long_loops_get_threads_once_they_have_been_timed(timed, seconds, is_shared):
+    kernel = lc.Program("""kernel void k(global const uchar *rows, global int *lengths) {
+        int length = 0;
+        while (rows[get_global_id(0) * 3000 + length]) length++;
+        lengths[get_global_id(0)] = length;
+    }""").k
+    rows, lengths, times = np.ones((32, 3000), np.uint8), np.zeros(32, np.int32), iter(seconds)
+    rows[:, -1] = 0
+    timed(lambda _: next(times))
+    for _ in range(8):
+        kernel[32](rows, lengths)
+    (setup,) = kernel._runner.setups.values()
+    assert [code.threads_worth_using > 1 for code, _ in setup.codes.values()] == [is_shared] and set(lengths) == {2999}

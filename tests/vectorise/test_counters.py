@@ -361,3 +361,20 @@ def test_an_index_with_a_bit_put_in_by_or_gets_wide_accesses(bit):
     assert np.array_equal(out, np.stack([x[:, 0] + x[:, 1], x[:, 0] - x[:, 1]], 1))
     listed = kernel.on("avx2").for_launch(8192, x, bit)
     assert listed.plans()[0].chosen.plan.lanes > 1 and "gather" not in listed.ir("vectorise")
+
+
+@pytest.mark.parametrize("plane", [200, 199, 130, 17, 3, 1, 0, -5, -200])
+def test_a_loop_that_stores_to_planes_of_one_array_keeps_its_order_where_they_meet(plane):
+    kernel = lc.Program("""kernel void k(global int *all, int plane, int n) {
+        global int *x = all + 600;
+        for (int t = 0; t < n; t++) x[t] = 3 * x[2 * plane + t] + t, x[plane + t] = t ^ 99;
+    }""").k
+    expected = list(range(1300))
+    for t in range(200):
+        expected[600 + t] = 3 * expected[600 + 2 * plane + t] + t
+        expected[600 + plane + t] = t ^ 99
+    along_loop = next(offer.plan for offer in kernel.plans()[0].offers if offer.plan.inner_loops)
+    kernel = kernel.with_plans(along_loop)
+    kernel[1](x := np.arange(1300, dtype=np.int32), plane, 200)
+    assert x.tolist() == np.array([value % 2**32 for value in expected]).astype(np.int32).tolist()
+    assert kernel.plans()[1].chosen.plan.lanes > 1

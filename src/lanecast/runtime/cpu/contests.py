@@ -17,6 +17,7 @@ FOR_EVER = (1 << 63) - 1
 _LEAST_CYCLES = 1  # Work-items that take less than this wait for memory, whatever their plan.
 _LEAST_LAUNCHES, _LEAST_SECONDS = 8, 0.01  # Code that has run for less is not worth more compiling.
 _SHORTEST_LAUNCH = 10e-6  # Seconds. A shorter one is mostly the cost of launching.
+_WORST_DELAY = 0.01
 _ROUNDS, _LAUNCHES_IN_A_TURN = 3, 5
 _LEAST_GAIN = 1.03
 
@@ -51,13 +52,19 @@ class Contest:
         self.definition, self.target, self.favourite = definition, target, favourite
         self.is_open = is_open and compiled.cycles >= _LEAST_CYCLES and _is_allowed()
         self.entrants = {favourite: compiled}
-        self._key, self._pauses = _key(definition, target, favourite), 0
+        self._key = _key(definition, target, favourite)
+        self._seen: list[float] = []
         self._times: dict[Recipe, list[float]] = {}
+
+    @property
+    def least_seconds(self) -> float:
+        """What a launch is sure to take. One timing alone may be mostly page faults, or another process's turn."""
+        return min(self._seen) - _WORST_DELAY * (len(self._seen) == 1)
 
     def next(self) -> tuple[Recipe, Compiled]:
         """Return the code for the next launch."""
         recipe = _winners.get(self._key) if self.is_open else self.favourite
-        if not recipe and self._pauses >= 2:
+        if not recipe and len(self._seen) >= 2:
             times = self._times = self._times or {each: [] for each in (self.favourite, *self._challengers())}
             recipe = min(times, key=lambda each: len(times[each]) // _LAUNCHES_IN_A_TURN)
         recipe = recipe or self.favourite
@@ -65,6 +72,7 @@ class Contest:
 
     def record(self, recipe: Recipe, seconds: float) -> int:
         """Take note of a launch, and return how many more may run that code before `next` is asked again."""
+        self._seen = [*self._seen, seconds][:2]
         if not self.is_open:
             return FOR_EVER
         if winner := _winners.get(self._key):
@@ -77,8 +85,7 @@ class Contest:
 
     def _launches_to_wait(self, seconds: float) -> int:
         """The first launch is slower than the rest, so a later one tells how long the wait is."""
-        self._pauses += 1
-        if self._pauses == 1:
+        if len(self._seen) == 1:
             return _LEAST_LAUNCHES - 2
         if seconds < _SHORTEST_LAUNCH:
             self.is_open = False

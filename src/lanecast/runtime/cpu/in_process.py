@@ -33,6 +33,7 @@ from .native.words import packed_address
 
 SETUPS_KEPT = 256
 _CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
+_SECONDS_WORTH_THREADS, _CYCLES_PER_SECOND = 20e-6, 1e9
 _FEW_ITEMS = 128
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
@@ -260,6 +261,10 @@ class _Setup:
         code.launches_left, start = 1 if contest.is_open else FOR_EVER, time.perf_counter()
         self.run(*arguments)
         code.launches_left = contest.record(recipe, time.perf_counter() - start)
+        if code.threads_worth_using < 2 and (seconds := contest.least_seconds) > _SECONDS_WORTH_THREADS:
+            # The price has guessed far too few trips for some loop.
+            cycles = seconds * _CYCLES_PER_SECOND / self.grid.count("items")
+            self._fill(code, code.entry, compiled._replace(cycles=cycles))
 
     def _contest(self, assumptions: Assumptions, compiled: Compiled) -> Contest:
         if assumptions not in self.contests:

@@ -11,9 +11,10 @@ from ...ir.tallies import is_sum
 from ...targets import Target
 from ..emit.spreads import Spreads
 from ..prepare.counted_loops import defined_in, fixed_in
-from ..prepare.inner_loops import is_plain, trips_may_meet
+from ..prepare.inner_loops import is_plain
 from ..prepare.nests import Nest
 from ..prepare.runs import Form, Run
+from ..prepare.trip_order import meeting_accesses
 from .cost import Profile
 from .plan import Tail
 
@@ -43,7 +44,8 @@ def objection_to_vectors(run: Run, target: Target) -> str | None:
         return "a work-item may wait for a lock that another lane would hold"
     if run.is_loop:
         remedy = "unless it needs that value, give the results an array of their own"
-        return None if keeps_order(run, run.looping_form) else f"one trip may store to what another uses; {remedy}"
+        is_ordered = keeps_order(run, run.with_planes_apart(run.looping_form))
+        return None if is_ordered else f"one trip may store to what another uses; {remedy}"
     if sum(x.byte_count or 0 for x in memory.buffers(body) if x.space == "private") > _MOST_PRIVATE_BYTES:
         return f"each lane would need its own copy of over {_MOST_PRIVATE_BYTES >> 10} KiB of private arrays"
     return None
@@ -51,7 +53,7 @@ def objection_to_vectors(run: Run, target: Target) -> str | None:
 
 def keeps_order(run: Run, form: Form) -> bool:
     """Work-items may run in any order, but the trips of a loop only if none stores to what another uses."""
-    return not (run.is_loop and trips_may_meet(form.body))
+    return not (run.is_loop and not form.keeps_planes_apart and meeting_accesses(form.body))
 
 
 def _widened_length(region: Region, divergent: set[Op], depth: int = 0) -> int:

@@ -11,6 +11,7 @@ TRIPS_FROM_DATA = 16
 LENGTHS_IN_FIRMWARE = 32, 64, 500  # Typical of its rows, and of its loops whose bounds are arguments.
 _TYPICAL_NUMBER = 250  # A launch builds the small arguments in, so one that is still unknown is large.
 _TYPICAL_ID = 100
+_LEAST_BLOCKS = 16  # A size that is divided into blocks has many of them, however long they are.
 _MOST_FOLLOWED = 32
 _DEPTH = 16
 
@@ -103,6 +104,8 @@ def _typical(op: Op, known: dict[Op, int], an_id: int, depth: int = _DEPTH) -> i
             known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args)[0]
             if op.name == "div" and op.args[1].constant is None and known[op] > 0:
                 known[op] = op.type.clamp(_TYPICAL_NUMBER)  # One size divided by another, such as a share, is a size.
+            elif op.name in ("div", "shr") and op.args[0].name == "argument":
+                known[op] = max(known[op], min(_LEAST_BLOCKS, op.range[1]))
         elif op.name == "param" and op.attr.name == "loop":
             known[op] = _typical(op.attr.args[op.attr.params.index(op)], known, an_id, depth - 1)
         elif op.name == "result":

@@ -5,11 +5,9 @@ That suits a work-item that walks its own row, as in a dot product.
 
 from typing import NamedTuple
 
-from ...analysis import memory
-from ...analysis.linear import linear
 from ...ir import I64, PURE, Construct, Op, Region, Rewriter, walk
 from ..folds import neutral
-from .counted_loops import Counted, defined_in, fixed_in
+from .counted_loops import Counted
 from .interior import Interior
 from .nests import Nest, as_nest
 
@@ -67,27 +65,3 @@ def interior_for_all(nest: Nest) -> Interior | None:
     # One test covers all the trips, so it would fail wherever some are at a border, such as a last, shorter block.
     has_border = any(nest.counted.counter in border.terms for border in interior.affine.borders)
     return interior if is_settled and not has_border else None
-
-
-def trips_may_meet(body: Construct) -> bool:
-    """Return whether a store in one trip may touch a byte that any access touches in another."""
-    accesses = [op for op in walk(body.body) if op.name in ("load", "store")]
-    index, changing = body.params[0], defined_in(body) - fixed_in(body)
-
-    def may_meet(store: Op, other: Op) -> bool:
-        if store.args[0] is not other.args[0]:
-            return memory.may_overlap(store.args[0].attr, other.args[0].attr)
-        first = linear(store.args[1])
-        gap, pace = linear(other.args[1]).plus(first, -1), abs(first.terms.get(index, 0))
-        sizes = [memory.accessed_type(access).size for access in (store, other)]
-        swept = pace * (index.range[1] + 1)
-        # As `memmove` may, a loop can copy downward by any distance: each vector loads before it stores.
-        is_ahead = changing.isdisjoint(gap.terms) and gap.range[0] >= 0 and gap.range[1] < I64.max // 2
-        if is_ahead and accesses == [other, store] and first.terms.get(index) == sizes[0] == sizes[1]:
-            return changing.intersection(first.terms) != {index}
-        if gap.terms or changing.intersection(first.terms) != {index} or swept > I64.max:
-            return True
-        is_in_own_element = -pace + sizes[0] <= gap.constant <= pace - sizes[1]
-        return not is_in_own_element and abs(gap.constant) < swept - pace + max(sizes)
-
-    return any(may_meet(store, other) for store in accesses if store.name == "store" for other in accesses)

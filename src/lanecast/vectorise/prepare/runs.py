@@ -28,6 +28,7 @@ from .shared_terms import share_terms
 from .struct_words import move_structs_as_words
 from .tallies import hoist_tallies, merge_tallies
 from .trim import Extent, Thinned, leading_condition, thin_out, trim
+from .trip_order import interior_without_meetings, meeting_accesses
 
 WorkItem = Callable[[Builder, Op], Sequence[Op]]
 
@@ -37,6 +38,7 @@ class Form(NamedTuple):
 
     body: Construct
     interiors: tuple[Interior, ...] = ()
+    keeps_planes_apart: bool = False  # If so, they show that no trip of a loop stores to what another uses.
 
 
 class RunBuilder(Rewriter):
@@ -147,7 +149,7 @@ class Run:
 
     @cached_property
     def scalar_form(self) -> Form:
-        body, interiors = _unrolled(self._in_interior(self._counted[0], self.is_of_work_items))
+        body, interiors, _ = _unrolled(self._in_interior(self._counted[0], self.is_of_work_items))
         return Form(drop_idle_stores(split_picked_loads(body)), interiors)
 
     @cached_property
@@ -170,7 +172,7 @@ class Run:
     @cached_property
     def split_form(self) -> Form:
         """The scalar form with no vectors. Code that sets the lanes of a short vector one by one is faster so."""
-        body, interiors = _unrolled(self.looping_form)
+        body, interiors, _ = _unrolled(self.looping_form)
         return Form(drop_idle_stores(body), interiors)
 
     @cached_property
@@ -181,7 +183,14 @@ class Run:
     @cached_property
     def vector_form(self) -> Form:
         form = _in_words(_flattened(_with_own_records(_unrolled(self.looping_form))))
-        return form._replace(body=use_loads_at_once(share_terms(form.body))) if self.tile else form
+        if self.tile:
+            return form._replace(body=use_loads_at_once(share_terms(form.body)))
+        return self.with_planes_apart(form)
+
+    def with_planes_apart(self, form: Form) -> Form:
+        meetings = meeting_accesses(form.body) if self.is_loop else []
+        interior = interior_without_meetings(form.body, meetings) if meetings else None
+        return Form(form.body, (*form.interiors, interior), keeps_planes_apart=True) if interior else form
 
     @cached_property
     def plain_form(self) -> Form:
