@@ -8,6 +8,7 @@ from .linear import Linear, linear
 
 COUNT, OFFSET, WEIGHT, TABLE, HISTOGRAM = "count", "offset", "weight", "table", "histogram"
 LONGEST_TABLE = 1 << 18  # Bytes.
+SMALL_HISTOGRAM = 1 << 12  # Bytes. Each thread always keeps its own, and several copies fit in the first cache.
 
 
 def steering_parameters(kernel: Kernel) -> dict[int, str]:
@@ -15,9 +16,9 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
 
     A `COUNT` is a loop's bound or step, a stride, a divisor, a mask or a shift; for a buffer it is the length.
     A `WEIGHT` meets narrow data, and only its range decides how wide the lanes must be. A `TABLE` is local, or is read
-    where data says, and needs no checks if it is long enough. A `HISTOGRAM` is updated by atomics, and can be kept in
-    scratch memory of its size. An `OFFSET` is any other 64-bit part of an address, whose sums may overflow unless it
-    is small.
+    where data says, and needs no checks if it is long enough. A small histogram is one too. A larger `HISTOGRAM`, which
+    atomics update, can be kept in scratch memory of its size. An `OFFSET` is any other 64-bit part of an address, whose
+    sums may overflow unless it is small.
     """
     body = kernel.function.body
     ops, from_data = list(walk(body)), uses.data(body)
@@ -49,7 +50,7 @@ def steering_parameters(kernel: Kernel) -> dict[int, str]:
     values = {index for index in weights if has_narrow_data and not kernel.parameters[index].buffer}
     buffers = {p.value: index for index, p in enumerate(kernel.parameters) if p.buffer}
     roles = {
-        buffers[op.args[0]]: TABLE if op.name == "load" else HISTOGRAM
+        buffers[op.args[0]]: TABLE if op.name == "load" or ranges.afresh(op.args[1])[1] < SMALL_HISTOGRAM else HISTOGRAM
         for op in ops
         if op.name in ("load", "atomic") and op.args[0] in buffers and op.args[0].attr.byte_count is None
         if op.args[1] in from_data and _is_short_index(op)

@@ -5,6 +5,7 @@ An atomic costs tens of cycles, and far more when threads share its line. Here o
 
 from collections import Counter
 
+from ...analysis.steering import SMALL_HISTOGRAM
 from ...analysis.uses import count_uses
 from ...ir import ACCESSES, BOOL, Buffer, Construct, Op, Region, Rewriter, Type, const, walk
 from ...ir.pointers import ZERO
@@ -13,7 +14,6 @@ from ..folds import FOLDS, is_update, neutral
 # The room for a buffer whose length the launch has not promised, and the most for one whose length it has.
 USUAL_BYTES, MOST_BYTES = 1 << 14, 1 << 22
 _MOST_BUFFERS = 4
-_SMALL_BYTES = 1 << 12  # Such a histogram is always kept, and several copies of it fit in the first cache.
 
 
 def tallies_in(region: Region, uses: Counter[Op]) -> dict[Buffer, tuple[str, Type]]:
@@ -33,12 +33,14 @@ def keep_histograms(function: Construct, scalar: Construct, items_per_unit: int)
     if not (reaches := _reaches(scalar.body)):
         return function, {}
     repeated = _reaches([op for op in walk(scalar.body) if op.name == "loop"])
-    small = {x: reaches[x] for x in repeated if x.space == "local" and reaches[x] <= min(x.size.range[0], _SMALL_BYTES)}
+    small = {
+        x: reaches[x] for x in repeated if x.space == "local" and reaches[x] <= min(x.size.range[0], SMALL_HISTOGRAM)
+    }
     found = tallies_in(function.body, count_uses(walk(function.body)))
     tallies = {buffer: kind for buffer, kind in found.items() if buffer.space == "global" and buffer.apart}
     if not 0 < len(tallies) <= _MOST_BUFFERS:
         return function, small
-    keeper = _Keeper(tallies, {x: reaches[x] for x in tallies if reaches[x] <= _SMALL_BYTES})
+    keeper = _Keeper(tallies, {x: reaches[x] for x in tallies if reaches[x] <= SMALL_HISTOGRAM})
     small |= {keeper.copies[buffer].attr: reach for buffer, reach in keeper.small.items()}
     return keeper.around(function, items_per_unit), small
 

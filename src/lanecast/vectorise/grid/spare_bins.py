@@ -6,12 +6,13 @@ values does not wait for one store after another. The copies are folded into the
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
 from ...analysis import loops
 from ...analysis.uses import count_uses
-from ...ir import Buffer, Construct, Op, Rewriter, Type, walk
+from ...ir import Buffer, Construct, Op, Region, Rewriter, Type, walk
 from ...ir.pointers import ZERO
 from ...passes.promote import promote_variables
 from ...passes.simplify import simplify
@@ -77,17 +78,42 @@ class _Spreader(Rewriter):
             self.store(buffer.ref, offset, total, checked=False)
 
     def _unroll(self, op: Construct) -> None:
-        loop = self.map[op] = self.open("loop", self.values(op.args), op.attr)
+        """If the trips are counted, one test does for several, and a plain loop takes those that are left."""
+        counter = next(filter(partial(_counts_by_one, op), loops.counters(op)), None)
+        starts = self._in_turns(op, counter) if counter else self.values(op.args)
+        loop = self.map[op] = self.open("loop", starts, op.attr)
         self.bind(op.results, [loop.add_result(result.type) for result in op.results])
         with self.inside(loop):
             values = tuple([loop.add_param(param.type, param.range) for param in op.params])
-            for _ in range(_COPIES):
-                self.bind(op.params, values)
-                self.copy_region(op.body[:-1])
-                values = self.values(op.body[-1].args)
-            self.continue_(loop, values)
+            self.continue_(loop, self._trips(op, op.body[:-1], values, 1 if counter else _COPIES))
         self.close(loop)
+
+    def _in_turns(self, op: Construct, counter: loops.Counter) -> list[Op]:
+        loop = self.open("loop", self.values(op.args), op.attr)
+        with self.inside(loop):
+            values = tuple([loop.add_param(param.type, param.range) for param in op.params])
+            with self.when(self.lt(self.sub(self.value(counter.bound), _COPIES), values[counter.position])):
+                self.exit(loop, values)
+            self.continue_(loop, self._trips(op, op.body[2:-1], values, _COPIES))
+        self.close(loop)
+        return [loop.add_result(param.type) for param in op.params]
+
+    def _trips(self, op: Construct, region: Region, values: tuple[Op, ...], count: int) -> tuple[Op, ...]:
+        for _ in range(count):
+            self.bind(op.params, values)
+            self.copy_region(region)
+            values = self.values(op.body[-1].args)
+        return values
 
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         spares = self.spares.get(args[0].attr) if op.name == "atomic" else None
         return super().rewrite(op, (next(spares.turns), *args[1:]) if spares else args)
+
+
+def _counts_by_one(loop: Construct, counter: loops.Counter) -> bool:
+    """Return whether the loop starts with the test of this counter, and has no other way out."""
+    region, test = loop.body[2:-1], loop.body[0]
+    is_plain = not any(isinstance(op, Construct) or test in op.args for op in (*region, loop.body[-1]))
+    is_first = loop.body[1] is counter.guard and counter.bound not in (test, *loop.params)
+    has_room = counter.bound.range[0] - _COPIES >= counter.bound.type.min
+    return is_plain and is_first and (counter.step, counter.inclusive) == (1, False) and has_room
