@@ -9,7 +9,7 @@ import pytest
 import lanecast as lc
 from lanecast.runtime.cpu import contests
 
-N, LAUNCHES = 5000, 80
+N, LAUNCHES = 5000, 100
 SOURCE = """kernel void walk(global const int *next, global int *at, int steps) {
     int place = at[get_global_id(0)];
     for (int step = 0; step < steps * 100; step += 100) place = next[place];
@@ -68,7 +68,7 @@ def test_a_faster_challenger_takes_over_and_is_listed(timed):
 def test_a_python_kernel_has_a_contest_too(timed):
     seen = timed(lambda is_challenger: 0.001 if is_challenger else 0.002)
     walked(walk_in_python)
-    assert seen[-1] and len(seen) < 50
+    assert seen[-1] and len(seen) < 80
 
 
 def test_a_challenger_that_was_lucky_once_does_not_win(timed):

@@ -18,7 +18,7 @@ _LEAST_CYCLES = 1  # Work-items that take less than this wait for memory, whatev
 _LEAST_LAUNCHES, _LEAST_SECONDS = 8, 0.01  # Code that has run for less is not worth more compiling.
 _SHORTEST_LAUNCH = 10e-6  # Seconds. A shorter one is mostly the cost of launching.
 _WORST_DELAY = 0.01
-_ROUNDS, _LAUNCHES_IN_A_TURN = 3, 5
+_ROUNDS, _LAUNCHES_IN_A_TURN = 5, 5
 _LEAST_GAIN = 1.03
 
 _winners: dict[object, Recipe] = {}
@@ -43,7 +43,8 @@ def _is_allowed() -> bool:
 class Contest:
     """Says which code each launch on one range is to run. At the start that is the `favourite`, which prices chose.
 
-    Launches may differ in their work, so a challenger wins only if it is faster in every round.
+    Launches may differ in their work, so a challenger must be faster in every round. One round is forgiven,
+    since new code starts cold and the machine may be busy.
     """
 
     def __init__(
@@ -118,7 +119,7 @@ class Contest:
         ahead = {
             recipe: own
             for recipe, own in times.items()
-            if own is not usual and all(_LEAST_GAIN * median(own[turn]) < median(usual[turn]) for turn in turns)
+            if own is not usual and sum(_LEAST_GAIN * median(own[turn]) > median(usual[turn]) for turn in turns) <= 1
         }
         self._times = {self.favourite: usual} | ahead
         if not ahead or rounds >= _ROUNDS:

@@ -35,14 +35,15 @@ def _changes(decisions: Sequence[Decision]) -> Iterator[_Change]:
 
 
 def challengers(decisions: Sequence[Decision]) -> list[tuple[Plan, ...]]:
-    """Return the cheapest change to another kind of plan, and then the cheapest changes of any sort.
+    """Return the cheapest change to another kind of plan, and then the cheapest changes that are not like it.
 
     Each is given as the plans to force, up to the one that differs.
     """
     changes, chosen = sorted(_changes(decisions), key=lambda x: x.ratio), [x.chosen.plan for x in decisions]
     unlike = [x for x in changes if x.ratio < _ERROR_BETWEEN_KINDS and _kind(x.plan) != _kind(chosen[x.place])]
-    picked: dict[tuple[int, Plan], Plan] = {}
+    picked: dict[object, tuple[Plan, ...]] = {}
     for _, place, plan in [*unlike[:1], *(x for x in changes if x.ratio < _ERROR_IN_A_KIND)]:
         if plan.in_the_middle != chosen[place].in_the_middle:
-            picked.setdefault((place, plan.in_the_middle), plan)
-    return [(*chosen[:place], plan) for (place, _), plan in picked.items()][:_MOST]
+            likeness = plan.in_the_middle if _kind(plan) == _kind(chosen[place]) else _kind(plan)
+            picked.setdefault((place, likeness), (*chosen[:place], plan))
+    return list(picked.values())[:_MOST]
