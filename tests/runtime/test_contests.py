@@ -116,3 +116,9 @@ def test_a_few_long_loops_get_threads_once_they_have_been_timed(timed, seconds, 
         kernel[32](rows, lengths)
     (setup,) = kernel._runner.setups.values()
     assert [code.threads_worth_using > 1 for code, _ in setup.codes.values()] == [is_shared] and set(lengths) == {2999}
+
+
+def test_a_hopeless_challenger_gets_only_two_launches(timed):
+    seen = timed(lambda is_challenger: 0.02 if is_challenger else 0.002)
+    walked(lc.Program(SOURCE).walk)
+    assert sum(seen) in (2, 4)

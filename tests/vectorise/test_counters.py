@@ -378,3 +378,15 @@ def test_a_loop_that_stores_to_planes_of_one_array_keeps_its_order_where_they_me
     kernel[1](x := np.arange(1300, dtype=np.int32), plane, 200)
     assert x.tolist() == np.array([value % 2**32 for value in expected]).astype(np.int32).tolist()
     assert kernel.plans()[1].chosen.plan.lanes > 1
+
+
+def test_an_index_that_strides_in_memory_take_apart_is_not_cut_into_pieces():
+    kernel = lc.Program("""kernel void k(global const int *in, global int *out, constant int2 *strides) {
+        int rest = get_global_id(0), from = 0;
+        for (int axis = 0; axis < 3; rest %= strides[axis++].x) from += rest / strides[axis].x * strides[axis].y;
+        out[get_global_id(0)] = in[from];
+    }""").k
+    tensor, strides = np.arange(6000, dtype=np.int32).reshape(10, 20, 30), np.int32([[200, 1], [20, 600], [1, 30]])
+    kernel[6000](tensor, out := np.zeros((30, 10, 20), np.int32), strides)
+    assert np.array_equal(out, tensor.transpose(2, 0, 1))
+    assert not kernel.on("avx2").for_launch(6000, tensor, out, strides).plans()[0].chosen.plan.cuts

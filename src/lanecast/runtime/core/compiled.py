@@ -17,7 +17,7 @@ from ...passes.inline import Assumptions, inline
 from ...pipeline import Recipe
 from ...targets import Target, runs_natively
 from ...vectorise import Planned, needs_groups
-from ...vectorise.plan.challengers import challengers
+from ...vectorise.plan.challengers import Challenger, challengers
 from ...vectorise.plan.plan import Decision, Plan, Wishes
 from ...vectorise.threads.survey import Survey, survey
 from . import cache
@@ -122,16 +122,16 @@ def chosen_and_offered(definition: Definition, target: Target, recipe: Recipe) -
     return code.decisions if isinstance(code, Planned) else []
 
 
-def plans_to_time(definition: Definition, target: Target, recipe: Recipe) -> list[tuple[Plan, ...]]:
+def plans_to_time(definition: Definition, target: Target, recipe: Recipe) -> list[Challenger]:
     """Return the ways to force plans that may prove faster than those which the prices choose."""
 
     def find() -> object:
         chosen = tuple([decision.chosen.plan for decision in chosen_and_offered(definition, target, recipe)])
         decisions = chosen_and_offered(definition, target, recipe._replace(wishes=Wishes(chosen, lists_all=True)))
-        return [[plan.plain() for plan in plans] for plans in challengers(decisions)]
+        return [(ratio, [plan.plain() for plan in plans]) for ratio, plans in challengers(decisions)]
 
     found = _remembered(("plans to time", target.fingerprint, recipe), definition, find)
-    return [tuple(map(Plan.from_plain, plans)) for plans in found]
+    return [Challenger(ratio, tuple(map(Plan.from_plain, plans))) for ratio, plans in found]
 
 
 def surveyed(definition: Definition, target: Target, recipe: Recipe) -> tuple[Survey, tuple[int, ...]]:

@@ -9,17 +9,20 @@ from statistics import median
 from ...diagnostics import ArgumentValueError, CompileError
 from ...pipeline import Recipe
 from ...targets import Target
+from ...vectorise.plan.challengers import worth_timing
 from ...vectorise.plan.plan import Wishes
 from ..core.compiled import Compiled, compile_kernel, plans_to_time
 from ..core.definition import Definition
+from .threads import get_threads
 
 FOR_EVER = (1 << 63) - 1
+CYCLES_PER_SECOND = 2e9  # This is low, since prices leave out the waits for memory.
 _LEAST_CYCLES = 1  # Work-items that take less than this wait for memory, whatever their plan.
 _LEAST_LAUNCHES, _LEAST_SECONDS = 8, 0.01  # Code that has run for less is not worth more compiling.
 _SHORTEST_LAUNCH = 10e-6  # Seconds. A shorter one is mostly the cost of launching.
 _WORST_DELAY = 0.01
 _ROUNDS, _LAUNCHES_IN_A_TURN = 5, 5
-_LEAST_GAIN = 1.03
+_LEAST_GAIN, _HOPELESS = 1.03, 4
 
 _winners: dict[object, Recipe] = {}
 
@@ -48,10 +51,11 @@ class Contest:
     """
 
     def __init__(
-        self, definition: Definition, target: Target, favourite: Recipe, compiled: Compiled, is_open: bool
+        self, definition: Definition, target: Target, favourite: Recipe, compiled: Compiled, items: int, is_open: bool
     ) -> None:
         self.definition, self.target, self.favourite = definition, target, favourite
         self.is_open = is_open and compiled.cycles >= _LEAST_CYCLES and _is_allowed()
+        self.expected_seconds = compiled.cycles * items / CYCLES_PER_SECOND / get_threads()
         self.entrants = {favourite: compiled}
         self._key = _key(definition, target, favourite)
         self._seen: list[float] = []
@@ -102,7 +106,8 @@ class Contest:
         """A challenger that finds no interior is simply slow, and must not make the kernel be planned again."""
         assumptions, found = self.favourite.assumptions, []
         assumptions = assumptions._replace(shape=assumptions.shape._replace(counts_misses=False))
-        for plans in plans_to_time(self.definition, self.target, self.favourite):
+        surprise = self.least_seconds / self.expected_seconds
+        for _, plans in worth_timing(plans_to_time(self.definition, self.target, self.favourite), surprise):
             recipe = self.favourite._replace(assumptions=assumptions, wishes=Wishes(plans))
             try:
                 self._compiled(recipe)
@@ -120,6 +125,7 @@ class Contest:
             recipe: own
             for recipe, own in times.items()
             if own is not usual and sum(_LEAST_GAIN * median(own[turn]) > median(usual[turn]) for turn in turns) <= 1
+            if len(own) < 2 or min(own) < _HOPELESS * median(usual)
         }
         self._times = {self.favourite: usual} | ahead
         if not ahead or rounds >= _ROUNDS:

@@ -25,7 +25,7 @@ from ..core.grid import make_grid
 from ..core.layouts import AnyArray
 from ..core.runner import Launch, Runner
 from . import known_objects, threads
-from .contests import FOR_EVER, Contest
+from .contests import CYCLES_PER_SECOND, FOR_EVER, Contest
 from .native import launcher
 from .native.launcher import Code, Promised, Setup, Slot
 from .native.shapes import ANY_CHANNELS, ANY_STEP, Shape
@@ -33,7 +33,7 @@ from .native.words import packed_address
 
 SETUPS_KEPT = 256
 _CYCLES_PER_THREAD, _FEW_VECTORS = 4000, 64
-_SECONDS_WORTH_THREADS, _CYCLES_PER_SECOND = 20e-6, 1e9
+_SECONDS_WORTH_THREADS = 20e-6
 _FEW_ITEMS = 128
 _LEAST_CYCLES = 1 / 16  # Of a work-item.
 _CYCLES_BETWEEN_SIGNALS = 1 << 24
@@ -263,14 +263,15 @@ class _Setup:
         code.launches_left = contest.record(recipe, time.perf_counter() - start)
         if code.threads_worth_using < 2 and (seconds := contest.least_seconds) > _SECONDS_WORTH_THREADS:
             # The price has guessed far too few trips for some loop.
-            cycles = seconds * _CYCLES_PER_SECOND / self.grid.count("items")
+            cycles = seconds * CYCLES_PER_SECOND / self.grid.count("items")
             self._fill(code, code.entry, compiled._replace(cycles=cycles))
 
     def _contest(self, assumptions: Assumptions, compiled: Compiled) -> Contest:
         if assumptions not in self.contests:
             runner, favourite = self.runner, self.runner.recipe._replace(assumptions=assumptions)
             is_open = runner.times_plans and not favourite.wishes.overrules
-            self.contests[assumptions] = Contest(runner.definition, runner.target, favourite, compiled, is_open)
+            items = self.grid.count("items")
+            self.contests[assumptions] = Contest(runner.definition, runner.target, favourite, compiled, items, is_open)
         return self.contests[assumptions]
 
     def _code(self, recipe: Recipe, compiled: Compiled) -> Any:

@@ -27,6 +27,7 @@ from .periods import LONGEST_PERIOD
 from .regions import dividing_tests
 
 _TYPICAL_POWERS = (4, 128, 1024)
+_LAST_STRIDE = 3
 _DIVISIONS = ("div", "rem")
 
 
@@ -55,6 +56,10 @@ def _as_cut(op: Op, slopes: list[int | None]) -> _Cut | None:
     # A mask that is one less than something is likely to keep the low bits. What others keep, nothing tells.
     mask = before_widening(fixed)
     return _Cut(moving, fixed, 1) if mask.name == "add" and mask.args[1].constant == mask.type.wrap(-1) else None
+
+
+def _is_stored(value: Op) -> bool:
+    return any(source.name == "load" for source in uses.sources([value]))
 
 
 def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
@@ -110,6 +115,9 @@ class Cutter:
             self.cuts[op], self.slopes[op] = cut, cut.slope
             periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else _TYPICAL_POWERS
             self.lengths = sorted({min(period, max(self.lengths)) for period in periods})
+            # No launch tells a divisor that is in memory. Of several, such as a tensor's strides, the last is small.
+            if len({each.fixed for each in self.cuts.values() if _is_stored(each.fixed)}) > 1:
+                self.lengths = [_LAST_STRIDE]
 
     def _divide(self, ops: list[Op]) -> None:
         moving = {op for op, slope in self.slopes.items() if slope == 1}

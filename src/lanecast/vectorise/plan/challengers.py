@@ -11,9 +11,14 @@ _ERROR_IN_A_KIND, _ERROR_BETWEEN_KINDS = 1.6, 5
 _LEAST_SHARE = 0.15  # A body with less of the kernel's price keeps its plan.
 
 
-class _Change(NamedTuple):
-    """Another `plan` for the decision at a `place`, whose price is so many times the chosen one's."""
+class Challenger(NamedTuple):
+    """The `plans` to force, of which only the last differs. Its price is `ratio` times that of the chosen one."""
 
+    ratio: float
+    plans: tuple[Plan, ...]
+
+
+class _Change(NamedTuple):
     ratio: float
     place: int
     plan: Plan
@@ -21,6 +26,11 @@ class _Change(NamedTuple):
 
 def _kind(plan: Plan) -> object:
     return plan.inner_loops, plan.joins, (plan.along, plan.cuts) if plan.lanes > 1 else None
+
+
+def _is_unlike(plan: Plan, chosen: Plan) -> bool:
+    """All plans in pieces share the guess at how long those are."""
+    return _kind(plan) != _kind(chosen) and not (plan.cuts and chosen.cuts)
 
 
 def _changes(decisions: Sequence[Decision]) -> Iterator[_Change]:
@@ -34,16 +44,18 @@ def _changes(decisions: Sequence[Decision]) -> Iterator[_Change]:
                     yield _Change(price.total / plan.work_items / (usual.total / chosen.work_items), place, plan)
 
 
-def challengers(decisions: Sequence[Decision]) -> list[tuple[Plan, ...]]:
-    """Return the cheapest change to another kind of plan, and then the cheapest changes that are not like it.
-
-    Each is given as the plans to force, up to the one that differs.
-    """
+def challengers(decisions: Sequence[Decision]) -> list[Challenger]:
+    """Return the cheapest change to another kind of plan, and then the cheapest changes that are not like it."""
     changes, chosen = sorted(_changes(decisions), key=lambda x: x.ratio), [x.chosen.plan for x in decisions]
-    unlike = [x for x in changes if x.ratio < _ERROR_BETWEEN_KINDS and _kind(x.plan) != _kind(chosen[x.place])]
-    picked: dict[object, tuple[Plan, ...]] = {}
-    for _, place, plan in [*unlike[:1], *(x for x in changes if x.ratio < _ERROR_IN_A_KIND)]:
+    unlike = [x for x in changes if _is_unlike(x.plan, chosen[x.place])]
+    picked: dict[object, Challenger] = {}
+    for ratio, place, plan in [*unlike[:1], *(x for x in changes if x.ratio < _ERROR_IN_A_KIND)]:
         if plan.in_the_middle != chosen[place].in_the_middle:
             likeness = plan.in_the_middle if _kind(plan) == _kind(chosen[place]) else _kind(plan)
-            picked.setdefault((place, likeness), (*chosen[:place], plan))
-    return list(picked.values())[:_MOST]
+            picked.setdefault((place, likeness), Challenger(ratio, (*chosen[:place], plan)))
+    return list(picked.values())[: _MOST + 1]
+
+
+def worth_timing(found: Sequence[Challenger], surprise: float) -> list[Challenger]:
+    """The chosen plans have taken `surprise` times their price, which may be wrong by as much."""
+    return [each for each in found if each.ratio < max(_ERROR_BETWEEN_KINDS, surprise)][:_MOST]
