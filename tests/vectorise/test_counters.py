@@ -9,6 +9,7 @@ import pytest
 from support.common import with_lanes
 
 import lanecast as lc
+from lanecast.vectorise.plan import search
 
 DTYPES = {
     "short": np.int16,
@@ -390,3 +391,15 @@ def test_an_index_that_strides_in_memory_take_apart_is_not_cut_into_pieces():
     kernel[6000](tensor, out := np.zeros((30, 10, 20), np.int32), strides)
     assert np.array_equal(out, tensor.transpose(2, 0, 1))
     assert not kernel.on("avx2").for_launch(6000, tensor, out, strides).plans()[0].chosen.plan.cuts
+
+
+@pytest.mark.parametrize(("end", "lengths"), [("points[i] + 6", [13]), ("points[i + 1]", [6, 16, 49])])
+def test_a_window_about_a_stored_point_is_priced_for_its_true_length(end, lengths, monkeypatch):
+    seen, make = [], search.run_of_trips
+    monkeypatch.setattr(search, "run_of_trips", lambda *given: seen.append(make(*given)) or seen[-1])
+    lc.Program(f"""kernel void k(global const uchar *in, global const int *points, global int *out) {{
+        int i = get_global_id(0), sum = 0;
+        for (int x = points[i] - 6; x <= {end}; x++) sum += in[x];
+        out[i] = sum;
+    }}""").k.plans()
+    assert list(seen[0].lengths) == lengths
