@@ -66,8 +66,7 @@ def vectorise(kernel: Kernel, target: Target, shape: Shape, wishes: Wishes) -> P
     function = function.replaced_by(with_spare_bins(function, histograms))
     group_items = math.prod(kernel.local_size or [_USUAL_GROUP]) if by_groups else 1
     function = function.replaced_by(clear_only_what_is_written(function, group_items))
-    lanes = max((x.chosen.plan.lanes for x in planner.decisions if x.chosen.plan.along != TRIPS), default=1)
+    decisions = planner.finish()
+    lanes = max((x.chosen.plan.lanes for x in decisions if x.chosen.plan.along != TRIPS), default=1)
     unit, remarks = "groups" if by_groups else "items", [*kernel.remarks, *planner.remarks]
-    return Planned(
-        kernel.name, kernel.parameters, function, kernel.local_size, unit, lanes, remarks, axis, planner.decisions
-    )
+    return Planned(kernel.name, kernel.parameters, function, kernel.local_size, unit, lanes, remarks, axis, decisions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from ...analysis.divergence import Divergence
@@ -111,18 +112,17 @@ class LaneBuilder(Builder):
         If the value `is_tested`, it need only be right where the tests of its spread hold.
         """
         index = self.add(self.first, self.mul(lane, self.setting.step))
-        known = dict(zip(self.body.params, (index, lane), strict=False))
+        return partial(self._at, dict(zip(self.body.params, (index, lane), strict=False)), is_tested)
 
-        def at(old: Op) -> Op:
-            if old not in self.varying:
-                return self.scalar(old)
-            if is_tested and old in self.spreads.idle_clamps:
-                return at(self.spreads.idle_clamps[old])
-            if old not in known:
-                known[old] = self.emit(old.name, old.type, tuple([at(arg) for arg in old.args]), old.attr)
-            return known[old]
-
-        return at
+    def _at(self, known: dict[Op, Op], is_tested: bool, old: Op) -> Op:
+        if old not in self.varying:
+            return self.scalar(old)
+        if is_tested and old in self.spreads.idle_clamps:
+            return self._at(known, is_tested, self.spreads.idle_clamps[old])
+        if old not in known:
+            args = tuple([self._at(known, is_tested, arg) for arg in old.args])
+            known[old] = self.emit(old.name, old.type, args, old.attr)
+        return known[old]
 
     def each_lane(
         self, operands: Sequence[Op], results: Sequence[Type], run: Callable[[Scalar, Sequence[Op]], Sequence[Op]]

@@ -26,7 +26,7 @@ class Cluster:
 
     stride: int
     members: dict[Op, int]
-    neighbours: list["Cluster"]
+    neighbours: list[dict[Op, int]]  # The members of the clusters that are a constant away.
     scattered: bool
     early: list[Op] = field(default_factory=list)
     crossed: list[Op] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Cluster:
     def slack(self) -> tuple[int, int]:
         """The bytes before and after that are sure to be inside the buffer, as unchecked neighbours reach them."""
         own = self.members.values()
-        safe = [*own, *(at for other in self.neighbours for op, at in other.members.items() if not op.attr)]
+        safe = [*own, *(at for other in self.neighbours for op, at in other.items() if not op.attr)]
         return min(own) - min(safe), max(safe) - max(own)
 
     @property
@@ -58,6 +58,7 @@ def find_clusters(region: Region, spreads: Spreads, left_out: Container[Op] = ()
     """Return the cluster of each load and store with a varying address, directly in the region."""
     clusters: dict[Op, Cluster] = {}
     growing: dict[object, list[Cluster]] = {}
+    groups: dict[Cluster, list[Cluster]] = {}
     forms: dict[Op, Linear] = {}
     keys: dict[Op, object] = {}  # Two accesses with one key are sure to be a constant apart, if nothing wraps.
     positions = {op: position for position, op in enumerate(region)}
@@ -105,11 +106,14 @@ def find_clusters(region: Region, spreads: Spreads, left_out: Container[Op] = ()
                     cluster.early, cluster.is_loose = cluster.early + early, is_loose
                     break
         else:
-            cluster = Cluster(stride, {}, group, scattered)
+            cluster = Cluster(stride, {}, [], scattered)
             group.append(cluster)
+            groups[cluster] = group
         cluster.members[op] = form.constant
         clusters[op] = cluster
         note_if_stores(*cluster.members)  # Earlier stores have just moved down to here.
+    for cluster, group in groups.items():
+        cluster.neighbours = [other.members for other in group]
     return clusters
 
 

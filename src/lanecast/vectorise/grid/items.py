@@ -45,7 +45,8 @@ class _Reshaper:
     def rivals(self, given: Sequence[Rival]) -> Iterator[Rival]:
         for rival in given:
             yield rival._replace(make=partial(lambda make: self._consider(make()), rival.make))
-        yield from self.offers
+        while self.offers:
+            yield self.offers.pop(0)
 
     def _consider(self, run: Run) -> Run:
         if run.tile or run.joins:

@@ -94,6 +94,11 @@ class Planner:
         with self.repeating(0):
             return self.decide(found)
 
+    def finish(self) -> list[Decision]:
+        """Hand over the decisions. Their runs may refer to this planner, and would be slow to collect if it kept them."""
+        decisions, self.decisions, self._rows_alone = self.decisions, [], []
+        return decisions
+
     def _choices(self, run: Run) -> list[Choice]:
         has_interior = not (self.lacks_interior and run.is_of_work_items)
         candidates = Candidates(run, self.target, self.lists_all, self.wishes.lanes, has_interior)

@@ -4,6 +4,7 @@ Loops that count down, that step by more than one or that carry a pointer (`p +=
 moves by a fixed step becomes its start plus the counter times the step.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from ...analysis import loops, ranges, uses
@@ -229,15 +230,7 @@ class _LoopCounter(Rewriter):
         length = first if way_out.step < 0 and way_out.bound not in self.varying else way_out.bound
         if not (stops or (length in self.varying and abs(way_out.step).bit_count() == 1)):
             return super().copy_construct(op)
-        copies: dict[Op, Op] = {}
-
-        def before(value: Op) -> Op:
-            if value not in fixed:
-                return self.value(value)
-            if value not in copies:
-                copies[value] = self.emit(value.name, value.type, tuple(map(before, value.args)), value.attr)
-            return copies[value]
-
+        before = partial(self.recompute, is_at_hand=lambda value: value not in fixed, copies=dict(self.map))
         starts = dict(zip(op.params, self.values(op.args), strict=True))
         moved = {
             param: before(step) if name == "add" else self.neg(before(step))
