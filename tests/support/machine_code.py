@@ -26,6 +26,6 @@ def run_legal(kernel, name, count, *arrays, target=None):
         pytest.skip(f"this CPU lacks {', '.join(lacking)}")
     else:
         runner = choice.InProcess(definition, target, recipe)
-    runner.target, runner._outline, runner._variant = target, Outline(False, 0), lambda _: code
+    runner.target, runner._outline, runner._variant = target, Outline(False, 0, {}), lambda _: code
     runner._farthest_kin, runner.is_large = 0, lambda *_: False
     runner.launch(count, *arrays)

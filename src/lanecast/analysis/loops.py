@@ -1,6 +1,6 @@
 """Guards, induction variables and trip counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..ir import COLD, PURE, Construct, Op, Region, evaluate, walk
@@ -32,7 +32,11 @@ def depth(region: Region) -> int:
 
 def back_edge(loop: Construct) -> Op | None:
     """Return the loop's `continue`, if it has just one, at the end of its body."""
-    edges = [op for op in walk(loop.body) if op.name == "continue" and op.attr is loop]
+    return _back_edge_among(walk(loop.body), loop)
+
+
+def _back_edge_among(ops: Iterable[Op], loop: Construct) -> Op | None:
+    edges = [op for op in ops if op.name == "continue" and op.attr is loop]
     return edges[0] if edges == loop.body[-1:] else None
 
 
@@ -78,32 +82,41 @@ def reasons(condition: Op, truth: bool, depth: int = 4) -> list[tuple[Op, bool]]
 
 def trip_count(loop: Construct, outer: Callable[[Op], Op], most: int) -> int | None:
     """Return the most times that the loop can start, if constants decide it. `outer` maps values from outside."""
-    edge = back_edge(loop)
+    ops = list(walk(loop.body))
+    edge = _back_edge_among(ops, loop)
     # A loop that holds others, and that data may end early, gains too little from knowing its most trips.
-    depth = 0 if any(op.name == "loop" for op in walk(loop.body)) else 4
+    depth = 0 if any(op.name == "loop" for op in ops) else 4
     exits = [reason for op in loop.body if is_guard(op) for reason in reasons(op.args[0], True, depth)]
     if not edge or not exits:
         return None
-    inside = {op for op in loop.body if op.name in PURE}
-    local = {*walk(loop.body), *(result for op in loop.body if isinstance(op, Construct) for result in op.results)}
-    known: dict[Op, Lanes | None] = {}
-
-    def value(op: Op, depth: int = 12) -> Lanes | None:
-        if op not in known:
-            if op in inside and depth:
-                args = [lanes for arg in op.args if (lanes := value(arg, depth - 1))]
-                is_known = len(args) == len(op.args)
-                known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args) if is_known else None
-            else:
-                known[op] = outer(op).attr if op not in local and outer(op).name == "const" else None
-        return known[op]
-
-    state = [value(arg) for arg in loop.args]
+    trip = _Trip(loop, ops, outer)
+    state = [trip.value(arg) for arg in loop.args]
     for trips in range(1, most + 2):
-        known = dict(zip(loop.params, state, strict=True))
-        if any(value(condition) == (truth,) for condition, truth in exits):
+        trip.known = dict(zip(loop.params, state, strict=True))
+        outcomes = [(trip.value(condition), truth) for condition, truth in exits]
+        if any(lanes == (truth,) for lanes, truth in outcomes):
             return trips
-        if not any(value(condition) for condition, _ in exits):
+        if not any(lanes for lanes, _ in outcomes):
             return None
-        state = [value(arg) for arg in edge.args]
+        state = [trip.value(arg) for arg in edge.args]
     return None
+
+
+class _Trip:
+    """Works out the values of one trip of a loop that constants decide. `known` starts with its parameters."""
+
+    def __init__(self, loop: Construct, ops: Region, outer: Callable[[Op], Op]) -> None:
+        self.inside, self.outer = {op for op in loop.body if op.name in PURE}, outer
+        self.local = {*ops, *(result for op in loop.body if isinstance(op, Construct) for result in op.results)}
+        self.known: dict[Op, Lanes | None] = {}
+
+    def value(self, op: Op, depth: int = 12) -> Lanes | None:
+        if op not in self.known:
+            if op in self.inside and depth:
+                args = [lanes for arg in op.args if (lanes := self.value(arg, depth - 1))]
+                is_known = len(args) == len(op.args)
+                self.known[op] = evaluate(op.name, op.type, op.args[0].type, op.attr, args) if is_known else None
+            else:
+                is_known = op not in self.local and self.outer(op).name == "const"
+                self.known[op] = self.outer(op).attr if is_known else None
+        return self.known[op]

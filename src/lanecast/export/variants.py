@@ -16,7 +16,7 @@ from ..lower.across.offsets import zero_points
 from ..passes.inline import Assumptions, Promise, Shape
 from ..pipeline import Recipe
 from ..runtime.core import cache
-from ..runtime.core.compiled import compiling, steering, written_parameters
+from ..runtime.core.compiled import compiling, outline, written_parameters
 from ..runtime.core.definition import Definition, Parameter, Signature
 from ..runtime.core.promises import Promises
 from ..targets import Target
@@ -124,7 +124,7 @@ def _for_firmware(case: Case, general: Definition, target: Target) -> list[Varia
     given = case.recipe.assumptions._replace(small=True, disjoint=False)
     fast_shape, any_shape = _shapes(scalar, given.shape)
     promised, parameters = {index for index, _, _ in given.promises}, general.signature.parameters
-    counts = (index for index, role in steering(general).items() if role == COUNT and index not in promised)
+    counts = (index for index, role in outline(general).steering.items() if role == COUNT and index not in promised)
     promises = (*given.promises, *((index, 0, _USUAL_COUNT) for index in counts if not parameters[index].space))
     offsets = zero_points(scalar) if target.adds_zero_points else []
     promises += tuple([(index, -_USUAL_OFFSET, _USUAL_OFFSET) for index in offsets if index not in promised])
@@ -169,7 +169,7 @@ def _likely(usual: Case, compiled: Variant, target: Target) -> Iterator[Variant]
     """Yield the code that large launches get for packed channels and small weights, the most special first."""
     parameters, scalar = usual.definition.signature.parameters, _optimised(usual, target)
     counts = channel_counts(scalar)
-    weights = {i: role for i, role in steering(usual.definition).items() if role == WEIGHT and i not in counts}
+    weights = {i: role for i, role in outline(usual.definition).steering.items() if role == WEIGHT and i not in counts}
     for choice in islice(_channel_choices(len(counts)), _MOST_CHANNEL_CHOICES):
         case = _promising(usual, [_exactly(n, i, parameters[i]) for i, n in zip(counts, choice, strict=True)])
         if counts and _failing_checks(_optimised(case, target)) > _failing_checks(scalar):

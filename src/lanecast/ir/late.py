@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from .builder import Builder
-from .nodes import Construct, Op, Region
+from .nodes import Construct, Op, Region, lasting_code
 from .types import Type
 
 
@@ -24,6 +24,7 @@ class LateFunction(Construct):
         if name != "regions":
             raise AttributeError(name)
         b = Builder()
-        b.exit(self, b.call(self.build(), self.params))
+        with lasting_code():
+            b.exit(self, b.call(self.build(), self.params))
         self.regions = [b.ops]
         return self.regions

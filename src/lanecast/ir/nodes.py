@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ from . import numbers
 from .types import I64, U32, VOID, Range, Type
 
 _serial = itertools.count()
+_temporary: ContextVar[list[Construct] | None] = ContextVar("temporary", default=None)
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
 LEFTOVER = "leftover"  # The `attr` of a loop that follows a faster copy of itself, and so seldom makes a second trip.
@@ -88,6 +91,8 @@ class Construct(Op):
         self.regions: list[Region] = [[], []] if name == "if" else [[]]
         self.params: list[Op] = []
         self.results: list[Op] = []
+        if (made := _temporary.get()) is not None:
+            made.append(self)
 
     @property
     def body(self) -> Region:
@@ -110,13 +115,37 @@ class Construct(Op):
             for op in region:
                 if isinstance(op, Construct):
                     op.discard()
-        del self.regions, self.params, self.results
+        self.unlink()
+
+    def unlink(self) -> None:
+        self.regions = self.params = self.results = None  # type: ignore[assignment]
 
     def replaced_by(self, new: Construct) -> Construct:
         """Return what a pass has made of this function, which is discarded if that is a copy."""
         if new is not self:
             self.discard()
         return new
+
+
+@contextmanager
+def temporary_code() -> Iterator[None]:
+    """Discard, at the end, all the code that this thread makes meanwhile, apart from any `lasting_code`."""
+    token = _temporary.set(made := [])
+    try:
+        yield
+    finally:
+        _temporary.reset(token)
+        for construct in reversed(made):
+            construct.unlink()
+
+
+@contextmanager
+def lasting_code() -> Iterator[None]:
+    token = _temporary.set(None)
+    try:
+        yield
+    finally:
+        _temporary.reset(token)
 
 
 def walk(region: Region) -> Iterator[Op]:

@@ -112,7 +112,8 @@ class _Inliner(Rewriter):
         self.checked = checked
         self.keep_watches = keep_watches
         self.needs_addresses = False
-        self.collectives = collectives(self, self._query) if collectives else None
+        self.make_collectives = collectives
+        self.collectives: Collectives | None = None
         self.shared: dict[Buffer, Buffer] = {NULL: NULL}
         self.private: dict[Buffer, Buffer] = {}
 
@@ -158,7 +159,8 @@ class _Inliner(Rewriter):
         self.needs_addresses |= op.name in NEEDS_ADDRESSES
         if op.name == "overlapping":
             return const(op.type, not self.assumptions.disjoint)
-        if op.name == "collective" and self.collectives:
+        if op.name == "collective" and self.make_collectives:
+            self.collectives = self.collectives or self.make_collectives(self, self._query)
             return self.collectives.build(op.attr, args)
         if not self.checked and op.name == "require" and op.attr.kind == "index":
             return op

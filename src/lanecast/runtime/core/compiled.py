@@ -4,13 +4,14 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ... import pipeline
 from ...analysis import loops, memory, shared_lines
 from ...analysis.steering import steering_parameters
 from ...diagnostics import deep_recursion
 from ...ir import Kernel, Site, walk
+from ...ir.nodes import temporary_code
 from ...llvm import backend, helpers
 from ...passes.cells import promote_or_spill
 from ...passes.inline import Assumptions, inline
@@ -23,6 +24,8 @@ from ...vectorise.threads.survey import Survey, survey
 from . import cache
 from .definition import Definition
 from .float_mode import exact_floats
+
+T = TypeVar("T")
 
 
 class Compiled(NamedTuple):
@@ -63,27 +66,38 @@ def written_parameters(kernel: Kernel) -> tuple[int, ...]:
     return tuple(index for index, parameter in enumerate(kernel.parameters) if parameter.buffer in written)
 
 
-def _remembered(question: object, definition: Definition, find: Callable[[], object]) -> Any:
+def _worked_out(definition: Definition, find: Callable[[Kernel], T]) -> T:
+    """The result must hold no IR."""
+    with compiling():
+        kernel = definition.build()
+        with temporary_code():
+            return find(kernel)
+
+
+def _remembered(question: object, definition: Definition, find: Callable[[Kernel], object]) -> Any:
     """Return the answer to a question about a kernel, from the cache if it is there."""
     key = question, definition.key, definition.signature.name
     if (answer := cache.read(key)) is None:
-        with compiling():
-            answer = find()
-        cache.write(key, answer)
+        cache.write(key, answer := _worked_out(definition, find))
     return answer
 
 
 class Outline(NamedTuple):
-    """The code of a kernel that `uses_groups` is specialised on the local size."""
+    """The code of a kernel that `uses_groups` is specialised on the local size.
+
+    `steering` has the parameters that a launch may make promises about, with their roles.
+    """
 
     uses_groups: bool
     loop_depth: int
+    steering: dict[int, str]
 
 
 def outline(definition: Definition) -> Outline:
-    def find() -> tuple[bool, int]:
-        inlined = inline(definition.build(), Assumptions())
-        return needs_groups(inlined), loops.depth(inlined.function.body)
+    def find(kernel: Kernel) -> tuple[bool, int, dict[int, str]]:
+        inlined = inline(kernel, Assumptions())
+        roles = steering_parameters(replace(inlined, function=promote_or_spill(inlined.function)))
+        return needs_groups(inlined), loops.depth(inlined.function.body), roles
 
     return Outline(*_remembered("outline", definition, find))
 
@@ -91,8 +105,8 @@ def outline(definition: Definition) -> Outline:
 def measures_distances(definition: Definition) -> bool:
     """If so, the kernel can tell how far apart its arguments are, and copies of them must keep that."""
 
-    def find() -> bool:
-        ops = walk(inline(definition.build(), Assumptions()).function.body)
+    def find(kernel: Kernel) -> bool:
+        ops = walk(inline(kernel, Assumptions()).function.body)
         return any(arg.name == "address" for op in ops for arg in op.args)
 
     return bool(_remembered("measures distances", definition, find))
@@ -101,33 +115,23 @@ def measures_distances(definition: Definition) -> bool:
 def least_share(definition: Definition, target: Target) -> int:
     """Return the fewest work-items that are worth a thread."""
 
-    def find() -> int:
-        return shared_lines.least_share(pipeline.run(definition.build(), target, Recipe(), "optimise").function)
+    def find(kernel: Kernel) -> int:
+        return shared_lines.least_share(pipeline.run(kernel, target, Recipe(), "optimise").function)
 
     return int(_remembered("least share", definition, find))
 
 
-def steering(definition: Definition) -> dict[int, str]:
-    """Return the parameters that a launch may make promises about, with their roles."""
-
-    def find() -> dict[int, str]:
-        inlined = inline(definition.build(), Assumptions())
-        return steering_parameters(replace(inlined, function=promote_or_spill(inlined.function)))
-
-    return dict(_remembered("steering", definition, find))
-
-
-def chosen_and_offered(definition: Definition, target: Target, recipe: Recipe) -> list[Decision]:
-    code = pipeline.run(definition.build(), target, recipe, until="vectorise")
+def chosen_and_offered(kernel: Kernel, target: Target, recipe: Recipe) -> list[Decision]:
+    code = pipeline.run(kernel, target, recipe, until="vectorise")
     return code.decisions if isinstance(code, Planned) else []
 
 
 def plans_to_time(definition: Definition, target: Target, recipe: Recipe) -> list[Challenger]:
     """Return the ways to force plans that may prove faster than those which the prices choose."""
 
-    def find() -> object:
-        chosen = tuple([decision.chosen.plan for decision in chosen_and_offered(definition, target, recipe)])
-        decisions = chosen_and_offered(definition, target, recipe._replace(wishes=Wishes(chosen, lists_all=True)))
+    def find(kernel: Kernel) -> object:
+        chosen = tuple([decision.chosen.plan for decision in chosen_and_offered(kernel, target, recipe)])
+        decisions = chosen_and_offered(kernel, target, recipe._replace(wishes=Wishes(chosen, lists_all=True)))
         return [(ratio, [plan.plain() for plan in plans]) for ratio, plans in challengers(decisions)]
 
     found = _remembered(("plans to time", target.fingerprint, recipe), definition, find)
@@ -138,8 +142,8 @@ def surveyed(definition: Definition, target: Target, recipe: Recipe) -> tuple[Su
     """Return what a launch on a GPU can decide beforehand, and the parameters that the kernel writes."""
     recipe = Recipe(recipe.checks, recipe.assumptions)
 
-    def find() -> object:
-        kernel = pipeline.run(definition.build(), target, recipe, until="optimise")
+    def find(kernel: Kernel) -> object:
+        kernel = pipeline.run(kernel, target, recipe, until="optimise")
         return survey(kernel).plain(), written_parameters(kernel)
 
     answer = _remembered(("survey", target.fingerprint, recipe), definition, find)
@@ -157,16 +161,14 @@ def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Co
     key = definition.key, definition.signature.name, target.fingerprint, recipe
     if found := cache.read(key):
         return Compiled._make(found)._replace(sites=[Site._make(site) for site in found[1]])
-    with compiling():
-        compiled = _compile(definition, target, recipe)
+    compiled = _worked_out(definition, lambda kernel: _compile(kernel, target, recipe))
     cache.write(key, tuple(compiled._replace(sites=list(map(tuple, compiled.sites)))))  # type: ignore[arg-type]
     return compiled
 
 
-def _compile(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
-    """No IR outlives this, so the garbage collector need look at it only once."""
-    stages = pipeline.stages(definition.build(), target, recipe)
-    written = written_parameters(next(kernel for name, kernel in stages if name == "optimise"))
+def _compile(kernel: Kernel, target: Target, recipe: Recipe) -> Compiled:
+    stages = pipeline.stages(kernel, target, recipe)
+    written = written_parameters(next(code for name, code in stages if name == "optimise"))
     _, legal = next(stages)
     for _, lowered in stages:
         legal.function.replaced_by(lowered.function)

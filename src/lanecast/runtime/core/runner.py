@@ -18,7 +18,7 @@ from ...targets import Target
 from ...targets.hosts import HOSTS
 from ...vectorise.grid.clearing import quick_to_clear
 from .arguments import Binder, Plain, overlaps
-from .compiled import Compiled, Outline, compile_kernel, outline, steering
+from .compiled import Compiled, Outline, compile_kernel, outline
 from .definition import Definition
 from .grid import make_grid
 from .promises import Promises
@@ -80,7 +80,7 @@ class Runner(ABC):
 
     @cached_property
     def _promises(self) -> Promises:
-        return Promises(self.definition.signature.parameters, steering(self.definition))
+        return Promises(self.definition.signature.parameters, self._outline.steering)
 
     def is_large(self, grid: Grid, arguments: Sequence[Plain]) -> bool:
         """Only a large launch is worth code that is made for its shape and for the values of its arguments.
