@@ -49,7 +49,8 @@ class Span(NamedTuple):
             return []
         first = max(0, self.column - 1 - EXCERPT_WIDTH // 2) if self.column > EXCERPT_WIDTH else 0
         text = self.source.lines[index][first : first + EXCERPT_WIDTH]
-        text = "".join(c if c.isprintable() or c == "\t" else "?" for c in text)
+        if not text.isprintable():
+            text = "".join(c if c.isprintable() or c == "\t" else "?" for c in text)
         start = self.column - 1 - first
         indent = len(text[:start].expandtabs(4))
         underline = "^" + "~" * (min(self.length, len(text) - start) - 1)

@@ -22,7 +22,9 @@ class Builder:
         self.exits: dict[Op, list[Op]] = {}
 
     def emit(self, name: str, type: Type, args: tuple[Op, ...] = (), attr: Any = None) -> Op:
-        return self.fold(name, type, args, attr) or self.append(Op(name, type, args, attr, self.span))
+        if args and args[0].name == "const" and (folded := self.fold(name, type, args, attr)):
+            return folded
+        return self.append(Op(name, type, args, attr, self.span))
 
     def fold(self, name: str, type: Type, args: tuple[Op, ...], attr: Any) -> Op | None:
         for arg in args:
@@ -218,11 +220,11 @@ class Builder:
 
     def exit(self, label: Op, values: Sequence[Op] = ()) -> None:
         if self.reachable:
-            self.exits.setdefault(label, []).append(self.emit("exit", VOID, tuple(values), label))
+            self.exits.setdefault(label, []).append(self.append(Op("exit", VOID, tuple(values), label, self.span)))
             self.reachable = False
 
     def continue_(self, loop: Op, values: Sequence[Op] = ()) -> None:
-        self.emit("continue", VOID, tuple(values), loop)
+        self.append(Op("continue", VOID, tuple(values), loop, self.span))
         self.reachable = False
 
     def jump(self, name: str, label: Op, values: Sequence[Op] = ()) -> None:

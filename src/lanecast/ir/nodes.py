@@ -82,6 +82,8 @@ class Construct(Op):
 
     `exit` leaves it and gives its `results`. `continue` restarts a loop and gives its `params`, which the
     loop's `args` start. Each `result` and `param` has its construct as its `attr`.
+
+    Loops over all the code test `type(op) is Construct`, as `isinstance` is several times slower to say no.
     """
 
     __slots__ = ("params", "regions", "results")
@@ -113,7 +115,7 @@ class Construct(Op):
         """Free code that nothing will look at again. Jumps make cycles, which cost the garbage collector much more."""
         for region in self.regions:
             for op in region:
-                if isinstance(op, Construct):
+                if type(op) is Construct:
                     op.discard()
         self.unlink()
 
@@ -154,7 +156,7 @@ def walk(region: Region) -> Iterator[Op]:
     while pending:
         for op in pending[-1]:
             yield op
-            if isinstance(op, Construct):
+            if type(op) is Construct:
                 pending += map(iter, reversed(op.regions))
                 break
         else:

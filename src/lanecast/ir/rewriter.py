@@ -53,7 +53,7 @@ class Rewriter(Builder):
             self.copy(op)
 
     def copy(self, op: Op) -> None:
-        if isinstance(op, Construct):
+        if type(op) is Construct:
             self.copy_construct(op)
         elif op.name in ("exit", "continue"):
             self.copy_jump(op)

@@ -1,38 +1,24 @@
 """Removes whatever has no effect: operations, constructs, results and loop parameters."""
 
+from collections.abc import Sequence
+
 from ..ir import PURE, Construct, Op, Region, Rewriter, receivers
 
-_REMOVABLE = frozenset({*PURE, "load", "load_first", "load_up_to", "gather", "get", "identity", "exit", "block", "if"})
+_ONLY_VALUES = frozenset({*PURE, "load", "load_first", "load_up_to", "gather", "get", "identity"})
 
 
 def remove_dead_code(function: Construct) -> Construct:
     """This changes the function in place."""
-    parent: dict[Op, Construct] = {}
-    jumps: dict[Op, list[Op]] = {}
-    pending: list[Op] = [function, *function.results]
-    _scan(function, parent, jumps, pending)
-    constructs = [label for label in jumps if isinstance(label, Construct)]
-    groups = [group for label in constructs for group in (label.params, label.results) if group]
-    position = {value: index for group in groups for index, value in enumerate(group)}
-    live: set[Op] = set()
+    survey = _Survey(function)
+    live, pending, needs = set[Op](), survey.roots, survey.needs
     for op in pending:
-        if op in live:
-            continue
-        live.add(op)
-        if op in position:
-            kind, index = "exit" if op.name == "result" else "continue", position[op]
-            pending += [jump.args[index] for jump in jumps[op.attr] if jump.name == kind]
-            pending += [op.attr, *(op.attr.args[index : index + 1] if kind == "continue" else ())]
-            continue
-        if op in jumps:
-            pending += jumps[op]  # A construct that stays keeps every way out of it.
-        if op in parent:  # Leaves and values from outside the function need nothing.
-            pending.append(parent[op])
-            if op.name not in ("exit", "continue", "loop"):
-                pending += op.args
+        if op not in live:
+            live.add(op)
+            pending += needs.get(op, op.args)
     live.update(function.params)
-    for construct in filter(live.__contains__, constructs):
-        _sweep(construct, live, jumps[construct])
+    for construct, jumps in survey.jumps.items():
+        if construct in live:
+            _sweep(construct, live, jumps)
     return function
 
 
@@ -51,17 +37,39 @@ class _Dropper(Rewriter):
             super().copy(op)
 
 
-def _scan(construct: Construct, parent: dict[Op, Construct], jumps: dict[Op, list[Op]], roots: list[Op]) -> None:
-    jumps[construct] = []
-    for region in construct.regions:
-        for op in region:
-            parent[op] = construct
-            if op.name not in _REMOVABLE:
-                roots.append(op)
-            if isinstance(op, Construct):
-                _scan(op, parent, jumps, roots)
-            elif op.name in ("exit", "continue"):
-                jumps[op.attr].append(op)
+class _Survey:
+    """`roots` must stay. `needs` has what must stay with an operation, unless that is just its operands.
+
+    A plain value needs no more, as the constructs around it are kept by whatever uses it.
+    """
+
+    def __init__(self, function: Construct) -> None:
+        self.roots: list[Op] = [function, *function.results]
+        self.needs: dict[Op, Sequence[Op]] = {}
+        self.jumps: dict[Construct, list[Op]] = {}
+        self._scan(function, ())
+
+    def _scan(self, construct: Construct, around: tuple[Op, ...]) -> None:
+        needs, jumps = self.needs, self.jumps.setdefault(construct, [])
+        for region in construct.regions:
+            for op in region:
+                if op.name in _ONLY_VALUES:
+                    continue
+                if op.name not in ("exit", "block", "if"):
+                    self.roots += op, construct
+                if type(op) is Construct:
+                    self._scan(op, (construct,))
+                elif op.name in ("exit", "continue"):
+                    self.jumps[op.attr].append(op)
+                    needs[op] = (construct,)
+        # A construct that stays keeps every way out of it.
+        needs[construct] = [*around, *jumps, *(() if construct.name == "loop" else construct.args)]
+        for kind, values in (("exit", construct.results), ("continue", construct.params)):
+            if values:
+                givers = [jump for jump in jumps if jump.name == kind]
+                givers += [construct] * (kind == "continue" and construct.name == "loop")
+                for index, value in enumerate(values):
+                    needs[value] = [construct, *[giver.args[index] for giver in givers]]
 
 
 def _kept(values: tuple[Op, ...] | Region, targets: Region, live: set[Op]) -> tuple[Op, ...]:

@@ -1,5 +1,6 @@
 """A rewriter that folds, applies rules and shares equal values as it builds, and tracks each value's range."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -31,9 +32,15 @@ class Numbering(Rewriter):
     def range_of(self, op: Op) -> Range:
         return self.facts.get(op, op.range)
 
+    def _ranges_of(self, args: tuple[Op, ...]) -> Sequence[Range]:
+        if len(args) == 2:
+            first, second = args
+            return self.facts.get(first, first.range), self.facts.get(second, second.range)
+        return (self.range_of(args[0]),) if len(args) == 1 else [self.range_of(arg) for arg in args]
+
     def is_exact(self, op: Op) -> bool:
         """Return whether an integer operation can neither wrap nor saturate here."""
-        return ranges.cannot_wrap(op, [self.range_of(arg) for arg in op.args])
+        return ranges.cannot_wrap(op, self._ranges_of(op.args))
 
     def value(self, old: Op) -> Op:
         new = self.map.get(old, old)
@@ -53,7 +60,7 @@ class Numbering(Rewriter):
         if (found := self.table.get(key)) is None:
             op = Op(name, type, args, attr, self.span)
             if type.is_int:
-                low, high = op.range = ranges.infer(op, [self.facts.get(arg, arg.range) for arg in args])
+                low, high = op.range = ranges.infer(op, self._ranges_of(args))
                 if low == high:
                     return const(type, low)
             found = self.table[key] = self.improve(op) or self.append(op)
@@ -69,7 +76,7 @@ class Numbering(Rewriter):
         return len(self.table), len(self.replaced_facts)
 
     def forget(self, mark: tuple[int, int]) -> None:
-        while len(self.table) > mark[0]:
+        for _ in range(len(self.table) - mark[0]):
             self.table.popitem()
         while len(self.replaced_facts) > mark[1]:
             op, earlier = self.replaced_facts.pop()
@@ -108,8 +115,6 @@ class Numbering(Rewriter):
         self.epochs[None] = self.epochs.get(None, 0) + 1
 
     def _effect(self, op: Op) -> Op:
-        if op.name in ("exit", "continue"):
-            return self.append(op)
         if op.name in ("load", "store") and op.attr and op.args[0].name == "buffer":
             low, high = self.range_of(op.args[1])
             size = op.args[-1].type.size if op.name == "store" else op.type.size
