@@ -161,30 +161,6 @@ class Numbering(Rewriter):
         return self.table[key]
 
 
-class VectorRewriter(Numbering):
-    """For passes that change only vectors, in code that has been simplified.
-
-    Most of that code is scalar. It is copied with the ranges that it has, and no rule is tried on it again.
-    """
-
-    def copy(self, op: Op) -> None:
-        if op.name not in PURE or op.has_vectors:
-            return super().copy(op)
-        args = self.values(op.args)
-        if args[0].name != op.args[0].name or args[-1].name != op.args[-1].name:
-            return super().copy(op)  # An operand is simpler than it was.
-        key = op.name, op.type, args, op.attr
-        if (new := self.table.get(key)) is None:
-            new = self.table[key] = self.append(Op(op.name, op.type, args, op.attr, op.span))
-            new.range = op.range
-        self.map[op] = new
-
-    def copy_construct(self, op: Construct) -> None:
-        super().copy_construct(op)
-        for result in op.results:
-            self.map[result].range = result.range
-
-
 class _Scope(Inside):
     builder: Numbering
 

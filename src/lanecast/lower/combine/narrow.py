@@ -10,7 +10,7 @@ from ...analysis.widths import bits_for
 from ...ir import COLD, COMPARISONS, I32, MODULAR, Construct, Op, Region, Type, const, int_type, walk
 from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import VectorRewriter
+from ...passes.vector_rewriter import VectorRewriter
 
 _WIDTHS = (8, 16, 32, 64)
 # The low bits of these results depend only on the low bits of the operands.

@@ -8,7 +8,7 @@ from ...analysis.uses import count_uses, demanded_bits
 from ...ir import Construct, Op, walk
 from ...passes.algebra import ALGEBRA
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import VectorRewriter
+from ...passes.vector_rewriter import VectorRewriter
 from ...targets import Target
 from ..across.delay_lines import pack_delay_lines
 from ..across.runs import join_runs

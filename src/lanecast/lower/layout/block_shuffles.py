@@ -6,8 +6,8 @@ their lanes are needed, and the second shuffles within blocks. If a block comes 
 
 from ...ir import Construct, Op, walk
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import flatten, picks
+from ...passes.vector_rewriter import VectorRewriter
 from ...targets import Target
 
 Block = tuple[Op, int]  # A register, and the number of one of its blocks.

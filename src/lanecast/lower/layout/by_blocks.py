@@ -19,8 +19,8 @@ from functools import cache
 
 from ...ir import BOOL, COMPARISONS, LANE_WISE, VOID, Construct, Op, Type, const, const_lanes, receivers, walk
 from ...passes.dead_code import remove_dead_code
-from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import SHUFFLES
+from ...passes.vector_rewriter import VectorRewriter
 from ...targets import Row, Target
 from .pack_pairs import pack_stages
 

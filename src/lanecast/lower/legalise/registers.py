@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...ir import BOOL, COMPARISONS, I32, SATURATE, Construct, Op, Rounding, Type, const, const_lanes, walk
-from ...passes.numbering import VectorRewriter
 from ...passes.shuffles import Pick, flatten
+from ...passes.vector_rewriter import VectorRewriter
 from ...targets import Target
 from ...targets.legality import register_type
 

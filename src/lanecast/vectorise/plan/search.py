@@ -95,7 +95,7 @@ class Planner:
             return self.decide(found)
 
     def finish(self) -> list[Decision]:
-        """Hand over the decisions. Their runs may refer to this planner, and would be slow to collect if it kept them."""
+        """Hand over the decisions. Their runs may refer to this planner, which would make a cycle."""
         decisions, self.decisions, self._rows_alone = self.decisions, [], []
         return decisions
 
