@@ -19,11 +19,7 @@ class Linear(NamedTuple):
 
     def plus(self, other: Linear, factor: int = 1) -> Linear:
         terms = self.terms.copy()
-        for term, weight in other.terms.items():
-            terms[term] = total = terms.get(term, 0) + weight * factor
-            if not total:
-                del terms[term]
-        return Linear(terms, self.constant + other.constant * factor)
+        return Linear(terms, self.constant + _add_terms(terms, other, factor))
 
     def shifted(self, amount: int) -> Linear:
         return Linear(self.terms, self.constant + amount)
@@ -33,9 +29,7 @@ class Linear(NamedTuple):
 
     def reduced(self, bits: int) -> Linear:
         """Return the form with the smallest numbers that is equal modulo `2**bits`."""
-        half, mask = 1 << bits - 1, (1 << bits) - 1
-        terms = {term: (factor + half & mask) - half for term, factor in self.terms.items() if factor & mask}
-        return Linear(terms, (self.constant + half & mask) - half)
+        return _reduced(self.terms, self.constant, bits)
 
     @property
     def key(self) -> frozenset[tuple[Op, int]]:
@@ -60,6 +54,21 @@ class Linear(NamedTuple):
 
 
 ZERO = Linear({})
+
+
+def _add_terms(terms: dict[Op, int], other: Linear, factor: int) -> int:
+    """Add a multiple of a form's terms in place, and return that of its constant."""
+    for term, weight in other.terms.items():
+        terms[term] = total = terms.get(term, 0) + weight * factor
+        if not total:
+            del terms[term]
+    return other.constant * factor
+
+
+def _reduced(terms: dict[Op, int], constant: int, bits: int) -> Linear:
+    half, mask = 1 << bits - 1, (1 << bits) - 1
+    terms = {term: (factor + half & mask) - half for term, factor in terms.items() if factor & mask}
+    return Linear(terms, (constant + half & mask) - half)
 
 
 def ring_parts(op: Op) -> list[tuple[Op, int]] | None:
@@ -95,10 +104,11 @@ def linear(op: Op, known: dict[Op, Linear] | None = None, depth: int = _DEPTH) -
     if op.constant is not None:
         form = Linear({}, op.constant)
     elif depth and (parts := ring_parts(op)):
-        form = ZERO
+        terms: dict[Op, int] = {}
+        constant = 0
         for part, factor in parts:
-            form = form.plus(linear(part, known, depth - 1), factor)
-        form = form.reduced(op.type.bits) if len(form.terms) <= _DEPTH else Linear({op: 1})
+            constant += _add_terms(terms, linear(part, known, depth - 1), factor)
+        form = _reduced(terms, constant, op.type.bits) if len(terms) <= _DEPTH else Linear({op: 1})
     elif depth and op.resizes and (not op.attr.saturate or ranges.cannot_wrap(op)):
         source = op.args[0].type
         inner = linear(op.args[0], known, depth - 1)

@@ -30,6 +30,16 @@ def depth(region: Region) -> int:
     return max([(op.name == "loop") + depth(inner) for op, inner in usual], default=0)
 
 
+def innermost(construct: Construct) -> set[Op]:
+    """Return the loops in a construct, or the construct itself, that hold no other."""
+    found: set[Op] = set()
+    for region in construct.regions:
+        for op in region:
+            if type(op) is Construct:
+                found |= innermost(op)
+    return {construct} if construct.name == "loop" and not found else found
+
+
 def back_edge(loop: Construct) -> Op | None:
     """Return the loop's `continue`, if it has just one, at the end of its body."""
     return _back_edge_among(walk(loop.body), loop)

@@ -11,7 +11,20 @@ Range = tuple[int, int]
 class Type:
     """A lane kind (`i`, `u`, `f`, `bf`), a lane width and a lane count. Interned: compare with `is`."""
 
-    __slots__ = ("bits", "is_float", "is_int", "is_vector", "kind", "lane", "lanes", "max", "min", "range")
+    __slots__ = (
+        "bits",
+        "is_float",
+        "is_int",
+        "is_vector",
+        "kind",
+        "lane",
+        "lanes",
+        "max",
+        "min",
+        "range",
+        "signed",
+        "size",
+    )
 
     def __init__(self, kind: str, bits: int, lanes: int) -> None:
         self.kind = kind
@@ -21,6 +34,8 @@ class Type:
         self.lane: Type = get_type(kind, bits, 0) if lanes else self
         self.is_int = kind in ("i", "u")
         self.is_float = kind in ("f", "bf")
+        self.signed = kind == "i"
+        self.size = (bits + 7) // 8 * self.lanes  # The bytes that an access of this type touches.
         # A float is held as its bit pattern, so its range is that of an unsigned integer.
         self.min = -(1 << bits - 1) if kind == "i" else 0
         self.max = self.min + (1 << bits) - 1
@@ -32,15 +47,6 @@ class Type:
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return parse_type, (str(self),)
-
-    @property
-    def signed(self) -> bool:
-        return self.kind == "i"
-
-    @property
-    def size(self) -> int:
-        """The bytes that an access of this type touches."""
-        return (self.bits + 7) // 8 * self.lanes
 
     @property
     def description(self) -> str:
@@ -58,7 +64,7 @@ class Type:
 
     def with_lane(self, lane: Type) -> Type:
         """Return the type of this shape with other lanes."""
-        return lane.vector(self.lanes) if self.is_vector else lane.lane
+        return get_type(lane.kind, lane.bits, self.lanes) if self.is_vector else lane.lane
 
     def with_bits(self, bits: int) -> Type:
         return self.with_lane(get_type(self.kind, bits, 0))

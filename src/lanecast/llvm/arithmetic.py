@@ -278,8 +278,11 @@ class Arithmetic(Writer, ABC):
             wide = [self.cast("sext", source, source.type.with_lane(I8)) for source in sources]
             return self.truth(self.rearrange(wide, indices, type.with_lane(I8)))
         # For Helium, LLVM takes such a vector to be made from two registers if a shuffle interleaves its halves.
-        hidden = {x: self._opaque(x, "w") for x in dict.fromkeys(sources) if x.name in self.packed_from_four}
-        sources = [hidden.get(source, source) for source in sources]
+        if self.packed_from_four:
+            hidden = {x: self._opaque(x, "w") for x in dict.fromkeys(sources) if x.name in self.packed_from_four}
+            sources = [hidden.get(source, source) for source in sources]
+        if type.is_vector and len(sources) == 1 and sources[0].type.is_vector:
+            return self.shuffle(sources[0], None, indices)
         lanes = [(source, lane) for source in sources for lane in range(source.type.lanes)]
         if not type.is_vector:
             source, lane = lanes[indices[0]]

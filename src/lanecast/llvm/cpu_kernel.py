@@ -1,10 +1,10 @@
 """A vectorised, legal kernel as an LLVM module with the entry that `abi` describes."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..analysis import ranges
+from ..analysis import loops, ranges
 from ..analysis.linear import Linear, known_factor, linear
 from ..diagnostics import limits
 from ..ir import (
@@ -143,6 +143,7 @@ class _CpuWriter(FunctionWriter):
         inputs = [p for p in kernel.parameters if p.buffer and p.buffer.is_streamed and p.buffer.frozen]
         self.read_ahead = _READ_AHEAD_BYTES if inputs[1:] else _READ_AHEAD_ALONE
         self.loops: list[_Loop] = []
+        self.innermost = loops.innermost(kernel.function)
         # The label of each report, and the words that each block brings to it.
         self.reports: dict[tuple[Value, ...], tuple[str, dict[str, list[Value]]]] = {}
         self.narrows_by_shuffles = target.is_webassembly
@@ -155,7 +156,7 @@ class _CpuWriter(FunctionWriter):
 
     def back_edge_note(self, loop: Op) -> str:
         """A short loop that straddles two lines of the instruction cache can take twice as long."""
-        if not (line := self.target.code_line) or any(op.name == "loop" for op in islice(walk([loop]), 1, None)):
+        if not (line := self.target.code_line) or loop not in self.innermost:
             return ""
         note = _ALIGNED_LOOP.format(line)
         self.globals += [note] * (note not in self.globals)

@@ -1,7 +1,7 @@
 """The spelling of types, constants and instructions in LLVM's text."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ..ir import F16, F32, F64, I32, VOID, Type, numbers
@@ -51,14 +51,21 @@ def _lane(lane: Type, bits: int) -> str:
     return f"0x{bits:016X}"
 
 
-def constant(type: Type, lanes: Sequence[int] | int) -> Value:
+@lru_cache(maxsize=1024)
+def constant(type: Type, lanes: tuple[int, ...] | int) -> Value:
     """The lanes are raw: a float is its bits."""
-    lanes, lane = [lanes] if isinstance(lanes, int) else lanes, type.lane
+    lanes, lane = (lanes,) if isinstance(lanes, int) else lanes, type.lane
     if not type.is_vector:
         return Value(type, _lane(lane, lanes[0]))
     if min(lanes) == max(lanes):
         return Value(type, f"splat ({spell(lane)} {_lane(lane, lanes[0])})")
     return Value(type, f"<{', '.join([f'{spell(lane)} {_lane(lane, bits)}' for bits in lanes])}>")
+
+
+@lru_cache(maxsize=256)
+def _mask(indices: tuple[int, ...]) -> str:
+    lanes = ", ".join([f"i32 {index}" if index >= 0 else "i32 poison" for index in indices])
+    return f"{spell(I32.vector(len(indices)))} <{lanes}>"
 
 
 _ESCAPES = [chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in range(256)]
@@ -89,7 +96,8 @@ class Writer:
         self.lines.append(f"  {text}")
 
     def named(self, text: str) -> str:
-        name = self.fresh("%v")
+        self.count += 1
+        name = f"%v{self.count}"
         self.lines.append(f"  {name} = {text}")
         return name
 
@@ -115,11 +123,8 @@ class Writer:
 
     def shuffle(self, a: Value, b: Value | None, indices: Sequence[int]) -> Value:
         """A negative index gives a lane that is never used."""
-        mask = ", ".join([f"i32 {index}" if index >= 0 else "i32 poison" for index in indices])
         second = b or Value(a.type, "poison")
-        return self.make(
-            a.type.vector(len(indices)), f"shufflevector {a}, {second}, {spell(I32.vector(len(indices)))} <{mask}>"
-        )
+        return self.make(a.type.vector(len(indices)), f"shufflevector {a}, {second}, {_mask(tuple(indices))}")
 
 
 def joined(texts: Sequence[str]) -> str:

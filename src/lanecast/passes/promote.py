@@ -15,7 +15,7 @@ def _find_assigned(construct: Construct, assigned: dict[Op, dict[Variable, None]
         for op in region:
             if op.name == "set":
                 found[op.attr] = None
-            elif isinstance(op, Construct):
+            elif type(op) is Construct:
                 _find_assigned(op, assigned)
                 found.update(assigned[op])
 

@@ -240,8 +240,14 @@ class Target:
             table.setdefault(key, []).append(row)
         return table
 
+    @cached_property
+    def _ops_with_rows(self) -> frozenset[str]:
+        return frozenset(row.op for row in self.rows)
+
     def rows_for(self, op: Op) -> list[Row]:
         """Return the rows that compute an operation at some lane count, narrowest first."""
+        if op.name not in self._ops_with_rows:
+            return []
         key = op.name, op.attr, op.type.lane, *[arg.type.lane for arg in op.args]
         return [
             row

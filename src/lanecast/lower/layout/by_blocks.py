@@ -59,6 +59,8 @@ def _connected_sets(function: Construct) -> Iterator[list[Op]]:
     """Yield the sets of operations that pass vectors to one another. Uniform vectors connect nothing."""
     links: dict[Op, list[Op]] = {}
     for op in walk(function.body):
+        if not op.has_vectors:
+            continue
         users = op.params if isinstance(op, Construct) else receivers(op) if op.name in ("exit", "continue") else None
         if users is None:
             users = [op] * len(_data(op)) + [_KEEPS_ORDER]

@@ -13,11 +13,12 @@ from ...ir import PURE, Construct, Op, Region, walk
 def schedule(function: Construct, live_vectors: int) -> Construct:
     """Reorder the function in place."""
     ops = list(walk(function.body))
-    uses = Counter(arg for op in ops for arg in set(op.args))
-    for construct in [op for op in ops if isinstance(op, Construct)]:
-        for region in construct.regions:
-            runs = [list(run) for _, run in groupby(region, lambda op: isinstance(op, Construct))]
-            region[:] = [op for run in runs for op in _best_order(run, uses, live_vectors)]
+    regions = (region for op in ops if type(op) is Construct for region in op.regions if len(region) > live_vectors)
+    crowded = [region for region in regions if sum([op.type.is_vector for op in region]) > live_vectors]
+    uses = Counter([arg for op in ops for arg in set(op.args)] if crowded else ())
+    for region in crowded:
+        runs = [list(run) for _, run in groupby(region, type)]
+        region[:] = [op for run in runs for op in _best_order(run, uses, live_vectors)]
     return function
 
 
