@@ -56,18 +56,18 @@ class Candidates:
         self._runs_per_index = fmean([1 / length for length in run.lengths], self._weights)
         self.is_too_long = legality.is_too_long(run)
         self._to_beat = math.inf
-        self._profiles: dict[tuple[Construct, int, bool], Profile] = {}
+        self._profiles: dict[tuple[Construct, int], Profile] = {}
         self._unrolled: dict[tuple[Construct, int, bool], Form | None] = {}
         self._setups: dict[Form, float] = {}
         self._borders = cache(_borders_by_side)
         self.along_trips: set[Span] = set()  # The loops that a plan with `inner_loops` does not widen.
 
-    def profile(self, body: Construct, lanes: int = _SAMPLE_LANES, is_tail: bool = False) -> Profile:
+    def profile(self, body: Construct, lanes: int = _SAMPLE_LANES) -> Profile:
         """One profile serves all numbers of lanes but one, unless an address has a period."""
         if lanes not in (1, _SAMPLE_LANES) and not self.profile(body).spreads.depends_on_lanes:
             lanes = _SAMPLE_LANES
-        if (key := (body, lanes, is_tail)) not in self._profiles:
-            self._profiles[key] = Profile(body, self.target, lanes, not self.run.is_loop, is_tail)
+        if (key := (body, lanes)) not in self._profiles:
+            self._profiles[key] = Profile(body, self.target, lanes, not self.run.is_loop)
         return self._profiles[key]
 
     def shares(self, plan: Plan) -> dict[Span, float]:
@@ -238,7 +238,7 @@ class Candidates:
         run, lanes = self.run, self.target.register_bits // 32
         if run.tile or run.folds or not 1 < lanes <= min(run.lengths) or self.target.is_microcontroller:
             return
-        profile = Profile(run.plain_form.body, self.target, lanes, owns_private=True, is_tail=False, at_border=True)
+        profile = Profile(run.plain_form.body, self.target, lanes, owns_private=True, at_border=True)
         gain = self.one_index - profile.cycles(lanes) / lanes
         for plan, price in (offer for offer in offers if offer.plan.tail != Tail.PREDICATED):
             if padding := self._padding(self.form(plan)):
@@ -361,7 +361,7 @@ class Candidates:
             # The chip cannot foresee where any of these loops ends, or whether it starts. Scalar code has one.
             tail += self.prices.mispredict * (sum(map(bool, loops_run)) - 1 + bool(plan.narrower) / 2)
         if plan.tail == Tail.MASKED:
-            masked = self.profile(self.form(plan).body, last, is_tail=True).cycles(last) if left else 0
+            masked = self.profile(self.form(plan).body, last).as_tail.cycles(last) if left else 0
             tail += masked * _MASKED + self.prices.mispredict * bool(left) * (not self.run.is_uneven)
         elif plan.tail == Tail.PREDICATED:
             tail += bool(left) * cycles[last]

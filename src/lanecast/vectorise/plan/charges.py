@@ -54,6 +54,10 @@ class Charger:
         self.widths.update({op: bits for op, bits in self._summed.items() if op in self.widths})
         self._resized: set[tuple[Op, int]] = set()
 
+    def start_over(self) -> None:
+        """Forget which conversions have been paid for, to charge for the body again."""
+        self._resized.clear()
+
     def _is_stepped_through(self, address: Op) -> bool:
         """Return whether an address costs next to nothing beside vectors, as it only moves on by a stride."""
         return self.spreads.is_even(address) if address in self.varying else bool(self.varying)

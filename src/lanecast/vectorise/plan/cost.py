@@ -8,6 +8,7 @@ its longest path, as far as the chip cannot overlap it with the next pass.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from operator import mul
 
@@ -16,10 +17,11 @@ from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
 from ...diagnostics import Span
 from ...ir import COLD, Construct, Op, Region, walk
+from ...lazy import cached_property
 from ...targets import Target
 from ..emit.clusters import Cluster, find_clusters
 from ..emit.spreads import Spreads
-from ..emit.updates import find_updates
+from ..emit.updates import Update, find_updates
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
 from ..prepare.counted_loops import defined_in, fixed_in, steps_of
 from ..transposes import BLOCK_BYTES
@@ -69,15 +71,12 @@ class Stretch:
 
 
 class Profile:
-    """Accesses go as they would with so many `lanes`. If the body `owns_private` arrays, each lane has its own.
-
-    The body of a tail runs under a mask from its start.
-    """
+    """Accesses go as they would with so many `lanes`. If the body `owns_private` arrays, each lane has its own."""
 
     def __init__(
-        self, body: Construct, target: Target, lanes: int, owns_private: bool, is_tail: bool, at_border: bool = False
+        self, body: Construct, target: Target, lanes: int, owns_private: bool, at_border: bool = False
     ) -> None:
-        self.body, self.target, self.prices, self.is_tail = body, target, target.prices, is_tail
+        self.body, self.target, self.prices = body, target, target.prices
         self.ops = list(walk(body.body))
         buffers = memory.buffers(body.body) if lanes > 1 and owns_private else []
         self.private = {buffer for buffer in buffers if buffer.space == "private"}
@@ -87,11 +86,24 @@ class Profile:
         self.spreads = Spreads(body.params, self.varying, max(lanes, 2), at_border=at_border)
         self.charger = Charger(body, self.ops, self.spreads, target)
         self._joined = shares_of_terms(self.ops, target) if target.rows_across and lanes == 1 else {}
+        self._groups: dict[int, tuple[dict[Op, Update], dict[Op, Cluster]]] = {}  # By the `id` of a region.
+        self._read_body(is_tail=False)
+
+    @cached_property
+    def as_tail(self) -> "Profile":
+        """The body of a tail runs under a mask from its start. All else that is known of it stays."""
+        tail = copy(self)
+        tail._read_body(is_tail=True)
+        return tail
+
+    def _read_body(self, is_tail: bool) -> None:
+        body, self.is_tail = self.body, is_tail
+        self.charger.start_over()
         self.ways: dict[Op, Way] = {}
         self.stretches: dict[Op, Stretch] = {}
         self._from_data: set[Op] = set()
         self._operands: set[Op] = set()  # The loads that an instruction can make for itself.
-        self._narrowest = target.register_bits  # The fewest bits that a wide access moves for each lane.
+        self._narrowest = self.target.register_bits  # The fewest bits that a wide access moves for each lane.
         self._narrowest_word = 8 * BLOCK_BYTES  # The same for one that loads each lane by itself.
         self._read_stretch(body, Stretch(1.0), is_tail)
         self.stretches[body].live[ONCE] += len(body.results)  # Each total has a register for its parts.
@@ -165,8 +177,10 @@ class Profile:
 
     def _read(self, region: Region, stretch: Stretch, weight: float, is_masked: bool) -> None:
         """`weight` is the share of the stretch's passes that run this code."""
-        updates = find_updates(region, self.spreads, self.target) if self.varying else {}
-        clusters = find_clusters(region, self.spreads, updates) if self.varying else {}
+        if self.varying and id(region) not in self._groups:
+            updates = find_updates(region, self.spreads, self.target)
+            self._groups[id(region)] = updates, find_clusters(region, self.spreads, updates)
+        updates, clusters = self._groups.get(id(region), ({}, {}))
         for op in region:
             if op.name in ("load", "atomic") or not self._from_data.isdisjoint(op.args):
                 self._from_data.add(op)
