@@ -29,7 +29,8 @@ def exact(op: Op, operands: Sequence[Range] | None = None) -> Range | None:
     transfer = _EXACT.get(op.name)
     if transfer is None or not op.type.is_int or (op.args[-1].type.is_float and op.name != "select"):
         return None
-    return transfer(op, *(operands or [arg.range for arg in op.args]))
+    operands = operands or [arg.range for arg in op.args]
+    return transfer(op, operands[0], operands[1]) if len(operands) == 2 else transfer(op, *operands)  # `*` is slow.
 
 
 def infer(op: Op, operands: Sequence[Range]) -> Range:
@@ -59,8 +60,10 @@ def cannot_wrap(op: Op, operands: Sequence[Range] | None = None) -> bool:
 
 
 def union(*ranges: Range) -> Range:
-    lows, highs = zip(*ranges, strict=True)
-    return min(lows), max(highs)
+    least, most = ranges[0]
+    for low, high in ranges:
+        least, most = low if low < least else least, high if high > most else most
+    return least, most
 
 
 def overlap(a: Range, b: Range) -> Range:
@@ -77,10 +80,10 @@ def _transfer(*names: str) -> Callable[[Transfer], Transfer]:
 
 
 def _corners(function: Callable[[int, int], int], a: Range, b: Range) -> Range:
-    values = [function(a[0], b[0]), function(a[1], b[0])]
-    if b[1] != b[0]:
-        values += function(a[0], b[1]), function(a[1], b[1])
-    values.sort()
+    first, last = function(a[0], b[0]), function(a[1], b[0])
+    if b[1] == b[0]:
+        return (first, last) if first <= last else (last, first)
+    values = sorted((first, last, function(a[0], b[1]), function(a[1], b[1])))
     return values[0], values[-1]
 
 

@@ -66,7 +66,8 @@ def _tests(node: _Node, op: str, bound: dict[str, str]) -> Iterator[str]:
     """Yield what must be true of the expression `op`. `bound` gets an expression for each name in the pattern."""
     value = f"{op}.constant" if node.kind == "const" else op
     if node.kind == "const":
-        yield f"{value} is not None" if node.number is None else f"{value} == {op}.type.wrap({node.number})"
+        number = node.number and f"{op}.type.wrap({node.number})"
+        yield f"{value} is not None" if number is None else f"{value} == {number}"
         yield f"not {op}.type.is_float"
     elif node.kind:
         yield f"{op}.name == {node.kind!r}"
