@@ -278,7 +278,7 @@ class Kernel:
     def _decisions(self, wishes: Wishes) -> list[Decision]:
         recipe = self._listed_recipe._replace(wishes=wishes)
         with compiling():
-            return chosen_and_offered(self._definition, find_target(self.target), recipe)
+            return chosen_and_offered(self._definition.build(), find_target(self.target), recipe)
 
     def with_plans(self, *plans: Plan | None) -> Self:
         """Return the same kernel with its choices made, in the order of `plans()`. None leaves one to the prices.

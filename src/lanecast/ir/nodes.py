@@ -23,6 +23,7 @@ from . import numbers
 from .types import I64, U32, VOID, Range, Type
 
 _serial = itertools.count()
+# The constructs that `temporary_code` is to free.
 _temporary: ContextVar[list[Construct] | None] = ContextVar("temporary", default=None)
 COLD = "cold"  # The `attr` of an `if` whose first arm is rarely run.
 BOUNDED = "bounded"  # The `attr` of a loop that the compiler made, and that is sure to end soon.
@@ -120,6 +121,7 @@ class Construct(Op):
         self.unlink()
 
     def unlink(self) -> None:
+        """Let go of the contents. Any later use fails at once."""
         self.regions = self.params = self.results = None  # type: ignore[assignment]
 
     def replaced_by(self, new: Construct) -> Construct:
@@ -131,8 +133,9 @@ class Construct(Op):
 
 @contextmanager
 def temporary_code() -> Iterator[None]:
-    """Discard, at the end, all the code that this thread makes meanwhile, apart from any `lasting_code`."""
-    token = _temporary.set(made := [])
+    """Free, at the end, all the code that this thread makes meanwhile, apart from any `lasting_code`."""
+    made: list[Construct] = []
+    token = _temporary.set(made)
     try:
         yield
     finally:
@@ -143,6 +146,7 @@ def temporary_code() -> Iterator[None]:
 
 @contextmanager
 def lasting_code() -> Iterator[None]:
+    """For code that is kept for later compiles, as the front ends' is."""
     token = _temporary.set(None)
     try:
         yield

@@ -43,6 +43,7 @@ class VectorRewriter(Numbering):
                 self.copy(op)
 
     def _twin(self, op: Op) -> Op:
+        """Return a copy with new operands, which stands nowhere yet."""
         new, args = self.map.get, op.args
         args = (new(args[0], args[0]), new(args[1], args[1])) if len(args) == 2 else tuple(map(new, args, args))
         if type(op) is Construct:

@@ -11,7 +11,7 @@ from ...analysis import loops, memory, shared_lines
 from ...analysis.steering import steering_parameters
 from ...diagnostics import deep_recursion
 from ...ir import Kernel, Site, walk
-from ...ir.nodes import temporary_code
+from ...ir.nodes import lasting_code, temporary_code
 from ...llvm import backend, helpers
 from ...passes.cells import promote_or_spill
 from ...passes.inline import Assumptions, inline
@@ -50,7 +50,7 @@ class Compiled(NamedTuple):
 @contextmanager
 def compiling() -> Iterator[None]:
     """The front ends share the library's IR, so one thread compiles at a time."""
-    with backend.lock, deep_recursion(), exact_floats():
+    with backend.lock, deep_recursion(), exact_floats(), lasting_code():
         # Passes make many objects that all live until the end, so looking for garbage meanwhile is wasted.
         was_collecting = gc.isenabled()
         gc.disable()
