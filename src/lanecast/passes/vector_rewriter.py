@@ -38,6 +38,8 @@ class VectorRewriter(Numbering):
                 self.ops.append(twin := self._twin(op))
                 if type(twin) is Construct:
                     self.close(twin)
+                elif op.name == "add":  # The part of a split load may be another's, if they share their offset.
+                    self.map[op] = self.table.setdefault((op.name, op.type, twin.args, op.attr), twin)
             else:
                 self.span = op.span
                 self.copy(op)
