@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lanecast as lc
+from lanecast.llvm import backend
 from lanecast.runtime.cpu import contests
 
 N, LAUNCHES = 5000, 100
@@ -122,3 +123,12 @@ def test_a_hopeless_challenger_gets_only_two_launches(timed):
     seen = timed(lambda is_challenger: 0.02 if is_challenger else 0.002)
     walked(lc.Program(SOURCE).walk)
     assert sum(seen) in (2, 4)
+
+
+def test_launches_go_on_when_no_challenger_can_be_compiled(timed, monkeypatch):
+    seen, kernel = timed(lambda _: 0.002), lc.Program(SOURCE).walk
+    walked(kernel, 1)
+    with monkeypatch.context() as patches:
+        patches.setattr(backend, "_is_retired", True)
+        walked(kernel)
+    assert seen == [False] * 3

@@ -31,7 +31,7 @@ T = TypeVar("T")
 class Compiled(NamedTuple):
     """`written` holds the indices of parameters. `cycles` estimates one work-item. Slices run along `axis` first.
 
-    `tile` is the plain form of the kernel's own, on a GPU.
+    `tile` is the plain form of the kernel's own, on a GPU. The `plans` that were chosen are in their plain form too.
     """
 
     image: bytes
@@ -40,11 +40,12 @@ class Compiled(NamedTuple):
     unit: str
     lanes: int
     written: tuple[int, ...]
-    cycles: float
-    axis: int
+    cycles: float = 1
+    axis: int = 0
     shortest_run: int = 1
     rows: int = 1
     tile: tuple[int, int, int] | None = None
+    plans: tuple[tuple[Any, ...], ...] = ()
 
 
 @contextmanager
@@ -126,11 +127,11 @@ def chosen_and_offered(kernel: Kernel, target: Target, recipe: Recipe) -> list[D
     return code.decisions if isinstance(code, Planned) else []
 
 
-def plans_to_time(definition: Definition, target: Target, recipe: Recipe) -> list[Challenger]:
-    """Return the ways to force plans that may prove faster than those which the prices choose."""
+def plans_to_time(definition: Definition, target: Target, recipe: Recipe, compiled: Compiled) -> list[Challenger]:
+    """Return the ways to force plans that may prove faster than those which the recipe was compiled with."""
 
     def find(kernel: Kernel) -> object:
-        chosen = tuple([decision.chosen.plan for decision in chosen_and_offered(kernel, target, recipe)])
+        chosen = tuple(map(Plan.from_plain, compiled.plans))
         decisions = chosen_and_offered(kernel, target, recipe._replace(wishes=Wishes(chosen, lists_all=True)))
         return [(ratio, [plan.plain() for plan in plans]) for ratio, plans in challengers(decisions)]
 
@@ -175,10 +176,11 @@ def _compile(kernel: Kernel, target: Target, recipe: Recipe) -> Compiled:
         legal = lowered
     module = pipeline.write_module(legal, target, recipe)
     legal.function.discard()
-    cycles, axis, shortest, rows = (
-        (legal.cycles, legal.axis, legal.shortest_run, legal.rows) if isinstance(legal, Planned) else (1, 0, 1, 1)
-    )
     image, tile = _object(module.text, target), legal.tile and legal.tile[:]
-    return Compiled(
-        image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, cycles, axis, shortest, rows, tile
+    compiled = Compiled(image, module.sites, module.scratch_bytes, legal.unit, legal.lanes, written, tile=tile)
+    if not isinstance(legal, Planned):
+        return compiled
+    plans = tuple([decision.chosen.plan.plain() for decision in legal.decisions])
+    return compiled._replace(
+        cycles=legal.cycles, axis=legal.axis, shortest_run=legal.shortest_run, rows=legal.rows, plans=plans
     )

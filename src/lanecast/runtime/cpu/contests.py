@@ -3,10 +3,16 @@
 Each launch that is timed is one that the user asked for, so nothing runs twice.
 """
 
-import os
-from statistics import median
+from __future__ import annotations
 
-from ...diagnostics import ArgumentValueError, CompileError
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import median
+from typing import TYPE_CHECKING
+
+from ...diagnostics import ArgumentValueError, CompileError, TargetError
 from ...pipeline import Recipe
 from ...targets import Target
 from ...vectorise.plan.challengers import worth_timing
@@ -14,6 +20,9 @@ from ...vectorise.plan.plan import Wishes
 from ..core.compiled import Compiled, compile_kernel, plans_to_time
 from ..core.definition import Definition
 from .threads import get_threads
+
+if TYPE_CHECKING:
+    from .in_process import InProcess
 
 FOR_EVER = (1 << 63) - 1
 CYCLES_PER_SECOND = 2e9  # This is low, since prices leave out the waits for memory.
@@ -50,14 +59,12 @@ class Contest:
     since new code starts cold and the machine may be busy.
     """
 
-    def __init__(
-        self, definition: Definition, target: Target, favourite: Recipe, compiled: Compiled, items: int, is_open: bool
-    ) -> None:
-        self.definition, self.target, self.favourite = definition, target, favourite
-        self.is_open = is_open and compiled.cycles >= _LEAST_CYCLES and _is_allowed()
-        self.expected_seconds = compiled.cycles * items / CYCLES_PER_SECOND / get_threads()
-        self.entrants = {favourite: compiled}
-        self._key = _key(definition, target, favourite)
+    def __init__(self, runner: InProcess, favourite: Recipe, compiled: Compiled, items: int) -> None:
+        self.runner, self.favourite, self.entrants = runner, favourite, {favourite: compiled}
+        is_free = runner.times_plans and not favourite.wishes.overrules
+        self.is_open = is_free and compiled.cycles >= _LEAST_CYCLES and _is_allowed()
+        self._expected_seconds = compiled.cycles * items / CYCLES_PER_SECOND / get_threads()
+        self._key = _key(runner.definition, runner.target, favourite)
         self._seen: list[float] = []
         self._times: dict[Recipe, list[float]] = {}
 
@@ -68,12 +75,13 @@ class Contest:
 
     def next(self) -> tuple[Recipe, Compiled]:
         """Return the code for the next launch."""
-        recipe = _winners.get(self._key) if self.is_open else self.favourite
-        if not recipe and len(self._seen) >= 2:
-            times = self._times = self._times or {each: [] for each in (self.favourite, *self._challengers())}
-            recipe = min(times, key=lambda each: len(times[each]) // _LAUNCHES_IN_A_TURN)
-        recipe = recipe or self.favourite
-        return recipe, self._compiled(recipe)
+        if self.is_open and not sys.is_finalizing():
+            # A challenger's private arrays may pass their limit, and a process that is ending can compile nothing.
+            with suppress(CompileError, TargetError):
+                recipe = _winners.get(self._key) or self._whose_turn()
+                return recipe, self._loaded(recipe)
+        self.is_open = False
+        return self.favourite, self.entrants[self.favourite]
 
     def record(self, recipe: Recipe, seconds: float) -> int:
         """Take note of a launch, and return how many more may run that code before `next` is asked again."""
@@ -97,24 +105,27 @@ class Contest:
             return FOR_EVER
         return max(int(_LEAST_SECONDS / seconds) - _LEAST_LAUNCHES, 0)
 
-    def _compiled(self, recipe: Recipe) -> Compiled:
+    def _whose_turn(self) -> Recipe:
+        if len(self._seen) < 2:
+            return self.favourite
+        times = self._times = self._times or {each: [] for each in (self.favourite, *self._challengers())}
+        return min(times, key=lambda each: len(times[each]) // _LAUNCHES_IN_A_TURN)
+
+    def _loaded(self, recipe: Recipe) -> Compiled:
         if recipe not in self.entrants:
-            self.entrants[recipe] = compile_kernel(self.definition, self.target, recipe)
+            compiled = compile_kernel(self.runner.definition, self.runner.target, recipe)
+            self.runner.load(recipe, compiled)
+            self.entrants[recipe] = compiled
         return self.entrants[recipe]
 
-    def _challengers(self) -> list[Recipe]:
+    def _challengers(self) -> Iterator[Recipe]:
         """A challenger that finds no interior is simply slow, and must not make the kernel be planned again."""
-        assumptions, found = self.favourite.assumptions, []
+        runner, favourite, assumptions = self.runner, self.favourite, self.favourite.assumptions
         assumptions = assumptions._replace(shape=assumptions.shape._replace(counts_misses=False))
-        surprise = self.least_seconds / self.expected_seconds
-        for _, plans in worth_timing(plans_to_time(self.definition, self.target, self.favourite), surprise):
-            recipe = self.favourite._replace(assumptions=assumptions, wishes=Wishes(plans))
-            try:
-                self._compiled(recipe)
-            except CompileError:
-                continue  # With more lanes, private arrays may pass their limit.
-            found.append(recipe)
-        return found
+        found = plans_to_time(runner.definition, runner.target, favourite, self.entrants[favourite])
+        for _, plans in worth_timing(found, self.least_seconds / self._expected_seconds):
+            self._loaded(recipe := favourite._replace(assumptions=assumptions, wishes=Wishes(plans)))
+            yield recipe
 
     def _judge(self) -> None:
         times = self._times

@@ -268,10 +268,8 @@ class _Setup:
 
     def _contest(self, assumptions: Assumptions, compiled: Compiled) -> Contest:
         if assumptions not in self.contests:
-            runner, favourite = self.runner, self.runner.recipe._replace(assumptions=assumptions)
-            is_open = runner.times_plans and not favourite.wishes.overrules
-            items = self.grid.count("items")
-            self.contests[assumptions] = Contest(runner.definition, runner.target, favourite, compiled, items, is_open)
+            favourite = self.runner.recipe._replace(assumptions=assumptions)
+            self.contests[assumptions] = Contest(self.runner, favourite, compiled, self.grid.count("items"))
         return self.contests[assumptions]
 
     def _code(self, recipe: Recipe, compiled: Compiled) -> Any:
