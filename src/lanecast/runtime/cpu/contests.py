@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 FOR_EVER = (1 << 63) - 1
 CYCLES_PER_SECOND = 2e9  # This is low, since prices leave out the waits for memory.
-_LEAST_CYCLES = 1  # Work-items that take less than this wait for memory, whatever their plan.
+_LEAST_CYCLES = 1 / 4  # Work-items that take less than this wait for memory, whatever their plan.
 _LEAST_LAUNCHES, _LEAST_SECONDS = 8, 0.01  # Code that has run for less is not worth more compiling.
 _SHORTEST_LAUNCH = 10e-6  # Seconds. A shorter one is mostly the cost of launching.
 _WORST_DELAY = 0.01
