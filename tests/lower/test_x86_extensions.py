@@ -89,3 +89,17 @@ def test_a_q15_product_with_one_gain_saturates(gain):
     samples = np.arange(-32768, 32768)
     lc.Program(source, target="avx2").k[65536](out := samples.astype(np.int16), gain)
     assert np.array_equal(out, np.minimum(samples * gain + 0x4000 >> 15, 32767))
+
+
+@pytest.mark.parametrize("narrow", NAMES)
+def test_channels_are_clamped_and_joined_by_one_instruction(narrow):
+    name = NAMES[narrow]
+    source = f"""kernel void k(global const int *a, global {name} *out) {{
+        int i = get_global_id(0);
+        out[2 * i] = convert_{name}_sat(a[i] >> 3), out[2 * i + 1] = convert_{name}_sat((short)(a[i] * 7));
+    }}"""
+    kernel, assembly = with_feature(source, "avx512", "avx512vbmi")
+    a, out = np.int32([*range(-1500, 2500), -(2**31), 2**31 - 1, 70000]), np.zeros((4003, 2), narrow)
+    kernel[4003](a, out)
+    expected = np.stack([a >> 3, (a * 7).astype(np.int16)], 1).clip(np.iinfo(narrow).min, np.iinfo(narrow).max)
+    assert np.array_equal(out, expected) and ("vpackuswb" in assembly or "vpacksswb" in assembly)

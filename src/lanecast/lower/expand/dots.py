@@ -3,6 +3,8 @@
 The two belong together because the operands of a `dot` are often the even and the odd lanes of a vector.
 """
 
+from collections.abc import Sequence
+
 from ...ir import I8, I16, U8, Op, const
 from ...passes.shuffles import flatten, picks
 from .expander import Expander, expands
@@ -103,12 +105,30 @@ def words_of_fields(b: Expander, op: Op, *sources: Op) -> Op | None:
     if len(narrowed) < 2 or len(sources) % 2 or any(source.type is not type for source in sources):
         return None
     word = type.as_int(signed=False, bits=2 * type.bits)
-    moved: dict[Op, tuple[Op, int]] = {}
+    moved: dict[Op, tuple[Op, Sequence[int]]] = {}
     for pair in zip(sources[::2], sources[1::2], strict=True):
+        if packed := _packed(b, pair):
+            each = b.target.block_bytes // word.lane.size
+            places = [lane + lane // each * each for lane in range(type.lanes)]
+            moved |= {pair[0]: (packed, places), pair[1]: (packed, [place + each for place in places])}
+            continue
         low, high = (b.convert(_before_narrowing(b, source), word) for source in pair)
         joined = b.astype(b.or_(b.and_(low, (1 << type.bits) - 1), b.shl(high, type.bits)), type.vector(2 * type.lanes))
-        moved |= {pair[0]: (joined, 0), pair[1]: (joined, 1)}
-    return b.shuffle(*flatten([(moved[x][0], 2 * lane + moved[x][1]) for x, lane in picks(op)]), op.type)
+        moved |= {pair[0]: (joined, range(0, 2 * type.lanes, 2)), pair[1]: (joined, range(1, 2 * type.lanes, 2))}
+    return b.shuffle(*flatten([(moved[x][0], moved[x][1][lane]) for x, lane in picks(op)]), op.type)
+
+
+def _packed(b: Expander, pair: tuple[Op, Op]) -> Op | None:
+    """One instruction clamps and joins both. It leaves single lanes to shuffle, so those must be cheap to move."""
+    type, block = pair[0].type, b.target.block_bytes
+    if type.bits in b.target.slow_across_blocks or not block or 2 * type.size % block:
+        return None
+    wide, both = type.as_int(signed=True, bits=2 * type.bits), type.vector(2 * type.lanes)
+    if not all(x.narrows and x.attr.saturate and (x.args[0].type.signed or wide.holds(x.args[0].range)) for x in pair):
+        return None
+    if not b.has("pack", both, (Op("argument", wide),) * 2, block):
+        return None
+    return b.emit("pack", both, tuple([b.convert(x.args[0], wide, saturate=True) for x in pair]), block)
 
 
 def _before_narrowing(b: Expander, field: Op) -> Op:
