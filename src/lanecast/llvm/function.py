@@ -11,6 +11,7 @@ from .arithmetic import Arithmetic
 from .text import UNCHECKED, Value, constant, quoted, spell, suffix
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 100000}'
+_ODDS = {"eq": "i32 1, i32 8", "ne": "i32 8, i32 1"}
 MARK = "  ; mark "
 _ATOMICS = {"min": ("umin", "min"), "max": ("umax", "max")}
 
@@ -122,11 +123,18 @@ class FunctionWriter(Arithmetic, ABC):
     def _branch(self, branch: Construct, condition: Op) -> None:
         then, otherwise = self.arms[branch]
         if condition.constant is None:
-            self.line(
-                f"br {self.value(condition)}, label %{then}, label %{otherwise}" + f", {RARELY}" * (branch.attr == COLD)
-            )
+            self.line(f"br {self.value(condition)}, label %{then}, label %{otherwise}{self._odds(branch)}")
         else:
             self.line(f"br label %{then if condition.constant else otherwise}")
+
+    def _odds(self, branch: Construct) -> str:
+        """Data seldom has one given value. If LLVM knows that, the path past a chain of such tests takes no jump."""
+        test = branch.args[0]
+        if branch.attr == COLD:
+            return f", {RARELY}"
+        if self.target.gpu or test.name not in _ODDS or not (test.args[0].type.is_int and test.args[1].constant):
+            return ""
+        return f', !prof !{{!"branch_weights", {_ODDS[test.name]}}}'
 
     def _edge_after(self, op: Construct, following: Region) -> Op | None:
         """Return the `continue` that comes straight after a guard. Marks may stand anywhere."""
