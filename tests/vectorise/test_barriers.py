@@ -127,3 +127,23 @@ def test_a_private_array_is_cleared_in_groups_of_one():
     out = np.zeros(6, np.int32)
     lc.Program(source).k[3](np.uint32([0, 1, 2]), out, 7, local_size=1, global_offset=1 << 40)
     assert out.tolist() == [5, 1, 0, 0, 1, 2]
+
+
+def test_a_sort_in_local_memory_is_not_cut_into_pieces_as_short_as_its_stages():
+    kernel = lc.Program("""kernel void k(global int *x) {
+        local int keys[128];
+        uint me = get_local_id(0);
+        keys[me] = x[get_global_id(0)];
+        for (uint size = 2; size <= 128; size *= 2)
+            for (uint gap = size / 2; gap; gap /= 2) {
+                barrier(CLK_LOCAL_MEM_FENCE);
+                int own = keys[me], other = keys[me ^ gap];
+                barrier(CLK_LOCAL_MEM_FENCE);
+                keys[me] = !(me & gap) == !(me & size) ? min(own, other) : max(own, other);
+            }
+        x[get_global_id(0)] = keys[me];
+    }""").k
+    x = np.random.default_rng(0).integers(-999, 999, (40, 128), np.int32)
+    kernel[x.size](out := x.copy(), local_size=128)
+    assert np.array_equal(out, np.sort(x))
+    assert not any(each.chosen.plan.cuts for each in kernel.on("avx2").for_launch(x.size, x, local_size=128).plans())

@@ -27,6 +27,7 @@ from .periods import LONGEST_PERIOD
 from .regions import dividing_tests
 
 _TYPICAL_POWERS = (4, 128, 1024)
+_POWERS_IN_A_GROUP = (1, 4, 16, 64)  # The stages of a sort or a transform go through all of them.
 _LAST_STRIDE = 3
 _DIVISIONS = ("div", "rem")
 
@@ -113,7 +114,8 @@ class Cutter:
         known = _period(Builder(), op, cut, cut.fixed).constant if cut.fixed.constant is not None else None
         if known is None or known > LONGEST_PERIOD:
             self.cuts[op], self.slopes[op] = cut, cut.slope
-            periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else _TYPICAL_POWERS
+            powers = _POWERS_IN_A_GROUP if self.run.origins else _TYPICAL_POWERS
+            periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else powers
             self.lengths = sorted({min(period, max(self.lengths)) for period in periods})
             # No launch tells a divisor that is in memory. Of several, such as a tensor's strides, the last is small.
             if len({each.fixed for each in self.cuts.values() if _is_stored(each.fixed)}) > 1:

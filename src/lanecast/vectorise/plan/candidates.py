@@ -51,8 +51,8 @@ class Candidates:
         self.lists_all, self.forced_lanes, self.has_interior = lists_all, lanes, has_interior
         self.plan = Plan(run.along, joins=run.joins, rows=run.rows, cuts=bool(run.divisions))
         self.refusals: list[str] = []
-        # A launch has rows of one length, which is unknown. Other runs come in all of their lengths.
-        self._weights = [1 if run.is_row else length for length in run.lengths]
+        # Rows and pieces have one length, which is unknown. Other runs come in all of their lengths.
+        self._weights = [1 if run.is_row or run.divisions else length for length in run.lengths]
         self._runs_per_index = fmean([1 / length for length in run.lengths], self._weights)
         self.is_too_long = legality.is_too_long(run)
         self._to_beat = math.inf
