@@ -131,6 +131,7 @@ def _effort(writer: "_CpuWriter") -> str:
 class _CpuWriter(FunctionWriter):
     """`promise` is a recipe's alignment."""
 
+    guesses_odds = True
     attributes = ""
 
     def __init__(self, kernel: Kernel, target: Target, symbol: str, promise: int) -> None:

@@ -19,6 +19,8 @@ _ATOMICS = {"min": ("umin", "min"), "max": ("umax", "max")}
 class FunctionWriter(Arithmetic, ABC):
     """Leaves are computed in `prologue`. `sites` lists the checks, in the order that faults number them."""
 
+    guesses_odds = False
+
     def __init__(self) -> None:
         super().__init__()
         self.values: dict[Op, Value] = {}
@@ -132,7 +134,7 @@ class FunctionWriter(Arithmetic, ABC):
         test = branch.args[0]
         if branch.attr == COLD:
             return f", {RARELY}"
-        if self.target.gpu or test.name not in _ODDS or not (test.args[0].type.is_int and test.args[1].constant):
+        if not (self.guesses_odds and test.name in _ODDS and test.args[0].type.is_int and test.args[1].constant):
             return ""
         return f', !prof !{{!"branch_weights", {_ODDS[test.name]}}}'
 
