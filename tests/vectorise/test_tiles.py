@@ -237,3 +237,20 @@ def test_a_scan_of_pairs_reads_before_the_start_of_its_array_only_in_lanes_that_
     assert np.array_equal(out, x)
     with pytest.raises(lc.BoundsError, match="sums"):
         lc.Program(source.replace("EARLY", "1")).k[192](x, local_size=64)
+
+
+@pytest.mark.parametrize(("side", "offset"), [(75, 0), (64, 0), (7, 0), (70, 3)])
+def test_a_transpose_in_place_can_walk_its_range_in_blocks(side, offset):
+    kernel = lc.Program("""kernel void k(global int *m, int n) {
+        int x = get_global_id(0), y = get_global_id(1), own = m[y * n + x];
+        if (x > y) m[y * n + x] = m[x * n + y] + 1, m[x * n + y] = own + 1;
+    }""").k
+    matrix = np.arange((side + offset) ** 2, dtype=np.int32).reshape(side + offset, -1)
+    expected = matrix.copy()
+    expected[offset:, offset:] = matrix[offset:, offset:].T + 1 - np.eye(side, dtype=np.int32)
+    plans = [offer.plan for offer in kernel.plans()[0].offers if offer.plan.blocks]
+    for plan in plans[0], plans[-1]:
+        kernel.with_plans(plan)[side, side](out := matrix.copy(), side + offset, global_offset=(offset, offset))
+        assert np.array_equal(out, expected)
+    with pytest.raises(lc.BoundsError):
+        kernel.with_plans(plans[0])[side, side](matrix.ravel()[: side * side - 1], side)

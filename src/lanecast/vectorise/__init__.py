@@ -17,7 +17,7 @@ from .grid.spare_bins import with_spare_bins
 from .grid.tallies import keep_tallies
 from .grid.ungroup import needs_groups as needs_groups
 from .grid.ungroup import without_groups
-from .plan.plan import TRIPS, Decision, Tail, Wishes
+from .plan.plan import BLOCK_ROWS, TRIPS, Decision, Tail, Wishes
 from .plan.search import Planner
 
 _USUAL_GROUP = 256
@@ -38,7 +38,8 @@ class Planned(Kernel):
     @property
     def rows(self) -> int:
         """The rows that run together. A slice does best if it has a multiple of them."""
-        return max((decision.chosen.plan.rows for decision in self.decisions), default=1)
+        plans = (decision.chosen.plan for decision in self.decisions)
+        return max((BLOCK_ROWS if plan.blocks else plan.rows for plan in plans), default=1)
 
     @property
     def shortest_run(self) -> int:

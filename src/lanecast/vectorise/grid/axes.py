@@ -11,6 +11,7 @@ from ..plan.search import Choice, Rival
 from ..prepare.runs import Run
 
 _NEAR = 4  # Elements. Accesses that are this close share their cache lines and their loads.
+_FAR_ROWS = 1024  # Bytes. Rows so far apart may all compete for the same few places in a cache.
 
 
 def rivals(code: Construct, ids: dict[int, Op], make: Callable[[int], Run]) -> list[Rival]:
@@ -34,3 +35,14 @@ def _saved_along(code: Construct, index: Op, best: Choice) -> float:
     near = sum(step is not None and abs(step) <= _NEAR * size for step, size in found)
     at_the_ends, is_short = 1 - price.work / price.total, max(candidates.run.lengths) < 2 * plan.lanes
     return max(near / len(found), at_the_ends * is_short) if found else at_the_ends
+
+
+def crosses_columns(code: Construct, x: Op, y: Op) -> bool:
+    """Return whether an access goes down a column as x grows, and along a row as y does, like that of a transpose."""
+    along, down = Steps(x), Steps(y)
+    accesses = (op for op in walk(code.body) if op.name in ("load", "store"))
+    return any(
+        0 < abs(down.of(op.args[1]) or 0) <= _NEAR * memory.accessed_type(op).size
+        and abs(along.of(op.args[1]) or 0) >= _FAR_ROWS
+        for op in accesses
+    )

@@ -9,12 +9,12 @@ from ...passes.checks import emit_checked
 from ...passes.inline import Shape
 from ...passes.simplify import simplify
 from ..emit.loops import as_it_stands, emit_run
-from ..plan.plan import AXES
+from ..plan.plan import AXES, BLOCK_ROWS, BLOCK_WIDTH
 from ..plan.search import Choice, Planner, Rival
 from ..plan.trips import LENGTHS_IN_FIRMWARE
 from ..prepare.runs import Covered, Run
 from ..prepare.trim import Extent
-from .axes import rivals
+from .axes import crosses_columns, rivals
 from .items import run_items
 from .row_tiles import Tiler
 
@@ -66,7 +66,9 @@ class _Rows:
         self.offsets = [item("global_offset", axis, self.limit) for axis in range(3)]
 
     def function(self) -> tuple[Construct, int]:
-        run, block = run_items(self.planner, self._run(0), self._rivals())
+        run, (x, y) = self._run(0), (item("global_id", axis, self.limit) for axis in range(2))
+        run.crosses_columns = self.planner.lists_all and crosses_columns(self.kernel.function, x, y)
+        run, block = run_items(self.planner, run, self._rivals())
         axis, b = 0 if run.joins else AXES.index(run.along), Builder(self.kernel.function.span)
         order = [axis, *(other for other in range(3) if other != axis)]
         with b.function(self.kernel.name) as function:
@@ -177,10 +179,11 @@ class _Rows:
             count = b.min(b.sub(width, b.get(column)), b.get(remaining))
             b.set(self.row.start, start := b.add(left, b.get(column)))
             b.set(self.row.stop, b.add(start, count))
-            if tile:
-                is_whole = b.and_(b.eq(count, width), b.le(b.mul(width, tile[0].rows), b.get(remaining)))
-                has_room = b.and_(is_whole, b.le(b.add(b.get(y), tile[0].rows), b.add(top, height)))
-                count = b.mul(count, self._with_tile(b, block, tile, y, has_room))
+            if rows := tile[0].rows if tile else BLOCK_ROWS * bool(self._block_width):
+                is_whole = b.and_(b.eq(count, width), b.le(b.mul(width, rows), b.get(remaining)))
+                has_room = b.and_(is_whole, b.le(b.add(b.get(y), rows), b.add(top, height)))
+                done = self._with_tile(b, block, tile, y, has_room) if tile else self._in_blocks(b, block, y, has_room)
+                count = b.mul(count, done)
             else:
                 b.append(block)
             b.exit_if(b.eq(b.get(remaining), count), loop)
@@ -190,6 +193,26 @@ class _Rows:
             is_last = b.eq(following, b.add(top, height))
             b.set(y, b.select(is_last, top, following))
             b.set(z, b.add(b.get(z), b.convert(is_last, I64)))
+
+    @property
+    def _block_width(self) -> int:
+        plans = (decision.chosen.plan for decision in self.planner.decisions)
+        return next((max(plan.lanes, BLOCK_WIDTH) for plan in plans if plan.blocks), 0)
+
+    def _in_blocks(self, b: Builder, one_row: Construct, y: Variable, has_room: Op) -> Op:
+        """Run several rows block by block if there is room, and else one. Return the rows, and stay at the last."""
+        start, stop = b.get(self.row.start), b.get(self.row.stop)
+        first, count = b.get(y), b.select(has_room, const(I64, BLOCK_ROWS), 1)
+        with (
+            b.counting(start, stop, self._block_width, (0, self.limit + self._block_width)) as left,
+            b.counting(const(I64, 0), count, 1, (0, BLOCK_ROWS)) as row,
+        ):
+            b.set(y, b.add(first, row))
+            b.set(self.row.start, left)
+            b.set(self.row.stop, b.min(b.add(left, self._block_width), stop))
+            b.append(one_row)
+        b.set(y, b.add(first, b.sub(count, 1)))
+        return count
 
     def _with_tile(self, b: Builder, one_row: Construct, tile: _Tiled, y: Variable, has_room: Op) -> Op:
         """Run a tile if it has room, and then what it leaves of each row. Return the rows, and stay at the last."""

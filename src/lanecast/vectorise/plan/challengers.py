@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .plan import TRIPS, Decision, Plan
+from .plan import BLOCK_WIDTH, TRIPS, Decision, Plan
 
 _MOST = 2
 # How many times too dear a plan may have been priced. Plans of one kind share their errors, and others do not.
@@ -25,7 +25,7 @@ class _Change(NamedTuple):
 
 
 def _kind(plan: Plan) -> object:
-    return plan.inner_loops, plan.joins, (plan.along, plan.cuts) if plan.lanes > 1 else None
+    return plan.inner_loops, plan.joins, plan.blocks, (plan.along, plan.cuts) if plan.lanes > 1 else None
 
 
 def _is_unlike(plan: Plan, chosen: Plan) -> bool:
@@ -47,9 +47,12 @@ def _changes(decisions: Sequence[Decision]) -> Iterator[_Change]:
 def challengers(decisions: Sequence[Decision]) -> list[Challenger]:
     """Return the cheapest change to another kind of plan, and then the cheapest changes that are not like it."""
     changes, chosen = sorted(_changes(decisions), key=lambda x: x.ratio), [x.chosen.plan for x in decisions]
-    unlike = [x for x in changes if _is_unlike(x.plan, chosen[x.place])]
+    unlike = [x for x in changes if _is_unlike(x.plan, chosen[x.place]) and not x.plan.blocks]
+    # No price shows what blocks save, so they go first, unless a tile already shares those cache lines.
+    in_blocks = [x for x in changes if x.plan.blocks and x.plan.lanes <= BLOCK_WIDTH and chosen[x.place].rows == 1]
+    near = [x for x in changes if x.ratio < _ERROR_IN_A_KIND and not x.plan.blocks]
     picked: dict[object, Challenger] = {}
-    for ratio, place, plan in [*unlike[:1], *(x for x in changes if x.ratio < _ERROR_IN_A_KIND)]:
+    for ratio, place, plan in [*in_blocks[:1], *unlike[:1], *near]:
         if plan.in_the_middle != chosen[place].in_the_middle:
             likeness = plan.in_the_middle if _kind(plan) == _kind(chosen[place]) else _kind(plan)
             picked.setdefault((place, likeness), Challenger(ratio, (*chosen[:place], plan)))

@@ -8,6 +8,7 @@ from ...diagnostics import Span
 
 AXES = ("x", "y", "z")
 TRIPS = "trips"  # The lanes are trips of a loop.
+BLOCK_ROWS, BLOCK_WIDTH = 16, 8  # A first cache holds about eight lines that are a power of two apart.
 LONG_RUN = 8  # In a run of so many vectors, the code at its ends matters little.
 
 
@@ -47,6 +48,7 @@ class Plan(NamedTuple):
     skips: bool = False  # Whether it steps over the indices that fail a test such as `i % n == 0`.
     rows: int = 1  # The rows of the range that run together, as a tile.
     cuts: bool = False  # Whether it runs in pieces, in each of which a quotient or a test of the index is fixed.
+    blocks: bool = False  # Whether it goes through `BLOCK_ROWS` rows in turn, a short stretch of each at a time.
     threads: int = 1  # On a GPU, the threads that run each work-item together.
 
     @property
@@ -74,6 +76,7 @@ class Plan(NamedTuple):
         parts += [f"each row of {self.joins} in one lane"] * bool(self.joins)
         parts += [f"in {self.rows} rows at once"] * (self.rows > 1)
         parts += ["in pieces"] * self.cuts
+        parts += [f"in blocks of {BLOCK_ROWS} rows"] * self.blocks
         parts += ["with vectors along its loops"] * self.inner_loops
         parts += ["only those that pass the test"] * self.skips
         parts += [f"{self.neighbours} neighbours in a lane"] * (self.neighbours > 1)

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 from ...diagnostics import Span
@@ -16,7 +17,7 @@ from ..prepare.runs import Run, WorkItem
 from ..prepare.trim import Extent
 from .candidates import WORTH_A_LOOK, Candidates
 from .nests import NestPricer
-from .plan import AXES, TRIPS, Decision, Offer, Plan, Price, Wishes
+from .plan import AXES, BLOCK_WIDTH, TRIPS, Decision, Offer, Plan, Price, Wishes
 from .trips import LENGTHS_IN_FIRMWARE, guess_trips, window_about_data
 
 _ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
@@ -57,6 +58,13 @@ def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] =
     return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=folds, is_uneven=is_uneven)
 
 
+def _in_blocks(choice: Choice) -> Choice:
+    """Prices take the data to be in the cache, so only a contest can show what blocks save."""
+    plan, price = choice.offer
+    starts = fmean(choice.candidates.run.lengths) / max(plan.lanes, BLOCK_WIDTH)
+    return choice._replace(offer=Offer(plan._replace(blocks=True), price._replace(setup=price.setup * (1 + starts))))
+
+
 class Planner:
     def __init__(self, target: Target, wishes: Wishes, shape: Shape) -> None:
         self.target, self.wishes, self.lacks_interior = target, wishes, shape.lacks_interior
@@ -84,6 +92,8 @@ class Planner:
             if saved > WORTH_A_LOOK or (self.lists_all and saved >= 0):
                 found += self._choices(rival.make())
         self._rows_alone = [x for x in found if x.offer.plan.work_items == 1 and not x.offer.plan.cuts]
+        if self.lists_all and run.crosses_columns:
+            found += [_in_blocks(choice) for choice in found if choice.candidates.run is run]
         return self.decide(found)
 
     def beside_tile(self, along: str) -> Choice:

@@ -125,6 +125,7 @@ class Run:
             b.exit_if(b.le(self.stop, self.start), b.label)
             self.body = hoist(b, self.body, loads, work_item(b, self.start))
         self.has_regions = False  # If so, an interior is likely to hold only some of the indices.
+        self.crosses_columns = False  # If so, the next row's accesses share cache lines with this one's.
         self._forms: dict[tuple[Construct, bool], Form] = {}
 
     @cached_property
