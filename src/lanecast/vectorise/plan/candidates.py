@@ -224,7 +224,7 @@ class Candidates:
 
     def _with_settled_borders(self, offers: list[Offer]) -> Iterator[Offer]:
         form = self.border_form
-        if form.interiors[0].affine.borders or not (form.interiors[0].settled_checks or self.run.tile):
+        if form.interiors[0].affine.borders or not form.interiors[0].settled_checks:
             return
         if self.run.tile and not legality.suits_a_tile(self.run, form):
             return
