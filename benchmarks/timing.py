@@ -32,7 +32,7 @@ def best_time(launch: Launch, seconds: float, prepare: Launch = lambda: None) ->
         prepare()
         start = clock()
         launch()
-        times.append(clock() - start)
+        times.append(clock() - start or math.inf)  # A virtual machine's clock may stand still for a moment.
     return min(times) * 1e6
 
 

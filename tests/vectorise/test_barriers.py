@@ -147,3 +147,19 @@ def test_a_sort_in_local_memory_is_not_cut_into_pieces_as_short_as_its_stages():
     kernel[x.size](out := x.copy(), local_size=128)
     assert np.array_equal(out, np.sort(x))
     assert not any(each.chosen.plan.cuts for each in kernel.on("avx2").for_launch(x.size, x, local_size=128).plans())
+
+
+def test_a_sum_whose_constant_stride_is_a_whole_group_is_expected_to_make_many_trips():
+    kernel = lc.Program("""kernel void k(global const uchar *in, int total, global int *out) {
+        local int sums[1024];
+        int me = get_local_id(0), sum = 0;
+        for (int i = 4 * me; i < total; i += 4096) sum += in[i] + in[i + 1] + in[i + 2] + in[i + 3];
+        sums[me] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[me] = sums[1023 - me];
+    }""").k
+    pixels, out = np.random.default_rng(0).integers(0, 256, (30, 1024, 4), np.uint8), np.zeros(1024, np.int32)
+    kernel[1024](pixels, pixels.size, out, local_size=1024)
+    assert np.array_equal(out[::-1], pixels.sum((0, 2)))
+    listed = kernel.on("avx2").for_launch(1024, pixels, pixels.size, out, local_size=1024)
+    assert listed.plans()[0].chosen.plan.lanes > 1

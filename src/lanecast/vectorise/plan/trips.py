@@ -75,11 +75,14 @@ def halves(loop: Construct) -> bool:
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
     """The first work-item is typical, unless it is at a border and its loop is cut short."""
     trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
+    steps = [
+        x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"
+    ]
+    is_long_step = any(abs(step.constant or 0) > _TYPICAL_NUMBER for step in steps)
+    if trips <= 2 and is_long_step and any(op.name == "argument" for op in uses.sources([test])):
+        return _LEAST_BLOCKS
     if trips < 1 and any(op.name in ("argument", "get") for op in uses.sources([test, *loop.args])):
         raise _Unknown  # The arguments are not typical, if the loop does not even start with those.
-    steps = (
-        x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"
-    )
     # A step that is unknown is a size too, and the trips are then one size divided by another.
     return trips if all(step.constant is not None for step in steps) else max(trips, _TYPICAL_NUMBER)
 
