@@ -15,10 +15,10 @@ import timing
 import trials
 
 import lanecast as lc
+from lanecast.vectorise.plan.challengers import LEAST_SHARE
 from lanecast.vectorise.plan.plan import Decision, Plan, Tail
 
 MOST_IN_THE_MEAN, MOST_AT_WORST = 1.1, 1.5
-LEAST_SHARE = 0.15  # A body with less of a kernel's price keeps its plan.
 KINDS = [field for field in Plan._fields if field not in ("lanes", "tail", "narrower")]
 
 

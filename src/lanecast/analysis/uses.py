@@ -64,3 +64,7 @@ def sources(values: Iterable[Op]) -> set[Op]:
             found.add(op)
             pending += op.args
     return found
+
+
+def is_from_memory(value: Op) -> bool:
+    return any(source.name == "load" for source in sources([value]))

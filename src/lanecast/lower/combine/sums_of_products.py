@@ -189,12 +189,14 @@ class Regrouper:
         for term in left:
             if term.value.name == "shuffle" and term.value.args[0].type.lanes == 3 * self.lanes and not term.other:
                 pixels.setdefault(term.value.args[0], []).append(term)
-        for channels in (terms for terms in pixels.values() if len(terms) == 3):
+        for channels in (
+            terms for terms in pixels.values() if len(terms) == 3 and all(abs(x.weight) > 2 for x in terms)
+        ):
             first, second, shared = sorted(channels, key=lambda term: abs(term.weight))
             part = (abs(shared.weight) + abs(second.weight) - abs(first.weight)) // 2 * (1 if shared.weight > 0 else -1)
             pairs = (first, shared._replace(weight=part)), (second, shared._replace(weight=shared.weight - part))
             dots = list(filter(None, (self._dot(pair, pattern, 2) for pair in pairs)))
-            if len(dots) == 2 and abs(first.weight) > 2:
+            if len(dots) == 2:
                 del left[first], left[second], left[shared]
                 yield from dots
 

@@ -158,8 +158,13 @@ def _object(text: str, target: Target) -> bytes:
     return backend.compile_text(text, target, assembly=bool(target.gpu and target.gpu.image == "assembly"))
 
 
+def code_key(definition: Definition, target: Target, recipe: Recipe) -> object:
+    """Return a key that differs between any two compiles that may give different code."""
+    return definition.key, definition.signature.name, target.fingerprint, recipe
+
+
 def compile_kernel(definition: Definition, target: Target, recipe: Recipe) -> Compiled:
-    key = definition.key, definition.signature.name, target.fingerprint, recipe
+    key = code_key(definition, target, recipe)
     if found := cache.read(key):
         return Compiled._make(found)._replace(sites=[Site._make(site) for site in found[1]])
     compiled = _worked_out(definition, lambda kernel: _compile(kernel, target, recipe))

@@ -17,7 +17,7 @@ from ...pipeline import Recipe
 from ...targets import Target
 from ...vectorise.plan.challengers import worth_timing
 from ...vectorise.plan.plan import Wishes
-from ..core.compiled import Compiled, compile_kernel, plans_to_time
+from ..core.compiled import Compiled, code_key, compile_kernel, plans_to_time
 from ..core.definition import Definition
 from .threads import get_threads
 
@@ -36,13 +36,9 @@ _LEAST_GAIN, _HOPELESS = 1.03, 4
 _winners: dict[object, Recipe] = {}
 
 
-def _key(definition: Definition, target: Target, recipe: Recipe) -> object:
-    return definition.key, definition.signature.name, target.fingerprint, recipe
-
-
 def winner_of(definition: Definition, target: Target, recipe: Recipe) -> Recipe | None:
     """Return what has won the contest of some code in this process, if it has had one."""
-    return _winners.get(_key(definition, target, recipe))
+    return _winners.get(code_key(definition, target, recipe))
 
 
 def _is_allowed() -> bool:
@@ -64,7 +60,7 @@ class Contest:
         is_free = runner.times_plans and not favourite.wishes.overrules
         self.is_open = is_free and compiled.cycles >= _LEAST_CYCLES and _is_allowed()
         self._expected_seconds = compiled.cycles * items / CYCLES_PER_SECOND / get_threads()
-        self._key = _key(runner.definition, runner.target, favourite)
+        self._key = code_key(runner.definition, runner.target, favourite)
         self._seen: list[float] = []
         self._times: dict[Recipe, list[float]] = {}
 

@@ -147,7 +147,7 @@ class Spreads:
         is_power = k is not None and k > 0 and not k & k - 1
         if op.name in ("shr", "and") and not is_power:
             return None
-        if k is None and any(source.name == "load" for source in uses.sources([other])):
+        if k is None and uses.is_from_memory(other):
             return None  # No launch tells a divisor that is in memory, so it may well be small.
         spread = _unwrapped(value, spread)
         low, high = min(spread.offsets), max(spread.offsets)

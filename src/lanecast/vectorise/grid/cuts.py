@@ -59,10 +59,6 @@ def _as_cut(op: Op, slopes: list[int | None]) -> _Cut | None:
     return _Cut(moving, fixed, 1) if mask.name == "add" and mask.args[1].constant == mask.type.wrap(-1) else None
 
 
-def _is_stored(value: Op) -> bool:
-    return any(source.name == "load" for source in uses.sources([value]))
-
-
 def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
     """A period of zero never ends."""
     if op.name in _DIVISIONS:
@@ -118,7 +114,7 @@ class Cutter:
             periods = [known] if known else TYPICAL_DIVISORS if op.name in _DIVISIONS else powers
             self.lengths = sorted({min(period, max(self.lengths)) for period in periods})
             # No launch tells a divisor that is in memory. Of several, such as a tensor's strides, the last is small.
-            if len({each.fixed for each in self.cuts.values() if _is_stored(each.fixed)}) > 1:
+            if len({each.fixed for each in self.cuts.values() if uses.is_from_memory(each.fixed)}) > 1:
                 self.lengths = [_LAST_STRIDE]
 
     def _divide(self, ops: list[Op]) -> None:

@@ -8,7 +8,7 @@ from .plan import BLOCK_WIDTH, TRIPS, Decision, Plan
 _MOST = 2
 # How many times too dear a plan may have been priced. Plans of one kind share their errors, and others do not.
 _ERROR_IN_A_KIND, _ERROR_BETWEEN_KINDS = 1.6, 5
-_LEAST_SHARE = 0.15  # A body with less of the kernel's price keeps its plan.
+LEAST_SHARE = 0.15  # A body with less of the kernel's price keeps its plan.
 
 
 class Challenger(NamedTuple):
@@ -38,7 +38,7 @@ def _changes(decisions: Sequence[Decision]) -> Iterator[_Change]:
     for place, decision in enumerate(decisions):
         chosen, usual = decision.chosen
         # A loop has no weight, as the price of the body around it includes its own.
-        if chosen.along == TRIPS or costs[place] >= _LEAST_SHARE * sum(costs):
+        if chosen.along == TRIPS or costs[place] >= LEAST_SHARE * sum(costs):
             for plan, price in decision.offers:
                 if price.size <= max(price.cycles, usual.size):
                     yield _Change(price.total / plan.work_items / (usual.total / chosen.work_items), place, plan)

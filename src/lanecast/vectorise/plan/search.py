@@ -92,7 +92,7 @@ class Planner:
             if saved > WORTH_A_LOOK or (self.lists_all and saved >= 0):
                 found += self._choices(rival.make())
         self._rows_alone = [x for x in found if x.offer.plan.work_items == 1 and not x.offer.plan.cuts]
-        if self.lists_all and run.crosses_columns:
+        if run.crosses_columns:
             found += [_in_blocks(choice) for choice in found if choice.candidates.run is run]
         return self.decide(found)
 
