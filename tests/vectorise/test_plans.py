@@ -261,7 +261,7 @@ def two_loops():
 def flat_id():
     a, x = numbers((H, W), np.int16), np.arange(W)
     expected = np.int32(a[:, np.maximum(x - 1, 0)] * (np.arange(H) % 7)[:, None] + x).copy()
-    kinds = [lambda p: p.cuts and p.lanes > 1, lambda p: p.cuts and p.lanes == 1]
+    kinds = [lambda p: p.cuts and p.lanes > 1, lambda p: p.cuts and p.lanes == 1, lambda p: p.cuts and p.rows > 1]
     return Case((H * W,), [a, 0 * expected, W, 7], 1, expected, kinds)
 
 
@@ -418,6 +418,23 @@ def test_pieces_are_right_for_any_divisor_and_where_the_dividend_wraps(monkeypat
         i = (np.arange(90) + start).astype(np.int32).astype(int)
         rest = np.fmod(i, by or 1)
         assert np.array_equal(out, np.stack([(i - rest) // by if by else rest, rest], 1)), (start, by)
+
+
+@pytest.mark.parametrize("type", ["int", "long"])
+def test_a_tile_of_a_flat_range_is_right_for_any_width(type, monkeypatch):
+    monkeypatch.setattr(runner, "_ITEMS_WORTH_A_VARIANT", 1 << 30)
+    source = f"""kernel void k(global int *out, {type} width, int first, int last) {{
+        {type} i = get_global_id(0), y = i / width, x = i % width;
+        if (i >= first && i < last) out[i] += 1000 * y + max(x - 1, ({type})0);
+    }}"""
+    kernel, i = lc.Program(source).k, np.arange(400)
+    offers = kernel.for_launch(400, np.ones(400, np.int32), 1, 0, 1).plans()[0].offers
+    kernel = kernel.with_plans(next(x.plan for x in offers if x.plan.rows > 1 and x.plan.lanes == 8))
+    for width, (first, last) in itertools.product([0, 1, -9, 8, 21, 100, 2**31 - 1], [(0, 400), (30, 389)]):
+        kernel[400](out := np.ones(400, np.int32), width, first, last)
+        x = np.fmod(i, width or 1)
+        added = 1000 * ((i - x) // width if width else 0) + np.maximum(x - 1, 0)
+        assert np.array_equal(out, 1 + added * (first <= i) * (i < last)), (width, first)
 
 
 @pytest.mark.parametrize("mask", [0, 3, 95, 120])

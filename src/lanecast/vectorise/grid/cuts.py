@@ -23,7 +23,7 @@ from ..plan.search import Choice
 from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run
 from ..prepare.trim import Extent
-from .periods import LONGEST_PERIOD
+from .periods import LONGEST_PERIOD, divisor_of
 from .regions import dividing_tests
 
 _TYPICAL_POWERS = (4, 128, 1024)
@@ -68,6 +68,13 @@ def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
     return b.convert(b.and_(bits, b.neg(bits)), op.type.as_int(signed=False))
 
 
+def _width(op: Op, fixed: Op) -> Op | int:
+    """Return what a cut divides by, or takes the remainder of, or else zero. A constant is returned as a number."""
+    if fixed.constant is None:
+        return fixed if op.name in _DIVISIONS else 0
+    return divisor_of(op) if 0 < divisor_of(op) <= I64.max else 0
+
+
 class Cutter:
     """Finds the cuts of a run's body, and makes the run of one piece."""
 
@@ -77,7 +84,8 @@ class Cutter:
         self.cuts: dict[Op, _Cut] = {}
         self.tests: list[Op] = []  # Comparisons, each of which ends a piece where its outcome changes.
         self.lengths = list(run.lengths)
-        self.position = Variable("position", I64, (self.index.range[0], self.index.range[1] + 1))
+        reach = self.index.range[0], self.index.range[1] + 1
+        self.position, self.end = Variable("position", I64, reach), Variable("end", I64, reach)
         ops = list(walk(run.body.body))
         if not any(op.name == "collective" for op in ops):
             self._read(ops)
@@ -139,7 +147,7 @@ class Cutter:
         return any(way != Way.WIDE for way in candidates.profile(candidates.form(plan).body, plan.lanes).ways.values())
 
     def piece(self) -> Run:
-        """Return the run of one piece. It starts at `position`, and moves that on to its end."""
+        """Return the run of one piece. It starts at `position`, and moves that on, at most to `end`."""
         run, b = self.run, Builder(self.run.body.span)
         start = b.get(self.position)
         copies = {self.index: start}
@@ -148,7 +156,7 @@ class Cutter:
             return b.recompute(op, lambda value: value not in self.own, copies)
 
         replaced = [op for op, slope in self.slopes.items() if op in self.cuts or self._cancels(op, slope)]
-        length = reduce(b.min, self._limits(b, replaced, at_start), b.convert(b.sub(run.stop, start), U64))
+        length = reduce(b.min, self._limits(b, replaced, at_start), b.convert(b.sub(b.get(self.end), start), U64))
         b.set(self.position, b.add(start, b.convert(length, I64)))
         # The piece counts its indices as a row does, if the kernel works out such a column.
         column = next((op for op, cut in self.cuts.items() if op.name == "rem" and self._is_index(cut.moving)), None)
@@ -193,11 +201,28 @@ class Cutter:
         """Return the block of the whole run, given that of one piece."""
         b = self.run.b
         b.exit_if(b.le(self.run.stop, self.run.start), b.label)
-        b.set(self.position, self.run.start)
+        self.run_pieces(piece, self.run.start, self.run.stop)
+        return b.finish([])
+
+    def run_pieces(self, piece: Construct, start: Op, stop: Op) -> None:
+        """There must be at least one index."""
+        b = self.run.b
+        b.set(self.position, start)
+        b.set(self.end, stop)
         with b.loop(bounded=True) as loop:
             b.append(piece)
-            b.exit_if(b.le(self.run.stop, b.get(self.position)), loop)
-        return b.finish([])
+            b.exit_if(b.le(stop, b.get(self.position)), loop)
+
+    def as_rows(self) -> tuple[Op, set[Op]] | None:
+        """Return the width by which the body divides its index into rows, and the quotients and remainders."""
+        by_width: dict[Op | int, set[Op]] = {}
+        for op, cut in self.cuts.items():
+            if self._is_index(cut.moving) and (width := _width(op, cut.fixed)):
+                by_width.setdefault(width, set()).add(op)
+        if self.tests or not by_width:
+            return None
+        width = max(by_width, key=lambda each: len(by_width[each]))
+        return const(I64, width) if isinstance(width, int) else width, by_width[width]
 
 
 def _room(b: Builder, op: Op, moving: Op, period: Op) -> Op:

@@ -14,6 +14,7 @@ from ..prepare.runs import Run, RunBuilder
 from ..prepare.strided_loops import Strided, strided_loops
 from ..prepare.trim import Extent
 from .cuts import Cutter
+from .flat_tiles import FlatTiler
 from .periods import Joiner
 
 _LONGEST = 1 << 46
@@ -29,7 +30,7 @@ def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple
         sharer.ops, sharer.span = b.ops, b.span
         sharer.inline(run.body, [run.start])
         return run, b.finish([])
-    reshaper = _Reshaper(run)
+    reshaper = _Reshaper(planner, run)
     choice = planner.choose(run, reshaper.rivals(rivals))
     return reshaper.whole(choice.candidates.run, emit_run(planner, choice))
 
@@ -37,7 +38,8 @@ def run_items(planner: Planner, run: Run, rivals: Sequence[Rival] = ()) -> tuple
 class _Reshaper:
     """Offers each plain run that is priced in pieces and in periods too."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, planner: Planner, run: Run) -> None:
+        self.planner = planner
         self.offers: list[Rival] = []
         self.wholes: dict[Run, tuple[Run, Callable[[Construct], Construct]]] = {}
         self._consider(run)
@@ -54,10 +56,23 @@ class _Reshaper:
         cutter, joiner = Cutter(run), Joiner(run)
         run.has_regions = bool(cutter.tests)
         if cutter.cuts or cutter.tests:
-            self.offers.append(Rival(partial(self._part, run, cutter.piece, cutter.all_pieces), cutter.saves))
+            self.offers.append(Rival(partial(self._pieces, cutter), cutter.saves))
         if joiner.period:
             self.offers.append(Rival(partial(self._part, run, joiner.periods, joiner.with_ends), joiner.saves))
         return run
+
+    def _pieces(self, cutter: Cutter) -> Run:
+        run = cutter.run
+        piece = self._part(run, cutter.piece, cutter.all_pieces)
+        if run.is_row and self.planner.allows_tiles and (rows := cutter.as_rows()):
+            tiler = FlatTiler(cutter, *rows)
+
+            def with_pieces(tile: Construct) -> Construct:
+                rest = self.planner.beside_tile(lambda choice: choice.candidates.run is piece)
+                return tiler.all_rows(tile, emit_run(self.planner, rest))
+
+            self.offers.append(Rival(partial(self._part, run, tiler.tile, with_pieces), tiler.saves))
+        return piece
 
     def _part(self, whole: Run, make: Callable[[], Run], finish: Callable[[Construct], Construct]) -> Run:
         self.wholes[part := make()] = whole, finish

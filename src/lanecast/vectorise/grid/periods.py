@@ -17,7 +17,7 @@ LONGEST_PERIOD = 11
 _MOST_OPERATIONS = 600
 
 
-def _divisor(op: Op) -> int:
+def divisor_of(op: Op) -> int:
     """Return the constant that an operation divides by, or takes the remainder of, or else zero."""
     if op.name not in ("div", "rem", "shr", "and") or op.type.bits < 8 or not op.type.is_int:
         return 0
@@ -35,7 +35,7 @@ class Joiner:
         self.shifts: dict[Op, int] = {}
         ops = list(walk(run.body.body))
         for op in ops:
-            if 1 < (divisor := _divisor(op)) <= LONGEST_PERIOD and self.period in (0, divisor):
+            if 1 < (divisor := divisor_of(op)) <= LONGEST_PERIOD and self.period in (0, divisor):
                 form = linear(op.args[0])
                 if form.terms == {self.index: 1} and form.range[0] >= 0 and op.type.holds(form.range):
                     self.period, self.shifts[op] = divisor, form.constant

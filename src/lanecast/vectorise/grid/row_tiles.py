@@ -4,15 +4,14 @@ The rows share their loads and their loops, and a column of them can be read or 
 fast code. The ordinary run of one row does the borders, the rows that are left over, and whatever would fault.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 from ...analysis import memory, uses
 from ...analysis.affine import Steps
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
-from ...ir import BOOL, COMPARISONS, PURE, Builder, Construct, Op, Region, const, walk
+from ...ir import BOOL, COMPARISONS, I64, PURE, Builder, Construct, Op, Region, Variable, const, walk
 from ...lazy import cached_property
 from ...passes.simplify import simplify
 from ..emit.ways import Way
@@ -20,19 +19,34 @@ from ..plan.gains import gain_from_columns
 from ..plan.search import Choice
 from ..prepare.inner_loops import is_plain
 from ..prepare.jam import Jammer
+from ..prepare.runs import Covered, Run
+from ..prepare.trim import Extent
 from ..transposes import BLOCK_BYTES
 
 _ROWS_THAT_SHARE = 4
 _MOST_OPERATIONS = 1400
 _WEIGHT_OF_A_LOAD, _WEIGHT_OF_A_LOOP = 3, 16
+Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
 
 
-class Tile(NamedTuple):
-    """The body does `rows` rows. It is right only where they all pass the same tests of the row's number."""
+def with_tile(b: Builder, tile: Tiled, has_room: Op, start: Op, stop: Op, rest: Callable[[Op, Op, Op], None]) -> Op:
+    """Run a tile if it has room, and return the rows that are done: its own, or else one.
 
-    body: Construct
-    rows: int
-    is_right: Callable[[Builder], Op]
+    `rest` runs what the tile leaves. It gets the number of a row, counted from the first, and the ends of a stretch.
+    """
+    (rows, low, high), block = tile
+    count = b.select(has_room, const(I64, rows), 1)
+    b.set(low, stop)
+    b.set(high, stop)
+    with b.when(has_room):
+        b.append(block)
+    is_done = b.and_(b.le(b.get(low), start), b.le(stop, b.get(high)))
+    with b.counting(const(I64, 0), b.select(is_done, 0, b.mul(count, 2)), 1, (0, 2 * rows)) as side:
+        is_left = b.eq(b.and_(side, 1), 0)
+        since, until = b.select(is_left, start, b.get(high)), b.select(is_left, b.get(low), stop)
+        with b.when(b.lt(since, until)):
+            rest(b.shr(side, 1), since, until)
+    return count
 
 
 class _RowJammer(Jammer):
@@ -119,8 +133,16 @@ class Tiler:
             jammer.jam(self.body.body)
         return simplify(jammed, restructure=False)
 
-    def tile(self) -> Tile:
-        return Tile(self._jammed(self.rows), self.rows, self._all_agree)
+    def run(self, setup: Builder, start: Op, stop: Op, along: str, lengths: Sequence[int], divisions: int = 0) -> Run:
+        """Return the run of the tile. It is empty unless all its rows pass the same tests of the row's number."""
+        reach = 0, self.body.params[0].range[1] + 1
+        extent = Extent(start, setup.select(self._all_agree(setup), stop, start))
+        extent.stop.range = reach
+        covered = Covered(self.rows, *(Variable(name, I64, reach) for name in ("low", "high")))
+        body = self._jammed(self.rows)
+        return Run(
+            body, extent, lambda _b, _at: (), along, lengths, setup.ops, is_row=True, tile=covered, divisions=divisions
+        )
 
     def _all_agree(self, b: Builder) -> Op:
         own, tests = set(self.ops), self._tests_of_the_row

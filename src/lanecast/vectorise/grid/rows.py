@@ -12,14 +12,13 @@ from ..emit.loops import as_it_stands, emit_run
 from ..plan.plan import AXES, BLOCK_ROWS, BLOCK_WIDTH
 from ..plan.search import Choice, Planner, Rival
 from ..plan.trips import LENGTHS_IN_FIRMWARE
-from ..prepare.runs import Covered, Run
+from ..prepare.runs import Run
 from ..prepare.trim import Extent
 from .axes import crosses_columns, rivals
 from .items import run_items
-from .row_tiles import Tiler
+from .row_tiles import Tiled, Tiler, with_tile
 
 _LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
-_Tiled = tuple[Covered, Construct]  # A tile, and the block that runs it.
 
 
 def id_limit(function: Construct) -> int:
@@ -82,9 +81,8 @@ class _Rows:
             elif run.joins:
                 self._joined(b, block, run.joins, begin, end)
             elif run.tile:
-                self._walk(
-                    b, emit_run(self.planner, self.planner.beside_tile(run.along)), order, begin, end, (run.tile, block)
-                )
+                rest = self.planner.beside_tile(lambda x: x.offer.plan.along == run.along and not x.offer.plan.cuts)
+                self._walk(b, emit_run(self.planner, rest), order, begin, end, (run.tile, block))
             else:
                 self._walk(b, block, order, begin, end)
         return function, axis
@@ -96,7 +94,7 @@ class _Rows:
         found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
         if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
-        if ids.get(1) in used and self.planner.allows_two_bodies and not self.planner.target.is_microcontroller:
+        if ids.get(1) in used and self.planner.allows_tiles:
             found.append(Rival(lambda: self._tile(*self.tiling), self._saved_by_tile))
         return found
 
@@ -141,13 +139,7 @@ class _Rows:
         return Run(body, extent, work_item, AXES[axis], self._lengths(axis), setup.ops, is_row=True, joins=joins)
 
     def _tile(self, tiler: Tiler, setup: Builder, axis: int) -> Run:
-        tile, start = tiler.tile(), setup.get(self.row.start)
-        extent = Extent(start, setup.select(tile.is_right(setup), setup.get(self.row.stop), start))
-        extent.stop.range = 0, self.limit
-        covered = Covered(tile.rows, *(Variable(name, I64, (0, self.limit)) for name in ("low", "high")))
-        return Run(
-            tile.body, extent, lambda _b, _at: (), AXES[axis], self._lengths(axis), setup.ops, is_row=True, tile=covered
-        )
+        return tiler.run(setup, setup.get(self.row.start), setup.get(self.row.stop), AXES[axis], self._lengths(axis))
 
     def _lengths(self, axis: int) -> Sequence[int]:
         least, most, *_ = self.shape
@@ -164,7 +156,7 @@ class _Rows:
             self._walk(b, block, [1, 2, 0], b.div(begin, width), b.div(end, width))
 
     def _walk(
-        self, b: Builder, block: Construct, order: list[int], begin: Op, end: Op, tile: _Tiled | None = None
+        self, b: Builder, block: Construct, order: list[int], begin: Op, end: Op, tile: Tiled | None = None
     ) -> None:
         """Run a block for each row of a slice. The axes are in `order` from the fastest."""
         (width, height, _), (left, top, front) = ([each[axis] for axis in order] for each in (self.sizes, self.offsets))
@@ -182,8 +174,7 @@ class _Rows:
             if rows := tile[0].rows if tile else BLOCK_ROWS * bool(self._block_width):
                 is_whole = b.and_(b.eq(count, width), b.le(b.mul(width, rows), b.get(remaining)))
                 has_room = b.and_(is_whole, b.le(b.add(b.get(y), rows), b.add(top, height)))
-                done = self._with_tile(b, block, tile, y, has_room) if tile else self._in_blocks(b, block, y, has_room)
-                count = b.mul(count, done)
+                count = b.mul(count, self._several_rows(b, block, tile, y, has_room))
             else:
                 b.append(block)
             b.exit_if(b.eq(b.get(remaining), count), loop)
@@ -199,38 +190,25 @@ class _Rows:
         plans = (decision.chosen.plan for decision in self.planner.decisions)
         return next((max(plan.lanes, BLOCK_WIDTH) for plan in plans if plan.blocks), 0)
 
-    def _in_blocks(self, b: Builder, one_row: Construct, y: Variable, has_room: Op) -> Op:
-        """Run several rows block by block if there is room, and else one. Return the rows, and stay at the last."""
-        start, stop = b.get(self.row.start), b.get(self.row.stop)
-        first, count = b.get(y), b.select(has_room, const(I64, BLOCK_ROWS), 1)
-        with (
-            b.counting(start, stop, self._block_width, (0, self.limit + self._block_width)) as left,
-            b.counting(const(I64, 0), count, 1, (0, BLOCK_ROWS)) as row,
-        ):
-            b.set(y, b.add(first, row))
-            b.set(self.row.start, left)
-            b.set(self.row.stop, b.min(b.add(left, self._block_width), stop))
-            b.append(one_row)
-        b.set(y, b.add(first, b.sub(count, 1)))
-        return count
+    def _several_rows(self, b: Builder, one_row: Construct, tile: Tiled | None, y: Variable, has_room: Op) -> Op:
+        """Run a tile or some blocks if there is room, and else one row. Return the rows, and stay at the last."""
+        first, start, stop = b.get(y), b.get(self.row.start), b.get(self.row.stop)
 
-    def _with_tile(self, b: Builder, one_row: Construct, tile: _Tiled, y: Variable, has_room: Op) -> Op:
-        """Run a tile if it has room, and then what it leaves of each row. Return the rows, and stay at the last."""
-        (rows, low, high), block = tile
-        start, stop = b.get(self.row.start), b.get(self.row.stop)
-        first, count = b.get(y), b.select(has_room, const(I64, rows), 1)
-        b.set(low, stop)
-        b.set(high, stop)
-        with b.when(has_room):
-            b.append(block)
-        is_done = b.and_(b.le(b.get(low), start), b.le(stop, b.get(high)))
-        with b.counting(const(I64, 0), b.select(is_done, 0, b.mul(count, 2)), 1, (0, 2 * rows)) as piece:
-            is_first = b.eq(b.and_(piece, 1), 0)
-            b.set(y, b.add(first, b.shr(piece, 1)))
-            b.set(self.row.start, since := b.select(is_first, start, b.get(high)))
-            b.set(self.row.stop, until := b.select(is_first, b.get(low), stop))
-            with b.when(b.lt(since, until)):
-                b.append(one_row)
+        def stretch(row: Op, since: Op, until: Op) -> None:
+            b.set(y, b.add(first, row))
+            b.set(self.row.start, since)
+            b.set(self.row.stop, until)
+            b.append(one_row)
+
+        if tile:
+            count = with_tile(b, tile, has_room, start, stop, stretch)
+        else:
+            count, width = b.select(has_room, const(I64, BLOCK_ROWS), 1), self._block_width
+            with (
+                b.counting(start, stop, width, (0, self.limit + width)) as left,
+                b.counting(const(I64, 0), count, 1, (0, BLOCK_ROWS)) as row,
+            ):
+                stretch(row, left, b.min(b.add(left, width), stop))
         b.set(y, b.add(first, b.sub(count, 1)))
         return count
 

@@ -71,6 +71,7 @@ class Planner:
         self.reports_misses = shape.counts_misses and not shape.lacks_interior
         # Tiles and nests have a second plan beside them, for what they leave.
         self.allows_two_bodies = not shape.is_small or bool(wishes.plans) or wishes.seed is not None
+        self.allows_tiles = self.allows_two_bodies and not target.is_microcontroller
         self.lists_all = wishes.lists_all or bool(wishes.plans) or wishes.seed is not None
         self.decisions: list[Decision] = []
         self.remarks: list[tuple[Span, str]] = []
@@ -91,14 +92,14 @@ class Planner:
             saved = rival.saves(min(found, key=lambda choice: choice.total))
             if saved > WORTH_A_LOOK or (self.lists_all and saved >= 0):
                 found += self._choices(rival.make())
-        self._rows_alone = [x for x in found if x.offer.plan.work_items == 1 and not x.offer.plan.cuts]
+        self._rows_alone = [x for x in found if x.offer.plan.work_items == 1]
         if run.crosses_columns:
             found += [_in_blocks(choice) for choice in found if choice.candidates.run is run]
         return self.decide(found)
 
-    def beside_tile(self, along: str) -> Choice:
+    def beside_tile(self, suits: Callable[[Choice], bool]) -> Choice:
         """Choose the plan for what the tile that was just chosen leaves. Only one of the two settles the borders."""
-        found = [choice for choice in self._rows_alone if choice.offer.plan.along == along]
+        found = list(filter(suits, self._rows_alone))
         if self.decisions[-1].chosen.plan.settles_borders:
             found = [choice for choice in found if not choice.offer.plan.settles_borders]
         with self.repeating(0):
