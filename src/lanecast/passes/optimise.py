@@ -19,6 +19,7 @@ from .resolve_buffers import freeze_buffers, resolve_buffers
 from .simplify import simplify
 from .split_buffers import split_buffers
 from .switched_indices import select_indices
+from .thread_jumps import thread_jumps
 
 _ROUNDS = 4
 
@@ -28,7 +29,7 @@ def clean_up(kernel: Kernel) -> Kernel:
     function = simplify(promote_or_spill(kernel.function), CLAMPS, unroll=False)
     if nest_conditions(function):
         function = simplify(function, CLAMPS, unroll=False)
-    for rewrite in (match_counters, count_windows, select_indices):
+    for rewrite in (thread_jumps, match_counters, count_windows, select_indices):
         if rewritten := rewrite(function):
             function = simplify(rewritten, CLAMPS, unroll=False)
     for _ in range(_ROUNDS):

@@ -64,12 +64,44 @@ class Simplifier(Numbering):
     def copy_construct(self, op: Construct) -> None:
         if op.name == "loop":
             self._loop(op)
+        elif op.name == "block" and (way := self._only_way_out(op)):
+            self._follow(op, op.body, way)
         elif op.name == "block":
             self._block(op, op.body)
         elif (condition := self.value(op.args[0])).constant is not None:
             self._block(op, op.regions[1 - condition.constant])
         else:
             self._if(op, condition)
+
+    def _only_way_out(self, op: Construct) -> list[Construct]:
+        """Return the nested guards that lead to a block's only exit, if all else leaves a loop, as `a && b` does."""
+        exits, way, region = self.jumps.get(op, []), list[Construct](), op.body
+        while self.restructure and len(exits) == 1 and region[-1] is not exits[0]:
+            holder = next(x for x in region if isinstance(x, Construct) and exits[0] in walk([x]))
+            if holder.attr == COLD or not loops.is_guard(holder) or region[-1].attr.name != "loop":
+                return []
+            way.append(holder)
+            region = holder.body
+        return way
+
+    def _follow(self, op: Construct, region: Region, way: list[Construct]) -> None:
+        """Turn those guards round, so that the way out is straight code and the block needs no label."""
+        for guard in way:
+            position = region.index(guard)
+            self.copy_region(region[:position])
+            if not self.reachable:
+                return
+            self.span, leaves = guard.span, self.not_(self.value(guard.args[0]))
+            if leaves.constant is None:
+                with self.when(leaves):
+                    self.copy_region(region[position + 1 :])
+                self.assume(leaves, False)
+            elif leaves.constant:
+                return self.copy_region(region[position + 1 :])
+            region = guard.body
+        self.copy_region(region[:-1])
+        if self.reachable:
+            self.bind(op.results, self.values(region[-1].args))
 
     def _block(self, op: Construct, region: Region, trips: int = 0) -> None:
         """Copy a region under a label, or `trips` times if it is a loop's body."""

@@ -13,7 +13,7 @@ OPERATIONS_BETWEEN_POLLS = 1 << 24
 _SHORT_WORK_ITEM = 1 << 15  # Operations.
 _SHORT_LOOP = 256  # Trips.
 _LONG_BODY = 1024  # Operations, beside which the fuel costs nothing.
-_LONG_RUN = 1 << 14  # Trips of a loop that the compiler made.
+_LARGEST_GUESS = 1 << 16  # Operations. If more were charged for a loop that may end at once, polls would be frequent.
 _ENDLESS = 1 << 32
 
 
@@ -114,13 +114,15 @@ class _Meter(Builder):
     def _meter(self, loop: Construct, body: int) -> int:
         """What this leaves in `ops` goes before the loop."""
         trips = _most_trips(loop)
-        if _is_long_loop(loop) or (body >= _LONG_BODY and trips * body > OPERATIONS_BETWEEN_POLLS):
+        if _is_long_loop(loop) or (body >= _LONG_BODY and trips * body > _LARGEST_GUESS):
             self._burn(const(I64, body))
             place = _after_the_test(loop)
             loop.body[place:place], self.ops = self.ops, []
-        elif trips <= _LONG_RUN:
+        elif trips * body <= _LARGEST_GUESS:
             return trips * body
-        elif run := _run_of(loop):
+        elif not (run := _run_of(loop)):
+            return min(trips, _SHORT_LOOP) * body
+        else:
             # The vector loops are too tight for a counter of their own, so they pay in advance.
             _, start, bound, step = run
             length = self.clamp(self.sub(self.convert(bound, I64), self.convert(start, I64)), 0, _ENDLESS)
