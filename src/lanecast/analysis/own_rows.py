@@ -17,8 +17,9 @@ def walks_own_row(loop: Construct) -> bool:
     found = counters(loop)
     if len(found) != 1 or any(not param.type.is_int or param.type.is_vector for param in loop.params):
         return False
-    (position, step, bound, _, _), start = found[0], loop.args[found[0].position]
-    if bound.constant is not None and start.constant is not None and bound.constant - start.constant < LONG_ROW * step:
+    (position, step, bound, inclusive, _), start = found[0], loop.args[found[0].position]
+    first, last = start.constant, bound.constant
+    if first is not None and last is not None and last + inclusive - first < LONG_ROW * step:
         return False
     accesses = [op for op in walk(loop.body) if op.name in ("load", "store")]
     if any(op.args[0].name == "buffer" and op.args[0].attr.space == "private" for op in accesses):
