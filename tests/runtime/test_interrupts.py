@@ -1,5 +1,6 @@
 """Ctrl-C stops a launch, whatever its time goes on. A limit on CPU time ends one that does not stop."""
 
+import re
 import subprocess
 import sys
 
@@ -62,3 +63,13 @@ def test_a_loops_vectors_outlive_the_questions_about_ctrl_c():
 def test_the_question_keeps_whole_vectors(target, register):
     question = lc.Program(POWERS, target=target).k.asm().partition(".poll:")[2]
     assert register in question and "vzeroupper" not in question
+
+
+def test_loops_that_may_end_at_once_are_not_charged_for_their_longest_run():
+    kernel = lc.Program("""kernel void k(global const uchar *counts, global float *x) {
+        int me = get_global_id(0);
+        for (int i = 1; i < counts[me]; i++)
+            for (int j = i; j > 0 && x[j] > x[j - 1]; j--) x[j] *= 0.5f;
+    }""").k
+    charges = re.findall(r"sub %\d+, i64\((\d+)\).*\n.* lt %\d+, i64\(0\)", kernel.ir("vectorise"))
+    assert charges and max(map(int, charges)) < 1 << 16

@@ -163,3 +163,23 @@ def test_a_sum_whose_constant_stride_is_a_whole_group_is_expected_to_make_many_t
     assert np.array_equal(out[::-1], pixels.sum((0, 2)))
     listed = kernel.on("avx2").for_launch(1024, pixels, pixels.size, out, local_size=1024)
     assert listed.plans()[0].chosen.plan.lanes > 1
+
+
+def test_the_stages_of_a_scan_in_local_memory_become_shuffles():
+    kernel = lc.Program("""kernel void k(global int *x) {
+        local int sums[128];
+        uint me = get_local_id(0), first = 128 * get_group_id(0);
+        sums[me] = x[first + me], sums[64 + me] = x[first + 64 + me];
+        for (uint span = 1; span < 128; span *= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            uint middle = 2 * (me & ~(span - 1)) + span;
+            sums[middle + (me & (span - 1))] += sums[middle - 1];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x[first + me] = sums[me], x[first + 64 + me] = sums[64 + me];
+    }""").k
+    x = np.random.default_rng(0).integers(-999, 999, (40, 128), np.int32)
+    kernel[x.size // 2](out := x.copy(), local_size=64)
+    assert np.array_equal(out, x.cumsum(1))
+    listed = kernel.on("avx512").for_launch(x.size // 2, x, local_size=64)
+    assert "gather" not in listed.ir("vectorise") and all(each.chosen.plan.lanes > 1 for each in listed.plans())

@@ -9,7 +9,6 @@ import pytest
 from support.common import with_lanes
 
 import lanecast as lc
-from lanecast.vectorise.plan import search
 
 DTYPES = {
     "short": np.int16,
@@ -393,13 +392,65 @@ def test_an_index_that_strides_in_memory_take_apart_is_not_cut_into_pieces():
     assert not kernel.on("avx2").for_launch(6000, tensor, out, strides).plans()[0].chosen.plan.cuts
 
 
-@pytest.mark.parametrize(("end", "lengths"), [("points[i] + 6", [13]), ("points[i + 1]", [6, 16, 49])])
-def test_a_window_about_a_stored_point_is_priced_for_its_true_length(end, lengths, monkeypatch):
-    seen, make = [], search.run_of_trips
-    monkeypatch.setattr(search, "run_of_trips", lambda *given: seen.append(make(*given)) or seen[-1])
-    lc.Program(f"""kernel void k(global const uchar *in, global const int *points, global int *out) {{
-        int i = get_global_id(0), sum = 0;
-        for (int x = points[i] - 6; x <= {end}; x++) sum += in[x];
-        out[i] = sum;
-    }}""").k.plans()
-    assert list(seen[0].lengths) == lengths
+@pytest.mark.parametrize("centre", ["points[i]", "(int)floor(points[i] + 0.5f)"])
+def test_a_window_that_data_places_is_unrolled_and_still_wraps(centre):
+    kernel = lc.Program(f"""kernel void k(global const int *points, global int *out) {{
+        int i = get_global_id(0), digits = 0;
+        for (int x = {centre} - 1; x <= {centre} + 1; x++) digits = 10 * digits + (x & 7);
+        out[i] = digits;
+    }}""").k
+    points = np.int32([2, 5, 2**31 - 1, -(2**31)] * 20)
+    kernel[80](points, out := np.ones(80, np.int32))
+    assert out.tolist() == [123, 456, 0, 0] * 20
+    assert kernel.on("avx2").plans()[0].chosen.price.cycles < 4  # A loop of unknown length is priced at 16 trips.
+
+
+def test_a_sum_under_a_test_of_its_terms_has_lanes_along_its_loop():
+    kernel = lc.Program("""kernel void k(global const uchar *a, global int *out, int n, int least) {
+        int sum = 0;
+        for (int i = 0; i < n; i++) { int v = a[get_global_id(0) * n + i]; if (v > least) sum += v; }
+        out[get_global_id(0)] = sum;
+    }""").k
+    a = np.random.default_rng(0).integers(0, 256, (5, 777), np.uint8)
+    kernel[5](a, out := np.zeros(5, np.int32), 777, 99)
+    assert out.tolist() == (a * (a > 99)).sum(1).tolist() and kernel.plans()[0].chosen.plan.inner_loops
+
+
+def test_a_counter_keeps_its_trips_when_a_test_that_loads_follows_its_own():
+    kernel = lc.Program("""kernel void k(global const uchar *a, global int *out) {
+        int n = 0;
+        while (n < 5 && a[5 * get_global_id(0) + n]) n++;
+        out[get_global_id(0)] = n;
+    }""").k
+    a = np.uint8(np.random.default_rng(0).random((99, 5)) < 0.8)
+    kernel[99](a, out := np.zeros(99, np.int32))
+    assert out.tolist() == a.cumprod(1).sum(1).tolist() and "loop" not in kernel.ir()
+
+
+def test_a_helper_that_returns_a_flag_jumps_straight_to_where_it_leads():
+    kernel = lc.Program("""bool find(global const uchar *row, int n, int *place) {
+        for (*place = 0; *place < n; ++*place) if (row[*place] > 240) return true;
+        return false;
+    }
+    kernel void k(global const uchar *a, global int *out, int n) {
+        int place;
+        if (!find(a + n * get_global_id(0), n, &place)) return;
+        out[get_global_id(0)] = place;
+    }""").k
+    a = np.random.default_rng(0).integers(0, 256, (99, 20), np.uint8)
+    kernel[99](a, out := np.full(99, -1, np.int32), 20)
+    assert out.tolist() == np.where((a > 240).any(1), (a > 240).argmax(1), -1).tolist()
+    assert "bool(0)" not in kernel.ir("clean up")
+
+
+@pytest.mark.parametrize("span", [0, 1, 6, 64, 256])
+def test_an_index_that_is_rounded_down_by_a_mask_needs_no_gather(span):
+    kernel = lc.Program("""kernel void k(global const int *a, global int *out, int span) {
+        int i = get_global_id(0);
+        out[i] = a[i] - a[i & ~(span - 1)];
+    }""").k
+    a, i = np.random.default_rng(0).integers(-999, 999, 999, np.int32), np.arange(999)
+    for offer in kernel.plans()[0].offers[:3]:
+        kernel.with_plans(offer.plan)[999](a, out := np.ones(999, np.int32), span)
+        assert np.array_equal(out, a - a[i & ~(span - 1)])
+    assert "gather" not in kernel.on("avx2").ir("vectorise")

@@ -43,3 +43,12 @@ def creeps(form: Linear, varying: Container[Op]) -> bool:
             return False
         pending += [arg for arg in op.args if arg in varying and arg not in pending]
     return True
+
+
+def keeps_low_bits(mask: Op) -> bool | None:
+    """Guess whether a mask is like `n - 1`, or like `~(n - 1)` and `-n`. Of any other, nothing tells."""
+    while mask.resizes:
+        mask = mask.args[0]
+    if mask.name in ("add", "xor") and mask.args[1].constant == mask.type.wrap(-1):
+        return mask.name == "add" or keeps_low_bits(mask.args[0]) is False
+    return False if mask.name == "sub" and mask.args[0].constant == 0 else None

@@ -3,11 +3,13 @@
 Where data places the window, its ends might wrap. The loop then keeps a cold copy for that case.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from ..analysis import loops, uses
 from ..analysis.linear import linear
-from ..ir import I64, Construct, Op, Rewriter, const, walk
+from ..ir import COLD, I64, Construct, Op, Rewriter, const, walk
 from .loop_exits import CounterAdder
 
 _WIDEST = 1 << 31
@@ -25,12 +27,19 @@ def count_windows(function: Construct) -> Construct | None:
     """Return the function with those loops changed, if it has any."""
     found = {
         op: window
-        for op in walk(function.body)
-        if isinstance(op, Construct) and op.name == "loop"
+        for op in _usual_loops(function)
         for counter in loops.counters(op)
         if (window := _window(op, counter))
     }
     return _Counter(found).run(function) if found else None
+
+
+def _usual_loops(construct: Construct) -> Iterator[Construct]:
+    """Yield the loops that are not in cold code."""
+    for op in chain.from_iterable(construct.regions[construct.attr == COLD :]):
+        if isinstance(op, Construct):
+            yield from [op] * (op.name == "loop")
+            yield from _usual_loops(op)
 
 
 def _window(loop: Construct, counter: loops.Counter) -> _Window | None:

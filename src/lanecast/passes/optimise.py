@@ -51,4 +51,7 @@ def optimise(kernel: Kernel, disjoint: bool, may_meet: tuple[int, ...] = ()) -> 
     freeze_buffers(kernel, disjoint, may_meet)
     kernel = replace(kernel, function=pair_half_bytes(kernel.function))
     movable = cleared_before_use(kernel.function)
-    return replace(kernel, function=clear_early(lift(converge_barriers(kernel.function)), movable))
+    function = lift(converge_barriers(kernel.function))
+    if counted := count_windows(function):  # Two loads of a window's centre are only now known to be the same.
+        function = simplify(counted, unroll=False)
+    return replace(kernel, function=clear_early(function, movable))

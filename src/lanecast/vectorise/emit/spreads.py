@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...analysis import uses
 from ...analysis.divergence import Divergence
+from ...analysis.likely import keeps_low_bits
 from ...analysis.linear import linear, residue, ring_parts
 from ...ir import BOOL, I64, Builder, Construct, Op, const
 
@@ -143,7 +144,9 @@ class Spreads:
             k = op.type.as_int(signed=True).wrap(k)
             k, part = (k + 1, part) if k >= 0 else (-k, "multiple")
         elif op.name == "and":
-            return _masked(value, other, spread)
+            # A mask that a loop changes is often shorter than a vector, as in the stages of a sort or a scan.
+            is_by_stage = any(each.name == "param" for each in uses.sources([other]))
+            return None if is_by_stage else _masked(value, other, spread)
         is_power = k is not None and k > 0 and not k & k - 1
         if op.name in ("shr", "and") and not is_power:
             return None
@@ -197,15 +200,17 @@ def _within(value: Op, spread: Spread, least: int, most: int) -> Spread:
 
 
 def _masked(value: Op, mask: Op, spread: Spread) -> Spread:
-    """A mask that is unknown is likely to wrap an index round a long ring, and so to keep the bits that differ."""
-    low, high = min(spread.offsets), max(spread.offsets)
+    """A mask that is unknown is likely to give the place in a long ring or block, or else the start of that block."""
+    low, high, moves = min(spread.offsets), max(spread.offsets), keeps_low_bits(mask) is not False
 
-    def keeps_them(b: Builder, at: Scalar) -> Op:
-        low_ones = b.and_(at(mask), b.not_(b.add(at(mask), 1)))
+    def in_one_block(b: Builder, at: Scalar) -> Op:
+        place = at(mask) if moves else b.not_(at(mask))
+        low_ones = b.and_(place, b.not_(b.add(place, 1)))
         differing = b.binary("xor", b.add(at(value), low), b.add(at(value), high))
         return b.eq(b.and_(differing, b.not_(low_ones)), 0)
 
-    return _with(spread, keeps_them)._replace(misses=max(spread.misses, (high - low) / _LONG_PERIOD))
+    offsets, misses = spread.offsets if moves else (0,) * len(spread.offsets), (high - low) / _LONG_PERIOD
+    return _with(spread, in_one_block)._replace(offsets=offsets, misses=max(spread.misses, misses))
 
 
 def _unclamped(name: str, value: Op, limit: Op, spread: Spread) -> Spread | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ...analysis import uses
 from ...analysis.affine import BASE
+from ...analysis.likely import keeps_low_bits
 from ...analysis.linear import Linear, linear, ring_parts
 from ...ir import I64, PURE, U64, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
@@ -18,7 +19,6 @@ from ...lazy import cached_property
 from ...passes.simplify import simplify
 from ..emit.spreads import TYPICAL_DIVISORS
 from ..emit.ways import Way
-from ..plan.charges import before_widening
 from ..plan.search import Choice
 from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run
@@ -54,17 +54,16 @@ def _as_cut(op: Op, slopes: list[int | None]) -> _Cut | None:
         return _Cut(moving, fixed, op.name not in ("div", "shr"))
     if fixed.constant is not None:
         return _Cut(moving, fixed, fixed.constant & 1)
-    # A mask that is one less than something is likely to keep the low bits. What others keep, nothing tells.
-    mask = before_widening(fixed)
-    return _Cut(moving, fixed, 1) if mask.name == "add" and mask.args[1].constant == mask.type.wrap(-1) else None
+    moves = keeps_low_bits(fixed)
+    return None if moves is None else _Cut(moving, fixed, moves)
 
 
 def _period(b: Builder, op: Op, cut: _Cut, fixed: Op) -> Op:
     """A period of zero never ends."""
     if op.name in _DIVISIONS:
         return fixed
-    keeps_low_bits = op.name == "and" and cut.slope
-    bits = b.shl(const(op.type, 1), fixed) if op.name == "shr" else b.not_(fixed) if keeps_low_bits else fixed
+    is_remainder = op.name == "and" and cut.slope
+    bits = b.shl(const(op.type, 1), fixed) if op.name == "shr" else b.not_(fixed) if is_remainder else fixed
     return b.convert(b.and_(bits, b.neg(bits)), op.type.as_int(signed=False))
 
 

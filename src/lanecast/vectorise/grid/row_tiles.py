@@ -137,7 +137,8 @@ class Tiler:
         """Return the run of the tile. It is empty unless all its rows pass the same tests of the row's number."""
         reach = 0, self.body.params[0].range[1] + 1
         extent = Extent(start, setup.select(self._all_agree(setup), stop, start))
-        extent.stop.range = reach
+        if extent.stop.constant is None:
+            extent.stop.range = reach
         covered = Covered(self.rows, *(Variable(name, I64, reach) for name in ("low", "high")))
         body = self._jammed(self.rows)
         return Run(

@@ -1,9 +1,12 @@
 """Unrolls the loop of a tree of sums, such as `for (s = 32; s; s /= 2) { if (id < s) t[id] += t[id + s]; barrier(); }`.
 
-Each step then has a known number of work-items, and is a few operations on whole registers.
+Each step then has a known number of work-items, and is a few operations on whole registers. The stages of a transform
+or a scan, with indices such as `id & (span - 1)`, are unrolled too. Their gathers and scatters then become shuffles.
 """
 
-from ...analysis import loops
+from itertools import chain, permutations
+
+from ...analysis import loops, uses
 from ...analysis.divergence import differing_ids
 from ...analysis.linear import linear
 from ...ir import ACCESSES, Construct, Op, walk
@@ -15,7 +18,9 @@ from ..plan.plan import Offer, Plan, Price, Wishes
 from ..plan.search import Choice, Planner
 from ..prepare.runs import Run
 
-_MOST_STEPS, _LONGEST_STEP = 14, 64  # The second counts operations.
+_MOST_STEPS = 14
+_LONGEST_STEP, _LONGEST_STAGE = 64, 150  # Operations.
+_TAKES_APART = frozenset({"and", "xor", "shr", "div", "rem"})
 _MOST_LANES = 16
 
 
@@ -28,14 +33,33 @@ def unroll_trees(function: Construct) -> Construct:
 
 def _steps(loop: Construct, ids: set[Op]) -> int | None:
     ops = list(walk(loop.body))
-    if len(ops) > _LONGEST_STEP or len(loop.params) != 1 or not any(op.name == "barrier" for op in loop.body):
+    if not any(op.name == "barrier" for op in loop.body) or any(op.name == "loop" for op in ops):
         return None
+    is_worth_it = _is_tree(loop, ops, ids) or _has_stages(loop, ops, ids)
+    return loops.trip_count(loop, lambda op: op, _MOST_STEPS) if is_worth_it else None
+
+
+def _is_tree(loop: Construct, ops: list[Op], ids: set[Op]) -> bool:
+    if len(ops) > _LONGEST_STEP or len(loop.params) != 1 or not _is_plain(ops):
+        return False
     tests = (op.args[0] for op in loop.body if op.name == "if" and op.args[0].name == "lt")
-    halves = any(
+    return any(
         not ids.isdisjoint(linear(test.args[0]).terms) and loop.params[0] in linear(test.args[1]).terms
         for test in tests
     )
-    return loops.trip_count(loop, lambda op: op, _MOST_STEPS) if halves and _is_plain(ops) else None
+
+
+def _has_stages(loop: Construct, ops: list[Op], ids: set[Op]) -> bool:
+    """Return whether an index into local memory takes an id apart, at a bit that each trip moves."""
+    if len(ops) > _LONGEST_STAGE:
+        return False
+    offsets = (op.args[1] for op in ops if op.name in ACCESSES and op.args[0].attr.space == "local")
+    operands = (permutations(op.args) for op in uses.sources(offsets) if op.name in _TAKES_APART)
+    return any(
+        not ids.isdisjoint(uses.sources([index])) and ids.isdisjoint(inputs) and not inputs.isdisjoint(loop.params)
+        for index, mask in chain.from_iterable(operands)
+        if (inputs := uses.sources([mask]))
+    )
 
 
 def _is_plain(ops: list[Op]) -> bool:

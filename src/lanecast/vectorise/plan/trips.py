@@ -5,7 +5,6 @@ from functools import partial
 from ...analysis import loops, uses
 from ...ir import PURE, Construct, Op, evaluate
 from ...ir.nodes import LEFTOVER
-from ..prepare.counted_loops import as_counted
 from .plan import AXES
 
 TRIPS_FROM_DATA = 16
@@ -30,28 +29,11 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
         try:
             guesses.append(_trips_until(guard.args[0], loop, edge.args))  # type: ignore[union-attr]
         except _Unknown:
-            guesses.append(window_about_data(loop))
+            guesses.append(None)
     if known := [trips for trips in guesses if trips is not None]:
         return (min(known), False) if len(known) == len(guesses) else (min(*known, 4 * TRIPS_FROM_DATA) / 2, True)
     reaches = ((loop.params[each.position].range, abs(each.step)) for each in loops.counters(loop))
     return min([TRIPS_FROM_DATA, *(max((high - low) / step / 2, 1) for (low, high), step in reaches)]), True
-
-
-def window_about_data(loop: Construct) -> int | None:
-    """Return the trips of a loop such as `for (x = p.x - 6; x <= p.x + 6; x++)`, unless something wraps."""
-    if not (counted := as_counted(loop)):
-        return None
-    loads = sorted((op for op in uses.sources([counted.trips]) if op.name == "load"), key=lambda op: op.serial)
-    if not loads or not all(op.type.is_int and not op.type.is_vector for op in loads):
-        return None
-    try:
-        first, second = (
-            _typical(counted.trips, {op: op.type.clamp(value + gap * place) for place, op in enumerate(loads)}, 0)
-            for value, gap in ((40, 1), (70, 5000))
-        )
-    except _Unknown:
-        return None
-    return first if first == second and 0 < first <= _MOST_FOLLOWED else None
 
 
 def halves(loop: Construct) -> bool:

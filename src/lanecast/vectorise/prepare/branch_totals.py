@@ -57,7 +57,7 @@ def _in_branches(param: Op) -> _Total | None:
     inside = {op for each in walk(loop.body) if isinstance(each, Construct) for op in (*each.params, *each.results)}
     joins = carriers.intersection(sent)
     is_closed = joins <= {param, *inside} and all(carriers.issuperset(sent[each]) for each in joins)
-    has_branch = any(each.name == "result" and each.attr.name != "loop" for each in joins)
+    has_branch = any(x.name == "select" or (x.name == "result" and x.attr.name != "loop") for x in carriers)
     return _Total(folds.pop(), carriers) if is_closed and has_branch and len(folds) == 1 else None
 
 
