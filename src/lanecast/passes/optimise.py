@@ -29,7 +29,11 @@ def clean_up(kernel: Kernel) -> Kernel:
     function = simplify(promote_or_spill(kernel.function), CLAMPS, unroll=False)
     if nest_conditions(function):
         function = simplify(function, CLAMPS, unroll=False)
-    for rewrite in (thread_jumps, match_counters, count_windows, select_indices):
+    for _ in range(_ROUNDS):  # The test of one flag may set the next.
+        if not (threaded := thread_jumps(function)):
+            break
+        function = simplify(threaded, CLAMPS, unroll=False)
+    for rewrite in (match_counters, count_windows, select_indices):
         if rewritten := rewrite(function):
             function = simplify(rewritten, CLAMPS, unroll=False)
     for _ in range(_ROUNDS):

@@ -58,8 +58,12 @@ class Plan(NamedTuple):
 
     @property
     def in_the_middle(self) -> "Plan":
-        """The plan without what it does at the start and the end of a run."""
-        return self._replace(tail=Tail.SCALAR, narrower=0, interior=False, settles_borders=False, border_lanes=0)
+        """The plan without what it does at the start and the end of a run.
+
+        Scalar code with an interior also settles the checks of each inner loop, which pays only if that is long.
+        """
+        ends = self._replace(tail=Tail.SCALAR, narrower=0, settles_borders=False, border_lanes=0)
+        return ends._replace(interior=self.interior and self.lanes == 1)
 
     def plain(self) -> tuple[Any, ...]:
         return self.along, self.lanes, str(self.tail), *self[3:]

@@ -30,7 +30,10 @@ class _Ends(NamedTuple):
 
 
 class Cursors:
-    """Wherever `hold` is true, the loop ends within `MOST_UNPOLLED_TRIPS`, and each of the `decided` has that truth."""
+    """Wherever `hold` is true, the loop ends within `MOST_UNPOLLED_TRIPS`, and each of the `decided` has that truth.
+
+    A clamp is true if it changes its value.
+    """
 
     def __init__(self, loop: Construct) -> None:
         self.decided: dict[Op, bool] = {}
@@ -137,8 +140,7 @@ class Cursors:
     def _derive(self, op: Op, depth: int) -> _Ends | None:
         if op not in self._changing:
             return self._fixed(op)
-        if op.name in ("min", "max") and abs(limit := op.args[1].constant or 0) > _FARTHEST:
-            # The compiler writes such a clamp, to keep a scaled index from wrapping.
+        if limit := _far_limit(op):
             ends = self._ends_of(op.args[0], depth - 1)
             room = ends and (ends.high.times(-1).shifted(limit) if op.name == "min" else ends.low.shifted(-limit))
             return ends._replace(needs=(*ends.needs, room)) if ends and room and abs(limit) <= I64.max // 2 else None
@@ -173,6 +175,8 @@ class Cursors:
         if op.name in ("load", "store") and op.attr and (offset := self._ends_of(op.args[1])) and offset.moves:
             size = self._fixed(op.args[0].attr.size).low.shifted(-memory.accessed_type(op).size)
             self._assume(op, True, *offset.needs, offset.low, size.plus(offset.high, -1))
+        elif _far_limit(op) and (ends := self._ends_of(op)) and ends.moves:
+            self._assume(op, False, *ends.needs)
         elif op.name == "require" and (test := op.args[0]).name in ("lt", "le"):
             left, right = map(self._ends_of, test.args)
             if left and right and left.moves != right.moves:
@@ -190,6 +194,12 @@ class Cursors:
 
     def _need(self, *needs: Linear) -> None:
         self._needs += [need for need in needs if need.range[0] < 0 or any(t.range[1] > I64.max for t in need.terms)]
+
+
+def _far_limit(op: Op) -> int:
+    """Return the limit of a clamp that the compiler wrote, to keep a scaled index from wrapping, or else zero."""
+    limit = (op.name in ("min", "max") and op.args[1].constant) or 0
+    return limit if abs(limit) > _FARTHEST else 0
 
 
 def _fitting(op: Op, ends: _Ends) -> _Ends:
@@ -229,6 +239,6 @@ class WithinReach(Rewriter):
     def rewrite(self, op: Op, args: tuple[Op, ...]) -> Op:
         if op not in self.decided:
             return super().rewrite(op, args)
-        return (
-            self.emit(op.name, op.type, args, False) if op.name in ("load", "store") else const(BOOL, self.decided[op])
-        )
+        if op.name in ("load", "store"):
+            return self.emit(op.name, op.type, args, False)
+        return args[0] if _far_limit(op) else const(BOOL, self.decided[op])
