@@ -5,7 +5,7 @@ Such flags come from helpers that return `true` or `-1`, from `found = true; bre
 
 from typing import NamedTuple
 
-from ..analysis import uses
+from ..analysis import loops, uses
 from ..ir import COLD, PURE, Construct, Op, Region, Rewriter, jumps_by_label, walk
 
 _MOST_STEPS = 3  # The operations that turn a flag into a condition. They are copied to each place that sets it.
@@ -35,6 +35,8 @@ def _test_of_flag(maker: Construct, exits: list[Op], following: Region) -> _Test
     length, branch = next(((n, op) for n, op in enumerate(following) if op.name not in PURE), (0, None))
     if not isinstance(branch, Construct) or branch.name != "if":
         return None
+    if len(maker.results) == 1 and not loops.is_guard(branch):
+        return None  # Both may yet become selects. If not, the back end joins them.
     steps = following[:length]
     inputs = {op for op in uses.sources(branch.args) if op not in steps and op.name != "const"}
     places = [place for place, result in enumerate(maker.results) if inputs == {result}]
