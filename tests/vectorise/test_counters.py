@@ -454,3 +454,19 @@ def test_an_index_that_is_rounded_down_by_a_mask_needs_no_gather(span):
         kernel.with_plans(offer.plan)[999](a, out := np.ones(999, np.int32), span)
         assert np.array_equal(out, a - a[i & ~(span - 1)])
     assert "gather" not in kernel.on("avx2").ir("vectorise")
+
+
+@pytest.mark.parametrize("width", [52, 300])
+@pytest.mark.parametrize("ends", ["max(-3, -x); k <= min(3, w - 1 - x)", "-min(x, 3); k < min(w - x, 4)"])
+def test_a_window_that_is_cut_to_the_row_has_an_interior(ends, width):
+    kernel = lc.Program(f"""kernel void k(global const short *a, global int *out, int w) {{
+        int x = get_global_id(0), at = get_global_id(1) * w + x, sum = 0;
+        for (int k = {ends}; k++) sum += a[at + k] * (k + 5);
+        out[at] = sum;
+    }}""").k
+    a = np.random.default_rng(0).integers(-999, 999, (99, width), np.int16)
+    kernel[width, 99](a, out := np.ones(a.shape, np.int32), width)
+    padded = np.pad(a.astype(int), ((0, 0), (3, 3)))
+    assert np.array_equal(out, sum(padded[:, k : k + width] * (k + 2) for k in range(7)))
+    listed = kernel.on("avx2").for_launch((width, 99), a, out, width)
+    assert listed.plans()[0].chosen.price.cycles / listed.plans()[0].chosen.plan.rows < 4

@@ -17,6 +17,7 @@ FAR = 1 << 20  # The step of an address whose stride is known only at run time.
 BASE = "base of a piece"  # The name of a variable whose value is added to the index.
 _STEEPEST = 4096
 _DEPTH = 40
+_RADIUS = 16  # The widest that a small window reaches to one side.
 _LONGEST_SHIFT = 3
 _MOST_FACTORS = 3
 _MOST_SUPPOSITIONS = 4
@@ -283,11 +284,19 @@ class Affine:
         room = limit.plus(value, -1).times(1 if name == "min" else -1)
         if not limit.terms and abs(limit.constant) > _STEEPEST**3:
             self.at_least_zero(room)  # Only the compiler writes such a clamp, to keep a scaled index from wrapping.
+        elif self._cuts_a_window(name, value, limit) and self._typical(room) < 0:
+            self._inside_border(room.times(-1))
+            return limit
         elif self.index in self._lower_bound(value).terms:
             self._inside_border(room)
         else:
             raise NotAffine  # A clamp of the row would make the assumptions fail for whole rows.
         return value
+
+    def _cuts_a_window(self, name: str, value: Linear, limit: Linear) -> bool:
+        """Return whether it is like `min(width - 1 - x, 3)` or `max(-x, -3)`, which are mostly at their limits."""
+        slope = value.terms.get(self.index, 0)
+        return not limit.terms and abs(limit.constant) <= _RADIUS and (slope < 0 or (slope > 0 and name == "min"))
 
     def _floor(self, op: Op | None, value: Linear, shift: int) -> Linear:
         """Return a form for `value >> shift`. `op` computes that, unless the value is only a part of its operand."""
