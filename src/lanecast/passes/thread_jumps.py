@@ -19,7 +19,7 @@ class _Test(NamedTuple):
 
 
 def thread_jumps(function: Construct) -> Construct | None:
-    jumps, tests, branches = jumps_by_label(function.body), dict[Op, _Test](), set[Op]()
+    jumps, tests, branches = jumps_by_label(function.body), dict[Construct, _Test](), set[Op]()
     constructs = (op for op in walk([function]) if isinstance(op, Construct))
     for region in (region for op in constructs for region in op.regions):
         for position, op in enumerate(region):
@@ -49,9 +49,10 @@ class _Threader(Rewriter):
     Both arms leave an outer block, with the results of the branch and then those of the maker.
     """
 
-    def __init__(self, tests: dict[Op, _Test]) -> None:
+    def __init__(self, tests: dict[Construct, _Test]) -> None:
         super().__init__()
-        self.tests, self.makers = tests, {test.branch: maker for maker, test in tests.items()}
+        self.tests = tests
+        self.makers: dict[Op, Construct] = {test.branch: maker for maker, test in tests.items()}
         self.arms: dict[Op, list[Construct]] = {}
 
     def copy_construct(self, op: Construct) -> None:
