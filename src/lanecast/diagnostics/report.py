@@ -42,6 +42,11 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
+    @property
+    def whole_line(self) -> tuple[Source, int]:
+        """Equal for all the spans of one line."""
+        return self.source, self.line
+
     def excerpt(self) -> list[str]:
         """Return the source line and a caret under the span."""
         index = self.line - self.source.first_line

@@ -59,7 +59,7 @@ class _Joiner:
         self.data = data
         self.exits: dict[Op, list[Region]] = {}
         self.origins: dict[Op, tuple[Op, list[Span]]] = {}
-        self.numbers: dict[Span, int] = {}
+        self.numbers: dict[object, int] = {}
 
     def visit(self, construct: Construct) -> None:
         for region in construct.regions:
@@ -102,7 +102,7 @@ class _Joiner:
         return b.ops
 
     def _number(self, span: Span) -> int:
-        return self.numbers.setdefault(span._replace(column=0, length=0, macro=None), len(self.numbers))
+        return self.numbers.setdefault(span.whole_line, len(self.numbers))
 
     def keep_lines(self, function: Construct) -> None:
         """A fault must name the line of the store that ran. These checks vanish where the store's own does."""

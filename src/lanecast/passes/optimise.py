@@ -13,6 +13,7 @@ from .lifting import CLAMPS, lift
 from .loop_exits import merge_exits
 from .loop_tests import match_counters
 from .loop_windows import count_windows
+from .meld_arms import meld_arms
 from .nest_conditions import nest_conditions
 from .packed_pointers import follow_pointers
 from .resolve_buffers import freeze_buffers, resolve_buffers
@@ -55,7 +56,8 @@ def optimise(kernel: Kernel, disjoint: bool, may_meet: tuple[int, ...] = ()) -> 
     freeze_buffers(kernel, disjoint, may_meet)
     kernel = replace(kernel, function=pair_half_bytes(kernel.function))
     movable = cleared_before_use(kernel.function)
-    function = lift(converge_barriers(kernel.function))
+    function = converge_barriers(kernel.function)
+    function = lift(meld_arms(function) or function)
     if counted := count_windows(function):  # Two loads of a window's centre are only now known to be the same.
         function = simplify(counted, unroll=False)
     return replace(kernel, function=clear_early(function, movable))
