@@ -103,3 +103,20 @@ def test_channels_are_clamped_and_joined_by_one_instruction(narrow):
     kernel[4003](a, out)
     expected = np.stack([a >> 3, (a * 7).astype(np.int16)], 1).clip(np.iinfo(narrow).min, np.iinfo(narrow).max)
     assert np.array_equal(out, expected) and ("vpackuswb" in assembly or "vpacksswb" in assembly)
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_the_distance_between_colours_leaves_alpha_out_without_parting_the_channels(target):
+    need_target(target)
+    source = """kernel void k(global const uchar4 *a, constant uchar4 *colour, global int *out) {
+        int4 d = convert_int4(a[get_global_id(0)]) - convert_int4(*colour);
+        out[get_global_id(0)] = d.x * d.x + d.y * d.y + d.z * d.z;
+    }"""
+    kernel, a, colour = (
+        lc.Program(source, target=target).k,
+        random_bytes((99, 4), np.uint8, 0),
+        np.uint8([0, 255, 9, 7]),
+    )
+    kernel[99](a, colour, out := np.ones(99, np.int32))
+    assert np.array_equal(out, ((a.astype(int) - colour)[:, :3] ** 2).sum(1))
+    assert "vpmaddwd" in kernel.asm() and "vpackssdw" not in kernel.asm()

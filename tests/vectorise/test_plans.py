@@ -500,3 +500,16 @@ def test_a_struct_is_not_read_past_the_last_field_that_is_used():
     cut_short, out = case.arguments[0].source.reshape(-1)[: 12 * 32 - 1].copy(), np.zeros(32, np.int32)
     kernel.with_plans(chosen_plans(kernel, case, others=0)[0])[32](lc.raw(cut_short), out)
     assert np.array_equal(out, case.expected[:32])
+
+
+@pytest.mark.parametrize("channels", [16, 40])
+def test_lanes_along_a_short_axis_fit_in_it(channels):
+    kernel = lc.Program("""kernel void k(global const uchar *a, global uchar *out, int width, int channels) {
+        int at = (get_global_id(1) * width + get_global_id(0)) * channels + get_global_id(2);
+        out[at] = a[at] * 3 >> 2;
+    }""").k
+    a = numbers((99, 99, channels), np.uint8)
+    kernel[99, 99, channels](a, out := 0 * a, 99, channels)
+    assert np.array_equal(out, a.astype(int) * 3 >> 2)
+    plan = kernel.on("avx512").for_launch((99, 99, channels), a, out, 99, channels).plans()[0].chosen.plan
+    assert plan.along == "z" and (1 < (plan.narrower or plan.lanes) <= channels or plan.tail == "masked")

@@ -152,7 +152,7 @@ def _shapes(scalar: Kernel, shape: Shape) -> tuple[Shape, Shape]:
     if needs_groups(scalar) or any(query.what not in ("global_id", "global_size") for query in queries):
         return shape, shape
     row = (shape if shape.most_width > 1 else Shape()) if axes else Shape.of((1, 1, 1))
-    row = row._replace(is_long=(False, False), is_one_row=True)
+    row = row._replace(heights=(0, 0), is_one_row=True)
     return row if axes <= {0} else shape, row
 
 

@@ -14,7 +14,8 @@ from .collectives import Collectives
 SMALL_RANGE = 1 << 30
 UNASSUMED = 1 << 61  # The limit of a query that tests an assumption, and so must not be told it.
 _WIDTH_CLASSES = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128, 384)
-_LONG_AXIS = 16
+LONG_AXIS = 128
+_HEIGHT_CLASSES = (0, 16, 32, 64, LONG_AXIS)
 # A parameter's index, and the least and greatest that its value, or a buffer's length, may be.
 Promise = tuple[int, int, int]
 
@@ -22,15 +23,16 @@ Promise = tuple[int, int, int]
 class Shape(NamedTuple):
     """What is known about the range of a launch. It only steers choices.
 
-    The widths are zero if the rows are long. `is_long` says whether there are enough work-items along y, and along z,
-    to fill vectors. Only `is_one_row` is a promise: the caller walks the rows, and a slice's ends are ids along x.
-    The offsets along y and z are then the row's ids. If its width is 1 too, each slice has one work-item, whose id does
-    not matter.
+    The widths are zero if the rows are long. `heights` has the lengths along y and z, rounded down to a power of two
+    no greater than `LONG_AXIS`, or to zero if they are too short for vectors.
+
+    Only `is_one_row` is a promise: the caller walks the rows, and a slice's ends are ids along x. The offsets along y
+    and z are then the row's ids. If its width is 1 too, each slice has one work-item, whose id does not matter.
     """
 
     least_width: int = 0
     most_width: int = 0
-    is_long: tuple[bool, bool] = (True, True)
+    heights: tuple[int, int] = (LONG_AXIS, LONG_AXIS)
     is_one_row: bool = False
     is_small: bool = False  # Such a launch takes far less time than a second form of its code would to compile.
     counts_misses: bool = False  # The launcher is to hear of the rows that turn out to have no interior.
@@ -41,7 +43,8 @@ class Shape(NamedTuple):
         """Each shape is compiled for separately, so widths fall into a few classes."""
         width, least = sizes[0], max(edge for edge in _WIDTH_CLASSES if edge <= sizes[0])
         most = next((edge - 1 for edge in _WIDTH_CLASSES if edge > width), 0)
-        return Shape(least * bool(most), most, (sizes[1] >= _LONG_AXIS, sizes[2] >= _LONG_AXIS))
+        height, depth = (max(edge for edge in _HEIGHT_CLASSES if edge <= size) for size in sizes[1:])
+        return Shape(least * bool(most), most, (height, depth))
 
 
 class Assumptions(NamedTuple):

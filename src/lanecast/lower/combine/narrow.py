@@ -60,13 +60,18 @@ def _exists_narrow(op: Op) -> bool:
 
 def _natural_bits(op: Op) -> int:
     """Return the narrowest width in which a value exists already, so that using it needs no conversion."""
-    if op.name in ("const", "splat"):
+    if op.name in ("const", "splat") or _is_of_scalars(op):
         return 0
     if op.name in COMPARISONS:
         return op.args[0].type.bits
     if op.resizes and not op.attr.saturate:
         return min(op.type.bits, _natural_bits(op.args[0]) if op.args[0].type.bits == 1 else op.args[0].type.bits)
     return op.type.bits
+
+
+def _is_of_scalars(op: Op) -> bool:
+    """Return whether a vector only repeats a few scalars, such as the channels of one pixel."""
+    return op.name == "shuffle" and len(op.args) < op.type.lanes and not any(arg.type.is_vector for arg in op.args)
 
 
 def _is_flag(op: Op) -> bool:
@@ -95,11 +100,16 @@ class _Narrower(VectorRewriter):
             return self.rewrite(choice, choice.args)
         elif lane := self._narrower_lane(op, args):
             kept = op.name == "select"
-            operands = (*args[:kept], *(self.convert(arg, lane) for arg in args[kept:]))
+            operands = (*args[:kept], *(self._resized(arg, lane) for arg in args[kept:]))
             if op.name in COMPARISONS:
                 return self.emit(op.name, op.type, operands)
             return self.convert(self.emit(op.name, op.type.with_lane(lane), operands, op.attr), op.type)
         return self.emit(op.name, op.type, args, op.attr)
+
+    def _resized(self, op: Op, lane: Type) -> Op:
+        if _is_of_scalars(op):
+            return self.shuffle([self.convert(arg, lane) for arg in op.args], op.attr)
+        return self.convert(op, lane)
 
     def _narrower_lane(self, op: Op, args: tuple[Op, ...]) -> Type | None:
         """Return a narrower lane type in which an operation gives the same result, if there is one."""

@@ -235,8 +235,14 @@ class Regrouper:
         result, first, second = choice
         packer = Packer(b, [choice if terms[choice[0]] else None for choice in pattern])
         values = packer.pack(tuple([(term or present[0]).value for term in terms]))
-        factors = [b.convert(factor, second) for factor in factors]
-        weights = self._repeated(factors) or Packer(b, pattern).pack(tuple(factors))
+        others = [other for term in terms if (other := (term or present[0]).other) and _place(other)]
+        if len(present) == 3 and len(others) == 4:
+            # A channel that is left out, such as alpha, is cleared after the others are packed.
+            weights = b.convert(packer.pack(tuple(others)), second)
+            weights = b.and_(weights, const(weights.type, [-bool(choice) for choice in packer.pattern]))
+        else:
+            factors = [b.convert(factor, second) for factor in factors]
+            weights = self._repeated(factors) or Packer(b, pattern).pack(tuple(factors))
         dot = b.emit("dot", result.vector(len(pattern) // run), (b.convert(values, first), weights))
         if self.type.bits == 64 and _may_just_overflow(dot):
             return b.mul(b.add(b.convert(b.sub(dot, 1), self.type), 1), scales.pop())

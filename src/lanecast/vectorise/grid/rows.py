@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...diagnostics import limits
 from ...ir import I64, Builder, Construct, Kernel, Op, Rewriter, Variable, const, item, walk
 from ...passes.checks import emit_checked
-from ...passes.inline import Shape
+from ...passes.inline import LONG_AXIS, Shape
 from ...passes.simplify import simplify
 from ..emit.loops import as_it_stands, emit_run
 from ..plan.plan import AXES, BLOCK_ROWS, BLOCK_WIDTH
@@ -18,7 +18,7 @@ from .axes import crosses_columns, rivals
 from .items import run_items
 from .row_tiles import Tiled, Tiler, with_tile
 
-_LONG_ROWS, _OTHER_AXES = (500, 1001, 1920), (100, 255, 1080)  # Typical lengths.
+_LONG_ROWS, _LONG_COLUMNS = (500, 1001, 1920), (150, 255, 1080)  # Typical lengths.
 
 
 def id_limit(function: Construct) -> int:
@@ -90,9 +90,9 @@ class _Rows:
     def _rivals(self) -> list[Rival]:
         code, shape = self.kernel.function, self.shape
         used = {arg for op in walk(code.body) for arg in op.args if arg.name == "item"}
-        ids = {axis: item("global_id", axis, self.limit) for axis in (1, 2) if shape.is_long[axis - 1]}
+        ids = {axis: item("global_id", axis, self.limit) for axis in (1, 2) if shape.heights[axis - 1]}
         found = rivals(code, {axis: value for axis, value in ids.items() if value in used}, self._run)
-        if shape.least_width == shape.most_width > 1 and shape.is_long[0]:
+        if shape.least_width == shape.most_width > 1 and shape.heights[0]:
             found.append(Rival(lambda: self._run(1, joins=shape.most_width), lambda _: 1))
         if ids.get(1) in used and self.planner.allows_tiles:
             found.append(Rival(lambda: self._tile(*self.tiling), self._saved_by_tile))
@@ -144,7 +144,10 @@ class _Rows:
     def _lengths(self, axis: int) -> Sequence[int]:
         least, most, *_ = self.shape
         usual = LENGTHS_IN_FIRMWARE if self.planner.target.is_microcontroller else _LONG_ROWS
-        return _OTHER_AXES if axis else _examples(least, most) if most else usual
+        if axis:
+            height = self.shape.heights[axis - 1]
+            return _examples(height, 2 * height - 1) if 0 < height < LONG_AXIS else _LONG_COLUMNS
+        return _examples(least, most) if most else usual
 
     def _joined(self, b: Builder, block: Construct, width: int, begin: Op, end: Op) -> None:
         """The shape only steers choices, so a slice that is not made of such rows must still be run."""
