@@ -470,3 +470,25 @@ def test_a_window_that_is_cut_to_the_row_has_an_interior(ends, width):
     assert np.array_equal(out, sum(padded[:, k : k + width] * (k + 2) for k in range(7)))
     listed = kernel.on("avx2").for_launch((width, 99), a, out, width)
     assert listed.plans()[0].chosen.price.cycles / listed.plans()[0].chosen.plan.rows < 4
+
+
+@pytest.mark.parametrize(
+    ("tap", "mode"),
+    [
+        ("if (i + k >= n) break; sum += x[i + k] * h[k];", "constant"),
+        ("sum += x[(i + k) % n] * h[k];", "wrap"),
+        ("int j = abs(i + k - taps / 2); sum += x[j >= n ? 2 * n - 2 - j : j] * h[k];", "reflect"),
+    ],
+)
+def test_a_long_filter_that_ends_wraps_or_mirrors_has_lanes_along_its_outputs(tap, mode):
+    kernel = lc.Program(f"""kernel void k(global const short *x, constant short *h, global int *y, int n, int taps) {{
+        int i = get_global_id(0), sum = 0;
+        for (int k = 0; k < taps; k++) {{ {tap} }}
+        y[i] = sum;
+    }}""").k
+    x, h = (np.random.default_rng(n).integers(-999, 999, n, np.int16) for n in (5000, 71))
+    kernel[5000](x, h, y := np.ones(5000, np.int32), 5000, 71)
+    padded = np.pad(x.astype(int), 35 if mode == "reflect" else (0, 70), mode)
+    assert np.array_equal(y, np.correlate(padded, h))
+    listed = kernel.on("avx512").for_launch(5000, x, h, y, 5000, 71)
+    assert listed.plans()[0].chosen.plan.lanes > 16 and "gather" not in listed.ir("vectorise")

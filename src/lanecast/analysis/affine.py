@@ -214,6 +214,10 @@ class Affine:
             return self._fixed(op).reduced(op.type.bits)
         if not depth or op.name not in PURE or not op.args[-1].type.is_int or op.type.is_vector:
             raise NotAffine
+        if op.name == "sub" and (kept := op.args[0]).name == "max" and kept.args[1] is op.args[1]:
+            distance = self.exact(kept.args[0], depth - 1).plus(self.exact(op.args[1], depth - 1), -1)
+            if distance.terms.get(self.index, 0) < 0:
+                return self._unclamped("max", distance, Linear({}))  # What is left of a row, as in `max(n, x) - x`.
         if parts := ring_parts(op):
             form = Linear({})
             for part, factor in parts:
@@ -251,7 +255,8 @@ class Affine:
             return value.plus(multiple, -1) if mask > 0 else multiple
         if op.name == "abs":
             value = self.exact(first, depth - 1)
-            value = value.times(1 if self._typical(value) >= 0 else -1)
+            is_tap = value.terms.get(self.index, 0) > 0 and not self.counters.keys().isdisjoint(value.terms)
+            value = value.times(1 if is_tap or self._typical(value) >= 0 else -1)
             self._inside_border(value)
             return value
         if op.name == "select" and first.name == "lt" and first.args == (op.args[2], const(op.type, 0)):

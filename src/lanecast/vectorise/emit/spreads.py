@@ -16,7 +16,7 @@ Test = Callable[[Builder, Scalar], Op]
 
 _DEPTH, _STRIDE_DEPTH = 48, 10
 _FARTHEST = 1 << 24
-_LONG_PERIOD = 512
+_LONG_PERIOD, _TYPICAL_RING = 512, 8192
 TYPICAL_DIVISORS = (83, 700)  # A large launch would have told a smaller one.
 _MOST_EVEN_LANES = 128  # So many strides, each no longer than a buffer, cannot overflow.
 
@@ -135,6 +135,11 @@ class Spreads:
         is_natural = _with(_unwrapped(value, tested), lambda b, at: b.le(-min(tested.offsets), at(value)))
         return _both(spread.offsets, spread, is_natural)
 
+    def _ring(self, position: Op) -> int:
+        """Guess the length of the ring that a filter's tap is in, as with `x[(i + k) % n]`. It is 0 for anything else."""
+        is_tap = any(term.name == "param" and term not in self.varying for term in linear(position).terms)
+        return _TYPICAL_RING * is_tap
+
     def _divided(self, op: Op, value: Op, other: Op, spread: Spread) -> Spread | None:
         """A quotient, a remainder, or the value rounded down to a multiple."""
         k, part = other.constant, "quotient" if op.name in ("div", "shr") else "remainder"
@@ -146,7 +151,7 @@ class Spreads:
         elif op.name == "and":
             # A mask that a loop changes is often shorter than a vector, as in the stages of a sort or a scan.
             is_by_stage = any(each.name == "param" for each in uses.sources([other]))
-            return None if is_by_stage else _masked(value, other, spread)
+            return None if is_by_stage else _masked(value, other, spread, self._ring(value) or _LONG_PERIOD)
         is_power = k is not None and k > 0 and not k & k - 1
         if op.name in ("shr", "and") and not is_power:
             return None
@@ -170,7 +175,7 @@ class Spreads:
             return b.and_(b.and_(b.le(-low, rest), b.lt(high, divisor)), b.lt(rest, b.sub(divisor, high)))
 
         # Vectors mostly start at multiples of their length, and then never straddle a longer power of two.
-        misses = 0 if is_power else (high - low) / (k or harmonic_mean(TYPICAL_DIVISORS))
+        misses = 0 if is_power else (high - low) / (k or self._ring(value) or harmonic_mean(TYPICAL_DIVISORS))
         spread = _with(spread, within_one_period)._replace(misses=max(spread.misses, misses))
         return spread if part == "remainder" else spread._replace(offsets=(0,) * self.lanes)
 
@@ -199,7 +204,7 @@ def _within(value: Op, spread: Spread, least: int, most: int) -> Spread:
     return _with(spread, lambda b, at: b.and_(b.le(low, at(value)), b.le(at(value), high)))
 
 
-def _masked(value: Op, mask: Op, spread: Spread) -> Spread:
+def _masked(value: Op, mask: Op, spread: Spread, typical_block: int) -> Spread:
     """A mask that is unknown is likely to give the place in a long ring or block, or else the start of that block."""
     low, high, moves = min(spread.offsets), max(spread.offsets), keeps_low_bits(mask) is not False
 
@@ -209,7 +214,7 @@ def _masked(value: Op, mask: Op, spread: Spread) -> Spread:
         differing = b.binary("xor", b.add(at(value), low), b.add(at(value), high))
         return b.eq(b.and_(differing, b.not_(low_ones)), 0)
 
-    offsets, misses = spread.offsets if moves else (0,) * len(spread.offsets), (high - low) / _LONG_PERIOD
+    offsets, misses = spread.offsets if moves else (0,) * len(spread.offsets), (high - low) / typical_block
     return _with(spread, in_one_block)._replace(offsets=offsets, misses=max(spread.misses, misses))
 
 

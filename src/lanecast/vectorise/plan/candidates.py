@@ -265,8 +265,8 @@ class Candidates:
         )
         if plan.usual_case:
             return
-        has_loops = len(profile.stretches) > 1
-        could_win = has_loops and self._may_win(profile.cycles(_SAMPLE_LANES) / _SAMPLE_LANES / _MOST_GAIN_FROM_TRIPS)
+        counts = [_SAMPLE_LANES, *self._lane_counts(profile, 2, 1)[-1:]] if len(profile.stretches) > 1 else []
+        could_win = any(self._may_win(profile.cycles(lanes) / lanes / _MOST_GAIN_FROM_TRIPS) for lanes in counts)
         for trips in TRIPS_AT_ONCE if could_win else ():
             if unrolled := self.with_trips(form, trips):
                 yield from self._with_lanes(plan._replace(trips=trips), form, self.profile(unrolled.body), tails)

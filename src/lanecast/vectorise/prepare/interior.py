@@ -7,7 +7,7 @@ Each of these is an inequality in the index, so they are all solved once, before
 from collections.abc import Sequence
 
 from ...analysis import loops, memory, uses
-from ...analysis.affine import LARGEST, TYPICAL_INDEX, Affine, NotAffine, is_offset
+from ...analysis.affine import LARGEST, TYPICAL_INDEX, Affine, NotAffine, Steps, is_offset
 from ...analysis.likely import likely_form
 from ...analysis.linear import Linear, linear
 from ...ir import BOOL, COLD, I64, PURE, Construct, Op, Region, Rewriter, const, walk
@@ -197,8 +197,8 @@ class Interior:
             affine.assume(never_stops, False, must_be_typical=False)
         for limit in (op for op in uses.sources([bound]) if op.name == "min" and op in self.changing):
             gaps = (likely_form(arg, self.changing).plus(Linear({param: -1})) for arg in limit.args)
-            if any(guards_address(gap, loop.body, self.changing) for gap in gaps):
-                affine.usually_reached.add(limit)  # As in `k < min(taps, i + 1)`.
+            if any(guards_address(gap, loop.body, self.changing) for gap in gaps) or self._is_what_is_left(limit):
+                affine.usually_reached.add(limit)  # As in `k < min(taps, i + 1)` and `k < min(taps, n - i)`.
         first, end = affine.exact(loop.args[counter.position]), affine.exact(bound)
         if not affine.floors.keys().isdisjoint([*first.terms, *end.terms]):
             raise NotAffine
@@ -212,6 +212,10 @@ class Interior:
         if bound in self.changing and bound not in end.terms and not affine.is_supposing:
             self.replaced[bound] = end  # A window that is cut off at the borders is whole in the interior.
             self.replaced.update({never_stops: Linear({})} if never_stops else {})
+
+    def _is_what_is_left(self, least: Op) -> bool:
+        """Return whether one of two counts is fixed, and the other falls by 1 as the index rises."""
+        return [Steps(self.affine.index).of(arg) for arg in least.args if arg in self.changing] == [-1]
 
     def _assume_same_trips(self, trips: Op) -> None:
         """A loop from `id * n` to `(id + 1) * n` makes the same trips for every index, wherever neither end wraps."""
