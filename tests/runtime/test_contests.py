@@ -8,6 +8,7 @@ import pytest
 
 import lanecast as lc
 from lanecast.llvm import backend
+from lanecast.runtime.core import runner
 from lanecast.runtime.cpu import contests
 
 N, LAUNCHES = 5000, 100
@@ -31,6 +32,7 @@ def walk_in_python(table: lc.Array[lc.i32], at: lc.Array[lc.i32], steps: lc.i32)
 def timed(monkeypatch):
     """Call it with the seconds that a launch is to take, given whether it is a challenger's. It returns those flags."""
     monkeypatch.setattr(contests, "_winners", {})
+    runner.proved_long.clear()
     record, seen = contests.Contest.record, []
 
     def install(seconds):
@@ -117,6 +119,22 @@ def test_a_few_long_loops_get_threads_once_they_have_been_timed(timed, seconds, 
         kernel[32](rows, lengths)
     (setup,) = kernel._runner.setups.values()
     assert [code.threads_worth_using > 1 for code, _ in setup.codes.values()] == [is_shared] and set(lengths) == {2999}
+
+
+@pytest.mark.parametrize(("seconds", "is_made_for_it"), [(2e-3, True), (1e-6, False)])
+def test_a_small_launch_that_proves_long_gets_code_for_its_range(timed, seconds, is_made_for_it):
+    kernel = lc.Program("""kernel void k(global const char *a, global int *out, int width, int depth) {
+        int x = get_global_id(0), y = get_global_id(1), sum = 0;
+        for (int k = 0; k < depth; k++) sum += a[k * width + x] * a[k * width + y];
+        out[y * width + x] = sum;
+    }""").k
+    a, out = np.random.default_rng(0).integers(-99, 99, (999, 24), np.int8), np.zeros((24, 24), np.int32)
+    timed(lambda _: seconds)
+    for _ in range(12):
+        kernel[24, 24](a, out, 24, 999)
+        assert np.array_equal(out, a.T.astype(int) @ a)
+    assert ("'width' is 24" in kernel.for_launch((24, 24), a, out, 24, 999).explain()) == is_made_for_it
+    assert any(each.shape.most_width for each in kernel._runner.variants) == is_made_for_it
 
 
 def test_a_hopeless_challenger_gets_only_two_launches(timed):

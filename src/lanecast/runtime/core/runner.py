@@ -28,6 +28,10 @@ Launch = Callable[..., None]
 _ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
 _DEEPEST_NEST = 3  # A work-item counts double for each level of its loops, up to so many.
 
+proved_long: set[object] = (
+    set()
+)  # The launches that looked small, by `Runner.launch_key`, but were timed in this process.
+
 
 class Runner(ABC):
     def __init__(self, definition: Definition, target: Target, recipe: Recipe) -> None:
@@ -89,7 +93,11 @@ class Runner(ABC):
         """
         largest = max([x.nbytes for x in arguments if isinstance(x, np.ndarray)], default=0)
         work = grid.count("items") << min(self._outline.loop_depth, _DEEPEST_NEST)
-        return work >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
+        looks_large = work >= _ITEMS_WORTH_A_VARIANT or largest >= _BYTES_WORTH_A_VARIANT
+        return looks_large or (bool(proved_long) and self.launch_key(grid) in proved_long)
+
+    def launch_key(self, grid: Grid) -> object:
+        return self.definition.key, self.definition.signature.name, self.target.fingerprint, grid
 
     def promises_for(self, grid: Grid, arguments: Sequence[Plain]) -> tuple[Promise, ...]:
         """A local argument of the usual size needs no code to track what is written to it, however small the launch."""

@@ -69,6 +69,11 @@ class Contest:
         """What a launch is sure to take. One timing alone may be mostly page faults, or another process's turn."""
         return min(self._seen) - _WORST_DELAY * (len(self._seen) == 1)
 
+    @property
+    def is_due(self) -> bool:
+        """Whether the code has run for long enough to be worth more compiling."""
+        return self.is_open and len(self._seen) == 2 and not sys.is_finalizing()
+
     def next(self) -> tuple[Recipe, Compiled]:
         """Return the code for the next launch."""
         if self.is_open and not sys.is_finalizing():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...analysis import shared_lines
+from ...diagnostics import CompileError, TargetError
 from ...ir import Fault, Grid
 from ...lazy import cached_property
 from ...llvm import abi, backend
@@ -23,7 +24,7 @@ from ..core.compiled import Compiled, least_share
 from ..core.definition import Definition, Parameter
 from ..core.grid import make_grid
 from ..core.layouts import AnyArray
-from ..core.runner import Launch, Runner
+from ..core.runner import Launch, Runner, proved_long
 from . import known_objects, threads
 from .contests import CYCLES_PER_SECOND, FOR_EVER, Contest
 from .native import launcher
@@ -254,6 +255,8 @@ class _Setup:
         lacking = (recipe.assumptions for recipe, (code, _) in list(self.codes.items()) if code.lacks_interior)
         self.runner.lacking_interior.update(lacking)
         contest = self._contest(*self.runner.specialise(self.grid, arguments))
+        if contest.is_due and not self.runner.is_large(self.grid, arguments):
+            contest = self._as_large(arguments) or contest
         recipe, compiled = contest.next()
         code = self._code(recipe, compiled)
         for record in self.records:
@@ -265,6 +268,15 @@ class _Setup:
             # The price has guessed far too few trips for some loop.
             cycles = seconds * CYCLES_PER_SECOND / self.grid.count("items")
             self._fill(code, code.entry, compiled._replace(cycles=cycles))
+
+    def _as_large(self, arguments: Sequence[Plain]) -> Contest | None:
+        """A few work-items may have long loops. Their code knows nothing of the range, and may run no vector at all."""
+        proved_long.add(key := self.runner.launch_key(self.grid))
+        try:
+            return self._contest(*self.runner.specialise(self.grid, arguments))
+        except (CompileError, TargetError):
+            proved_long.discard(key)
+            return None
 
     def _contest(self, assumptions: Assumptions, compiled: Compiled) -> Contest:
         if assumptions not in self.contests:

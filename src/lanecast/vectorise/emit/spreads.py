@@ -136,7 +136,7 @@ class Spreads:
         return _both(spread.offsets, spread, is_natural)
 
     def _ring(self, position: Op) -> int:
-        """Guess the length of the ring that a filter's tap is in, as with `x[(i + k) % n]`. It is 0 for anything else."""
+        """Guess the length of the ring that a filter's tap is in, as with `x[(i + k) % n]`. Else it is 0."""
         is_tap = any(term.name == "param" and term not in self.varying for term in linear(position).terms)
         return _TYPICAL_RING * is_tap
 
