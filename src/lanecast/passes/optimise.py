@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..ir import Kernel, walk
+from .accumulators import keep_accumulators
 from .align_atomics import align_atomics
 from .cells import promote_or_spill
 from .converge import converge_barriers
@@ -57,7 +58,9 @@ def optimise(kernel: Kernel, disjoint: bool, may_meet: tuple[int, ...] = ()) -> 
     kernel = replace(kernel, function=pair_half_bytes(kernel.function))
     movable = cleared_before_use(kernel.function)
     function = converge_barriers(kernel.function)
-    function = lift(meld_arms(function) or function)
+    for rewrite in (keep_accumulators, meld_arms):
+        function = rewrite(function) or function
+    function = lift(function)
     if counted := count_windows(function):  # Two loads of a window's centre are only now known to be the same.
         function = simplify(counted, unroll=False)
     return replace(kernel, function=clear_early(function, movable))

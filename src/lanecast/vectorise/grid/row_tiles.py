@@ -121,7 +121,9 @@ class Tiler:
         """Return the most rows that fill a block, of the accesses whose elements lie one below the other."""
         steps, accesses = Steps(self.row), (op for op in self.ops if op.name in ("load", "store"))
         sizes = ((memory.accessed_type(op).size, steps.of(op.args[1])) for op in accesses)
-        return max((BLOCK_BYTES // size for size, step in sizes if size == step and size < BLOCK_BYTES), default=0)
+        return max(
+            (BLOCK_BYTES // size for size, step in sizes if step in (size, -size) and size < BLOCK_BYTES), default=0
+        )
 
     def _jammed(self, rows: int) -> Construct:
         jammer = _RowJammer(self._divergence, self.row, rows)

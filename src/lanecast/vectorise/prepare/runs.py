@@ -22,6 +22,7 @@ from .idle_stores import drop_idle_stores
 from .inner_loops import InnerLoop, as_inner_loop
 from .interior import Interior, Specialiser
 from .own_records import with_records_in_variables
+from .picked_elements import with_picked_elements
 from .reroll import roll_up
 from .scalarise import scalarise, split_picked_loads
 from .shared_terms import share_terms
@@ -183,7 +184,7 @@ class Run:
 
     @cached_property
     def vector_form(self) -> Form:
-        form = _in_words(_flattened(_with_own_records(_unrolled(self.looping_form))))
+        form = _in_words(_flattened(_with_own_records(self._picking(_unrolled(self.looping_form)))))
         if self.tile:
             return form._replace(body=use_loads_at_once(share_terms(form.body)))
         return self.with_planes_apart(form)
@@ -196,7 +197,11 @@ class Run:
     @cached_property
     def plain_form(self) -> Form:
         """The vector form that is right at every index."""
-        return _unrolled(Form(simplify(self._split, unroll=False)))
+        return self._picking(_unrolled(Form(simplify(self._split, unroll=False))))
+
+    def _picking(self, form: Form) -> Form:
+        """The trips of a loop share their private arrays, so only work-items have one in each lane."""
+        return form if self.is_loop else form._replace(body=with_picked_elements(form.body))
 
     @cached_property
     def blended_form(self) -> Form | None:
