@@ -40,6 +40,24 @@ def innermost(construct: Construct) -> set[Op]:
     return {construct} if construct.name == "loop" and not found else found
 
 
+def fixed_in(loop: Construct) -> set[Op]:
+    """Return the operations of a loop that give the same value in every trip."""
+    changing, fixed = set(loop.params), set()
+    for op in walk(loop.body):
+        if op.name in PURE and changing.isdisjoint(op.args):
+            fixed.add(op)
+        else:
+            changing.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+    return fixed
+
+
+def defined_in(construct: Construct) -> set[Op]:
+    found = set(construct.params)
+    for op in walk(construct.body if len(construct.regions) == 1 else [*construct.regions[0], *construct.regions[1]]):
+        found.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
+    return found
+
+
 def back_edge(loop: Construct) -> Op | None:
     """Return the loop's `continue`, if it has just one, at the end of its body."""
     return _back_edge_among(walk(loop.body), loop)

@@ -35,16 +35,6 @@ def _find(construct: Construct) -> dict[Construct, list[_Place]]:
     return found
 
 
-def _fixed_in(loop: Construct) -> set[Op]:
-    """Return the values that are the same in every trip, and that the loop uses or computes."""
-    ops = list(walk(loop.body))
-    own = {*ops, *(x for op in (loop, *ops) if isinstance(op, Construct) for x in (*op.params, *op.results))}
-    fixed = {arg for op in ops for arg in op.args if arg not in own}
-    for op in ops:
-        fixed.update([op] * (op.name in PURE and fixed.issuperset(op.args)))
-    return fixed
-
-
 def _is_plain(region: Region) -> bool:
     return all(op.name in PURE or op.name in _PLAIN for op in walk(region))
 
@@ -53,8 +43,8 @@ def _places(loop: Construct, before: Region) -> list[_Place]:
     accesses = [op for op in walk(loop.body) if op.name in ("load", "store")]
     if not any(op.name == "store" for op in accesses) or not _is_plain(loop.body) or loops.leaks(loop):
         return []
-    fixed, by_address = _fixed_in(loop), dict[object, list[Op]]()
-    for op in (op for op in accesses if op.args[1] in fixed):
+    changing, by_address = loops.defined_in(loop) - loops.fixed_in(loop), dict[object, list[Op]]()
+    for op in (op for op in accesses if op.args[1] not in changing):
         by_address.setdefault(_address(op), []).append(op)
     # What was written before a barrier or an atomic may be another work-item's by now.
     recent = takewhile(lambda op: _is_plain([op]), reversed(before)) if by_address else ()
@@ -100,13 +90,14 @@ class _Keeper(Rewriter):
         def at_start(value: Op) -> Op:
             return self.recompute(value, lambda each: each not in own, copies)
 
-        fixed, stores = _fixed_in(op), []
+        changing, stores = loops.defined_in(op) - loops.fixed_in(op), []
         for accesses, checks in self.places[op]:
             first, self.span = accesses[0], accesses[0].span
             buffer, offset, type = first.args[0], at_start(first.args[1]), memory.accessed_type(first)
             is_used = const(BOOL, 1) if checks is None else self.not_(at_start(_first_guard(op).args[0]))
             # The load moves up past the checks of its trip. Those that no trip changes go with it.
-            moved = [(check, tuple(map(at_start, check.args))) for check in checks or () if fixed >= {*check.args}]
+            fixed = [check for check in checks or () if changing.isdisjoint(check.args)]
+            moved = [(check, tuple(map(at_start, check.args))) for check in fixed]
             is_checked = checks is not None and (len(moved) < len(checks) or any(each.attr for each in accesses))
             variable = self.variable("accumulator", const(type, 0))
             self.variables.update(dict.fromkeys(accesses, variable))

@@ -34,12 +34,15 @@ def count_windows(function: Construct) -> Construct | None:
     return _Counter(found).run(function) if found else None
 
 
-def _usual_loops(construct: Construct) -> Iterator[Construct]:
-    """Yield the loops that are not in cold code."""
-    for op in chain.from_iterable(construct.regions[construct.attr == COLD :]):
-        if isinstance(op, Construct):
-            yield from [op] * (op.name == "loop")
-            yield from _usual_loops(op)
+def _usual_loops(function: Construct) -> Iterator[Construct]:
+    """Yield the loops that are not in cold code. Nested generators would overflow a small stack."""
+    pending = [function]
+    while pending:
+        construct = pending.pop()
+        if construct.name == "loop":
+            yield construct
+        usual = chain.from_iterable(construct.regions[construct.attr == COLD :])
+        pending += [op for op in usual if isinstance(op, Construct)]
 
 
 def _window(loop: Construct, counter: loops.Counter) -> _Window | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ...analysis.divergence import Divergence
+from ...analysis.loops import defined_in
 from ...ir import I64, LEAVES, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.algebra import ALGEBRA
 from ...passes.checks import emit_checked
@@ -15,7 +16,6 @@ from ...passes.numbering import Numbering
 from ...passes.simplify import simplify
 from ...targets import Target
 from ..folds import FOLDS, as_parts, fold_each, fold_lanes, neutral, parts_type
-from ..prepare.counted_loops import defined_in
 from ..prepare.inner_loops import InnerLoop, as_inner_loop, interior_for_all
 from ..prepare.interior import Interior, Specialiser
 from ..prepare.jam import Jammer

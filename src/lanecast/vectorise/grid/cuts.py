@@ -13,6 +13,7 @@ from ...analysis import uses
 from ...analysis.affine import BASE
 from ...analysis.likely import keeps_low_bits
 from ...analysis.linear import Linear, linear, ring_parts
+from ...analysis.loops import defined_in
 from ...ir import I64, PURE, U64, Builder, Construct, Op, Rewriter, Variable, const, walk
 from ...ir.pointers import ZERO
 from ...lazy import cached_property
@@ -20,7 +21,6 @@ from ...passes.simplify import simplify
 from ..emit.spreads import TYPICAL_DIVISORS
 from ..emit.ways import Way
 from ..plan.search import Choice
-from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run
 from ..prepare.trim import Extent
 from .periods import LONGEST_PERIOD, divisor_of

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from ...analysis.loops import defined_in
 from ...ir import I64, PURE, Builder, Construct, Op, Rewriter, const
 from ...passes.checks import emit_checked
 from ...passes.simplify import simplify
 from ..emit.loops import emit_run
 from ..plan.search import Planner, Rival
 from ..plan.trips import TRIPS_FROM_DATA
-from ..prepare.counted_loops import defined_in
 from ..prepare.runs import Run, RunBuilder
 from ..prepare.strided_loops import Strided, strided_loops
 from ..prepare.trim import Extent

@@ -15,6 +15,7 @@ from operator import mul
 from ...analysis import loops, memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
+from ...analysis.loops import defined_in, fixed_in
 from ...diagnostics import Span
 from ...ir import COLD, Construct, Op, Region, walk
 from ...lazy import cached_property
@@ -23,7 +24,7 @@ from ..emit.clusters import Cluster, find_clusters
 from ..emit.spreads import Spreads
 from ..emit.updates import Update, find_updates
 from ..emit.ways import MEMORY, ONCE, PER_LANE, SCALAR, Charge, Way, choose_way, registers
-from ..prepare.counted_loops import defined_in, fixed_in, steps_of
+from ..prepare.counted_loops import steps_of
 from ..transposes import BLOCK_BYTES
 from .charges import LANES_ON, Charger, before_widening
 from .joined_terms import shares_of_terms

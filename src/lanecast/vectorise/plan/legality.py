@@ -5,12 +5,12 @@ from typing import NamedTuple
 from ...analysis import memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
+from ...analysis.loops import defined_in, fixed_in
 from ...analysis.waiting import may_wait
 from ...ir import PURE, Construct, Op, Region, walk
 from ...ir.tallies import is_sum
 from ...targets import Target
 from ..emit.spreads import Spreads
-from ..prepare.counted_loops import defined_in, fixed_in
 from ..prepare.inner_loops import is_plain
 from ..prepare.nests import Nest
 from ..prepare.runs import Form, Run

@@ -6,10 +6,11 @@ and their checks can be settled. The loop as it was written then runs the trips 
 
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
+from ...analysis.loops import defined_in
 from ...ir import I64, Construct, Op, Rewriter, const, walk
 from ...ir.nodes import LEFTOVER
 from ...passes.simplify import simplify
-from .counted_loops import MOST_TRIPS, Counted, as_counted, defined_in, difference_in
+from .counted_loops import MOST_TRIPS, Counted, as_counted, difference_in
 from .strided_loops import Strided, as_strided
 from .trim import Extent
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ...analysis import loops, ranges, uses
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
@@ -151,24 +152,6 @@ class _Exit(NamedTuple):
     bound: Op
     inclusive: bool = False
     must_meet: bool = False  # The test is `!=`, so a counter that starts past the bound goes round to it.
-
-
-def fixed_in(loop: Construct) -> set[Op]:
-    """Return the operations of a loop that give the same value in every trip."""
-    changing, fixed = set(loop.params), set()
-    for op in walk(loop.body):
-        if op.name in PURE and changing.isdisjoint(op.args):
-            fixed.add(op)
-        else:
-            changing.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
-    return fixed
-
-
-def defined_in(construct: Construct) -> set[Op]:
-    found = set(construct.params)
-    for op in walk(construct.body if len(construct.regions) == 1 else [*construct.regions[0], *construct.regions[1]]):
-        found.update([op, *op.params, *op.results] if isinstance(op, Construct) else [op])
-    return found
 
 
 def steps_of(loop: Construct, changing: set[Op]) -> dict[Op, tuple[str, Op]]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ...analysis import loops, memory
 from ...analysis.linear import Linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import BOOL, I64, PURE, Builder, Construct, Op, Range, Rewriter, const, receivers, walk
-from .counted_loops import defined_in, fixed_in
 
 MOST_UNPOLLED_TRIPS = 1 << 24  # A loop that ends so soon need not look out for Ctrl-C.
 _FARTHEST, _LONGEST_STEP = 1 << 40, 1 << 17

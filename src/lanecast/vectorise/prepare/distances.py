@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from ...analysis import uses
 from ...analysis.divergence import Divergence
+from ...analysis.loops import defined_in
 from ...ir import PURE, Construct, Op, Rewriter, const, incoming, jumps_by_label, receivers, walk
-from .counted_loops import defined_in
 
 _DEEPEST_CHOICE = 4
 

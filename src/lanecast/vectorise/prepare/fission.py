@@ -8,9 +8,10 @@ from itertools import combinations
 from ...analysis import memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import PURE, Construct, Op, Rewriter, walk
 from ...passes.simplify import simplify
-from .counted_loops import as_counted, defined_in, fixed_in
+from .counted_loops import as_counted
 from .inner_loops import is_plain
 from .nests import as_nest
 

@@ -6,10 +6,10 @@ After `origin = positions[get_global_id(2)]`, the addresses that start from `ori
 from collections.abc import Sequence
 
 from ...analysis import memory, uses
+from ...analysis.loops import defined_in
 from ...ir import PURE, Builder, Construct, Op, Rewriter, walk
 from ...passes.checks import emit_checked
 from ...passes.simplify import simplify
-from .counted_loops import defined_in
 
 _ORDERING = frozenset({"fence", "atomic", "intrinsic"})
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ...analysis import memory
 from ...analysis.linear import Linear, linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import BOOL, Construct, Op, Rewriter, Type, Variable, const, walk
 from ...passes.checks import require_inside
 from ...passes.promote import promote_variables
 from ...passes.simplify import simplify
-from .counted_loops import defined_in, fixed_in
 from .inner_loops import is_plain
 from .interior import Interior, Specialiser
 

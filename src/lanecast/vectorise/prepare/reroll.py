@@ -10,9 +10,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from ...analysis.linear import Linear, linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import I64, PURE, Construct, Op, Rewriter, const, walk
 from ...passes.simplify import simplify
-from .counted_loops import MOST_TRIPS, defined_in, fixed_in
+from .counted_loops import MOST_TRIPS
 from .nests import Nest, as_nest, result_of
 
 _MOST_OPERATIONS = 2000

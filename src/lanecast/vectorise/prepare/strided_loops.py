@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ...analysis import loops
 from ...analysis.divergence import Divergence
 from ...analysis.linear import Linear, linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import PURE, Construct, Op, Region, walk
-from .counted_loops import defined_in, fixed_in, steps_of
+from .counted_loops import steps_of
 from .fixed_loads import is_unchanged
 
 _WIDEST_ITEM = 64  # The elements that a work-item takes in one trip.

@@ -3,6 +3,7 @@
 from itertools import takewhile
 
 from ...analysis import loops, ranges
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import I32, Builder, Construct, Op, Region, Rewriter, Type, const, walk
 from ...ir.tallies import families, is_wide, narrowest, tally
 from ...passes.algebra import ALGEBRA
@@ -10,7 +11,6 @@ from ...passes.dead_code import without
 from ...passes.numbering import Numbering
 from ...passes.patterns import RuleSet
 from ...passes.simplify import simplify
-from .counted_loops import defined_in, fixed_in
 from .lane_sums import sum_lanes_together
 from .trim import Extent
 

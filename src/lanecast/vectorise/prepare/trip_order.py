@@ -3,8 +3,8 @@
 from ...analysis import memory
 from ...analysis.affine import NotAffine
 from ...analysis.linear import Linear, linear
+from ...analysis.loops import defined_in, fixed_in
 from ...ir import I64, Construct, Op, walk
-from .counted_loops import defined_in, fixed_in
 from .interior import Interior
 
 

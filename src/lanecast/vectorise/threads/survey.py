@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...analysis import loops, memory
 from ...analysis.linear import ring_parts
+from ...analysis.loops import defined_in, fixed_in
 from ...analysis.own_rows import walks_own_row
 from ...analysis.uses import sources
 from ...diagnostics import Span
@@ -16,7 +17,7 @@ from ...ir import I64, PURE, Builder, Check, Construct, Kernel, Op, Region, Rewr
 from ...passes.checks import require_inside
 from ...passes.wide_accesses import WIDEST_ACCESS
 from ..grid.ungroup import needs_groups
-from ..prepare.counted_loops import defined_in, fixed_in, steps_of
+from ..prepare.counted_loops import steps_of
 
 WIDEST_TILE, TALLEST_TILE = 16, 4
 # Each class of a launch is compiled for separately, so there are few.
