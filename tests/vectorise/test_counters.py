@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 from functools import reduce
 
 import numpy as np
@@ -492,3 +493,42 @@ def test_a_long_filter_that_ends_wraps_or_mirrors_has_lanes_along_its_outputs(ta
     assert np.array_equal(y, np.correlate(padded, h))
     listed = kernel.on("avx512").for_launch(5000, x, h, y, 5000, 71)
     assert listed.plans()[0].chosen.plan.lanes > 16 and "gather" not in listed.ir("vectorise")
+
+
+@pytest.mark.parametrize("type", ["int", "uint"])
+def test_a_narrow_counter_that_steps_by_a_product_of_sizes_needs_no_gather(type):
+    kernel = lc.Program(f"""kernel void k(global const int *a, global int *out, int n) {{
+        for ({type} i = get_group_id(0) * get_local_size(0) + get_local_id(0); i < n;
+             i += get_local_size(0) * get_num_groups(0))
+            out[i] = a[i] * 3;
+    }}""").k
+    a, out = np.arange(50_001, dtype=np.int32), np.ones(50_001, np.int32)
+    kernel[640](a, out, a.size, local_size=64)
+    assert np.array_equal(out, a * 3)
+    assert "gather" not in kernel.on("avx2").for_launch(640, a, out, a.size, local_size=64).ir("vectorise")
+
+
+def test_a_count_of_the_rows_that_are_left_is_not_taken_to_wrap():
+    kernel = lc.Program("""kernel void k(global short *a, int width, int height) {
+        int x = get_global_id(0), y = 4 * get_global_id(1);
+        global short *p = a + y * width + x;
+        for (int left = min(4, height - y); left--; p += width) *p += left;
+    }""").k
+    kernel[300, 51](a := np.zeros((202, 300), np.int16), 300, 202)
+    assert np.array_equal(a, np.tile([[3], [2], [1], [0]] * 50 + [[1], [0]], 300))
+    assert kernel.on("avx2").for_launch((300, 51), a, 300, 202).plans()[0].chosen.plan.lanes > 1
+
+
+@pytest.mark.parametrize("test", ["x == y", "x == pivot", "x + y == n", "(x == pivot) | (y == pivot)", "x == n / 2"])
+def test_one_index_in_the_middle_of_a_row_does_not_end_the_interior(test):
+    kernel = lc.Program(f"""kernel void k(global const int *a, global int *out, int n, int pivot) {{
+        int x = get_global_id(0), y = get_global_id(1);
+        if ({test}) return;
+        out[y * n + x] = a[x] * a[y] + a[n + x] * a[n + y] + a[2 * n + x];
+    }}""").k
+    a, (y, x) = np.random.default_rng(0).integers(-99, 99, (3, 200), np.int32), np.indices((200, 200))
+    kernel[200, 200](a, out := np.ones((200, 200), np.int32), 200, 90)
+    is_skipped = eval(test, {"x": x, "y": y, "n": 200, "pivot": 90})
+    assert np.array_equal(out, np.where(is_skipped, 1, a[:2].T @ a[:2] + a[2]))
+    # The vector code makes the test itself.
+    assert re.search(r"boolx\d+ = (eq|ne) ", kernel.on("avx2").for_launch((200, 200), a, out, 200, 90).ir("vectorise"))

@@ -214,12 +214,15 @@ def merge_conversions(s: Numbering, op: Op, inner: Op, a: Op) -> Op | None:
 def step_in_own_type(s: Numbering, op: Op, wide: Op, a: Op, b: Op) -> Op | None:
     """`i += get_global_size(0)` on an `int` stays a counter."""
     is_round_trip = a.type is op.type and op.type.is_int and b.type.is_int and op.type.bits == 32 < b.type.bits
-    is_step = (b.args[0] if b.name == "convert" else b).name in LEAVES
-    return (
-        s.add(a, s.convert(b, op.type))
-        if is_round_trip and is_step and not (op.attr.saturate or wide.attr.saturate)
-        else None
-    )
+    is_plain = is_round_trip and not (op.attr.saturate or wide.attr.saturate)
+    return s.add(a, s.convert(b, op.type)) if is_plain and _is_of_leaves(b) else None
+
+
+def _is_of_leaves(value: Op, depth: int = 4) -> bool:
+    """Return whether it is like `get_local_size(0) * get_num_groups(0)`, which no trip of a loop can change."""
+    if depth and value.name in ("convert", "mul", "shl"):
+        return all(_is_of_leaves(arg, depth - 1) for arg in value.args)
+    return value.name in LEAVES
 
 
 @rule("astype(a)")

@@ -12,6 +12,7 @@ LENGTHS_IN_FIRMWARE = 32, 64, 500  # Typical of its rows, and of its loops whose
 _TYPICAL_NUMBER = 250  # A launch builds the small arguments in, so one that is still unknown is large.
 _TYPICAL_ID = 100
 _LEAST_BLOCKS = 16  # A size that is divided into blocks has many of them, however long they are.
+_WRAPPED = 1 << 30  # So many trips mean that a count such as `height - y` is negative for this id.
 _MOST_FOLLOWED = 32
 _DEPTH = 16
 
@@ -56,7 +57,8 @@ def halves(loop: Construct) -> bool:
 
 def _trips_until(test: Op, loop: Construct, following: tuple[Op, ...]) -> float:
     """The first work-item is typical, unless it is at a border and its loop is cut short."""
-    trips = max(_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID))
+    found = [_followed(test, loop, following, an_id) for an_id in (0, _TYPICAL_ID)]
+    trips = max(found) if max(found) < _WRAPPED else min(found)
     steps = [
         x.args[1] for param, x in zip(loop.params, following, strict=True) if param in test.args and x.name == "add"
     ]

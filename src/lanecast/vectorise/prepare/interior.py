@@ -100,7 +100,7 @@ class Interior:
                         self._scan(region[position + 1 :], True)
                     return False
                 always_runs = not loops.leaks(op)
-            elif always_runs and op.name == "if" and self._is_on_data_or_parity(op.args[0]):
+            elif always_runs and op.name == "if" and self._is_no_border(op.args[0]):
                 # Such a test seldom is what keeps an access in bounds. Where it is, those indices keep their checks.
                 for arm in op.regions:
                     self._scan(arm, True)
@@ -113,6 +113,23 @@ class Interior:
                     (all(stays) and is_straight and regions[0][-1].attr is op) or not loops.leaks(op, regions)
                 )
         return always_runs
+
+    def _is_no_border(self, condition: Op) -> bool:
+        tests = self.changing.intersection(comparisons_in(condition))
+        return (bool(tests) and all(map(self._picks_one_inside, tests))) or self._is_on_data_or_parity(condition)
+
+    def _picks_one_inside(self, test: Op) -> bool:
+        """Return whether it is like `x == y` or `x == pivot`, and unlike `x == 0` or `x == width - 1`.
+
+        To decide such a test would leave all that is on one side of that index outside the interior.
+        """
+        if test.name not in ("eq", "ne") or not test.args[0].type.is_int or self.is_loop:
+            return False
+        left, right = (likely_form(side, self.changing) for side in test.args)
+        gap = left.plus(right, -1)
+        others = [term for term in gap.terms if term not in self.changing and not is_offset(term)]
+        is_inside = any(term.name == "get" or not gap.constant for term in others)
+        return is_inside and self.changing.intersection(gap.terms) == {self.affine.index}
 
     def _is_on_data_or_parity(self, condition: Op) -> bool:
         """Return whether a condition changes only with the index's parity, or with what it loads and looks up."""
