@@ -183,3 +183,23 @@ def test_the_stages_of_a_scan_in_local_memory_become_shuffles():
     assert np.array_equal(out, x.cumsum(1))
     listed = kernel.on("avx512").for_launch(x.size // 2, x, local_size=64)
     assert "gather" not in listed.ir("vectorise") and all(each.chosen.plan.lanes > 1 for each in listed.plans())
+
+
+def test_a_scan_between_two_arrays_that_change_places_is_unrolled():
+    kernel = lc.Program("""kernel void k(global int *x) {
+        local int first[64], second[64];
+        local int *from = first, *to = second;
+        int me = get_local_id(0);
+        from[me] = x[get_global_id(0)];
+        for (int d = 1; d < 64; d *= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            to[me] = me < d ? from[me] : from[me] + from[me - d];
+            local int *old = from;
+            from = to, to = old;
+        }
+        x[get_global_id(0)] = from[me];
+    }""").k
+    x = np.random.default_rng(0).integers(-999, 999, (80, 64), np.int32)
+    kernel[x.size](out := x.copy(), local_size=64)
+    assert np.array_equal(out, x.cumsum(1))
+    assert len(kernel.on("avx512").for_launch(x.size, x, local_size=64).plans()) >= 6

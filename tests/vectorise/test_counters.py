@@ -532,3 +532,19 @@ def test_one_index_in_the_middle_of_a_row_does_not_end_the_interior(test):
     assert np.array_equal(out, np.where(is_skipped, 1, a[:2].T @ a[:2] + a[2]))
     # The vector code makes the test itself.
     assert re.search(r"boolx\d+ = (eq|ne) ", kernel.on("avx2").for_launch((200, 200), a, out, 200, 90).ir("vectorise"))
+
+
+def test_a_share_of_a_size_has_vectors_even_if_it_is_short():
+    kernel = lc.Program("""kernel void k(global const uchar *flags, global const uint *a, global uint *out, int n) {
+        int share = n / get_global_size(0), first = get_global_id(0) * share;
+        uint least = -1;
+        for (int t = first; t < first + share; t++)
+            if (flags[t] & 1) least = min(least, a[t]);
+        out[get_global_id(0)] = least;
+    }""").k
+    rng = np.random.default_rng(0)
+    flags, a = rng.integers(0, 256, (4096, 37), np.uint8), rng.integers(0, 1 << 32, (4096, 37), np.uint32)
+    kernel[4096](flags, a, out := np.zeros(4096, np.uint32), a.size)
+    assert np.array_equal(out, a.min(1, where=flags & 1 == 1, initial=2**32 - 1))
+    plan = kernel.on("avx512").for_launch(4096, flags, a, out, a.size).plans()[1].chosen.plan
+    assert 1 < (plan.narrower or plan.lanes) <= 16 or plan.tail == "masked"

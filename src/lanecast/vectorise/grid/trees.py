@@ -35,7 +35,7 @@ def _steps(loop: Construct, ids: set[Op]) -> int | None:
     ops = list(walk(loop.body))
     if not any(op.name == "barrier" for op in loop.body) or any(op.name == "loop" for op in ops):
         return None
-    is_worth_it = _is_tree(loop, ops, ids) or _has_stages(loop, ops, ids)
+    is_worth_it = _is_tree(loop, ops, ids) or _has_stages(loop, ops, ids) or _swaps_arrays(loop, ops)
     return loops.trip_count(loop, lambda op: op, _MOST_STEPS) if is_worth_it else None
 
 
@@ -60,6 +60,13 @@ def _has_stages(loop: Construct, ops: list[Op], ids: set[Op]) -> bool:
         for index, mask in chain.from_iterable(operands)
         if (inputs := uses.sources([mask]))
     )
+
+
+def _swaps_arrays(loop: Construct, ops: list[Op]) -> bool:
+    """Return whether two pointers change places in each trip. Once it is unrolled, each access has one array."""
+    edge = loops.back_edge(loop)
+    passed = set(zip(loop.params, edge.args, strict=True)) if edge and len(ops) <= _LONGEST_STAGE else set()
+    return any(first is not second and (second, first) in passed for first, second in passed)
 
 
 def _is_plain(ops: list[Op]) -> bool:

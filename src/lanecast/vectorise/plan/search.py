@@ -18,7 +18,7 @@ from ..prepare.trim import Extent
 from .candidates import WORTH_A_LOOK, Candidates
 from .nests import NestPricer
 from .plan import AXES, BLOCK_WIDTH, TRIPS, Decision, Offer, Plan, Price, Wishes
-from .trips import LENGTHS_IN_FIRMWARE, guess_trips
+from .trips import LENGTHS_IN_FIRMWARE, guess_trips, typical_lengths
 
 _ACROSS_ROWS = 1.05  # Where two axes are priced alike, x is the more likely to follow memory.
 _WITH_A_SECOND_PLAN = 1.1  # A tile needs the code for one row too.
@@ -52,8 +52,7 @@ class Rival(NamedTuple):
 def run_of_trips(inner: InnerLoop, work_item: WorkItem, lengths: Sequence[int] = ()) -> Run:
     guess, is_uneven = guess_trips(inner.loop)
     trips, folds = max(round(guess), 1), list(inner.folds.values())
-    is_known = inner.counted.trips.constant is not None
-    lengths = lengths or ([trips] if is_known else [trips // 3 + 1, trips, 3 * trips + 1])
+    lengths = lengths or typical_lengths(inner.counted.trips, trips)
     extent = Extent(const(I64, 0), inner.counted.trips)
     return Run(inner.body, extent, work_item, TRIPS, lengths, is_loop=True, folds=folds, is_uneven=is_uneven)
 

@@ -37,6 +37,14 @@ def guess_trips(loop: Construct) -> tuple[float, bool]:
     return min([TRIPS_FROM_DATA, *(max((high - low) / step / 2, 1) for (low, high), step in reaches)]), True
 
 
+def typical_lengths(trips: Op, guess: int) -> list[int]:
+    """A launch builds in a small argument, but not a small share of one such as `n / get_global_size(0)`."""
+    if trips.constant is not None:
+        return [guess]
+    is_share = any(op.name == "div" and op.args[1].constant is None for op in uses.sources([trips]))
+    return [guess // 9 + 1] * is_share + [guess // 3 + 1, guess, 3 * guess + 1]
+
+
 def halves(loop: Construct) -> bool:
     """Return whether a loop halves what it tests, as a binary search does. All then make nearly as many trips."""
     edge, first = loops.back_edge(loop), next(op for op in loop.body if op.name not in PURE)
