@@ -58,6 +58,16 @@ def defined_in(construct: Construct) -> set[Op]:
     return found
 
 
+def changing_in(loop: Construct) -> set[Op]:
+    """Return the values of a loop that may differ from one trip to the next."""
+    return defined_in(loop) - fixed_in(loop)
+
+
+def first_impure(loop: Construct) -> Op:
+    """Return the first operation of a loop that does more than compute. It is usually the guard that ends the loop."""
+    return next(op for op in loop.body if op.name not in PURE)
+
+
 def back_edge(loop: Construct) -> Op | None:
     """Return the loop's `continue`, if it has just one, at the end of its body."""
     return _back_edge_among(walk(loop.body), loop)

@@ -43,7 +43,7 @@ def _places(loop: Construct, before: Region) -> list[_Place]:
     accesses = [op for op in walk(loop.body) if op.name in ("load", "store")]
     if not any(op.name == "store" for op in accesses) or not _is_plain(loop.body) or loops.leaks(loop):
         return []
-    changing, by_address = loops.defined_in(loop) - loops.fixed_in(loop), dict[object, list[Op]]()
+    changing, by_address = loops.changing_in(loop), dict[object, list[Op]]()
     for op in (op for op in accesses if op.args[1] not in changing):
         by_address.setdefault(_address(op), []).append(op)
     # What was written before a barrier or an atomic may be another work-item's by now.
@@ -61,13 +61,9 @@ def _address(access: Op) -> object:
     return *access.args[:2], memory.accessed_type(access)
 
 
-def _first_guard(loop: Construct) -> Op:
-    return next(op for op in loop.body if op.name not in PURE)
-
-
 def _checks_before_store(loop: Construct, accesses: list[Op]) -> list[Op] | None:
     """Return None unless a trip that passes the loop's test goes straight on to one of these stores."""
-    guard = _first_guard(loop)
+    guard = loops.first_impure(loop)
     if not loops.is_guard(guard) or any(op.name == "continue" or op in accesses for op in walk([guard])):
         return None
     rest = loop.body[loop.body.index(guard) + 1 :]
@@ -90,11 +86,11 @@ class _Keeper(Rewriter):
         def at_start(value: Op) -> Op:
             return self.recompute(value, lambda each: each not in own, copies)
 
-        changing, stores = loops.defined_in(op) - loops.fixed_in(op), []
+        changing, stores = loops.changing_in(op), []
         for accesses, checks in self.places[op]:
             first, self.span = accesses[0], accesses[0].span
             buffer, offset, type = first.args[0], at_start(first.args[1]), memory.accessed_type(first)
-            is_used = const(BOOL, 1) if checks is None else self.not_(at_start(_first_guard(op).args[0]))
+            is_used = const(BOOL, 1) if checks is None else self.not_(at_start(loops.first_impure(op).args[0]))
             # The load moves up past the checks of its trip. Those that no trip changes go with it.
             fixed = [check for check in checks or () if changing.isdisjoint(check.args)]
             moved = [(check, tuple(map(at_start, check.args))) for check in fixed]

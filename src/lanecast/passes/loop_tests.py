@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..analysis import loops
 from ..analysis.linear import linear
-from ..ir import LEAVES, PURE, Builder, Construct, Op, Rewriter, Type, const, walk
+from ..ir import LEAVES, Builder, Construct, Op, Rewriter, Type, const, walk
 
 
 class MixedTest(NamedTuple):
@@ -45,7 +45,7 @@ class MixedTest(NamedTuple):
 def mixed_test(loop: Op) -> MixedTest | None:
     if not isinstance(loop, Construct) or loop.name != "loop" or not (edge := loops.back_edge(loop)):
         return None
-    first = next(op for op in loop.body if op.name not in PURE)
+    first = loops.first_impure(loop)
     for guard in filter(loops.is_guard, loop.body):
         test = guard.args[0]
         for side, value in enumerate(test.args if test.name in ("lt", "le") else ()):

@@ -28,9 +28,8 @@ Launch = Callable[..., None]
 _ITEMS_WORTH_A_VARIANT, _BYTES_WORTH_A_VARIANT = 4096, 1 << 16
 _DEEPEST_NEST = 3  # A work-item counts double for each level of its loops, up to so many.
 
-proved_long: set[object] = (
-    set()
-)  # The launches that looked small, by `Runner.launch_key`, but were timed in this process.
+# The launches that looked small, by `Runner.launch_key`, but were timed in this process.
+proved_long: set[object] = set()
 
 
 class Runner(ABC):

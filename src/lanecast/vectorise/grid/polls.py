@@ -50,7 +50,7 @@ def _run_of(loop: Construct) -> _Run | None:
 
 def _run_of_a_cursor(loop: Construct) -> _Run | None:
     """Data chooses the steps of a parser's loop, which is charged as if each were one."""
-    guard = next(op for op in loop.body if op.name not in PURE)
+    guard = loops.first_impure(loop)
     if not loops.is_guard(guard) or any(op.name == "loop" for op in walk(loop.body)):
         return None
     for bound, index in (test.args for test, _ in loops.reasons(guard.args[0], True) if test.name in ("lt", "le")):

@@ -15,7 +15,7 @@ from operator import mul
 from ...analysis import loops, memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...diagnostics import Span
 from ...ir import COLD, Construct, Op, Region, walk
 from ...lazy import cached_property
@@ -222,7 +222,7 @@ class Profile:
         prices, is_divergent = self.prices, op in self.divergent
         if op.name == "loop":
             trips, is_from_data = guess_trips(op)
-            self._from_data.update(set(op.params).difference(steps_of(op, defined_in(op) - fixed_in(op))))
+            self._from_data.update(set(op.params).difference(steps_of(op, changing_in(op))))
             is_uneven = is_from_data and not halves(op)
             idle = max(stretch.idle, (IDLE_FROM_DATA if is_uneven else IDLE_FROM_IDS) * is_divergent)
             self._read_stretch(op, Stretch(stretch.times * weight * trips, trips, idle), is_masked)

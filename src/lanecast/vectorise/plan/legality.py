@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...analysis import memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...analysis.waiting import may_wait
 from ...ir import PURE, Construct, Op, Region, walk
 from ...ir.tallies import is_sum
@@ -118,7 +118,7 @@ def spans_in_place(body: Construct, shares_private: bool) -> list[InPlace] | Non
     stores = [op for op in ops if op.name == "store" and any(memory.may_overlap(op.args[0].attr, x) for x in read)]
     if not stores:
         return []
-    index, changing = body.params[0], defined_in(body) - fixed_in(body)
+    index, changing = body.params[0], changing_in(body)
     always = body.body[: next((at for at, op in enumerate(body.body) if _may_leave(op, body)), None)]
     families: dict[object, list[tuple[int, Op]]] = {}
     for store in stores:

@@ -47,7 +47,7 @@ def typical_lengths(trips: Op, guess: int) -> list[int]:
 
 def halves(loop: Construct) -> bool:
     """Return whether a loop halves what it tests, as a binary search does. All then make nearly as many trips."""
-    edge, first = loops.back_edge(loop), next(op for op in loop.body if op.name not in PURE)
+    edge, first = loops.back_edge(loop), loops.first_impure(loop)
     if not edge or not loops.is_guard(first):
         return False
     tested = uses.sources(first.args).intersection(loop.params)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...analysis import loops, ranges, uses
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in, defined_in, fixed_in
 from ...ir import BOOL, I64, PURE, U64, Builder, Construct, Op, Rewriter, const, walk
 from ...passes.loop_tests import mixed_test, with_own_types
 from ...passes.simplify import simplify
@@ -105,7 +105,7 @@ def _test_at_end(loop: Op) -> tuple[Construct, Op] | None:
     guard = loop.body[-2] if len(loop.body) > 1 else loop
     if not (isinstance(guard, Construct) and loops.is_guard(guard) and len(guard.body) == 1 and loops.back_edge(loop)):
         return None
-    test, changing = guard.args[0], defined_in(loop) - fixed_in(loop)
+    test, changing = guard.args[0], changing_in(loop)
     following = dict(zip(loop.body[-1].args, loop.params, strict=True))
     moving = changing.intersection(test.args)
     if test.name not in ("lt", "le", "eq") or len(moving) != 1 or guard.body[0].attr is not loop:

@@ -8,7 +8,7 @@ from itertools import combinations
 from ...analysis import memory
 from ...analysis.divergence import Divergence
 from ...analysis.linear import linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in, defined_in
 from ...ir import PURE, Construct, Op, Rewriter, walk
 from ...passes.simplify import simplify
 from .counted_loops import as_counted
@@ -27,7 +27,7 @@ def _early_stores(loop: Construct) -> list[Op]:
         return []
     if not (stores := [op for op in walk(counted.region) if op.name == "store"]):
         return []
-    changing = defined_in(loop) - fixed_in(loop)
+    changing = changing_in(loop)
     for store in stores:
         terms = linear(store.args[1]).terms
         has_own_place = changing.intersection(terms) == {counted.counter}

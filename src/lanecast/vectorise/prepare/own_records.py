@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...analysis import memory
 from ...analysis.linear import Linear, linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...ir import BOOL, Construct, Op, Rewriter, Type, Variable, const, walk
 from ...passes.checks import require_inside
 from ...passes.promote import promote_variables
@@ -36,7 +36,7 @@ def with_records_in_variables(body: Construct) -> tuple[Construct, Interior] | N
     updated = [ops for ops in accesses.values() if sum(op.name == "store" and op not in outermost for op in ops) > 1]
     if not updated or not is_plain(body.body, loops=True):
         return None
-    changing = defined_in(body) - fixed_in(body)
+    changing = changing_in(body)
     # An array that only some branch uses may well be absent.
     found = (_as_record(ops, body.params[0], changing) for ops in updated if not outermost.isdisjoint(ops))
     if not (records := list(filter(None, found))):

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ...analysis.linear import Linear, linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...ir import I64, PURE, Construct, Op, Rewriter, const, walk
 from ...passes.simplify import simplify
 from .counted_loops import MOST_TRIPS
@@ -77,7 +77,7 @@ def _rolled(nest: Nest, users: dict[Op, list[Op]]) -> _Rolled | None:
 
 class _Shapes:
     def __init__(self, nest: Nest) -> None:
-        self.counter, self.changing = nest.counted.counter, defined_in(nest.loop) - fixed_in(nest.loop)
+        self.counter, self.changing = nest.counted.counter, changing_in(nest.loop)
 
     def families(self, terms: _Terms) -> Iterator[tuple[tuple[Op, int], int]]:
         """Yield the first of each run of like terms that fills a trip, and their number. For any other term it is 0."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...analysis import loops
 from ...analysis.divergence import Divergence
 from ...analysis.linear import Linear, linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in, defined_in
 from ...ir import PURE, Construct, Op, Region, walk
 from .counted_loops import steps_of
 from .fixed_loads import is_unchanged
@@ -51,7 +51,7 @@ def strided_loops(body: Construct) -> dict[Op, Strided]:
 
 def as_strided(loop: Construct, index: Op, varying: set[Op]) -> Strided | None:
     """The loop's only way out must be a first test of its counter."""
-    changing, guard = defined_in(loop) - fixed_in(loop), next(op for op in loop.body if op.name not in PURE)
+    changing, guard = changing_in(loop), loops.first_impure(loop)
     if not isinstance(guard, Construct) or not loops.is_guard(guard) or guard.body[-1].attr is not loop:
         return None
     test, region = guard.args[0], [op for op in loop.body[:-1] if op is not guard]

@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from ...analysis import loops, ranges
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in, defined_in
 from ...ir import I32, Builder, Construct, Op, Region, Rewriter, Type, const, walk
 from ...ir.tallies import families, is_wide, narrowest, tally
 from ...passes.algebra import ALGEBRA
@@ -62,7 +62,7 @@ def hoist_tallies(b: Builder, body: Construct, extent: Extent) -> Construct:
 
 
 def _fixed_tallies(body: Construct) -> list[Op]:
-    changing = defined_in(body) - fixed_in(body)
+    changing = changing_in(body)
     always_run = takewhile(lambda op: not (isinstance(op, Construct) and loops.leaks(op)), body.body)
     tallies = (op for op in always_run if op.name == "tally" and op.attr.fold != "squares")
     return [op for op in tallies if changing.isdisjoint(op.args)]

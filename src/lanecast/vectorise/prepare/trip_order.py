@@ -3,7 +3,7 @@
 from ...analysis import memory
 from ...analysis.affine import NotAffine
 from ...analysis.linear import Linear, linear
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...ir import I64, Construct, Op, walk
 from .interior import Interior
 
@@ -11,7 +11,7 @@ from .interior import Interior
 def meeting_accesses(body: Construct) -> list[tuple[Op, Op]]:
     """Return each store with each access that may touch one of its bytes in another trip."""
     accesses = [op for op in walk(body.body) if op.name in ("load", "store")]
-    index, changing = body.params[0], defined_in(body) - fixed_in(body)
+    index, changing = body.params[0], changing_in(body)
 
     def may_meet(store: Op, other: Op) -> bool:
         if store.args[0] is not other.args[0]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...analysis import loops, memory
 from ...analysis.linear import ring_parts
-from ...analysis.loops import defined_in, fixed_in
+from ...analysis.loops import changing_in
 from ...analysis.own_rows import walks_own_row
 from ...analysis.uses import sources
 from ...diagnostics import Span
@@ -213,10 +213,10 @@ class _Surveyor:
 
     def _scan_loop(self, loop: Construct, guards: Guards, is_certain: bool) -> None:
         """Whatever moves by a fixed step is its start plus so many steps, once the counter has passed its test."""
-        changing, b = defined_in(loop) - fixed_in(loop), self.b
+        changing, b = changing_in(loop), self.b
         moving = {p: step if name == "add" else b.neg(step) for p, (name, step) in steps_of(loop, changing).items()}
         guard, starts = (
-            next(op for op in loop.body if op.name not in PURE),
+            loops.first_impure(loop),
             dict(zip(loop.params, loop.args, strict=True)),
         )
         sides = guard.args[0].args if loops.is_guard(guard) and guard.args[0].name in ("lt", "le") else ()
